@@ -1,0 +1,39 @@
+//! A real Kubernetes control plane on loopback, for tests and benchmarks.
+//!
+//! Every call blocks, objects are `serde_json::Value`s, and a failure is a panic. Whatever starts
+//! a process or a task ends it when dropped; after a panic it first prints the end of its log.
+//! Start with [`Stack`] for everything at once, or [`ControlPlane`] for the parts.
+
+mod api;
+mod control_plane;
+mod http;
+mod kubelet;
+mod metrics;
+mod mock;
+mod nodesift;
+mod objects;
+mod port;
+mod process;
+pub mod programs;
+mod proxy;
+mod scheduler;
+mod stack;
+mod wait;
+
+pub use api::{Api, collection_path, object_path};
+pub use control_plane::ControlPlane;
+pub use http::{Client, Reply, Task};
+pub use kubelet::Kubelet;
+pub use metrics::Metrics;
+pub use mock::{MockServer, Request};
+pub use nodesift::{Nodesift, scheduler_config};
+pub use objects::{
+    HOSTNAME, Node, Pod, ZONE, condition, merge, name_of, namespace, node, node_of, now, pod,
+    priority_class, uid_of,
+};
+pub use port::Port;
+pub use process::Process;
+pub use proxy::{Fault, Proxy};
+pub use scheduler::Scheduler;
+pub use stack::{Setup, Stack};
+pub use wait::{Outcome, holds_for, wait_for, wait_within};

@@ -1,0 +1,42 @@
+//! Loopback ports that stay free while their server restarts.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+
+use crate::programs::cache_dir;
+
+/// Below the range that the kernel hands out, so that no outgoing connection takes one.
+const FIRST: u16 = 20_000;
+const COUNT: u16 = 2_000;
+
+/// A port that no other `Port`, in any process of this user, has until it is dropped.
+pub struct Port {
+    number: u16,
+    _lock: File,
+}
+
+impl Port {
+    pub fn claim() -> Port {
+        let locks = cache_dir().join("ports");
+        fs::create_dir_all(&locks).expect("a folder for port locks");
+        (FIRST..FIRST + COUNT)
+            .find_map(|number| {
+                let lock = File::create(locks.join(number.to_string())).ok()?;
+                lock.try_lock().ok()?;
+                TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+                Some(Port {
+                    number,
+                    _lock: lock,
+                })
+            })
+            .expect("a free loopback port")
+    }
+
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.number).into()
+    }
+}

@@ -1,0 +1,186 @@
+//! A proxy in front of the API server that makes chosen requests go wrong.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::time::sleep;
+
+use crate::api::Api;
+use crate::control_plane::kubeconfig;
+use crate::http::{self, Client, Failure, JSON, Reply};
+use crate::mock::{MockServer, Request, Response, respond};
+
+/// What the proxy does to one request.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// Passes it on.
+    None,
+    /// Answers with a failed Status of this code. The API server sees nothing.
+    Refuse(u16),
+    /// Never answers. The API server sees nothing.
+    Swallow,
+    /// Passes it on, then closes the connection without the reply.
+    LoseReply,
+    /// Passes it on after this long, even if the client has given up by then.
+    Delay(Duration),
+}
+
+type Chooser = dyn Fn(&Request) -> Fault + Send + Sync;
+type Editor = dyn Fn(&mut Value) + Send + Sync;
+
+#[derive(Default)]
+struct Rules {
+    choose: Option<Arc<Chooser>>,
+    edit: Option<Arc<Editor>>,
+    /// Resources whose lists and watch events are kept waiting.
+    held: Vec<String>,
+    requests: Vec<Request>,
+}
+
+/// Speaks plain HTTP to its clients, and to the API server as its administrator.
+pub struct Proxy {
+    rules: Arc<Mutex<Rules>>,
+    kubeconfig: NamedTempFile,
+    _server: MockServer,
+}
+
+impl Proxy {
+    pub fn start(api: &Api) -> Proxy {
+        let rules = Arc::<Mutex<Rules>>::default();
+        let relay = Relay {
+            upstream: api.client().clone(),
+            rules: rules.clone(),
+        };
+        let server = MockServer::start_async(move |request| relay.clone().handle(request));
+        let mut file = NamedTempFile::new().expect("a kubeconfig file");
+        let content = kubeconfig(json!({"server": server.url()}), json!({}));
+        write!(file, "{content}").expect("writing the kubeconfig");
+        Proxy {
+            rules,
+            kubeconfig: file,
+            _server: server,
+        }
+    }
+
+    /// A kubeconfig that leads through this proxy.
+    pub fn kubeconfig(&self) -> &Path {
+        self.kubeconfig.path()
+    }
+
+    /// From now on `choose` decides the fate of each request. It must not block.
+    pub fn inject(&self, choose: impl Fn(&Request) -> Fault + Send + Sync + 'static) {
+        self.rules.lock().choose = Some(Arc::new(choose));
+    }
+
+    /// From now on `edit` sees each object of a list or watch before the client does.
+    pub fn edit_objects(&self, edit: impl Fn(&mut Value) + Send + Sync + 'static) {
+        self.rules.lock().edit = Some(Arc::new(edit));
+    }
+
+    /// Keeps lists and watch events of a resource, such as `pods`, waiting until [`Proxy::heal`].
+    pub fn hold(&self, resource: &str) {
+        self.rules.lock().held.push(format!("/{resource}"));
+    }
+
+    /// Ends all faults, edits and holds.
+    pub fn heal(&self) {
+        let mut rules = self.rules.lock();
+        (rules.choose, rules.edit, rules.held) = Default::default();
+    }
+
+    /// Every request so far, in order of arrival.
+    pub fn requests(&self) -> Vec<Request> {
+        self.rules.lock().requests.clone()
+    }
+}
+
+#[derive(Clone)]
+struct Relay {
+    upstream: Client,
+    rules: Arc<Mutex<Rules>>,
+}
+
+impl Relay {
+    async fn handle(self, request: Request) -> Result<Response, Failure> {
+        let choose = {
+            let mut rules = self.rules.lock();
+            rules.requests.push(request.clone());
+            rules.choose.clone()
+        };
+        match choose.map_or(Fault::None, |choose| choose(&request)) {
+            Fault::None => self.forward(request).await,
+            Fault::Refuse(code) => {
+                let status = json!({
+                    "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+                    "code": code, "message": "refused by the proxy",
+                });
+                respond(Reply::text(code, &status.to_string()))
+            }
+            Fault::Swallow => std::future::pending().await,
+            Fault::LoseReply => self.forward(request).await.and(Err("reply lost".into())),
+            Fault::Delay(delay) => {
+                let outliving_the_client = tokio::spawn(async move {
+                    sleep(delay).await;
+                    self.forward(request).await
+                });
+                outliving_the_client.await?
+            }
+        }
+    }
+
+    async fn forward(self, request: Request) -> Result<Response, Failure> {
+        let Request {
+            method, path, body, ..
+        } = &request;
+        let kind = request.header("content-type").unwrap_or(JSON);
+        let response = self.upstream.open(method, path, kind, body).await?;
+        let (resource, query) = path.split_once('?').unwrap_or((path, ""));
+        if query.contains("watch=true") && response.status().is_success() {
+            let resource = resource.to_owned();
+            let events = http::lines(response.into_body())
+                .then(move |line| self.clone().pass_event(resource.clone(), line));
+            return Ok(Response::new(StreamBody::new(events).boxed_unsync()));
+        }
+        let mut reply = http::read(response).await?;
+        if method == "GET"
+            && let Some(edit) = self.released(resource).await
+            && let Ok(mut list) = serde_json::from_str::<Value>(&reply.body)
+            && let Some(Value::Array(items)) = list.get_mut("items")
+        {
+            items.iter_mut().for_each(|item| edit(item));
+            reply.body = list.to_string();
+        }
+        respond(reply)
+    }
+
+    async fn pass_event(self, resource: String, mut line: String) -> Result<Frame<Bytes>, Failure> {
+        if let Some(edit) = self.released(&resource).await {
+            let mut event: Value = serde_json::from_str(&line)?;
+            edit(&mut event["object"]);
+            line = event.to_string();
+        }
+        Ok(Frame::data((line + "\n").into()))
+    }
+
+    /// Waits out a hold on this path, and returns the editor then in force.
+    async fn released(&self, path: &str) -> Option<Arc<Editor>> {
+        while self
+            .rules
+            .lock()
+            .held
+            .iter()
+            .any(|resource| path.ends_with(resource))
+        {
+            sleep(Duration::from_millis(10)).await;
+        }
+        self.rules.lock().edit.clone()
+    }
+}

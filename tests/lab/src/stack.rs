@@ -1,0 +1,103 @@
+//! A control plane, nodesift and kube-scheduler, wired together.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::api::Api;
+use crate::control_plane::ControlPlane;
+use crate::nodesift::{Nodesift, scheduler_config};
+use crate::proxy::Proxy;
+use crate::scheduler::Scheduler;
+
+/// Everything that schedules a pod through nodesift.
+pub struct Stack {
+    pub api: Api,
+    pub scheduler: Scheduler,
+    pub nodesift: Nodesift,
+    proxy: Option<Proxy>,
+    pub plane: ControlPlane,
+}
+
+impl Stack {
+    /// The proxy that [`Setup::proxied`] asked for.
+    #[track_caller]
+    pub fn proxy(&self) -> &Proxy {
+        self.proxy
+            .as_ref()
+            .expect("a stack that was set up as proxied")
+    }
+}
+
+type Edit = Box<dyn FnOnce(&mut Value)>;
+
+/// How to start a [`Stack`].
+pub struct Setup {
+    binary: PathBuf,
+    config: Value,
+    args: Vec<String>,
+    edits: Vec<Edit>,
+    proxied: bool,
+}
+
+impl Setup {
+    /// `config` is nodesift's; kube-scheduler's comes from `nodesift scheduler-config`.
+    pub fn new(binary: impl Into<PathBuf>, config: Value) -> Setup {
+        Setup {
+            binary: binary.into(),
+            config,
+            args: Vec::new(),
+            edits: Vec::new(),
+            proxied: false,
+        }
+    }
+
+    /// Adds arguments to `nodesift serve`.
+    pub fn args(mut self, args: &[&str]) -> Setup {
+        self.args.extend(args.iter().map(|&arg| arg.to_owned()));
+        self
+    }
+
+    /// Changes the KubeSchedulerConfiguration before it is used.
+    pub fn edit_scheduler(mut self, edit: impl FnOnce(&mut Value) + 'static) -> Setup {
+        self.edits.push(Box::new(edit));
+        self
+    }
+
+    /// Puts a [`Proxy`] between nodesift and the API server.
+    pub fn proxied(self) -> Setup {
+        Setup {
+            proxied: true,
+            ..self
+        }
+    }
+
+    pub fn start(self) -> Stack {
+        self.start_on(ControlPlane::start())
+    }
+
+    /// Starts on a control plane that already holds objects. Both caches know those from the
+    /// first decision on, whereas an object created later may reach one before the other.
+    pub fn start_on(mut self, plane: ControlPlane) -> Stack {
+        let proxy = self.proxied.then(|| Proxy::start(&plane.api));
+        let kubeconfig = proxy
+            .as_ref()
+            .map_or(plane.kubeconfig(), |p| p.kubeconfig().into());
+        self.args
+            .push(format!("--kubeconfig={}", kubeconfig.display()));
+        let nodesift = Nodesift::start(&self.binary, &self.config, &self.args);
+
+        let mut config = scheduler_config(&self.binary, &self.config, nodesift.url());
+        for edit in self.edits {
+            edit(&mut config);
+        }
+        let scheduler = Scheduler::start(&plane, config);
+        Stack {
+            api: plane.api.clone(),
+            scheduler,
+            nodesift,
+            proxy,
+            plane,
+        }
+    }
+}
