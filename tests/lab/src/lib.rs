@@ -29,7 +29,7 @@ pub use mock::{MockServer, Request};
 pub use nodesift::{Nodesift, scheduler_config};
 pub use objects::{
     HOSTNAME, Node, Pod, ZONE, condition, merge, name_of, namespace, node, node_of, now, pod,
-    priority_class, uid_of,
+    priority_class, push, uid_of,
 };
 pub use port::Port;
 pub use process::Process;

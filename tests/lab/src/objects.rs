@@ -22,7 +22,8 @@ pub fn merge(target: &mut Value, patch: Value) {
     }
 }
 
-fn push(list: &mut Value, item: Value) {
+/// Appends to a list that may not be there yet.
+pub fn push(list: &mut Value, item: Value) {
     match list {
         Value::Array(items) => items.push(item),
         _ => *list = json!([item]),

@@ -22,8 +22,8 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Starts with these KubeSchedulerConfiguration fields, and waits until it schedules.
-    /// Leader election is off, and the client may make 5,000 requests a second unless `config`
-    /// sets another limit.
+    /// Leader election is off, and unless `config` says otherwise the client is the administrator
+    /// and may make 5,000 requests a second.
     pub fn start(plane: &ControlPlane, config: Value) -> Scheduler {
         Scheduler::with_flags(plane, config, &[])
     }
@@ -31,10 +31,9 @@ impl Scheduler {
     pub fn with_flags(plane: &ControlPlane, config: Value, flags: &[&str]) -> Scheduler {
         let mut whole = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"qps": 5000, "burst": 5000},
+            "clientConnection": {"kubeconfig": plane.kubeconfig(), "qps": 5000, "burst": 5000},
         });
         merge(&mut whole, config);
-        whole["clientConnection"]["kubeconfig"] = json!(plane.kubeconfig());
         whole["leaderElection"] = json!({"leaderElect": false});
 
         let port = Port::claim();

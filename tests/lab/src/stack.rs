@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::control_plane::ControlPlane;
 use crate::nodesift::{Nodesift, scheduler_config};
+use crate::objects::merge;
 use crate::proxy::Proxy;
 use crate::scheduler::Scheduler;
 
@@ -88,6 +89,10 @@ impl Setup {
         let nodesift = Nodesift::start(&self.binary, &self.config, &self.args);
 
         let mut config = scheduler_config(&self.binary, &self.config, nodesift.url());
+        merge(
+            &mut config,
+            json!({"clientConnection": {"kubeconfig": plane.kubeconfig()}}),
+        );
         for edit in self.edits {
             edit(&mut config);
         }

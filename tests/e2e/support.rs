@@ -1,0 +1,179 @@
+//! What several topics share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use lab::{
+    Api, ControlPlane, Fault, Nodesift, Proxy, Request, Setup, Task, name_of, node_of, push,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_nodesift");
+/// How long to watch for something that must not happen.
+pub const A_WHILE: Duration = Duration::from_secs(2);
+/// Less than a reservation's lifetime, so that expiry cannot pass for a release.
+pub const BEFORE_EXPIRY: Duration = Duration::from_secs(25);
+
+/// A stack with the default profile.
+pub fn setup(mode: &str) -> Setup {
+    Setup::new(BINARY, json!({"mode": mode}))
+}
+
+/// A config whose profile has one plugin with these arguments.
+pub fn config_with(mode: &str, plugin: &str, args: Value) -> Value {
+    json!({"mode": mode, "profiles": [{
+        "schedulerName": "default-scheduler",
+        "plugins": {"multiPoint": {"enabled": [{"name": plugin}]}},
+        "pluginConfig": [{"name": plugin, "args": args}],
+    }]})
+}
+
+/// Takes a plugin and its arguments from kube-scheduler, so that only nodesift enforces it.
+pub fn without(plugin: &'static str) -> impl FnOnce(&mut Value) {
+    move |config| {
+        let profile = &mut config["profiles"][0];
+        for list in ["/pluginConfig", "/plugins/multiPoint/enabled"] {
+            if let Some(Value::Array(entries)) = profile.pointer_mut(list) {
+                entries.retain(|entry| entry["name"] != plugin);
+            }
+        }
+        push(
+            &mut profile["plugins"]["multiPoint"]["disabled"],
+            json!({"name": plugin}),
+        );
+    }
+}
+
+/// Makes kube-scheduler send whole objects in place of names.
+pub fn sending_objects(config: &mut Value) {
+    config["extenders"][0]["nodeCacheCapable"] = false.into();
+}
+
+/// nodesift behind a proxy, with the test in kube-scheduler's place.
+pub struct Direct {
+    pub api: Api,
+    pub nodesift: Nodesift,
+    pub proxy: Proxy,
+    pub plane: ControlPlane,
+}
+
+impl Direct {
+    pub fn start_on(plane: ControlPlane, mode: &str, args: &[&str]) -> Direct {
+        let mut direct = Direct::spawn_on(plane, mode, args, |_| ());
+        direct.nodesift.wait_ready();
+        direct
+    }
+
+    /// Prepares the proxy first, and does not wait until nodesift is ready.
+    pub fn spawn_on(
+        plane: ControlPlane,
+        mode: &str,
+        args: &[&str],
+        prepare: impl FnOnce(&Proxy),
+    ) -> Direct {
+        let proxy = Proxy::start(&plane.api);
+        prepare(&proxy);
+        let args = [
+            &["--kubeconfig", proxy.kubeconfig().to_str().unwrap()],
+            args,
+        ]
+        .concat();
+        let nodesift = Nodesift::spawn(BINARY, &json!({"mode": mode}), &args);
+        Direct {
+            api: plane.api.clone(),
+            nodesift,
+            proxy,
+            plane,
+        }
+    }
+
+    /// Whether filter lets the pod onto the node. In decide mode that reserves it.
+    pub fn fits(&self, pod: &Value, node: &str) -> bool {
+        self.nodesift.filter(pod, &[node])["NodeNames"] == json!([node])
+    }
+
+    pub fn node_of(&self, pod: &Value) -> Option<String> {
+        node_of(&self.api.pod(name_of(pod))?).map(String::from)
+    }
+}
+
+pub fn is_binding(request: &Request) -> bool {
+    request.method == "POST" && request.path.contains("/binding")
+}
+
+pub fn bindings_sent(proxy: &Proxy) -> usize {
+    proxy
+        .requests()
+        .iter()
+        .filter(|request| is_binding(request))
+        .count()
+}
+
+/// For `Proxy::inject`: this fault for every Binding, and none for other requests.
+pub fn on_bindings(fault: Fault) -> impl Fn(&Request) -> Fault {
+    move |request| {
+        if is_binding(request) {
+            fault
+        } else {
+            Fault::None
+        }
+    }
+}
+
+/// The number of pods on each node that has any.
+pub fn pods_per_node(api: &Api) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for node in api.pods().iter().filter_map(node_of) {
+        *counts.entry(node.to_owned()).or_default() += 1;
+    }
+    counts
+}
+
+/// Notes each pod whose deletion begins.
+pub struct Evictions {
+    pods: Arc<Mutex<BTreeMap<String, Value>>>,
+    _watch: Task,
+}
+
+impl Evictions {
+    pub fn record(api: &Api) -> Evictions {
+        let pods = Arc::<Mutex<BTreeMap<_, _>>>::default();
+        let noted = pods.clone();
+        let watch = api.watch("/api/v1/pods", move |event, pod| {
+            if event == "DELETED" || pod["metadata"]["deletionTimestamp"].is_string() {
+                noted
+                    .lock()
+                    .entry(name_of(pod).to_owned())
+                    .or_insert_with(|| pod.clone());
+            }
+        });
+        Evictions {
+            pods,
+            _watch: watch,
+        }
+    }
+
+    pub fn names(&self) -> BTreeSet<String> {
+        self.pods.lock().keys().cloned().collect()
+    }
+
+    /// The pod as it was when its deletion began.
+    pub fn pod(&self, name: &str) -> Value {
+        self.pods.lock()[name].clone()
+    }
+
+    /// Fails unless these pods, and for a while no others, are evicted.
+    #[track_caller]
+    pub fn assert_exactly(&self, names: &[&str]) {
+        lab::wait_for("the evictions to be seen", || {
+            self.names().len() >= names.len()
+        });
+        std::thread::sleep(A_WHILE);
+        assert_eq!(
+            self.names(),
+            names.iter().map(|&name| name.to_owned()).collect()
+        );
+    }
+}
