@@ -1,0 +1,19 @@
+//! `nodesift check`.
+
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The config, in YAML or JSON
+    file: PathBuf,
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<()> {
+        super::load_config(Some(&self.file))?;
+        Ok(super::print(&format!(
+            "{} is valid\n",
+            self.file.display()
+        ))?)
+    }
+}

@@ -1,0 +1,48 @@
+//! `nodesift scheduler-config`.
+
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct SchedulerConfig {
+    /// The nodesift config; without one, the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Where kube-scheduler reaches nodesift, such as http://127.0.0.1:8888
+    #[arg(long, value_parser = parse_url)]
+    url: String,
+
+    #[arg(long, short, value_enum, default_value_t = Format::Yaml)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+fn parse_url(text: &str) -> Result<String, &'static str> {
+    let is_base = |url: hyper::Uri| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.host().is_some_and(|host| !host.is_empty())
+            && url.query().is_none()
+    };
+    if text.parse().is_ok_and(is_base) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected a URL such as http://127.0.0.1:8888")
+    }
+}
+
+impl SchedulerConfig {
+    pub fn run(self) -> anyhow::Result<()> {
+        let configuration =
+            super::load_config(self.config.as_deref())?.scheduler_configuration(&self.url);
+        let text = match self.output {
+            Format::Yaml => serde_saphyr::to_string(&configuration)?,
+            Format::Json => format!("{configuration:#}\n"),
+        };
+        Ok(super::print(&text)?)
+    }
+}

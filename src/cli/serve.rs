@@ -1,0 +1,161 @@
+//! `nodesift serve`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::net::TcpListener;
+
+use super::logging::{self, LogFormat};
+use crate::config::Config;
+use crate::server;
+use crate::source::{Api, ApiOptions, Source};
+
+/// `scheduler-config` has kube-scheduler wait 30 s for an answer.
+const LONGEST_BIND_TIMEOUT: Duration = Duration::from_secs(25);
+/// The engine works under one lock, so more threads would only wait for it.
+const MOST_THREADS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The config, in YAML or JSON; without one, the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// The address to serve on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8888")]
+    listen: String,
+
+    /// The cluster to watch and bind in [default: $KUBECONFIG, else the pod's service account]
+    #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Serve the cluster saved in these files or folders; binds are applied in memory
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    snapshot: Vec<PathBuf>,
+
+    /// Writes a second to the API server
+    #[arg(long, value_name = "N", default_value = "1000")]
+    api_qps: NonZeroU32,
+
+    /// Writes that may go out at once
+    #[arg(long, value_name = "N", default_value = "2000")]
+    api_burst: NonZeroU32,
+
+    /// How long a bind may take, at most 25s
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_bind_timeout)]
+    bind_timeout: Duration,
+
+    /// The level comes from RUST_LOG
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+}
+
+fn parse_bind_timeout(text: &str) -> Result<Duration, &'static str> {
+    let is_in_range = |timeout: &Duration| !timeout.is_zero() && *timeout <= LONGEST_BIND_TIMEOUT;
+    humantime::parse_duration(text)
+        .ok()
+        .filter(is_in_range)
+        .ok_or("expected a duration above 0 and up to 25s")
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<()> {
+        logging::start(self.log_format);
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MOST_THREADS);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .enable_all()
+            .build()?;
+        runtime.block_on(self.serve())
+    }
+
+    async fn serve(self) -> anyhow::Result<()> {
+        let config = Config::load(self.config.as_deref())?;
+        config
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        let source = Arc::new(self.source(&config).await?);
+        let shutdown = shutdown_signal()?;
+        let listener = TcpListener::bind(&self.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        tracing::info!(address = %listener.local_addr()?, mode = ?config.settings.mode, "listening");
+        tokio::select! {
+            () = server::serve(listener, server::router(source.clone()), shutdown) => Ok(()),
+            forbidden = source.run() => Err(forbidden.into()),
+        }
+    }
+
+    async fn source(&self, config: &Config) -> anyhow::Result<Source> {
+        let settings = config.settings.clone();
+        if !self.snapshot.is_empty() {
+            return Ok(Source::snapshot(settings, &self.snapshot)?);
+        }
+        let Some(cluster) = self.cluster().await? else {
+            tracing::warn!("no cluster is given: only the Node objects in each request are judged");
+            return Ok(Source::none(settings));
+        };
+        let options = ApiOptions {
+            qps: self.api_qps,
+            burst: self.api_burst,
+            timeout: self.bind_timeout,
+        };
+        Ok(Source::live(
+            settings,
+            Api::new(cluster, &options).context("cannot set up the API client")?,
+        ))
+    }
+
+    /// Never falls back on ~/.kube/config: `serve` binds and evicts.
+    async fn cluster(&self) -> anyhow::Result<Option<kube::Config>> {
+        let (kubeconfig, origin) = match &self.kubeconfig {
+            Some(file) => (
+                Kubeconfig::read_from(file).map(Some),
+                file.display().to_string(),
+            ),
+            None => (Kubeconfig::from_env(), "$KUBECONFIG".to_owned()),
+        };
+        let unusable = |error| anyhow!("cannot use the kubeconfig {origin}: {error}");
+        if let Some(kubeconfig) = kubeconfig.map_err(unusable)? {
+            return kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                .await
+                .map(Some)
+                .map_err(unusable);
+        }
+        if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none_or(|host| host.is_empty()) {
+            return Ok(None);
+        }
+        kube::Config::incluster()
+            .map(Some)
+            .map_err(|error| anyhow!("cannot use the pod's service account: {error}"))
+    }
+}
+
+/// Listens from now on, so that a signal during start-up is not fatal either.
+#[cfg(unix)]
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("finishing the requests in flight");
+    })
+}
+
+#[cfg(not(unix))]
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

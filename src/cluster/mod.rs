@@ -1,0 +1,319 @@
+//! The state of a cluster, and the indexes that each event keeps current.
+//!
+//! Nodes have dense ids, so a set of nodes is a bitset and a figure per node is a vector. Whatever
+//! depends on a selector is built when first asked for, updated by each event from then on, and
+//! dropped by [`Cluster::sweep`] once nobody asks.
+
+mod counts;
+mod node_sets;
+mod nodes;
+mod placed;
+mod selector_index;
+mod store;
+#[cfg(test)]
+mod tests;
+mod usage;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub use self::counts::{NodeCounts, PodQuery, PodState};
+pub use self::node_sets::{NodeQuery, Topology};
+pub use self::nodes::{NodeId, Nodes};
+use self::placed::PlacedPods;
+pub use self::store::Store;
+pub use self::usage::Usage;
+use crate::model::{
+    AffinityTerm, Body, Budget, Kind, Labels, Node, Object, ObjectKey, Pod, PriorityClass,
+};
+use crate::model::{Selector, Sym, Uid};
+
+#[derive(Default)]
+pub struct Cluster {
+    nodes: Nodes,
+    /// Every unfinished pod, as the source last told of it.
+    pods: HashMap<Uid, Arc<Pod>>,
+    /// The pods that take room: bound ones, and those assumed to be.
+    placed: PlacedPods,
+    nominated_by_status: HashMap<Uid, (Arc<Pod>, Sym)>,
+    /// kube-scheduler may clear a pod's status field, so nodesift keeps its own record too.
+    nominated_here: HashMap<Uid, (Arc<Pod>, Sym)>,
+    namespaces: HashMap<Sym, Labels>,
+    no_labels: Labels,
+    workloads: HashMap<Kind, Store<Selector>>,
+    budgets: Store<Budget>,
+    priority_classes: HashMap<Sym, PriorityClass>,
+    /// Every object, with whether the list in progress has named it yet.
+    listed: HashMap<ObjectKey, bool>,
+    generation: u64,
+}
+
+/// The nodes that [`Cluster::overlay`] displaced.
+pub struct Overlay(Vec<(Sym, Option<Arc<Node>>)>);
+
+/// Changes.
+impl Cluster {
+    pub fn apply(&mut self, Object { key, body }: Object) {
+        let name = || Sym::new(&key.id);
+        let changed = match body {
+            Body::Pod(pod) if pod.status.finished => return self.remove(&key),
+            Body::Pod(pod) => self.apply_pod(pod),
+            Body::Node(node) => self
+                .nodes
+                .insert(node.clone())
+                .is_none_or(|old| old != node),
+            Body::Namespace(labels) => {
+                self.namespaces.insert(name(), labels.clone()) != Some(labels)
+            }
+            Body::Workload(selector) => self
+                .workloads
+                .entry(key.kind)
+                .or_default()
+                .insert(&key, selector),
+            Body::Budget(budget) => self.budgets.insert(&key, budget),
+            Body::PriorityClass(class) => {
+                self.priority_classes.insert(name(), class.clone()) != Some(class)
+            }
+        };
+        self.listed.insert(key, true);
+        self.generation += u64::from(changed);
+    }
+
+    pub fn remove(&mut self, key: &ObjectKey) {
+        let name = || Sym::new(&key.id);
+        match key.kind {
+            Kind::Pod => {
+                self.pods.remove(&key.id);
+                self.forget(&key.id);
+                self.withdraw_nomination(&key.id);
+                self.nominated_by_status.remove(&key.id);
+            }
+            Kind::Node => self.nodes.remove(&key.id),
+            Kind::Namespace => drop(self.namespaces.remove(&name())),
+            Kind::Service | Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet => {
+                self.workloads.entry(key.kind).or_default().remove(key);
+            }
+            Kind::PodDisruptionBudget => self.budgets.remove(key),
+            Kind::PriorityClass => drop(self.priority_classes.remove(&name())),
+        }
+        self.generation += u64::from(self.listed.remove(key).is_some());
+    }
+
+    /// Starts a fresh list of one kind. What it does not name again has been deleted meanwhile.
+    pub fn start_list(&mut self, kind: Kind) {
+        for (_, listed) in self.listed.iter_mut().filter(|(key, _)| key.kind == kind) {
+            *listed = false;
+        }
+    }
+
+    /// The objects that have not been applied since [`Cluster::start_list`].
+    pub fn unlisted(&self, kind: Kind) -> Vec<ObjectKey> {
+        let missing = self
+            .listed
+            .iter()
+            .filter(|(key, listed)| key.kind == kind && !**listed);
+        missing.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Keeps the last good version of an object whose new one is unreadable.
+    pub fn keep(&mut self, key: &ObjectKey) {
+        if let Some(listed) = self.listed.get_mut(key) {
+            *listed = true;
+        }
+    }
+
+    /// Says whether other pods could be judged differently now.
+    fn apply_pod(&mut self, pod: Arc<Pod>) -> bool {
+        let old = self.pods.get(&pod.uid);
+        if old == Some(&pod) {
+            return false;
+        }
+        let was_bound = old.is_some_and(|old| old.node_name.is_some());
+        self.pods.insert(pod.uid.clone(), pod.clone());
+        let was_nominated = self
+            .nominated_by_status
+            .remove(&pod.uid)
+            .map(|(_, node)| node);
+        if was_bound || pod.node_name.is_some() {
+            self.forget(&pod.uid);
+        }
+        if pod.node_name.is_some() {
+            self.assume(pod);
+            return true;
+        }
+        let nominated = pod
+            .status
+            .nominated_node
+            .clone()
+            .filter(|_| !pod.status.terminating);
+        if let Some(node) = &nominated {
+            self.nominated_by_status
+                .insert(pod.uid.clone(), (pod, node.clone()));
+        }
+        nominated != was_nominated
+    }
+
+    /// Counts a pod on its `node_name` until it is forgotten, removed or seen bound.
+    pub fn assume(&mut self, pod: Arc<Pod>) {
+        let Some(name) = pod.node_name.clone() else {
+            return;
+        };
+        self.forget(&pod.uid);
+        self.nominated_here.remove(&pod.uid);
+        let node = self.nodes.add_pod(&name, pod.clone());
+        self.placed.insert(pod, node);
+        self.generation += 1;
+    }
+
+    /// Takes a pod off its node.
+    pub fn forget(&mut self, uid: &str) {
+        if let Some((pod, node)) = self.placed.remove(uid) {
+            self.nodes.remove_pod(node, &pod);
+            self.generation += 1;
+        }
+    }
+
+    /// Runs `look` as if this pod were on no node, so that it does not stand in its own way.
+    pub fn without<T>(&mut self, uid: &str, look: impl FnOnce(&Self) -> T) -> T {
+        let Some((pod, node)) = self.placed.remove(uid) else {
+            return look(self);
+        };
+        let name = self.nodes.name(node).clone();
+        self.nodes.remove_pod(node, &pod);
+        let result = look(self);
+        let node = self.nodes.add_pod(&name, pod.clone());
+        self.placed.insert(pod, node);
+        result
+    }
+
+    /// Holds room on `node` against pods of the same or lower priority.
+    pub fn nominate(&mut self, pod: Arc<Pod>, node: Sym) {
+        self.nominated_here.insert(pod.uid.clone(), (pod, node));
+    }
+
+    pub fn withdraw_nomination(&mut self, uid: &str) {
+        self.generation += u64::from(self.nominated_here.remove(uid).is_some());
+    }
+
+    /// Puts `nodes` in place of the cached ones until [`Cluster::restore`].
+    pub fn overlay(&mut self, nodes: impl IntoIterator<Item = Arc<Node>>) -> Overlay {
+        Overlay(
+            nodes
+                .into_iter()
+                .map(|node| (node.name.clone(), self.nodes.insert(node)))
+                .collect(),
+        )
+    }
+
+    pub fn restore(&mut self, overlay: Overlay) {
+        for (name, displaced) in overlay.0.into_iter().rev() {
+            match displaced {
+                Some(node) => drop(self.nodes.insert(node)),
+                None => self.nodes.remove(&name),
+            }
+        }
+    }
+
+    /// Drops cached answers that are no longer asked for. Meant to run about once a minute.
+    pub fn sweep(&mut self) {
+        self.nodes.drop_cached_sets();
+        self.placed.sweep();
+    }
+}
+
+/// Questions.
+impl Cluster {
+    /// Grows whenever something changes that could let a waiting pod fit.
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes
+    }
+
+    /// A pod as the source last told of it; a reservation does not show here.
+    pub fn pod(&self, uid: &str) -> Option<&Arc<Pod>> {
+        self.pods.get(uid)
+    }
+
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
+        self.pods.values()
+    }
+
+    /// A pod that is bound or assumed, and its node.
+    pub fn placed(&self, uid: &str) -> Option<(&Arc<Pod>, NodeId)> {
+        self.placed.get(uid)
+    }
+
+    /// How many placed pods match, on each node.
+    pub fn count(&self, query: &PodQuery) -> Arc<NodeCounts> {
+        self.placed.count(query)
+    }
+
+    /// The affinity terms of placed pods that match `pod`, and where their owners are.
+    pub fn terms_matching(&self, pod: &Pod) -> Vec<(&AffinityTerm, &NodeCounts)> {
+        self.placed
+            .terms_matching(pod, self.namespace_labels(&pod.namespace))
+    }
+
+    /// How many selectors have their counts kept current.
+    pub fn tracked_selectors(&self) -> usize {
+        self.placed.tracked_selectors()
+    }
+
+    /// The pods that wait for a node, with that node's name.
+    pub fn nominations(&self) -> impl Iterator<Item = &(Arc<Pod>, Sym)> {
+        let by_status = self.nominated_by_status.values();
+        (by_status.filter(|(pod, _)| !self.nominated_here.contains_key(&pod.uid)))
+            .chain(self.nominated_here.values())
+            .filter(|(pod, _)| self.placed.get(&pod.uid).is_none())
+    }
+
+    pub fn nomination(&self, uid: &str) -> Option<&Sym> {
+        self.nominated_here
+            .get(uid)
+            .or_else(|| self.nominated_by_status.get(uid))
+            .map(|(_, node)| node)
+    }
+
+    pub fn namespace_labels(&self, namespace: &Sym) -> &Labels {
+        self.namespaces.get(namespace).unwrap_or(&self.no_labels)
+    }
+
+    /// The namespaces that a term covers, sorted; `None` for all of them.
+    pub fn namespaces_of(&self, term: &AffinityTerm) -> Option<Vec<Sym>> {
+        let mut covered = term.namespaces.clone();
+        if let Some(selector) = &term.namespace_selector {
+            if selector.is_empty() {
+                return None;
+            }
+            let unlisted = self
+                .placed
+                .namespaces()
+                .filter(|name| !self.namespaces.contains_key(*name));
+            let all = self.namespaces.keys().chain(unlisted);
+            covered.extend(
+                all.filter(|name| selector.matches(self.namespace_labels(name)))
+                    .cloned(),
+            );
+        }
+        covered.sort();
+        covered.dedup();
+        Some(covered)
+    }
+
+    /// The selectors of Services, or of one kind of controller.
+    pub fn workloads(&self, kind: Kind) -> Option<&Store<Selector>> {
+        self.workloads.get(&kind)
+    }
+
+    pub fn budgets(&self) -> &Store<Budget> {
+        &self.budgets
+    }
+
+    pub fn priority_classes(&self) -> &HashMap<Sym, PriorityClass> {
+        &self.priority_classes
+    }
+}

@@ -1,0 +1,262 @@
+//! The table of nodes: one dense id each, with the figures that every request reads in columns.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use super::node_sets::NodeSets;
+use super::{NodeQuery, Topology, Usage};
+use crate::model::{Allocatable, HostPort, Node, Pod, Resources, Sym};
+
+/// Valid while the node exists or a pod names it; then another node may get it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(u32);
+
+impl NodeId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Default)]
+struct Slot {
+    name: Sym,
+    /// Pods may arrive before their node, and outlive it.
+    node: Option<Arc<Node>>,
+    pods: Vec<Arc<Pod>>,
+    ports: Vec<HostPort>,
+    opened_at: u64,
+    changed_at: u64,
+}
+
+#[derive(Default)]
+pub struct Nodes {
+    ids: HashMap<Box<str>, NodeId>,
+    slots: Vec<Slot>,
+    free: Vec<NodeId>,
+    present: FixedBitSet,
+    unschedulable: FixedBitSet,
+    allocatable: Vec<Allocatable>,
+    usage: Vec<Usage>,
+    limits: Vec<Resources>,
+    image_sizes: HashMap<Sym, HashMap<NodeId, i64>>,
+    sets: NodeSets,
+    version: u64,
+}
+
+/// One sequence for the whole process, so that stamps of two clusters never look alike.
+fn next_stamp() -> u64 {
+    static CLOCK: AtomicU64 = AtomicU64::new(1);
+    CLOCK.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Nodes {
+    /// Returns the node that had this name.
+    pub(super) fn insert(&mut self, node: Arc<Node>) -> Option<Arc<Node>> {
+        let id = self.open(&node.name);
+        if self.slots[id.index()].node.as_ref() == Some(&node) {
+            return Some(node);
+        }
+        self.replace(id, Some(node))
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        if let Some(id) = self.id(name) {
+            self.replace(id, None);
+            self.close_if_unused(id);
+        }
+    }
+
+    fn replace(&mut self, id: NodeId, new: Option<Arc<Node>>) -> Option<Arc<Node>> {
+        let old = std::mem::replace(&mut self.slots[id.index()].node, new.clone());
+        let alike = |same: fn(&Node, &Node) -> bool| matches!((&old, &new), (Some(old), Some(new)) if same(old, new));
+        if !alike(|old, new| old.labels == new.labels && old.taints == new.taints) {
+            self.sets.clear();
+        }
+        if !alike(|old, new| old.images == new.images) {
+            for (image, _) in old.iter().flat_map(|node| &node.images) {
+                if let Some(sizes) = self.image_sizes.get_mut(image) {
+                    sizes.remove(&id);
+                    if sizes.is_empty() {
+                        self.image_sizes.remove(image);
+                    }
+                }
+            }
+            for (image, size) in new.iter().flat_map(|node| &node.images) {
+                self.image_sizes
+                    .entry(image.clone())
+                    .or_default()
+                    .entry(id)
+                    .or_insert(*size);
+            }
+        }
+        self.present.set(id.index(), new.is_some());
+        self.unschedulable.set(
+            id.index(),
+            new.as_ref().is_some_and(|node| node.unschedulable),
+        );
+        self.allocatable[id.index()] = new.map(|node| node.allocatable.clone()).unwrap_or_default();
+        self.version = next_stamp();
+        self.slots[id.index()].changed_at = self.version;
+        old
+    }
+
+    pub(super) fn add_pod(&mut self, name: &Sym, pod: Arc<Pod>) -> NodeId {
+        let id = self.open(name);
+        self.usage[id.index()].add(&pod, 1);
+        self.limits[id.index()].add(&pod.spec.demand.limits, 1);
+        let slot = &mut self.slots[id.index()];
+        slot.ports.extend_from_slice(&pod.spec.ports);
+        slot.pods.push(pod);
+        slot.changed_at = next_stamp();
+        id
+    }
+
+    pub(super) fn remove_pod(&mut self, id: NodeId, pod: &Arc<Pod>) {
+        let slot = &mut self.slots[id.index()];
+        slot.pods.retain(|other| !Arc::ptr_eq(other, pod));
+        slot.changed_at = next_stamp();
+        // Summed afresh, since a sum that saturated cannot be undone.
+        let (mut usage, mut limits) = (Usage::default(), Resources::default());
+        slot.ports.clear();
+        for pod in &slot.pods {
+            usage.add(pod, 1);
+            limits.add(&pod.spec.demand.limits, 1);
+            slot.ports.extend_from_slice(&pod.spec.ports);
+        }
+        (self.usage[id.index()], self.limits[id.index()]) = (usage, limits);
+        self.close_if_unused(id);
+    }
+
+    fn open(&mut self, name: &Sym) -> NodeId {
+        if let Some(&id) = self.ids.get(name.as_str()) {
+            return id;
+        }
+        let id = self.free.pop().unwrap_or_else(|| {
+            let id = NodeId(self.slots.len() as u32);
+            self.slots.push(Slot::default());
+            self.allocatable.push(Allocatable::default());
+            self.usage.push(Usage::default());
+            self.limits.push(Resources::default());
+            self.present.grow(self.slots.len());
+            self.unschedulable.grow(self.slots.len());
+            self.sets.clear();
+            id
+        });
+        self.slots[id.index()] = Slot {
+            name: name.clone(),
+            opened_at: next_stamp(),
+            ..Slot::default()
+        };
+        self.ids.insert(name.as_str().into(), id);
+        id
+    }
+
+    fn close_if_unused(&mut self, id: NodeId) {
+        let slot = &mut self.slots[id.index()];
+        if slot.node.is_none() && slot.pods.is_empty() {
+            self.ids.remove(std::mem::take(slot).name.as_str());
+            self.free.push(id);
+        }
+    }
+
+    pub(super) fn drop_cached_sets(&mut self) {
+        self.sets.clear();
+    }
+}
+
+impl Nodes {
+    /// The id of a node that exists.
+    #[inline]
+    pub fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids
+            .get(name)
+            .copied()
+            .filter(|id| self.present.contains(id.index()))
+    }
+
+    /// The nodes that exist.
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> {
+        self.present.ones().map(|index| NodeId(index as u32))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Arc<Node>)> {
+        self.ids().filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    pub fn count(&self) -> usize {
+        self.present.count_ones(..)
+    }
+
+    /// Every id is below this: the length of a bitset or vector over nodes.
+    pub fn id_limit(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<&Arc<Node>> {
+        self.slots[id.index()].node.as_ref()
+    }
+
+    pub fn name(&self, id: NodeId) -> &Sym {
+        &self.slots[id.index()].name
+    }
+
+    /// The pods that are bound to the node or assumed to be.
+    pub fn pods(&self, id: NodeId) -> &[Arc<Pod>] {
+        &self.slots[id.index()].pods
+    }
+
+    pub fn ports(&self, id: NodeId) -> &[HostPort] {
+        &self.slots[id.index()].ports
+    }
+
+    #[inline]
+    pub fn allocatable(&self, id: NodeId) -> &Allocatable {
+        &self.allocatable[id.index()]
+    }
+
+    #[inline]
+    pub fn usage(&self, id: NodeId) -> &Usage {
+        &self.usage[id.index()]
+    }
+
+    #[inline]
+    pub fn limits(&self, id: NodeId) -> &Resources {
+        &self.limits[id.index()]
+    }
+
+    pub fn unschedulable(&self) -> &FixedBitSet {
+        &self.unschedulable
+    }
+
+    /// The size of an image on each node that has it.
+    pub fn image_sizes(&self, image: &Sym) -> Option<&HashMap<NodeId, i64>> {
+        self.image_sizes.get(image)
+    }
+
+    pub fn matching(&self, query: &NodeQuery) -> Arc<FixedBitSet> {
+        self.sets.matching(self, query)
+    }
+
+    pub fn topology(&self, key: &Sym) -> Arc<Topology> {
+        self.sets.topology(self, key)
+    }
+
+    /// Changes whenever any Node object does: a key for caching what depends on them alone.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Changes whenever this node or a pod on it does.
+    pub fn changed_at(&self, id: NodeId) -> u64 {
+        self.slots[id.index()].changed_at
+    }
+
+    /// Whether this id already stood for the same node at `version`.
+    pub fn existed_at(&self, id: NodeId, version: u64) -> bool {
+        self.slots[id.index()].opened_at <= version
+    }
+}

@@ -1,0 +1,43 @@
+//! Objects of one kind, by namespace and name.
+
+use foldhash::HashMap;
+
+use crate::model::{ObjectKey, Sym};
+
+pub struct Store<T>(HashMap<Sym, HashMap<Sym, T>>);
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<T: PartialEq> Store<T> {
+    /// Says whether anything changed.
+    pub(super) fn insert(&mut self, key: &ObjectKey, object: T) -> bool {
+        let (objects, name) = (
+            self.0.entry(key.namespace.clone()).or_default(),
+            Sym::new(&key.id),
+        );
+        let changed = objects.get(&name) != Some(&object);
+        objects.insert(name, object);
+        changed
+    }
+
+    pub(super) fn remove(&mut self, key: &ObjectKey) {
+        if let Some(objects) = self.0.get_mut(&key.namespace) {
+            objects.remove(&Sym::new(&key.id));
+            if objects.is_empty() {
+                self.0.remove(&key.namespace);
+            }
+        }
+    }
+
+    pub fn get(&self, namespace: &Sym, name: &Sym) -> Option<&T> {
+        self.0.get(namespace)?.get(name)
+    }
+
+    pub fn in_namespace(&self, namespace: &Sym) -> impl Iterator<Item = (&Sym, &T)> + use<'_, T> {
+        self.0.get(namespace).into_iter().flatten()
+    }
+}

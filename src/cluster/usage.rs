@@ -1,0 +1,27 @@
+//! What a node's pods take from it.
+
+use crate::model::{Pod, Resources};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub requested: Resources,
+    /// With defaults for containers that ask for none, as scoring counts them.
+    pub non_zero_cpu: i64,
+    pub non_zero_memory: i64,
+    pub pods: i64,
+}
+
+impl Usage {
+    /// Adds a pod (`sign` 1) or takes it away (-1).
+    pub fn add(&mut self, pod: &Pod, sign: i64) {
+        let demand = &pod.spec.demand;
+        self.requested.add(&demand.held, sign);
+        self.non_zero_cpu = self
+            .non_zero_cpu
+            .saturating_add(sign * demand.held_non_zero.0);
+        self.non_zero_memory = self
+            .non_zero_memory
+            .saturating_add(sign * demand.held_non_zero.1);
+        self.pods += sign;
+    }
+}

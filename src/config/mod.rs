@@ -1,0 +1,138 @@
+//! The config file, and the kube-scheduler configuration that goes with it.
+
+mod profile;
+mod scheduler;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use self::profile::ProfileSpec;
+use crate::engine::{Mode, ScoreScale, Settings};
+use crate::files::{self, FileError};
+use crate::model::{FieldError, decode_strictly};
+
+const MOST_BYTES: u64 = 1 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Document {
+    #[serde(rename = "apiVersion")]
+    _api_version: Option<ApiVersion>,
+    #[serde(rename = "kind")]
+    _kind: Option<DocumentKind>,
+    mode: Option<Mode>,
+    scores: Option<ScoreScale>,
+    #[serde(deserialize_with = "null_as_default")]
+    profiles: Vec<ProfileSpec>,
+}
+
+#[derive(Deserialize)]
+enum ApiVersion {
+    #[serde(rename = "nodesift/v1")]
+    V1,
+}
+
+#[derive(Deserialize)]
+enum DocumentKind {
+    Config,
+}
+
+/// In YAML a key whose entries are all commented out has the value null.
+fn null_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(
+    reader: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(reader)?.unwrap_or_default())
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{}: {error}", file.display())]
+    File { file: PathBuf, error: FileError },
+    #[error("{}: {error}", file.display())]
+    Field { file: PathBuf, error: FieldError },
+}
+
+/// A config that is valid as a whole.
+pub struct Config {
+    pub settings: Arc<Settings>,
+    /// What is allowed, but probably not meant.
+    pub warnings: Vec<String>,
+    specs: Vec<ProfileSpec>,
+}
+
+impl Config {
+    /// No file gives the defaults.
+    pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
+        let name = || file.unwrap_or(Path::new("the default config")).to_owned();
+        let documents = file
+            .map(|file| files::read_documents(file, MOST_BYTES))
+            .transpose();
+        let documents = documents.map_err(|error| ConfigError::File {
+            file: name(),
+            error,
+        })?;
+        Self::from_documents(&documents.unwrap_or_default()).map_err(|error| ConfigError::Field {
+            file: name(),
+            error,
+        })
+    }
+
+    fn from_documents(documents: &[String]) -> Result<Self, FieldError> {
+        match documents {
+            [] => Self::from_value(&Value::Null),
+            [json] => Self::from_value(&crate::model::decode(json)?),
+            _ => Err(FieldError::new(
+                "",
+                format!("holds {} documents; a config is one", documents.len()),
+            )),
+        }
+    }
+
+    pub fn from_value(value: &Value) -> Result<Self, FieldError> {
+        if !value.is_object() && !value.is_null() {
+            return Err(FieldError::new(
+                "",
+                "must hold fields such as `mode` and `profiles`",
+            ));
+        }
+        let document = decode_strictly::<Option<Document>>(value)?.unwrap_or_default();
+        let mut specs = document.profiles;
+        if specs.is_empty() {
+            specs.push(ProfileSpec::default());
+        }
+        let (mut profiles, mut warnings) = (Vec::new(), Vec::new());
+        for (index, spec) in specs.iter().enumerate() {
+            let place = format!("profiles[{index}]");
+            if specs[..index]
+                .iter()
+                .any(|earlier| earlier.scheduler_name() == spec.scheduler_name())
+            {
+                let message = format!("`{}` names two profiles", spec.scheduler_name());
+                return Err(FieldError::new("schedulerName", message).under(place));
+            }
+            let profile = spec.build().map_err(|error| error.under(&place))?;
+            warnings.extend(
+                spec.warnings(&profile)
+                    .into_iter()
+                    .map(|warning| format!("{place}: {warning}")),
+            );
+            profiles.push(profile);
+        }
+        let (mode, scores) = (
+            document.mode.unwrap_or_default(),
+            document.scores.unwrap_or_default(),
+        );
+        Ok(Self {
+            settings: Arc::new(Settings {
+                mode,
+                scores,
+                profiles,
+            }),
+            warnings,
+            specs,
+        })
+    }
+}

@@ -1,0 +1,309 @@
+//! Profiles, in the shape of kube-scheduler's, and its rules for which plugins run where.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::null_as_default;
+use crate::framework::{Args, Enabled, Profile};
+use crate::model::{FieldError, nearest};
+use crate::plugins::{self, Part, REGISTRY};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ProfileSpec {
+    scheduler_name: Option<String>,
+    /// kube-scheduler's own, and passed on to it.
+    pub percentage_of_nodes_to_score: Option<u8>,
+    #[serde(deserialize_with = "null_as_default")]
+    plugins: BTreeMap<Point, Option<PluginSet>>,
+    #[serde(deserialize_with = "null_as_default")]
+    plugin_config: Vec<PluginConfig>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(
+    clippy::enum_variant_names,
+    reason = "these are kube-scheduler's names"
+)]
+enum Point {
+    MultiPoint,
+    PreEnqueue,
+    QueueSort,
+    PreFilter,
+    Filter,
+    PostFilter,
+    PreScore,
+    Score,
+    Reserve,
+    Permit,
+    PreBind,
+    Bind,
+    PostBind,
+}
+
+impl Point {
+    /// What a plugin must have to run at this point, where an extender runs anything.
+    fn part(self) -> Option<Part> {
+        match self {
+            Self::PreFilter | Self::Filter => Some(Part::Filter),
+            Self::PostFilter => Some(Part::PostFilter),
+            Self::Score => Some(Part::Score),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> String {
+        let name = format!("{self:?}");
+        name[..1].to_lowercase() + &name[1..]
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct PluginSet {
+    #[serde(deserialize_with = "null_as_default")]
+    enabled: Vec<Named>,
+    #[serde(deserialize_with = "null_as_default")]
+    disabled: Vec<Named>,
+}
+
+impl PluginSet {
+    fn disables(&self, name: &str) -> bool {
+        self.disabled
+            .iter()
+            .any(|disabled| disabled.name == "*" || disabled.name == name)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Named {
+    name: String,
+    weight: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PluginConfig {
+    name: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    args: Map<String, Value>,
+}
+
+fn check_known(name: &str) -> Result<&'static plugins::Entry, FieldError> {
+    plugins::find(name).ok_or_else(|| {
+        let hint = nearest(name, REGISTRY.iter().map(|entry| entry.name)).unwrap_or_default();
+        FieldError::new(
+            "name",
+            format!("unknown plugin `{name}`; did you mean `{hint}`?"),
+        )
+    })
+}
+
+impl ProfileSpec {
+    pub fn scheduler_name(&self) -> &str {
+        self.scheduler_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("default-scheduler")
+    }
+
+    pub fn args(&self, plugin: &str) -> Args {
+        let given = self
+            .plugin_config
+            .iter()
+            .find(|config| config.name == plugin);
+        given
+            .map(|config| Args::new(config.args.clone()))
+            .unwrap_or_default()
+    }
+
+    pub fn build(&self) -> Result<Profile, FieldError> {
+        self.check_sets()?;
+        if self.percentage_of_nodes_to_score > Some(100) {
+            return Err(FieldError::new(
+                "percentageOfNodesToScore",
+                "must be from 0 to 100",
+            ));
+        }
+        let mut built = BTreeMap::new();
+        for (index, config) in self.plugin_config.iter().enumerate() {
+            let located = |error: FieldError| error.under(format_args!("pluginConfig[{index}]"));
+            let entry = check_known(&config.name).map_err(located)?;
+            let plugin = (entry.build)(&Args::new(config.args.clone()))
+                .map_err(|error| located(error.under("args")))?;
+            if built.insert(entry.name, plugin).is_some() {
+                return Err(located(FieldError::new(
+                    "name",
+                    format!("{} is configured twice", entry.name),
+                )));
+            }
+        }
+        let mut enabled_at = |point| -> Result<Vec<(Enabled, i64)>, FieldError> {
+            let mut enabled = Vec::new();
+            for Named { name, weight } in self.running_at(point) {
+                let entry = check_known(&name)?;
+                let plugin = match built.get(entry.name) {
+                    Some(plugin) => plugin.clone(),
+                    None => (entry.build)(&Args::default()).map_err(|error| {
+                        FieldError::new("pluginConfig", format!("{name} needs arguments: {error}"))
+                    })?,
+                };
+                built.insert(entry.name, plugin.clone());
+                enabled.push((
+                    Enabled {
+                        name: entry.name,
+                        plugin,
+                    },
+                    weight.unwrap_or(1).max(1).into(),
+                ));
+            }
+            Ok(enabled)
+        };
+        let unweighted = |list: Vec<(Enabled, i64)>| {
+            list.into_iter()
+                .map(|(enabled, _)| enabled)
+                .collect::<Vec<_>>()
+        };
+        let filters = unweighted(enabled_at(Point::Filter)?);
+        let mut default_filters = REGISTRY
+            .iter()
+            .filter(|entry| entry.default_weight.is_some() && entry.parts.contains(&Part::Filter));
+        Ok(Profile {
+            scheduler_name: self.scheduler_name().to_owned(),
+            has_default_filters: default_filters
+                .all(|entry| filters.iter().any(|enabled| enabled.name == entry.name)),
+            pre_filters: unweighted(enabled_at(Point::PreFilter)?),
+            post_filters: unweighted(enabled_at(Point::PostFilter)?),
+            scorers: enabled_at(Point::Score)?,
+            filters,
+        })
+    }
+
+    fn check_sets(&self) -> Result<(), FieldError> {
+        for (&point, set) in self
+            .plugins
+            .iter()
+            .filter_map(|(point, set)| Some((point, set.as_ref()?)))
+        {
+            let place = |list, index| format!("plugins.{}.{list}[{index}]", point.name());
+            for (index, disabled) in set
+                .disabled
+                .iter()
+                .enumerate()
+                .filter(|(_, disabled)| disabled.name != "*")
+            {
+                check_known(&disabled.name)
+                    .map_err(|error| error.under(place("disabled", index)))?;
+            }
+            for (index, Named { name, .. }) in set.enabled.iter().enumerate() {
+                let entry =
+                    check_known(name).map_err(|error| error.under(place("enabled", index)))?;
+                if set.enabled[..index]
+                    .iter()
+                    .any(|earlier| earlier.name == *name)
+                {
+                    return Err(FieldError::new(
+                        place("enabled", index),
+                        format!("{name} is listed twice"),
+                    ));
+                }
+                if point
+                    .part()
+                    .is_some_and(|part| !entry.parts.contains(&part))
+                {
+                    return Err(FieldError::new(
+                        place("enabled", index),
+                        format!("{name} has no {} part", point.name()),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn set(&self, point: Point) -> PluginSet {
+        self.plugins
+            .get(&point)
+            .cloned()
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    /// The defaults that survive, each replaced in place if it is enabled again, then the rest.
+    fn multi_point(&self) -> Vec<Named> {
+        let set = self.set(Point::MultiPoint);
+        let defaults = REGISTRY
+            .iter()
+            .filter(|entry| !set.disables(entry.name))
+            .filter_map(|entry| {
+                Some(Named {
+                    name: entry.name.to_owned(),
+                    weight: Some(entry.default_weight? as u32),
+                })
+            });
+        let mut all: Vec<_> = defaults.collect();
+        for enabled in set.enabled {
+            match all.iter_mut().find(|default| default.name == enabled.name) {
+                Some(default) => *default = enabled,
+                None => all.push(enabled),
+            }
+        }
+        all
+    }
+
+    /// A point's own entries that override multiPoint's, then multiPoint's others, then its own others.
+    fn running_at(&self, point: Point) -> Vec<Named> {
+        let own = self.set(point);
+        let has_part = |name: &str| {
+            plugins::find(name)
+                .zip(point.part())
+                .is_some_and(|(entry, part)| entry.parts.contains(&part))
+        };
+        let mut shared = self.multi_point();
+        shared.retain(|named| has_part(&named.name) && !own.disables(&named.name));
+        let (overriding, added): (Vec<_>, Vec<_>) = own
+            .enabled
+            .into_iter()
+            .partition(|named| shared.iter().any(|other| other.name == named.name));
+        shared.retain(|named| overriding.iter().all(|other| other.name != named.name));
+        [overriding, shared, added].concat()
+    }
+
+    pub fn warnings(&self, profile: &Profile) -> Vec<String> {
+        let is_running = |name: &str| profile.plugins().any(|enabled| enabled.name == name);
+        let configured = self.plugin_config.iter().map(|config| config.name.as_str());
+        let is_optional =
+            |name: &&str| plugins::find(name).is_some_and(|entry| entry.default_weight.is_none());
+        let idle = configured
+            .clone()
+            .filter(is_optional)
+            .filter(|name| !is_running(name));
+        let mut warnings: Vec<_> = idle
+            .map(|name| {
+                format!(
+                    "{name} has arguments but does not run; add it under plugins.multiPoint.enabled"
+                )
+            })
+            .collect();
+        let enabled = self
+            .plugins
+            .values()
+            .flatten()
+            .flat_map(|set| &set.enabled)
+            .map(|named| named.name.as_str());
+        let unbuilt: std::collections::BTreeSet<_> = configured
+            .chain(enabled)
+            .filter(|name| plugins::UNBUILT.contains(name))
+            .collect();
+        warnings.extend(
+            unbuilt
+                .iter()
+                .map(|name| format!("nodesift does not run {name}; kube-scheduler still does")),
+        );
+        warnings
+    }
+}

@@ -1,0 +1,276 @@
+//! Choosing victims: the fewest and least important pods whose leaving lets another fit.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::ledger::Ledger;
+use crate::cluster::NodeId;
+use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits, Profile};
+use crate::model::{Budget, Pod};
+
+pub struct Candidate {
+    pub node: NodeId,
+    /// Most important first.
+    pub victims: Vec<Arc<Pod>>,
+    /// How many of them a PodDisruptionBudget would rather keep.
+    pub violations: usize,
+}
+
+pub struct Evaluator<'a> {
+    cycle: Cycle<'a>,
+    filters: &'a Filters<'a>,
+    guard: Option<&'a dyn Guard>,
+    ledger: &'a Ledger,
+}
+
+/// The node to which the pod is nominated, while victims there are still on their way out.
+pub fn clearing_node(cycle: Cycle, filters: &Filters, ledger: &Ledger) -> Option<NodeId> {
+    let (nodes, pod) = (cycle.cluster.nodes(), cycle.pod);
+    let node = nodes.id(cycle
+        .cluster
+        .nomination(&pod.uid)
+        .or(pod.status.nominated_node.as_ref())?)?;
+    let is_victim =
+        |other: &Arc<Pod>| other.spec.priority < pod.spec.priority && ledger.is_preempted(other);
+    let is_worth_the_wait = || {
+        filters
+            .check(node)
+            .is_none_or(|rejection| rejection.resolvable)
+    };
+    (nodes.pods(node).iter().any(is_victim) && is_worth_the_wait()).then_some(node)
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(
+        profile: &'a Profile,
+        cycle: Cycle<'a>,
+        filters: &'a Filters<'a>,
+        ledger: &'a Ledger,
+    ) -> Self {
+        Self {
+            cycle,
+            filters,
+            guard: profile.guard().filter(|_| !cycle.pod.is_system_critical()),
+            ledger,
+        }
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    pub fn keeps_budgets(&self) -> bool {
+        self.guard.is_some_and(Guard::keeps_budgets)
+    }
+
+    /// The best of `nodes`. It starts at a random one, and stops when it has seen enough.
+    pub fn search(
+        &self,
+        nodes: Vec<NodeId>,
+        limits: PreemptionLimits,
+        rng: &mut fastrand::Rng,
+    ) -> Result<Option<Candidate>, Failure> {
+        let screened = self.filters.screen(nodes)?;
+        let rejections = self.filters.rejections(&screened);
+        let mut hopeful: Vec<_> = rejections
+            .filter(|(_, rejection)| rejection.resolvable)
+            .map(|(id, _)| id)
+            .collect();
+        let start = rng.usize(..hopeful.len().max(1));
+        hopeful.rotate_left(start);
+        let enough = (hopeful.len() * limits.percentage / 100).max(limits.absolute);
+        let (mut candidates, mut has_clean) = (Vec::new(), false);
+        for candidate in hopeful
+            .into_iter()
+            .filter_map(|node| self.on_node(node, &[]))
+        {
+            has_clean |= candidate.violations == 0;
+            candidates.push(candidate);
+            if has_clean && candidates.len() >= enough {
+                break;
+            }
+        }
+        Ok(candidates
+            .into_iter()
+            .min_by_key(|candidate| self.cost(candidate)))
+    }
+
+    /// Whether other preemptions already free the room, so that nobody else has to go.
+    pub fn is_free(&self, candidate: &Candidate) -> bool {
+        !candidate.victims.is_empty()
+            && candidate
+                .victims
+                .iter()
+                .all(|victim| self.ledger.is_preempted(victim))
+    }
+
+    /// Lower is better: kube-scheduler's order of tie-breaks, after a preference for free room.
+    pub fn cost(&self, candidate: &Candidate) -> impl Ord + use<> {
+        let victims = &candidate.victims;
+        let (top_priority, earliest_start) = victims
+            .iter()
+            .map(|victim| self.importance(victim))
+            .min()
+            .unzip();
+        // The offset makes every victim count, also one of negative priority.
+        let priorities: i64 = victims
+            .iter()
+            .map(|victim| i64::from(victim.spec.priority) + (1 << 31))
+            .sum();
+        let top_priority = top_priority.map(|Reverse(priority)| priority);
+        (
+            !self.is_free(candidate),
+            candidate.violations,
+            top_priority,
+            priorities,
+            victims.len(),
+            Reverse(earliest_start),
+        )
+    }
+
+    /// Sorts the most important pod first.
+    fn importance(&self, pod: &Pod) -> (Reverse<i32>, Timestamp) {
+        (
+            Reverse(pod.spec.priority),
+            pod.status.started.unwrap_or(self.cycle.now),
+        )
+    }
+
+    /// Whether the guard lets all of these go together.
+    pub fn may_evict(&self, victims: &[Arc<Pod>]) -> bool {
+        !victims.iter().any(|victim| self.is_spared(victim)) && !self.breaks_hard_budget(victims)
+    }
+
+    fn is_spared(&self, pod: &Pod) -> bool {
+        self.guard
+            .is_some_and(|guard| !self.ledger.is_leaving(pod) && guard.spares(self.cycle, pod))
+    }
+
+    fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {
+        self.keeps_budgets() && self.over_budget(victims).contains(&true)
+    }
+
+    /// The victims on one node, `forced` among them; `None` if no eviction there would do.
+    pub fn on_node(&self, node: NodeId, forced: &[Arc<Pod>]) -> Option<Candidate> {
+        let is_evictable = |pod: &&Arc<Pod>| {
+            pod.spec.priority < self.cycle.pod.spec.priority
+                && !forced.iter().any(|other| Arc::ptr_eq(other, pod))
+                && !self.is_spared(pod)
+        };
+        let mut pool: Vec<_> = self
+            .cycle
+            .cluster
+            .nodes()
+            .pods(node)
+            .iter()
+            .filter(is_evictable)
+            .cloned()
+            .collect();
+        // A pod that another preemption has claimed is the last to be reprieved.
+        pool.sort_by_cached_key(|pod| (self.ledger.is_preempted(pod), self.importance(pod)));
+        let mut candidate = self.reprieve(node, forced, &pool)?;
+        while self.breaks_hard_budget(&candidate.victims) {
+            // Keep one covered victim after another, for as long as others can go in its place.
+            let covered = candidate
+                .victims
+                .iter()
+                .filter(|victim| self.budgets_of(victim).next().is_some());
+            (candidate, pool) = covered.into_iter().find_map(|kept| {
+                let rest: Vec<_> = pool
+                    .iter()
+                    .filter(|pod| !Arc::ptr_eq(pod, kept))
+                    .cloned()
+                    .collect();
+                Some((
+                    self.reprieve(node, forced, &rest)
+                        .filter(|_| rest.len() < pool.len())?,
+                    rest,
+                ))
+            })?;
+        }
+        if self.keeps_budgets() {
+            candidate.violations = 0;
+        }
+        Some(candidate)
+    }
+
+    /// Takes all of `pool` off the node, then puts back each pod that can stay, those that a
+    /// budget protects first.
+    fn reprieve(&self, node: NodeId, forced: &[Arc<Pod>], pool: &[Arc<Pod>]) -> Option<Candidate> {
+        let mut victims = [forced, pool].concat();
+        if victims.is_empty() || !self.filters.fits(node, &victims) {
+            return None;
+        }
+        let over_budget = self.over_budget(&victims);
+        let (forced_over, pool_over) = over_budget.split_at(forced.len());
+        let mut violations = forced_over.iter().filter(|over| **over).count();
+        for protected in [true, false] {
+            for (pod, _) in pool
+                .iter()
+                .zip(pool_over)
+                .filter(|(_, over)| **over == protected)
+            {
+                let place = victims.iter().position(|victim| Arc::ptr_eq(victim, pod))?;
+                let last = victims.len() - 1;
+                victims.swap(place, last);
+                if self.filters.fits(node, &victims[..last]) {
+                    victims.pop();
+                } else {
+                    violations += usize::from(protected);
+                }
+            }
+        }
+        victims.sort_by_key(|victim| self.importance(victim));
+        (!victims.is_empty()).then_some(Candidate {
+            node,
+            victims,
+            violations,
+        })
+    }
+
+    /// For each pod, whether evicting it after those before it would overdraw a budget.
+    fn over_budget(&self, pods: &[Arc<Pod>]) -> Vec<bool> {
+        let mut spent: Vec<&Budget> = Vec::new();
+        let overdraws = |pod: &Arc<Pod>| {
+            let mut overdrawn = false;
+            for (budget, allowed) in self.budgets_of(pod) {
+                spent.push(budget);
+                overdrawn |= spent
+                    .iter()
+                    .filter(|other| std::ptr::eq(**other, budget))
+                    .count() as i64
+                    > allowed.into();
+            }
+            overdrawn
+        };
+        pods.iter().map(overdraws).collect()
+    }
+
+    /// The budgets that evicting the pod draws on, each with what it has left.
+    pub fn budgets_of(&self, pod: &Pod) -> impl Iterator<Item = (&'a Budget, i32)> {
+        let hard = self.keeps_budgets();
+        self.cycle
+            .cluster
+            .budgets()
+            .in_namespace(&pod.namespace)
+            .filter_map(move |(name, budget)| {
+                // kube-scheduler overlooks pods without labels, and budgets that select everything.
+                let counts = if hard {
+                    !self.ledger.is_leaving(pod)
+                } else {
+                    !pod.labels.is_empty() && !budget.selector.is_empty()
+                };
+                let applies = counts
+                    && budget.selector.matches(&pod.labels)
+                    && !budget.disrupted.iter().any(|gone| **gone == *pod.name);
+                let debits = if hard && applies {
+                    self.ledger.debits(&pod.namespace, name)
+                } else {
+                    0
+                };
+                applies.then_some((budget, budget.allowed.saturating_sub(debits)))
+            })
+    }
+}

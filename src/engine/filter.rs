@@ -1,0 +1,266 @@
+//! The filter and prioritize verbs.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::evaluator::clearing_node;
+use super::ledger::Ledger;
+use super::{Engine, Mode, ScoreScale};
+use crate::cluster::{NodeId, Nodes};
+use crate::framework::{Cycle, Failure, Filters, Profile, Scope};
+use crate::metrics::METRICS;
+use crate::model::{Pod, Sym};
+
+const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
+/// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer
+/// of more nodes than this gets reasons only when none fits.
+const MOST_EXPLAINED_BESIDE_CHOICE: usize = 100;
+
+/// What became of one offered node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Fits,
+    /// Another node was chosen, or the name was offered twice.
+    LeftOut,
+    Rejected(Cow<'static, str>),
+    /// Rejected until the pod's victims there have gone.
+    Clearing(Cow<'static, str>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FilterError {
+    #[error(transparent)]
+    Plugin(#[from] Failure),
+    #[error("an earlier bind of this pod to node {0} is not settled yet")]
+    Unsettled(Sym),
+    #[error("no node fits, and nothing has changed since the last attempts: {0}")]
+    Braked(String),
+}
+
+/// The offered names that the cache knows, once each.
+struct Offer {
+    ids: Vec<NodeId>,
+    /// Where each node stands in the request, by its id.
+    positions: Vec<u32>,
+    unknown: Vec<usize>,
+}
+
+impl Offer {
+    fn new(nodes: &Nodes, names: &[impl AsRef<str>]) -> Self {
+        let mut offer = Self {
+            ids: Vec::with_capacity(names.len()),
+            positions: vec![u32::MAX; nodes.id_limit()],
+            unknown: Vec::new(),
+        };
+        for (position, name) in names.iter().enumerate() {
+            match nodes.id(name.as_ref()) {
+                None => offer.unknown.push(position),
+                Some(id) if offer.positions[id.index()] == u32::MAX => {
+                    offer.positions[id.index()] = position as u32;
+                    offer.ids.push(id);
+                }
+                Some(_) => {}
+            }
+        }
+        offer
+    }
+
+    fn position(&self, id: NodeId) -> usize {
+        self.positions[id.index()] as usize
+    }
+}
+
+enum Outcome {
+    NoneFits(Vec<NodeId>),
+    SomeFit,
+    Chosen { node: Sym, claim_wait: Duration },
+}
+
+struct Judge<'a> {
+    profile: &'a Profile,
+    mode: Mode,
+    ledger: &'a Ledger,
+    rng: &'a mut fastrand::Rng,
+}
+
+impl Judge<'_> {
+    fn judge(
+        self,
+        cycle: Cycle,
+        names: &[impl AsRef<str>],
+    ) -> Result<(Vec<Verdict>, Outcome), Failure> {
+        let nodes = cycle.cluster.nodes();
+        let offer = Offer::new(nodes, names);
+        let filters = Filters::new(self.profile, cycle, Scope::Everything)?;
+        let screened = filters.screen(offer.ids.clone())?;
+        filters
+            .tally(&screened)
+            .for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
+
+        let claim_wait = self.profile.claim_wait(cycle);
+        let decides = self.mode == Mode::Decide
+            || (claim_wait.is_some() && self.profile.has_policy_for(cycle));
+        let chosen = if decides {
+            choose(self.profile, cycle, &screened.feasible, self.rng)?
+        } else {
+            None
+        };
+
+        let mut verdicts = vec![Verdict::LeftOut; names.len()];
+        for &id in chosen
+            .as_ref()
+            .map_or(screened.feasible.as_slice(), std::slice::from_ref)
+        {
+            verdicts[offer.position(id)] = Verdict::Fits;
+        }
+        for &position in &offer.unknown {
+            verdicts[position] = Verdict::Rejected(UNKNOWN_NODE.into());
+        }
+        if chosen.is_none() || names.len() <= MOST_EXPLAINED_BESIDE_CHOICE {
+            let clearing = clearing_node(cycle, &filters, self.ledger);
+            for (id, rejection) in filters.rejections(&screened) {
+                let verdict = if Some(id) == clearing {
+                    Verdict::Clearing
+                } else {
+                    Verdict::Rejected
+                };
+                verdicts[offer.position(id)] = verdict(rejection.into_message());
+            }
+        }
+        let outcome = match chosen {
+            Some(id) => Outcome::Chosen {
+                node: nodes.name(id).clone(),
+                claim_wait: claim_wait.unwrap_or_default(),
+            },
+            None if screened.feasible.is_empty() => Outcome::NoneFits(offer.ids),
+            None => Outcome::SomeFit,
+        };
+        Ok((verdicts, outcome))
+    }
+}
+
+/// The node that the pod is nominated to, else one of the best, each as likely as the others.
+fn choose(
+    profile: &Profile,
+    cycle: Cycle,
+    feasible: &[NodeId],
+    rng: &mut fastrand::Rng,
+) -> Result<Option<NodeId>, Failure> {
+    let nominated = cycle
+        .cluster
+        .nomination(&cycle.pod.uid)
+        .and_then(|name| cycle.cluster.nodes().id(name));
+    if let Some(node) = nominated.filter(|node| feasible.contains(node)) {
+        return Ok(Some(node));
+    }
+    if feasible.len() < 2 {
+        return Ok(feasible.first().copied());
+    }
+    let totals = profile.totals(cycle, feasible)?;
+    let highest = totals.iter().max();
+    let mut best = feasible
+        .iter()
+        .zip(&totals)
+        .filter(|(_, total)| Some(*total) == highest);
+    let place = rng.usize(..best.clone().count());
+    Ok(best.nth(place).map(|(id, _)| *id))
+}
+
+impl Engine {
+    /// One verdict for each of `names`.
+    pub fn filter(
+        &mut self,
+        pod: &Arc<Pod>,
+        names: &[impl AsRef<str>],
+        now: Timestamp,
+    ) -> Result<Vec<Verdict>, FilterError> {
+        if let Some(held) = self.unsettled_node(&pod.uid) {
+            // A second bind to the same node is safe whatever became of the first.
+            let position = names.iter().position(|name| name.as_ref() == held.as_str());
+            let mut verdicts = vec![Verdict::LeftOut; names.len()];
+            verdicts[position.ok_or(FilterError::Unsettled(held.clone()))?] = Verdict::Fits;
+            return Ok(verdicts);
+        }
+        self.release(&pod.uid);
+
+        let profile = self.settings.profile(&pod.spec.scheduler_name);
+        let judge = Judge {
+            profile,
+            mode: self.settings.mode,
+            ledger: &self.ledger,
+            rng: &mut self.rng,
+        };
+        let (verdicts, outcome) = self.cluster.without(&pod.uid, |cluster| {
+            judge.judge(Cycle { cluster, pod, now }, names)
+        })?;
+        if self.cluster.placed(&pod.uid).is_some() {
+            return Ok(verdicts);
+        }
+        self.recent.insert(pod.clone());
+        match outcome {
+            Outcome::NoneFits(offered) => {
+                if self.note_rejection(pod, &offered, now) {
+                    return Err(FilterError::Braked(distinct_reasons(&verdicts)));
+                }
+            }
+            Outcome::SomeFit => self.note_acceptance(&pod.uid),
+            Outcome::Chosen { node, claim_wait } => {
+                self.note_acceptance(&pod.uid);
+                self.reserve(pod, node, claim_wait, now);
+            }
+        }
+        Ok(verdicts)
+    }
+
+    /// One score for each of `names`; 0 for one that the cache lacks.
+    pub fn prioritize(
+        &mut self,
+        pod: &Pod,
+        names: &[impl AsRef<str>],
+        now: Timestamp,
+    ) -> Result<Vec<i64>, Failure> {
+        let profile = self.settings.profile(&pod.spec.scheduler_name);
+        self.cluster.without(&pod.uid, |cluster| {
+            let offer = Offer::new(cluster.nodes(), names);
+            let mut totals = profile.totals(Cycle { cluster, pod, now }, &offer.ids)?;
+            if self.settings.scores == ScoreScale::Contract {
+                scale_to_contract(&mut totals);
+            }
+            let mut scores = vec![0; names.len()];
+            offer
+                .ids
+                .iter()
+                .zip(totals)
+                .for_each(|(id, total)| scores[offer.position(*id)] = total);
+            Ok(scores)
+        })
+    }
+}
+
+/// Rounds down, so that only the best total gets 10.
+fn scale_to_contract(totals: &mut [i64]) {
+    const BEST: i64 = 10;
+    let (Some(&least), Some(&most)) = (totals.iter().min(), totals.iter().max()) else {
+        return;
+    };
+    for total in totals {
+        *total = if most == least {
+            BEST
+        } else {
+            BEST * (*total - least) / (most - least)
+        };
+    }
+}
+
+/// Without counts, which change with each sample of nodes.
+fn distinct_reasons(verdicts: &[Verdict]) -> String {
+    let messages = verdicts.iter().filter_map(|verdict| match verdict {
+        Verdict::Rejected(message) | Verdict::Clearing(message) => Some(message.split(", ")),
+        Verdict::Fits | Verdict::LeftOut => None,
+    });
+    let reasons: std::collections::BTreeSet<_> = messages.flatten().collect();
+    Vec::from_iter(reasons).join(", ")
+}

@@ -1,0 +1,50 @@
+//! A plugin's arguments, as given under `pluginConfig`.
+
+use std::time::Duration;
+
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::model::{FieldError, decode_strictly};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Args(serde_json::Map<String, Value>);
+
+impl Args {
+    pub fn new(mut fields: serde_json::Map<String, Value>) -> Self {
+        // Profiles pasted from kube-scheduler may name the type of their arguments.
+        fields.retain(|name, _| name != "apiVersion" && name != "kind");
+        Self(fields)
+    }
+
+    /// An unknown field is an error that names the nearest valid one.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
+        decode_strictly(&Value::Object(self.0.clone()))
+    }
+
+    pub fn fields(&self) -> &serde_json::Map<String, Value> {
+        &self.0
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoArgs {}
+
+/// Reads a duration such as `90s` or `1h30m`.
+pub fn deserialize_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {
+    const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
+    let value = Value::deserialize(reader)?;
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned);
+    let duration = humantime::parse_duration(&text)
+        .ok()
+        .filter(|duration| *duration <= LONGEST);
+    duration.ok_or_else(|| {
+        de::Error::custom(format_args!(
+            "{value} is not a duration (such as 90s or 10m)"
+        ))
+    })
+}

@@ -1,0 +1,287 @@
+//! Running a profile's filters for one pod.
+
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, Rule};
+use crate::cluster::{NodeId, Nodes};
+use crate::model::{Pod, Sym};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Everything,
+    /// Only the rules that hold in any order of placements.
+    Recheck,
+}
+
+/// The filters that have something to say about a pod, in the order in which they judge.
+pub struct Filters<'a> {
+    nodes: &'a Nodes,
+    steps: Vec<(&'static str, Box<dyn Filter + 'a>)>,
+    /// The other pods whose room this one must leave them.
+    nominated: HashMap<NodeId, Vec<Arc<Pod>>>,
+    rejects_pod: bool,
+}
+
+/// What became of a list of nodes.
+#[derive(Default)]
+pub struct Screened {
+    pub feasible: Vec<NodeId>,
+    rejected: Vec<Group>,
+}
+
+/// Nodes that one filter rejected. Their reasons are worked out only if somebody asks.
+struct Group {
+    step: usize,
+    with_nominated: bool,
+    nodes: Vec<NodeId>,
+}
+
+impl<'a> Filters<'a> {
+    pub fn new(profile: &'a Profile, cycle: Cycle<'a>, scope: Scope) -> Result<Self, Failure> {
+        let nodes = cycle.cluster.nodes();
+        let mut filters = Self {
+            nodes,
+            steps: Vec::new(),
+            nominated: HashMap::default(),
+            rejects_pod: false,
+        };
+        let position = |name| {
+            profile
+                .filters
+                .iter()
+                .position(|enabled| enabled.name == name)
+        };
+        let has_pre_filter = |name| {
+            profile
+                .pre_filters
+                .iter()
+                .any(|enabled| enabled.name == name)
+        };
+        let others = profile
+            .filters
+            .iter()
+            .filter(|enabled| !has_pre_filter(enabled.name));
+        let (mut narrowings, mut pod_rejection) = (Vec::new(), None);
+        for enabled in profile.pre_filters.iter().chain(others) {
+            if scope == Scope::Recheck && enabled.plugin.rule(cycle) == Rule::Placement {
+                continue;
+            }
+            let filter = match enabled.plugin.pre_filter(cycle) {
+                PreFilter::Skip => continue,
+                PreFilter::Fail(message) => {
+                    return Err(Failure {
+                        plugin: enabled.name,
+                        message,
+                    });
+                }
+                PreFilter::Reject(rejection) => {
+                    // After a resolvable rejection a later plugin may still find a final one.
+                    let is_final = !rejection.resolvable;
+                    pod_rejection = Some((enabled.name, rejection));
+                    if is_final { break } else { continue }
+                }
+                PreFilter::Narrow(names, filter) => {
+                    narrowings
+                        .extend(has_pre_filter(enabled.name).then_some((enabled.name, names)));
+                    filter
+                }
+                PreFilter::Filter(filter) => filter,
+            };
+            filters
+                .steps
+                .extend(position(enabled.name).map(|_| (enabled.name, filter)));
+        }
+        filters.steps.sort_by_key(|(name, _)| position(name));
+        if let Some(&(name, _)) = narrowings.first() {
+            filters
+                .steps
+                .insert(0, (name, Box::new(Gate::narrowed(nodes, &narrowings))));
+        }
+        if let Some((name, rejection)) = pod_rejection {
+            filters.steps.insert(
+                0,
+                (
+                    name,
+                    Box::new(Gate {
+                        open: FixedBitSet::new(),
+                        rejection,
+                    }),
+                ),
+            );
+            filters.rejects_pod = true;
+        }
+        for (other, name) in cycle.cluster.nominations() {
+            if other.spec.priority >= cycle.pod.spec.priority
+                && other.uid != cycle.pod.uid
+                && let Some(node) = nodes.id(name)
+            {
+                filters
+                    .nominated
+                    .entry(node)
+                    .or_default()
+                    .push(other.clone());
+            }
+        }
+        Ok(filters)
+    }
+
+    /// Whether the pod was rejected as a whole, with the same reason for every node.
+    #[expect(dead_code, reason = "for explanations")]
+    pub fn rejects_pod(&self) -> bool {
+        self.rejects_pod
+    }
+
+    /// Keeps the order of `candidates`.
+    pub fn screen(&self, mut candidates: Vec<NodeId>) -> Result<Screened, Failure> {
+        let mut rejected = Vec::new();
+        if !self.nominated.is_empty() {
+            candidates.retain(|&id| {
+                let view = self.view(id);
+                let step = view
+                    .is_altered()
+                    .then(|| self.first_failing(&view))
+                    .flatten();
+                rejected.extend(step.map(|step| Group {
+                    step,
+                    with_nominated: true,
+                    nodes: vec![id],
+                }));
+                step.is_none()
+            });
+        }
+        for (step, (plugin, filter)) in self.steps.iter().enumerate() {
+            let mut nodes = Vec::new();
+            filter.retain(self.nodes, &mut candidates, &mut nodes);
+            if let Some(message) = filter.failure() {
+                return Err(Failure { plugin, message });
+            }
+            if !nodes.is_empty() {
+                rejected.push(Group {
+                    step,
+                    with_nominated: false,
+                    nodes,
+                });
+            }
+        }
+        Ok(Screened {
+            feasible: candidates,
+            rejected,
+        })
+    }
+
+    /// Each rejected node, with the verdict of the first filter that it failed.
+    pub fn rejections<'s>(
+        &'s self,
+        screened: &'s Screened,
+    ) -> impl Iterator<Item = (NodeId, Rejection)> + 's {
+        screened.rejected.iter().flat_map(move |group| {
+            group.nodes.iter().map(move |&id| {
+                let view = if group.with_nominated {
+                    self.view(id)
+                } else {
+                    NodeView::new(self.nodes, id)
+                };
+                (id, self.steps[group.step].1.rejection(&view))
+            })
+        })
+    }
+
+    /// How many nodes each plugin rejected. A plugin may come up more than once.
+    pub fn tally(&self, screened: &Screened) -> impl Iterator<Item = (&'static str, usize)> {
+        screened
+            .rejected
+            .iter()
+            .map(|group| (self.steps[group.step].0, group.nodes.len()))
+    }
+
+    /// Whether the pod fits on a node once `removed`, which are pods of that node, have left.
+    pub fn fits(&self, id: NodeId, removed: &[Arc<Pod>]) -> bool {
+        self.verdict_step(id, removed).is_none()
+    }
+
+    /// The first rejection of one node.
+    pub fn check(&self, id: NodeId) -> Option<Rejection> {
+        self.verdict_step(id, &[])
+            .map(|(step, view)| self.steps[step].1.rejection(&view))
+    }
+
+    /// Every filter that rejects the node, with its plugin's name and the view that it rejects.
+    #[expect(dead_code, reason = "for explanations")]
+    pub fn all_failing(
+        &self,
+        id: NodeId,
+    ) -> impl Iterator<Item = (&'static str, &dyn Filter, NodeView<'_>)> {
+        let views = [self.view(id), NodeView::new(self.nodes, id)];
+        self.steps.iter().filter_map(move |(plugin, filter)| {
+            Some((
+                *plugin,
+                filter.as_ref() as &dyn Filter,
+                *views.iter().find(|view| !filter.passes(view))?,
+            ))
+        })
+    }
+
+    /// A nominated pod may never arrive, so the pod must fit both with and without them.
+    fn verdict_step<'v>(
+        &'v self,
+        id: NodeId,
+        removed: &'v [Arc<Pod>],
+    ) -> Option<(usize, NodeView<'v>)> {
+        let crowded = self.view(id).without(removed);
+        let alone = (!crowded.added.is_empty()).then(|| crowded.with(&[]));
+        [crowded]
+            .into_iter()
+            .chain(alone)
+            .find_map(|view| Some((self.first_failing(&view)?, view)))
+    }
+
+    fn view(&self, id: NodeId) -> NodeView<'_> {
+        NodeView::new(self.nodes, id).with(self.nominated.get(&id).map_or(&[], Vec::as_slice))
+    }
+
+    fn first_failing(&self, view: &NodeView) -> Option<usize> {
+        self.steps
+            .iter()
+            .position(|(_, filter)| !filter.passes(view))
+    }
+}
+
+/// What a PreFilter decided, as a filter that runs first.
+struct Gate {
+    open: FixedBitSet,
+    rejection: Rejection,
+}
+
+impl Gate {
+    fn narrowed(nodes: &Nodes, narrowings: &[(&str, Vec<Sym>)]) -> Self {
+        let sets = narrowings.iter().map(|(_, names)| {
+            names
+                .iter()
+                .filter_map(|name| nodes.id(name))
+                .map(NodeId::index)
+                .collect::<FixedBitSet>()
+        });
+        let mut plugins: Vec<_> = narrowings.iter().map(|(plugin, _)| *plugin).collect();
+        plugins.sort_unstable();
+        Self {
+            open: sets.reduce(|a, b| &a & &b).unwrap_or_default(),
+            rejection: Rejection::unresolvable(format!(
+                "node(s) didn't satisfy plugin(s) [{}]",
+                plugins.join(" ")
+            )),
+        }
+    }
+}
+
+impl Filter for Gate {
+    fn passes(&self, node: &NodeView) -> bool {
+        self.open.contains(node.id.index())
+    }
+
+    fn rejection(&self, _node: &NodeView) -> Rejection {
+        self.rejection.clone()
+    }
+}

@@ -1,0 +1,82 @@
+//! The plugins that serve one scheduler name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Cycle, Guard, Plugin, PreemptionLimits, Rule};
+use crate::model::Kind;
+
+#[derive(Clone)]
+pub struct Enabled {
+    pub name: &'static str,
+    pub plugin: Arc<dyn Plugin>,
+}
+
+/// Each list is in the order in which its plugins run.
+#[derive(Clone, Default)]
+pub struct Profile {
+    pub scheduler_name: String,
+    pub pre_filters: Vec<Enabled>,
+    pub filters: Vec<Enabled>,
+    pub post_filters: Vec<Enabled>,
+    /// Each with its weight.
+    pub scorers: Vec<(Enabled, i64)>,
+    /// Whether every filter that kube-scheduler runs by default is among `filters`.
+    pub has_default_filters: bool,
+}
+
+impl Profile {
+    /// A plugin comes up once for each list that it is in.
+    pub fn plugins(&self) -> impl Iterator<Item = &Enabled> {
+        let lists = self
+            .pre_filters
+            .iter()
+            .chain(&self.filters)
+            .chain(&self.post_filters);
+        lists.chain(self.scorers.iter().map(|(scorer, _)| scorer))
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = Kind> {
+        self.plugins().flat_map(|enabled| enabled.plugin.needs())
+    }
+
+    pub fn changes_with_time(&self) -> bool {
+        self.plugins()
+            .any(|enabled| enabled.plugin.changes_with_time())
+    }
+
+    /// Whether a node that passes here would pass kube-scheduler's own filters too.
+    pub fn judges_fully(&self, cycle: Cycle) -> bool {
+        self.has_default_filters
+            && cycle.pod.spec.unmodelled.is_empty()
+            && self
+                .filters
+                .iter()
+                .all(|enabled| enabled.plugin.models(cycle))
+    }
+
+    pub fn has_policy_for(&self, cycle: Cycle) -> bool {
+        self.filters
+            .iter()
+            .any(|enabled| enabled.plugin.rule(cycle) == Rule::Policy)
+    }
+
+    pub fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
+        self.filters
+            .iter()
+            .filter_map(|enabled| enabled.plugin.claim_wait(cycle))
+            .max()
+    }
+
+    pub fn preemption(&self) -> Option<PreemptionLimits> {
+        self.post_filters
+            .iter()
+            .find_map(|enabled| enabled.plugin.preemption())
+    }
+
+    pub fn guard(&self) -> Option<&dyn Guard> {
+        self.post_filters
+            .iter()
+            .find_map(|enabled| enabled.plugin.guard())
+    }
+}

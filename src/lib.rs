@@ -1,0 +1,24 @@
+//! A Kubernetes scheduler extender. The library's one supported item is [`run`], the `nodesift`
+//! command; its flags, routes and formats are described in the README.
+
+mod cli;
+mod cluster;
+mod config;
+mod engine;
+mod files;
+mod framework;
+mod metrics;
+mod model;
+mod plugins;
+mod server;
+mod source;
+
+pub use cli::run;
+
+/// For this package's own benchmarks and fuzz targets. Not an interface: anything here may change.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::config::Config;
+    pub use crate::engine::{Engine, Feed, Proposal, Verdict};
+    pub use crate::model::{Kind, Object, Pod};
+}

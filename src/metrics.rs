@@ -1,0 +1,125 @@
+//! The process's Prometheus metrics. Every label value comes from a fixed set.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<Labels<2>, Counter>,
+    request_seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    rejections: Family<Labels<1>, Counter>,
+    unreadable_objects: Family<Labels<1>, Counter>,
+    watch_errors: Family<Labels<1>, Counter>,
+    pub wakeups: Counter,
+    pub nominations: Counter,
+    pub evictions: Counter,
+    pub reservations: Gauge,
+    pub waiting_pods: Gauge,
+    pub cached_nodes: Gauge,
+    pub cached_pods: Gauge,
+    pub tracked_selectors: Gauge,
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut registry = Registry::with_prefix("nodesift");
+        let from_50_microseconds: fn() -> Histogram =
+            || Histogram::new(exponential_buckets(0.000_05, 2.0, 19));
+        let request_seconds = Family::new_with_constructor(from_50_microseconds);
+        registry.register(
+            "request_duration_seconds",
+            "Time taken to answer a request",
+            request_seconds.clone(),
+        );
+        let all = &mut registry;
+        Self {
+            request_seconds,
+            requests: add(all, "requests", "Requests by verb and outcome"),
+            rejections: add(
+                all,
+                "rejections",
+                "Offered nodes rejected, by the first plugin that did",
+            ),
+            unreadable_objects: add(
+                all,
+                "unreadable_objects",
+                "Watched objects that could not be read",
+            ),
+            watch_errors: add(all, "watch_errors", "Lists and watches that failed"),
+            wakeups: add(
+                all,
+                "wakeups",
+                "Rejected pods woken because they would now fit",
+            ),
+            nominations: add(all, "nominations", "Nodes nominated for pods"),
+            evictions: add(all, "evictions", "Pods that nodesift itself evicted"),
+            reservations: add(
+                all,
+                "reservations",
+                "Pods for which room is held until they are seen bound",
+            ),
+            waiting_pods: add(
+                all,
+                "waiting_pods",
+                "Rejected pods that nodesift keeps watching",
+            ),
+            cached_nodes: add(all, "cached_nodes", "Nodes in the cache"),
+            cached_pods: add(all, "cached_pods", "Unfinished pods in the cache"),
+            tracked_selectors: add(
+                all,
+                "tracked_selectors",
+                "Selectors whose counts are kept current",
+            ),
+            registry,
+        }
+    }
+
+    pub fn count_request(&self, verb: &'static str, outcome: &'static str, took: Duration) {
+        self.requests
+            .get_or_create(&[("verb", verb), ("outcome", outcome)])
+            .inc();
+        self.request_seconds
+            .get_or_create(&[("verb", verb)])
+            .observe(took.as_secs_f64());
+    }
+
+    pub fn count_rejections(&self, plugin: &'static str, nodes: usize) {
+        self.rejections
+            .get_or_create(&[("plugin", plugin)])
+            .inc_by(nodes as u64);
+    }
+
+    pub fn count_unreadable(&self, kind: &'static str) {
+        self.unreadable_objects
+            .get_or_create(&[("kind", kind)])
+            .inc();
+    }
+
+    pub fn count_watch_error(&self, kind: &'static str) {
+        self.watch_errors.get_or_create(&[("kind", kind)]).inc();
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

@@ -1,0 +1,127 @@
+//! Affinity and anti-affinity between pods.
+
+use serde::de::IgnoredAny;
+
+use super::selector::{BadSelector, SelectorSpec};
+use super::{FieldError, Labels, Pod, Selector, Sym, api_struct};
+
+api_struct! {
+    pub struct PodAffinitySpec {
+        required_during_scheduling_ignored_during_execution: Vec<TermSpec>,
+        preferred_during_scheduling_ignored_during_execution: Vec<WeightedTermSpec>,
+        ..unknown
+    }
+
+    pub struct WeightedTermSpec {
+        weight: i32,
+        pod_affinity_term: TermSpec,
+    }
+
+    pub struct TermSpec {
+        label_selector: Option<SelectorSpec>,
+        namespaces: Vec<Sym>,
+        namespace_selector: Option<SelectorSpec>,
+        topology_key: Sym,
+        /// The API server has merged these two into the selector.
+        match_label_keys: IgnoredAny,
+        mismatch_label_keys: IgnoredAny,
+        ..unknown
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TermKind {
+    Affinity,
+    AntiAffinity,
+    /// With its weight, negative for anti-affinity.
+    Preference(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AffinityTerm {
+    pub kind: TermKind,
+    pub selector: Selector,
+    /// Holds the owner's namespace where the term names none.
+    pub namespaces: Vec<Sym>,
+    pub namespace_selector: Option<Selector>,
+    pub topology_key: Sym,
+}
+
+impl AffinityTerm {
+    pub fn matches(&self, pod: &Pod, namespace_labels: &Labels) -> bool {
+        let by_labels = self.namespace_selector.as_ref();
+        (self.namespaces.contains(&pod.namespace)
+            || by_labels.is_some_and(|selector| selector.matches(namespace_labels)))
+            && self.selector.matches(&pod.labels)
+    }
+
+    fn new(kind: TermKind, spec: TermSpec, owner: &Sym) -> Result<Self, BadSelector> {
+        let mut namespaces = spec.namespaces;
+        if namespaces.is_empty() && spec.namespace_selector.is_none() {
+            namespaces.push(owner.clone());
+        }
+        Ok(Self {
+            kind,
+            selector: Selector::from_spec(spec.label_selector)?,
+            namespaces,
+            namespace_selector: spec
+                .namespace_selector
+                .map(Selector::try_from)
+                .transpose()?,
+            topology_key: spec.topology_key,
+        })
+    }
+}
+
+impl PodAffinitySpec {
+    /// `required` says whether this is the affinity or the anti-affinity.
+    pub(super) fn into_terms(
+        self,
+        required: TermKind,
+        namespace: &Sym,
+        unmodelled: &mut Vec<String>,
+    ) -> Result<Vec<AffinityTerm>, FieldError> {
+        let (field, sign) = match required {
+            TermKind::Affinity => ("podAffinity", 1),
+            _ => ("podAntiAffinity", -1),
+        };
+        unmodelled.extend(
+            self.unknown
+                .iter()
+                .map(|key| format!("{field} field {key}")),
+        );
+        let hard = self
+            .required_during_scheduling_ignored_during_execution
+            .into_iter();
+        let soft = (self
+            .preferred_during_scheduling_ignored_during_execution
+            .into_iter())
+        .map(|term| {
+            (
+                TermKind::Preference(sign * i64::from(term.weight)),
+                term.pod_affinity_term,
+            )
+        });
+        let mut terms = Vec::new();
+        for (kind, spec) in hard.map(|term| (required, term)).chain(soft) {
+            unmodelled.extend(
+                spec.unknown
+                    .iter()
+                    .map(|key| format!("{field} term field {key}")),
+            );
+            match AffinityTerm::new(kind, spec, namespace) {
+                Ok(term) => terms.push(term),
+                Err(BadSelector::UnknownOperator(name)) => {
+                    unmodelled.push(format!("{field} operator {name}"));
+                }
+                Err(error) => {
+                    return Err(FieldError::new(
+                        format!("spec.affinity.{field}"),
+                        error.to_string(),
+                    ));
+                }
+            }
+        }
+        Ok(terms)
+    }
+}

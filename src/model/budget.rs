@@ -1,0 +1,52 @@
+//! PodDisruptionBudgets.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+
+use super::{FieldError, Meta, Selector, api_struct, decode};
+
+api_struct! {
+    struct BudgetDocument<'a> {
+        metadata: Meta<'a>,
+        spec: BudgetSpec,
+        status: BudgetStatus,
+    }
+
+    struct BudgetSpec {
+        selector: Option<Selector>,
+    }
+
+    struct BudgetStatus {
+        disruptions_allowed: i32,
+        current_healthy: i32,
+        disrupted_pods: BTreeMap<String, IgnoredAny>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub version: String,
+    pub selector: Selector,
+    pub allowed: i32,
+    pub healthy: i32,
+    /// Pods whose eviction `allowed` already reflects.
+    pub disrupted: Vec<String>,
+}
+
+impl Budget {
+    pub(super) fn from_json(json: &str) -> Result<Self, FieldError> {
+        let BudgetDocument {
+            metadata,
+            spec,
+            status,
+        } = decode(json)?;
+        Ok(Self {
+            version: metadata.resource_version,
+            selector: spec.selector.unwrap_or_else(Selector::nothing),
+            allowed: status.disruptions_allowed,
+            healthy: status.current_healthy,
+            disrupted: status.disrupted_pods.into_keys().collect(),
+        })
+    }
+}

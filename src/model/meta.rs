@@ -1,0 +1,48 @@
+//! Object metadata.
+
+use jiff::Timestamp;
+use serde_json::value::RawValue;
+
+use super::{FieldError, Labels, Sym, api_struct, decode};
+
+api_struct! {
+    pub struct Meta<'a> {
+        name: String,
+        namespace: Option<Sym>,
+        uid: String,
+        resource_version: String,
+        labels: Labels,
+        /// Large and seldom needed, so read on demand.
+        annotations: Option<&'a RawValue>,
+        owner_references: Vec<Owner>,
+        creation_timestamp: Option<Timestamp>,
+        deletion_timestamp: Option<Timestamp>,
+    }
+
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct Owner {
+        api_version: Sym,
+        kind: Sym,
+        name: Sym,
+        uid: Sym,
+        controller: bool,
+    }
+}
+
+impl Meta<'_> {
+    pub fn namespace(&self) -> Sym {
+        Sym::non_empty(self.namespace.clone()).unwrap_or_else(|| Sym::new("default"))
+    }
+
+    pub fn annotations(&self) -> Result<Labels, FieldError> {
+        let read = |json: &RawValue| decode(json.get());
+        let annotations = self.annotations.map(read).transpose();
+        Ok(annotations
+            .map_err(|error| error.under("metadata.annotations"))?
+            .unwrap_or_default())
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}

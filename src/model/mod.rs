@@ -1,0 +1,42 @@
+//! Compact forms of the API's objects, converted once on arrival.
+
+mod affinity;
+mod budget;
+mod decode;
+mod labels;
+mod meta;
+mod node;
+mod node_selector;
+mod object;
+mod pod;
+mod priority_class;
+mod quantity;
+mod resources;
+mod selector;
+mod spread;
+mod symbol;
+mod taint;
+mod workload;
+
+pub use affinity::{AffinityTerm, TermKind};
+pub use budget::Budget;
+pub(crate) use decode::api_struct;
+pub use decode::{FieldError, decode, decode_strictly, nearest};
+pub use labels::Labels;
+pub use meta::Meta;
+pub use node::{Allocatable, Node};
+pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
+pub use object::{Body, Kind, Object, ObjectKey};
+pub use pod::{Attempt, HostPort, Pod, Uid};
+pub use priority_class::PriorityClass;
+pub use quantity::Quantity;
+pub use resources::{ResourceName, Resources, is_extended_resource};
+pub use selector::Selector;
+pub use spread::{SpreadConstraint, SpreadSpec};
+pub use symbol::Sym;
+pub use taint::{Effect, Taint, Toleration, untolerated};
+
+/// What `api_struct!` expands to.
+pub(crate) mod support {
+    pub use super::decode::{ApiStruct, read_struct};
+}

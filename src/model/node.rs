@@ -1,0 +1,94 @@
+//! Nodes.
+
+use serde_json::value::RawValue;
+
+use super::resources::ResourceList;
+use super::taint::TaintSpec;
+use super::{
+    FieldError, Labels, Meta, Quantity, ResourceName, Resources, Sym, Taint, api_struct, decode,
+};
+
+api_struct! {
+    struct NodeDocument<'a> {
+        metadata: Meta<'a>,
+        spec: Option<&'a RawValue>,
+        status: NodeStatus,
+    }
+
+    struct NodeSpec {
+        unschedulable: bool,
+        taints: Vec<TaintSpec>,
+    }
+
+    struct NodeStatus {
+        allocatable: Option<ResourceList>,
+        capacity: ResourceList,
+        images: Vec<Image>,
+    }
+
+    struct Image {
+        names: Vec<Sym>,
+        size_bytes: i64,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Allocatable {
+    pub resources: Resources,
+    pub pods: i64,
+}
+
+/// Leaves out conditions, so that a heartbeat changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub name: Sym,
+    pub labels: Labels,
+    pub annotations: Labels,
+    /// The spec as JSON, for rules that users write.
+    pub spec: Box<str>,
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+    pub allocatable: Allocatable,
+    /// Each image name with its size in bytes.
+    pub images: Vec<(Sym, i64)>,
+}
+
+impl Node {
+    pub fn from_json(json: &str) -> Result<Self, FieldError> {
+        let NodeDocument {
+            metadata,
+            spec,
+            status,
+        } = decode(json)?;
+        if metadata.name.is_empty() {
+            return Err(FieldError::new("metadata.name", "is missing"));
+        }
+        let spec_json = spec.map_or("{}", RawValue::get);
+        let spec: NodeSpec = decode(spec_json).map_err(|error| error.under("spec"))?;
+        // The API server's default, which a file written by hand has not been given.
+        let allocatable = status.allocatable.unwrap_or(status.capacity);
+        let sized_names = |image: Image| {
+            image
+                .names
+                .into_iter()
+                .map(move |name| (name, image.size_bytes.max(0)))
+        };
+        let mut images: Vec<_> = status.images.into_iter().flat_map(sized_names).collect();
+        images.shrink_to_fit();
+        Ok(Self {
+            name: Sym::new(&metadata.name),
+            annotations: metadata.annotations()?,
+            labels: metadata.labels,
+            spec: spec_json.into(),
+            unschedulable: spec.unschedulable,
+            taints: spec.taints.into_iter().map(Taint::from).collect(),
+            allocatable: Allocatable {
+                resources: allocatable.rounded(),
+                pods: allocatable
+                    .get(&ResourceName::Pods)
+                    .map_or(0, Quantity::units),
+            },
+            images,
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! The kinds of object that nodesift reads.
+
+use std::sync::Arc;
+
+use super::{Budget, FieldError, Labels, Meta, Node, Pod, PriorityClass, Selector, Sym, Uid};
+use super::{api_struct, decode, workload};
+
+/// Where the API serves a kind.
+pub struct Api {
+    pub kind: &'static str,
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+}
+
+macro_rules! kinds {
+    ($($kind:ident: $group:literal $version:literal $plural:literal, namespaced: $namespaced:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Kind {
+            $($kind),*
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            pub fn api(self) -> Api {
+                match self {
+                    $(Self::$kind => Api {
+                        kind: stringify!($kind),
+                        group: $group,
+                        version: $version,
+                        plural: $plural,
+                        namespaced: $namespaced,
+                    }),*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    Node: "" "v1" "nodes", namespaced: false;
+    Pod: "" "v1" "pods", namespaced: true;
+    Namespace: "" "v1" "namespaces", namespaced: false;
+    Service: "" "v1" "services", namespaced: true;
+    ReplicationController: "" "v1" "replicationcontrollers", namespaced: true;
+    ReplicaSet: "apps" "v1" "replicasets", namespaced: true;
+    StatefulSet: "apps" "v1" "statefulsets", namespaced: true;
+    PodDisruptionBudget: "policy" "v1" "poddisruptionbudgets", namespaced: true;
+    PriorityClass: "scheduling.k8s.io" "v1" "priorityclasses", namespaced: false;
+}
+
+impl Kind {
+    /// The group tells a Service from a custom resource of the same name. A file may omit it.
+    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        Self::ALL.iter().copied().find(|known| {
+            let api = known.api();
+            api.kind == kind && (api_version.is_empty() || api.group == group)
+        })
+    }
+}
+
+/// What tells one object from another: the UID for a pod, the name for the rest.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ObjectKey {
+    pub kind: Kind,
+    /// Empty for a kind that has none.
+    pub namespace: Sym,
+    pub id: Arc<str>,
+}
+
+api_struct! {
+    struct Envelope<'a> {
+        metadata: Meta<'a>,
+    }
+}
+
+impl ObjectKey {
+    pub fn new(kind: Kind, namespace: &str, name: &str, uid: &str) -> Self {
+        let namespace = match (kind.api().namespaced, namespace) {
+            (false, _) => "",
+            (true, "") => "default",
+            (true, namespace) => namespace,
+        };
+        let id: Uid = if kind == Kind::Pod {
+            Pod::identify(namespace, name, uid)
+        } else {
+            name.into()
+        };
+        Self {
+            kind,
+            namespace: Sym::new(namespace),
+            id,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    Node(Arc<Node>),
+    Pod(Arc<Pod>),
+    Namespace(Labels),
+    /// A Service or a controller.
+    Workload(Selector),
+    Budget(Budget),
+    PriorityClass(PriorityClass),
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub key: ObjectKey,
+    pub body: Body,
+}
+
+impl Object {
+    pub fn from_json(kind: Kind, json: &str) -> Result<Self, FieldError> {
+        let body = match kind {
+            Kind::Node => return Ok(Arc::new(Node::from_json(json)?).into()),
+            Kind::Pod => return Ok(Arc::new(Pod::from_json(json)?).into()),
+            Kind::Namespace => Body::Namespace(decode::<Envelope>(json)?.metadata.labels),
+            Kind::Service | Kind::ReplicationController => {
+                Body::Workload(workload::label_map_selector(json)?)
+            }
+            Kind::ReplicaSet | Kind::StatefulSet => Body::Workload(workload::full_selector(json)?),
+            Kind::PodDisruptionBudget => Body::Budget(Budget::from_json(json)?),
+            Kind::PriorityClass => Body::PriorityClass(PriorityClass::from_json(json)?),
+        };
+        let Envelope { metadata } = decode(json)?;
+        if metadata.name.is_empty() {
+            return Err(FieldError::new("metadata.name", "is missing"));
+        }
+        Ok(Self {
+            key: ObjectKey::new(kind, &metadata.namespace(), &metadata.name, ""),
+            body,
+        })
+    }
+}
+
+impl From<Arc<Node>> for Object {
+    fn from(node: Arc<Node>) -> Self {
+        Self {
+            key: ObjectKey::new(Kind::Node, "", &node.name, ""),
+            body: Body::Node(node),
+        }
+    }
+}
+
+impl From<Arc<Pod>> for Object {
+    fn from(pod: Arc<Pod>) -> Self {
+        Self {
+            key: pod.key(),
+            body: Body::Pod(pod),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! A pod as the API writes it, and its conversion.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+
+use super::{Attempt, Demand, HostPort, Pod, PodSpec, PodStatus};
+use crate::model::affinity::PodAffinitySpec;
+use crate::model::resources::ResourceList;
+use crate::model::taint::TolerationSpec;
+use crate::model::{
+    FieldError, Labels, Meta, NodeAffinity, NodeAffinitySpec, SpreadConstraint, SpreadSpec,
+};
+use crate::model::{Sym, TermKind, Toleration, api_struct, decode};
+
+api_struct! {
+    struct PodDocument<'a> {
+        metadata: Meta<'a>,
+        spec: Spec,
+        status: Status,
+    }
+
+    pub(super) struct Spec {
+        containers: Vec<Container>,
+        init_containers: Vec<Container>,
+        resources: Requirements,
+        overhead: ResourceList,
+        node_name: Option<Sym>,
+        scheduler_name: Sym,
+        priority: i32,
+        priority_class_name: Option<Sym>,
+        preemption_policy: String,
+        host_network: bool,
+        node_selector: Labels,
+        affinity: Affinity,
+        tolerations: Vec<TolerationSpec>,
+        topology_spread_constraints: Vec<SpreadSpec>,
+        volumes: Vec<Volume>,
+        resource_claims: Vec<IgnoredAny>,
+        workload_ref: Option<IgnoredAny>,
+        scheduling_group: Option<IgnoredAny>,
+    }
+
+    pub(super) struct Volume {
+        persistent_volume_claim: Option<IgnoredAny>,
+        ephemeral: Option<IgnoredAny>,
+    }
+
+    pub(super) struct Container {
+        name: String,
+        image: String,
+        restart_policy: String,
+        ports: Vec<Port>,
+        resources: Requirements,
+    }
+
+    pub(super) struct Requirements {
+        requests: ResourceList,
+        limits: ResourceList,
+    }
+
+    pub(super) struct Port {
+        container_port: i32,
+        host_port: i32,
+        host_ip: Option<Sym>,
+        protocol: Option<Sym>,
+    }
+
+    pub(super) struct Affinity {
+        node_affinity: NodeAffinitySpec,
+        pod_affinity: PodAffinitySpec,
+        pod_anti_affinity: PodAffinitySpec,
+        ..unknown
+    }
+
+    pub(super) struct Status {
+        phase: String,
+        start_time: Option<Timestamp>,
+        nominated_node_name: Option<Sym>,
+        conditions: Vec<Condition>,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+    }
+
+    pub(super) struct Condition {
+        type_: String,
+        status: String,
+        reason: String,
+        last_transition_time: Option<Timestamp>,
+    }
+
+    pub(super) struct ContainerStatus {
+        name: String,
+        resources: Option<Requirements>,
+        allocated_resources: ResourceList,
+    }
+}
+
+impl Container {
+    /// Meaningful for init containers only.
+    pub(super) fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+
+    fn tagged_image(&self) -> Sym {
+        if self.image.rfind(':') > self.image.rfind('/') {
+            Sym::new(&self.image)
+        } else {
+            Sym::new(&format!("{}:latest", self.image))
+        }
+    }
+}
+
+impl Status {
+    pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.type_ == name)
+    }
+
+    fn holds(&self, name: &str) -> Option<&Condition> {
+        self.condition(name)
+            .filter(|condition| condition.status == "True")
+    }
+}
+
+pub(super) fn read(json: &str) -> Result<Pod, FieldError> {
+    let PodDocument {
+        metadata,
+        spec,
+        status,
+    } = decode(json)?;
+    let namespace = metadata.namespace();
+    let node_name = Sym::non_empty(spec.node_name.clone());
+    Ok(Pod {
+        uid: Pod::identify(&namespace, &metadata.name, &metadata.uid),
+        name: metadata.name.as_str().into(),
+        controller: metadata.controller().cloned(),
+        created: metadata.creation_timestamp,
+        spec: Arc::new(convert_spec(spec, &status, &namespace, &metadata.labels)?),
+        status: convert_status(&status, metadata.deletion_timestamp.is_some()),
+        document: node_name.is_none().then(|| json.into()),
+        labels: metadata.labels,
+        namespace,
+        node_name,
+    })
+}
+
+fn convert_spec(
+    spec: Spec,
+    status: &Status,
+    namespace: &Sym,
+    labels: &Labels,
+) -> Result<PodSpec, FieldError> {
+    let demand = Demand::new(&spec, status);
+    let ports = host_ports(&spec);
+    let mut unmodelled = Vec::new();
+    let affinity = spec.affinity;
+    unmodelled.extend(
+        affinity
+            .unknown
+            .iter()
+            .map(|key| format!("affinity field {key}")),
+    );
+    unmodelled.extend(spec.workload_ref.map(|_| "workloadRef".to_owned()));
+    unmodelled.extend(spec.scheduling_group.map(|_| "schedulingGroup".to_owned()));
+
+    let mut pod_affinity =
+        affinity
+            .pod_affinity
+            .into_terms(TermKind::Affinity, namespace, &mut unmodelled)?;
+    pod_affinity.extend(affinity.pod_anti_affinity.into_terms(
+        TermKind::AntiAffinity,
+        namespace,
+        &mut unmodelled,
+    )?);
+    pod_affinity.shrink_to_fit();
+    let mut spread = Vec::with_capacity(spec.topology_spread_constraints.len());
+    for (index, constraint) in spec.topology_spread_constraints.into_iter().enumerate() {
+        let located = |error: FieldError| {
+            error.under(format_args!("spec.topologySpreadConstraints[{index}]"))
+        };
+        spread.extend(SpreadConstraint::new(constraint, labels, &mut unmodelled).map_err(located)?);
+    }
+    let mut tolerations = Vec::with_capacity(spec.tolerations.len());
+    tolerations.extend(
+        spec.tolerations
+            .into_iter()
+            .map(|spec| Toleration::new(spec, &mut unmodelled)),
+    );
+    let is_claim =
+        |volume: &Volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some();
+    Ok(PodSpec {
+        scheduler_name: Sym::non_empty(Some(spec.scheduler_name))
+            .unwrap_or_else(|| Sym::new("default-scheduler")),
+        priority: spec.priority,
+        priority_class: Sym::non_empty(spec.priority_class_name),
+        may_preempt: spec.preemption_policy != "Never",
+        demand,
+        ports,
+        images: spec
+            .init_containers
+            .iter()
+            .chain(&spec.containers)
+            .map(Container::tagged_image)
+            .collect(),
+        tolerations,
+        node_affinity: NodeAffinity::new(
+            &spec.node_selector,
+            &affinity.node_affinity,
+            &mut unmodelled,
+        ),
+        pod_affinity,
+        spread,
+        has_claims: spec.volumes.iter().any(is_claim) || !spec.resource_claims.is_empty(),
+        unmodelled,
+    })
+}
+
+fn host_ports(spec: &Spec) -> Vec<HostPort> {
+    let sidecars = spec
+        .init_containers
+        .iter()
+        .filter(|container| container.is_sidecar());
+    let on_host = |port: &Port| {
+        // The API server's default, which a file written by hand has not been given.
+        let number = if spec.host_network && port.host_port == 0 {
+            port.container_port
+        } else {
+            port.host_port
+        };
+        (number > 0).then(|| HostPort {
+            port: number,
+            protocol: Sym::non_empty(port.protocol.clone()).unwrap_or_else(|| Sym::new("TCP")),
+            address: Sym::non_empty(port.host_ip.clone()).filter(|ip| ip.as_str() != "0.0.0.0"),
+        })
+    };
+    sidecars
+        .chain(&spec.containers)
+        .flat_map(|container| &container.ports)
+        .filter_map(on_host)
+        .collect()
+}
+
+fn convert_status(status: &Status, terminating: bool) -> PodStatus {
+    let failed_attempt = status
+        .condition("PodScheduled")
+        .filter(|condition| condition.status == "False");
+    PodStatus {
+        finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+        terminating,
+        preempted: status
+            .holds("DisruptionTarget")
+            .is_some_and(|target| target.reason == "PreemptionByScheduler"),
+        ready: status.holds("Ready").is_some(),
+        started: status.start_time,
+        scheduled: status
+            .holds("PodScheduled")
+            .and_then(|condition| condition.last_transition_time),
+        last_attempt: failed_attempt.and_then(|condition| match condition.reason.as_str() {
+            "Unschedulable" => Some(Attempt::Unschedulable),
+            "SchedulerError" => Some(Attempt::Error),
+            _ => None,
+        }),
+        nominated_node: Sym::non_empty(status.nominated_node_name.clone()),
+    }
+}

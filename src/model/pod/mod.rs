@@ -1,0 +1,145 @@
+//! Pods.
+
+mod demand;
+mod document;
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use self::demand::Demand;
+use super::meta::Owner;
+use super::{
+    AffinityTerm, FieldError, Kind, Labels, NodeAffinity, ObjectKey, SpreadConstraint, Sym,
+    Toleration,
+};
+
+pub type Uid = Arc<str>;
+
+/// The value of `system-cluster-critical`; no class of a user's reaches it.
+const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+/// Cheap to clone: replicas and reserved copies share the spec.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub uid: Uid,
+    pub name: Arc<str>,
+    pub namespace: Sym,
+    pub labels: Labels,
+    pub controller: Option<Owner>,
+    pub created: Option<Timestamp>,
+    pub node_name: Option<Sym>,
+    pub spec: Arc<PodSpec>,
+    pub status: PodStatus,
+    /// The JSON that it came from, kept only while the pod has no node.
+    pub document: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodSpec {
+    pub scheduler_name: Sym,
+    pub priority: i32,
+    pub priority_class: Option<Sym>,
+    pub may_preempt: bool,
+    pub demand: Demand,
+    pub ports: Vec<HostPort>,
+    /// One for each container, init containers included, with its tag spelled out.
+    pub images: Vec<Sym>,
+    pub tolerations: Vec<Toleration>,
+    pub node_affinity: NodeAffinity,
+    pub pod_affinity: Vec<AffinityTerm>,
+    pub spread: Vec<SpreadConstraint>,
+    /// Whether it has persistent volumes or device claims.
+    pub has_claims: bool,
+    /// Fields and operators from a newer Kubernetes.
+    pub unmodelled: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodStatus {
+    pub finished: bool,
+    pub terminating: bool,
+    /// Marked as the victim of a preemption.
+    pub preempted: bool,
+    pub ready: bool,
+    pub started: Option<Timestamp>,
+    pub scheduled: Option<Timestamp>,
+    pub last_attempt: Option<Attempt>,
+    pub nominated_node: Option<Sym>,
+}
+
+/// How kube-scheduler's last failed attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    Unschedulable,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostPort {
+    pub port: i32,
+    pub protocol: Sym,
+    /// `None` for every address.
+    pub address: Option<Sym>,
+}
+
+impl HostPort {
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+impl Pod {
+    pub fn from_json(json: &str) -> Result<Self, FieldError> {
+        document::read(json)
+    }
+
+    /// A pod written by hand has no UID, and goes by its name.
+    pub fn identify(namespace: &str, name: &str, uid: &str) -> Uid {
+        if uid.is_empty() {
+            format!("{namespace}/{name}").into()
+        } else {
+            uid.into()
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey {
+            kind: Kind::Pod,
+            namespace: self.namespace.clone(),
+            id: self.uid.clone(),
+        }
+    }
+
+    /// This pod as it will be once bound.
+    pub fn placed_on(&self, node: Sym, now: Timestamp) -> Self {
+        let status = PodStatus {
+            scheduled: Some(now),
+            ..PodStatus::default()
+        };
+        Self {
+            node_name: Some(node),
+            status,
+            document: None,
+            ..self.clone()
+        }
+    }
+
+    pub fn is_system_critical(&self) -> bool {
+        let class = self.spec.priority_class.as_deref();
+        self.spec.priority >= SYSTEM_CRITICAL_PRIORITY
+            || matches!(
+                class,
+                Some("system-cluster-critical" | "system-node-critical")
+            )
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

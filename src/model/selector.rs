@@ -1,0 +1,165 @@
+//! Label selectors.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::{Labels, Sym, api_struct};
+
+api_struct! {
+    #[derive(Clone, Debug)]
+    pub struct SelectorSpec {
+        match_labels: Labels,
+        match_expressions: Vec<RequirementSpec>,
+    }
+
+    #[derive(Clone, Debug)]
+    pub struct RequirementSpec {
+        key: Sym,
+        operator: String,
+        values: Vec<Sym>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Test {
+    In(Vec<Sym>),
+    NotIn(Vec<Sym>),
+    Exists,
+    DoesNotExist,
+    Above(i64),
+    Below(i64),
+}
+
+impl Test {
+    pub(super) fn passes(&self, value: Option<&Sym>) -> bool {
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match self {
+            Self::In(values) => value.is_some_and(|value| values.contains(value)),
+            Self::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+            Self::Exists => value.is_some(),
+            Self::DoesNotExist => value.is_none(),
+            Self::Above(bound) => number().is_some_and(|number| number > *bound),
+            Self::Below(bound) => number().is_some_and(|number| number < *bound),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadSelector {
+    #[error("unknown operator `{0}`, expected one of `In`, `NotIn`, `Exists`, `DoesNotExist`")]
+    UnknownOperator(String),
+    #[error("the values do not suit `{key} {operator}`")]
+    Values { key: Sym, operator: String },
+}
+
+impl RequirementSpec {
+    /// `Gt` and `Lt` belong to node selectors alone.
+    pub(super) fn test(&self, compares_numbers: bool) -> Result<Test, BadSelector> {
+        let mut values = self.values.clone();
+        values.sort();
+        values.dedup();
+        let bound = || match self.values.as_slice() {
+            [only] => only.parse().ok(),
+            _ => None,
+        };
+        let test = match self.operator.as_str() {
+            "In" => (!values.is_empty()).then_some(Test::In(values)),
+            "NotIn" => (!values.is_empty()).then_some(Test::NotIn(values)),
+            "Exists" => values.is_empty().then_some(Test::Exists),
+            "DoesNotExist" => values.is_empty().then_some(Test::DoesNotExist),
+            "Gt" if compares_numbers => bound().map(Test::Above),
+            "Lt" if compares_numbers => bound().map(Test::Below),
+            other => return Err(BadSelector::UnknownOperator(other.to_owned())),
+        };
+        test.ok_or_else(|| self.bad_values())
+    }
+
+    pub(super) fn bad_values(&self) -> BadSelector {
+        BadSelector::Values {
+            key: self.key.clone(),
+            operator: self.operator.clone(),
+        }
+    }
+}
+
+/// Requirements that must all hold, in a fixed order so that equal selectors share a cache entry.
+/// The default matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "SelectorSpec")]
+pub struct Selector(Vec<(Sym, Test)>);
+
+impl Selector {
+    pub(super) fn new(mut requirements: Vec<(Sym, Test)>) -> Self {
+        requirements.sort();
+        requirements.dedup();
+        Self(requirements)
+    }
+
+    /// What the API means by a null selector.
+    pub fn nothing() -> Self {
+        Self(vec![(Sym::default(), Test::In(Vec::new()))])
+    }
+
+    pub fn from_labels<'a>(pairs: impl IntoIterator<Item = &'a (Sym, Sym)>) -> Self {
+        let equals = |(key, value): &(Sym, Sym)| (key.clone(), Test::In(vec![value.clone()]));
+        Self::new(pairs.into_iter().map(equals).collect())
+    }
+
+    pub fn from_spec(spec: Option<SelectorSpec>) -> Result<Self, BadSelector> {
+        spec.map_or_else(|| Ok(Self::nothing()), Self::try_from)
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
+        Self::new([self.0.as_slice(), &other.0].concat())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0
+            .iter()
+            .all(|(key, test)| test.passes(labels.get(key)))
+    }
+
+    /// Each key with the values of which a match must carry one: what an index can look up.
+    pub fn anchors(&self) -> impl Iterator<Item = (&Sym, &[Sym])> {
+        self.0.iter().filter_map(|(key, test)| match test {
+            Test::In(values) => Some((key, values.as_slice())),
+            _ => None,
+        })
+    }
+}
+
+impl TryFrom<SelectorSpec> for Selector {
+    type Error = BadSelector;
+
+    fn try_from(spec: SelectorSpec) -> Result<Self, BadSelector> {
+        let mut requirements = Self::from_labels(spec.match_labels.iter()).0;
+        for expression in spec.match_expressions {
+            let test = expression.test(false)?;
+            requirements.push((expression.key, test));
+        }
+        Ok(Self::new(requirements))
+    }
+}
+
+/// In the syntax of `kubectl -l`.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |values: &[Sym]| values.iter().map(Sym::as_str).collect::<Vec<_>>().join(",");
+        let show = |(key, test): &(Sym, Test)| match test {
+            Test::In(values) if values.is_empty() => "<nothing>".to_owned(),
+            Test::In(values) if values.len() == 1 => format!("{key}={}", list(values)),
+            Test::In(values) => format!("{key} in ({})", list(values)),
+            Test::NotIn(values) => format!("{key} notin ({})", list(values)),
+            Test::Exists => key.to_string(),
+            Test::DoesNotExist => format!("!{key}"),
+            Test::Above(bound) => format!("{key}>{bound}"),
+            Test::Below(bound) => format!("{key}<{bound}"),
+        };
+        f.write_str(&self.0.iter().map(show).collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,88 @@
+//! Every plugin that a profile may name.
+
+mod policy;
+mod upstream;
+
+use std::sync::Arc;
+
+use self::Part::{Filter, PostFilter, Score};
+use crate::framework::{Args, Plugin};
+use crate::model::FieldError;
+
+type Built = Result<Arc<dyn Plugin>, FieldError>;
+
+/// The extension points at which an extender runs a plugin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Filter,
+    PostFilter,
+    Score,
+}
+
+pub struct Entry {
+    pub name: &'static str,
+    pub parts: &'static [Part],
+    /// Set for the plugins that are on by default.
+    pub default_weight: Option<i64>,
+    /// Checks the arguments too.
+    pub build: fn(&Args) -> Built,
+}
+
+const fn on(
+    name: &'static str,
+    parts: &'static [Part],
+    weight: i64,
+    build: fn(&Args) -> Built,
+) -> Entry {
+    Entry {
+        name,
+        parts,
+        default_weight: Some(weight),
+        build,
+    }
+}
+
+const fn off(name: &'static str, parts: &'static [Part], build: fn(&Args) -> Built) -> Entry {
+    Entry {
+        name,
+        parts,
+        default_weight: None,
+        build,
+    }
+}
+
+/// The default plugins come first, in kube-scheduler's order.
+#[rustfmt::skip]
+pub const REGISTRY: &[Entry] = &[
+    on("SchedulingGates", &[], 1, upstream::inert::build),
+    on("PrioritySort", &[], 1, upstream::inert::build),
+    on("NodeUnschedulable", &[Filter], 1, upstream::unschedulable::build),
+    on("NodeName", &[Filter], 1, upstream::node_name::build),
+    on("TaintToleration", &[Filter, Score], 3, upstream::taints::build),
+    on("NodeAffinity", &[Filter, Score], 2, upstream::node_affinity::build),
+    on("NodePorts", &[Filter], 1, upstream::ports::build),
+    on("NodeResourcesFit", &[Filter, Score], 1, upstream::resources::fit::build),
+    on("VolumeRestrictions", &[Filter], 1, upstream::unbuilt::build),
+    on("NodeVolumeLimits", &[Filter], 1, upstream::unbuilt::build),
+    on("VolumeBinding", &[Filter, Score], 1, upstream::unbuilt::build),
+    on("VolumeZone", &[Filter], 1, upstream::unbuilt::build),
+    on("PodTopologySpread", &[Filter, Score], 2, upstream::spread::build),
+    on("InterPodAffinity", &[Filter, Score], 2, upstream::affinity::build),
+    on("DynamicResources", &[Filter, PostFilter, Score], 1, upstream::unbuilt::build),
+    on("DefaultPreemption", &[PostFilter], 1, upstream::preemption::build),
+    on("NodeResourcesBalancedAllocation", &[Score], 1, upstream::resources::balanced::build),
+    on("ImageLocality", &[Score], 1, upstream::images::build),
+    on("DefaultBinder", &[], 1, upstream::inert::build),
+    off("EBSLimits", &[Filter], upstream::unbuilt::build),
+    off("GCEPDLimits", &[Filter], upstream::unbuilt::build),
+    off("AzureDiskLimits", &[Filter], upstream::unbuilt::build),
+    off("CinderLimits", &[Filter], upstream::unbuilt::build),
+
+    off("PreemptionGuard", &[PostFilter], policy::preemption_guard::build),
+];
+
+pub use upstream::unbuilt::NAMES as UNBUILT;
+
+pub fn find(name: &str) -> Option<&'static Entry> {
+    REGISTRY.iter().find(|entry| entry.name == name)
+}

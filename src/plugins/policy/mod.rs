@@ -1,0 +1,3 @@
+//! Plugins that kube-scheduler does not have.
+
+pub mod preemption_guard;

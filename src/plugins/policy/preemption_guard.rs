@@ -1,0 +1,73 @@
+//! PreemptionGuard: keeps chosen pods, young pods and disruption budgets safe from preemption.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::framework::{Args, Cycle, Guard, Plugin, deserialize_duration};
+use crate::model::{Kind, Pod, Selector};
+use crate::plugins::Built;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct PreemptionGuard {
+    hard_budgets: bool,
+    #[serde(deserialize_with = "deserialize_duration")]
+    min_runtime: Duration,
+    protected: Option<Selector>,
+}
+
+pub fn build(args: &Args) -> Built {
+    Ok(Arc::new(args.parse::<PreemptionGuard>()?))
+}
+
+impl Plugin for PreemptionGuard {
+    fn needs(&self) -> Vec<Kind> {
+        vec![Kind::PodDisruptionBudget, Kind::PriorityClass]
+    }
+
+    fn changes_with_time(&self) -> bool {
+        true
+    }
+
+    fn guard(&self) -> Option<&dyn Guard> {
+        Some(self)
+    }
+}
+
+impl Guard for PreemptionGuard {
+    fn spares(&self, cycle: Cycle, victim: &Pod) -> bool {
+        // A pod that the kubelet has yet to report on is as old as its placement.
+        let started = victim
+            .status
+            .started
+            .or(victim.status.scheduled)
+            .or(victim.created);
+        let runtime = cycle.now.duration_since(started.unwrap_or(cycle.now));
+        Duration::try_from(runtime).unwrap_or_default() < self.min_runtime
+            || self
+                .protected
+                .as_ref()
+                .is_some_and(|selector| selector.matches(&victim.labels))
+            || class_tolerates(cycle, victim)
+    }
+
+    fn keeps_budgets(&self) -> bool {
+        self.hard_budgets
+    }
+}
+
+/// The PreemptionToleration annotations on the victim's PriorityClass.
+fn class_tolerates(cycle: Cycle, victim: &Pod) -> bool {
+    let name = victim.spec.priority_class.as_ref();
+    let Some(class) = name.and_then(|name| cycle.cluster.priority_classes().get(name)) else {
+        return false;
+    };
+    let age = victim
+        .status
+        .scheduled
+        .map_or(0, |since| cycle.now.duration_since(since).as_secs().max(0));
+    i64::from(cycle.pod.spec.priority) < class.minimum_preemptor
+        && (class.toleration_seconds < 0 || age < class.toleration_seconds)
+}

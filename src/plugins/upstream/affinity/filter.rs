@@ -1,0 +1,247 @@
+//! Required terms, of the incoming pod and of those already placed.
+
+use super::{DomainSums, selected_by};
+use crate::cluster::PodQuery;
+use crate::framework::{Cycle, Filter, NodeView, Rejection};
+use crate::model::{AffinityTerm, Pod, Sym, TermKind};
+
+const NO_PARTNER: &str = "node(s) didn't match pod affinity rules";
+const AVOIDS: &str = "node(s) didn't match pod anti-affinity rules";
+const UNWELCOME: &str = "node(s) didn't satisfy existing pods anti-affinity rules";
+
+pub struct Terms<'a> {
+    cycle: Cycle<'a>,
+    affinity: Vec<&'a AffinityTerm>,
+    anti_affinity: Vec<&'a AffinityTerm>,
+    /// The pods that match every affinity term.
+    partners: Vec<DomainSums>,
+    /// How many of those the domains hold, summed over the keys.
+    partner_total: i64,
+    is_own_partner: bool,
+    /// The pods that the anti-affinity terms match.
+    avoided: Vec<DomainSums>,
+    /// The pods whose anti-affinity matches the incoming one.
+    objectors: Vec<DomainSums>,
+}
+
+impl<'a> Terms<'a> {
+    /// `None` if no term bears on the pod.
+    pub fn new(cycle: Cycle<'a>) -> Option<Self> {
+        let Cycle { cluster, pod, .. } = cycle;
+        let of_kind = |kind| {
+            pod.spec
+                .pod_affinity
+                .iter()
+                .filter(|term| term.kind == kind)
+                .collect::<Vec<_>>()
+        };
+        let (affinity, anti_affinity) =
+            (of_kind(TermKind::Affinity), of_kind(TermKind::AntiAffinity));
+        let (mut partners, mut avoided, mut objectors) = (Vec::new(), Vec::new(), Vec::new());
+        if let Some(query) = affinity
+            .iter()
+            .map(|term| selected_by(cluster, term))
+            .reduce(both)
+        {
+            for term in &affinity {
+                DomainSums::of(&mut partners, cluster, &term.topology_key);
+            }
+            let pods = cluster.count(&query);
+            partners.iter_mut().for_each(|sums| sums.add(&pods, 1));
+        }
+        for term in &anti_affinity {
+            let pods = cluster.count(&selected_by(cluster, term));
+            DomainSums::of(&mut avoided, cluster, &term.topology_key).add(&pods, 1);
+        }
+        for (term, owners) in cluster.terms_matching(pod) {
+            if term.kind == TermKind::AntiAffinity {
+                DomainSums::of(&mut objectors, cluster, &term.topology_key).add(owners, 1);
+            }
+        }
+        objectors.retain(|sums| sums.touched);
+        if affinity.is_empty() && anti_affinity.is_empty() && objectors.is_empty() {
+            return None;
+        }
+        let partner_total = partners.iter().flat_map(|sums| &sums.sums).sum();
+        let labels = cluster.namespace_labels(&pod.namespace);
+        let is_own_partner = affinity.iter().all(|term| term.matches(pod, labels));
+        Some(Self {
+            cycle,
+            affinity,
+            anti_affinity,
+            partners,
+            partner_total,
+            is_own_partner,
+            avoided,
+            objectors,
+        })
+    }
+
+    fn selects(&self, term: &AffinityTerm, pod: &Pod) -> bool {
+        term.selector.matches(&pod.labels)
+            && term.matches(pod, self.cycle.cluster.namespace_labels(&pod.namespace))
+    }
+
+    /// How many of the incoming pod's anti-affinity terms on `key` match `other`.
+    fn avoids(&self, other: &Pod, key: &Sym) -> i64 {
+        self.anti_affinity
+            .iter()
+            .filter(|term| term.topology_key == *key && self.selects(term, other))
+            .count() as i64
+    }
+
+    /// The keys of `other`'s anti-affinity terms that match the incoming pod.
+    fn objections<'p>(&self, other: &'p Pod) -> impl Iterator<Item = &'p Sym> {
+        let terms = other
+            .spec
+            .pod_affinity
+            .iter()
+            .filter(|term| term.kind == TermKind::AntiAffinity);
+        terms
+            .filter(|term| self.selects(term, self.cycle.pod))
+            .map(|term| &term.topology_key)
+    }
+
+    #[inline]
+    fn has_partners(&self, node: &NodeView) -> bool {
+        if self.partners.is_empty() {
+            return true;
+        }
+        let change = node.change(|other| {
+            self.affinity
+                .iter()
+                .all(|term| self.selects(term, other))
+                .into()
+        });
+        // The first pod of a group with affinity to itself has nobody to be near.
+        let is_first =
+            self.is_own_partner && self.partner_total + change * self.partners.len() as i64 == 0;
+        self.partners.iter().all(|sums| {
+            sums.at(node.id)
+                .is_some_and(|count| is_first || count + change > 0)
+        })
+    }
+
+    /// The key in whose domain there is a pod that the incoming one avoids.
+    #[inline]
+    fn avoided_key(&self, node: &NodeView) -> Option<&Sym> {
+        let is_occupied = |sums: &&DomainSums| {
+            sums.at(node.id)
+                .is_some_and(|count| count + node.change(|other| self.avoids(other, &sums.key)) > 0)
+        };
+        self.avoided.iter().find(is_occupied).map(|sums| &sums.key)
+    }
+
+    /// The key in whose domain there is a pod that avoids the incoming one.
+    #[inline]
+    fn objecting_key<'v>(&'v self, node: &NodeView<'v>) -> Option<&'v Sym> {
+        let is_occupied = |sums: &&DomainSums| {
+            let objections = |other: &Pod| {
+                self.objections(other)
+                    .filter(|key| **key == sums.key)
+                    .count() as i64
+            };
+            sums.at(node.id)
+                .is_some_and(|count| count + node.change(objections) > 0)
+        };
+        self.objectors
+            .iter()
+            .find(is_occupied)
+            .map(|sums| &sums.key)
+            .or_else(|| {
+                let mut keys = node.added.iter().flat_map(|other| self.objections(other));
+                keys.find(|key| {
+                    node.node()
+                        .is_some_and(|node| node.labels.get(key).is_some())
+                })
+            })
+    }
+
+    /// Names the first pod in the node's domain of `key` that `is_culprit`.
+    fn culprit(&self, node: &NodeView, key: &Sym, is_culprit: impl Fn(&Pod) -> bool) -> String {
+        let (nodes, topology) = (node.nodes(), node.nodes().topology(key));
+        let Some(domain) = topology.domain(node.id) else {
+            return String::new();
+        };
+        let neighbours = nodes
+            .ids()
+            .filter(|id| *id != node.id && topology.domain(*id) == Some(domain));
+        let mut pods = node.pods().chain(neighbours.flat_map(|id| nodes.pods(id)));
+        let name = pods
+            .find(|pod| is_culprit(pod))
+            .map_or_else(|| "a pod".to_owned(), ToString::to_string);
+        format!("{name} in {key}={}", topology.values()[domain])
+    }
+}
+
+fn both(first: PodQuery, second: PodQuery) -> PodQuery {
+    let namespaces = match (first.namespaces, second.namespaces) {
+        (Some(first), Some(second)) => Some(
+            first
+                .into_iter()
+                .filter(|name| second.contains(name))
+                .collect(),
+        ),
+        (first, second) => first.or(second),
+    };
+    PodQuery {
+        namespaces,
+        selector: first.selector.and(&second.selector),
+        state: first.state,
+    }
+}
+
+impl Filter for Terms<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        self.has_partners(node)
+            && self.avoided_key(node).is_none()
+            && self.objecting_key(node).is_none()
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        if !self.has_partners(node) {
+            return Rejection::unresolvable(NO_PARTNER);
+        }
+        Rejection::resolvable(if self.avoided_key(node).is_some() {
+            AVOIDS
+        } else {
+            UNWELCOME
+        })
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let detail = match reason {
+            AVOIDS => self.avoided_key(node).map(|key| {
+                format!(
+                    "avoids {}",
+                    self.culprit(node, key, |other| self.avoids(other, key) > 0)
+                )
+            }),
+            UNWELCOME => self.objecting_key(node).map(|key| {
+                let objects = |other: &Pod| self.objections(other).any(|own| own == key);
+                format!("is avoided by {}", self.culprit(node, key, objects))
+            }),
+            _ => match self.partners.iter().find(|sums| sums.at(node.id).is_none()) {
+                Some(sums) => Some(format!("has no label {}", sums.key)),
+                None => self
+                    .partners
+                    .iter()
+                    .find(|sums| sums.at(node.id) == Some(0))
+                    .map(|sums| {
+                        let selectors: Vec<_> = self
+                            .affinity
+                            .iter()
+                            .map(|term| term.selector.to_string())
+                            .collect();
+                        format!(
+                            "no pod with {} has the same {}",
+                            selectors.join(","),
+                            sums.key
+                        )
+                    }),
+            },
+        };
+        detail.unwrap_or_default()
+    }
+}

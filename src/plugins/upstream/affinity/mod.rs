@@ -1,0 +1,116 @@
+//! InterPodAffinity: keeps pods near to, or away from, other pods.
+
+mod filter;
+mod score;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::cluster::{Cluster, NodeCounts, NodeId, PodQuery, PodState, Topology};
+use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
+use crate::model::{AffinityTerm, FieldError, Kind, Sym, TermKind};
+use crate::plugins::Built;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct InterPodAffinity {
+    hard_pod_affinity_weight: i64,
+    ignore_preferred_terms_of_existing_pods: bool,
+}
+
+impl Default for InterPodAffinity {
+    fn default() -> Self {
+        Self {
+            hard_pod_affinity_weight: 1,
+            ignore_preferred_terms_of_existing_pods: false,
+        }
+    }
+}
+
+pub fn build(args: &Args) -> Built {
+    let plugin: InterPodAffinity = args.parse()?;
+    if !(0..=100).contains(&plugin.hard_pod_affinity_weight) {
+        return Err(FieldError::new(
+            "hardPodAffinityWeight",
+            "must be from 0 to 100",
+        ));
+    }
+    Ok(Arc::new(plugin))
+}
+
+impl Plugin for InterPodAffinity {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        filter::Terms::new(cycle).map_or(PreFilter::Skip, PreFilter::filter)
+    }
+
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        let has_preference = cycle
+            .pod
+            .spec
+            .pod_affinity
+            .iter()
+            .any(|term| matches!(term.kind, TermKind::Preference(_)));
+        if self.ignore_preferred_terms_of_existing_pods && !has_preference {
+            return Scored::Skip;
+        }
+        score::score(cycle, self.hard_pod_affinity_weight, nodes, scores)
+    }
+
+    fn needs(&self) -> Vec<Kind> {
+        vec![Kind::Namespace]
+    }
+}
+
+/// The pods that one of the incoming pod's terms selects.
+fn selected_by(cluster: &Cluster, term: &AffinityTerm) -> PodQuery {
+    PodQuery {
+        namespaces: cluster.namespaces_of(term),
+        selector: term.selector.clone(),
+        state: PodState::Any,
+    }
+}
+
+/// A sum for each domain of one topology key.
+struct DomainSums {
+    key: Sym,
+    topology: Arc<Topology>,
+    sums: Vec<i64>,
+    /// Whether any pod was on a node that has the key.
+    touched: bool,
+}
+
+impl DomainSums {
+    /// The entry for `key`, added if it is new.
+    fn of<'a>(all: &'a mut Vec<Self>, cluster: &Cluster, key: &Sym) -> &'a mut Self {
+        let index = all
+            .iter()
+            .position(|sums| sums.key == *key)
+            .unwrap_or_else(|| {
+                let topology = cluster.nodes().topology(key);
+                all.push(Self {
+                    key: key.clone(),
+                    sums: vec![0; topology.values().len()],
+                    topology,
+                    touched: false,
+                });
+                all.len() - 1
+            });
+        &mut all[index]
+    }
+
+    fn add(&mut self, pods: &NodeCounts, weight: i64) {
+        for (node, count) in pods.iter() {
+            if let Some(domain) = self.topology.domain(node) {
+                self.sums[domain] += weight * i64::from(count);
+                self.touched = true;
+            }
+        }
+    }
+
+    /// `None` if the node lacks the key.
+    #[inline]
+    fn at(&self, node: NodeId) -> Option<i64> {
+        self.topology.domain(node).map(|domain| self.sums[domain])
+    }
+}

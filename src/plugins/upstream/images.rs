@@ -1,0 +1,46 @@
+//! ImageLocality: prefers nodes that already have the pod's images.
+
+use std::sync::Arc;
+
+use crate::cluster::NodeId;
+use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::plugins::Built;
+
+/// Fewer bytes than this score 0.
+const LEAST_BYTES: i64 = 23 << 20;
+/// This many bytes for each container score 100.
+const MOST_BYTES: i64 = 1000 << 20;
+
+struct ImageLocality;
+
+pub fn build(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    Ok(Arc::new(ImageLocality))
+}
+
+impl Plugin for ImageLocality {
+    fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
+        let (nodes, images) = (cycle.cluster.nodes(), &cycle.pod.spec.images);
+        let mut any_present = false;
+        for sizes in images.iter().filter_map(|image| nodes.image_sizes(image)) {
+            // A rare image counts for less, or its pods would all pile onto the nodes that have it.
+            let spread = sizes.len() as f64 / nodes.count() as f64;
+            for (id, bytes) in ids.iter().zip(&mut *scores) {
+                *bytes = bytes.saturating_add(
+                    sizes
+                        .get(id)
+                        .map_or(0, |&size| (size as f64 * spread) as i64),
+                );
+            }
+            any_present = true;
+        }
+        if any_present {
+            let most = MOST_BYTES * images.len() as i64;
+            for bytes in scores {
+                *bytes = MAX_SCORE * ((*bytes).clamp(LEAST_BYTES, most) - LEAST_BYTES)
+                    / (most - LEAST_BYTES);
+            }
+        }
+        Scored::Done
+    }
+}

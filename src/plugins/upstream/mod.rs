@@ -1,0 +1,14 @@
+//! kube-scheduler's own plugins, with its verdicts, reasons and scores.
+
+pub mod affinity;
+pub mod images;
+pub mod inert;
+pub mod node_affinity;
+pub mod node_name;
+pub mod ports;
+pub mod preemption;
+pub mod resources;
+pub mod spread;
+pub mod taints;
+pub mod unbuilt;
+pub mod unschedulable;

@@ -1,0 +1,39 @@
+//! NodeName: a pod that names its node fits nowhere else.
+
+use std::sync::Arc;
+
+use crate::cluster::NodeId;
+use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, Rule, SetFilter};
+use crate::plugins::Built;
+
+struct NodeName;
+
+pub fn build(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    Ok(Arc::new(NodeName))
+}
+
+impl Plugin for NodeName {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        let Some(name) = &cycle.pod.node_name else {
+            return PreFilter::Skip;
+        };
+        PreFilter::filter(SetFilter {
+            allowed: Arc::new(
+                cycle
+                    .cluster
+                    .nodes()
+                    .id(name)
+                    .map(NodeId::index)
+                    .into_iter()
+                    .collect(),
+            ),
+            reason: "node(s) didn't match the requested node name",
+            detail: move |_: &NodeView| format!("the pod names node {name}"),
+        })
+    }
+
+    fn rule(&self, _cycle: Cycle) -> Rule {
+        Rule::Capacity
+    }
+}

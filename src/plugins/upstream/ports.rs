@@ -1,0 +1,56 @@
+//! NodePorts: one pod for each host port.
+
+use std::sync::Arc;
+
+use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, Rule};
+use crate::model::HostPort;
+use crate::plugins::Built;
+
+struct NodePorts;
+
+pub fn build(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    Ok(Arc::new(NodePorts))
+}
+
+impl Plugin for NodePorts {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        match cycle.pod.spec.ports.as_slice() {
+            [] => PreFilter::Skip,
+            wanted => PreFilter::filter(Wanted(wanted)),
+        }
+    }
+
+    fn rule(&self, _cycle: Cycle) -> Rule {
+        Rule::Capacity
+    }
+}
+
+struct Wanted<'a>(&'a [HostPort]);
+
+impl Wanted<'_> {
+    fn conflicts<'p>(&self, taken: &'p [HostPort]) -> impl Iterator<Item = &'p HostPort> {
+        taken
+            .iter()
+            .filter(|taken| self.0.iter().any(|wanted| wanted.conflicts_with(taken)))
+    }
+}
+
+impl Filter for Wanted<'_> {
+    fn passes(&self, node: &NodeView) -> bool {
+        let count = |taken: &[HostPort]| self.conflicts(taken).count() as i64;
+        count(node.nodes().ports(node.id)) + node.change(|pod| count(&pod.spec.ports)) == 0
+    }
+
+    fn rejection(&self, _node: &NodeView) -> Rejection {
+        Rejection::resolvable("node(s) didn't have free ports for the requested pod ports")
+    }
+
+    fn detail(&self, node: &NodeView, _reason: &str) -> String {
+        let holders = node.pods().flat_map(|pod| {
+            let ports = self.conflicts(&pod.spec.ports);
+            ports.map(move |port| format!("port {}/{} is held by {pod}", port.port, port.protocol))
+        });
+        holders.collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,50 @@
+//! DefaultPreemption: turns on the evaluator in `engine`, and bounds its search.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::framework::{Args, Plugin, PreemptionLimits};
+use crate::model::{FieldError, Kind};
+use crate::plugins::Built;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Arguments {
+    min_candidate_nodes_percentage: Option<usize>,
+    min_candidate_nodes_absolute: Option<usize>,
+}
+
+struct DefaultPreemption(PreemptionLimits);
+
+pub fn build(args: &Args) -> Built {
+    let given: Arguments = args.parse()?;
+    let percentage = given.min_candidate_nodes_percentage.unwrap_or(10);
+    let absolute = given.min_candidate_nodes_absolute.unwrap_or(100);
+    if percentage > 100 {
+        return Err(FieldError::new(
+            "minCandidateNodesPercentage",
+            "must be from 0 to 100",
+        ));
+    }
+    if percentage == 0 && absolute == 0 {
+        return Err(FieldError::new(
+            "minCandidateNodesAbsolute",
+            "must not be 0 when the percentage is",
+        ));
+    }
+    Ok(Arc::new(DefaultPreemption(PreemptionLimits {
+        percentage,
+        absolute,
+    })))
+}
+
+impl Plugin for DefaultPreemption {
+    fn needs(&self) -> Vec<Kind> {
+        vec![Kind::PodDisruptionBudget]
+    }
+
+    fn preemption(&self) -> Option<PreemptionLimits> {
+        Some(self.0)
+    }
+}

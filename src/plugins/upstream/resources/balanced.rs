@@ -1,0 +1,86 @@
+//! NodeResourcesBalancedAllocation: prefers nodes whose resources would be used in like shares.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{WeightedResource, scored, with_defaults};
+use crate::cluster::NodeId;
+use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
+use crate::model::FieldError;
+use crate::plugins::Built;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct BalancedAllocation {
+    resources: Vec<WeightedResource>,
+}
+
+pub fn build(args: &Args) -> Built {
+    let resources = with_defaults(args.parse::<BalancedAllocation>()?.resources);
+    for (index, resource) in resources.iter().enumerate() {
+        if resource.weight != 1 {
+            return Err(FieldError::new(
+                format!("resources[{index}].weight"),
+                "must be 1",
+            ));
+        }
+        if resources[..index]
+            .iter()
+            .any(|earlier| earlier.name == resource.name)
+        {
+            return Err(FieldError::new(
+                format!("resources[{index}].name"),
+                "is listed twice",
+            ));
+        }
+    }
+    Ok(Arc::new(BalancedAllocation { resources }))
+}
+
+impl Plugin for BalancedAllocation {
+    fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
+        let resources: Vec<_> = scored(&self.resources, &cycle.pod.spec.demand.held).collect();
+        if resources.iter().all(|(_, request)| *request == 0) {
+            return Scored::Skip;
+        }
+        let nodes = cycle.cluster.nodes();
+        let mut shares = vec![0.0; resources.len()];
+        for (&id, score) in ids.iter().zip(scores) {
+            let (used, allocatable) =
+                (&nodes.usage(id).requested, &nodes.allocatable(id).resources);
+            let mut count = 0;
+            for (resource, request) in &resources {
+                let capacity = allocatable.get(&resource.name);
+                if capacity != 0 {
+                    let used = used
+                        .get(&resource.name)
+                        .saturating_add(*request)
+                        .min(capacity);
+                    shares[count] = used as f64 / capacity as f64;
+                    count += 1;
+                }
+            }
+            *score = ((1.0 - deviation(&shares[..count])) * MAX_SCORE as f64) as i64;
+        }
+        Scored::Done
+    }
+}
+
+#[inline]
+fn deviation(shares: &[f64]) -> f64 {
+    match shares {
+        [] | [_] => 0.0,
+        [first, second] => ((first - second) / 2.0).abs(),
+        _ => {
+            let count = shares.len() as f64;
+            let mean = shares.iter().sum::<f64>() / count;
+            (shares
+                .iter()
+                .map(|share| (share - mean) * (share - mean))
+                .sum::<f64>()
+                / count)
+                .sqrt()
+        }
+    }
+}

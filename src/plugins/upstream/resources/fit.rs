@@ -1,0 +1,177 @@
+//! NodeResourcesFit: a pod needs room, and nodes are scored by how full they would be.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::strategy::Strategy;
+use crate::cluster::NodeId;
+use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Rule, Scored};
+use crate::model::{FieldError, ResourceName, Resources, is_extended_resource};
+use crate::plugins::Built;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct NodeResourcesFit {
+    ignored_resources: Vec<String>,
+    ignored_resource_groups: Vec<String>,
+    scoring_strategy: Strategy,
+}
+
+pub fn build(args: &Args) -> Built {
+    let mut plugin: NodeResourcesFit = args.parse()?;
+    if let Some(index) = plugin
+        .ignored_resource_groups
+        .iter()
+        .position(|group| group.contains('/'))
+    {
+        return Err(FieldError::new(
+            format!("ignoredResourceGroups[{index}]"),
+            "a group is the part before the /",
+        ));
+    }
+    plugin.scoring_strategy = plugin
+        .scoring_strategy
+        .checked()
+        .map_err(|error| error.under("scoringStrategy"))?;
+    Ok(Arc::new(plugin))
+}
+
+impl NodeResourcesFit {
+    fn ignores(&self, name: &str) -> bool {
+        let group = name.split('/').next();
+        is_extended_resource(name)
+            && (self.ignored_resources.iter().any(|ignored| ignored == name)
+                || self
+                    .ignored_resource_groups
+                    .iter()
+                    .any(|ignored| Some(ignored.as_str()) == group))
+    }
+}
+
+impl Plugin for NodeResourcesFit {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        let mut requests = cycle.pod.spec.demand.to_fit.clone();
+        requests.scalars.retain(|(name, _)| !self.ignores(name));
+        PreFilter::filter(Room(requests))
+    }
+
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        self.scoring_strategy.score(
+            cycle.cluster.nodes(),
+            &cycle.pod.spec.demand.to_score,
+            nodes,
+            scores,
+        );
+        Scored::Done
+    }
+
+    fn rule(&self, _cycle: Cycle) -> Rule {
+        Rule::Capacity
+    }
+}
+
+/// The requests that must fit.
+struct Room(Resources);
+
+struct Shortage {
+    name: ResourceName,
+    request: i64,
+    used: i64,
+    capacity: i64,
+}
+
+impl Shortage {
+    fn reason(&self) -> Cow<'static, str> {
+        match self.name {
+            ResourceName::Pods => "Too many pods".into(),
+            ResourceName::Cpu => "Insufficient cpu".into(),
+            ResourceName::Memory => "Insufficient memory".into(),
+            _ => format!("Insufficient {}", self.name.as_str()).into(),
+        }
+    }
+}
+
+#[inline]
+fn fits(request: i64, used: i64, capacity: i64) -> bool {
+    request == 0 || request <= capacity - used
+}
+
+impl Room {
+    fn shortages(&self, node: &NodeView) -> impl Iterator<Item = Shortage> {
+        let (usage, allocatable) = (node.usage(), node.allocatable());
+        let pods = Shortage {
+            name: ResourceName::Pods,
+            request: 1,
+            used: usage.pods,
+            capacity: allocatable.pods,
+        };
+        let others = self.0.iter().map(move |(name, request)| Shortage {
+            used: usage.requested.get(&name),
+            capacity: allocatable.resources.get(&name),
+            name,
+            request,
+        });
+        [pods]
+            .into_iter()
+            .chain(others)
+            .filter(|need| !fits(need.request, need.used, need.capacity))
+    }
+}
+
+impl Filter for Room {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        let (usage, allocatable) = (node.usage(), node.allocatable());
+        let (wanted, used, capacity) = (&self.0, &usage.requested, &allocatable.resources);
+        usage.pods < allocatable.pods
+            && fits(wanted.cpu, used.cpu, capacity.cpu)
+            && fits(wanted.memory, used.memory, capacity.memory)
+            && fits(wanted.storage, used.storage, capacity.storage)
+            && wanted
+                .scalars
+                .iter()
+                .all(|(name, request)| fits(*request, used.scalar(name), capacity.scalar(name)))
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        let mut rejection = Rejection {
+            reasons: smallvec::SmallVec::new(),
+            resolvable: true,
+        };
+        for shortage in self.shortages(node) {
+            rejection.resolvable &= shortage.request <= shortage.capacity;
+            rejection.reasons.push(shortage.reason());
+        }
+        rejection
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        match self
+            .shortages(node)
+            .find(|shortage| shortage.reason() == reason)
+        {
+            None => String::new(),
+            Some(Shortage {
+                name: ResourceName::Pods,
+                used,
+                capacity,
+                ..
+            }) => format!("runs {used} of {capacity} pods"),
+            Some(Shortage {
+                name,
+                request,
+                used,
+                capacity,
+            }) => {
+                let free = name.show((capacity - used).max(0));
+                format!(
+                    "needs {} {}, {free} free",
+                    name.show(request),
+                    name.as_str()
+                )
+            }
+        }
+    }
+}

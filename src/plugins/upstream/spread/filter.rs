@@ -1,0 +1,134 @@
+//! Hard spread constraints.
+
+use super::Counted;
+use crate::framework::{Filter, NodeView, Rejection};
+use crate::model::Pod;
+
+pub struct Skews<'a> {
+    pod: &'a Pod,
+    skews: Vec<Skew<'a>>,
+}
+
+struct Skew<'a> {
+    counted: Counted<'a>,
+    totals: Vec<i32>,
+    /// The two lowest totals. Altering one node moves one domain, so the lowest is always one of
+    /// these or that domain's own.
+    lowest: [i64; 2],
+    /// With fewer than `minDomains`, the lowest total is taken as 0.
+    too_few_domains: bool,
+    /// 1 if the pod matches its own selector.
+    own: i64,
+}
+
+impl<'a> Skews<'a> {
+    pub(super) fn new(pod: &'a Pod, counted: Vec<Counted<'a>>) -> Self {
+        Self {
+            pod,
+            skews: counted
+                .into_iter()
+                .map(|counted| Skew::new(pod, counted))
+                .collect(),
+        }
+    }
+
+    #[inline]
+    fn broken(&self, node: &NodeView) -> Option<&Skew<'a>> {
+        self.skews.iter().find(|skew| {
+            let max_skew = i64::from(skew.counted.constraint.max_skew);
+            skew.level(self.pod, node)
+                .is_none_or(|(here, lowest)| here + skew.own - lowest > max_skew)
+        })
+    }
+}
+
+impl<'a> Skew<'a> {
+    fn new(pod: &Pod, counted: Counted<'a>) -> Self {
+        let Counted {
+            constraint,
+            topology,
+            eligible,
+            pods,
+        } = &counted;
+        let totals = topology.totals(pods, |node| eligible.contains(node.index()));
+        let all_eligible = topology.labelled().is_subset(eligible);
+        let mut in_use = vec![all_eligible; totals.len()];
+        if !all_eligible {
+            eligible
+                .ones()
+                .filter_map(|node| topology.domain_at(node))
+                .for_each(|domain| in_use[domain] = true);
+        }
+        let (mut domains, mut lowest) = (0, [i64::from(i32::MAX); 2]);
+        for (total, _) in totals.iter().zip(in_use).filter(|(_, in_use)| *in_use) {
+            let total = i64::from(*total);
+            lowest = [lowest[0].min(total), lowest[1].min(lowest[0].max(total))];
+            domains += 1;
+        }
+        let own = constraint.selector.matches(&pod.labels).into();
+        Self {
+            too_few_domains: domains < constraint.min_domains,
+            counted,
+            totals,
+            lowest,
+            own,
+        }
+    }
+
+    /// The pods in the node's domain and in the emptiest one; `None` if the node lacks the label.
+    #[inline]
+    fn level(&self, pod: &Pod, node: &NodeView) -> Option<(i64, i64)> {
+        let mut here = i64::from(self.totals[self.counted.topology.domain(node.id)?]);
+        let mut lowest = self.lowest[0];
+        if node.is_altered() && self.counted.eligible.contains(node.id.index()) {
+            let elsewhere = self.lowest[usize::from(here == lowest)];
+            // As in kube-scheduler, a terminating pod counts here though the totals left it out.
+            let selector = &self.counted.constraint.selector;
+            here += node.change(|other| {
+                (other.namespace == pod.namespace && selector.matches(&other.labels)).into()
+            });
+            lowest = elsewhere.min(here);
+        }
+        Some((here, if self.too_few_domains { 0 } else { lowest }))
+    }
+}
+
+impl Filter for Skews<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        self.broken(node).is_none()
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        if self
+            .broken(node)
+            .is_some_and(|skew| skew.counted.topology.domain(node.id).is_none())
+        {
+            Rejection::unresolvable(
+                "node(s) didn't match pod topology spread constraints (missing required label)",
+            )
+        } else {
+            Rejection::resolvable("node(s) didn't match pod topology spread constraints")
+        }
+    }
+
+    fn detail(&self, node: &NodeView, _reason: &str) -> String {
+        let Some(skew) = self.broken(node) else {
+            return String::new();
+        };
+        let Counted {
+            constraint,
+            topology,
+            ..
+        } = &skew.counted;
+        let key = &constraint.topology_key;
+        match topology.domain(node.id).zip(skew.level(self.pod, node)) {
+            None => format!("has no label {key}"),
+            Some((domain, (here, lowest))) => format!(
+                "{key}={} has {here} matching pods and the emptiest has {lowest}; maxSkew is {}",
+                topology.values()[domain],
+                constraint.max_skew
+            ),
+        }
+    }
+}

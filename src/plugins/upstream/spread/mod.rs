@@ -1,0 +1,230 @@
+//! PodTopologySpread: keeps a workload's pods evenly spread over zones, nodes or other domains.
+
+mod filter;
+mod score;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use serde::Deserialize;
+
+use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, PodState, Topology};
+use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
+use crate::model::{FieldError, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym};
+use crate::plugins::Built;
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Arguments {
+    defaulting_type: Defaulting,
+    default_constraints: Vec<SpreadSpec>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+enum Defaulting {
+    #[default]
+    System,
+    List,
+}
+
+struct PodTopologySpread {
+    defaulting: Defaulting,
+    /// Without selectors: each pod's comes from what it belongs to.
+    defaults: Vec<SpreadConstraint>,
+}
+
+pub fn build(args: &Args) -> Built {
+    let Arguments {
+        defaulting_type: defaulting,
+        default_constraints: mut specs,
+    } = args.parse()?;
+    if defaulting == Defaulting::System {
+        if !specs.is_empty() {
+            return Err(FieldError::new(
+                "defaultingType",
+                "must be List when defaultConstraints are given",
+            ));
+        }
+        specs.extend(
+            [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)].map(|(key, max_skew)| SpreadSpec {
+                max_skew,
+                topology_key: Sym::new(key),
+                when_unsatisfiable: "ScheduleAnyway".to_owned(),
+                ..SpreadSpec::default()
+            }),
+        );
+    }
+    let mut defaults = Vec::new();
+    for (index, spec) in specs.into_iter().enumerate() {
+        let constraint = default_constraint(spec, &defaults);
+        defaults.push(
+            constraint.map_err(|error| error.under(format_args!("defaultConstraints[{index}]")))?,
+        );
+    }
+    Ok(Arc::new(PodTopologySpread {
+        defaulting,
+        defaults,
+    }))
+}
+
+fn default_constraint(
+    spec: SpreadSpec,
+    earlier: &[SpreadConstraint],
+) -> Result<SpreadConstraint, FieldError> {
+    if spec.label_selector.is_some() {
+        return Err(FieldError::new(
+            "labelSelector",
+            "must be left out: it comes from each pod's owners",
+        ));
+    }
+    if spec.topology_key.is_empty() {
+        return Err(FieldError::new("topologyKey", "is missing"));
+    }
+    let mut unknown = Vec::new();
+    let constraint = SpreadConstraint::new(spec, &Labels::default(), &mut unknown)?
+        .ok_or_else(|| FieldError::new("", format!("unknown {}", unknown.join(", "))))?;
+    if earlier
+        .iter()
+        .any(|other| other.hard == constraint.hard && other.topology_key == constraint.topology_key)
+    {
+        return Err(FieldError::new("topologyKey", "is listed twice"));
+    }
+    Ok(constraint)
+}
+
+impl PodTopologySpread {
+    fn constraints<'a>(&self, cycle: Cycle<'a>, hard: bool) -> Vec<Cow<'a, SpreadConstraint>> {
+        let of_kind = |constraint: &&SpreadConstraint| constraint.hard == hard;
+        let own = &cycle.pod.spec.spread;
+        if !own.is_empty() || !self.defaults.iter().any(|default| of_kind(&default)) {
+            return own.iter().filter(of_kind).map(Cow::Borrowed).collect();
+        }
+        let selector = workload_selector(cycle);
+        let defaults = self
+            .defaults
+            .iter()
+            .filter(of_kind)
+            .filter(|_| !selector.is_empty());
+        defaults
+            .map(|default| {
+                Cow::Owned(SpreadConstraint {
+                    selector: selector.clone(),
+                    ..default.clone()
+                })
+            })
+            .collect()
+    }
+}
+
+/// Selects the pods that share this pod's Services and controller.
+fn workload_selector(Cycle { cluster, pod, .. }: Cycle) -> Selector {
+    let services = cluster
+        .workloads(Kind::Service)
+        .into_iter()
+        .flat_map(|all| all.in_namespace(&pod.namespace));
+    let services = services
+        .map(|(_, selector)| selector)
+        .filter(|selector| selector.matches(&pod.labels));
+    let controller = pod.controller.as_ref().and_then(|owner| {
+        let kind =
+            Kind::find(&owner.api_version, &owner.kind).filter(|kind| *kind != Kind::Service)?;
+        cluster.workloads(kind)?.get(&pod.namespace, &owner.name)
+    });
+    services
+        .chain(controller)
+        .fold(Selector::default(), |all, selector| all.and(selector))
+}
+
+impl Plugin for PodTopologySpread {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        let counted = count(cycle, self.constraints(cycle, true), true);
+        if counted.is_empty() {
+            PreFilter::Skip
+        } else {
+            PreFilter::filter(filter::Skews::new(cycle.pod, counted))
+        }
+    }
+
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        // System defaults must also work where nodes have no zone.
+        let needs_all_keys =
+            !cycle.pod.spec.spread.is_empty() || self.defaulting == Defaulting::List;
+        let counted = count(cycle, self.constraints(cycle, false), needs_all_keys);
+        if counted.is_empty() {
+            return Scored::Skip;
+        }
+        score::score(&counted, needs_all_keys, nodes, scores);
+        Scored::Done
+    }
+
+    fn needs(&self) -> Vec<Kind> {
+        let owners = [
+            Kind::Service,
+            Kind::ReplicationController,
+            Kind::ReplicaSet,
+            Kind::StatefulSet,
+        ];
+        if self.defaults.is_empty() {
+            Vec::new()
+        } else {
+            owners.into()
+        }
+    }
+}
+
+/// A constraint with the state of the cluster that bears on it.
+struct Counted<'a> {
+    constraint: Cow<'a, SpreadConstraint>,
+    topology: Arc<Topology>,
+    /// The nodes whose pods count.
+    eligible: FixedBitSet,
+    pods: Arc<NodeCounts>,
+}
+
+fn count<'a>(
+    cycle: Cycle,
+    constraints: Vec<Cow<'a, SpreadConstraint>>,
+    needs_all_keys: bool,
+) -> Vec<Counted<'a>> {
+    let (nodes, spec) = (cycle.cluster.nodes(), &cycle.pod.spec);
+    let topologies: Vec<_> = constraints
+        .iter()
+        .map(|constraint| nodes.topology(&constraint.topology_key))
+        .collect();
+    let one = |(constraint, topology): (Cow<'a, SpreadConstraint>, &Arc<Topology>)| {
+        let selection = if constraint.honours_affinity {
+            spec.node_affinity.required.clone()
+        } else {
+            Default::default()
+        };
+        let mut eligible = FixedBitSet::clone(&nodes.matching(&NodeQuery::Selection(selection)));
+        if constraint.honours_taints {
+            eligible
+                .intersect_with(&nodes.matching(&NodeQuery::Admitting(spec.tolerations.clone())));
+        }
+        for topology in topologies.iter().filter(|_| needs_all_keys) {
+            eligible.intersect_with(topology.labelled());
+        }
+        let query = PodQuery {
+            namespaces: Some(vec![cycle.pod.namespace.clone()]),
+            selector: constraint.selector.clone(),
+            state: PodState::NotTerminating,
+        };
+        // An empty selector matches every pod, yet kube-scheduler counts none for it.
+        let pods = if query.selector.is_empty() {
+            Arc::default()
+        } else {
+            cycle.cluster.count(&query)
+        };
+        Counted {
+            constraint,
+            topology: topology.clone(),
+            eligible,
+            pods,
+        }
+    };
+    constraints.into_iter().zip(&topologies).map(one).collect()
+}

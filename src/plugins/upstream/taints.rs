@@ -1,0 +1,68 @@
+//! TaintToleration.
+
+use std::sync::Arc;
+
+use crate::cluster::{NodeId, NodeQuery};
+use crate::framework::{
+    Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, Rule, Scored, SetFilter, normalize_reversed,
+};
+use crate::model::{Effect, Taint, untolerated};
+use crate::plugins::Built;
+
+struct TaintToleration;
+
+pub fn build(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    Ok(Arc::new(TaintToleration))
+}
+
+impl Plugin for TaintToleration {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        let (nodes, tolerations) = (cycle.cluster.nodes(), &cycle.pod.spec.tolerations);
+        let allowed = nodes.matching(&NodeQuery::Admitting(tolerations.clone()));
+        if allowed.count_ones(..) == nodes.count() {
+            return PreFilter::Skip;
+        }
+        let detail = |view: &NodeView| {
+            let taints = view
+                .node()
+                .into_iter()
+                .flat_map(|node| untolerated(&node.taints, tolerations));
+            format!(
+                "has taint {}",
+                taints.map(Taint::to_string).collect::<Vec<_>>().join(", ")
+            )
+        };
+        PreFilter::filter(SetFilter {
+            allowed,
+            reason: "node(s) had untolerated taint(s)",
+            detail,
+        })
+    }
+
+    fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
+        let nodes = cycle.cluster.nodes();
+        let discouraging = nodes.matching(&NodeQuery::Discouraging);
+        let discourages = |taint: &&Taint| {
+            taint.effect == Effect::PreferNoSchedule
+                && !taint.is_tolerated(&cycle.pod.spec.tolerations)
+        };
+        if !discouraging.is_clear() {
+            for (id, score) in ids
+                .iter()
+                .zip(&mut *scores)
+                .filter(|(id, _)| discouraging.contains(id.index()))
+            {
+                *score = nodes.get(*id).map_or(0, |node| {
+                    node.taints.iter().filter(discourages).count() as i64
+                });
+            }
+        }
+        normalize_reversed(scores);
+        Scored::Done
+    }
+
+    fn rule(&self, _cycle: Cycle) -> Rule {
+        Rule::Capacity
+    }
+}

@@ -1,0 +1,43 @@
+//! NodeUnschedulable: keeps pods off cordoned nodes.
+
+use std::sync::Arc;
+
+use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, Rule, SetFilter};
+use crate::model::{Effect, Sym, Taint};
+use crate::plugins::Built;
+
+struct NodeUnschedulable {
+    cordon: Taint,
+}
+
+pub fn build(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    let key = Sym::new("node.kubernetes.io/unschedulable");
+    Ok(Arc::new(NodeUnschedulable {
+        cordon: Taint {
+            key,
+            value: Sym::default(),
+            effect: Effect::NoSchedule,
+        },
+    }))
+}
+
+impl Plugin for NodeUnschedulable {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        let cordoned = cycle.cluster.nodes().unschedulable();
+        if cordoned.is_clear() || self.cordon.is_tolerated(&cycle.pod.spec.tolerations) {
+            return PreFilter::Skip;
+        }
+        let mut allowed = cordoned.clone();
+        allowed.toggle_range(..);
+        PreFilter::filter(SetFilter {
+            allowed: Arc::new(allowed),
+            reason: "node(s) were unschedulable",
+            detail: |_: &NodeView| "the node is cordoned".to_owned(),
+        })
+    }
+
+    fn rule(&self, _cycle: Cycle) -> Rule {
+        Rule::Capacity
+    }
+}

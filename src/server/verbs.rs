@@ -1,0 +1,94 @@
+//! Each verb, from the text of its request to the text of its reply.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use jiff::Timestamp;
+
+use super::wire::{self, FilterReply, HostScore, NodeList, Offer};
+use crate::engine::Verdict;
+use crate::model::decode;
+use crate::source::{BindRequest, Source};
+
+pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
+    let offer = Offer::read(json)?;
+    let verdicts = (source.engine()).with_nodes(&offer.nodes, |engine| {
+        engine.filter(&offer.pod, &offer.names, Timestamp::now())
+    })?;
+    let nodes = offer.objects.as_ref().map(|objects| {
+        let fitting = objects
+            .iter()
+            .zip(&verdicts)
+            .filter(|(_, verdict)| **verdict == Verdict::Fits);
+        NodeList {
+            items: fitting.map(|(object, _)| *object).collect(),
+        }
+    });
+    let mut reply = FilterReply {
+        nodes,
+        ..FilterReply::default()
+    };
+    let mut fitting = Vec::new();
+    for (name, verdict) in offer.names.iter().map(AsRef::as_ref).zip(verdicts) {
+        match verdict {
+            Verdict::Fits => fitting.push(name),
+            Verdict::LeftOut => {}
+            Verdict::Rejected(reason) => reply.failed_and_unresolvable_nodes.push((name, reason)),
+            Verdict::Clearing(reason) => reply.failed_nodes.push((name, reason)),
+        }
+    }
+    for (name, error) in &offer.unreadable {
+        reply
+            .failed_and_unresolvable_nodes
+            .push((name, format!("node(s) could not be read: {error}").into()));
+    }
+    tracing::debug!(pod = ?offer.pod.to_string(), offered = offer.names.len(), passed = fitting.len(), "filtered");
+    reply.node_names = offer.has_names.then_some(fitting);
+    Ok(serde_json::to_vec(&reply)?)
+}
+
+pub fn prioritize(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
+    let offer = Offer::read(json)?;
+    let scores = (source.engine()).with_nodes(&offer.nodes, |engine| {
+        engine.prioritize(&offer.pod, &offer.names, Timestamp::now())
+    })?;
+    let scored = offer
+        .names
+        .iter()
+        .zip(scores)
+        .map(|(name, score)| HostScore {
+            host: name.as_ref(),
+            score,
+        });
+    let unreadable = offer
+        .unreadable
+        .iter()
+        .map(|(host, _)| HostScore { host, score: 0 });
+    Ok(serde_json::to_vec(
+        &scored.chain(unreadable).collect::<Vec<_>>(),
+    )?)
+}
+
+pub fn preempt(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
+    let (pod, proposals) = wire::read_preempt(json)?;
+    let proposed = proposals.len();
+    let answers = source.engine().preempt(&pod, proposals, Timestamp::now())?;
+    tracing::debug!(pod = ?pod.to_string(), proposed, answered = answers.len(), "checked victims");
+    Ok(serde_json::to_vec(&wire::preempt_reply(answers))?)
+}
+
+pub async fn bind(source: Arc<Source>, json: &str) -> anyhow::Result<Vec<u8>> {
+    let request: BindRequest = decode(json)?;
+    let (pod, node) = (
+        format!("{}/{}", request.pod_namespace, request.pod_name),
+        request.node.clone(),
+    );
+    // In a task of its own, so that the outcome is accounted for even if the caller hangs up.
+    let result = tokio::spawn(async move { source.bind(request).await }).await?;
+    match &result {
+        Ok(()) => tracing::debug!(?pod, ?node, "bound"),
+        Err(error) => tracing::info!(?pod, ?node, error = ?error.to_string(), "did not bind"),
+    }
+    result.with_context(|| format!("cannot bind {pod} to {node}"))?;
+    Ok(br#"{"Error":""}"#.to_vec())
+}

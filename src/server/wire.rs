@@ -1,0 +1,216 @@
+//! The extender protocol's requests and replies.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use crate::engine::{Proposal, Victim};
+use crate::model::{FieldError, Node, Pod, Uid, api_struct, decode};
+
+/// Above what the API server accepts for any object.
+const MOST_POD_BYTES: usize = 4 << 20;
+
+/// Borrowed from the body unless it has escapes.
+#[derive(Deserialize, Serialize)]
+pub struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl AsRef<str> for Name<'_> {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+api_struct! {
+    struct NodesRequest<'a> {
+        pod: Option<&'a RawValue>,
+        nodes: Option<NodeList<'a>>,
+        node_names: Option<Vec<Name<'a>>>,
+    }
+
+    #[derive(Serialize)]
+    pub struct NodeList<'a> {
+        items: Vec<&'a RawValue>,
+    }
+
+    struct Named {
+        metadata: NamedMeta,
+    }
+
+    struct NamedMeta {
+        name: String,
+        uid: String,
+    }
+
+    struct PreemptRequest<'a> {
+        pod: Option<&'a RawValue>,
+        node_name_to_victims: BTreeMap<String, Option<Victims<'a>>>,
+        node_name_to_meta_victims: BTreeMap<String, Option<Victims<'a>>>,
+    }
+
+    struct Victims<'a> {
+        pods: Vec<&'a RawValue>,
+        num_pdb_violations: usize,
+    }
+
+    struct MetaPod {
+        uid: String,
+    }
+}
+
+pub fn read_pod(json: Option<&RawValue>) -> anyhow::Result<Arc<Pod>> {
+    let json = json.context("the request has no Pod")?.get();
+    ensure!(
+        json.len() <= MOST_POD_BYTES,
+        "the Pod is larger than the limit of {} MiB",
+        MOST_POD_BYTES >> 20
+    );
+    Ok(Arc::new(
+        Pod::from_json(json).map_err(|error| error.under("Pod"))?,
+    ))
+}
+
+/// A filter or prioritize request, in either form.
+pub struct Offer<'a> {
+    pub pod: Arc<Pod>,
+    /// The readable Node objects' names first, then the bare ones.
+    pub names: Vec<Name<'a>>,
+    pub nodes: Vec<Arc<Node>>,
+    /// The JSON of each of `nodes`; `None` if the request has no list of objects.
+    pub objects: Option<Vec<&'a RawValue>>,
+    pub has_names: bool,
+    pub unreadable: Vec<(String, FieldError)>,
+}
+
+impl<'a> Offer<'a> {
+    pub fn read(json: &'a str) -> anyhow::Result<Self> {
+        let request: NodesRequest = decode(json)?;
+        let mut offer = Self {
+            pod: read_pod(request.pod)?,
+            has_names: request.node_names.is_some() || request.nodes.is_none(),
+            names: request.node_names.unwrap_or_default(),
+            nodes: Vec::new(),
+            objects: None,
+            unreadable: Vec::new(),
+        };
+        if let Some(list) = request.nodes {
+            offer.add_objects(list.items);
+        }
+        Ok(offer)
+    }
+
+    fn add_objects(&mut self, mut objects: Vec<&'a RawValue>) {
+        objects.retain(|json| match Node::from_json(json.get()) {
+            Ok(node) => {
+                self.nodes.push(Arc::new(node));
+                true
+            }
+            Err(error) => {
+                self.unreadable.push((
+                    decode::<Named>(json.get())
+                        .unwrap_or_default()
+                        .metadata
+                        .name,
+                    error,
+                ));
+                false
+            }
+        });
+        let readable = self.nodes.iter().map(|node| node.name.as_str());
+        let described: foldhash::HashSet<_> = readable
+            .clone()
+            .chain(self.unreadable.iter().map(|(name, _)| name.as_str()))
+            .collect();
+        self.names.retain(|name| !described.contains(name.as_ref()));
+        self.names
+            .splice(..0, readable.map(|name| Name(name.to_owned().into())));
+        self.objects = Some(objects);
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct FilterReply<'a> {
+    pub nodes: Option<NodeList<'a>>,
+    pub node_names: Option<Vec<&'a str>>,
+    #[serde(serialize_with = "as_map")]
+    pub failed_nodes: Vec<(&'a str, Cow<'a, str>)>,
+    #[serde(serialize_with = "as_map")]
+    pub failed_and_unresolvable_nodes: Vec<(&'a str, Cow<'a, str>)>,
+    pub error: &'a str,
+}
+
+fn as_map<S: Serializer>(pairs: &[(&str, Cow<str>)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, reason)| (name, reason)))
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct HostScore<'a> {
+    pub host: &'a str,
+    pub score: i64,
+}
+
+pub fn read_preempt(json: &str) -> anyhow::Result<(Arc<Pod>, Vec<Proposal>)> {
+    let mut request: PreemptRequest = decode(json)?;
+    request
+        .node_name_to_meta_victims
+        .retain(|node, _| !request.node_name_to_victims.contains_key(node));
+    let whole = |json: &RawValue| match Pod::from_json(json.get()) {
+        Ok(pod) => Ok(Victim {
+            uid: pod.uid.clone(),
+            pod: Some(Arc::new(pod)),
+        }),
+        // The cache may know the pod all the same.
+        Err(_) => decode::<Named>(json.get()).map(|named| Victim {
+            uid: named.metadata.uid.into(),
+            pod: None,
+        }),
+    };
+    let bare = |json: &RawValue| {
+        decode::<MetaPod>(json.get()).map(|meta| Victim {
+            uid: meta.uid.into(),
+            pod: None,
+        })
+    };
+    let mut proposals = proposals(request.node_name_to_victims, whole)
+        .map_err(|error| error.under("NodeNameToVictims"))?;
+    proposals.extend(
+        self::proposals(request.node_name_to_meta_victims, bare)
+            .map_err(|error| error.under("NodeNameToMetaVictims"))?,
+    );
+    Ok((read_pod(request.pod)?, proposals))
+}
+
+fn proposals(
+    by_node: BTreeMap<String, Option<Victims>>,
+    read_victim: impl Fn(&RawValue) -> Result<Victim, FieldError>,
+) -> Result<Vec<Proposal>, FieldError> {
+    let proposal = |(node, list): (String, Option<Victims>)| {
+        let list = list.unwrap_or_default();
+        let victims: Result<_, _> = list.pods.into_iter().map(&read_victim).collect();
+        Ok(Proposal {
+            victims: victims.map_err(|error| error.under(&node))?,
+            violations: list.num_pdb_violations,
+            node,
+        })
+    };
+    by_node.into_iter().map(proposal).collect()
+}
+
+pub fn preempt_reply(proposals: Vec<Proposal>) -> serde_json::Value {
+    let entry = |proposal: Proposal| {
+        let uids = proposal.victims.iter().map(|victim| &victim.uid);
+        let pods: Vec<_> = uids
+            .map(|uid: &Uid| serde_json::json!({"UID": uid}))
+            .collect();
+        (
+            proposal.node,
+            serde_json::json!({"Pods": pods, "NumPDBViolations": proposal.violations}),
+        )
+    };
+    serde_json::json!({"NodeNameToMetaVictims": proposals.into_iter().map(entry).collect::<serde_json::Map<_, _>>()})
+}

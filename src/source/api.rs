@@ -1,0 +1,269 @@
+//! Requests to the API server: rate-limited, each under a deadline, and never retried unasked.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use hyper::{Method, Request, header};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use crate::engine::Found;
+use crate::model::{Pod, Sym};
+
+/// Changing it makes kube-scheduler try the pod again.
+const WAKE_ANNOTATION: &str = "nodesift/woken-at";
+
+pub struct ApiOptions {
+    pub qps: NonZeroU32,
+    pub burst: NonZeroU32,
+    /// For a whole bind, and for any other single request.
+    pub timeout: Duration,
+}
+
+pub struct Api {
+    client: kube::Client,
+    limiter: DefaultDirectRateLimiter,
+    timeout: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{0}")]
+    NotSent(String),
+    #[error("the API server answered {code}: {message}")]
+    Status { code: u16, message: String },
+    #[error("no answer from the API server: {0}")]
+    NoAnswer(String),
+}
+
+impl ApiError {
+    pub fn is(&self, wanted: u16) -> bool {
+        matches!(self, Self::Status { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        if let kube::Error::Api(status) = error {
+            return Self::Status {
+                code: status.code,
+                message: status.message,
+            };
+        }
+        let error = anyhow::Error::new(error);
+        let never_connected = |cause: &(dyn std::error::Error + 'static)| {
+            cause
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| io.kind() == std::io::ErrorKind::ConnectionRefused)
+        };
+        let message = error.root_cause().to_string();
+        if error.chain().any(never_connected) {
+            Self::NotSent(format!("cannot reach the API server: {message}"))
+        } else {
+            Self::NoAnswer(message)
+        }
+    }
+}
+
+/// Names come from requests, and must not reach any other path than the pod's own.
+fn pod_path(namespace: &str, name: &str) -> Result<String, ApiError> {
+    let is_name = |text: &str| {
+        text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+            && text
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '.'))
+    };
+    if is_name(namespace) && is_name(name) {
+        Ok(format!("/api/v1/namespaces/{namespace}/pods/{name}"))
+    } else {
+        Err(ApiError::NotSent(
+            "that is not a valid name for a pod".to_owned(),
+        ))
+    }
+}
+
+impl Api {
+    pub fn new(mut config: kube::Config, options: &ApiOptions) -> kube::Result<Self> {
+        config.default_retry = false;
+        let limiter =
+            RateLimiter::direct(Quota::per_second(options.qps).allow_burst(options.burst));
+        Ok(Self {
+            client: config.try_into()?,
+            limiter,
+            timeout: options.timeout,
+        })
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: String,
+        body: Option<Value>,
+        deadline: Instant,
+    ) -> Result<String, ApiError> {
+        if method != Method::GET
+            && timeout_at(deadline, self.limiter.until_ready())
+                .await
+                .is_err()
+        {
+            return Err(ApiError::NotSent(
+                "the write waited too long for nodesift's rate limit (--api-qps)".to_owned(),
+            ));
+        }
+        let content_type = if method == Method::PATCH {
+            "application/strategic-merge-patch+json"
+        } else {
+            "application/json"
+        };
+        // The server gives up at the deadline too, which bounds how long an outcome stays unknown.
+        let left = deadline
+            .saturating_duration_since(Instant::now())
+            .as_millis()
+            .max(1);
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{path}?timeout={left}ms"))
+            .header(header::CONTENT_TYPE, content_type)
+            .header(
+                header::USER_AGENT,
+                concat!("nodesift/", env!("CARGO_PKG_VERSION")),
+            )
+            .body(
+                body.map(|body| body.to_string().into_bytes())
+                    .unwrap_or_default(),
+            )
+            .map_err(|error| ApiError::NotSent(error.to_string()))?;
+        let answer = timeout_at(deadline, self.client.request_text(request)).await;
+        Ok(answer.map_err(|_| ApiError::NoAnswer("timed out".to_owned()))??)
+    }
+
+    /// `None` if there is no such pod.
+    pub async fn read_pod(
+        &self,
+        namespace: &str,
+        name: &str,
+        deadline: Instant,
+    ) -> Result<Option<Pod>, ApiError> {
+        match self
+            .send(Method::GET, pod_path(namespace, name)?, None, deadline)
+            .await
+        {
+            Ok(json) => Pod::from_json(&json)
+                .map(Some)
+                .map_err(|error| ApiError::NotSent(format!("cannot read the pod: {error}"))),
+            Err(error) if error.is(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {
+        let fresh = self.read_pod(&pod.namespace, &pod.name, deadline).await?;
+        let same = fresh.filter(|fresh| fresh.uid == pod.uid && !fresh.status.finished);
+        Ok(same.map_or(Found::Gone, |fresh| {
+            fresh.node_name.map_or(Found::Pending, Found::Bound)
+        }))
+    }
+
+    pub async fn bind(&self, pod: &Pod, node: &str, deadline: Instant) -> Result<(), ApiError> {
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid},
+            "target": {"apiVersion": "v1", "kind": "Node", "name": node},
+        });
+        let path = pod_path(&pod.namespace, &pod.name)? + "/binding";
+        self.send(Method::POST, path, Some(binding), deadline)
+            .await
+            .map(drop)
+    }
+
+    /// The status subresource takes annotations too, and needs no right to change a pod's spec.
+    /// A UID cannot be changed, so naming it makes the patch fail on a later pod of the same name.
+    async fn patch_status(&self, pod: &Pod, mut patch: Value) -> Result<(), ApiError> {
+        patch["metadata"]["uid"] = json!(pod.uid);
+        let path = pod_path(&pod.namespace, &pod.name)? + "/status";
+        self.send(Method::PATCH, path, Some(patch), self.deadline())
+            .await
+            .map(drop)
+    }
+
+    pub async fn wake(&self, pod: &Pod) -> Result<(), ApiError> {
+        self.patch_status(pod, wake_patch()).await
+    }
+
+    /// Wakes the pod too, or, given no node, takes its nomination away.
+    pub async fn nominate(&self, pod: &Pod, node: Option<&Sym>) -> Result<(), ApiError> {
+        let mut patch = wake_patch();
+        patch["status"] = json!({"nominatedNodeName": node});
+        self.patch_status(pod, patch).await
+    }
+
+    pub async fn mark_preempted(&self, victim: &Pod, preemptor: &Pod) -> Result<(), ApiError> {
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.spec.scheduler_name),
+            "lastTransitionTime": format!("{:.0}", Timestamp::now()),
+        });
+        self.patch_status(victim, json!({"status": {"conditions": [condition]}}))
+            .await
+    }
+
+    pub async fn delete(&self, pod: &Pod) -> Result<(), ApiError> {
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+        self.send(
+            Method::DELETE,
+            pod_path(&pod.namespace, &pod.name)?,
+            Some(options),
+            self.deadline(),
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn report_preempted(
+        &self,
+        victim: &Pod,
+        preemptor: &Pod,
+        node: &str,
+    ) -> Result<(), ApiError> {
+        let reference = |pod: &Pod| json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid});
+        let event = json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"generateName": "preempted-"},
+            "eventTime": format!("{:.6}", Timestamp::now()),
+            "reportingController": "nodesift",
+            "reportingInstance": "nodesift",
+            "type": "Normal",
+            "reason": "Preempted",
+            "action": "Preempting",
+            "note": format!("Preempted by pod {} on node {node}", preemptor.uid),
+            "regarding": reference(victim),
+            "related": reference(preemptor),
+        });
+        let path = format!(
+            "/apis/events.k8s.io/v1/namespaces/{}/events",
+            victim.namespace
+        );
+        self.send(Method::POST, path, Some(event), self.deadline())
+            .await
+            .map(drop)
+    }
+}
+
+fn wake_patch() -> Value {
+    json!({"metadata": {"annotations": {WAKE_ANNOTATION: Timestamp::now()}}})
+}

@@ -1,0 +1,192 @@
+//! Clusters saved as files.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::value::RawValue;
+
+use crate::files;
+use crate::model::{FieldError, Kind, Object, api_struct, decode};
+
+const MOST_BYTES: u64 = 4 << 30;
+/// For folders in folders, which links can make endless, and for lists in lists.
+const MOST_NESTING: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct SnapshotError {
+    file: PathBuf,
+    problem: String,
+}
+
+impl SnapshotError {
+    fn new(file: &Path, problem: impl ToString) -> Self {
+        Self {
+            file: file.to_owned(),
+            problem: problem.to_string(),
+        }
+    }
+}
+
+api_struct! {
+    struct Envelope<'a> {
+        api_version: String,
+        kind: String,
+        metadata: Identity,
+        items: Option<Vec<&'a RawValue>>,
+    }
+
+    struct Identity {
+        name: String,
+        namespace: String,
+    }
+}
+
+/// One object of a file, of any kind.
+pub struct Document<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub json: &'a str,
+}
+
+/// Hands `take` each object of a kind that nodesift reads.
+pub fn load(paths: &[PathBuf], mut take: impl FnMut(Object)) -> Result<(), SnapshotError> {
+    visit(paths, &mut |document| {
+        if let Some(kind) = Kind::find(document.api_version, document.kind) {
+            take(read_object(kind, document.json)?);
+        }
+        Ok(())
+    })
+}
+
+fn read_object(kind: Kind, json: &str) -> Result<Object, FieldError> {
+    let object = Object::from_json(kind, json)?;
+    // Pods with neither name nor UID would overwrite each other.
+    if object.key.id.ends_with('/') {
+        Err(FieldError::new("metadata.name", "is missing"))
+    } else {
+        Ok(object)
+    }
+}
+
+type Visitor<'a> = dyn FnMut(Document) -> Result<(), FieldError> + 'a;
+
+/// Walks files, folders and lists. An error of `visitor` is reported with its file and object.
+pub fn visit(paths: &[PathBuf], visitor: &mut Visitor) -> Result<(), SnapshotError> {
+    let mut found = Vec::new();
+    for path in paths {
+        let before = found.len();
+        find_files(path, 0, &mut found)?;
+        if found.len() == before {
+            return Err(SnapshotError::new(
+                path,
+                "holds no .yaml, .yml or .json file",
+            ));
+        }
+    }
+    for file in found {
+        let documents = files::read_documents(&file, MOST_BYTES)
+            .map_err(|error| SnapshotError::new(&file, error))?;
+        for (index, json) in documents.iter().enumerate() {
+            let place = Place {
+                name: format!("document {}", index + 1),
+                api_version: "",
+                kind: "",
+                depth: 0,
+            };
+            visit_document(json, &place, visitor)
+                .map_err(|problem| SnapshotError::new(&file, problem))?;
+        }
+    }
+    Ok(())
+}
+
+fn find_files(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), SnapshotError> {
+    if !path.is_dir() {
+        let extension = path
+            .extension()
+            .and_then(|extension| extension.to_str())
+            .map(str::to_lowercase);
+        if depth == 0 || matches!(extension.as_deref(), Some("yaml" | "yml" | "json")) {
+            found.push(path.to_owned());
+        }
+        return Ok(());
+    }
+    if depth > MOST_NESTING {
+        return Err(SnapshotError::new(
+            path,
+            format_args!("is more than {MOST_NESTING} folders deep"),
+        ));
+    }
+    let entries: Result<Vec<_>, _> = std::fs::read_dir(path).and_then(Iterator::collect);
+    let mut entries = entries.map_err(|error| SnapshotError::new(path, error))?;
+    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    entries
+        .iter()
+        .try_for_each(|entry| find_files(&entry.path(), depth + 1, found))
+}
+
+/// Where a document is, and the type that the list around it implies.
+struct Place<'a> {
+    name: String,
+    api_version: &'a str,
+    kind: &'a str,
+    depth: usize,
+}
+
+fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<(), String> {
+    let located = |error: FieldError| format!("{}: {error}", place.name);
+    let envelope = if json.starts_with('[') {
+        Envelope {
+            items: Some(decode(json).map_err(located)?),
+            ..Envelope::default()
+        }
+    } else {
+        decode(json).map_err(located)?
+    };
+    let api_version = if envelope.api_version.is_empty() {
+        place.api_version
+    } else {
+        &envelope.api_version
+    };
+    let kind = if envelope.kind.is_empty() {
+        place.kind
+    } else {
+        &envelope.kind
+    };
+    let is_list = kind.ends_with("List") || (kind.is_empty() && envelope.items.is_some());
+    if is_list && place.depth >= MOST_NESTING {
+        return Err(format!("holds lists more than {MOST_NESTING} deep"));
+    }
+    if is_list {
+        let kind = kind.strip_suffix("List").unwrap_or_default();
+        let api_version = if kind.is_empty() { "" } else { api_version };
+        return envelope
+            .items
+            .iter()
+            .flatten()
+            .enumerate()
+            .try_for_each(|(index, item)| {
+                let place = Place {
+                    name: format!("{}, item {}", place.name, index + 1),
+                    api_version,
+                    kind,
+                    depth: place.depth + 1,
+                };
+                visit_document(item.get(), &place, visitor)
+            });
+    }
+    if kind.is_empty() {
+        return Err(located(FieldError::new("kind", "is missing")));
+    }
+    visitor(Document {
+        api_version,
+        kind,
+        json,
+    })
+    .map_err(|error| match &envelope.metadata {
+        Identity { name, .. } if name.is_empty() => format!("{} ({kind}): {error}", place.name),
+        Identity { name, namespace } if namespace.is_empty() => format!("{kind} {name}: {error}"),
+        Identity { name, namespace } => format!("{kind} {namespace}/{name}: {error}"),
+    })
+}

@@ -1,0 +1,255 @@
+//! Following one kind of object on the API server.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use jiff::Timestamp;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::runtime::watcher::{self, Event};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::Source;
+use crate::metrics::METRICS;
+use crate::model::{Kind, Object, ObjectKey, api_struct};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// The client sets no deadline on a page of a list.
+const PAGE_DEADLINE: Duration = Duration::from_secs(90);
+/// An API that is not served may be turned on later.
+const UNSERVED_PAUSE: Duration = Duration::from_mins(1);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "nodesift may not {verb} {resource}; grant it list and watch on them. The API server said: {message}"
+)]
+pub struct Forbidden {
+    verb: &'static str,
+    resource: String,
+    message: String,
+}
+
+/// Applies events to the engine for ever, unless the first list or watch is forbidden.
+pub async fn follow(source: Arc<Source>, client: kube::Client, kind: Kind) -> Forbidden {
+    let mut follower = Follower {
+        source,
+        kind,
+        is_synced: false,
+        is_listing: true,
+        has_watched: false,
+    };
+    let mut events = stream(client.clone(), kind);
+    let (mut pause, mut is_unserved) = (FIRST_PAUSE, false);
+    loop {
+        let next = if follower.is_listing {
+            tokio::time::timeout(PAGE_DEADLINE, events.next())
+                .await
+                .ok()
+                .flatten()
+        } else {
+            events.next().await
+        };
+        let error = match next {
+            Some(Ok(event)) => {
+                // `Init` comes before any request is made, so it proves nothing.
+                if !matches!(event, Event::Init) {
+                    pause = FIRST_PAUSE;
+                }
+                follower.handle(event);
+                continue;
+            }
+            Some(Err(error)) => error,
+            None => {
+                tracing::warn!(
+                    kind = kind.api().kind,
+                    "the list stalled; starting it again"
+                );
+                events = stream(client.clone(), kind);
+                continue;
+            }
+        };
+        match refusal(&error) {
+            Some((verb, 403, message)) if !follower.has_watched => {
+                let api = kind.api();
+                let resource = format!("{}.{}", api.plural, api.group)
+                    .trim_end_matches('.')
+                    .to_owned();
+                return Forbidden {
+                    verb,
+                    resource,
+                    message: message.to_owned(),
+                };
+            }
+            Some(("list", 404, _)) if !kind.api().group.is_empty() => {
+                if !std::mem::replace(&mut is_unserved, true) {
+                    tracing::info!(
+                        kind = kind.api().kind,
+                        "the cluster does not serve this kind; going on without it"
+                    );
+                }
+                follower.handle(Event::InitDone);
+                tokio::time::sleep(UNSERVED_PAUSE).await;
+            }
+            refused => {
+                follower.has_watched |= follower.is_synced;
+                METRICS.count_watch_error(kind.api().kind);
+                if refused.is_none_or(|(_, code, _)| code != 410) {
+                    tracing::warn!(kind = kind.api().kind, error = ?error.to_string(), "the watch failed; trying again");
+                }
+                tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32())).await;
+                pause = LONGEST_PAUSE.min(2 * pause);
+            }
+        }
+    }
+}
+
+fn stream(
+    client: kube::Client,
+    kind: Kind,
+) -> futures_util::stream::BoxStream<'static, watcher::Result<Event<Raw>>> {
+    let api = kind.api();
+    let version = kube::core::GroupVersionKind::gvk(api.group, api.version, api.kind);
+    let resource = ApiResource::from_gvk_with_plural(&version, api.plural);
+    let mut config = watcher::Config::default();
+    if kind == Kind::Pod {
+        config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
+    }
+    watcher::watcher(kube::Api::all_with(client, &resource), config).boxed()
+}
+
+/// The verb, status code and message, if the API server itself said no.
+fn refusal(error: &watcher::Error) -> Option<(&'static str, u16, &str)> {
+    match error {
+        watcher::Error::InitialListFailed(kube::Error::Api(status)) => {
+            Some(("list", status.code, &status.message))
+        }
+        watcher::Error::WatchStartFailed(kube::Error::Api(status))
+        | watcher::Error::WatchFailed(kube::Error::Api(status))
+        | watcher::Error::WatchError(status) => Some(("watch", status.code, &status.message)),
+        _ => None,
+    }
+}
+
+struct Follower {
+    source: Arc<Source>,
+    kind: Kind,
+    is_synced: bool,
+    is_listing: bool,
+    /// Whether start-up is over, so that a lost permission is waited out.
+    has_watched: bool,
+}
+
+impl Follower {
+    fn handle(&mut self, event: Event<Raw>) {
+        self.has_watched |= matches!(event, Event::Apply(_) | Event::Delete(_));
+        match event {
+            Event::Init => {
+                self.is_listing = true;
+                self.source.engine().start_list(self.kind);
+            }
+            Event::InitDone => {
+                self.is_listing = false;
+                self.source.engine().finish_list(self.kind);
+                if !std::mem::replace(&mut self.is_synced, true) {
+                    self.source.note_synced();
+                }
+            }
+            Event::Delete(raw) => self.source.engine().remove(&raw.key(self.kind)),
+            Event::Apply(raw) | Event::InitApply(raw) => {
+                match Object::from_json(self.kind, raw.json.get()) {
+                    Ok(object) => self.source.engine().apply(object, Timestamp::now()),
+                    Err(error) => {
+                        let (kind, meta) = (self.kind.api().kind, &raw.meta);
+                        tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object");
+                        METRICS.count_unreadable(kind);
+                        self.source.engine().keep(&raw.key(self.kind));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// An object of any kind, left as text so that one bad object cannot fail a list.
+#[derive(Clone, Debug)]
+struct Raw {
+    meta: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+api_struct! {
+    struct Envelope {
+        metadata: Identity,
+    }
+
+    struct Identity {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+    }
+}
+
+impl Raw {
+    fn key(&self, kind: Kind) -> ObjectKey {
+        let [namespace, name, uid] = [&self.meta.namespace, &self.meta.name, &self.meta.uid]
+            .map(|text| text.as_deref().unwrap_or_default());
+        ObjectKey::new(kind, namespace, name, uid)
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(reader)?;
+        let Identity {
+            name,
+            namespace,
+            uid,
+            resource_version,
+        } = serde_json::from_str::<Envelope>(json.get())
+            .unwrap_or_default()
+            .metadata;
+        Ok(Self {
+            meta: ObjectMeta {
+                name,
+                namespace,
+                uid,
+                resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests of the `nodesift` program that need no control plane.
+
+mod recorded;
+mod support;
