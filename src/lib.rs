@@ -20,5 +20,5 @@ pub use cli::run;
 pub mod internals {
     pub use crate::config::Config;
     pub use crate::engine::{Engine, Feed, Proposal, Verdict};
-    pub use crate::model::{Kind, Object, Pod};
+    pub use crate::model::{Kind, Object, Pod, Sym};
 }

@@ -1,0 +1,126 @@
+//! A generated cluster in an engine, and timing, for the benchmarks that need no control plane.
+
+#![allow(dead_code, reason = "each benchmark uses its own part")]
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use nodesift::internals::{Config, Engine, Feed, Kind, Object, Pod, Sym, Verdict};
+use serde_json::{Value, json};
+
+pub const WORKLOADS: usize = 200;
+
+pub fn node_name(index: usize) -> String {
+    format!("node-{index:05}")
+}
+
+/// Nodes come in three sizes and three zones; one in ten is tainted, and half have the pods' image.
+pub fn node(index: usize) -> lab::Node {
+    let cpus = 32 << (index / 3 % 3);
+    let image =
+        json!({"names": [format!("registry.example/app:{}", index % 2)], "sizeBytes": 300 << 20});
+    let node = lab::node(&node_name(index))
+        .label(lab::ZONE, &format!("zone-{}", index % 3))
+        .label("pool", &format!("pool-{}", index % 10))
+        .allocatable("cpu", &cpus.to_string())
+        .allocatable("memory", &format!("{}Gi", 4 * cpus))
+        .with(json!({"status": {"images": [image]}}));
+    if index % 10 == 9 {
+        node.taint("dedicated", "batch", "NoSchedule")
+    } else {
+        node
+    }
+}
+
+pub fn plain_pod(app: &str) -> lab::Pod {
+    lab::pod("probe")
+        .label("app", app)
+        .request("cpu", "500m")
+        .request("memory", "1Gi")
+}
+
+/// Spread over zones, and one to a node.
+pub fn constrained_pod(app: &str) -> lab::Pod {
+    plain_pod(app)
+        .spread(lab::ZONE, app)
+        .anti_affinity(lab::HOSTNAME, app)
+}
+
+pub fn parse(pod: impl Into<Value>) -> Arc<Pod> {
+    Arc::new(Pod::from_json(&pod.into().to_string()).expect("a valid pod"))
+}
+
+pub struct Bench {
+    pub engine: Engine,
+    pub names: Vec<String>,
+}
+
+impl Bench {
+    pub fn new(config: &Value, nodes: usize) -> Self {
+        let settings = Config::from_value(config).expect("a valid config").settings;
+        let mut bench = Self {
+            engine: Engine::new(settings, Feed::Snapshot),
+            names: (0..nodes).map(node_name).collect(),
+        };
+        (0..nodes).for_each(|index| bench.apply(Kind::Node, node(index)));
+        bench
+    }
+
+    pub fn apply(&mut self, kind: Kind, object: impl Into<Value>) {
+        let object = Object::from_json(kind, &object.into().to_string()).expect("a valid object");
+        self.engine.apply(object, Timestamp::now());
+    }
+
+    /// Gives each node `per_node` pods, of workloads `app-0` to `app-199`. Each workload has as
+    /// many pods in one zone as in another, give or take one, and at most one on a node.
+    pub fn fill(&mut self, per_node: usize, template: impl Fn(&str) -> lab::Pod) {
+        let templates: Vec<_> = (0..WORKLOADS)
+            .map(|app| parse(template(&format!("app-{app}"))))
+            .collect();
+        let now = Timestamp::now();
+        for (index, name) in self.names.iter().enumerate() {
+            for slot in 0..per_node {
+                let mut pod = templates[(index / 3 * per_node + slot) % WORKLOADS]
+                    .placed_on(Sym::new(name), now);
+                pod.uid = format!("{name}-{slot}").into();
+                pod.name = pod.uid.clone();
+                self.engine.apply(Arc::new(pod).into(), now);
+            }
+        }
+    }
+
+    /// One filter call that offers the first `offered` nodes. In decide mode it scores and reserves too.
+    pub fn filter(&mut self, pod: &Arc<Pod>, offered: usize) {
+        let verdicts = self
+            .engine
+            .filter(pod, &self.names[..offered], Timestamp::now())
+            .expect("an answer");
+        assert!(verdicts.contains(&Verdict::Fits), "the pod fits nowhere");
+    }
+}
+
+/// The median time of each job. They take turns in short spells, so that a noisy moment hits all alike.
+pub fn medians<const N: usize>(mut jobs: [&mut dyn FnMut(); N]) -> [Duration; N] {
+    const ROUNDS: usize = 15;
+    const SPELL: Duration = Duration::from_millis(40);
+    let mut times = [const { Vec::new() }; N];
+    for _ in 0..ROUNDS {
+        for (job, times) in jobs.iter_mut().zip(&mut times) {
+            let spell = Instant::now();
+            while spell.elapsed() < SPELL {
+                let started = Instant::now();
+                job();
+                times.push(started.elapsed());
+            }
+        }
+    }
+    times.map(|mut times| {
+        times.sort_unstable();
+        times[times.len() / 2]
+    })
+}
+
+pub fn micros(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
+}
