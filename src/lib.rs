@@ -1,6 +1,8 @@
 //! A Kubernetes scheduler extender. The library's one supported item is [`run`], the `nodesift`
 //! command; its flags, routes and formats are described in the README.
 
+#[allow(dead_code, unused_imports, reason = "for rules and device selectors")]
+mod cel;
 mod cli;
 mod cluster;
 mod config;

@@ -40,6 +40,10 @@ impl Quantity {
         self.0 < 0
     }
 
+    pub fn to_f64(self) -> f64 {
+        (self.0 / NANOS_PER_UNIT) as f64 + (self.0 % NANOS_PER_UNIT) as f64 / 1e9
+    }
+
     fn rounded(self, step: i128) -> i64 {
         let steps = (self.0 + self.0.signum() * (step - 1)) / step;
         i64::try_from(steps).unwrap_or(if steps < 0 { -i64::MAX } else { i64::MAX })
@@ -51,6 +55,14 @@ impl std::ops::Add for Quantity {
 
     fn add(self, other: Self) -> Self {
         Self((self.0 + other.0).clamp(-LARGEST, LARGEST))
+    }
+}
+
+impl std::ops::Neg for Quantity {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
     }
 }
 
