@@ -5,10 +5,14 @@
 //! dropped by [`Cluster::sweep`] once nobody asks.
 
 mod counts;
+mod devices;
+mod mounts;
 mod node_sets;
 mod nodes;
 mod placed;
+mod reach;
 mod selector_index;
+mod storage;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -19,9 +23,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub use self::counts::{NodeCounts, PodQuery, PodState};
+pub use self::devices::{Devices, Stock};
 pub use self::node_sets::{NodeQuery, Topology};
 pub use self::nodes::{NodeId, Nodes};
 use self::placed::PlacedPods;
+pub use self::storage::Storage;
 pub use self::store::Store;
 pub use self::usage::Usage;
 use crate::model::{
@@ -44,6 +50,10 @@ pub struct Cluster {
     workloads: HashMap<Kind, Store<Selector>>,
     budgets: Store<Budget>,
     priority_classes: HashMap<Sym, PriorityClass>,
+    storage: Storage,
+    devices: Devices,
+    /// The kinds that the source cannot tell of, so that a missing object proves nothing.
+    hidden: Vec<Kind>,
     /// Every object, with whether the list in progress has named it yet.
     listed: HashMap<ObjectKey, bool>,
     generation: u64,
@@ -75,6 +85,8 @@ impl Cluster {
             Body::PriorityClass(class) => {
                 self.priority_classes.insert(name(), class.clone()) != Some(class)
             }
+            Body::Storage(object) => self.storage.apply(&key, object),
+            Body::Device(object) => self.devices.apply(&key, object),
         };
         self.listed.insert(key, true);
         self.generation += u64::from(changed);
@@ -96,8 +108,26 @@ impl Cluster {
             }
             Kind::PodDisruptionBudget => self.budgets.remove(key),
             Kind::PriorityClass => drop(self.priority_classes.remove(&name())),
+            Kind::PersistentVolume
+            | Kind::PersistentVolumeClaim
+            | Kind::StorageClass
+            | Kind::CSIDriver
+            | Kind::CSINode
+            | Kind::CSIStorageCapacity
+            | Kind::VolumeAttachment => self.storage.remove(key),
+            Kind::DeviceClass
+            | Kind::ResourceSlice
+            | Kind::ResourceClaim
+            | Kind::ResourceClaimTemplate => self.devices.remove(key),
         }
         self.generation += u64::from(self.listed.remove(key).is_some());
+    }
+
+    /// Notes whether the source can tell of a kind at all.
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) {
+        self.generation += u64::from(self.sees(kind) != is_served);
+        self.hidden.retain(|hidden| *hidden != kind);
+        self.hidden.extend((!is_served).then_some(kind));
     }
 
     /// Starts a fresh list of one kind. What it does not name again has been deleted meanwhile.
@@ -307,6 +337,19 @@ impl Cluster {
     /// The selectors of Services, or of one kind of controller.
     pub fn workloads(&self, kind: Kind) -> Option<&Store<Selector>> {
         self.workloads.get(&kind)
+    }
+
+    /// Whether an object of this kind that the cache lacks is really missing.
+    pub fn sees(&self, kind: Kind) -> bool {
+        !self.hidden.contains(&kind)
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.devices
     }
 
     pub fn budgets(&self) -> &Store<Budget> {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::mounts::Mounts;
 use super::node_sets::NodeSets;
 use super::{NodeQuery, Topology, Usage};
 use crate::model::{Allocatable, HostPort, Node, Pod, Resources, Sym};
@@ -43,12 +44,13 @@ pub struct Nodes {
     usage: Vec<Usage>,
     limits: Vec<Resources>,
     image_sizes: HashMap<Sym, HashMap<NodeId, i64>>,
+    mounts: Mounts,
     sets: NodeSets,
     version: u64,
 }
 
 /// One sequence for the whole process, so that stamps of two clusters never look alike.
-fn next_stamp() -> u64 {
+pub(super) fn next_stamp() -> u64 {
     static CLOCK: AtomicU64 = AtomicU64::new(1);
     CLOCK.fetch_add(1, Ordering::Relaxed)
 }
@@ -106,6 +108,7 @@ impl Nodes {
 
     pub(super) fn add_pod(&mut self, name: &Sym, pod: Arc<Pod>) -> NodeId {
         let id = self.open(name);
+        self.mounts.add(id, &pod);
         self.usage[id.index()].add(&pod, 1);
         self.limits[id.index()].add(&pod.spec.demand.limits, 1);
         let slot = &mut self.slots[id.index()];
@@ -116,6 +119,7 @@ impl Nodes {
     }
 
     pub(super) fn remove_pod(&mut self, id: NodeId, pod: &Arc<Pod>) {
+        self.mounts.remove(id, pod);
         let slot = &mut self.slots[id.index()];
         slot.pods.retain(|other| !Arc::ptr_eq(other, pod));
         slot.changed_at = next_stamp();
@@ -207,6 +211,10 @@ impl Nodes {
     /// The pods that are bound to the node or assumed to be.
     pub fn pods(&self, id: NodeId) -> &[Arc<Pod>] {
         &self.slots[id.index()].pods
+    }
+
+    pub fn mounts(&self) -> &Mounts {
+        &self.mounts
     }
 
     pub fn ports(&self, id: NodeId) -> &[HostPort] {

@@ -131,6 +131,8 @@ impl Engine {
         // decide mode nobody who remembers has judged this placement at all.
         let scope = if self.settings.mode == Mode::Advise {
             Scope::Recheck
+        } else if self.feed == Feed::Live {
+            Scope::Settled
         } else {
             Scope::Everything
         };

@@ -121,10 +121,14 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Arc<Settings>, feed: Feed) -> Self {
+        let mut cluster = Cluster::default();
+        for &kind in Kind::ALL {
+            cluster.set_served(kind, feed != Feed::None);
+        }
         Self {
             settings,
             feed,
-            cluster: Cluster::default(),
+            cluster,
             holds: HashMap::default(),
             recent: RecentPods::default(),
             waiters: HashMap::default(),
@@ -175,6 +179,11 @@ impl Engine {
         self.holds.remove(uid);
         self.recent.remove(uid);
         self.waiters.remove(uid);
+    }
+
+    /// Pods that need a kind that is not served are left to kube-scheduler's judgement.
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) {
+        self.cluster.set_served(kind, is_served);
     }
 
     pub fn start_list(&mut self, kind: Kind) {

@@ -14,6 +14,9 @@ pub enum Scope {
     Everything,
     /// Only the rules that hold in any order of placements.
     Recheck,
+    /// All but the plugins that still wait for claims. kube-scheduler fixes those before it binds,
+    /// so at bind such a plugin sees a cache that is behind.
+    Settled,
 }
 
 /// The filters that have something to say about a pod, in the order in which they judge.
@@ -66,7 +69,12 @@ impl<'a> Filters<'a> {
             .filter(|enabled| !has_pre_filter(enabled.name));
         let (mut narrowings, mut pod_rejection) = (Vec::new(), None);
         for enabled in profile.pre_filters.iter().chain(others) {
-            if scope == Scope::Recheck && enabled.plugin.rule(cycle) == Rule::Placement {
+            let is_left_out = match scope {
+                Scope::Everything => false,
+                Scope::Recheck => enabled.plugin.rule(cycle) == Rule::Placement,
+                Scope::Settled => enabled.plugin.claim_wait(cycle).is_some(),
+            };
+            if is_left_out {
                 continue;
             }
             let filter = match enabled.plugin.pre_filter(cycle) {

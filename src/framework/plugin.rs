@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{NodeView, Rejection};
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::model::{Kind, Pod, Sym};
+use crate::model::{Kind, Object, Pod, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
 #[derive(Clone, Copy)]
@@ -53,6 +53,12 @@ pub trait Plugin: Send + Sync {
     /// How long kube-scheduler may spend fixing this pod's claims to a node before it binds.
     fn claim_wait(&self, _cycle: Cycle) -> Option<Duration> {
         None
+    }
+
+    /// The pod's claims, and what they draw on, as they would be once bound or allocated for
+    /// this node. For callers that stand in for kube-scheduler, and apply them.
+    fn take(&self, _cycle: Cycle, _node: NodeId) -> Vec<Object> {
+        Vec::new()
     }
 
     /// Turns preemption on for the profile.

@@ -49,6 +49,8 @@ pub struct Node {
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Allocatable,
+    /// The `attachable-volumes-*` among the allocatable, where zero is a limit too.
+    pub attach_limits: Box<[(Sym, i64)]>,
     /// Each image name with its size in bytes.
     pub images: Vec<(Sym, i64)>,
 }
@@ -88,6 +90,10 @@ impl Node {
                     .get(&ResourceName::Pods)
                     .map_or(0, Quantity::units),
             },
+            attach_limits: (allocatable.iter())
+                .filter(|(name, _)| name.as_str().starts_with("attachable-volumes-"))
+                .map(|(name, limit)| (Sym::new(name.as_str()), limit.units()))
+                .collect(),
             images,
         })
     }

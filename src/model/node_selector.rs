@@ -135,6 +135,33 @@ pub struct NodeSelection {
 }
 
 impl NodeSelection {
+    /// A term that cannot be parsed matches nothing.
+    pub(super) fn new(spec: &NodeSelectorSpec, unmodelled: &mut Vec<String>) -> Self {
+        let term = |spec| NodeTerm::new(spec, unmodelled).unwrap_or_else(|_| NodeTerm::nothing());
+        Self {
+            labels: Selector::default(),
+            terms: Some(spec.node_selector_terms.iter().map(term).collect()),
+        }
+    }
+
+    /// The one node of this name.
+    pub fn only(node: &Sym) -> Self {
+        Self {
+            labels: Selector::default(),
+            terms: Some(vec![NodeTerm {
+                labels: Selector::default(),
+                names: vec![(node.clone(), true)],
+            }]),
+        }
+    }
+
+    pub(super) fn ignoring_names(mut self) -> Self {
+        for term in self.terms.iter_mut().flatten() {
+            term.names.clear();
+        }
+        self
+    }
+
     pub fn is_everything(&self) -> bool {
         self.labels.is_empty() && self.terms.is_none()
     }
@@ -163,6 +190,20 @@ impl NodeSelection {
             }
         }
         Some(named)
+    }
+}
+
+impl fmt::Display for NodeSelection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms: Vec<_> = self
+            .terms
+            .iter()
+            .flatten()
+            .map(NodeTerm::to_string)
+            .collect();
+        let both = !self.labels.is_empty() && !terms.is_empty();
+        let and = if both { " and " } else { "" };
+        write!(f, "{}{and}{}", self.labels, terms.join(" or "))
     }
 }
 

@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use super::devices::{self, DeviceClaim, DeviceClass, DeviceObject, Slice};
+use super::storage::{
+    Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
+};
 use super::{Budget, FieldError, Labels, Meta, Node, Pod, PriorityClass, Selector, Sym, Uid};
 use super::{api_struct, decode, workload};
 
@@ -49,6 +53,17 @@ kinds! {
     StatefulSet: "apps" "v1" "statefulsets", namespaced: true;
     PodDisruptionBudget: "policy" "v1" "poddisruptionbudgets", namespaced: true;
     PriorityClass: "scheduling.k8s.io" "v1" "priorityclasses", namespaced: false;
+    PersistentVolume: "" "v1" "persistentvolumes", namespaced: false;
+    PersistentVolumeClaim: "" "v1" "persistentvolumeclaims", namespaced: true;
+    StorageClass: "storage.k8s.io" "v1" "storageclasses", namespaced: false;
+    CSIDriver: "storage.k8s.io" "v1" "csidrivers", namespaced: false;
+    CSINode: "storage.k8s.io" "v1" "csinodes", namespaced: false;
+    CSIStorageCapacity: "storage.k8s.io" "v1" "csistoragecapacities", namespaced: true;
+    VolumeAttachment: "storage.k8s.io" "v1" "volumeattachments", namespaced: false;
+    DeviceClass: "resource.k8s.io" "v1" "deviceclasses", namespaced: false;
+    ResourceSlice: "resource.k8s.io" "v1" "resourceslices", namespaced: false;
+    ResourceClaim: "resource.k8s.io" "v1" "resourceclaims", namespaced: true;
+    ResourceClaimTemplate: "resource.k8s.io" "v1" "resourceclaimtemplates", namespaced: true;
 }
 
 impl Kind {
@@ -106,6 +121,8 @@ pub enum Body {
     Workload(Selector),
     Budget(Budget),
     PriorityClass(PriorityClass),
+    Storage(StorageObject),
+    Device(DeviceObject),
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +143,33 @@ impl Object {
             Kind::ReplicaSet | Kind::StatefulSet => Body::Workload(workload::full_selector(json)?),
             Kind::PodDisruptionBudget => Body::Budget(Budget::from_json(json)?),
             Kind::PriorityClass => Body::PriorityClass(PriorityClass::from_json(json)?),
+            Kind::PersistentVolume => {
+                Body::Storage(StorageObject::Volume(Volume::from_json(json)?.into()))
+            }
+            Kind::PersistentVolumeClaim => {
+                Body::Storage(StorageObject::Claim(VolumeClaim::from_json(json)?.into()))
+            }
+            Kind::StorageClass => {
+                Body::Storage(StorageObject::Class(StorageClass::from_json(json)?))
+            }
+            Kind::CSIDriver => Body::Storage(StorageObject::Driver(CsiDriver::from_json(json)?)),
+            Kind::CSINode => Body::Storage(StorageObject::Node(CsiNode::from_json(json)?)),
+            Kind::CSIStorageCapacity => Body::Storage(StorageObject::Capacity(
+                CsiCapacity::from_json(json)?.into(),
+            )),
+            Kind::VolumeAttachment => {
+                Body::Storage(StorageObject::Attachment(Attachment::from_json(json)?))
+            }
+            Kind::DeviceClass => Body::Device(DeviceObject::Class(DeviceClass::from_json(json)?)),
+            Kind::ResourceSlice => {
+                Body::Device(DeviceObject::Slice(Slice::from_json(json)?.into()))
+            }
+            Kind::ResourceClaim => {
+                Body::Device(DeviceObject::Claim(DeviceClaim::from_json(json)?.into()))
+            }
+            Kind::ResourceClaimTemplate => {
+                Body::Device(DeviceObject::Template(devices::template_spec(json)?))
+            }
         };
         let Envelope { metadata } = decode(json)?;
         if metadata.name.is_empty() {

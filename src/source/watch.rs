@@ -58,6 +58,9 @@ pub async fn follow(source: Arc<Source>, client: kube::Client, kind: Kind) -> Fo
                 if !matches!(event, Event::Init) {
                     pause = FIRST_PAUSE;
                 }
+                if matches!(event, Event::InitDone) {
+                    follower.source.engine().set_served(kind, true);
+                }
                 follower.handle(event);
                 continue;
             }
@@ -90,6 +93,7 @@ pub async fn follow(source: Arc<Source>, client: kube::Client, kind: Kind) -> Fo
                         "the cluster does not serve this kind; going on without it"
                     );
                 }
+                follower.source.engine().set_served(kind, false);
                 follower.handle(Event::InitDone);
                 tokio::time::sleep(UNSERVED_PAUSE).await;
             }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::{Attempt, Demand, HostPort, Pod, PodSpec, PodStatus};
+use super::claims::{DeviceClaimSpec, VolumeSpec};
+use super::{Attempt, Demand, HostPort, Pod, PodDeviceClaim, PodSpec, PodStatus, PodVolume};
 use crate::model::affinity::PodAffinitySpec;
 use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
@@ -36,15 +37,10 @@ api_struct! {
         affinity: Affinity,
         tolerations: Vec<TolerationSpec>,
         topology_spread_constraints: Vec<SpreadSpec>,
-        volumes: Vec<Volume>,
-        resource_claims: Vec<IgnoredAny>,
+        volumes: Vec<VolumeSpec>,
+        resource_claims: Vec<DeviceClaimSpec>,
         workload_ref: Option<IgnoredAny>,
         scheduling_group: Option<IgnoredAny>,
-    }
-
-    pub(super) struct Volume {
-        persistent_volume_claim: Option<IgnoredAny>,
-        ephemeral: Option<IgnoredAny>,
     }
 
     pub(super) struct Container {
@@ -81,6 +77,7 @@ api_struct! {
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
+        resource_claim_statuses: Vec<DeviceClaimSpec>,
     }
 
     pub(super) struct Condition {
@@ -189,8 +186,6 @@ fn convert_spec(
             .into_iter()
             .map(|spec| Toleration::new(spec, &mut unmodelled)),
     );
-    let is_claim =
-        |volume: &Volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some();
     Ok(PodSpec {
         scheduler_name: Sym::non_empty(Some(spec.scheduler_name))
             .unwrap_or_else(|| Sym::new("default-scheduler")),
@@ -213,7 +208,14 @@ fn convert_spec(
         ),
         pod_affinity,
         spread,
-        has_claims: spec.volumes.iter().any(is_claim) || !spec.resource_claims.is_empty(),
+        volumes: spec
+            .volumes
+            .into_iter()
+            .filter_map(PodVolume::new)
+            .collect(),
+        device_claims: (spec.resource_claims.iter())
+            .filter_map(|claim| PodDeviceClaim::new(claim, &status.resource_claim_statuses))
+            .collect(),
         unmodelled,
     })
 }

@@ -1,5 +1,6 @@
 //! Pods.
 
+mod claims;
 mod demand;
 mod document;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
 use super::meta::Owner;
 use super::{
@@ -50,8 +52,9 @@ pub struct PodSpec {
     pub node_affinity: NodeAffinity,
     pub pod_affinity: Vec<AffinityTerm>,
     pub spread: Vec<SpreadConstraint>,
-    /// Whether it has persistent volumes or device claims.
-    pub has_claims: bool,
+    /// Only those that can tie the pod to some nodes.
+    pub volumes: Box<[PodVolume]>,
+    pub device_claims: Box<[PodDeviceClaim]>,
     /// Fields and operators from a newer Kubernetes.
     pub unmodelled: Vec<String>,
 }

@@ -34,10 +34,10 @@ pub fn build(args: &Args) -> Built {
 
 impl Plugin for Unbuilt {
     fn models(&self, cycle: Cycle) -> bool {
-        !cycle.pod.spec.has_claims
+        cycle.pod.spec.volumes.is_empty() && cycle.pod.spec.device_claims.is_empty()
     }
 
     fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
-        cycle.pod.spec.has_claims.then_some(self.bind_timeout)
+        (!self.models(cycle)).then_some(self.bind_timeout)
     }
 }

@@ -1,0 +1,239 @@
+//! Devices by the nodes that reach them, with those that claims have taken.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::Store;
+use super::nodes::next_stamp;
+use super::reach::ReachIndex;
+use crate::model::devices::{DeviceClaim, DeviceClass, DeviceObject, PoolId, Reach, Slice};
+use crate::model::{Kind, Node, ObjectKey, Sym};
+
+/// A slice in the cache. Bit `n` of a `u128` stands for its device `n`.
+pub struct Stock {
+    pub name: Sym,
+    pub slice: Arc<Slice>,
+    /// Dense, for vectors over slices; a later slice may get the same.
+    pub slot: usize,
+    /// Never the same for two slices, or for two versions of one.
+    pub stamp: u64,
+    pub taken: u128,
+    pub unmodelled: u128,
+    /// Whether the cache has every slice of this generation of its pool.
+    pub is_complete: bool,
+    /// Whether this generation of its pool names some device twice.
+    pub has_duplicates: bool,
+}
+
+#[derive(Default)]
+struct Pool {
+    slots: Vec<usize>,
+    /// How many claims hold each device, which they may do before or after any slice lists it.
+    holders: HashMap<Sym, usize>,
+}
+
+#[derive(Default)]
+pub struct Devices {
+    classes: HashMap<Sym, DeviceClass>,
+    claims: Store<Arc<DeviceClaim>>,
+    templates: Store<Arc<str>>,
+    stocks: Slab<Stock>,
+    slots: HashMap<Sym, usize>,
+    pools: HashMap<PoolId, Pool>,
+    local: HashMap<Sym, SmallVec<[usize; 2]>>,
+    shared: ReachIndex<usize, usize>,
+}
+
+fn bits(members: impl Iterator<Item = bool>) -> u128 {
+    (members.enumerate()).fold(0, |set, (index, is_in)| set | u128::from(is_in) << index)
+}
+
+/// Changes.
+impl Devices {
+    /// Says whether anything changed.
+    pub(super) fn apply(&mut self, key: &ObjectKey, object: DeviceObject) -> bool {
+        let name = Sym::new(&key.id);
+        match object {
+            DeviceObject::Class(class) => self.classes.insert(name, class.clone()) != Some(class),
+            DeviceObject::Template(spec) => self.templates.insert(key, spec),
+            DeviceObject::Claim(claim) => {
+                self.count_holder(&claim, 1);
+                self.release(&key.namespace, &name);
+                self.claims.insert(key, claim)
+            }
+            DeviceObject::Slice(slice) => {
+                let old = self.slots.get(&name).map(|slot| &self.stocks[*slot].slice);
+                let changed = old != Some(&slice);
+                if changed {
+                    self.remove_slice(&name);
+                    self.insert_slice(name, slice);
+                }
+                changed
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, key: &ObjectKey) {
+        let name = Sym::new(&key.id);
+        match key.kind {
+            Kind::DeviceClass => drop(self.classes.remove(&name)),
+            Kind::ResourceClaimTemplate => self.templates.remove(key),
+            Kind::ResourceSlice => self.remove_slice(&name),
+            Kind::ResourceClaim => {
+                self.release(&key.namespace, &name);
+                self.claims.remove(key);
+            }
+            _ => {}
+        }
+    }
+
+    fn release(&mut self, namespace: &Sym, name: &Sym) {
+        if let Some(claim) = self.claims.get(namespace, name).cloned() {
+            self.count_holder(&claim, -1);
+        }
+    }
+
+    fn count_holder(&mut self, claim: &DeviceClaim, change: isize) {
+        for device in claim.allocation.iter().flat_map(|held| &held.devices) {
+            let pool = self.pools.entry(device.pool.clone()).or_default();
+            let holders = pool.holders.entry(device.name.clone()).or_default();
+            *holders = holders.saturating_add_signed(change);
+            if *holders == 0 {
+                pool.holders.remove(&device.name);
+            }
+            for &slot in &pool.slots {
+                self.stocks[slot].note_holders(pool);
+            }
+            if pool.is_empty() {
+                self.pools.remove(&device.pool);
+            }
+        }
+    }
+
+    fn insert_slice(&mut self, name: Sym, slice: Arc<Slice>) {
+        let slot = self.stocks.vacant_key();
+        match &slice.reach {
+            Reach::Node(node) => self.local.entry(node.clone()).or_default().push(slot),
+            Reach::Selection(selection) => self.shared.insert(&slot, selection, &slot),
+        }
+        let pool = self.pools.entry(slice.pool.clone()).or_default();
+        pool.slots.push(slot);
+        self.slots.insert(name.clone(), slot);
+        self.stocks.insert(Stock {
+            name,
+            slot,
+            stamp: next_stamp(),
+            taken: 0,
+            unmodelled: bits(slice.devices.iter().map(|device| !device.is_modelled)),
+            is_complete: false,
+            has_duplicates: false,
+            slice: slice.clone(),
+        });
+        self.stocks[slot].note_holders(pool);
+        self.review(&slice.pool, slice.generation);
+    }
+
+    fn remove_slice(&mut self, name: &Sym) {
+        let Some(slot) = self.slots.remove(name) else {
+            return;
+        };
+        let slice = self.stocks.remove(slot).slice;
+        match &slice.reach {
+            Reach::Node(node) => {
+                let slots = self.local.entry(node.clone()).or_default();
+                slots.retain(|other| *other != slot);
+                if slots.is_empty() {
+                    self.local.remove(node);
+                }
+            }
+            Reach::Selection(selection) => self.shared.remove(&slot, selection),
+        }
+        let pool = self.pools.entry(slice.pool.clone()).or_default();
+        pool.slots.retain(|other| *other != slot);
+        if pool.is_empty() {
+            self.pools.remove(&slice.pool);
+        }
+        self.review(&slice.pool, slice.generation);
+    }
+
+    /// Works out what depends on all slices of one generation of a pool.
+    fn review(&mut self, pool: &PoolId, generation: i64) {
+        let all = self
+            .pools
+            .get(pool)
+            .into_iter()
+            .flat_map(|pool| &pool.slots);
+        let is_peer = |slot: &usize| self.stocks[*slot].slice.generation == generation;
+        let peers: Vec<_> = all.copied().filter(is_peer).collect();
+        let mut names = foldhash::HashSet::default();
+        let has_duplicates = (peers.iter())
+            .flat_map(|slot| &self.stocks[*slot].slice.devices)
+            .any(|device| !names.insert(&device.name));
+        for &slot in &peers {
+            let stock = &mut self.stocks[slot];
+            stock.is_complete = peers.len() == stock.slice.pool_slices;
+            stock.has_duplicates = has_duplicates;
+        }
+    }
+}
+
+impl Pool {
+    fn is_empty(&self) -> bool {
+        self.slots.is_empty() && self.holders.is_empty()
+    }
+}
+
+impl Stock {
+    fn note_holders(&mut self, pool: &Pool) {
+        let devices = self.slice.devices.iter();
+        self.taken = bits(devices.map(|device| pool.holders.contains_key(&device.name)));
+    }
+}
+
+/// Questions.
+impl Devices {
+    pub fn class(&self, name: &Sym) -> Option<&DeviceClass> {
+        self.classes.get(name)
+    }
+
+    pub fn claim(&self, namespace: &Sym, name: &Sym) -> Option<&DeviceClaim> {
+        self.claims.get(namespace, name).map(Arc::as_ref)
+    }
+
+    /// A ResourceClaimTemplate's `spec`, as JSON.
+    pub fn template(&self, namespace: &Sym, name: &Sym) -> Option<&str> {
+        self.templates.get(namespace, name).map(Arc::as_ref)
+    }
+
+    /// Whether a class lets containers ask for its devices as this resource, without a claim.
+    pub fn stand_in_for(&self, resource: &Sym) -> bool {
+        let implied = resource.strip_prefix("deviceclass.resource.kubernetes.io/");
+        self.classes.iter().any(|(name, class)| {
+            class.extended_resource.as_ref() == Some(resource) || implied == Some(name.as_str())
+        })
+    }
+
+    /// Fills `found` with the slices that the node can use, pool by pool, and of each pool only
+    /// the latest generation among them.
+    pub fn reached_from<'a>(&'a self, node: &Node, found: &mut Vec<&'a Stock>) {
+        let is_reached = |stock: &&Stock| match &stock.slice.reach {
+            Reach::Node(_) => true,
+            Reach::Selection(selection) => selection.matches(node),
+        };
+        let local = self.local.get(&node.name).into_iter().flatten();
+        let slots = local.chain(self.shared.candidates(node));
+        found.clear();
+        found.extend(slots.map(|slot| &self.stocks[*slot]).filter(is_reached));
+        found.sort_unstable_by_key(|stock| {
+            let latest_first = std::cmp::Reverse(stock.slice.generation);
+            (&stock.slice.pool, latest_first, &stock.name)
+        });
+        found.dedup_by(|next, kept| {
+            let (is_repeat, next, kept) = (next.slot == kept.slot, &next.slice, &kept.slice);
+            is_repeat || (next.pool == kept.pool && next.generation < kept.generation)
+        });
+    }
+}
