@@ -49,7 +49,7 @@ fn sigterm_lets_a_bind_in_flight_finish() {
     let plane = ControlPlane::start();
     plane.api.create(node("node"));
     let web = plane.api.create(pod("web"));
-    let mut direct = Direct::start_on(plane, "advise", &["--bind-timeout", "60s"]);
+    let mut direct = Direct::start_on(plane, "advise", &["--bind-timeout", "25s"]);
     direct
         .proxy
         .inject(on_bindings(Fault::Delay(Duration::from_secs(3))));

@@ -12,6 +12,12 @@ use crate::dice::Dice;
 const SEATS: &str = "seats.example/seat";
 
 pub fn layer(dice: &Dice, case: &mut Case) {
+    // Where a profile lacks a default filter, nodesift searches no nodes beyond those proposed.
+    for profile in &mut case.profiles {
+        if profile["plugins"].to_string().contains("disabled") {
+            profile["plugins"].take();
+        }
+    }
     let mut placed = Vec::new();
     // No two pods start together, which leaves kube-scheduler no tie to break by chance.
     let mut starts = dice

@@ -165,7 +165,11 @@ impl Relay {
         if let Some(edit) = self.released(&resource).await {
             let mut event: Value = serde_json::from_str(&line)?;
             edit(&mut event["object"]);
-            line = event.to_string();
+            // The type comes first, as the API server writes it.
+            line = format!(
+                r#"{{"type":{},"object":{}}}"#,
+                event["type"], event["object"]
+            );
         }
         Ok(Frame::data((line + "\n").into()))
     }
