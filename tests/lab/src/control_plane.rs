@@ -30,7 +30,7 @@ pub struct ControlPlane {
     pub api_server: Process,
     pub etcd: Process,
     dir: TempDir,
-    _ports: [Port; 3],
+    ports: [Port; 3],
     _slot: Slot,
 }
 
@@ -63,7 +63,7 @@ impl ControlPlane {
             api_server,
             etcd,
             dir,
-            _ports: ports,
+            ports,
             _slot: slot,
         };
         plane.write("kubeconfig", &plane.kubeconfig_for(ADMIN_TOKEN).to_string());
@@ -82,6 +82,12 @@ impl ControlPlane {
         let client = self.api.client();
         self.api_server
             .wait_until(|| paths.iter().all(|path| client.status(path) == Some(200)));
+    }
+
+    /// A client of etcd's JSON gateway.
+    pub fn etcd_client(&self) -> Client {
+        let [_, etcd_port, _] = &self.ports;
+        Client::new(&format!("http://{}", etcd_port.address()))
     }
 
     /// The administrator's kubeconfig file.

@@ -1,0 +1,112 @@
+//! Pods per second through a real control plane, with and without nodesift.
+//! docs/benchmark.md has the method.
+
+mod chart;
+mod check;
+mod idle_extender;
+mod objects;
+mod report;
+mod setup;
+mod store;
+mod testbed;
+mod trial;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use report::Results;
+use setup::Setup;
+use testbed::Testbed;
+use trial::{Sample, Trial};
+use workload::Workload;
+
+/// Enough for a mean, and stock takes up to a tenth of a second for each.
+const FULL_SCAN_PODS: usize = 200;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench scheduler --")]
+struct Options {
+    /// The workloads to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<Workload>,
+
+    /// The set-ups to compare [default: all]
+    #[arg(long, value_delimiter = ',')]
+    setups: Vec<Setup>,
+
+    /// How often each set-up schedules each workload; 0 leaves only the scan of all nodes
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+
+    /// Waiting pods [default: 1000, and 400 for the mix]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(10..))]
+    pods: Option<u16>,
+
+    /// Nodes; the mix runs beside six pods for each
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(200..))]
+    nodes: u16,
+
+    /// Leave out the comparison at percentageOfNodesToScore: 100
+    #[arg(long)]
+    no_full_scan: bool,
+
+    /// Where to write the chart
+    #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/benchmark.svg"))]
+    chart: PathBuf,
+
+    /// Measure another build
+    #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_nodesift"))]
+    nodesift: PathBuf,
+
+    /// Passed by cargo
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// The chosen values in their declared order, or all if none is chosen.
+fn chosen<T: ValueEnum + PartialEq>(choice: &[T]) -> Vec<T> {
+    let is_chosen = |value: &&T| choice.is_empty() || choice.contains(value);
+    let all = T::value_variants().iter();
+    all.filter(is_chosen).cloned().collect()
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let results = measure(&options);
+    print!("{}", report::tables(&results));
+    std::fs::write(&options.chart, chart::svg(&results)).expect("writing the chart");
+    eprintln!("The chart is in {}", options.chart.display());
+    if results.trials.iter().all(Trial::is_sound) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+fn measure(options: &Options) -> Results {
+    let nodes = options.nodes.into();
+    let mut testbed = Testbed::start(nodes, &options.nodesift);
+    let mut trials = Vec::new();
+    for workload in chosen(&options.workloads) {
+        let pods = options.pods.map_or(workload.usual_pods(), usize::from);
+        let mut setups = chosen(&options.setups);
+        testbed.prepare(workload, pods);
+        for _ in 0..options.rounds {
+            for &setup in &setups {
+                trials.push(trial::run(&testbed, setup, Sample::Default, pods));
+            }
+            // So that a drift in the machine's speed favours no set-up.
+            setups.reverse();
+        }
+        setups
+            .retain(|setup| !options.no_full_scan && [Setup::Stock, Setup::Decide].contains(setup));
+        for setup in setups {
+            let pods = pods.min(FULL_SCAN_PODS);
+            trials.push(trial::run(&testbed, setup, Sample::AllNodes, pods));
+        }
+    }
+    Results { nodes, trials }
+}
