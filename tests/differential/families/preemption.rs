@@ -1,5 +1,7 @@
 //! Full nodes, priorities and disruption budgets.
 
+use std::collections::BTreeSet;
+
 use lab::{merge, name_of};
 use serde_json::{Value, json};
 
@@ -18,6 +20,7 @@ pub fn layer(dice: &Dice, case: &mut Case) {
             profile["plugins"].take();
         }
     }
+    unshare_ports(case);
     let mut placed = Vec::new();
     // No two pods start together, which leaves kube-scheduler no tie to break by chance.
     let mut starts = dice
@@ -55,6 +58,25 @@ pub fn layer(dice: &Dice, case: &mut Case) {
     for index in 0..dice.number(0..=6) {
         let disrupted = name_of(&dice.pick(&placed).0).to_owned();
         case.objects.push(budget(dice, index, &disrupted));
+    }
+}
+
+/// Leaves host ports to one pod on each node. Where two hold the same port, kube-scheduler takes
+/// it for free once either has gone, which is a known difference.
+fn unshare_ports(case: &mut Case) {
+    let mut taken = BTreeSet::new();
+    for pod in case.placed() {
+        let node = pod["spec"]["nodeName"].to_string();
+        let mut has_ports = false;
+        for list in ["containers", "initContainers"] {
+            for container in pod["spec"][list].as_array_mut().into_iter().flatten() {
+                if taken.contains(&node) {
+                    container["ports"].take();
+                }
+                has_ports |= container["ports"].is_array();
+            }
+        }
+        taken.extend(has_ports.then_some(node));
     }
 }
 
