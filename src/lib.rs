@@ -22,5 +22,5 @@ pub use cli::run;
 pub mod internals {
     pub use crate::config::Config;
     pub use crate::engine::{Engine, Feed, Proposal, Verdict};
-    pub use crate::model::{Kind, Object, Pod, Sym};
+    pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Sample, Sym, Used};
 }

@@ -1,4 +1,4 @@
-//! The process's Prometheus metrics. Every label value comes from a fixed set.
+//! The process's Prometheus metrics. Every label value comes from a fixed set or the config.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -18,6 +18,9 @@ pub struct Metrics {
     requests: Family<Labels<2>, Counter>,
     request_seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
     rejections: Family<Labels<1>, Counter>,
+    dry_run_rejections: Family<Labels<1>, Counter>,
+    rule_errors: Family<[(&'static str, String); 1], Counter>,
+    load_polls: Family<Labels<2>, Counter>,
     unreadable_objects: Family<Labels<1>, Counter>,
     watch_errors: Family<Labels<1>, Counter>,
     pub wakeups: Counter,
@@ -55,6 +58,21 @@ impl Metrics {
                 all,
                 "rejections",
                 "Offered nodes rejected, by the first plugin that did",
+            ),
+            dry_run_rejections: add(
+                all,
+                "dry_run_rejections",
+                "Nodes that a policy would have rejected, but for dryRun",
+            ),
+            rule_errors: add(
+                all,
+                "rule_errors",
+                "Offered nodes on which a rule could not be evaluated",
+            ),
+            load_polls: add(
+                all,
+                "load_polls",
+                "Reads of the load of nodes, by source and outcome",
             ),
             unreadable_objects: add(
                 all,
@@ -103,6 +121,24 @@ impl Metrics {
         self.rejections
             .get_or_create(&[("plugin", plugin)])
             .inc_by(nodes as u64);
+    }
+
+    pub fn count_dry_run(&self, plugin: &'static str, nodes: usize) {
+        self.dry_run_rejections
+            .get_or_create(&[("plugin", plugin)])
+            .inc_by(nodes as u64);
+    }
+
+    pub fn count_rule_errors(&self, rule: &str, nodes: usize) {
+        self.rule_errors
+            .get_or_create(&[("rule", rule.to_owned())])
+            .inc_by(nodes as u64);
+    }
+
+    pub fn count_load_poll(&self, source: &'static str, outcome: &'static str) {
+        self.load_polls
+            .get_or_create(&[("source", source), ("outcome", outcome)])
+            .inc();
     }
 
     pub fn count_unreadable(&self, kind: &'static str) {

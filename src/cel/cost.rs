@@ -58,6 +58,11 @@ pub fn limited<T>(run: impl FnOnce() -> Result<T, ExecutionError>) -> Result<T, 
     Ok(result?)
 }
 
+/// What `run`, which runs one program, gave and what it cost.
+pub fn with_cost<T>(run: impl FnOnce() -> T) -> (T, u64) {
+    (run(), SPENT.get().min(LIMIT))
+}
+
 pub fn charge(units: u64) -> Result<(), ExecutionError> {
     SPENT.set(SPENT.get().saturating_add(units));
     if SPENT.get() > LIMIT {

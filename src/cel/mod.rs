@@ -13,6 +13,7 @@ use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 use cel::{ExecutionError, IdedExpr};
 
+pub use cost::with_cost;
 pub use reads::Path;
 pub use value::Value;
 

@@ -4,8 +4,10 @@
 //! depends on a selector is built when first asked for, updated by each event from then on, and
 //! dropped by [`Cluster::sweep`] once nobody asks.
 
+mod column;
 mod counts;
 mod devices;
+mod loads;
 mod mounts;
 mod node_sets;
 mod nodes;
@@ -22,8 +24,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use self::column::Column;
 pub use self::counts::{NodeCounts, PodQuery, PodState};
 pub use self::devices::{Devices, Stock};
+pub use self::loads::{Loads, Readings};
 pub use self::node_sets::{NodeQuery, Topology};
 pub use self::nodes::{NodeId, Nodes};
 use self::placed::PlacedPods;
@@ -54,6 +58,7 @@ pub struct Cluster {
     devices: Devices,
     /// The kinds that the source cannot tell of, so that a missing object proves nothing.
     hidden: Vec<Kind>,
+    loads: Loads,
     /// Every object, with whether the list in progress has named it yet.
     listed: HashMap<ObjectKey, bool>,
     generation: u64,
@@ -154,8 +159,11 @@ impl Cluster {
     }
 
     /// Says whether other pods could be judged differently now.
-    fn apply_pod(&mut self, pod: Arc<Pod>) -> bool {
+    fn apply_pod(&mut self, mut pod: Arc<Pod>) -> bool {
         let old = self.pods.get(&pod.uid);
+        if !pod.status.has_been_ready && old.is_some_and(|old| old.status.has_been_ready) {
+            Arc::make_mut(&mut pod).status.has_been_ready = true;
+        }
         if old == Some(&pod) {
             return false;
         }
@@ -243,6 +251,10 @@ impl Cluster {
                 None => self.nodes.remove(&name),
             }
         }
+    }
+
+    pub fn loads_mut(&mut self) -> &mut Loads {
+        &mut self.loads
     }
 
     /// Drops cached answers that are no longer asked for. Meant to run about once a minute.
@@ -350,6 +362,10 @@ impl Cluster {
 
     pub fn devices(&self) -> &Devices {
         &self.devices
+    }
+
+    pub fn loads(&self) -> &Loads {
+        &self.loads
     }
 
     pub fn budgets(&self) -> &Store<Budget> {

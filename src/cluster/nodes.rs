@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::column::Journal;
 use super::mounts::Mounts;
 use super::node_sets::NodeSets;
 use super::{NodeQuery, Topology, Usage};
@@ -46,6 +47,7 @@ pub struct Nodes {
     image_sizes: HashMap<Sym, HashMap<NodeId, i64>>,
     mounts: Mounts,
     sets: NodeSets,
+    journal: Journal,
     version: u64,
 }
 
@@ -103,6 +105,7 @@ impl Nodes {
         self.allocatable[id.index()] = new.map(|node| node.allocatable.clone()).unwrap_or_default();
         self.version = next_stamp();
         self.slots[id.index()].changed_at = self.version;
+        self.journal.note(self.version, id);
         old
     }
 
@@ -115,6 +118,7 @@ impl Nodes {
         slot.ports.extend_from_slice(&pod.spec.ports);
         slot.pods.push(pod);
         slot.changed_at = next_stamp();
+        self.journal.note(slot.changed_at, id);
         id
     }
 
@@ -123,6 +127,7 @@ impl Nodes {
         let slot = &mut self.slots[id.index()];
         slot.pods.retain(|other| !Arc::ptr_eq(other, pod));
         slot.changed_at = next_stamp();
+        self.journal.note(slot.changed_at, id);
         // Summed afresh, since a sum that saturated cannot be undone.
         let (mut usage, mut limits) = (Usage::default(), Resources::default());
         slot.ports.clear();
@@ -261,6 +266,10 @@ impl Nodes {
     /// Changes whenever this node or a pod on it does.
     pub fn changed_at(&self, id: NodeId) -> u64 {
         self.slots[id.index()].changed_at
+    }
+
+    pub(super) fn journal(&self) -> &Journal {
+        &self.journal
     }
 
     /// Whether this id already stood for the same node at `version`.

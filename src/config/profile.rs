@@ -172,7 +172,7 @@ impl ProfileSpec {
         let mut default_filters = REGISTRY
             .iter()
             .filter(|entry| entry.default_weight.is_some() && entry.parts.contains(&Part::Filter));
-        Ok(Profile {
+        let profile = Profile {
             scheduler_name: self.scheduler_name().to_owned(),
             has_default_filters: default_filters
                 .all(|entry| filters.iter().any(|enabled| enabled.name == entry.name)),
@@ -180,7 +180,11 @@ impl ProfileSpec {
             post_filters: unweighted(enabled_at(Point::PostFilter)?),
             scorers: enabled_at(Point::Score)?,
             filters,
-        })
+        };
+        profile
+            .plugins()
+            .for_each(|enabled| enabled.plugin.join(&profile));
+        Ok(profile)
     }
 
     fn check_sets(&self) -> Result<(), FieldError> {

@@ -158,6 +158,7 @@ impl<'a> Evaluator<'a> {
             pod.spec.priority < self.cycle.pod.spec.priority
                 && !forced.iter().any(|other| Arc::ptr_eq(other, pod))
                 && !self.is_spared(pod)
+                && !self.filters.relies_on(pod)
         };
         let mut pool: Vec<_> = self
             .cycle

@@ -99,6 +99,10 @@ impl Judge<'_> {
         filters
             .tally(&screened)
             .for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
+        filters.record(&screened);
+        for (scorer, _) in &self.profile.scorers {
+            scorer.plugin.record_scores(cycle, &screened.feasible);
+        }
 
         let claim_wait = self.profile.claim_wait(cycle);
         let decides = self.mode == Mode::Decide

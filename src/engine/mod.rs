@@ -27,7 +27,7 @@ use self::ledger::Ledger;
 pub use self::preempt::{Proposal, Victim};
 use self::recent::RecentPods;
 use self::waiter::Waiter;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Loads};
 use crate::framework::Profile;
 use crate::model::{Body, Kind, Node, Object, ObjectKey, Pod, Sym, Uid};
 
@@ -138,8 +138,16 @@ impl Engine {
         }
     }
 
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
+    }
+
+    pub fn loads_mut(&mut self) -> &mut Loads {
+        self.cluster.loads_mut()
     }
 
     pub fn reservations(&self) -> usize {

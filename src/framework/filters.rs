@@ -205,6 +205,20 @@ impl<'a> Filters<'a> {
             .map(|group| (self.steps[group.step].0, group.nodes.len()))
     }
 
+    /// Lets each filter count and log what it made of a real request.
+    pub fn record(&self, screened: &Screened) {
+        for (step, (_, filter)) in self.steps.iter().enumerate() {
+            let mut groups = screened.rejected.iter();
+            let own = groups.find(|group| group.step == step && !group.with_nominated);
+            filter.record(own.map_or(&[], |group| &group.nodes), &screened.feasible);
+        }
+    }
+
+    /// Whether evicting `pod` would itself make its node fail.
+    pub fn relies_on(&self, pod: &Pod) -> bool {
+        self.steps.iter().any(|(_, filter)| filter.relies_on(pod))
+    }
+
     /// Whether the pod fits on a node once `removed`, which are pods of that node, have left.
     pub fn fits(&self, id: NodeId, removed: &[Arc<Pod>]) -> bool {
         self.verdict_step(id, removed).is_none()

@@ -6,9 +6,9 @@ use std::time::Duration;
 use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 
-use super::{NodeView, Rejection};
+use super::{NodeView, Profile, Rejection};
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::model::{Kind, Object, Pod, Sym};
+use crate::model::{Kind, LoadSource, Object, Pod, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
 #[derive(Clone, Copy)]
@@ -30,6 +30,9 @@ pub trait Plugin: Send + Sync {
         Scored::Skip
     }
 
+    /// As [`Filter::record`], for the scores of the nodes that passed every filter.
+    fn record_scores(&self, _cycle: Cycle, _nodes: &[NodeId]) {}
+
     /// What kind of rule the filter is for this pod.
     fn rule(&self, _cycle: Cycle) -> Rule {
         Rule::Placement
@@ -39,6 +42,14 @@ pub trait Plugin: Send + Sync {
     fn needs(&self) -> Vec<Kind> {
         Vec::new()
     }
+
+    /// Where the load of nodes must be read for it.
+    fn load_source(&self) -> Option<&LoadSource> {
+        None
+    }
+
+    /// Called once its profile is complete, and once for each list that it is in.
+    fn join(&self, _profile: &Profile) {}
 
     /// Whether its verdicts can change while the cluster does not.
     fn changes_with_time(&self) -> bool {
@@ -122,6 +133,15 @@ pub trait Filter {
     fn failure(&self) -> Option<String> {
         None
     }
+
+    /// Whether no node passes without this pod of its own, which is then never a victim.
+    fn relies_on(&self, _pod: &Pod) -> bool {
+        false
+    }
+
+    /// The place to count and log: only the filter verb calls it, not explanations or reviews.
+    /// `rejected` failed this filter, and `feasible` passed them all.
+    fn record(&self, _rejected: &[NodeId], _feasible: &[NodeId]) {}
 
     /// Moves the nodes that do not pass to `rejected`. One virtual call serves them all.
     fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {

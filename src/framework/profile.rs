@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cycle, Guard, Plugin, PreemptionLimits, Rule};
-use crate::model::Kind;
+use crate::model::{Kind, LoadSource};
 
 #[derive(Clone)]
 pub struct Enabled {
@@ -38,6 +38,11 @@ impl Profile {
 
     pub fn needs(&self) -> impl Iterator<Item = Kind> {
         self.plugins().flat_map(|enabled| enabled.plugin.needs())
+    }
+
+    pub fn load_sources(&self) -> impl Iterator<Item = &LoadSource> {
+        self.plugins()
+            .filter_map(|enabled| enabled.plugin.load_source())
     }
 
     pub fn changes_with_time(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Nodes.
 
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::resources::ResourceList;
@@ -42,6 +43,8 @@ pub struct Allocatable {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub name: Sym,
+    pub uid: Box<str>,
+    pub created: Option<Timestamp>,
     pub labels: Labels,
     pub annotations: Labels,
     /// The spec as JSON, for rules that users write.
@@ -79,6 +82,8 @@ impl Node {
         images.shrink_to_fit();
         Ok(Self {
             name: Sym::new(&metadata.name),
+            uid: metadata.uid.as_str().into(),
+            created: metadata.creation_timestamp,
             annotations: metadata.annotations()?,
             labels: metadata.labels,
             spec: spec_json.into(),

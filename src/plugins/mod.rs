@@ -79,6 +79,13 @@ pub const REGISTRY: &[Entry] = &[
     off("CinderLimits", &[Filter], upstream::unbuilt::build),
 
     off("PreemptionGuard", &[PostFilter], policy::preemption_guard::build),
+    off("LoadAware", &[Filter, Score], policy::load_aware::build),
+    off("ResourcePacking", &[Filter, Score], policy::resource_packing::build),
+    off("PodLimit", &[Filter, Score], policy::pod_limit::build),
+    off("StartupThrottle", &[Filter, Score], policy::startup_throttle::build),
+    off("DaemonReady", &[Filter, Score], policy::daemon_ready::build),
+    off("LimitOvercommit", &[Filter, Score], policy::limit_overcommit::build),
+    off("Rules", &[Filter, Score], policy::rules::build),
 ];
 
 pub use upstream::unbuilt::NAMES as UNBUILT;

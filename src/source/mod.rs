@@ -3,6 +3,7 @@
 mod actions;
 mod api;
 mod bind;
+pub mod load;
 pub mod snapshot;
 mod watch;
 
@@ -99,17 +100,19 @@ impl Source {
                 watches.spawn(watch::follow(self.clone(), api.client(), kind));
             }
         }
+        let mut loads = std::pin::pin!(load::follow(self.clone()));
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                Some(ended) = watches.join_next() => match ended {
-                    Ok(forbidden) => return forbidden,
-                    // Serving from a cache that has stopped would place pods wrongly.
-                    Err(error) => std::panic::resume_unwind(error.into_panic()),
-                },
-                _ = ticks.tick() => self.tick(),
-            }
+                            Some(ended) = watches.join_next() => match ended {
+                                Ok(forbidden) => return forbidden,
+                                // Serving from a cache that has stopped would place pods wrongly.
+                                Err(error) => std::panic::resume_unwind(error.into_panic()),
+                            },
+                            _ = ticks.tick() => self.tick(),
+            never = &mut loads => match never {},
+                        }
         }
     }
 

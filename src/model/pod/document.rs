@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
 use super::claims::{DeviceClaimSpec, VolumeSpec};
@@ -114,6 +114,17 @@ impl Status {
         self.conditions
             .iter()
             .find(|condition| condition.type_ == name)
+    }
+
+    /// The kubelet writes `Ready` as it starts a pod, so a later change to false was one from true.
+    fn has_been_ready(&self) -> bool {
+        const SAME_WRITE: SignedDuration = SignedDuration::from_secs(2);
+        self.condition("Ready").is_some_and(|ready| {
+            let times = ready.last_transition_time.zip(self.start_time);
+            ready.status == "True"
+                || times
+                    .is_some_and(|(changed, started)| changed.duration_since(started) > SAME_WRITE)
+        })
     }
 
     fn holds(&self, name: &str) -> Option<&Condition> {
@@ -256,6 +267,7 @@ fn convert_status(status: &Status, terminating: bool) -> PodStatus {
             .holds("DisruptionTarget")
             .is_some_and(|target| target.reason == "PreemptionByScheduler"),
         ready: status.holds("Ready").is_some(),
+        has_been_ready: status.has_been_ready(),
         started: status.start_time,
         scheduled: status
             .holds("PodScheduled")

@@ -66,6 +66,8 @@ pub struct PodStatus {
     /// Marked as the victim of a preemption.
     pub preempted: bool,
     pub ready: bool,
+    /// Ready now or earlier, as far as is known.
+    pub has_been_ready: bool,
     pub started: Option<Timestamp>,
     pub scheduled: Option<Timestamp>,
     pub last_attempt: Option<Attempt>,
@@ -129,6 +131,15 @@ impl Pod {
             document: None,
             ..self.clone()
         }
+    }
+
+    /// When it got its node. A pod that was created with one was never scheduled.
+    pub fn placed_at(&self) -> Option<Timestamp> {
+        self.node_name.as_ref()?;
+        self.status
+            .scheduled
+            .or(self.status.started)
+            .or(self.created)
     }
 
     pub fn is_system_critical(&self) -> bool {

@@ -1,3 +1,14 @@
 //! Plugins that kube-scheduler does not have.
 
+mod common;
+pub mod daemon_ready;
+mod dry_run;
+mod gauge;
+pub mod limit_overcommit;
+mod load;
+pub mod load_aware;
+pub mod pod_limit;
 pub mod preemption_guard;
+pub mod resource_packing;
+pub mod rules;
+pub mod startup_throttle;

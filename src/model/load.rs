@@ -1,0 +1,140 @@
+//! The real use of nodes: where it is read, and what is read there.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{FieldError, ResourceName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Measure {
+    Cpu,
+    Memory,
+}
+
+impl Measure {
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
+
+    pub fn resource(self) -> &'static ResourceName {
+        match self {
+            Self::Cpu => &ResourceName::Cpu,
+            Self::Memory => &ResourceName::Memory,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub used: Used,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Used {
+    /// Millicores or bytes.
+    Amount(i64),
+    /// Of what is allocatable.
+    Fraction(f64),
+}
+
+/// How a profile learns the load of nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoadSource {
+    pub origin: LoadOrigin,
+    pub interval: Duration,
+    pub max_age: Duration,
+    /// How long after its placement a pod is taken to show in the samples.
+    pub warm_up: Duration,
+    /// How much of its limit a pod is expected to use, for each measure.
+    pub estimate_percent: [u8; 2],
+}
+
+impl Default for LoadSource {
+    fn default() -> Self {
+        Self {
+            origin: LoadOrigin::MetricsApi,
+            interval: Duration::from_secs(15),
+            max_age: Duration::from_mins(3),
+            warm_up: Duration::from_mins(1),
+            estimate_percent: [85, 70],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LoadOrigin {
+    MetricsApi,
+    Prometheus(Box<Prometheus>),
+}
+
+impl LoadOrigin {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::MetricsApi => "metrics.k8s.io",
+            Self::Prometheus(_) => "prometheus",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Prometheus {
+    pub url: String,
+    cpu_query: Option<String>,
+    memory_query: Option<String>,
+    node_label: Option<String>,
+    pub bearer_token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Prometheus {
+    pub fn check(&self) -> Result<(), FieldError> {
+        let is_plain = |url: &http::Uri| {
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.host().is_some_and(|host| !host.is_empty())
+                && !self.url.contains(['@', '?', '#'])
+        };
+        // The label goes into the default queries.
+        let is_label = |label: &str| {
+            label.starts_with(|first: char| !first.is_ascii_digit())
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let is_blank = |query: &Option<String>| query.as_ref().is_some_and(|q| q.trim().is_empty());
+        let (field, problem) = if !self.url.parse().is_ok_and(|url| is_plain(&url)) {
+            (
+                "url",
+                "must be like http://prometheus:9090, with no password or query",
+            )
+        } else if !self.node_labels().into_iter().all(is_label) {
+            ("nodeLabel", "is not the name of a Prometheus label")
+        } else if is_blank(&self.cpu_query) {
+            ("cpuQuery", "is empty")
+        } else if is_blank(&self.memory_query) {
+            ("memoryQuery", "is empty")
+        } else {
+            return Ok(());
+        };
+        Err(FieldError::new(field, problem))
+    }
+
+    /// The first of these that a series has names its node.
+    pub fn node_labels(&self) -> Vec<&str> {
+        let given = self.node_label.as_deref();
+        given.map_or_else(|| vec!["node", "instance"], |label| vec![label])
+    }
+
+    /// The defaults read node-exporter.
+    pub fn query(&self, measure: Measure) -> String {
+        let by = self.node_labels().join(", ");
+        match measure {
+            Measure::Cpu => self.cpu_query.clone().unwrap_or_else(|| {
+                format!(r#"1 - avg by ({by}) (rate(node_cpu_seconds_total{{mode="idle"}}[2m]))"#)
+            }),
+            Measure::Memory => self.memory_query.clone().unwrap_or_else(|| {
+                format!("1 - avg by ({by}) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)")
+            }),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! DaemonReady: a node takes pods only while its daemons are Ready.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::common::{self, Policy, arguments};
+use crate::cluster::Column;
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
+use crate::model::{FieldError, Pod, Selector, Sym};
+use crate::plugins::Built;
+
+const REASON: &str = "node(s) had a required daemon that was not Ready";
+
+arguments! {
+    daemons: Vec<Daemon>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Daemon {
+    namespace: Sym,
+    selector: Selector,
+}
+
+impl Daemon {
+    fn owns(&self, pod: &Pod) -> bool {
+        pod.namespace == self.namespace && self.selector.matches(&pod.labels)
+    }
+
+    fn is_served_by(&self, pod: &Pod) -> bool {
+        self.owns(pod) && pod.status.ready && !pod.status.terminating
+    }
+}
+
+struct DaemonReady {
+    daemons: Vec<Daemon>,
+    ready: Column<bool>,
+}
+
+pub fn build(args: &Args) -> Built {
+    common::build::<DaemonReady>(args)
+}
+
+impl DaemonReady {
+    fn missing(&self, node: &NodeView) -> Option<&Daemon> {
+        let mut daemons = self.daemons.iter();
+        daemons.find(|daemon| !node.pods().any(|pod| daemon.is_served_by(pod)))
+    }
+}
+
+impl Policy for DaemonReady {
+    const NAME: &'static str = "DaemonReady";
+    type Arguments = Arguments;
+
+    fn new(Arguments { daemons, .. }: Arguments) -> Result<Self, FieldError> {
+        if daemons.is_empty() {
+            return Err(FieldError::new("daemons", "is empty"));
+        }
+        if let Some(index) = daemons.iter().position(|it| it.namespace.is_empty()) {
+            return Err(FieldError::new(
+                format!("daemons[{index}].namespace"),
+                "is empty",
+            ));
+        }
+        Ok(Self {
+            daemons,
+            ready: Column::default(),
+        })
+    }
+
+    /// A daemon cannot wait for itself, whatever controls it.
+    fn constrains(&self, pod: &Pod) -> bool {
+        !self.daemons.iter().any(|daemon| daemon.owns(pod))
+    }
+
+    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+        let nodes = cycle.cluster.nodes();
+        let is_ready = |id| self.missing(&NodeView::new(nodes, id)).is_none();
+        Served {
+            policy: self,
+            ready: self.ready.read(nodes, is_ready),
+        }
+    }
+}
+
+struct Served<'a> {
+    policy: &'a DaemonReady,
+    ready: Arc<Vec<bool>>,
+}
+
+impl Filter for Served<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        self.ready[node.id.index()]
+            && (node.removed.is_empty() || self.policy.missing(node).is_none())
+    }
+
+    fn rejection(&self, _node: &NodeView) -> Rejection {
+        Rejection::unresolvable(REASON)
+    }
+
+    fn detail(&self, node: &NodeView, _reason: &str) -> String {
+        let missing = self.policy.missing(node);
+        missing.map_or_else(
+            String::new,
+            |Daemon {
+                 namespace,
+                 selector,
+             }| { format!("no Ready pod with {selector} in namespace {namespace}") },
+        )
+    }
+
+    fn relies_on(&self, pod: &Pod) -> bool {
+        self.policy
+            .daemons
+            .iter()
+            .any(|daemon| daemon.is_served_by(pod))
+    }
+}

@@ -1,0 +1,158 @@
+//! LimitOvercommit: caps the sum of a node's limits against what it has.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use super::common::{self, Policy, arguments};
+use super::gauge::{self, Gauge, Term, percent_of};
+use crate::cluster::{Column, NodeId, Nodes};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored};
+use crate::model::{FieldError, Pod, ResourceName};
+use crate::plugins::Built;
+
+arguments! {
+    max_percent: Option<BTreeMap<ResourceName, NonZeroU32>>,
+}
+
+struct LimitOvercommit(Vec<Cap>);
+
+struct Cap {
+    resource: ResourceName,
+    percent: u32,
+    reason: String,
+    gauges: Column<Gauge>,
+}
+
+pub fn build(args: &Args) -> Built {
+    common::build::<LimitOvercommit>(args)
+}
+
+impl Cap {
+    fn new(resource: ResourceName, percent: u32) -> Self {
+        Self {
+            reason: format!(
+                "node(s) would exceed the cap on {} limits",
+                resource.as_str()
+            ),
+            gauges: Column::default(),
+            resource,
+            percent,
+        }
+    }
+
+    fn of_pod(&self, pod: &Pod) -> i64 {
+        pod.spec.demand.limits.get(&self.resource)
+    }
+
+    fn of_node(&self, nodes: &Nodes, id: NodeId) -> i64 {
+        let allocatable = nodes.allocatable(id).resources.get(&self.resource);
+        percent_of(allocatable, self.percent)
+    }
+
+    fn gauges(&self, nodes: &Nodes) -> Arc<Vec<Gauge>> {
+        self.gauges.read(nodes, |id| {
+            Gauge::new(
+                nodes.limits(id).get(&self.resource),
+                self.of_node(nodes, id),
+            )
+        })
+    }
+}
+
+impl Policy for LimitOvercommit {
+    const NAME: &'static str = "LimitOvercommit";
+    type Arguments = Arguments;
+
+    fn new(arguments: Arguments) -> Result<Self, FieldError> {
+        let Some(given) = arguments.max_percent else {
+            return Ok(Self(vec![
+                Cap::new(ResourceName::Cpu, 200),
+                Cap::new(ResourceName::Memory, 125),
+            ]));
+        };
+        if given.is_empty() {
+            return Err(FieldError::new("maxPercent", "names no resource"));
+        }
+        for resource in given.keys() {
+            gauge::check_resource(resource).map_err(|error| error.under("maxPercent"))?;
+        }
+        let cap = |(resource, percent): (_, NonZeroU32)| Cap::new(resource, percent.get());
+        Ok(Self(given.into_iter().map(cap).collect()))
+    }
+
+    fn constrains(&self, pod: &Pod) -> bool {
+        self.0.iter().any(|cap| cap.of_pod(pod) > 0)
+    }
+
+    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+        let wanted = self.0.iter().filter(|cap| cap.of_pod(cycle.pod) > 0);
+        let need = |cap: &'a Cap| Need {
+            cap,
+            amount: cap.of_pod(cycle.pod),
+            gauges: cap.gauges(cycle.cluster.nodes()),
+        };
+        Needs(wanted.map(need).collect())
+    }
+
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        // A node's spare GPUs are no headroom for a pod that uses none.
+        let counts = |cap: &&Cap| {
+            cap.of_pod(cycle.pod) > 0 || !matches!(cap.resource, ResourceName::Scalar(_))
+        };
+        let term = |cap: &Cap| Term {
+            gauges: cap.gauges(cycle.cluster.nodes()),
+            amount: cap.of_pod(cycle.pod),
+            weight: 1.0,
+        };
+        let terms: Vec<_> = self.0.iter().filter(counts).map(term).collect();
+        gauge::score(&terms, nodes, scores)
+    }
+}
+
+struct Needs<'a>(Vec<Need<'a>>);
+
+struct Need<'a> {
+    cap: &'a Cap,
+    amount: i64,
+    gauges: Arc<Vec<Gauge>>,
+}
+
+impl Need<'_> {
+    #[inline]
+    fn room(&self, node: &NodeView) -> i64 {
+        let change = node.change(|pod| self.cap.of_pod(pod));
+        self.gauges[node.id.index()].room.saturating_sub(change)
+    }
+}
+
+impl Filter for Needs<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        self.0.iter().all(|need| need.amount <= need.room(node))
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        let unmet = self.0.iter().filter(|need| need.amount > need.room(node));
+        Rejection {
+            resolvable: (unmet.clone())
+                .all(|need| need.amount <= need.cap.of_node(node.nodes(), node.id)),
+            reasons: unmet.map(|need| need.cap.reason.clone().into()).collect(),
+        }
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let need = self.0.iter().find(|need| need.cap.reason == reason);
+        need.map_or_else(String::new, |need| {
+            let Cap {
+                resource, percent, ..
+            } = need.cap;
+            format!(
+                "has a limit of {} {}, {} left under {percent}% of allocatable",
+                resource.show(need.amount),
+                resource.as_str(),
+                resource.show(need.room(node).max(0)),
+            )
+        })
+    }
+}

@@ -1,0 +1,230 @@
+//! LoadAware: keeps pods off nodes that are really busy, and prefers the least busy.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::common::{self, Policy, arguments, some_duration};
+use super::gauge::{self, Gauge, Term, percent_of};
+use super::load::{Load, Meter};
+use crate::cluster::{Column, NodeId};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored};
+use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
+use crate::plugins::Built;
+
+const DEFAULT_THRESHOLDS: [u8; 2] = [65, 95];
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+const REASONS: [&str; 2] = [
+    "node(s) would be past the cpu load threshold",
+    "node(s) would be past the memory load threshold",
+];
+
+arguments! {
+    #[serde(default)]
+    thresholds: Percents,
+    #[serde(default)]
+    estimate_percent: Percents,
+    #[serde(default, deserialize_with = "some_duration")]
+    max_age: Option<Duration>,
+    #[serde(default, deserialize_with = "some_duration")]
+    interval: Option<Duration>,
+    #[serde(default, deserialize_with = "some_duration")]
+    warm_up: Option<Duration>,
+    prometheus: Option<Box<Prometheus>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Percents {
+    cpu: Option<u32>,
+    memory: Option<u32>,
+}
+
+impl Percents {
+    fn or(&self, [cpu, memory]: [u8; 2], field: &str) -> Result<[u8; 2], FieldError> {
+        let checked = |given: Option<u32>, default, name| match given {
+            None => Ok(default),
+            Some(percent @ 0..=100) => Ok(percent as u8),
+            Some(_) => Err(FieldError::new(name, "must be from 0 to 100").under(field)),
+        };
+        Ok([
+            checked(self.cpu, cpu, "cpu")?,
+            checked(self.memory, memory, "memory")?,
+        ])
+    }
+}
+
+struct LoadAware {
+    source: LoadSource,
+    thresholds: [u8; 2],
+    gauges: [Column<Gauge>; 2],
+}
+
+pub fn build(args: &Args) -> Built {
+    common::build::<LoadAware>(args)
+}
+
+impl LoadAware {
+    fn dial<'a>(&'a self, measure: Measure, cycle: Cycle<'a>) -> Dial<'a> {
+        let (nodes, meter) = (
+            cycle.cluster.nodes(),
+            Meter::new(&self.source, measure, cycle),
+        );
+        let threshold = self.thresholds[measure as usize];
+        let column = &self.gauges[measure as usize];
+        let gauges = column.read_at(nodes, cycle.now, meter.stamp(), |id| {
+            meter
+                .load(&NodeView::new(nodes, id))
+                .map_or((Gauge::UNKNOWN, None), |load| {
+                    let room = ceiling(&load, threshold).saturating_sub(load.total);
+                    let gauge = Gauge::new(load.total, load.allocatable).with_room(room);
+                    (gauge, Some(load.stale_at))
+                })
+        });
+        Dial {
+            estimate: meter.estimate(cycle.pod),
+            meter,
+            threshold,
+            gauges,
+        }
+    }
+}
+
+fn ceiling(load: &Load, threshold: u8) -> i64 {
+    match threshold {
+        0 => i64::MAX,
+        _ => percent_of(load.allocatable, threshold.into()),
+    }
+}
+
+impl Policy for LoadAware {
+    const NAME: &'static str = "LoadAware";
+    type Arguments = Arguments;
+
+    fn new(given: Arguments) -> Result<Self, FieldError> {
+        if let Some(prometheus) = &given.prometheus {
+            prometheus
+                .check()
+                .map_err(|error| error.under("prometheus"))?;
+        }
+        let default = LoadSource::default();
+        let source = LoadSource {
+            origin: given
+                .prometheus
+                .map_or(default.origin, LoadOrigin::Prometheus),
+            interval: given.interval.unwrap_or(default.interval),
+            max_age: given.max_age.unwrap_or(default.max_age),
+            warm_up: given.warm_up.unwrap_or(default.warm_up),
+            estimate_percent: given
+                .estimate_percent
+                .or(default.estimate_percent, "estimatePercent")?,
+        };
+        if source.interval < SHORTEST_INTERVAL {
+            return Err(FieldError::new("interval", "must be at least 100ms"));
+        }
+        if source.max_age.is_zero() {
+            return Err(FieldError::new("maxAge", "must be above 0"));
+        }
+        Ok(Self {
+            source,
+            thresholds: given.thresholds.or(DEFAULT_THRESHOLDS, "thresholds")?,
+            gauges: Default::default(),
+        })
+    }
+
+    fn constrains(&self, _pod: &Pod) -> bool {
+        self.thresholds != [0, 0]
+    }
+
+    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+        Dials(Measure::ALL.map(|measure| self.dial(measure, cycle)))
+    }
+
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        let dials = Measure::ALL.map(|measure| self.dial(measure, cycle));
+        let fed = dials.into_iter().filter(|dial| dial.meter.is_fed());
+        let term = |dial: Dial| Term {
+            gauges: dial.gauges,
+            amount: dial.estimate,
+            weight: 1.0,
+        };
+        gauge::score(&fed.map(term).collect::<Vec<_>>(), nodes, scores)
+    }
+
+    fn changes_with_time(&self) -> bool {
+        true
+    }
+
+    fn load_source(&self) -> Option<&LoadSource> {
+        Some(&self.source)
+    }
+}
+
+struct Dials<'a>([Dial<'a>; 2]);
+
+/// One measure, for one pod.
+struct Dial<'a> {
+    meter: Meter<'a>,
+    threshold: u8,
+    estimate: i64,
+    gauges: Arc<Vec<Gauge>>,
+}
+
+impl Dial<'_> {
+    /// The node's load, if the pod would take it past the threshold.
+    fn excess(&self, node: &NodeView) -> Option<Load> {
+        let load = self.meter.load(node);
+        load.filter(|load| !self.fits_on(load.total, load))
+    }
+
+    fn fits_on(&self, amount: i64, load: &Load) -> bool {
+        amount.saturating_add(self.estimate) <= ceiling(load, self.threshold)
+    }
+
+    fn reason(&self) -> &'static str {
+        REASONS[self.meter.measure as usize]
+    }
+}
+
+impl Filter for Dials<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        self.0.iter().all(|dial| {
+            if node.is_altered() {
+                dial.excess(node).is_none()
+            } else {
+                dial.estimate <= dial.gauges[node.id.index()].room
+            }
+        })
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        let mut rejection = Rejection {
+            reasons: smallvec::SmallVec::new(),
+            resolvable: true,
+        };
+        for dial in &self.0 {
+            if let Some(load) = dial.excess(node) {
+                // An eviction takes away an estimate, but nobody knows whose the measured load is.
+                rejection.resolvable &= dial.fits_on(load.measured, &load);
+                rejection.reasons.push(dial.reason().into());
+            }
+        }
+        rejection
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let describe = |dial: &Dial| {
+            let load = dial.excess(node).filter(|_| dial.reason() == reason)?;
+            Some(format!(
+                "{:.0}% measured, {:.0}% for new pods and {:.0}% for this one; the threshold is {}%",
+                load.percent(load.measured),
+                load.percent(load.total - load.measured),
+                load.percent(dial.estimate),
+                dial.threshold,
+            ))
+        };
+        self.0.iter().find_map(describe).unwrap_or_default()
+    }
+}

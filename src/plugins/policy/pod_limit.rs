@@ -1,0 +1,148 @@
+//! PodLimit: at most so many pods of a kind in each node, zone or other domain.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::common::{self, Policy, arguments};
+use crate::cluster::{PodQuery, PodState, Topology};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
+use crate::model::{FieldError, Pod, Selector, Sym};
+use crate::plugins::Built;
+
+arguments! {
+    rules: Vec<Limit>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Limit {
+    #[serde(default)]
+    selector: Selector,
+    #[serde(default = "hostname")]
+    topology_key: Sym,
+    max: NonZeroU32,
+    #[serde(skip)]
+    reason: String,
+}
+
+fn hostname() -> Sym {
+    Sym::new("kubernetes.io/hostname")
+}
+
+struct PodLimit(Vec<Limit>);
+
+pub fn build(args: &Args) -> Built {
+    common::build::<PodLimit>(args)
+}
+
+impl Policy for PodLimit {
+    const NAME: &'static str = "PodLimit";
+    type Arguments = Arguments;
+
+    fn new(Arguments { mut rules, .. }: Arguments) -> Result<Self, FieldError> {
+        if rules.is_empty() {
+            return Err(FieldError::new("rules", "is empty"));
+        }
+        for (index, limit) in rules.iter_mut().enumerate() {
+            let key = &limit.topology_key;
+            if key.is_empty() {
+                return Err(FieldError::new(
+                    format!("rules[{index}].topologyKey"),
+                    "is empty",
+                ));
+            }
+            limit.reason = format!("node(s) had reached the pod limit for their {key}");
+        }
+        Ok(Self(rules))
+    }
+
+    fn constrains(&self, pod: &Pod) -> bool {
+        self.0
+            .iter()
+            .any(|limit| limit.selector.matches(&pod.labels))
+    }
+
+    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+        let applying = self
+            .0
+            .iter()
+            .filter(|limit| limit.selector.matches(&cycle.pod.labels));
+        Tallies(applying.map(|limit| Tally::new(limit, cycle)).collect())
+    }
+}
+
+struct Tallies<'a>(Vec<Tally<'a>>);
+
+struct Tally<'a> {
+    limit: &'a Limit,
+    query: PodQuery,
+    topology: Arc<Topology>,
+    /// For each domain, with the pods that are nominated to any of its nodes.
+    totals: Vec<i32>,
+}
+
+impl<'a> Tally<'a> {
+    fn new(limit: &'a Limit, Cycle { cluster, pod, .. }: Cycle) -> Self {
+        let query = PodQuery {
+            namespaces: Some(vec![pod.namespace.clone()]),
+            selector: limit.selector.clone(),
+            state: PodState::Any,
+        };
+        let topology = cluster.nodes().topology(&limit.topology_key);
+        let mut totals = topology.totals(&cluster.count(&query), |_| true);
+        // Else a victim's replacement would take the place back, on another node of the domain.
+        for (other, node) in cluster.nominations() {
+            if other.spec.priority >= pod.spec.priority
+                && other.uid != pod.uid
+                && query.matches(other)
+                && let Some(domain) = cluster.nodes().id(node).and_then(|id| topology.domain(id))
+            {
+                totals[domain] += 1;
+            }
+        }
+        Self {
+            limit,
+            query,
+            topology,
+            totals,
+        }
+    }
+
+    /// The node's domain and the count there, if that leaves no room.
+    #[inline]
+    fn full(&self, node: &NodeView) -> Option<(usize, i64)> {
+        let domain = self.topology.domain(node.id)?;
+        let leaving = node.removed.iter().filter(|pod| self.query.matches(pod));
+        let count = i64::from(self.totals[domain]) - leaving.count() as i64;
+        (count >= self.limit.max.get().into()).then_some((domain, count))
+    }
+}
+
+impl Filter for Tallies<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        self.0.iter().all(|tally| tally.full(node).is_none())
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        let first = self.0.iter().find(|tally| tally.full(node).is_some());
+        Rejection::resolvable(first.map_or_else(String::new, |tally| tally.limit.reason.clone()))
+    }
+
+    fn detail(&self, node: &NodeView, _reason: &str) -> String {
+        let describe = |tally: &Tally| {
+            let (domain, count) = tally.full(node)?;
+            let Limit { selector, max, .. } = tally.limit;
+            let (place, kind) = (&tally.topology.values()[domain], selector.to_string());
+            let kind = if kind.is_empty() {
+                "of the namespace".into()
+            } else {
+                format!("with {kind}")
+            };
+            Some(format!("{place} has {count} of at most {max} pods {kind}"))
+        };
+        self.0.iter().find_map(describe).unwrap_or_default()
+    }
+}

@@ -1,0 +1,301 @@
+//! Rules: filters and scores that users write in CEL.
+
+mod expression;
+mod facts;
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::expression::{Expression, Outcome, Prepared, Yields};
+use super::common::{self, Policy, arguments};
+use crate::cluster::{NodeId, Nodes};
+use crate::framework::{Args, Cycle, Filter, NodeView, Profile, Rejection, Scored};
+use crate::metrics::METRICS;
+use crate::model::{FieldError, LoadSource, Pod};
+use crate::plugins::Built;
+
+const MOST_RULES: usize = 64;
+const LONGEST_TEXT: usize = 200;
+const HOLDS: Outcome = Some(1);
+
+arguments! {
+    #[serde(default)]
+    filters: Vec<FilterSpec>,
+    #[serde(default)]
+    scores: Vec<ScoreSpec>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FilterSpec {
+    name: String,
+    expression: String,
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScoreSpec {
+    name: String,
+    expression: String,
+    weight: Option<u32>,
+}
+
+struct Rule {
+    name: String,
+    expression: Expression,
+}
+
+struct Rules {
+    /// Each with its reason.
+    filters: Vec<(Rule, String)>,
+    /// Each with its weight.
+    scores: Vec<(Rule, u32)>,
+    /// Set if a rule reads the load.
+    source: OnceLock<LoadSource>,
+    /// An attempt filters and then scores, and should parse its pod once.
+    last_pod: Mutex<Option<(Pod, Arc<Value>)>>,
+}
+
+pub fn build(args: &Args) -> Built {
+    common::build::<Rules>(args)
+}
+
+impl Rule {
+    fn new<T>(
+        name: String,
+        source: &str,
+        yields: Yields,
+        earlier: &[(Self, T)],
+    ) -> Result<Self, FieldError> {
+        check_text("name", &name)?;
+        if earlier.iter().any(|(rule, _)| rule.name == name) {
+            return Err(FieldError::new("name", format!("`{name}` names two rules")));
+        }
+        let expression = Expression::compile(source, yields).map_err(|problem| {
+            FieldError::new("expression", format!("{problem} (rule `{name}`)"))
+        })?;
+        Ok(Self { name, expression })
+    }
+
+    fn count_errors(&self, prepared: &Prepared, nodes: &[NodeId]) {
+        let mut table = prepared.table();
+        if !table.all(|outcome| outcome.is_some()) {
+            let failed = nodes.iter().filter(|&&id| table.outcome(id).is_none());
+            METRICS.count_rule_errors(&self.name, failed.count());
+        }
+    }
+}
+
+fn check_text(field: &str, text: &str) -> Result<(), FieldError> {
+    if text.trim().is_empty() || text.len() > LONGEST_TEXT || text.contains(char::is_control) {
+        let problem = format!("must be one line of 1 to {LONGEST_TEXT} bytes");
+        return Err(FieldError::new(field, problem));
+    }
+    Ok(())
+}
+
+impl Rules {
+    fn add_filter(&mut self, spec: FilterSpec) -> Result<(), FieldError> {
+        let rule = Rule::new(spec.name, &spec.expression, Yields::Verdict, &self.filters)?;
+        let reason = spec.reason.as_deref().map(str::trim);
+        reason.map_or(Ok(()), |reason| check_text("reason", reason))?;
+        let default = || format!("node(s) didn't satisfy rule {}", rule.name);
+        let reason = reason.map_or_else(default, str::to_owned);
+        self.filters.push((rule, reason));
+        Ok(())
+    }
+
+    fn add_score(&mut self, spec: ScoreSpec) -> Result<(), FieldError> {
+        let rule = Rule::new(spec.name, &spec.expression, Yields::Score, &self.scores)?;
+        let weight = spec.weight.unwrap_or(1);
+        if !(1..=100).contains(&weight) {
+            return Err(FieldError::new("weight", "must be from 1 to 100"));
+        }
+        self.scores.push((rule, weight));
+        Ok(())
+    }
+
+    fn prepare<'a>(&'a self, rule: &'a Rule, cycle: Cycle<'a>) -> Prepared<'a> {
+        let pod = rule
+            .expression
+            .reads_pod()
+            .then(|| self.facts_of(cycle.pod));
+        let pod = pod.as_deref().unwrap_or(&Value::Null);
+        rule.expression.prepare(cycle, pod, self.source.get())
+    }
+
+    fn facts_of(&self, pod: &Pod) -> Arc<Value> {
+        let mut last = self.last_pod.lock();
+        last.take_if(|(known, _)| known != pod);
+        let (_, facts) = last.get_or_insert_with(|| (pod.clone(), Arc::new(facts::pod(pod))));
+        facts.clone()
+    }
+}
+
+impl Policy for Rules {
+    const NAME: &'static str = "Rules";
+    const EXEMPTS_SYSTEM_PODS: bool = false;
+    type Arguments = Arguments;
+
+    fn new(
+        Arguments {
+            filters, scores, ..
+        }: Arguments,
+    ) -> Result<Self, FieldError> {
+        if !(1..=MOST_RULES).contains(&(filters.len() + scores.len())) {
+            let problem = format!("give from 1 to {MOST_RULES} rules under `filters` and `scores`");
+            return Err(FieldError::new("", problem));
+        }
+        let mut rules = Self {
+            filters: Vec::new(),
+            scores: Vec::new(),
+            source: OnceLock::new(),
+            last_pod: Mutex::default(),
+        };
+        for (index, spec) in filters.into_iter().enumerate() {
+            rules
+                .add_filter(spec)
+                .map_err(|error| error.under(format!("filters[{index}]")))?;
+        }
+        for (index, spec) in scores.into_iter().enumerate() {
+            rules
+                .add_score(spec)
+                .map_err(|error| error.under(format!("scores[{index}]")))?;
+        }
+        Ok(rules)
+    }
+
+    fn constrains(&self, _pod: &Pod) -> bool {
+        !self.filters.is_empty()
+    }
+
+    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+        let check = |(rule, reason): &'a (Rule, String)| Check {
+            rule,
+            reason,
+            prepared: self.prepare(rule, cycle),
+        };
+        Checks(self.filters.iter().map(check).collect())
+    }
+
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        if self.scores.is_empty() {
+            return Scored::Skip;
+        }
+        for (rule, weight) in &self.scores {
+            let prepared = self.prepare(rule, cycle);
+            let mut table = prepared.table();
+            for (&id, score) in nodes.iter().zip(&mut *scores) {
+                *score += i64::from(weight * u32::from(table.outcome(id).unwrap_or(0)));
+            }
+        }
+        let weights: u32 = self.scores.iter().map(|(_, weight)| weight).sum();
+        if weights > 1 {
+            scores
+                .iter_mut()
+                .for_each(|score| *score = (*score as u32 / weights).into());
+        }
+        Scored::Done
+    }
+
+    fn record_scores(&self, cycle: Cycle, nodes: &[NodeId]) {
+        for (rule, _) in &self.scores {
+            rule.count_errors(&self.prepare(rule, cycle), nodes);
+        }
+    }
+
+    fn changes_with_time(&self) -> bool {
+        self.source.get().is_some()
+    }
+
+    fn load_source(&self) -> Option<&LoadSource> {
+        self.source.get()
+    }
+
+    /// `node.load` comes from wherever the profile's LoadAware reads it.
+    fn join(&self, profile: &Profile) {
+        let filters = self.filters.iter().map(|(rule, _)| rule);
+        let mut rules = filters.chain(self.scores.iter().map(|(rule, _)| rule));
+        if rules.any(|rule| rule.expression.reads_load()) {
+            let source = profile.load_sources().next().cloned().unwrap_or_default();
+            self.source.get_or_init(|| source);
+        }
+    }
+}
+
+struct Checks<'a>(Vec<Check<'a>>);
+
+struct Check<'a> {
+    rule: &'a Rule,
+    reason: &'a str,
+    prepared: Prepared<'a>,
+}
+
+impl Check<'_> {
+    fn objection(&self, node: &NodeView) -> Option<String> {
+        match self.prepared.outcome(node) {
+            HOLDS => None,
+            Some(_) => Some(self.reason.to_owned()),
+            None => Some(format!("rule {} could not be evaluated", self.rule.name)),
+        }
+    }
+}
+
+impl Filter for Checks<'_> {
+    fn passes(&self, node: &NodeView) -> bool {
+        self.0
+            .iter()
+            .all(|check| check.prepared.outcome(node) == HOLDS)
+    }
+
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        for check in &self.0 {
+            let mut table = check.prepared.table();
+            if !table.all(|outcome| outcome == HOLDS) {
+                candidates.retain(|&id| {
+                    let holds = table.outcome(id) == HOLDS;
+                    if !holds {
+                        rejected.push(id);
+                    }
+                    holds
+                });
+            }
+        }
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        let mut rejection = Rejection {
+            reasons: smallvec::SmallVec::new(),
+            resolvable: true,
+        };
+        for check in &self.0 {
+            if let Some(reason) = check.objection(node) {
+                rejection.resolvable &= check.prepared.expression.reads_occupants();
+                rejection.reasons.push(reason.into());
+            }
+        }
+        rejection
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let mut checks = self.0.iter();
+        let check = checks.find(|check| check.objection(node).as_deref() == Some(reason));
+        check.map_or_else(String::new, |check| {
+            format!(
+                "rule {}: {}",
+                check.rule.name,
+                check.prepared.describe(node)
+            )
+        })
+    }
+
+    fn record(&self, rejected: &[NodeId], _feasible: &[NodeId]) {
+        for check in &self.0 {
+            check.rule.count_errors(&check.prepared, rejected);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! StartupThrottle: lets only so many pods start on a node at a time.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::common::{self, Policy, arguments, some_duration};
+use crate::cluster::Column;
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
+use crate::model::{FieldError, Pod};
+use crate::plugins::Built;
+
+const REASON: &str = "node(s) had too many starting pods";
+
+arguments! {
+    max_starting: NonZeroU32,
+    #[serde(default, deserialize_with = "some_duration")]
+    startup_timeout: Option<Duration>,
+}
+
+struct StartupThrottle {
+    most: i64,
+    timeout: Duration,
+    starting: Column<i32>,
+}
+
+pub fn build(args: &Args) -> Built {
+    common::build::<StartupThrottle>(args)
+}
+
+impl StartupThrottle {
+    /// When the pod stops counting, if it still does.
+    fn starts_until(&self, pod: &Pod, now: Timestamp) -> Option<Timestamp> {
+        if pod.status.has_been_ready || pod.status.terminating {
+            return None;
+        }
+        // A nominated pod has yet to begin, and one written by hand may give no time.
+        let deadline = pod
+            .placed_at()
+            .and_then(|at| at.checked_add(self.timeout).ok());
+        Some(deadline.unwrap_or(Timestamp::MAX)).filter(|&deadline| now < deadline)
+    }
+}
+
+impl Policy for StartupThrottle {
+    const NAME: &'static str = "StartupThrottle";
+    type Arguments = Arguments;
+
+    fn new(arguments: Arguments) -> Result<Self, FieldError> {
+        let timeout = arguments.startup_timeout.unwrap_or(Duration::from_mins(5));
+        if timeout.is_zero() {
+            return Err(FieldError::new("startupTimeout", "must be above 0"));
+        }
+        Ok(Self {
+            most: arguments.max_starting.get().into(),
+            timeout,
+            starting: Column::default(),
+        })
+    }
+
+    fn filter<'a>(&'a self, Cycle { cluster, now, .. }: Cycle<'a>) -> impl Filter + 'a {
+        let nodes = cluster.nodes();
+        let starting = self.starting.read_at(nodes, now, 0, |id| {
+            let deadlines = nodes
+                .pods(id)
+                .iter()
+                .filter_map(|pod| self.starts_until(pod, now));
+            (deadlines.clone().count() as i32, deadlines.min())
+        });
+        Throttle {
+            policy: self,
+            starting,
+            now,
+        }
+    }
+
+    fn changes_with_time(&self) -> bool {
+        true
+    }
+}
+
+struct Throttle<'a> {
+    policy: &'a StartupThrottle,
+    starting: Arc<Vec<i32>>,
+    now: Timestamp,
+}
+
+impl Throttle<'_> {
+    fn is_starting(&self, pod: &Pod) -> bool {
+        self.policy.starts_until(pod, self.now).is_some()
+    }
+}
+
+impl Filter for Throttle<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        let change = node.change(|pod| self.is_starting(pod).into());
+        i64::from(self.starting[node.id.index()]) + change < self.policy.most
+    }
+
+    fn rejection(&self, _node: &NodeView) -> Rejection {
+        Rejection::resolvable(REASON)
+    }
+
+    fn detail(&self, node: &NodeView, _reason: &str) -> String {
+        let mut starting = node.pods().filter(|pod| self.is_starting(pod));
+        starting.next().map_or_else(String::new, |first| {
+            let (count, most) = (1 + starting.count(), self.policy.most);
+            format!("{count} of at most {most} pods are starting, such as {first}")
+        })
+    }
+}
