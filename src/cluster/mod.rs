@@ -7,8 +7,10 @@
 mod column;
 mod counts;
 mod devices;
+mod images;
 mod loads;
 mod mounts;
+mod names;
 mod node_sets;
 mod nodes;
 mod placed;

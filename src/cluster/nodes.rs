@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
 
 use super::column::Journal;
+use super::images::{ImageHolders, Images};
 use super::mounts::Mounts;
+use super::names::NameIndex;
 use super::node_sets::NodeSets;
 use super::{NodeQuery, Topology, Usage};
 use crate::model::{Allocatable, HostPort, Node, Pod, Resources, Sym};
@@ -36,7 +37,7 @@ struct Slot {
 
 #[derive(Default)]
 pub struct Nodes {
-    ids: HashMap<Box<str>, NodeId>,
+    ids: NameIndex,
     slots: Vec<Slot>,
     free: Vec<NodeId>,
     present: FixedBitSet,
@@ -44,8 +45,8 @@ pub struct Nodes {
     allocatable: Vec<Allocatable>,
     usage: Vec<Usage>,
     limits: Vec<Resources>,
-    image_sizes: HashMap<Sym, HashMap<NodeId, i64>>,
     mounts: Mounts,
+    images: Images,
     sets: NodeSets,
     journal: Journal,
     version: u64,
@@ -81,21 +82,10 @@ impl Nodes {
             self.sets.clear();
         }
         if !alike(|old, new| old.images == new.images) {
-            for (image, _) in old.iter().flat_map(|node| &node.images) {
-                if let Some(sizes) = self.image_sizes.get_mut(image) {
-                    sizes.remove(&id);
-                    if sizes.is_empty() {
-                        self.image_sizes.remove(image);
-                    }
-                }
-            }
-            for (image, size) in new.iter().flat_map(|node| &node.images) {
-                self.image_sizes
-                    .entry(image.clone())
-                    .or_default()
-                    .entry(id)
-                    .or_insert(*size);
-            }
+            old.iter()
+                .for_each(|node| self.images.remove(id, &node.images));
+            new.iter()
+                .for_each(|node| self.images.add(id, &node.images));
         }
         self.present.set(id.index(), new.is_some());
         self.unschedulable.set(
@@ -141,7 +131,7 @@ impl Nodes {
     }
 
     fn open(&mut self, name: &Sym) -> NodeId {
-        if let Some(&id) = self.ids.get(name.as_str()) {
+        if let Some(id) = self.ids.get(name) {
             return id;
         }
         let id = self.free.pop().unwrap_or_else(|| {
@@ -160,14 +150,15 @@ impl Nodes {
             opened_at: next_stamp(),
             ..Slot::default()
         };
-        self.ids.insert(name.as_str().into(), id);
+        self.ids.insert(name, id);
         id
     }
 
     fn close_if_unused(&mut self, id: NodeId) {
         let slot = &mut self.slots[id.index()];
         if slot.node.is_none() && slot.pods.is_empty() {
-            self.ids.remove(std::mem::take(slot).name.as_str());
+            *slot = Slot::default();
+            self.ids.remove(id);
             self.free.push(id);
         }
     }
@@ -183,7 +174,6 @@ impl Nodes {
     pub fn id(&self, name: &str) -> Option<NodeId> {
         self.ids
             .get(name)
-            .copied()
             .filter(|id| self.present.contains(id.index()))
     }
 
@@ -245,9 +235,8 @@ impl Nodes {
         &self.unschedulable
     }
 
-    /// The size of an image on each node that has it.
-    pub fn image_sizes(&self, image: &Sym) -> Option<&HashMap<NodeId, i64>> {
-        self.image_sizes.get(image)
+    pub fn holders_of(&self, image: &Sym) -> Option<&ImageHolders> {
+        self.images.holders(image)
     }
 
     pub fn matching(&self, query: &NodeQuery) -> Arc<FixedBitSet> {

@@ -121,8 +121,8 @@ fn answers(cluster: &Cluster, probe: &Pod) -> Vec<String> {
             .collect();
         let images = ["x", "y"].map(|name| {
             nodes
-                .image_sizes(&Sym::new(name))
-                .map(|sizes| (sizes.len(), sizes.get(&id)))
+                .holders_of(&Sym::new(name))
+                .map(|holders| (holders.count(), holders.size_on(id)))
         });
         let figures = (
             nodes.allocatable(id),

@@ -145,13 +145,17 @@ pub trait Filter {
 
     /// Moves the nodes that do not pass to `rejected`. One virtual call serves them all.
     fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
-        candidates.retain(|&id| {
-            let passes = self.passes(&NodeView::new(nodes, id));
-            if !passes {
+        let mut kept = 0;
+        for index in 0..candidates.len() {
+            let id = candidates[index];
+            if self.passes(&NodeView::new(nodes, id)) {
+                candidates[kept] = id;
+                kept += 1;
+            } else {
                 rejected.push(id);
             }
-            passes
-        });
+        }
+        candidates.truncate(kept);
     }
 }
 

@@ -22,15 +22,11 @@ impl Plugin for ImageLocality {
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let (nodes, images) = (cycle.cluster.nodes(), &cycle.pod.spec.images);
         let mut any_present = false;
-        for sizes in images.iter().filter_map(|image| nodes.image_sizes(image)) {
+        for holders in images.iter().filter_map(|image| nodes.holders_of(image)) {
             // A rare image counts for less, or its pods would all pile onto the nodes that have it.
-            let spread = sizes.len() as f64 / nodes.count() as f64;
+            let spread = holders.count() as f64 / nodes.count() as f64;
             for (id, bytes) in ids.iter().zip(&mut *scores) {
-                *bytes = bytes.saturating_add(
-                    sizes
-                        .get(id)
-                        .map_or(0, |&size| (size as f64 * spread) as i64),
-                );
+                *bytes = bytes.saturating_add((holders.size_on(*id) as f64 * spread) as i64);
             }
             any_present = true;
         }

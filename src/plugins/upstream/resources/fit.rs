@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::strategy::Strategy;
-use crate::cluster::NodeId;
+use crate::cluster::{NodeId, Usage};
 use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Rule, Scored};
-use crate::model::{FieldError, ResourceName, Resources, is_extended_resource};
+use crate::model::{Allocatable, FieldError, ResourceName, Resources, is_extended_resource};
 use crate::plugins::Built;
 
 #[derive(Default, Deserialize)]
@@ -99,6 +99,19 @@ fn fits(request: i64, used: i64, capacity: i64) -> bool {
 }
 
 impl Room {
+    #[inline]
+    fn fits_beside(&self, usage: &Usage, allocatable: &Allocatable) -> bool {
+        let (wanted, used, capacity) = (&self.0, &usage.requested, &allocatable.resources);
+        usage.pods < allocatable.pods
+            && fits(wanted.cpu, used.cpu, capacity.cpu)
+            && fits(wanted.memory, used.memory, capacity.memory)
+            && fits(wanted.storage, used.storage, capacity.storage)
+            && wanted
+                .scalars
+                .iter()
+                .all(|(name, request)| fits(*request, used.scalar(name), capacity.scalar(name)))
+    }
+
     fn shortages(&self, node: &NodeView) -> impl Iterator<Item = Shortage> {
         let (usage, allocatable) = (node.usage(), node.allocatable());
         let pods = Shortage {
@@ -123,16 +136,11 @@ impl Room {
 impl Filter for Room {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
-        let (usage, allocatable) = (node.usage(), node.allocatable());
-        let (wanted, used, capacity) = (&self.0, &usage.requested, &allocatable.resources);
-        usage.pods < allocatable.pods
-            && fits(wanted.cpu, used.cpu, capacity.cpu)
-            && fits(wanted.memory, used.memory, capacity.memory)
-            && fits(wanted.storage, used.storage, capacity.storage)
-            && wanted
-                .scalars
-                .iter()
-                .all(|(name, request)| fits(*request, used.scalar(name), capacity.scalar(name)))
+        if node.is_altered() {
+            self.fits_beside(&node.usage(), node.allocatable())
+        } else {
+            self.fits_beside(node.nodes().usage(node.id), node.allocatable())
+        }
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
