@@ -32,3 +32,15 @@ pub fn passed(reply: &Value) -> Vec<&str> {
     names.sort_unstable();
     names
 }
+
+/// Serves a snapshot of these objects.
+pub fn serve(config: &Value, objects: impl IntoIterator<Item = Value>) -> lab::Nodesift {
+    let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+    let list = serde_json::json!({"kind": "List", "items": Value::from_iter(objects)});
+    std::fs::write(&file, list.to_string()).unwrap();
+    lab::Nodesift::start(
+        BINARY,
+        config,
+        &["--snapshot".as_ref(), file.path()] as &[&Path],
+    )
+}

@@ -1,0 +1,177 @@
+//! Choosing, reserving and binding.
+
+use super::*;
+
+const UID: &str = "default/a";
+
+#[test]
+fn a_reservation_holds_room_until_it_expires() {
+    let mut world = World::deciding(&["n"]);
+    assert_eq!(world.filter(&cpus("a", 3), &["n"]), ["n"]);
+    assert_eq!(
+        world.filter(&cpus("a", 3), &["n"]),
+        ["n"],
+        "a pod is not in its own way"
+    );
+    world.wait(29);
+    assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
+    world.wait(1);
+    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.filter(&cpus("b", 3), &["n"]), ["n"]);
+}
+
+#[test]
+fn a_pod_seen_bound_counts_once_and_where_it_really_is() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.filter(&cpus("a", 3), &["n"]);
+    world.apply(cpus("a", 3).on("m"));
+    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.filter(&cpus("b", 4), &["n", "m"]), ["n"]);
+    assert_eq!(world.filter(&cpus("c", 1), &["n", "m"]), ["m"]);
+}
+
+#[test]
+fn a_relist_ends_the_reservation_of_a_pod_that_went_meanwhile() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(cpus("a", 3));
+    world.filter(&cpus("a", 3), &["n"]);
+    world.engine.start_list(Kind::Pod);
+    world.engine.finish_list(Kind::Pod);
+    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.filter(&cpus("b", 4), &["n"]), ["n"]);
+}
+
+#[test]
+fn ties_are_broken_evenly() {
+    let nodes = ["a", "b", "c", "d"];
+    let mut world = World::deciding(&nodes);
+    world.engine.rng.seed(1);
+    let choices: Vec<_> = (0..800)
+        .flat_map(|_| world.filter(&cpus("p", 1), &nodes))
+        .collect();
+    for node in nodes {
+        let times = choices.iter().filter(|choice| **choice == node).count();
+        assert!(
+            (160..240).contains(&times),
+            "{node} was chosen {times} times"
+        );
+    }
+}
+
+#[test]
+fn a_refused_bind_gives_the_room_back() {
+    let mut world = World::new(json!({}), &["n"]);
+    assert_eq!(world.bind(&cpus("a", 3), "n"), Ok(BindStart::Proceed));
+    assert_eq!(
+        world.bind(&cpus("b", 3), "n").unwrap_err(),
+        "the pod no longer fits: Insufficient cpu"
+    );
+    world
+        .engine
+        .finish_bind(UID, BindOutcome::Refused, world.now);
+    assert_eq!(world.bind(&cpus("b", 3), "n"), Ok(BindStart::Proceed));
+}
+
+#[test]
+fn an_unknown_outcome_holds_the_room_until_a_late_enough_read() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.bind(&cpus("a", 3), "n").unwrap();
+    let until = world.now + Duration::from_secs(100);
+    world
+        .engine
+        .finish_bind(UID, BindOutcome::Unknown { until }, world.now);
+    assert!(world.wait(60).contains(&"verify a".to_owned()));
+    world.engine.settle(UID, Found::Pending, world.now);
+
+    assert_eq!(world.filter(&cpus("a", 3), &["m", "n"]), ["n"]);
+    assert!(
+        world
+            .verdicts(&cpus("a", 3), &["m"])
+            .unwrap_err()
+            .contains("not settled")
+    );
+    assert!(
+        world
+            .bind(&cpus("a", 3), "m")
+            .unwrap_err()
+            .contains("not settled")
+    );
+    // The refusal of a second try says nothing of the first.
+    world.bind(&cpus("a", 3), "n").unwrap();
+    world
+        .engine
+        .finish_bind(UID, BindOutcome::Refused, world.now);
+    assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
+
+    world.engine.settle(UID, Found::Pending, until);
+    assert_eq!(world.filter(&cpus("b", 3), &["n"]), ["n"]);
+}
+
+#[test]
+fn an_accepted_bind_outlasts_a_slow_watch_and_can_be_repeated() {
+    let mut world = World::new(json!({}), &["n", "m"]);
+    world.bind(&cpus("a", 3), "n").unwrap();
+    world
+        .engine
+        .finish_bind(UID, BindOutcome::Accepted, world.now);
+    assert_eq!(world.wait(45), ["verify a"]);
+    assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
+    assert_eq!(world.bind(&cpus("a", 3), "n"), Ok(BindStart::AlreadyBound));
+    assert_eq!(
+        world.bind(&cpus("a", 3), "m").unwrap_err(),
+        "the pod is already bound to node n"
+    );
+    world.engine.settle(UID, Found::Gone, world.now);
+    assert_eq!(world.engine.reservations(), 0);
+}
+
+#[test]
+fn only_decide_mode_checks_affinity_at_bind() {
+    for (mode, is_refused) in [("advise", false), ("decide", true)] {
+        let mut world = World::new(json!({"mode": mode}), &["n"]);
+        assert_eq!(
+            world
+                .bind(&pod("a").affinity(HOSTNAME, "later"), "n")
+                .is_err(),
+            is_refused,
+            "{mode}"
+        );
+    }
+}
+
+#[test]
+fn a_nominated_pod_keeps_its_room_from_equals_but_not_from_its_betters() {
+    let mut world = World::new(json!({}), &["n"]);
+    world.apply(with_priority(cpus("a", 3), 5).with(json!({"status": {"nominatedNodeName": "n"}})));
+    assert_eq!(
+        world.filter(&with_priority(cpus("b", 3), 5), &["n"]),
+        NOTHING
+    );
+    assert_eq!(world.filter(&with_priority(cpus("b", 3), 6), &["n"]), ["n"]);
+    assert_eq!(world.filter(&with_priority(cpus("a", 3), 5), &["n"]), ["n"]);
+}
+
+#[test]
+fn a_nominated_pod_counts_against_anti_affinity_and_spread_but_is_no_partner() {
+    let mut world = World::new(json!({}), &["n", "m"]);
+    world.apply(
+        pod("a")
+            .label("app", "x")
+            .with(json!({"status": {"nominatedNodeName": "n"}})),
+    );
+    assert_eq!(
+        world.filter(&pod("b").anti_affinity(HOSTNAME, "x"), &["n", "m"]),
+        ["m"]
+    );
+    assert_eq!(
+        world.filter(
+            &pod("b").label("app", "x").spread(HOSTNAME, "x"),
+            &["n", "m"]
+        ),
+        ["m"]
+    );
+    assert_eq!(
+        world.filter(&pod("b").affinity(HOSTNAME, "x"), &["n", "m"]),
+        NOTHING
+    );
+}

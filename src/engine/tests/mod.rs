@@ -1,0 +1,124 @@
+//! The engine through time, with a clock that the test moves.
+
+mod holds;
+mod preemption;
+mod rescue;
+
+use lab::{HOSTNAME, node, pod};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::Config;
+
+struct World {
+    engine: Engine,
+    now: Timestamp,
+}
+
+fn parse(pod: &lab::Pod) -> Arc<Pod> {
+    Arc::new(Pod::from_json(&Value::from(pod.clone()).to_string()).unwrap())
+}
+
+fn cpus(name: &str, count: u32) -> lab::Pod {
+    pod(name).request("cpu", &count.to_string())
+}
+
+fn with_priority(pod: lab::Pod, priority: i32) -> lab::Pod {
+    pod.with(json!({"spec": {"priority": priority}}))
+}
+
+/// As kube-scheduler leaves a pod that it could not place.
+fn marked(pod: &lab::Pod) -> lab::Pod {
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    pod.clone()
+        .with(json!({"status": {"conditions": [condition]}}))
+}
+
+fn describe(action: Action) -> String {
+    match action {
+        Action::Wake(pod) => format!("wake {}", pod.name),
+        Action::Nominate(pod, node) => format!("nominate {} to {node}", pod.name),
+        Action::Verify(pod) => format!("verify {}", pod.name),
+        Action::Evict(Eviction {
+            preemptor, victims, ..
+        }) => {
+            let victims: Vec<_> = victims.iter().map(|victim| &*victim.name).collect();
+            format!("evict [{}] for {}", victims.join(" "), preemptor.name)
+        }
+    }
+}
+
+impl World {
+    /// Each node has 4 CPUs.
+    fn new(config: Value, nodes: &[&str]) -> Self {
+        let engine = Engine::new(Config::from_value(&config).unwrap().settings, Feed::Live);
+        let mut world = Self {
+            engine,
+            now: "2026-01-01T12:00:00Z".parse().unwrap(),
+        };
+        nodes.iter().for_each(|name| world.apply(node(name)));
+        world
+    }
+
+    fn deciding(nodes: &[&str]) -> Self {
+        Self::new(json!({"mode": "decide"}), nodes)
+    }
+
+    fn apply(&mut self, object: impl Into<Value>) {
+        let object = object.into();
+        let kind = Kind::find("", object["kind"].as_str().unwrap()).unwrap();
+        self.engine.apply(
+            Object::from_json(kind, &object.to_string()).unwrap(),
+            self.now,
+        );
+    }
+
+    fn delete(&mut self, name: &str) {
+        self.engine
+            .remove(&ObjectKey::new(Kind::Pod, "default", name, ""));
+    }
+
+    fn verdicts(&mut self, pod: &lab::Pod, offer: &[&str]) -> Result<Vec<Verdict>, String> {
+        self.engine
+            .filter(&parse(pod), offer, self.now)
+            .map_err(|error| error.to_string())
+    }
+
+    fn filter<'a>(&mut self, pod: &lab::Pod, offer: &[&'a str]) -> Vec<&'a str> {
+        let verdicts = offer.iter().zip(self.verdicts(pod, offer).unwrap());
+        verdicts
+            .filter(|(_, verdict)| *verdict == Verdict::Fits)
+            .map(|(name, _)| *name)
+            .collect()
+    }
+
+    /// A whole failed attempt of kube-scheduler's.
+    #[track_caller]
+    fn reject(&mut self, pod: &lab::Pod, offer: &[&str]) {
+        assert_eq!(self.filter(pod, offer), [""; 0]);
+        self.apply(marked(pod));
+    }
+
+    fn bind(&mut self, pod: &lab::Pod, node: &str) -> Result<BindStart, String> {
+        self.engine
+            .begin_bind(&parse(pod), node, self.now)
+            .map_err(|error| error.to_string())
+    }
+
+    /// What the engine asks for while these seconds pass.
+    fn wait(&mut self, seconds: u64) -> Vec<String> {
+        let mut actions = Vec::new();
+        for _ in 0..10 * seconds {
+            self.now += Duration::from_millis(100);
+            actions.extend(
+                self.engine
+                    .tick(self.now, || true)
+                    .into_iter()
+                    .map(describe),
+            );
+        }
+        actions
+    }
+}
+
+const NOTHING: [&str; 0] = [];

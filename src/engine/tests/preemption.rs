@@ -1,0 +1,284 @@
+//! The preempt verb, own evictions and the guard.
+
+use super::*;
+
+fn guarded(args: Value, nodes: &[&str]) -> World {
+    let profile = json!({
+        "plugins": {"multiPoint": {"enabled": [{"name": "PreemptionGuard"}]}},
+        "pluginConfig": [{"name": "PreemptionGuard", "args": args}],
+    });
+    World::new(json!({"mode": "decide", "profiles": [profile]}), nodes)
+}
+
+fn urgent(name: &str, count: u32) -> lab::Pod {
+    with_priority(cpus(name, count), 100)
+}
+
+fn started(pod: lab::Pod, time: &str) -> lab::Pod {
+    let time = format!("2026-01-01T{time}:00Z");
+    let scheduled = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": time});
+    pod.with(json!({"status": {"startTime": time, "conditions": [scheduled]}}))
+}
+
+fn terminating(pod: lab::Pod) -> lab::Pod {
+    pod.with(json!({"metadata": {"deletionTimestamp": "2026-01-01T12:00:30Z"}}))
+}
+
+fn budget(selector: Value, allowed: i32) -> Value {
+    json!({
+        "kind": "PodDisruptionBudget", "metadata": {"name": "budget"},
+        "spec": {"selector": selector}, "status": {"disruptionsAllowed": allowed},
+    })
+}
+
+impl World {
+    /// Proposals and answers are written `node: victim victim`.
+    fn preempt(&mut self, pod: &lab::Pod, proposals: &[&str]) -> Vec<String> {
+        let proposal = |text: &&str| {
+            let (node, victims) = text.split_once(':').unwrap();
+            let victim = |name| Victim {
+                uid: format!("default/{name}").into(),
+                pod: None,
+            };
+            Proposal {
+                node: node.into(),
+                victims: victims.split_whitespace().map(victim).collect(),
+                violations: 0,
+            }
+        };
+        let answers = self
+            .engine
+            .preempt(
+                &parse(pod),
+                proposals.iter().map(proposal).collect(),
+                self.now,
+            )
+            .unwrap();
+        let text = |answer: &Proposal| {
+            let victims: Vec<_> = answer
+                .victims
+                .iter()
+                .map(|victim| victim.uid.trim_start_matches("default/"))
+                .collect();
+            format!("{}: {}", answer.node, victims.join(" "))
+        };
+        answers.iter().map(text).collect()
+    }
+}
+
+#[test]
+fn lists_are_kept_extended_swapped_or_dropped() {
+    let mut world = World::deciding(&["kept", "extended", "swapped", "dropped", "empty"]);
+    for (name, count, node) in [
+        ("k", 4, "kept"),
+        ("e", 4, "extended"),
+        ("s", 2, "swapped"),
+        ("d", 4, "dropped"),
+    ] {
+        world.apply(cpus(name, count).on(node));
+    }
+    for (name, count, node, priority) in [
+        ("e2", 0, "extended", -1),
+        ("s2", 2, "swapped", 0),
+        ("d2", 0, "dropped", 100),
+        ("x", 0, "empty", 0),
+    ] {
+        world.apply(
+            with_priority(cpus(name, count), priority)
+                .label("app", "foe")
+                .on(node),
+        );
+    }
+    let proposals = [
+        "kept: k",
+        "extended: e",
+        "swapped: s",
+        "dropped: d",
+        "empty:",
+        "unknown: u",
+    ];
+    let answers = world.preempt(&urgent("p", 2).anti_affinity(HOSTNAME, "foe"), &proposals);
+    assert_eq!(
+        answers,
+        ["kept: k", "extended: e e2", "swapped: s2", "empty: x"]
+    );
+}
+
+#[test]
+fn an_unseen_victim_stays_on_the_list_unless_a_guard_would_have_to_vouch_for_it() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(cpus("a", 3).on("n"));
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a new"]), ["n: a new"]);
+    assert_eq!(
+        guarded(json!({}), &["n"]).preempt(&urgent("p", 4), &["n: new"]),
+        NOTHING
+    );
+}
+
+#[test]
+fn nodes_are_chosen_in_upstreams_order() {
+    // Each node beats all those before it, by one more tie-break.
+    let nodes: [(&str, &[(i32, &str)]); 5] = [
+        ("budgeted", &[(1, "11:00")]),
+        ("important", &[(9, "11:00")]),
+        ("many", &[(5, "11:00"), (0, "11:00")]),
+        ("old", &[(5, "10:00")]),
+        ("young", &[(5, "11:00")]),
+    ];
+    let mut world = World::deciding(&[]);
+    world.apply(budget(json!({"matchLabels": {"on": "budgeted"}}), 0));
+    for (name, pods) in nodes {
+        world.apply(node(name));
+        for (index, (priority, start)) in pods.iter().enumerate() {
+            let pod = with_priority(cpus(&format!("{name}{index}"), 2), *priority);
+            world.apply(started(pod, start).label("on", name).on(name));
+        }
+        assert!(
+            world.preempt(&urgent("p", 4), &["unknown:"])[0].starts_with(name),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn nobody_is_evicted_for_a_pod_that_fits_outside_the_sample() {
+    let mut world = World::deciding(&["offered", "full", "spare"]);
+    world.apply(pod("foe").label("app", "foe").on("offered"));
+    world.apply(cpus("a", 4).on("full"));
+    let pod = urgent("p", 4).anti_affinity(HOSTNAME, "foe");
+    world.reject(&pod, &["offered"]);
+    assert_eq!(world.preempt(&pod, &["full: a"]), NOTHING);
+    assert_eq!(world.wait(1), ["nominate p to spare"]);
+}
+
+#[test]
+fn an_own_eviction_happens_once_and_holds_the_room() {
+    let mut world = World::deciding(&["n", "m"]);
+    let foe = |name: &str, node| cpus(name, 1).label("app", "foe").on(node);
+    world.apply(foe("a", "n"));
+    world.apply(with_priority(foe("b", "m"), 1));
+    let pod = urgent("p", 3).anti_affinity(HOSTNAME, "foe");
+    world.reject(&pod, &["n", "m"]);
+    assert_eq!(world.wait(1), ["evict [a] for p"]);
+
+    world.apply(terminating(foe("a", "n")));
+    let verdicts = world.verdicts(&pod, &["n", "m"]).unwrap();
+    assert!(
+        matches!(verdicts[..], [Verdict::Clearing(_), Verdict::Rejected(_)]),
+        "{verdicts:?}"
+    );
+    assert_eq!(world.preempt(&pod, &["m: b"]), NOTHING);
+    assert_eq!(world.wait(90), NOTHING);
+
+    world.delete("a");
+    assert_eq!(world.wait(1), ["nominate p to n"]);
+    assert_eq!(world.wait(90), NOTHING);
+    assert_eq!(world.filter(&cpus("low", 2), &["n"]), NOTHING);
+    world.delete("p");
+    assert_eq!(world.filter(&cpus("low", 2), &["n"]), ["n"]);
+}
+
+#[test]
+fn there_is_no_own_eviction_where_it_is_not_nodesifts_to_make() {
+    let off = json!({"profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "DefaultPreemption"}]}}}]});
+    let never = json!({"spec": {"preemptionPolicy": "Never"}});
+    for (config, patch, proposals) in [
+        (off, json!({}), None),
+        (json!({}), never, None),
+        (json!({}), json!({}), Some(["n: a"])),
+    ] {
+        let mut world = World::new(config, &["n"]);
+        world.apply(cpus("a", 4).on("n"));
+        let pod = urgent("p", 4).with(patch);
+        world.reject(&pod, &["n"]);
+        proposals.inspect(|proposals| assert_eq!(world.preempt(&pod, proposals), proposals));
+        assert_eq!(world.wait(20), NOTHING);
+    }
+}
+
+#[test]
+fn two_preemptors_share_the_room_that_one_victim_frees() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.apply(cpus("a", 4).on("n"));
+    world.apply(cpus("b", 4).on("m"));
+    world.reject(&urgent("p", 2), &["n", "m"]);
+    world.reject(&urgent("q", 2), &["n", "m"]);
+    let actions = world.wait(1);
+    assert_eq!(
+        (actions.len(), &actions[1][..8]),
+        (2, "evict []"),
+        "{actions:?}"
+    );
+}
+
+#[test]
+fn a_spared_victim_is_swapped_for_its_neighbour() {
+    let class = json!({"kind": "PriorityClass", "value": 0, "metadata": {"name": "patient", "annotations": {
+        "preemption-toleration.scheduling.x-k8s.io/minimum-preemptable-priority": "101",
+        "preemption-toleration.scheduling.x-k8s.io/toleration-seconds": "-1",
+    }}});
+    let old = |name| started(cpus(name, 2), "11:00").on("n");
+    let system = with_priority(cpus("p", 2), 2_000_000_000);
+    for spared in [
+        old("a").label("keep", "yes"),
+        started(old("a"), "11:55"),
+        old("a").with(json!({"spec": {"priorityClassName": "patient"}})),
+    ] {
+        let mut world = guarded(
+            json!({"minRuntime": "10m", "protected": {"matchLabels": {"keep": "yes"}}}),
+            &["n"],
+        );
+        world.apply(class.clone());
+        world.apply(spared);
+        world.apply(old("b"));
+        assert_eq!(world.preempt(&urgent("p", 2), &["n: a"]), ["n: b"]);
+        assert_eq!(world.preempt(&urgent("p", 4), &["n: a b"]), NOTHING);
+        assert_eq!(world.preempt(&system, &["n: a"]), ["n: a"]);
+    }
+}
+
+#[test]
+fn a_vetoed_pod_gets_its_node_when_the_guard_lapses() {
+    let mut world = guarded(json!({"minRuntime": "2m"}), &["n"]);
+    world.apply(started(cpus("a", 4), "11:59").on("n"));
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a"]), NOTHING);
+    world.apply(marked(&urgent("p", 4)));
+    assert_eq!(world.wait(59), NOTHING);
+    assert_eq!(world.wait(3), ["evict [a] for p"]);
+}
+
+#[test]
+fn a_hard_budget_is_debited_until_its_status_catches_up() {
+    let mut world = guarded(json!({"hardBudgets": true}), &["n", "m"]);
+    world.apply(budget(json!({}), 1));
+    world.apply(cpus("a", 4).on("n"));
+    world.apply(with_priority(cpus("b", 4), 1).on("m"));
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a", "m: b"]), ["n: a"]);
+    assert_eq!(world.preempt(&urgent("q", 4), &["n: a", "m: b"]), NOTHING);
+
+    world.apply(terminating(cpus("a", 4).on("n")));
+    world.apply(budget(json!({}), 0));
+    assert_eq!(world.preempt(&urgent("q", 4), &["m: b"]), NOTHING);
+    world.apply(budget(json!({}), 1));
+    assert_eq!(world.preempt(&urgent("q", 4), &["m: b"]), ["m: b"]);
+}
+
+#[test]
+fn a_hard_budget_is_spent_on_the_pod_that_must_go() {
+    let mut world = guarded(json!({"hardBudgets": true}), &["n"]);
+    world.apply(budget(json!({"matchLabels": {"covered": "yes"}}), 1));
+    world.apply(
+        with_priority(cpus("covered", 1), 1)
+            .label("covered", "yes")
+            .on("n"),
+    );
+    world.apply(
+        cpus("foe", 1)
+            .label("covered", "yes")
+            .label("app", "foe")
+            .on("n"),
+    );
+    world.apply(with_priority(cpus("free", 2), 2).on("n"));
+    let pod = urgent("p", 2).anti_affinity(HOSTNAME, "foe");
+    assert_eq!(world.preempt(&pod, &["n: covered foe"]), ["n: free foe"]);
+}
