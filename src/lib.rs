@@ -3,6 +3,7 @@
 
 #[allow(dead_code, unused_imports, reason = "for rules and device selectors")]
 mod cel;
+mod changes;
 mod cli;
 mod cluster;
 mod config;
@@ -22,5 +23,7 @@ pub use cli::run;
 pub mod internals {
     pub use crate::config::Config;
     pub use crate::engine::{Engine, Feed, Proposal, Verdict};
-    pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Sample, Sym, Used};
+    pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Quantity, Sample, Sym, Used};
+    pub use crate::server::{body::check_shape, verbs, webhook::review};
+    pub use crate::source::Source;
 }

@@ -23,6 +23,13 @@ pub struct Metrics {
     load_polls: Family<Labels<2>, Counter>,
     unreadable_objects: Family<Labels<1>, Counter>,
     watch_errors: Family<Labels<1>, Counter>,
+    reloads: Family<Labels<2>, Counter>,
+    pub config_current: Gauge,
+    pub ready: Gauge,
+    pub serving: Gauge,
+    pub cache_age: Gauge,
+    pub failed_handshakes: Counter,
+    pub routed_pods: Counter,
     pub wakeups: Counter,
     pub nominations: Counter,
     pub evictions: Counter,
@@ -80,6 +87,21 @@ impl Metrics {
                 "Watched objects that could not be read",
             ),
             watch_errors: add(all, "watch_errors", "Lists and watches that failed"),
+            reloads: add(all, "reloads", "Changes of the config or the certificates"),
+            config_current: add(
+                all,
+                "config_current",
+                "0 while the config file holds a change that was refused",
+            ),
+            ready: add(all, "ready", "1 while /readyz succeeds"),
+            serving: add(all, "serving", "0 while another replica holds the Lease"),
+            cache_age: add(
+                all,
+                "cache_age_seconds",
+                "Time since every watch was last known to work",
+            ),
+            failed_handshakes: add(all, "failed_handshakes", "Clients turned away by TLS"),
+            routed_pods: add(all, "routed_pods", "Pods that the webhook routed"),
             wakeups: add(
                 all,
                 "wakeups",
@@ -149,6 +171,13 @@ impl Metrics {
 
     pub fn count_watch_error(&self, kind: &'static str) {
         self.watch_errors.get_or_create(&[("kind", kind)]).inc();
+    }
+
+    pub fn count_reload(&self, file: &'static str, is_applied: bool) {
+        let outcome = if is_applied { "ok" } else { "refused" };
+        self.reloads
+            .get_or_create(&[("file", file), ("outcome", outcome)])
+            .inc();
     }
 
     /// In the OpenMetrics text format.

@@ -1,6 +1,7 @@
 //! The commands and their output.
 
 mod check;
+mod listen;
 mod logging;
 mod scheduler_config;
 mod serve;
@@ -23,7 +24,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the extender
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Print the KubeSchedulerConfiguration that matches a config
     SchedulerConfig(scheduler_config::SchedulerConfig),
     /// Validate a config

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures_util::future::OptionFuture;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use tokio::net::TcpListener;
 
+use super::listen::Listen;
 use super::logging::{self, LogFormat};
 use crate::config::Config;
 use crate::server;
-use crate::source::{Api, ApiOptions, Source};
+use crate::source::{Api, ApiOptions, ConfigFile, Election, LeaseName, Source};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
 const LONGEST_BIND_TIMEOUT: Duration = Duration::from_secs(25);
@@ -21,13 +22,9 @@ const MOST_THREADS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The config, in YAML or JSON; without one, the defaults
+    /// The config, in YAML or JSON; without one, the defaults. It is read again when it changes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-
-    /// The address to serve on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8888")]
-    listen: String,
 
     /// The cluster to watch and bind in [default: $KUBECONFIG, else the pod's service account]
     #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
@@ -52,6 +49,17 @@ pub struct Serve {
     /// The level comes from RUST_LOG
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
+
+    /// Serve only while holding this Lease, so that one of several replicas does
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "pod_name")]
+    lease: Option<LeaseName>,
+
+    /// This replica's pod, in the Lease's namespace; it is labelled nodesift/leader while it leads
+    #[arg(long, value_name = "NAME", requires = "lease")]
+    pod_name: Option<String>,
+
+    #[command(flatten)]
+    listen: Listen,
 }
 
 fn parse_bind_timeout(text: &str) -> Result<Duration, &'static str> {
@@ -76,21 +84,26 @@ impl Serve {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
-        let config = Config::load(self.config.as_deref())?;
-        config
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
+        let (config_file, config) = ConfigFile::open(self.config.clone())?;
         let source = Arc::new(self.source(&config).await?);
+        let election = (self.lease.zip(self.pod_name))
+            .map(|(lease, pod)| Election::new(source.clone(), lease, pod))
+            .transpose()?;
         let shutdown = shutdown_signal()?;
-        let listener = TcpListener::bind(&self.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", self.listen))?;
-        tracing::info!(address = %listener.local_addr()?, mode = ?config.settings.mode, "listening");
+        let listener = self.listen.open(&source).await?;
+        tracing::info!(address = %listener.address, mode = ?config.settings.mode, "listening");
+        let router = server::router(source.clone());
         tokio::select! {
-            () = server::serve(listener, server::router(source.clone()), shutdown) => Ok(()),
-            forbidden = source.run() => Err(forbidden.into()),
+            () = listener.serve(router, || source.is_serving(), shutdown) => {}
+            forbidden = source.clone().run() => return Err(forbidden.into()),
+            never = config_file.follow(source.clone()) => match never {},
+            // Ending the process closes every connection and forgets every reservation.
+            Some(lost) = OptionFuture::from(election.as_ref().map(Election::run)) => return Err(lost),
         }
+        if let Some(election) = election {
+            election.resign().await;
+        }
+        Ok(())
     }
 
     async fn source(&self, config: &Config) -> anyhow::Result<Source> {

@@ -7,6 +7,7 @@ mod holds;
 mod ledger;
 mod preempt;
 mod recent;
+mod reload;
 mod rescue;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,14 @@
 //! The HTTP side: routes, wire formats and limits.
 
+pub mod admin;
+pub mod body;
 mod listener;
 mod routes;
-mod verbs;
+mod tls;
+pub mod verbs;
+pub mod webhook;
 mod wire;
 
-pub use listener::serve;
+pub use listener::Listener;
 pub use routes::router;
+pub use tls::TlsFiles;

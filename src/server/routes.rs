@@ -4,21 +4,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use http_body_util::BodyExt;
+use axum::routing::post;
 use serde::de::IgnoredAny;
+use tokio::sync::Mutex;
 
-use super::verbs;
+use super::body::{self, BodyError, Share};
+use super::{admin, verbs};
 use crate::metrics::METRICS;
 use crate::source::Source;
 
-const MOST_BODY_BYTES: usize = 256 << 20;
 /// A larger body is parsed where it cannot hold up other tasks.
 const MOST_INLINE_BYTES: usize = 256 << 10;
+/// Held for that, since parsing takes several times the size of the body.
+static LARGE_BODY_TURN: Mutex<()> = Mutex::const_new(());
 
 pub fn router(source: Arc<Source>) -> Router {
     let verb = |verb: Verb| post(move |State(source), body| answer(verb, source, body));
@@ -30,11 +32,8 @@ pub fn router(source: Arc<Source>) -> Router {
         )
         .route("/preempt", verb(Verb::Plain("preempt", verbs::preempt)))
         .route("/bind", verb(Verb::Bind))
-        .route("/healthz", get(async || "ok\n"))
-        .route("/livez", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
-        .with_state(source)
+        .with_state(source.clone())
+        .merge(admin::router(source))
 }
 
 #[derive(Clone, Copy)]
@@ -44,8 +43,7 @@ enum Verb {
 }
 
 enum Problem {
-    TooLarge,
-    Malformed(String),
+    Body(BodyError),
     /// Gets status 200, since kube-scheduler drops the body of any other.
     Unserved(anyhow::Error),
 }
@@ -63,89 +61,51 @@ async fn answer(verb: Verb, source: Arc<Source>, body: Body) -> Response {
             .to_string()
             .into_bytes()
     };
-    let (outcome, status, json) = match run(verb, source, body).await {
+    let mut share = Share::default();
+    let (outcome, status, json) = match run(verb, source, body, &mut share).await {
         Ok(json) => ("ok", StatusCode::OK, json),
         Err(Problem::Unserved(error)) => ("error", StatusCode::OK, failure(&format!("{error:#}"))),
-        Err(Problem::Malformed(message)) => {
-            ("malformed", StatusCode::BAD_REQUEST, failure(&message))
-        }
-        Err(Problem::TooLarge) => {
-            let message = format!(
-                "the body is larger than the limit of {} MiB",
-                MOST_BODY_BYTES >> 20
-            );
-            (
-                "too_large",
-                StatusCode::PAYLOAD_TOO_LARGE,
-                failure(&message),
-            )
+        Err(Problem::Body(error)) => {
+            let (outcome, status) = match error {
+                BodyError::TooLarge | BodyError::TooLong => {
+                    ("too_large", StatusCode::PAYLOAD_TOO_LARGE)
+                }
+                BodyError::TooSlow => ("too_slow", StatusCode::REQUEST_TIMEOUT),
+                BodyError::NoRoom => ("overloaded", StatusCode::SERVICE_UNAVAILABLE),
+                BodyError::TooDeep | BodyError::Broken(_) | BodyError::NotJson(_) => {
+                    ("malformed", StatusCode::BAD_REQUEST)
+                }
+            };
+            (outcome, status, failure(&error.to_string()))
         }
     };
     METRICS.count_request(name, outcome, started.elapsed());
-    (status, [(header::CONTENT_TYPE, "application/json")], json).into_response()
+    let headers = [(header::CONTENT_TYPE, "application/json")];
+    (status, headers, share.reply(json)).into_response()
 }
 
-async fn run(verb: Verb, source: Arc<Source>, body: Body) -> Result<Vec<u8>, Problem> {
-    let text = read_text(body).await?;
+async fn run(
+    verb: Verb,
+    source: Arc<Source>,
+    body: Body,
+    share: &mut Share,
+) -> Result<Vec<u8>, Problem> {
+    let text = body::read_text(body, share).await.map_err(Problem::Body)?;
     let json = text.trim_start_matches('\u{feff}');
+    body::check_shape(json).map_err(Problem::Body)?;
     let result = match verb {
-        _ if !source.is_ready() => Err(anyhow::anyhow!(
+        _ if !source.is_synced() => Err(anyhow::anyhow!(
             "nodesift is not ready: its caches have not synced yet"
         )),
         Verb::Plain(_, verb) if json.len() <= MOST_INLINE_BYTES => verb(&source, json),
-        Verb::Plain(_, verb) => tokio::task::block_in_place(|| verb(&source, json)),
+        Verb::Plain(_, verb) => {
+            let _turn = LARGE_BODY_TURN.lock().await;
+            tokio::task::block_in_place(|| verb(&source, json))
+        }
         Verb::Bind => verbs::bind(source, json).await,
     };
     result.map_err(|error| match serde_json::from_str::<IgnoredAny>(json) {
         Ok(_) => Problem::Unserved(error),
-        Err(error) => Problem::Malformed(format!("the body is not valid JSON: {error}")),
+        Err(error) => Problem::Body(BodyError::NotJson(error.to_string())),
     })
-}
-
-async fn read_text(mut body: Body) -> Result<String, Problem> {
-    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if declared > MOST_BODY_BYTES {
-        return Err(Problem::TooLarge);
-    }
-    let mut bytes = Vec::with_capacity(declared);
-    while let Some(frame) = body.frame().await {
-        let frame =
-            frame.map_err(|error| Problem::Malformed(format!("cannot read the body: {error}")))?;
-        let chunk = frame.into_data().unwrap_or_default();
-        if bytes.len() + chunk.len() > MOST_BODY_BYTES {
-            return Err(Problem::TooLarge);
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    String::from_utf8(bytes)
-        .map_err(|error| Problem::Malformed(format!("the body is not valid JSON: {error}")))
-}
-
-async fn readiness(State(source): State<Arc<Source>>) -> (StatusCode, &'static str) {
-    if source.is_ready() {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "caches have not synced\n")
-    }
-}
-
-async fn metrics(State(source): State<Arc<Source>>) -> impl IntoResponse {
-    {
-        let engine = source.engine();
-        let cluster = engine.cluster();
-        METRICS.reservations.set(engine.reservations() as i64);
-        METRICS.waiting_pods.set(engine.waiting_pods() as i64);
-        METRICS.cached_nodes.set(cluster.nodes().count() as i64);
-        METRICS.cached_pods.set(cluster.pods().len() as i64);
-        METRICS
-            .tracked_selectors
-            .set(cluster.tracked_selectors() as i64);
-    }
-    (
-        [(
-            header::CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
-        METRICS.render(),
-    )
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use hyper::{Method, Request, header};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -26,6 +27,8 @@ pub struct Api {
     client: kube::Client,
     limiter: DefaultDirectRateLimiter,
     timeout: Duration,
+    /// The end of this replica's term, if there is an election.
+    writes_end: Mutex<Option<Instant>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,14 +70,16 @@ impl From<kube::Error> for ApiError {
     }
 }
 
+/// Whether the text is safe as one segment of a path.
+pub(super) fn is_name(text: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '.'))
+}
+
 /// Names come from requests, and must not reach any other path than the pod's own.
 fn pod_path(namespace: &str, name: &str) -> Result<String, ApiError> {
-    let is_name = |text: &str| {
-        text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-            && text
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '.'))
-    };
     if is_name(namespace) && is_name(name) {
         Ok(format!("/api/v1/namespaces/{namespace}/pods/{name}"))
     } else {
@@ -93,6 +98,7 @@ impl Api {
             client: config.try_into()?,
             limiter,
             timeout: options.timeout,
+            writes_end: Mutex::new(None),
         })
     }
 
@@ -104,6 +110,17 @@ impl Api {
         Instant::now() + self.timeout
     }
 
+    /// No write is sent after `end`, or given longer than that.
+    pub(super) fn write_until(&self, end: Instant) {
+        *self.writes_end.lock() = Some(end);
+    }
+
+    pub(super) fn may_write(&self) -> bool {
+        self.writes_end
+            .lock()
+            .is_none_or(|end| Instant::now() < end)
+    }
+
     async fn send(
         &self,
         method: Method,
@@ -111,15 +128,37 @@ impl Api {
         body: Option<Value>,
         deadline: Instant,
     ) -> Result<String, ApiError> {
-        if method != Method::GET
-            && timeout_at(deadline, self.limiter.until_ready())
-                .await
-                .is_err()
+        if method == Method::GET {
+            return self.exchange(method, path, body, deadline).await;
+        }
+        if timeout_at(deadline, self.limiter.until_ready())
+            .await
+            .is_err()
         {
             return Err(ApiError::NotSent(
                 "the write waited too long for nodesift's rate limit (--api-qps)".to_owned(),
             ));
         }
+        if !self.may_write() {
+            return Err(ApiError::NotSent(
+                "this replica does not hold the Lease".to_owned(),
+            ));
+        }
+        let deadline = self
+            .writes_end
+            .lock()
+            .map_or(deadline, |end| end.min(deadline));
+        self.exchange(method, path, body, deadline).await
+    }
+
+    /// Sends a request at once, whatever the rate limit and the Lease say.
+    pub(super) async fn exchange(
+        &self,
+        method: Method,
+        path: String,
+        body: Option<Value>,
+        deadline: Instant,
+    ) -> Result<String, ApiError> {
         let content_type = if method == Method::PATCH {
             "application/strategic-merge-patch+json"
         } else {

@@ -3,29 +3,37 @@
 mod actions;
 mod api;
 mod bind;
+mod health;
+mod lease;
 pub mod load;
+mod reload;
 pub mod snapshot;
 mod watch;
+mod watches;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch::Sender;
 
 pub use self::api::{Api, ApiOptions};
 pub use self::bind::BindRequest;
+pub use self::lease::{Election, LeaseName};
+pub use self::reload::ConfigFile;
 use self::watch::Forbidden;
+use self::watches::Watch;
 use crate::engine::{Engine, Feed, Settings};
-use crate::model::Kind;
+use crate::model::Uid;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a tick may keep requests waiting.
 const TICK_BUDGET: Duration = Duration::from_millis(5);
+const RECALLS_PER_TICK: usize = 10;
 
 enum Backend {
-    Live(Box<Api>),
+    Live(Arc<Api>),
     Snapshot,
     None,
 }
@@ -35,40 +43,36 @@ pub struct Source {
     /// Never held across an await.
     engine: Mutex<Engine>,
     backend: Backend,
-    watched: Vec<Kind>,
-    /// How many of those have yet to be listed once.
-    unsynced: AtomicUsize,
+    watches: Mutex<Vec<Watch>>,
+    /// Whether each kind has been listed once.
+    is_synced: Sender<bool>,
 }
 
 impl Source {
     pub fn live(settings: Arc<Settings>, api: Api) -> Self {
-        let watched = settings.needs().into_iter().collect();
-        Self::new(
-            Engine::new(settings, Feed::Live),
-            Backend::Live(Box::new(api)),
-            watched,
-        )
+        Self::new(settings, Feed::Live, Backend::Live(Arc::new(api)))
     }
 
     pub fn snapshot(
         settings: Arc<Settings>,
         paths: &[std::path::PathBuf],
     ) -> Result<Self, snapshot::SnapshotError> {
-        let (mut engine, now) = (Engine::new(settings, Feed::Snapshot), Timestamp::now());
+        let mut source = Self::new(settings, Feed::Snapshot, Backend::Snapshot);
+        let (engine, now) = (source.engine.get_mut(), Timestamp::now());
         snapshot::load(paths, |object| engine.apply(object, now))?;
-        Ok(Self::new(engine, Backend::Snapshot, Vec::new()))
+        Ok(source)
     }
 
     pub fn none(settings: Arc<Settings>) -> Self {
-        Self::new(Engine::new(settings, Feed::None), Backend::None, Vec::new())
+        Self::new(settings, Feed::None, Backend::None)
     }
 
-    fn new(engine: Engine, backend: Backend, watched: Vec<Kind>) -> Self {
+    fn new(settings: Arc<Settings>, feed: Feed, backend: Backend) -> Self {
         Self {
-            engine: Mutex::new(engine),
+            engine: Mutex::new(Engine::new(settings, feed)),
             backend,
-            unsynced: watched.len().into(),
-            watched,
+            watches: Mutex::default(),
+            is_synced: Sender::new(feed != Feed::Live),
         }
     }
 
@@ -76,51 +80,83 @@ impl Source {
         self.engine.lock()
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.unsynced.load(Ordering::Acquire) == 0
+    fn api(&self) -> Option<Arc<Api>> {
+        match &self.backend {
+            Backend::Live(api) => Some(api.clone()),
+            Backend::Snapshot | Backend::None => None,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.api().is_some()
+    }
+
+    /// False on a replica that does not hold the Lease.
+    pub fn is_serving(&self) -> bool {
+        self.api().is_none_or(|api| api.may_write())
+    }
+
+    pub fn is_synced(&self) -> bool {
+        *self.is_synced.borrow()
+    }
+
+    async fn synced(&self) {
+        // Fails only without a sender, and `self` is one.
+        let _ = self.is_synced.subscribe().wait_for(|is| *is).await;
+    }
+
+    pub fn readiness(&self) -> Result<(), String> {
+        if !self.is_synced() {
+            return Err("caches have not synced".to_owned());
+        }
+        match self.broken_watch() {
+            Some(kind) => Err(format!("the watch of {} is broken", kind.api().plural)),
+            None => Ok(()),
+        }
     }
 
     fn note_synced(&self) {
-        if self.unsynced.fetch_sub(1, Ordering::AcqRel) == 1 {
-            let engine = self.engine();
-            let cluster = engine.cluster();
-            tracing::info!(
-                nodes = cluster.nodes().count(),
-                pods = cluster.pods().len(),
-                "caches have synced"
-            );
-        }
+        self.is_synced.send_replace(true);
+        let engine = self.engine();
+        let cluster = engine.cluster();
+        tracing::info!(
+            nodes = cluster.nodes().count(),
+            pods = cluster.pods().len(),
+            "caches have synced"
+        );
     }
 
     /// Keeps the engine current. Ends only if a permission is missing at start-up.
     pub async fn run(self: Arc<Self>) -> Forbidden {
-        let mut watches = tokio::task::JoinSet::new();
-        if let Backend::Live(api) = &self.backend {
-            for &kind in &self.watched {
-                watches.spawn(watch::follow(self.clone(), api.client(), kind));
-            }
-        }
+        let needs = self.engine().settings().needs();
+        *self.watches.lock() = self.start_watches(needs);
         let mut loads = std::pin::pin!(load::follow(self.clone()));
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut inherited = None;
         loop {
             tokio::select! {
-                            Some(ended) = watches.join_next() => match ended {
-                                Ok(forbidden) => return forbidden,
-                                // Serving from a cache that has stopped would place pods wrongly.
-                                Err(error) => std::panic::resume_unwind(error.into_panic()),
-                            },
-                            _ = ticks.tick() => self.tick(),
-            never = &mut loads => match never {},
-                        }
+                _ = ticks.tick() => {}
+                never = &mut loads => match never {},
+            }
+            match self.check_watches() {
+                Err(forbidden) => return forbidden,
+                Ok(true) if !self.is_synced() => self.note_synced(),
+                Ok(_) => {}
+            }
+            if self.is_synced() && self.is_serving() {
+                self.tick(inherited.get_or_insert_with(|| self.engine().unschedulable_pods()));
+            }
         }
     }
 
-    fn tick(self: &Arc<Self>) {
-        let started = Instant::now();
-        let actions = self
-            .engine()
-            .tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
+    /// `inherited` holds the pods that an earlier process may have turned away.
+    fn tick(self: &Arc<Self>, inherited: &mut Vec<Uid>) {
+        let (started, mut engine) = (Instant::now(), self.engine());
+        let mut actions = engine.tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
+        let recalled = inherited.drain(inherited.len().saturating_sub(RECALLS_PER_TICK)..);
+        actions.extend(recalled.filter_map(|uid| engine.recall(&uid)));
+        drop(engine);
         for action in actions {
             tokio::spawn(actions::carry_out(self.clone(), action));
         }

@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
+use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::Source;
+use super::health::{Health, WATCH_SECONDS};
 use crate::metrics::METRICS;
 use crate::model::{Kind, Object, ObjectKey, api_struct};
 
@@ -33,11 +35,17 @@ pub struct Forbidden {
 }
 
 /// Applies events to the engine for ever, unless the first list or watch is forbidden.
-pub async fn follow(source: Arc<Source>, client: kube::Client, kind: Kind) -> Forbidden {
+pub async fn follow(
+    source: Arc<Source>,
+    client: kube::Client,
+    kind: Kind,
+    health: Arc<Mutex<Health>>,
+) -> Forbidden {
+    let client = noting_answers(client, health.clone());
     let mut follower = Follower {
         source,
         kind,
-        is_synced: false,
+        health,
         is_listing: true,
         has_watched: false,
     };
@@ -98,7 +106,7 @@ pub async fn follow(source: Arc<Source>, client: kube::Client, kind: Kind) -> Fo
                 tokio::time::sleep(UNSERVED_PAUSE).await;
             }
             refused => {
-                follower.has_watched |= follower.is_synced;
+                follower.note_error();
                 METRICS.count_watch_error(kind.api().kind);
                 if refused.is_none_or(|(_, code, _)| code != 410) {
                     tracing::warn!(kind = kind.api().kind, error = ?error.to_string(), "the watch failed; trying again");
@@ -110,6 +118,21 @@ pub async fn follow(source: Arc<Source>, client: kube::Client, kind: Kind) -> Fo
     }
 }
 
+/// The watcher tells of no success on a kind that is quiet, so the client has to.
+fn noting_answers(client: kube::Client, health: Arc<Mutex<Health>>) -> kube::Client {
+    let service = tower::service_fn(move |request| {
+        let (client, health) = (client.clone(), health.clone());
+        async move {
+            let response = client.send(request).await?;
+            if response.status().is_success() {
+                health.lock().note_answer(Instant::now());
+            }
+            Ok::<_, kube::Error>(response)
+        }
+    });
+    kube::Client::new(service, "default")
+}
+
 fn stream(
     client: kube::Client,
     kind: Kind,
@@ -117,7 +140,7 @@ fn stream(
     let api = kind.api();
     let version = kube::core::GroupVersionKind::gvk(api.group, api.version, api.kind);
     let resource = ApiResource::from_gvk_with_plural(&version, api.plural);
-    let mut config = watcher::Config::default();
+    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
     if kind == Kind::Pod {
         config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
     }
@@ -140,14 +163,23 @@ fn refusal(error: &watcher::Error) -> Option<(&'static str, u16, &str)> {
 struct Follower {
     source: Arc<Source>,
     kind: Kind,
-    is_synced: bool,
+    health: Arc<Mutex<Health>>,
     is_listing: bool,
     /// Whether start-up is over, so that a lost permission is waited out.
     has_watched: bool,
 }
 
 impl Follower {
+    fn note_error(&mut self) {
+        let mut health = self.health.lock();
+        health.note_error(Instant::now());
+        self.has_watched |= health.is_synced;
+    }
+
     fn handle(&mut self, event: Event<Raw>) {
+        if !matches!(event, Event::Init) {
+            self.health.lock().note_event(Instant::now());
+        }
         self.has_watched |= matches!(event, Event::Apply(_) | Event::Delete(_));
         match event {
             Event::Init => {
@@ -157,9 +189,7 @@ impl Follower {
             Event::InitDone => {
                 self.is_listing = false;
                 self.source.engine().finish_list(self.kind);
-                if !std::mem::replace(&mut self.is_synced, true) {
-                    self.source.note_synced();
-                }
+                self.health.lock().is_synced = true;
             }
             Event::Delete(raw) => self.source.engine().remove(&raw.key(self.kind)),
             Event::Apply(raw) | Event::InitApply(raw) => {

@@ -1,0 +1,94 @@
+//! Whether a watch works.
+
+use std::time::{Duration, Instant};
+
+/// The API server ends each watch after this long, so even a quiet one is heard from.
+pub const WATCH_SECONDS: u32 = 60;
+const LONGEST_FAILURE: Duration = Duration::from_secs(30);
+const LONGEST_SILENCE: Duration =
+    LONGEST_FAILURE.saturating_add(Duration::from_secs(WATCH_SECONDS as u64));
+/// A watch may be accepted, and then send an error as its first event.
+const PROBATION: Duration = Duration::from_secs(2);
+
+pub struct Health {
+    /// Whether the kind has been listed once.
+    pub is_synced: bool,
+    heard_at: Instant,
+    /// The first and the last of a run of errors.
+    errors: Option<(Instant, Instant)>,
+}
+
+impl Health {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            is_synced: false,
+            heard_at: now,
+            errors: None,
+        }
+    }
+
+    /// The API server has accepted a request.
+    pub fn note_answer(&mut self, now: Instant) {
+        self.errors = self.current_errors(now);
+        self.heard_at = now;
+    }
+
+    pub fn note_event(&mut self, now: Instant) {
+        (self.heard_at, self.errors) = (now, None);
+    }
+
+    pub fn note_error(&mut self, now: Instant) {
+        let first = self.current_errors(now).map_or(now, |(first, _)| first);
+        self.errors = Some((first, now));
+    }
+
+    fn current_errors(&self, now: Instant) -> Option<(Instant, Instant)> {
+        self.errors
+            .filter(|(_, last)| self.heard_at <= *last || now < self.heard_at + PROBATION)
+    }
+
+    /// How long ago the cache was last known to be current.
+    pub fn age(&self, now: Instant) -> Duration {
+        let errors = self.current_errors(now);
+        now - errors.map_or(self.heard_at, |(first, _)| first.min(self.heard_at))
+    }
+
+    pub fn is_broken(&self, now: Instant) -> bool {
+        let errors = self.current_errors(now);
+        errors.is_some_and(|(first, _)| now > first + LONGEST_FAILURE)
+            || now > self.heard_at + LONGEST_SILENCE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn clock() -> impl Fn(u64) -> Instant {
+        let start = Instant::now();
+        move |seconds| start + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn silence_breaks_a_watch_only_once_it_should_have_been_renewed() {
+        let at = clock();
+        let health = Health::new(at(0));
+        assert!(!health.is_broken(at(89)) && health.is_broken(at(91)));
+        assert_eq!(health.age(at(50)), Duration::from_secs(50));
+    }
+
+    #[test]
+    fn a_watch_that_is_accepted_and_fails_at_once_is_broken_until_one_lasts() {
+        let at = clock();
+        let mut health = Health::new(at(0));
+        for second in (0..=40).step_by(5) {
+            health.note_answer(at(second));
+            assert_eq!(health.is_broken(at(second)), second > 30, "{second}");
+            health.note_error(at(second));
+        }
+        health.note_answer(at(45));
+        assert!(health.is_broken(at(46)) && !health.is_broken(at(48)));
+        health.note_error(at(50));
+        assert!(!health.is_broken(at(79)) && health.is_broken(at(81)));
+    }
+}

@@ -1,0 +1,119 @@
+//! The set of watches, which follows the config.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::task::{JoinError, JoinSet};
+
+use super::health::Health;
+use super::watch::{self, Forbidden};
+use super::{Backend, Source};
+use crate::engine::Settings;
+use crate::model::Kind;
+
+/// How long a reload waits for the kinds that it adds.
+const SYNC_DEADLINE: Duration = Duration::from_mins(2);
+const SYNC_POLL: Duration = Duration::from_millis(20);
+
+/// Ends when dropped.
+pub(super) struct Watch {
+    kind: Kind,
+    health: Arc<Mutex<Health>>,
+    task: JoinSet<Forbidden>,
+}
+
+impl Watch {
+    fn is_synced(&self) -> bool {
+        self.health.lock().is_synced
+    }
+
+    fn refusal(&mut self) -> Option<Forbidden> {
+        // Serving from a cache that has stopped would place pods wrongly.
+        let resume = |error: JoinError| std::panic::resume_unwind(error.into_panic());
+        Some(self.task.try_join_next()?.unwrap_or_else(resume))
+    }
+}
+
+impl Source {
+    pub(super) fn start_watches(self: &Arc<Self>, kinds: BTreeSet<Kind>) -> Vec<Watch> {
+        let Backend::Live(api) = &self.backend else {
+            return Vec::new();
+        };
+        let start = |kind| {
+            let health = Arc::new(Mutex::new(Health::new(Instant::now())));
+            let mut task = JoinSet::new();
+            let follow = watch::follow(self.clone(), api.client(), kind, health.clone());
+            task.spawn(follow);
+            Watch { kind, health, task }
+        };
+        kinds.into_iter().map(start).collect()
+    }
+
+    /// Whether every watched kind has been listed once.
+    pub(super) fn check_watches(&self) -> Result<bool, Forbidden> {
+        check(&mut self.watches.lock())
+    }
+
+    pub(super) fn broken_watch(&self) -> Option<Kind> {
+        let (watches, now) = (self.watches.lock(), Instant::now());
+        let is_broken = |watch: &&Watch| watch.health.lock().is_broken(now);
+        watches.iter().find(is_broken).map(|watch| watch.kind)
+    }
+
+    /// That of the kind that was last heard of longest ago.
+    pub fn cache_age(&self) -> Duration {
+        let (watches, now) = (self.watches.lock(), Instant::now());
+        let ages = watches.iter().map(|watch| watch.health.lock().age(now));
+        ages.max().unwrap_or_default()
+    }
+
+    /// Swaps the settings once the kinds that they add have synced. After an error nothing has changed.
+    pub async fn apply(self: &Arc<Self>, settings: Arc<Settings>) -> anyhow::Result<()> {
+        let (had, needs) = (self.engine().settings().needs(), settings.needs());
+        let mut added = self.start_watches(&needs - &had);
+        if let Err(error) = synced(&mut added).await {
+            self.end_watches(added).await;
+            return Err(error);
+        }
+        self.engine().replace_settings(settings, Timestamp::now());
+        let needless = {
+            let mut watches = self.watches.lock();
+            watches.append(&mut added);
+            let is_needless = |watch: &mut Watch| !needs.contains(&watch.kind);
+            watches.extract_if(.., is_needless).collect()
+        };
+        self.end_watches(needless).await;
+        Ok(())
+    }
+
+    async fn end_watches(&self, watches: Vec<Watch>) {
+        for mut watch in watches {
+            watch.task.shutdown().await;
+            let mut engine = self.engine();
+            engine.start_list(watch.kind);
+            engine.finish_list(watch.kind);
+        }
+    }
+}
+
+fn check(watches: &mut [Watch]) -> Result<bool, Forbidden> {
+    match watches.iter_mut().find_map(Watch::refusal) {
+        Some(forbidden) => Err(forbidden),
+        None => Ok(watches.iter().all(Watch::is_synced)),
+    }
+}
+
+async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
+    let deadline = Instant::now() + SYNC_DEADLINE;
+    while !check(watches).context("it needs a further permission")? {
+        if Instant::now() > deadline {
+            bail!("the objects that it needs could not be listed in time");
+        }
+        tokio::time::sleep(SYNC_POLL).await;
+    }
+    Ok(())
+}
