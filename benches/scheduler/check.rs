@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use lab::{name_of, node_of};
 use serde_json::Value;
 
-use crate::objects::{NODE_MILLICORES, ZONES, node_index, ssd_node, zone_of};
+use crate::objects::{NODE_MILLICORES, ZONES, has_ssd, node_index, zone_of};
 use crate::workload::{App, Rule};
 
 pub fn violations(apps: &[App], nodes: usize, arrivals: &[Value]) -> Vec<String> {
@@ -52,7 +52,7 @@ fn breach(rule: Rule, own: &[usize], first_app: &[usize]) -> Option<&'static str
             (distinct.len() < own.len()).then_some("has two pods on a node")
         }
         Rule::OnSsd => {
-            let strays = own.iter().any(|&node| ssd_node(node) != node);
+            let strays = own.iter().any(|&node| !has_ssd(node));
             strays.then_some("is on a node without an SSD")
         }
         Rule::NearFirstApp => {

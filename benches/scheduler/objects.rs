@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 pub const ZONES: usize = 3;
 pub const NODE_MILLICORES: u32 = 8000;
 pub const DISK: &str = "example.com/disk";
-const SSD_EVERY: usize = 4;
+pub const SSD_EVERY: usize = 4;
 const IMAGES_ON_A_NODE: usize = 15;
 const IMAGES: usize = 200;
 
@@ -23,9 +23,8 @@ pub fn zone_of(node: usize) -> usize {
     node % ZONES
 }
 
-/// The nearest node with an SSD, counting down.
-pub fn ssd_node(node: usize) -> usize {
-    node - node % SSD_EVERY
+pub fn has_ssd(node: usize) -> bool {
+    node.is_multiple_of(SSD_EVERY)
 }
 
 fn image(number: usize) -> String {
@@ -61,14 +60,7 @@ pub fn node(index: usize) -> Value {
         .label("kubernetes.io/os", "linux")
         .label("kubernetes.io/arch", "amd64")
         .label("node.kubernetes.io/instance-type", "general-8")
-        .label(
-            DISK,
-            if ssd_node(index) == index {
-                "ssd"
-            } else {
-                "hdd"
-            },
-        )
+        .label(DISK, if has_ssd(index) { "ssd" } else { "hdd" })
         .allocatable("cpu", &format!("{NODE_MILLICORES}m"))
         .allocatable("memory", "32Gi")
         .allocatable("ephemeral-storage", "100Gi")

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use lab::{ControlPlane, name_of, namespace, node_of, uid_of, wait_for};
 use serde_json::Value;
 
+use crate::check;
 use crate::objects::{self, node_name};
 use crate::store::{Record, Store};
 use crate::workload::{App, Workload};
@@ -57,6 +58,11 @@ impl Testbed {
 
     /// The API server makes each app's first pod, and the others are copies of that.
     fn add_residents(&self) {
+        let broken = check::violations(&self.apps, self.nodes, &[]);
+        assert!(
+            broken.is_empty(),
+            "choose another number of nodes: {broken:?}"
+        );
         let api = &self.plane.api;
         let namespaces: BTreeSet<_> = self.apps.iter().map(|app| app.namespace.as_str()).collect();
         api.create_all(namespaces.into_iter().map(namespace));

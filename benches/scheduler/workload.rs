@@ -3,7 +3,7 @@
 use lab::{HOSTNAME, Pod, ZONE, pod};
 use serde_json::{Value, json};
 
-use crate::objects::{self, DISK, ZONES};
+use crate::objects::{self, DISK, SSD_EVERY, ZONES};
 
 const APPS_IN_THE_MIX: usize = 200;
 const NAMESPACES: usize = 20;
@@ -83,11 +83,10 @@ impl App {
         let replicas = nodes * RESIDENTS_ON_A_NODE / APPS_IN_THE_MIX;
         // A run of nodes that wraps at a whole number of zones keeps every rule.
         let place = |slot: usize| {
-            let node = slot % (nodes - nodes % ZONES);
             if rules.contains(&Rule::OnSsd) {
-                objects::ssd_node(node)
+                slot * SSD_EVERY % (nodes - nodes % SSD_EVERY)
             } else {
-                node
+                slot % (nodes - nodes % ZONES)
             }
         };
         App {
