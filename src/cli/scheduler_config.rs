@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
+
 #[derive(clap::Args)]
 pub struct SchedulerConfig {
     /// The nodesift config; without one, the defaults
@@ -11,6 +13,10 @@ pub struct SchedulerConfig {
     /// Where kube-scheduler reaches nodesift, such as http://127.0.0.1:8888
     #[arg(long, value_parser = parse_url)]
     url: String,
+
+    /// Add nodesift to this KubeSchedulerConfiguration, and keep the rest of it
+    #[arg(long, value_name = "FILE")]
+    merge: Option<PathBuf>,
 
     #[arg(long, short, value_enum, default_value_t = Format::Yaml)]
     output: Format,
@@ -37,8 +43,18 @@ fn parse_url(text: &str) -> Result<String, &'static str> {
 
 impl SchedulerConfig {
     pub fn run(self) -> anyhow::Result<()> {
-        let configuration =
-            super::load_config(self.config.as_deref())?.scheduler_configuration(&self.url);
+        let config = super::load_config(self.config.as_deref())?;
+        let configuration = match &self.merge {
+            None => config.scheduler_configuration(&self.url),
+            Some(file) => {
+                let merged = config.merge_into(file, &self.url);
+                let merged = merged.with_context(|| file.display().to_string())?;
+                for warning in &merged.warnings {
+                    eprintln!("warning: {}: {warning}", file.display());
+                }
+                merged.configuration
+            }
+        };
         let text = match self.output {
             Format::Yaml => serde_saphyr::to_string(&configuration)?,
             Format::Json => format!("{configuration:#}\n"),

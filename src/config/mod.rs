@@ -1,5 +1,6 @@
 //! The config file, and the kube-scheduler configuration that goes with it.
 
+mod merge;
 mod profile;
 mod scheduler;
 

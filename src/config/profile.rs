@@ -28,7 +28,7 @@ pub struct ProfileSpec {
     clippy::enum_variant_names,
     reason = "these are kube-scheduler's names"
 )]
-enum Point {
+pub enum Point {
     MultiPoint,
     PreEnqueue,
     QueueSort,
@@ -55,7 +55,7 @@ impl Point {
         }
     }
 
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         let name = format!("{self:?}");
         name[..1].to_lowercase() + &name[1..]
     }
@@ -275,6 +275,21 @@ impl ProfileSpec {
             .partition(|named| shared.iter().any(|other| other.name == named.name));
         shared.retain(|named| overriding.iter().all(|other| other.name != named.name));
         [overriding, shared, added].concat()
+    }
+
+    /// The plugins that run at a point, with their weights.
+    pub fn weights_at(&self, point: Point) -> BTreeMap<String, u32> {
+        let weighted = |named: Named| (named.name, named.weight.unwrap_or(1).max(1));
+        self.running_at(point).into_iter().map(weighted).collect()
+    }
+
+    /// The plugins that a point's own list enables.
+    pub fn listed_at(&self, point: Point) -> impl Iterator<Item = String> {
+        self.set(point).enabled.into_iter().map(|named| named.name)
+    }
+
+    pub fn disables_at(&self, point: Point, plugin: &str) -> bool {
+        self.set(point).disables(plugin)
     }
 
     pub fn warnings(&self, profile: &Profile) -> Vec<String> {

@@ -6,6 +6,12 @@ use super::Config;
 use super::profile::ProfileSpec;
 use crate::engine::Mode;
 
+pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+pub const KIND: &str = "KubeSchedulerConfiguration";
+
+/// The filters that only nodesift runs in decide mode.
+pub const MOVED_FILTERS: [&str; 2] = ["PodTopologySpread", "InterPodAffinity"];
+
 /// Longer than any bind deadline that `serve` accepts, so that nodesift always answers first.
 const HTTP_TIMEOUT: &str = "30s";
 
@@ -30,15 +36,15 @@ impl Config {
             .map(|spec| scheduler_profile(spec, self.settings.mode))
             .collect();
         json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
+            "apiVersion": API_VERSION,
+            "kind": KIND,
             "profiles": profiles,
             "extenders": [extender(url)],
         })
     }
 }
 
-fn extender(url: &str) -> Value {
+pub fn extender(url: &str) -> Value {
     json!({
         "urlPrefix": url.trim_end_matches('/'),
         "filterVerb": "filter",
@@ -58,20 +64,56 @@ fn scheduler_profile(spec: &ProfileSpec, mode: Mode) -> Value {
         profile["percentageOfNodesToScore"] = percentage.into();
     }
     if mode == Mode::Decide {
-        profile["plugins"] = json!({
-            "multiPoint": {"disabled": [{"name": "PodTopologySpread"}, {"name": "InterPodAffinity"}]},
-            "preScore": {"disabled": [{"name": "*"}]},
-            "score": {"disabled": [{"name": "*"}]},
-        });
+        hand_over(&mut profile);
     }
-    let shared = |(plugin, fields): (&str, Option<&[&str]>)| {
-        let mut args: Map<_, _> = spec.args(plugin).fields().clone();
-        args.retain(|name, _| fields.is_none_or(|fields| fields.contains(&name.as_str())));
-        (!args.is_empty()).then(|| json!({"name": plugin, "args": args}))
-    };
-    let plugin_config: Vec<_> = SHARED_ARGUMENTS.into_iter().filter_map(shared).collect();
-    if !plugin_config.is_empty() {
-        profile["pluginConfig"] = plugin_config.into();
+    for (name, args) in shared_arguments(spec) {
+        push(
+            &mut profile["pluginConfig"],
+            json!({"name": name, "args": args}),
+        );
     }
     profile
+}
+
+/// Turns off in a kube-scheduler profile what decide mode does in its place.
+pub fn hand_over(profile: &mut Value) {
+    let plugins = &mut profile["plugins"];
+    for point in ["preScore", "score"] {
+        plugins[point] = json!({"disabled": [{"name": "*"}]});
+    }
+    let sets = plugins
+        .as_object_mut()
+        .into_iter()
+        .flat_map(Map::values_mut);
+    for enabled in sets.filter_map(|set| set.get_mut("enabled")?.as_array_mut()) {
+        enabled.retain(|plugin| MOVED_FILTERS.iter().all(|&name| plugin["name"] != name));
+    }
+    let disabled = &mut plugins["multiPoint"]["disabled"];
+    for name in MOVED_FILTERS {
+        let covers = |plugin: &Value| plugin["name"] == name || plugin["name"] == "*";
+        if !disabled
+            .as_array()
+            .is_some_and(|list| list.iter().any(covers))
+        {
+            push(disabled, json!({"name": name}));
+        }
+    }
+}
+
+/// Those that a profile gives, by plugin.
+pub fn shared_arguments(spec: &ProfileSpec) -> Vec<(&'static str, Map<String, Value>)> {
+    let given = |(plugin, fields): (&'static str, Option<&[&str]>)| {
+        let mut args = spec.args(plugin).fields().clone();
+        args.retain(|name, _| fields.is_none_or(|fields| fields.contains(&name.as_str())));
+        (!args.is_empty()).then_some((plugin, args))
+    };
+    SHARED_ARGUMENTS.into_iter().filter_map(given).collect()
+}
+
+/// Appends to a list that may not be there yet.
+pub fn push(list: &mut Value, item: Value) {
+    match list {
+        Value::Array(items) => items.push(item),
+        _ => *list = json!([item]),
+    }
 }

@@ -4,6 +4,7 @@ mod bind;
 mod burst;
 mod large;
 mod lifecycle;
+mod merge;
 mod preemption;
 mod support;
 mod topology;

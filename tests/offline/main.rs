@@ -3,4 +3,5 @@
 mod configuration;
 mod protocol;
 mod recorded;
+mod scheduler_config;
 mod support;

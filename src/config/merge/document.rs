@@ -1,0 +1,135 @@
+//! Reading a KubeSchedulerConfiguration.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::MergeError;
+use super::extenders::Extender;
+use crate::config::profile::ProfileSpec;
+use crate::config::scheduler::{API_VERSION, KIND};
+use crate::config::{MOST_BYTES, null_as_default};
+use crate::files;
+use crate::model::{FieldError, decode, decode_strictly};
+
+/// kube-scheduler reads YAML 1.1, where `yes` and `off` are booleans. They must not become strings.
+const BOOLEAN_FIELDS: [&str; 10] = [
+    "delayCacheUntilActive",
+    "enableContentionProfiling",
+    "enableHTTPS",
+    "enableProfiling",
+    "ignorable",
+    "ignorePreferredTermsOfExistingPods",
+    "ignoredByScheduler",
+    "insecure",
+    "leaderElect",
+    "nodeCacheCapable",
+];
+
+/// The parts that bear on nodesift.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Document {
+    pub percentage_of_nodes_to_score: Option<u8>,
+    /// At least one.
+    #[serde(deserialize_with = "null_as_default")]
+    pub profiles: Vec<ProfileSpec>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub extenders: Vec<Extender>,
+}
+
+impl Document {
+    /// Returns the whole file too.
+    pub fn read(file: &Path) -> Result<(Value, Self), MergeError> {
+        let documents = files::read_documents(file, MOST_BYTES)?;
+        let [json] = documents.as_slice() else {
+            let message = format!("holds {} documents; a {KIND} is one", documents.len());
+            return Err(FieldError::new("", message).into());
+        };
+        let mut whole: Value = decode(json)?;
+        for (field, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
+            if whole[field] != expected {
+                let found = whole.get(field).map_or("missing".into(), Value::to_string);
+                return Err(
+                    FieldError::new(field, format!("must be {expected}, but is {found}")).into(),
+                );
+            }
+        }
+        restore_booleans(&mut whole);
+        check_objects(&whole)?;
+        let mut document: Self = decode_strictly(&whole)?;
+        document.check_names(&whole)?;
+        if document.profiles.is_empty() {
+            document.profiles.push(ProfileSpec::default());
+        }
+        Ok((whole, document))
+    }
+
+    fn check_names(&self, whole: &Value) -> Result<(), FieldError> {
+        let mut names = std::collections::HashSet::new();
+        for (index, name) in self
+            .profiles
+            .iter()
+            .map(ProfileSpec::scheduler_name)
+            .enumerate()
+        {
+            let problem =
+                if self.profiles.len() > 1 && whole["profiles"][index]["schedulerName"] != name {
+                    "is needed where there are several profiles".to_owned()
+                } else if !names.insert(name) {
+                    format!("`{name}` names two profiles")
+                } else {
+                    continue;
+                };
+            return Err(FieldError::new(
+                format!("profiles[{index}].schedulerName"),
+                problem,
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// serde also reads a struct from a list, but the merge edits these by field name.
+fn check_objects(whole: &Value) -> Result<(), FieldError> {
+    let items = |list: &Value, place: &str| -> Vec<(String, Value)> {
+        let items = list.as_array().into_iter().flatten().enumerate();
+        items
+            .map(|(index, item)| (format!("{place}[{index}]"), item.clone()))
+            .collect()
+    };
+    let mut parts = items(&whole["extenders"], "extenders");
+    for (place, profile) in items(&whole["profiles"], "profiles") {
+        parts.extend(items(
+            &profile["pluginConfig"],
+            &format!("{place}.pluginConfig"),
+        ));
+        let sets = profile["plugins"].as_object().into_iter().flatten();
+        parts.extend(sets.map(|(point, set)| (format!("{place}.plugins.{point}"), set.clone())));
+        parts.push((place, profile));
+    }
+    match parts.into_iter().find(|(_, part)| part.is_array()) {
+        Some((place, _)) => Err(FieldError::new(place, "must hold fields, not a list")),
+        None => Ok(()),
+    }
+}
+
+fn restore_booleans(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(restore_booleans),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let word = field
+                    .as_str()
+                    .filter(|_| BOOLEAN_FIELDS.contains(&name.as_str()));
+                match word.map(str::to_lowercase).as_deref() {
+                    Some("y" | "yes" | "on" | "true") => *field = true.into(),
+                    Some("n" | "no" | "off" | "false") => *field = false.into(),
+                    _ => restore_booleans(field),
+                }
+            }
+        }
+        _ => {}
+    }
+}

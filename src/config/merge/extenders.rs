@@ -1,0 +1,97 @@
+//! nodesift's place among the other extenders.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Findings;
+use crate::config::scheduler::{extender, push};
+use crate::engine::Mode;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Extender {
+    url_prefix: String,
+    filter_verb: Option<String>,
+    prioritize_verb: Option<String>,
+    bind_verb: Option<String>,
+    ignorable: Option<bool>,
+    managed_resources: Option<Vec<ManagedResource>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedResource {
+    name: String,
+    ignored_by_scheduler: Option<bool>,
+}
+
+impl Extender {
+    pub fn is_at(&self, url: &str) -> bool {
+        self.url_prefix.trim_end_matches('/') == url.trim_end_matches('/')
+    }
+
+    /// These replace NodeResourcesFit's `ignoredResources` in every profile.
+    pub fn ignored_resources(&self) -> impl Iterator<Item = &str> {
+        let managed = self.managed_resources.iter().flatten();
+        let ignored = managed.filter(|resource| resource.ignored_by_scheduler == Some(true));
+        ignored.map(|resource| resource.name.as_str())
+    }
+
+    fn conflicts(&self, url: &str, mode: Mode) -> Vec<&'static str> {
+        let has = |verb: &Option<String>| verb.as_ref().is_some_and(|verb| !verb.is_empty());
+        let (is_ours, decides) = (self.is_at(url), mode == Mode::Decide);
+        let checks = [
+            (
+                !is_ours && has(&self.bind_verb),
+                "binds, and only one extender may. Remove its bindVerb; \
+                 if it is nodesift at another address, set its urlPrefix to the new one",
+            ),
+            (
+                !is_ours && decides && has(&self.filter_verb) && self.ignorable == Some(true),
+                "is ignorable, so it would filter after nodesift has chosen the one node. \
+                 Set its ignorable to false, or use advise mode",
+            ),
+            (
+                !is_ours && decides && has(&self.prioritize_verb),
+                "scores, but in decide mode nodesift alone chooses. \
+                 Remove its prioritizeVerb, or use advise mode",
+            ),
+            (
+                is_ours && decides && self.managed_resources.iter().flatten().count() > 0,
+                "is nodesift, which in decide mode must see every pod. Remove its managedResources",
+            ),
+        ];
+        let found = checks.into_iter().filter(|(applies, _)| *applies);
+        found.map(|(_, conflict)| conflict).collect()
+    }
+}
+
+pub fn check(extenders: &[Extender], url: &str, mode: Mode, findings: &mut Findings) {
+    for (index, extender) in extenders.iter().enumerate() {
+        let located = |conflict| format!("extenders[{index}] ({}) {conflict}", extender.url_prefix);
+        findings
+            .conflicts
+            .extend(extender.conflicts(url, mode).into_iter().map(located));
+    }
+}
+
+/// Puts nodesift last. An earlier entry for it keeps its weight and any fields of the operator's.
+pub fn register(configuration: &mut Value, extenders: &[Extender], url: &str) {
+    let mut entry = extender(url);
+    let list = &mut configuration["extenders"];
+    let earlier = extenders
+        .iter()
+        .enumerate()
+        .filter(|(_, extender)| extender.is_at(url));
+    for (index, _) in earlier.rev() {
+        let Some(Value::Object(fields)) = list.as_array_mut().map(|list| list.remove(index)) else {
+            continue;
+        };
+        for (name, value) in fields {
+            if entry.get(&name).is_none() || (name == "weight" && value.as_u64() > Some(0)) {
+                entry[name] = value;
+            }
+        }
+    }
+    push(list, entry);
+}

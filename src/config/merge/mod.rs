@@ -1,0 +1,97 @@
+//! Adding nodesift to an operator's KubeSchedulerConfiguration.
+//!
+//! What the nodesift config changes from the defaults is taken as meant. What the file changes
+//! must hold afterwards too, so wherever nodesift takes part its config must say the same.
+
+mod arguments;
+mod document;
+mod extenders;
+mod profiles;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use self::document::Document;
+use self::profiles::Pair;
+use super::Config;
+use super::profile::ProfileSpec;
+use crate::files::FileError;
+use crate::model::FieldError;
+
+pub struct Merged {
+    pub configuration: Value,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MergeError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Field(#[from] FieldError),
+    #[error("nodesift cannot be added without changing how pods are scheduled:\n- {}", .0.join("\n- "))]
+    Conflicts(Vec<String>),
+}
+
+#[derive(Default)]
+struct Findings {
+    conflicts: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Config {
+    /// `url` is where kube-scheduler reaches nodesift.
+    pub fn merge_into(&self, file: &Path, url: &str) -> Result<Merged, MergeError> {
+        let (mut configuration, document) = Document::read(file)?;
+        let (mode, mut findings) = (self.settings.mode, Findings::default());
+        extenders::check(&document.extenders, url, mode, &mut findings);
+        extenders::register(&mut configuration, &document.extenders, url);
+
+        if configuration["profiles"][0].is_null() {
+            configuration["profiles"] = json!([{"schedulerName": "default-scheduler"}]);
+        }
+        for (index, theirs) in document.profiles.iter().enumerate() {
+            let pair = Pair {
+                theirs,
+                ours: self.spec_for(theirs),
+                document: &document,
+                mode,
+            };
+            let profile = &mut configuration["profiles"][index];
+            let was_merged = document
+                .extenders
+                .iter()
+                .any(|extender| extender.is_at(url));
+            pair.check(profile, was_merged, &mut findings);
+            pair.apply(profile);
+        }
+        // Adding these would make this scheduler take pods that belong to another.
+        for name in self.specs.iter().map(ProfileSpec::scheduler_name) {
+            let mut used = document.profiles.iter().map(|theirs| self.spec_for(theirs));
+            if !used.any(|ours| ours.scheduler_name() == name) {
+                findings.warnings.push(format!(
+                    "nodesift's profile {name} gets no pods from this scheduler; \
+                     add a profile of that name if it should"
+                ));
+            }
+        }
+
+        if !findings.conflicts.is_empty() {
+            return Err(MergeError::Conflicts(findings.conflicts));
+        }
+        Ok(Merged {
+            configuration,
+            warnings: findings.warnings,
+        })
+    }
+
+    /// The profile that serves the pods of one of kube-scheduler's.
+    fn spec_for(&self, theirs: &ProfileSpec) -> &ProfileSpec {
+        let is_namesake = |ours: &&ProfileSpec| ours.scheduler_name() == theirs.scheduler_name();
+        self.specs
+            .iter()
+            .find(is_namesake)
+            .unwrap_or(&self.specs[0])
+    }
+}
