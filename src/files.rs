@@ -20,6 +20,15 @@ pub enum FileError {
     Yaml(String),
 }
 
+/// What to call a file in a message.
+pub fn name(path: &Path) -> String {
+    if path == Path::new("-") {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string()
+    }
+}
+
 /// The JSON of each document in a file that is not empty. `-` is standard input.
 pub fn read_documents(path: &Path, most_bytes: u64) -> Result<Vec<String>, FileError> {
     let reader: Box<dyn Read> = if path == Path::new("-") {

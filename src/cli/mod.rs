@@ -1,16 +1,23 @@
 //! The commands and their output.
 
 mod check;
+mod cluster;
+mod completions;
+mod explain;
 mod listen;
 mod logging;
+mod manifests;
 mod scheduler_config;
 mod serve;
+mod simulate;
+mod snapshot;
+mod terminal;
 
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -29,22 +36,53 @@ enum Command {
     SchedulerConfig(scheduler_config::SchedulerConfig),
     /// Validate a config
     Check(check::Check),
+    /// Say why a pod is Pending, or where it would go
+    Explain(explain::Explain),
+    /// Place workloads on a copy of the cluster
+    Simulate(simulate::Simulate),
+    /// Write what `explain` and `simulate` read, as a List for --snapshot
+    Snapshot(snapshot::Snapshot),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
+
+/// The name under which kubectl finds the program as a plugin.
+const PLUGIN_NAME: &str = "kubectl-nodesift";
+/// For the commands whose status 1 says that something does not fit.
+const BAD_INPUT: u8 = 2;
 
 /// Runs the `nodesift` command with the process's arguments.
 pub fn run() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Serve(command) => command.run(),
-        Command::SchedulerConfig(command) => command.run(),
-        Command::Check(command) => command.run(),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+    let mut definition = Cli::command();
+    if is_kubectl_plugin() {
+        definition = definition.bin_name("kubectl nodesift");
     }
+    let cli = Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
+    let status = |result: anyhow::Result<()>| result.map_or_else(|error| fail(&error, 1), |()| 0);
+    let verdict = |result: anyhow::Result<bool>| {
+        result.map_or_else(|error| fail(&error, BAD_INPUT), |fits| u8::from(!fits))
+    };
+    ExitCode::from(match cli.command {
+        Command::Serve(command) => status(command.run()),
+        Command::SchedulerConfig(command) => status(command.run()),
+        Command::Check(command) => status(command.run()),
+        Command::Explain(command) => verdict(command.run()),
+        Command::Simulate(command) => verdict(command.run()),
+        Command::Snapshot(command) => verdict(command.run().map(|()| true)),
+        Command::Completions(command) => status(command.run()),
+    })
+}
+
+fn fail(error: &anyhow::Error, status: u8) -> u8 {
+    eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
+    status
+}
+
+fn is_kubectl_plugin() -> bool {
+    let program = std::env::args_os().next().unwrap_or_default();
+    Path::new(&program)
+        .file_stem()
+        .is_some_and(|name| name == PLUGIN_NAME)
 }
 
 /// Loads a config for a command that has no log.
@@ -55,6 +93,18 @@ fn load_config(file: Option<&Path>) -> anyhow::Result<Config> {
         .iter()
         .for_each(|warning| eprintln!("warning: {warning}"));
     Ok(config)
+}
+
+/// Only `serve` samples the nodes' real use.
+fn load_note(settings: &crate::engine::Settings) -> Option<String> {
+    let mut plugins = settings
+        .profiles
+        .iter()
+        .flat_map(|profile| profile.plugins());
+    let note = "LoadAware has no figures here, so it rejects no node; `explain --server` has them.";
+    plugins
+        .any(|enabled| enabled.name == "LoadAware")
+        .then(|| note.to_owned())
 }
 
 /// A reader that has seen enough, as `head` does, is no error.
@@ -68,5 +118,5 @@ fn print(text: &str) -> std::io::Result<()> {
 #[cfg(test)]
 #[test]
 fn the_command_line_is_well_formed() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
 }

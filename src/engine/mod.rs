@@ -2,6 +2,7 @@
 //! pass the time, and carry out the [`Action`]s that [`Engine::tick`] returns.
 
 mod evaluator;
+pub mod explain;
 mod filter;
 mod holds;
 mod ledger;
@@ -9,6 +10,7 @@ mod preempt;
 mod recent;
 mod reload;
 mod rescue;
+pub mod simulate;
 #[cfg(test)]
 mod tests;
 mod waiter;

@@ -137,7 +137,6 @@ impl<'a> Filters<'a> {
     }
 
     /// Whether the pod was rejected as a whole, with the same reason for every node.
-    #[expect(dead_code, reason = "for explanations")]
     pub fn rejects_pod(&self) -> bool {
         self.rejects_pod
     }
@@ -231,7 +230,6 @@ impl<'a> Filters<'a> {
     }
 
     /// Every filter that rejects the node, with its plugin's name and the view that it rejects.
-    #[expect(dead_code, reason = "for explanations")]
     pub fn all_failing(
         &self,
         id: NodeId,

@@ -33,6 +33,12 @@ pub trait Plugin: Send + Sync {
     /// As [`Filter::record`], for the scores of the nodes that passed every filter.
     fn record_scores(&self, _cycle: Cycle, _nodes: &[NodeId]) {}
 
+    /// Whether a node's score depends on nothing but that node with its pods, the Node objects,
+    /// and the pod's requests and images. A simulation then keeps scores between replicas.
+    fn scores_each_node_alone(&self) -> bool {
+        false
+    }
+
     /// What kind of rule the filter is for this pod.
     fn rule(&self, _cycle: Cycle) -> Rule {
         Rule::Placement

@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod body;
+mod explain;
 mod listener;
 mod routes;
 mod tls;

@@ -31,6 +31,10 @@ pub fn router(source: Arc<Source>) -> Router {
             verb(Verb::Plain("prioritize", verbs::prioritize)),
         )
         .route("/preempt", verb(Verb::Plain("preempt", verbs::preempt)))
+        .route(
+            "/explain",
+            verb(Verb::Plain("explain", super::explain::explain)),
+        )
         .route("/bind", verb(Verb::Bind))
         .with_state(source.clone())
         .merge(admin::router(source))

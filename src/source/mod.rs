@@ -4,8 +4,11 @@ mod actions;
 mod api;
 mod bind;
 mod health;
+mod intake;
 mod lease;
+mod listing;
 pub mod load;
+mod redact;
 mod reload;
 pub mod snapshot;
 mod watch;
@@ -20,7 +23,10 @@ use tokio::sync::watch::Sender;
 
 pub use self::api::{Api, ApiOptions};
 pub use self::bind::BindRequest;
+pub use self::intake::Intake;
 pub use self::lease::{Election, LeaseName};
+pub use self::listing::list_all;
+pub use self::redact::redact;
 pub use self::reload::ConfigFile;
 use self::watch::Forbidden;
 use self::watches::Watch;
@@ -113,6 +119,11 @@ impl Source {
             Some(kind) => Err(format!("the watch of {} is broken", kind.api().plural)),
             None => Ok(()),
         }
+    }
+
+    /// For work that takes the engine in several short steps.
+    pub fn shared_engine(&self) -> &Mutex<Engine> {
+        &self.engine
     }
 
     fn note_synced(&self) {

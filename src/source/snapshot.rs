@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
 
+use super::Intake;
 use crate::files;
-use crate::model::{FieldError, Kind, Object, api_struct, decode};
+use crate::model::{FieldError, Object, api_struct, decode};
 
 const MOST_BYTES: u64 = 4 << 30;
 /// For folders in folders, which links can make endless, and for lists in lists.
 const MOST_NESTING: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
+#[error("{}: {problem}", files::name(file))]
 pub struct SnapshotError {
     file: PathBuf,
     problem: String,
@@ -43,6 +44,7 @@ api_struct! {
 
 /// One object of a file, of any kind.
 pub struct Document<'a> {
+    pub file: &'a Path,
     pub api_version: &'a str,
     pub kind: &'a str,
     pub json: &'a str,
@@ -50,22 +52,12 @@ pub struct Document<'a> {
 
 /// Hands `take` each object of a kind that nodesift reads.
 pub fn load(paths: &[PathBuf], mut take: impl FnMut(Object)) -> Result<(), SnapshotError> {
+    let mut intake = Intake::new(|object, _: &str| take(object));
     visit(paths, &mut |document| {
-        if let Some(kind) = Kind::find(document.api_version, document.kind) {
-            take(read_object(kind, document.json)?);
-        }
-        Ok(())
-    })
-}
-
-fn read_object(kind: Kind, json: &str) -> Result<Object, FieldError> {
-    let object = Object::from_json(kind, json)?;
-    // Pods with neither name nor UID would overwrite each other.
-    if object.key.id.ends_with('/') {
-        Err(FieldError::new("metadata.name", "is missing"))
-    } else {
-        Ok(object)
-    }
+        intake.add(document.api_version, document.kind, document.json)
+    })?;
+    intake.finish();
+    Ok(())
 }
 
 type Visitor<'a> = dyn FnMut(Document) -> Result<(), FieldError> + 'a;
@@ -88,6 +80,7 @@ pub fn visit(paths: &[PathBuf], visitor: &mut Visitor) -> Result<(), SnapshotErr
             .map_err(|error| SnapshotError::new(&file, error))?;
         for (index, json) in documents.iter().enumerate() {
             let place = Place {
+                file: &file,
                 name: format!("document {}", index + 1),
                 api_version: "",
                 kind: "",
@@ -128,6 +121,7 @@ fn find_files(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(),
 
 /// Where a document is, and the type that the list around it implies.
 struct Place<'a> {
+    file: &'a Path,
     name: String,
     api_version: &'a str,
     kind: &'a str,
@@ -168,6 +162,7 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
             .enumerate()
             .try_for_each(|(index, item)| {
                 let place = Place {
+                    file: place.file,
                     name: format!("{}, item {}", place.name, index + 1),
                     api_version,
                     kind,
@@ -180,6 +175,7 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
         return Err(located(FieldError::new("kind", "is missing")));
     }
     visitor(Document {
+        file: place.file,
         api_version,
         kind,
         json,

@@ -163,8 +163,15 @@ impl<'a> Terms<'a> {
         let Some(domain) = topology.domain(node.id) else {
             return String::new();
         };
-        let neighbours = nodes
-            .ids()
+        // Only the nodes that the running counts point to are searched.
+        let Cycle { cluster, pod, .. } = self.cycle;
+        let avoided: Vec<_> = (self.anti_affinity.iter())
+            .map(|term| cluster.count(&selected_by(cluster, term)))
+            .collect();
+        let objectors = cluster.terms_matching(pod).into_iter();
+        let neighbours = (avoided.iter().map(AsRef::as_ref))
+            .chain(objectors.map(|(_, owners)| owners))
+            .flat_map(|counts| counts.iter().map(|(id, _)| id))
             .filter(|id| *id != node.id && topology.domain(*id) == Some(domain));
         let mut pods = node.pods().chain(neighbours.flat_map(|id| nodes.pods(id)));
         let name = pods

@@ -39,6 +39,10 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for BalancedAllocation {
+    fn scores_each_node_alone(&self) -> bool {
+        true
+    }
+
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let resources: Vec<_> = scored(&self.resources, &cycle.pod.spec.demand.held).collect();
         if resources.iter().all(|(_, request)| *request == 0) {

@@ -57,6 +57,10 @@ impl Plugin for NodeResourcesFit {
         PreFilter::filter(Room(requests))
     }
 
+    fn scores_each_node_alone(&self) -> bool {
+        true
+    }
+
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
         self.scoring_strategy.score(
             cycle.cluster.nodes(),

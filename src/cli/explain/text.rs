@@ -1,0 +1,115 @@
+//! An explanation that fits one screen, however many nodes there are.
+
+use foldhash::HashMap;
+
+use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, count, some_of};
+use crate::engine::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
+
+const MOST_RANKED: usize = 5;
+/// For the groups of rejected nodes together.
+const MOST_CAUSE_LINES: usize = 22;
+const MOST_EXAMPLES: usize = 3;
+
+pub fn render(explanation: &Explanation) -> Screen {
+    let mut screen = Screen::new();
+    let pod = &explanation.pod;
+    match &explanation.chosen {
+        Some(node) => screen.line(GOOD, format!("{pod} fits, and would go to {node}.")),
+        None => screen.line(BAD, format!("{pod} fits on no node.")),
+    }
+    screen.line(PLAIN, &explanation.summary);
+    let fitting: Vec<_> = explanation.nodes.iter().filter(|node| node.fits).collect();
+    if !fitting.is_empty() {
+        ranking(&mut screen, &fitting);
+    }
+    let lines = if fitting.is_empty() {
+        MOST_CAUSE_LINES
+    } else {
+        MOST_CAUSE_LINES / 2
+    };
+    causes(&mut screen, explanation, lines);
+    if !explanation.fixes.is_empty() {
+        screen.heading("It fits after any one of these (each was tried)");
+    }
+    for one in &explanation.fixes {
+        screen.line(PLAIN, format!("  {}", fix(one)));
+    }
+    if explanation.chosen.is_none() && !explanation.nodes.is_empty() {
+        screen.heading("Preemption");
+        let line = explanation.preemption.as_ref().map(preemption);
+        screen.line(
+            PLAIN,
+            format!("  {}", line.as_deref().unwrap_or("would evict nobody")),
+        );
+    }
+    if !explanation.unmodelled.is_empty() {
+        screen.heading("Not modelled, so kube-scheduler may reject more nodes");
+        screen.line(PLAIN, format!("  {}", explanation.unmodelled.join(", ")));
+    }
+    screen.notes(&explanation.notes);
+    screen
+}
+
+/// A column for each node, since plugins have the longer names.
+fn ranking(screen: &mut Screen, fitting: &[&NodeReport]) {
+    let best = &fitting[..fitting.len().min(MOST_RANKED)];
+    let row = |title: &str, cell: &dyn Fn(&NodeReport) -> String| {
+        let cells = best.iter().map(|node| cell(node));
+        std::iter::once(title.to_owned()).chain(cells).collect()
+    };
+    let mut rows = vec![row("Weighted score", &|node| node.name.to_string())];
+    for plugin in best[0].scores.keys() {
+        let score = |node: &NodeReport| node.scores.get(plugin).unwrap_or(&0).to_string();
+        rows.push(row(&format!("  {plugin}"), &score));
+    }
+    rows.push(row("  total", &|node| node.total.to_string()));
+    screen.table(&rows);
+    screen.rest(fitting.len(), MOST_RANKED, "node");
+}
+
+fn causes(screen: &mut Screen, explanation: &Explanation, most_lines: usize) {
+    let all = &explanation.causes;
+    if all.is_empty() {
+        return;
+    }
+    screen.heading("Rejected nodes, nearest miss first");
+    let nodes: HashMap<_, _> = explanation
+        .nodes
+        .iter()
+        .map(|node| (&node.name, node))
+        .collect();
+    let shown = all.len().min(most_lines / 2);
+    let examples = (most_lines / shown - 1).min(MOST_EXAMPLES);
+    for cause in &all[..shown] {
+        let size = count(cause.nodes.len(), "node");
+        screen.line(CAUSE, format!("  {size}: {}", cause.reasons.join(", ")));
+        let nearest = cause.nodes.iter().filter_map(|name| nodes.get(name));
+        for node in nearest.take(examples) {
+            screen.line(PLAIN, format!("    {}", miss(node)));
+        }
+    }
+    screen.rest(all.len(), shown, "group");
+}
+
+pub fn miss(node: &NodeReport) -> String {
+    let words = |one: &Reason| match one.detail.as_str() {
+        "" => one.reason.to_string(),
+        detail => detail.to_owned(),
+    };
+    let details: Vec<_> = node.reasons.iter().map(words).collect();
+    format!("{}: {}", node.name, details.join("; "))
+}
+
+pub fn fix(fix: &Fix) -> String {
+    let nodes = some_of(fix.nodes.iter(), 2);
+    format!("{}: fits on {nodes}", fix.changes.join(", and "))
+}
+
+pub fn preemption(preemption: &Preemption) -> String {
+    let (victims, node) = (some_of(preemption.victims.iter(), 8), &preemption.node);
+    match preemption.budget_violations {
+        _ if preemption.under_way => format!("is waiting for {victims} to leave {node}"),
+        0 => format!("would evict {victims} from {node}"),
+        over => format!("would evict {victims} from {node}, {over} against a disruption budget"),
+    }
+}

@@ -1,0 +1,136 @@
+//! `nodesift simulate`.
+
+mod html;
+mod text;
+mod words;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::cluster::ClusterArgs;
+use super::terminal::placing_progress;
+use super::{load_config, manifests};
+use crate::engine::simulate::{Simulation, WhatIf, simulate};
+
+const MOST_ADDED_NODES: i64 = 100_000;
+
+#[derive(clap::Args)]
+pub struct Simulate {
+    /// The pods and workloads to place, in files or folders; - is standard input
+    #[arg(long = "filename", short, value_name = "FILE", num_args = 1..)]
+    #[arg(required_unless_present_any = ["drain", "add_nodes"])]
+    files: Vec<PathBuf>,
+
+    /// The namespace of objects that name none [default: the context's]
+    #[arg(long, short)]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    /// Move the pods off a node, or off the nodes that match a label selector; may be repeated
+    #[arg(long, value_name = "NODE|SELECTOR")]
+    drain: Vec<String>,
+
+    /// Add this many nodes first
+    #[arg(long, value_name = "N", requires = "like")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=MOST_ADDED_NODES))]
+    add_nodes: Option<u32>,
+
+    /// The node that the added ones copy
+    #[arg(long, value_name = "NODE", requires = "add_nodes")]
+    like: Option<String>,
+
+    /// Go on adding replicas until no more fit
+    #[arg(long, requires = "files")]
+    fill: bool,
+
+    /// The nodesift config; without one, the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Run again with this config, and show both results
+    #[arg(long, value_name = "OTHER_CONFIG")]
+    compare: Option<PathBuf>,
+
+    #[arg(long, short, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Html,
+}
+
+/// A simulation under one config.
+#[derive(Serialize)]
+struct Run {
+    config: String,
+    #[serde(flatten)]
+    result: Simulation,
+}
+
+#[derive(Serialize)]
+struct Runs {
+    #[serde(flatten)]
+    first: Run,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compare: Option<Run>,
+}
+
+impl Runs {
+    fn iter(&self) -> impl Iterator<Item = &Run> {
+        std::iter::once(&self.first).chain(&self.compare)
+    }
+}
+
+impl Simulate {
+    /// Says whether every pod was placed, under the first config.
+    pub fn run(self) -> anyhow::Result<bool> {
+        let paths = self.files.iter().chain(&self.cluster.snapshot);
+        manifests::check_stdin(paths.chain(&self.config).chain(&self.compare))?;
+        let load = |file: Option<&Path>| {
+            let name = file.map_or_else(|| "default config".to_owned(), crate::files::name);
+            anyhow::Ok((name, load_config(file)?.settings))
+        };
+        let first = load(self.config.as_deref())?;
+        let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
+        let (inventory, notes) = self.cluster.load()?;
+        let namespace = self.cluster.namespace(self.namespace.as_deref());
+        let input =
+            manifests::read(&self.files, &namespace, inventory.defaults.clone())?.finish(true)?;
+        let what_if = WhatIf {
+            drain: self.drain,
+            add_nodes: self.add_nodes.map(|count| count as usize).zip(self.like),
+            fill: self.fill,
+        };
+        let now = Timestamp::now();
+        let run = |(config, settings): (String, std::sync::Arc<_>)| {
+            let bar = placing_progress();
+            let progress = |done: usize, total: usize| {
+                if bar.length() != Some(total as u64) {
+                    bar.set_length(total as u64);
+                }
+                bar.set_position(done as u64);
+            };
+            let load_note = super::load_note(&settings);
+            let mut result = simulate(settings, &inventory, &input, &what_if, now, &progress)?;
+            result.notes.extend(notes.iter().cloned().chain(load_note));
+            anyhow::Ok(Run { config, result })
+        };
+        let runs = Runs {
+            first: run(first)?,
+            compare: other.map(run).transpose()?,
+        };
+        match self.output {
+            Format::Text => text::render(&runs).print()?,
+            Format::Json => super::print(&(serde_json::to_string_pretty(&runs)? + "\n"))?,
+            Format::Html => super::print(&html::render(&runs))?,
+        }
+        Ok(runs.first.result.left_over() == 0)
+    }
+}

@@ -1,0 +1,81 @@
+//! A simulation's result on the terminal.
+
+use super::{Runs, words};
+use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen};
+use crate::engine::simulate::{Share, Simulation};
+
+const MOST_WORKLOADS: usize = 20;
+const MOST_LEFT_OVER: usize = 10;
+
+pub fn render(runs: &Runs) -> Screen {
+    let (mut screen, result) = (Screen::new(), &runs.first.result);
+    screen.line(
+        if result.left_over() == 0 { GOOD } else { BAD },
+        words::headline(result),
+    );
+    screen.line(PLAIN, words::cluster_line(result) + ".");
+    workloads(&mut screen, result);
+    left_over(&mut screen, result);
+    usage(&mut screen, result);
+    if let Some(other) = &runs.compare {
+        let mut rows = words::comparison(runs);
+        rows[1..]
+            .iter_mut()
+            .for_each(|row| row[0].insert_str(0, "  "));
+        screen.table(&rows);
+        screen.line(
+            PLAIN,
+            format!("  {}", words::difference(result, &other.result)),
+        );
+    }
+    screen.notes(&result.notes);
+    screen
+}
+
+fn workloads(screen: &mut Screen, result: &Simulation) {
+    if result.workloads.is_empty() {
+        return;
+    }
+    let mut rows = vec![["Workload", "Placed", "On"].map(String::from).into()];
+    for outcome in result.workloads.iter().take(MOST_WORKLOADS) {
+        let name = format!("  {}", outcome.name);
+        rows.push(vec![name, words::placed(outcome), words::hosts(outcome)]);
+    }
+    screen.table(&rows);
+    screen.rest(result.workloads.len(), MOST_WORKLOADS, "workload");
+}
+
+fn left_over(screen: &mut Screen, result: &Simulation) {
+    let all = words::left_over(result);
+    if !all.is_empty() {
+        screen.heading("What does not fit");
+    }
+    for (title, left) in all.iter().take(MOST_LEFT_OVER) {
+        screen.line(CAUSE, format!("  {title}"));
+        screen.line(PLAIN, format!("    {}", left.summary));
+        for (label, line) in words::advice(left) {
+            screen.line(PLAIN, format!("    {label}: {line}"));
+        }
+    }
+    screen.rest(all.len(), MOST_LEFT_OVER, "workload");
+}
+
+fn usage(screen: &mut Screen, result: &Simulation) {
+    let mut rows = vec![
+        ["Requested", "Before", "After", "Stranded"]
+            .map(String::from)
+            .into(),
+    ];
+    for total in result.cluster_totals() {
+        let (name, amounts) = (&total.resource, total.amounts);
+        let cell =
+            |share: Share| format!("{} ({})", words::used(name, share), words::percent(share));
+        rows.push(vec![
+            format!("  {name}"),
+            cell(amounts.before),
+            cell(amounts.after),
+            words::amount(name, amounts.stranded),
+        ]);
+    }
+    screen.table(&rows);
+}

@@ -1,0 +1,132 @@
+//! Text for people: colour, columns and progress.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const CAUSE: Style = AnsiColor::Yellow.on_default();
+
+/// Names and labels come from files and clusters, and must not drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(
+        |letter: char| letter.is_control() && letter != '\n',
+        "\u{fffd}",
+    )
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few of a list, and how many more there are.
+pub fn some_of(all: impl ExactSizeIterator<Item = impl ToString>, most: usize) -> String {
+    let more = all.len().saturating_sub(most);
+    let shown: Vec<_> = all.take(most).map(|item| item.to_string()).collect();
+    match more {
+        0 => shown.join(", "),
+        _ => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Output under construction.
+pub struct Screen {
+    text: String,
+    has_colour: bool,
+}
+
+impl Screen {
+    pub fn new() -> Self {
+        // Looks at NO_COLOR and CLICOLOR_FORCE, and at whether there is a terminal.
+        let choice = anstream::AutoStream::choice(&std::io::stdout());
+        Self {
+            text: String::new(),
+            has_colour: choice != anstream::ColorChoice::Never,
+        }
+    }
+
+    pub fn line(&mut self, style: Style, text: impl AsRef<str>) {
+        let style = if self.has_colour { style } else { PLAIN };
+        let text = printable(text.as_ref()).replace('\n', " ");
+        let _ = writeln!(self.text, "{style}{}{style:#}", text.trim_end());
+    }
+
+    pub fn heading(&mut self, text: impl AsRef<str>) {
+        self.text.push('\n');
+        self.line(BOLD, text);
+    }
+
+    /// The first row is the heading.
+    pub fn table(&mut self, rows: &[Vec<String>]) {
+        let width = |column: usize| {
+            let cells = rows.iter().filter_map(|row| row.get(column));
+            cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
+        };
+        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+        for (index, row) in rows.iter().enumerate() {
+            let padded = |(cell, width): (&String, &usize)| {
+                cell.clone() + &" ".repeat(width + 2 - cell.chars().count())
+            };
+            let line: String = row.iter().zip(&widths).map(padded).collect();
+            match index {
+                0 => self.heading(line),
+                _ => self.line(PLAIN, line),
+            }
+        }
+    }
+
+    pub fn notes(&mut self, notes: &[String]) {
+        const MOST_NOTES: usize = 20;
+        if !notes.is_empty() {
+            self.heading("Notes");
+        }
+        for note in notes.iter().take(MOST_NOTES) {
+            self.line(PLAIN, format!("  {note}"));
+        }
+        self.rest(notes.len(), MOST_NOTES, "note");
+    }
+
+    /// Says what a list has left out.
+    pub fn rest(&mut self, all: usize, shown: usize, noun: &str) {
+        if all > shown {
+            let more = count(all - shown, &format!("more {noun}"));
+            self.line(PLAIN, format!("  and {more}; --output json has all"));
+        }
+    }
+
+    pub fn print(self) -> std::io::Result<()> {
+        super::print(&self.text)
+    }
+}
+
+/// Draws on standard error if that is a terminal, and leaves nothing behind.
+fn progress(template: &str, message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template);
+    let bar = ProgressBar::no_length()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    bar
+}
+
+pub fn reading_progress() -> ProgressBar {
+    progress(
+        "{spinner} {msg}: {human_pos} objects",
+        "Reading the cluster",
+    )
+}
+
+pub fn placing_progress() -> ProgressBar {
+    progress(
+        "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left",
+        "Placing pods",
+    )
+}

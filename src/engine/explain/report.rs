@@ -1,0 +1,86 @@
+//! An explanation, in the shape of its JSON.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Sym;
+
+type Text = Cow<'static, str>;
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Explanation {
+    pub pod: String,
+    pub summary: String,
+    pub chosen: Option<Sym>,
+    pub causes: Vec<Cause>,
+    pub fixes: Vec<Fix>,
+    pub preemption: Option<Preemption>,
+    pub unmodelled: Vec<String>,
+    pub notes: Vec<String>,
+    /// Those that fit, best first, then the others, nearest miss first.
+    pub nodes: Vec<NodeReport>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct NodeReport {
+    pub name: Sym,
+    pub fits: bool,
+    pub reasons: Vec<Reason>,
+    /// Weighted.
+    pub scores: BTreeMap<Text, i64>,
+    pub total: i64,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Reason {
+    pub plugin: Text,
+    pub reason: Text,
+    pub detail: String,
+}
+
+/// The nodes that fail for the same reasons, nearest miss first.
+#[derive(Deserialize, Serialize)]
+pub struct Cause {
+    pub reasons: Vec<Text>,
+    pub nodes: Vec<Sym>,
+}
+
+/// Changes that together let the pod fit, and of which none can be left out.
+#[derive(Deserialize, Serialize)]
+pub struct Fix {
+    pub changes: Vec<String>,
+    /// Where it then fits.
+    pub nodes: Vec<Sym>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preemption {
+    pub node: Sym,
+    pub victims: Vec<String>,
+    pub budget_violations: usize,
+    /// Whether the victims are already leaving.
+    pub under_way: bool,
+}
+
+impl Cause {
+    /// Keeps the order of `nodes`.
+    pub(super) fn group(nodes: &[NodeReport]) -> Vec<Self> {
+        let (mut causes, mut places) = (Vec::<Self>::new(), HashMap::default());
+        for node in nodes.iter().filter(|node| !node.fits) {
+            let reasons: Vec<_> = node.reasons.iter().map(|one| one.reason.clone()).collect();
+            let place = *places.entry(reasons).or_insert_with_key(|reasons| {
+                causes.push(Self {
+                    reasons: reasons.clone(),
+                    nodes: Vec::new(),
+                });
+                causes.len() - 1
+            });
+            causes[place].nodes.push(node.name.clone());
+        }
+        causes
+    }
+}

@@ -1,0 +1,47 @@
+//! A cluster as a list of objects, from which any number of sandboxes can be built.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::model::{Defaults, FieldError, Kind, Object, decode};
+
+/// An object with the JSON that it came from, for what must be copied or made anew.
+#[derive(Clone)]
+pub struct Entry {
+    pub object: Object,
+    pub json: Arc<str>,
+}
+
+impl Entry {
+    pub fn new(kind: Kind, value: &Value) -> Result<Self, FieldError> {
+        let json = value.to_string();
+        Ok(Self {
+            object: Object::from_json(kind, &json)?,
+            json: json.into(),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.object.key.kind
+    }
+
+    /// Null if it is nested too deeply to be edited.
+    pub fn value(&self) -> Value {
+        decode(&self.json).unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    pub entries: Vec<Entry>,
+    pub defaults: Defaults,
+}
+
+impl Inventory {
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
+        self.entries
+            .iter()
+            .filter(move |entry| entry.kind() == kind)
+    }
+}

@@ -1,0 +1,203 @@
+//! The result of a simulation, in the shape of its JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::cluster::{NodeId, Nodes, Usage};
+use crate::engine::explain::{Fix, NodeReport, Preemption};
+use crate::model::{ResourceName, Sym};
+
+const ZONE_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+];
+/// A node with this share of its cpu, memory or pod slots taken has no use for the rest.
+const FULL: f64 = 0.95;
+
+#[derive(Serialize)]
+pub struct Simulation {
+    /// In the order of the queue.
+    pub placements: Vec<Placement>,
+    pub workloads: Vec<Outcome>,
+    /// For the whole cluster, then for each zone.
+    pub usage: Vec<Total>,
+    pub nodes: Vec<NodeUse>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Placement {
+    pub pod: String,
+    pub node: Option<Sym>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub name: String,
+    pub wanted: usize,
+    pub placed: usize,
+    /// How many replicas fit beyond those wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more: Option<usize>,
+    /// How many of its pods each node took.
+    pub nodes: BTreeMap<Sym, usize>,
+    /// The first pod that found no node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_over: Option<LeftOver>,
+}
+
+#[derive(Serialize)]
+pub struct LeftOver {
+    pub pod: String,
+    pub summary: String,
+    pub nearest: Option<NodeReport>,
+    pub fixes: Vec<Fix>,
+    pub preemption: Option<Preemption>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeState {
+    Kept,
+    Added,
+    Drained,
+}
+
+#[derive(Serialize)]
+pub struct NodeUse {
+    pub name: Sym,
+    /// Empty for a node without one.
+    pub zone: Sym,
+    pub state: NodeState,
+    pub resources: BTreeMap<String, Amounts>,
+}
+
+/// cpu in millicores, the rest in units.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Amounts {
+    pub before: Share,
+    pub after: Share,
+    /// Free afterwards, but on a node that is full in another way.
+    pub stranded: i64,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Share {
+    pub requested: i64,
+    pub allocatable: i64,
+}
+
+#[derive(Serialize)]
+pub struct Total {
+    /// `None` for the whole cluster.
+    pub zone: Option<Sym>,
+    pub resource: String,
+    #[serde(flatten)]
+    pub amounts: Amounts,
+}
+
+impl Simulation {
+    pub fn left_over(&self) -> usize {
+        let unplaced = self.placements.iter().filter(|one| one.node.is_none());
+        unplaced.count()
+    }
+
+    pub fn cluster_totals(&self) -> impl Iterator<Item = &Total> {
+        self.usage.iter().filter(|total| total.zone.is_none())
+    }
+}
+
+impl Share {
+    pub fn fraction(self) -> Option<f64> {
+        (self.allocatable > 0).then(|| self.requested as f64 / self.allocatable as f64)
+    }
+
+    fn add(&mut self, other: Self) {
+        self.requested = self.requested.saturating_add(other.requested);
+        self.allocatable = self.allocatable.saturating_add(other.allocatable);
+    }
+}
+
+/// cpu, memory and pod slots, and whatever else a pod requests.
+pub(super) fn resources_in_use<'a>(usages: impl Iterator<Item = &'a Usage>) -> Vec<ResourceName> {
+    let requested = usages.flat_map(|usage| usage.requested.iter().map(|(name, _)| name));
+    let always = [ResourceName::Cpu, ResourceName::Memory, ResourceName::Pods];
+    Vec::from_iter(requested.chain(always).collect::<BTreeSet<_>>())
+}
+
+impl NodeUse {
+    /// `before` is `None` for a node that was added.
+    pub(super) fn new(
+        nodes: &Nodes,
+        id: NodeId,
+        before: Option<&Usage>,
+        is_drained: bool,
+        names: &[ResourceName],
+    ) -> Self {
+        let (allocatable, after) = (
+            nodes.allocatable(id),
+            (!is_drained).then(|| nodes.usage(id)),
+        );
+        let share = |usage: Option<&Usage>, name: &ResourceName| match (usage, name) {
+            (None, _) => Share::default(),
+            (Some(usage), ResourceName::Pods) => Share {
+                requested: usage.pods,
+                allocatable: allocatable.pods,
+            },
+            (Some(usage), name) => Share {
+                requested: usage.requested.get(name),
+                allocatable: allocatable.resources.get(name),
+            },
+        };
+        let amounts = |name: &ResourceName| {
+            let is_full_otherwise = [ResourceName::Cpu, ResourceName::Memory, ResourceName::Pods]
+                .iter()
+                .any(|other| other != name && share(after, other).fraction() >= Some(FULL));
+            let (before, after) = (share(before, name), share(after, name));
+            let free = after.allocatable.saturating_sub(after.requested).max(0);
+            let stranded = if is_full_otherwise { free } else { 0 };
+            (
+                name.as_str().to_owned(),
+                Amounts {
+                    before,
+                    after,
+                    stranded,
+                },
+            )
+        };
+        let zone = |key: &&str| nodes.get(id)?.labels.get_str(key).cloned();
+        Self {
+            name: nodes.name(id).clone(),
+            zone: ZONE_LABELS.iter().find_map(zone).unwrap_or_default(),
+            state: match (before, is_drained) {
+                (None, _) => NodeState::Added,
+                (_, true) => NodeState::Drained,
+                _ => NodeState::Kept,
+            },
+            resources: names.iter().map(amounts).collect(),
+        }
+    }
+}
+
+pub(super) fn totals(nodes: &[NodeUse], names: &[ResourceName]) -> Vec<Total> {
+    let mut sums = BTreeMap::<_, Amounts>::new();
+    for node in nodes {
+        for name in names {
+            let own = node.resources[name.as_str()];
+            for zone in [None, Some(&node.zone)] {
+                let sum = sums.entry((zone, name)).or_default();
+                sum.before.add(own.before);
+                sum.after.add(own.after);
+                sum.stranded = sum.stranded.saturating_add(own.stranded);
+            }
+        }
+    }
+    let total = |((zone, name), amounts): ((Option<&Sym>, &ResourceName), Amounts)| Total {
+        zone: zone.cloned(),
+        resource: name.as_str().to_owned(),
+        amounts,
+    };
+    sums.into_iter().map(total).collect()
+}

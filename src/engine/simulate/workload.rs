@@ -1,0 +1,430 @@
+//! The pods that a workload's controller would create.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Entry, MOST_PODS};
+use crate::model::json::{items, push, remove, set, set_default, text};
+use crate::model::{
+    Defaults, FieldError, Kind, Meta, Node, Object, Pod, Selector, api_struct, decode, tolerate,
+    untolerated,
+};
+
+const TEMPLATE_HASH: &str = "pod-template-hash";
+/// What the DaemonSet controller lets its pods tolerate, besides what every pod does.
+const DAEMON_TAINTS: [&str; 4] = [
+    "disk-pressure",
+    "memory-pressure",
+    "pid-pressure",
+    "unschedulable",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkloadKind {
+    Pod,
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+}
+
+impl WorkloadKind {
+    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
+        let (found, group) = match kind {
+            "Pod" => (Self::Pod, ""),
+            "Deployment" => (Self::Deployment, "apps"),
+            "ReplicaSet" => (Self::ReplicaSet, "apps"),
+            "StatefulSet" => (Self::StatefulSet, "apps"),
+            "DaemonSet" => (Self::DaemonSet, "apps"),
+            "Job" => (Self::Job, "batch"),
+            _ => return None,
+        };
+        let given = api_version.split_once('/').map(|(group, _)| group);
+        given.is_none_or(|given| given == group).then_some(found)
+    }
+
+    /// The workload that a pod of the cluster belongs to. A Deployment names its ReplicaSets
+    /// after itself and their template's hash.
+    pub fn owner_of(pod: &Pod) -> Option<(Self, &str)> {
+        let owner = pod.controller.as_ref()?;
+        let kind = Self::find(&owner.api_version, &owner.kind)?;
+        let deployment = (pod.labels.get_str(TEMPLATE_HASH))
+            .and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'))
+            .filter(|_| kind == Self::ReplicaSet);
+        Some(deployment.map_or((kind, &owner.name), |name| (Self::Deployment, name)))
+    }
+}
+
+api_struct! {
+    struct Document<'a> {
+        metadata: Meta<'a>,
+        spec: Spec<'a>,
+    }
+
+    struct Spec<'a> {
+        replicas: Option<u32>,
+        parallelism: Option<u32>,
+        completions: Option<u32>,
+        suspend: bool,
+        ordinals: Ordinals,
+        selector: Option<Selector>,
+        template: Option<&'a RawValue>,
+        volume_claim_templates: Vec<&'a RawValue>,
+    }
+
+    struct Ordinals {
+        start: u32,
+    }
+
+    struct Named {
+        metadata: Names,
+        spec: Containers,
+    }
+
+    struct Names {
+        name: String,
+        generate_name: String,
+    }
+
+    struct Containers {
+        containers: Vec<IgnoredAny>,
+    }
+}
+
+pub struct Workload {
+    pub kind: WorkloadKind,
+    pub name: String,
+    /// A DaemonSet has one for each node instead.
+    pub replicas: usize,
+    first_ordinal: usize,
+    /// A pod under the workload's own name, with the API server's defaults.
+    template: Value,
+    model: Arc<Pod>,
+    claim_templates: Vec<Value>,
+    /// The ReplicaSet or StatefulSet whose selector gives the pods their default spread.
+    pub controller: Option<Entry>,
+    /// Whether it is a pod that was saved from a cluster, and so has its claims already.
+    is_stored: bool,
+}
+
+/// A pod that is yet to get its claims.
+pub enum Replica {
+    Ready(Arc<Pod>),
+    WithClaims {
+        pod: Value,
+        volume_claims: Vec<Value>,
+    },
+}
+
+impl Workload {
+    /// Finds the faults of an object on its own.
+    pub(super) fn check(kind: WorkloadKind, json: &str) -> Result<(), FieldError> {
+        let Names {
+            name,
+            generate_name,
+        } = decode::<Named>(json)?.metadata;
+        if name.is_empty() && generate_name.is_empty() {
+            return Err(FieldError::new("metadata.name", "is missing"));
+        }
+        if kind == WorkloadKind::Pod {
+            return check_pod(json);
+        }
+        let spec = decode::<Document>(json)?.spec;
+        if spec.replicas(kind) > MOST_PODS {
+            let field = if kind == WorkloadKind::Job {
+                "spec.parallelism"
+            } else {
+                "spec.replicas"
+            };
+            let message = format!("is more than the limit of {MOST_PODS} pods");
+            return Err(FieldError::new(field, message));
+        }
+        for (index, claim) in spec.volume_claim_templates.iter().enumerate() {
+            Object::from_json(Kind::PersistentVolumeClaim, claim.get())
+                .map_err(|error| error.under(format_args!("spec.volumeClaimTemplates[{index}]")))?;
+        }
+        check_pod(spec.template.map_or("{}", RawValue::get))
+            .map_err(|error| error.under("spec.template"))
+    }
+
+    pub(super) fn new(
+        kind: WorkloadKind,
+        object: Value,
+        defaults: &Defaults,
+    ) -> Result<Self, FieldError> {
+        let (json, name) = (object.to_string(), text(&object, "/metadata/name"));
+        let is_pod = kind == WorkloadKind::Pod;
+        let located = |error: FieldError| {
+            if is_pod {
+                error
+            } else {
+                error.under("spec.template")
+            }
+        };
+        let spec = if is_pod {
+            Spec::default()
+        } else {
+            decode::<Document>(&json)?.spec
+        };
+        let (mut template, controller) = if is_pod {
+            (object.clone(), None)
+        } else {
+            adopt(kind, &object)?
+        };
+        let is_stored = is_pod && Defaults::are_applied(&json);
+        if !is_stored {
+            defaults.apply(&mut template);
+        }
+        set_default(
+            &mut template,
+            &["metadata", "uid"],
+            uid(kind, &object, name),
+        );
+        Ok(Self {
+            kind,
+            name: name.to_owned(),
+            replicas: spec.replicas(kind),
+            first_ordinal: spec.ordinals.start as usize,
+            model: Arc::new(Pod::from_json(&template.to_string()).map_err(located)?),
+            template,
+            claim_templates: items(&object, "/spec/volumeClaimTemplates").to_vec(),
+            controller,
+            is_stored,
+        })
+    }
+
+    pub fn template(&self) -> &Value {
+        &self.template
+    }
+
+    /// A pod like all the others, on no particular node.
+    pub fn model(&self) -> &Arc<Pod> {
+        &self.model
+    }
+
+    /// The API server refuses such a pod.
+    pub fn check_priority_class(&self) -> Result<(), FieldError> {
+        let Some(class) = Defaults::missing_priority_class(&self.template) else {
+            return Ok(());
+        };
+        let parent = if self.kind == WorkloadKind::Pod {
+            ""
+        } else {
+            "spec.template."
+        };
+        Err(FieldError::new(
+            format!("{parent}spec.priorityClassName"),
+            format!("there is no PriorityClass {class} in the cluster or the input"),
+        ))
+    }
+
+    pub fn replica(&self, index: usize) -> Replica {
+        let ordinal = self.first_ordinal + index;
+        let is_original = self.kind == WorkloadKind::Pod && index == 0;
+        let has_own_claims = self.kind == WorkloadKind::StatefulSet || self.has_claim_templates();
+        if is_original && (self.is_stored || !has_own_claims) {
+            return Replica::Ready(self.model.clone());
+        }
+        let name = if is_original {
+            self.name.clone()
+        } else {
+            format!("{}-{ordinal}", self.name)
+        };
+        if !has_own_claims {
+            return Replica::Ready(Arc::new(Pod {
+                uid: uid(self.kind, &self.template, &name).into(),
+                name: name.into(),
+                ..Pod::clone(&self.model)
+            }));
+        }
+        let mut pod = self.named(&name);
+        let mut volume_claims = Vec::new();
+        if self.kind == WorkloadKind::StatefulSet {
+            set_label(&mut pod, "statefulset.kubernetes.io/pod-name", &name);
+            set_label(
+                &mut pod,
+                "apps.kubernetes.io/pod-index",
+                &ordinal.to_string(),
+            );
+            let templates = self.claim_templates.iter();
+            volume_claims.extend(templates.map(|template| mount(&mut pod, template)));
+        }
+        Replica::WithClaims { pod, volume_claims }
+    }
+
+    /// The first replica as JSON, without making its claims.
+    pub fn first_pod(&self) -> Value {
+        match self.replica(0) {
+            Replica::Ready(pod) if self.kind != WorkloadKind::Pod => self.named(&pod.name),
+            Replica::Ready(_) => self.template.clone(),
+            Replica::WithClaims { pod, .. } => pod,
+        }
+    }
+
+    pub fn makes_claims(&self) -> bool {
+        !self.claim_templates.is_empty() || self.has_claim_templates()
+    }
+
+    /// A DaemonSet's pod for one node, if it is to run there.
+    pub fn daemon(&self, node: &Node) -> Option<Replica> {
+        let (spec, named) = (&self.model.spec, self.model.node_name.as_ref());
+        if !spec.node_affinity.required.matches(node)
+            || untolerated(&node.taints, &spec.tolerations)
+                .next()
+                .is_some()
+            || named.is_some_and(|name| *name != node.name)
+        {
+            return None;
+        }
+        let mut pod = self.named(&format!("{}-{}", self.name, node.name));
+        let field = json!({"key": "metadata.name", "operator": "In", "values": [node.name]});
+        let required = "requiredDuringSchedulingIgnoredDuringExecution";
+        let terms = json!({"nodeSelectorTerms": [{"matchFields": [field]}]});
+        set(
+            &mut pod,
+            &["spec", "affinity", "nodeAffinity", required],
+            terms,
+        );
+        Some(Replica::WithClaims {
+            pod,
+            volume_claims: Vec::new(),
+        })
+    }
+
+    fn named(&self, name: &str) -> Value {
+        let mut pod = self.template.clone();
+        set(&mut pod, &["metadata", "name"], name);
+        set(
+            &mut pod,
+            &["metadata", "uid"],
+            uid(self.kind, &self.template, name),
+        );
+        remove(&mut pod, "", &["status"]);
+        pod
+    }
+
+    fn has_claim_templates(&self) -> bool {
+        let any_has = |list, field| {
+            let mut all = items(&self.template, list).iter();
+            all.any(|item: &Value| !item[field].is_null())
+        };
+        any_has("/spec/volumes", "ephemeral")
+            || any_has("/spec/resourceClaims", "resourceClaimTemplateName")
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}/{}", self.kind, self.model.namespace, self.name)
+    }
+}
+
+impl Spec<'_> {
+    fn replicas(&self, kind: WorkloadKind) -> usize {
+        let count = match kind {
+            WorkloadKind::Job if self.suspend => 0,
+            WorkloadKind::Job => {
+                (self.parallelism.unwrap_or(1)).min(self.completions.unwrap_or(u32::MAX))
+            }
+            _ => self.replicas.unwrap_or(1),
+        };
+        count as usize
+    }
+}
+
+fn check_pod(json: &str) -> Result<(), FieldError> {
+    Pod::from_json(json)?;
+    if decode::<Named>(json)?.spec.containers.is_empty() {
+        return Err(FieldError::new("spec.containers", "is missing"));
+    }
+    Ok(())
+}
+
+fn uid(kind: WorkloadKind, object: &Value, name: &str) -> String {
+    format!("{kind:?}/{}/{name}", text(object, "/metadata/namespace"))
+}
+
+fn set_label(pod: &mut Value, key: &str, value: &str) {
+    set(pod, &["metadata", "labels", key], value);
+}
+
+/// The template as its controller fills it in, and that controller if scheduling reads it.
+fn adopt(kind: WorkloadKind, object: &Value) -> Result<(Value, Option<Entry>), FieldError> {
+    let (mut pod, mut owner) = (object["spec"]["template"].clone(), object.clone());
+    let name = text(object, "/metadata/name");
+    let mut hasher = DefaultHasher::new();
+    (name, pod.to_string()).hash(&mut hasher);
+    let hash = format!("{:08x}", hasher.finish() >> 32);
+    let labels = json!({"matchLabels": pod["metadata"]["labels"]});
+    set_default(&mut owner, &["spec", "selector"], labels);
+    let (mut owner_kind, mut api_version) = (kind, "apps/v1");
+    match kind {
+        WorkloadKind::Deployment => {
+            owner_kind = WorkloadKind::ReplicaSet;
+            set_label(&mut pod, TEMPLATE_HASH, &hash);
+            set(&mut owner, &["metadata", "name"], format!("{name}-{hash}"));
+            set(
+                &mut owner,
+                &["spec", "selector", "matchLabels", TEMPLATE_HASH],
+                hash,
+            );
+        }
+        WorkloadKind::StatefulSet => set_label(&mut pod, "controller-revision-hash", &hash),
+        WorkloadKind::DaemonSet => {
+            set_label(&mut pod, "controller-revision-hash", &hash);
+            let on_host_network = pod["spec"]["hostNetwork"] == true;
+            let network = on_host_network.then_some("network-unavailable");
+            for key in DAEMON_TAINTS.into_iter().chain(network) {
+                tolerate(&mut pod, &format!("node.kubernetes.io/{key}"), "NoSchedule");
+            }
+        }
+        WorkloadKind::Job => {
+            api_version = "batch/v1";
+            for prefix in ["", "batch.kubernetes.io/"] {
+                set_label(&mut pod, &format!("{prefix}job-name"), name);
+                set_label(&mut pod, &format!("{prefix}controller-uid"), &hash);
+            }
+        }
+        WorkloadKind::Pod | WorkloadKind::ReplicaSet => {}
+    }
+    let (owner_kind, owner_name) = (format!("{owner_kind:?}"), text(&owner, "/metadata/name"));
+    let reference = json!({
+        "apiVersion": api_version, "kind": owner_kind, "name": owner_name,
+        "uid": uid(kind, object, owner_name), "controller": true,
+    });
+    remove(&mut pod, "/metadata", &["uid", "creationTimestamp"]);
+    set(&mut pod, &["metadata", "ownerReferences"], vec![reference]);
+    set(&mut pod, &["metadata", "name"], name);
+    set(
+        &mut pod,
+        &["metadata", "namespace"],
+        text(object, "/metadata/namespace"),
+    );
+    let controller = Kind::find(api_version, &owner_kind).map(|kind| Entry::new(kind, &owner));
+    Ok((pod, controller.transpose()?))
+}
+
+/// Gives a StatefulSet's pod the volume for a claim template, and returns the claim.
+fn mount(pod: &mut Value, template: &Value) -> Value {
+    let volume = text(template, "/metadata/name");
+    let name = format!("{volume}-{}", text(pod, "/metadata/name"));
+    if let Some(Value::Array(volumes)) = pod.pointer_mut("/spec/volumes") {
+        volumes.retain(|other| other["name"] != volume);
+    }
+    let source = json!({"name": volume, "persistentVolumeClaim": {"claimName": name}});
+    push(pod, &["spec", "volumes"], source);
+    let mut claim = template.clone();
+    set(&mut claim, &["metadata", "name"], name);
+    set(
+        &mut claim,
+        &["metadata", "namespace"],
+        text(pod, "/metadata/namespace"),
+    );
+    claim
+}

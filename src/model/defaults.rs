@@ -1,0 +1,255 @@
+//! What the API server adds to a pod when it is created, as far as scheduling reads it.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::json::{entry, fields, items, items_mut, push, set, set_default, text};
+use super::object::Api;
+use super::resources::ResourceList;
+use super::{FieldError, Labels, Meta, PriorityClass, api_struct, decode};
+
+pub const CONTAINER_LISTS: [&str; 2] = ["/spec/initContainers", "/spec/containers"];
+const SYSTEM_CLASSES: [(&str, i32); 2] = [
+    ("system-cluster-critical", 2_000_000_000),
+    ("system-node-critical", 2_000_001_000),
+];
+
+api_struct! {
+    struct Stamped<'a> {
+        metadata: Meta<'a>,
+        spec: StampedSpec,
+    }
+
+    struct StampedSpec {
+        priority: Option<IgnoredAny>,
+    }
+
+    // The rest only check the types of what is later read as plain JSON.
+    struct Policy<'a> {
+        metadata: Meta<'a>,
+        spec: Ranges,
+        overhead: Overhead,
+        scheduling: Scheduling,
+    }
+
+    struct Ranges {
+        limits: Vec<Range>,
+    }
+
+    struct Range {
+        default: ResourceList,
+        default_request: ResourceList,
+        max: ResourceList,
+        min: ResourceList,
+    }
+
+    struct Overhead {
+        pod_fixed: ResourceList,
+    }
+
+    struct Scheduling {
+        node_selector: Labels,
+    }
+}
+
+/// The objects from which pods take defaults.
+#[derive(Clone, Default)]
+pub struct Defaults {
+    priority_classes: BTreeMap<String, PriorityClass>,
+    /// By namespace and name.
+    limit_ranges: BTreeMap<(String, String), Value>,
+    runtime_classes: BTreeMap<String, Value>,
+}
+
+impl Defaults {
+    /// The kinds that matter only here: no plugin reads them.
+    pub const KINDS: [Api; 2] = [
+        Api {
+            kind: "LimitRange",
+            group: "",
+            version: "v1",
+            plural: "limitranges",
+            namespaced: true,
+        },
+        Api {
+            kind: "RuntimeClass",
+            group: "node.k8s.io",
+            version: "v1",
+            plural: "runtimeclasses",
+            namespaced: false,
+        },
+    ];
+
+    pub fn reads(kind: &str) -> bool {
+        Self::KINDS.iter().any(|api| api.kind == kind)
+    }
+
+    /// Takes in an object of one of [`Defaults::KINDS`].
+    pub fn learn(&mut self, kind: &str, json: &str) -> Result<(), FieldError> {
+        let Policy { metadata, .. } = decode(json)?;
+        if kind == "LimitRange" {
+            let key = (metadata.namespace().to_string(), metadata.name);
+            self.limit_ranges.insert(key, decode(json)?);
+        } else {
+            self.runtime_classes.insert(metadata.name, decode(json)?);
+        }
+        Ok(())
+    }
+
+    pub fn learn_priority_class(&mut self, name: &str, class: &PriorityClass) {
+        self.priority_classes.insert(name.to_owned(), class.clone());
+    }
+
+    /// Whether a pod has been through an API server, which gives each a time and a priority.
+    pub fn are_applied(pod: &str) -> bool {
+        decode::<Stamped>(pod).is_ok_and(|pod| {
+            pod.metadata.creation_timestamp.is_some() && pod.spec.priority.is_some()
+        })
+    }
+
+    /// The PriorityClass that a pod names and that does not exist, once defaults are applied.
+    pub fn missing_priority_class(pod: &Value) -> Option<&str> {
+        let class = text(pod, "/spec/priorityClassName");
+        (pod["spec"]["priority"].is_null() && !class.is_empty()).then_some(class)
+    }
+
+    pub fn missing_runtime_class<'a>(&self, pod: &'a Value) -> Option<&'a str> {
+        Some(text(pod, "/spec/runtimeClassName"))
+            .filter(|name| !name.is_empty() && !self.runtime_classes.contains_key(*name))
+    }
+
+    pub fn apply(&self, pod: &mut Value) {
+        // Keys in another letter case are read, but cannot be edited.
+        if pod["spec"].is_null() {
+            return;
+        }
+        self.apply_resources(pod);
+        self.apply_priority(pod);
+        self.apply_runtime_class(pod);
+        merge_label_keys(pod);
+        for key in ["not-ready", "unreachable"] {
+            tolerate(pod, &format!("node.kubernetes.io/{key}"), "NoExecute");
+        }
+    }
+
+    fn apply_resources(&self, pod: &mut Value) {
+        let namespace = match text(pod, "/metadata/namespace") {
+            "" => "default",
+            namespace => namespace,
+        };
+        let ranges: Vec<_> = (self.limit_ranges.iter())
+            .filter(|((own, _), _)| own == namespace)
+            .flat_map(|(_, ranges)| items(ranges, "/spec/limits"))
+            .filter(|range| range["type"] == "Container")
+            .collect();
+        let mut requested = Vec::new();
+        for list in CONTAINER_LISTS {
+            for container in items_mut(pod, list) {
+                let resources = entry(container, &["resources"]);
+                fill(resources, "requests", &resources["limits"].clone());
+                for range in &ranges {
+                    for source in ["default", "max"] {
+                        fill(resources, "limits", &range[source]);
+                    }
+                    for source in ["defaultRequest", "default", "max", "min"] {
+                        fill(resources, "requests", &range[source]);
+                    }
+                }
+                requested.extend(fields(resources, "/requests").map(|(name, _)| name.clone()));
+            }
+        }
+        // A pod-level limit stands for the request only where no container has one.
+        let unrequested = fields(pod, "/spec/resources/limits")
+            .filter(|(name, _)| !requested.contains(name))
+            .map(|(name, amount)| (name.clone(), amount.clone()));
+        let unrequested: Value = unrequested.collect();
+        if let Some(resources) = pod.pointer_mut("/spec/resources") {
+            fill(resources, "requests", &unrequested);
+        }
+    }
+
+    fn apply_priority(&self, pod: &mut Value) {
+        if !pod["spec"]["priority"].is_null() {
+            return;
+        }
+        let name = text(pod, "/spec/priorityClassName");
+        let class = if name.is_empty() {
+            (self.priority_classes.iter())
+                .filter(|(_, class)| class.global_default)
+                .min_by_key(|(_, class)| class.value)
+        } else {
+            self.priority_classes.get_key_value(name)
+        };
+        if let Some((name, class)) = class {
+            set(pod, &["spec", "priorityClassName"], name.as_str());
+            set(pod, &["spec", "priority"], class.value);
+            if !class.may_preempt {
+                set_default(pod, &["spec", "preemptionPolicy"], "Never");
+            }
+        } else if name.is_empty() {
+            set(pod, &["spec", "priority"], 0);
+        } else if let Some((_, value)) = SYSTEM_CLASSES.iter().find(|(own, _)| *own == name) {
+            set(pod, &["spec", "priority"], *value);
+        }
+    }
+
+    fn apply_runtime_class(&self, pod: &mut Value) {
+        let name = text(pod, "/spec/runtimeClassName");
+        let Some(class) = self.runtime_classes.get(name) else {
+            return;
+        };
+        let spec = entry(pod, &["spec"]);
+        fill(spec, "overhead", &class["overhead"]["podFixed"]);
+        fill(spec, "nodeSelector", &class["scheduling"]["nodeSelector"]);
+        for toleration in items(class, "/scheduling/tolerations") {
+            push(spec, &["tolerations"], toleration.clone());
+        }
+    }
+}
+
+/// Adds to the map at `key` the entries of `defaults` that it lacks.
+fn fill(parent: &mut Value, key: &str, defaults: &Value) {
+    for (name, value) in fields(defaults, "") {
+        set_default(parent, &[key, name], value.clone());
+    }
+}
+
+/// Adds a toleration of a taint with any value, unless the pod has its own for that taint.
+pub fn tolerate(pod: &mut Value, key: &str, effect: &str) {
+    let covers = |toleration: &Value| {
+        [key, ""].contains(&text(toleration, "/key"))
+            && [effect, ""].contains(&text(toleration, "/effect"))
+    };
+    if !items(pod, "/spec/tolerations").iter().any(covers) {
+        let toleration = json!({"key": key, "operator": "Exists", "effect": effect});
+        push(pod, &["spec", "tolerations"], toleration);
+    }
+}
+
+/// Turns the `matchLabelKeys` and `mismatchLabelKeys` of affinity terms into requirements.
+fn merge_label_keys(pod: &mut Value) {
+    let labels = pod["metadata"]["labels"].clone();
+    let merge = |term: &mut Value| {
+        for (list, operator) in [("/matchLabelKeys", "In"), ("/mismatchLabelKeys", "NotIn")] {
+            for key in items(term, list).to_vec() {
+                let value = key.as_str().and_then(|key| labels.get(key));
+                if let Some(value) = value.filter(|_| term["labelSelector"].is_object()) {
+                    let requirement = json!({"key": key, "operator": operator, "values": [value]});
+                    push(term, &["labelSelector", "matchExpressions"], requirement);
+                }
+            }
+        }
+    };
+    for side in ["podAffinity", "podAntiAffinity"] {
+        let list = |strength: &str| {
+            format!("/spec/affinity/{side}/{strength}DuringSchedulingIgnoredDuringExecution")
+        };
+        items_mut(pod, &list("required")).iter_mut().for_each(merge);
+        let preferred = items_mut(pod, &list("preferred")).iter_mut();
+        preferred
+            .filter_map(|weighted| weighted.get_mut("podAffinityTerm"))
+            .for_each(merge);
+    }
+}
