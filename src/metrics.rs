@@ -22,6 +22,7 @@ pub struct Metrics {
     rule_errors: Family<[(&'static str, String); 1], Counter>,
     load_polls: Family<Labels<2>, Counter>,
     unreadable_objects: Family<Labels<1>, Counter>,
+    unmodelled_claims: Family<Labels<1>, Counter>,
     watch_errors: Family<Labels<1>, Counter>,
     reloads: Family<Labels<2>, Counter>,
     pub config_current: Gauge,
@@ -85,6 +86,11 @@ impl Metrics {
                 all,
                 "unreadable_objects",
                 "Watched objects that could not be read",
+            ),
+            unmodelled_claims: add(
+                all,
+                "unmodelled_claims",
+                "Times that a plugin left some of a pod's claims to kube-scheduler",
             ),
             watch_errors: add(all, "watch_errors", "Lists and watches that failed"),
             reloads: add(all, "reloads", "Changes of the config or the certificates"),
@@ -166,6 +172,12 @@ impl Metrics {
     pub fn count_unreadable(&self, kind: &'static str) {
         self.unreadable_objects
             .get_or_create(&[("kind", kind)])
+            .inc();
+    }
+
+    pub fn count_unmodelled_claims(&self, plugin: &'static str) {
+        self.unmodelled_claims
+            .get_or_create(&[("plugin", plugin)])
             .inc();
     }
 

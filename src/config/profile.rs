@@ -298,31 +298,13 @@ impl ProfileSpec {
         let is_optional =
             |name: &&str| plugins::find(name).is_some_and(|entry| entry.default_weight.is_none());
         let idle = configured
-            .clone()
             .filter(is_optional)
             .filter(|name| !is_running(name));
-        let mut warnings: Vec<_> = idle
-            .map(|name| {
-                format!(
-                    "{name} has arguments but does not run; add it under plugins.multiPoint.enabled"
-                )
-            })
-            .collect();
-        let enabled = self
-            .plugins
-            .values()
-            .flatten()
-            .flat_map(|set| &set.enabled)
-            .map(|named| named.name.as_str());
-        let unbuilt: std::collections::BTreeSet<_> = configured
-            .chain(enabled)
-            .filter(|name| plugins::UNBUILT.contains(name))
-            .collect();
-        warnings.extend(
-            unbuilt
-                .iter()
-                .map(|name| format!("nodesift does not run {name}; kube-scheduler still does")),
-        );
-        warnings
+        idle.map(|name| {
+            format!(
+                "{name} has arguments but does not run; add it under plugins.multiPoint.enabled"
+            )
+        })
+        .collect()
     }
 }

@@ -62,21 +62,21 @@ pub const REGISTRY: &[Entry] = &[
     on("NodeAffinity", &[Filter, Score], 2, upstream::node_affinity::build),
     on("NodePorts", &[Filter], 1, upstream::ports::build),
     on("NodeResourcesFit", &[Filter, Score], 1, upstream::resources::fit::build),
-    on("VolumeRestrictions", &[Filter], 1, upstream::unbuilt::build),
-    on("NodeVolumeLimits", &[Filter], 1, upstream::unbuilt::build),
-    on("VolumeBinding", &[Filter, Score], 1, upstream::unbuilt::build),
-    on("VolumeZone", &[Filter], 1, upstream::unbuilt::build),
+    on("VolumeRestrictions", &[Filter], 1, upstream::volumes::restrictions::build),
+    on("NodeVolumeLimits", &[Filter], 1, upstream::volumes::limits::build),
+    on("VolumeBinding", &[Filter, Score], 1, upstream::volumes::binding::build),
+    on("VolumeZone", &[Filter], 1, upstream::volumes::zone::build),
     on("PodTopologySpread", &[Filter, Score], 2, upstream::spread::build),
     on("InterPodAffinity", &[Filter, Score], 2, upstream::affinity::build),
-    on("DynamicResources", &[Filter, PostFilter, Score], 1, upstream::unbuilt::build),
+    on("DynamicResources", &[Filter, PostFilter, Score], 1, upstream::devices::build),
     on("DefaultPreemption", &[PostFilter], 1, upstream::preemption::build),
     on("NodeResourcesBalancedAllocation", &[Score], 1, upstream::resources::balanced::build),
     on("ImageLocality", &[Score], 1, upstream::images::build),
     on("DefaultBinder", &[], 1, upstream::inert::build),
-    off("EBSLimits", &[Filter], upstream::unbuilt::build),
-    off("GCEPDLimits", &[Filter], upstream::unbuilt::build),
-    off("AzureDiskLimits", &[Filter], upstream::unbuilt::build),
-    off("CinderLimits", &[Filter], upstream::unbuilt::build),
+    off("EBSLimits", &[Filter], upstream::volumes::limits::build_old),
+    off("GCEPDLimits", &[Filter], upstream::volumes::limits::build_old),
+    off("AzureDiskLimits", &[Filter], upstream::volumes::limits::build_old),
+    off("CinderLimits", &[Filter], upstream::volumes::limits::build_old),
 
     off("PreemptionGuard", &[PostFilter], policy::preemption_guard::build),
     off("LoadAware", &[Filter, Score], policy::load_aware::build),
@@ -86,9 +86,9 @@ pub const REGISTRY: &[Entry] = &[
     off("DaemonReady", &[Filter, Score], policy::daemon_ready::build),
     off("LimitOvercommit", &[Filter, Score], policy::limit_overcommit::build),
     off("Rules", &[Filter, Score], policy::rules::build),
+    off("DevicePacking", &[Score], policy::device_packing::build),
+    off("StorageCapacity", &[Score], policy::storage_capacity::build),
 ];
-
-pub use upstream::unbuilt::NAMES as UNBUILT;
 
 pub fn find(name: &str) -> Option<&'static Entry> {
     REGISTRY.iter().find(|entry| entry.name == name)

@@ -108,3 +108,13 @@ fn topology() {
         .into_iter()
         .for_each(check_case);
 }
+
+#[test]
+fn storage() {
+    ["storage-1", "storage-2"].into_iter().for_each(check_case);
+}
+
+#[test]
+fn devices() {
+    ["devices-1", "devices-2"].into_iter().for_each(check_case);
+}

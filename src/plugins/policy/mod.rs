@@ -2,6 +2,7 @@
 
 mod common;
 pub mod daemon_ready;
+pub mod device_packing;
 mod dry_run;
 mod gauge;
 pub mod limit_overcommit;
@@ -12,3 +13,4 @@ pub mod preemption_guard;
 pub mod resource_packing;
 pub mod rules;
 pub mod startup_throttle;
+pub mod storage_capacity;

@@ -1,6 +1,7 @@
 //! kube-scheduler's own plugins, with its verdicts, reasons and scores.
 
 pub mod affinity;
+pub mod devices;
 pub mod images;
 pub mod inert;
 pub mod node_affinity;
@@ -10,5 +11,5 @@ pub mod preemption;
 pub mod resources;
 pub mod spread;
 pub mod taints;
-pub mod unbuilt;
 pub mod unschedulable;
+pub mod volumes;

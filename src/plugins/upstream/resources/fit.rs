@@ -53,7 +53,9 @@ impl NodeResourcesFit {
 impl Plugin for NodeResourcesFit {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let mut requests = cycle.pod.spec.demand.to_fit.clone();
-        requests.scalars.retain(|(name, _)| !self.ignores(name));
+        // Where a DeviceClass can supply a resource, a node need not have it among its allocatable.
+        let devices = cycle.cluster.devices();
+        (requests.scalars).retain(|(name, _)| !self.ignores(name) && !devices.stand_in_for(name));
         PreFilter::filter(Room(requests))
     }
 
@@ -69,6 +71,11 @@ impl Plugin for NodeResourcesFit {
             scores,
         );
         Scored::Done
+    }
+
+    fn models(&self, cycle: Cycle) -> bool {
+        let mut scalars = cycle.pod.spec.demand.to_fit.scalars.iter();
+        !scalars.any(|(name, _)| cycle.cluster.devices().stand_in_for(name))
     }
 
     fn rule(&self, _cycle: Cycle) -> Rule {

@@ -1,0 +1,45 @@
+//! DevicePacking: fill the nodes whose devices are partly taken, so that whole ones stay free.
+
+use std::sync::Arc;
+
+use crate::cluster::NodeId;
+use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::model::Kind;
+use crate::plugins::Built;
+use crate::plugins::upstream::devices::{self, Selectors};
+
+#[derive(Default)]
+struct DevicePacking(Selectors);
+
+pub fn build(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    Ok(Arc::new(DevicePacking::default()))
+}
+
+impl Plugin for DevicePacking {
+    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
+        let Some(mut allocator) = devices::allocator(cycle, &self.0) else {
+            return Scored::Skip;
+        };
+        let stranded = |id: &NodeId| {
+            allocator.try_node(cycle.cluster.nodes().get(*id)?);
+            allocator.left_over().map(i64::from)
+        };
+        let stranded: Vec<_> = nodes.iter().map(stranded).collect();
+        let known = || stranded.iter().flatten();
+        let Some((fewest, most)) = known().min().zip(known().max()) else {
+            return Scored::Skip;
+        };
+        for (score, stranded) in scores.iter_mut().zip(&stranded) {
+            // The worst node with devices still beats one where none were found.
+            let rank =
+                |count| MAX_SCORE - (MAX_SCORE - 1) * (count - fewest) / (most - fewest).max(1);
+            *score = stranded.map_or(0, rank);
+        }
+        Scored::Done
+    }
+
+    fn needs(&self) -> Vec<Kind> {
+        devices::KINDS.into()
+    }
+}

@@ -1,0 +1,201 @@
+//! CEL selectors over devices, with their verdicts remembered for each slice.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::cel::{self, Program, Value};
+use crate::cluster::Stock;
+use crate::model::devices::{Attribute, Device, QualifiedName};
+use crate::model::{Quantity, Sym};
+
+const MOST_SELECTORS: usize = 256;
+const MOST_SIGHTS: usize = 1024;
+const FIELDS: [&str; 4] = [
+    "driver",
+    "attributes",
+    "capacity",
+    "allowMultipleAllocations",
+];
+/// What one run is charged beside its own cost.
+const COST_OF_A_RUN: u64 = 50;
+
+/// What selectors say of the devices of one slice. A device in no set does not match.
+#[derive(Clone, Copy, Default)]
+pub struct Verdicts {
+    pub matching: u128,
+    pub failing: u128,
+    /// nodesift cannot tell.
+    pub unknown: u128,
+}
+
+impl Verdicts {
+    pub fn all_of(stock: &Stock) -> Self {
+        let unused = u128::BITS - stock.slice.devices.len() as u32;
+        Self {
+            matching: u128::MAX.checked_shr(unused).unwrap_or(0),
+            ..Self::default()
+        }
+    }
+
+    /// A later selector is asked only about the devices that still match.
+    pub fn and(self, later: Self) -> Self {
+        Self {
+            matching: self.matching & later.matching,
+            failing: self.failing | self.matching & later.failing,
+            unknown: self.unknown | self.matching & later.unknown,
+        }
+    }
+}
+
+/// The selectors in use, compiled.
+#[derive(Default)]
+pub struct Selectors(Mutex<HashMap<Sym, Arc<Selector>>>);
+
+impl Selectors {
+    pub fn get(&self, expression: &Sym) -> Arc<Selector> {
+        let mut known = self.0.lock();
+        if known.len() >= MOST_SELECTORS && !known.contains_key(expression) {
+            known.clear();
+        }
+        let compile = || Arc::new(Selector::new(expression));
+        (known.entry(expression.clone()).or_insert_with(compile)).clone()
+    }
+}
+
+pub struct Selector {
+    pub expression: Sym,
+    /// The API server has compiled it, so one that does not compile here needs something newer.
+    program: Option<Program>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// By slot, with the stamp of the slice that was judged.
+    slices: Vec<(u64, Verdicts)>,
+    sights: HashMap<Sight, Result<bool, cel::Error>>,
+}
+
+/// As much of a device as one selector reads. Most devices look alike in that.
+#[derive(PartialEq, Eq, Hash)]
+struct Sight {
+    driver: Sym,
+    attributes: Vec<(QualifiedName, Attribute)>,
+    capacity: Vec<(QualifiedName, Quantity)>,
+}
+
+impl Selector {
+    fn new(expression: &Sym) -> Self {
+        let is_known = |path: &cel::Path| path.get(1).is_none_or(|it| FIELDS.contains(&&**it));
+        let program = Program::compile(expression, &["device"]).ok();
+        Self {
+            expression: expression.clone(),
+            program: program.filter(|program| program.reads().iter().all(is_known)),
+            memory: Mutex::default(),
+        }
+    }
+
+    /// New runs are paid from `budget`. Without any left, the verdict is unknown for now.
+    pub fn judge(&self, stock: &Stock, budget: &mut u64) -> Verdicts {
+        let unknown = || Verdicts {
+            unknown: Verdicts::all_of(stock).matching,
+            ..Verdicts::default()
+        };
+        let Some(program) = &self.program else {
+            return unknown();
+        };
+        let mut memory = self.memory.lock();
+        match memory.slices.get(stock.slot) {
+            Some((stamp, verdicts)) if *stamp == stock.stamp => return *verdicts,
+            Some(_) => {}
+            None => memory.slices.resize(stock.slot + 1, Default::default()),
+        }
+        if memory.sights.len() >= MOST_SIGHTS {
+            memory.sights.clear();
+        }
+        let mut verdicts = Verdicts::default();
+        for (index, device) in stock.slice.devices.iter().enumerate() {
+            let sight = Sight::new(program, &stock.slice.pool.driver, device);
+            if *budget == 0 && !memory.sights.contains_key(&sight) {
+                return unknown();
+            }
+            let result = memory.sights.entry(sight).or_insert_with_key(|sight| {
+                let (result, cost) = cel::with_cost(|| sight.test(program));
+                *budget = budget.saturating_sub(COST_OF_A_RUN + cost);
+                result
+            });
+            match result {
+                Ok(matches) => verdicts.matching |= u128::from(*matches) << index,
+                Err(cel::Error::Invalid(_)) => verdicts.failing |= 1 << index,
+                Err(cel::Error::Unsupported(_)) => verdicts.unknown |= 1 << index,
+            }
+        }
+        memory.slices[stock.slot] = (stock.stamp, verdicts);
+        verdicts
+    }
+
+    /// Why it fails on a device, if it does.
+    pub fn error(&self, stock: &Stock, device: &Device) -> Option<cel::Error> {
+        let program = self.program.as_ref()?;
+        let sight = Sight::new(program, &stock.slice.pool.driver, device);
+        sight.test(program).err()
+    }
+}
+
+impl Sight {
+    fn new(program: &Program, driver: &Sym, device: &Device) -> Self {
+        fn read<T: Clone>(
+            program: &Program,
+            field: &str,
+            entries: &[(QualifiedName, T)],
+        ) -> Vec<(QualifiedName, T)> {
+            let is_read = |(QualifiedName { domain, name }, _): &&(QualifiedName, T)| {
+                let place = ["device", field, domain, name];
+                let leads_there = |path: &cel::Path| path.iter().zip(place).all(|(a, b)| a == b);
+                program.reads().iter().any(leads_there)
+            };
+            entries.iter().filter(is_read).cloned().collect()
+        }
+        Self {
+            driver: driver.clone(),
+            attributes: read(program, "attributes", &device.attributes),
+            capacity: read(program, "capacity", &device.capacity),
+        }
+    }
+
+    fn test(&self, program: &Program) -> Result<bool, cel::Error> {
+        let attributes = by_domain(&self.attributes, |attribute| match attribute {
+            Attribute::Int(number) => Some((*number).into()),
+            Attribute::Bool(flag) => Some((*flag).into()),
+            Attribute::Text(text) => Some(text.as_str().into()),
+            Attribute::Version(version) => Value::semver(version),
+        })?;
+        let capacity = by_domain(&self.capacity, |amount| Some((*amount).into()))?;
+        let fields = [
+            self.driver.as_str().into(),
+            attributes,
+            capacity,
+            false.into(),
+        ];
+        program.test(&[("device", &Value::map(FIELDS.into_iter().zip(fields)))])
+    }
+}
+
+fn by_domain<T>(
+    entries: &[(QualifiedName, T)],
+    convert: impl Fn(&T) -> Option<Value>,
+) -> Result<Value, cel::Error> {
+    let mut domains = BTreeMap::<_, Vec<_>>::new();
+    for (QualifiedName { domain, name }, value) in entries {
+        let unreadable = || cel::Error::Unsupported(format!("cannot read {domain}/{name}"));
+        let entry = (name.as_str(), convert(value).ok_or_else(unreadable)?);
+        domains.entry(domain.as_str()).or_default().push(entry);
+    }
+    let maps = domains.into_iter();
+    Ok(Value::map_of_maps(
+        maps.map(|(domain, entries)| (domain, Value::map(entries))),
+    ))
+}

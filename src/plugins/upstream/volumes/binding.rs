@@ -1,0 +1,320 @@
+//! VolumeBinding's filter: the node must reach the pod's bound volumes, and each claim that waits
+//! for the pod must find a volume there, or get one made.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use smallvec::SmallVec;
+
+use super::{claims_of, find_claim, is_judged, not_owner, provision};
+use crate::cluster::{NodeId, Storage};
+use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection};
+use crate::metrics::METRICS;
+use crate::model::storage::{Backing, StorageClass, Volume, VolumeClaim};
+use crate::model::{Kind, Node, NodeSelection, Object, PodVolume, ResourceName, Sym};
+use crate::plugins::Built;
+
+const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
+const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
+const NO_ROOM: &str = "node(s) did not have enough free storage";
+const VOLUME_GONE: &str =
+    "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct VolumeBinding {
+    bind_timeout_seconds: Option<u32>,
+    /// For kube-scheduler's own scoring, which is behind a feature gate.
+    #[serde(rename = "shape")]
+    _shape: IgnoredAny,
+}
+
+pub fn build(args: &Args) -> Built {
+    Ok(Arc::new(args.parse::<VolumeBinding>()?))
+}
+
+impl Plugin for VolumeBinding {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        if !is_judged(cycle) {
+            return PreFilter::Skip;
+        }
+        if !self.models(cycle) {
+            METRICS.count_unmodelled_claims("VolumeBinding");
+        }
+        match Claims::new(cycle) {
+            Err(rejection) => PreFilter::Reject(rejection),
+            Ok(claims) if claims.bound.is_empty() && claims.waiting.is_empty() => PreFilter::Skip,
+            Ok(claims) => PreFilter::filter(claims),
+        }
+    }
+
+    fn needs(&self) -> Vec<Kind> {
+        vec![
+            Kind::PersistentVolumeClaim,
+            Kind::PersistentVolume,
+            Kind::StorageClass,
+            Kind::CSIDriver,
+            Kind::CSINode,
+            Kind::CSIStorageCapacity,
+        ]
+    }
+
+    fn models(&self, cycle: Cycle) -> bool {
+        let storage = cycle.cluster.storage();
+        let is_modelled = |claim: &VolumeClaim| match &claim.volume_name {
+            Some(name) => (storage.volume(name))
+                .map_or(!storage.is_volume_on_its_way(claim), |it| it.is_modelled),
+            None => !storage.has_unmodelled_volumes(),
+        };
+        cycle.pod.spec.volumes.is_empty() || (is_judged(cycle) && claims_of(cycle).all(is_modelled))
+    }
+
+    fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
+        let (storage, pod) = (cycle.cluster.storage(), cycle.pod);
+        let mut names = (pod.spec.volumes.iter()).filter_map(|volume| volume.claim_name(pod));
+        let is_bound = |name| (storage.claim(&pod.namespace, &name)).is_some_and(|it| it.is_bound);
+        let timeout = Duration::from_secs(self.bind_timeout_seconds.unwrap_or(600).into());
+        (!names.all(is_bound)).then_some(timeout)
+    }
+
+    fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
+        let (Ok(claims), Some(node)) = (Claims::new(cycle), cycle.cluster.nodes().get(node)) else {
+            return Vec::new();
+        };
+        let plan = claims.plan(node).unwrap_or_default();
+        let choices = claims.waiting.iter().zip(plan);
+        let choices = choices.map(|(waiting, volume)| (waiting.claim, waiting.class, volume));
+        provision::carry_out(claims.storage, node, choices)
+    }
+}
+
+struct Claims<'a> {
+    storage: &'a Storage,
+    /// Each with its volume, unless that is gone.
+    bound: Vec<(&'a VolumeClaim, Option<&'a Volume>)>,
+    /// Those that are being provisioned first, then from the smallest up.
+    waiting: Vec<Waiting<'a>>,
+}
+
+/// A claim whose class binds only once a pod has a node.
+struct Waiting<'a> {
+    claim: &'a VolumeClaim,
+    class: &'a StorageClass,
+    /// The volume that is set aside for it.
+    kept: Option<&'a Volume>,
+    needs_room: bool,
+}
+
+/// For each waiting claim, its volume; `None` where one must be made.
+type Plan<'a> = SmallVec<[Option<&'a Volume>; 4]>;
+
+/// Why a claim rules a node out.
+#[derive(Clone, Copy)]
+enum Obstacle<'a> {
+    VolumeGone,
+    OutOfReach(&'a Volume, &'a NodeSelection),
+    SelectedElsewhere(&'a Sym),
+    NoProvisioner,
+    NotAllowed(&'a NodeSelection),
+    /// With the size of the largest volume that the node can be given.
+    NoRoom(Option<i64>),
+}
+
+type Refusal<'a> = (&'a VolumeClaim, Obstacle<'a>);
+
+fn usable_claim<'a>(
+    cycle: Cycle<'a>,
+    name: &Sym,
+    is_ephemeral: bool,
+) -> Result<&'a VolumeClaim, Rejection> {
+    let reason = match find_claim(cycle, name) {
+        Err(_) if is_ephemeral => format!(
+            "waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"
+        ),
+        Ok(claim) if claim.is_lost => format!(
+            "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {:?}",
+            claim.volume_name.as_deref().unwrap_or_default()
+        ),
+        Ok(claim) if claim.terminating => {
+            format!("persistentvolumeclaim {name:?} is being deleted")
+        }
+        Ok(claim) if is_ephemeral && !cycle.pod.is(claim.controller.as_ref()) => {
+            not_owner(cycle, claim)
+        }
+        found => return found,
+    };
+    Err(Rejection::unresolvable(reason))
+}
+
+impl<'a> Claims<'a> {
+    fn new(cycle: Cycle<'a>) -> Result<Self, Rejection> {
+        let storage = cycle.cluster.storage();
+        let (mut bound, mut waiting, mut has_immediate) = (Vec::new(), Vec::new(), false);
+        for volume in &cycle.pod.spec.volumes {
+            let Some(name) = volume.claim_name(cycle.pod) else {
+                continue;
+            };
+            let claim = usable_claim(cycle, &name, matches!(volume, PodVolume::Ephemeral(_)))?;
+            match (&claim.volume_name, storage.class(&claim.wants.class)) {
+                (Some(_), _) if storage.is_volume_on_its_way(claim) => {}
+                (Some(name), _) if claim.is_bound => bound.push((claim, storage.volume(name))),
+                (None, Some(class)) if class.waits_for_consumer => {
+                    let kept = storage.kept_for(claim).find(|kept| kept.can_hold(claim));
+                    // Once its volume is made, the room that is reported no longer includes it.
+                    let is_made = claim.selected_node.is_some() && kept.is_some();
+                    waiting.push(Waiting {
+                        claim,
+                        class,
+                        kept,
+                        needs_room: !is_made
+                            && storage.tracks_capacity(class)
+                            && cycle.cluster.sees(Kind::CSIStorageCapacity),
+                    });
+                }
+                _ => has_immediate = true,
+            }
+        }
+        if has_immediate {
+            let reason = "pod has unbound immediate PersistentVolumeClaims";
+            return Err(Rejection::unresolvable(reason));
+        }
+        waiting.sort_by_key(|Waiting { claim, .. }| {
+            claim.selected_node.is_none().then_some(claim.wants.size)
+        });
+        Ok(Self {
+            storage,
+            bound,
+            waiting,
+        })
+    }
+
+    fn check_bound(&self, node: &Node) -> Result<(), Refusal<'a>> {
+        for &(claim, volume) in &self.bound {
+            let volume = volume.ok_or((claim, Obstacle::VolumeGone))?;
+            let is_migrated = |_: &&NodeSelection| {
+                let csi_node = self.storage.csi_node(&node.name);
+                matches!((&volume.backing, csi_node),
+                    (Backing::InTree(disk), Some(node)) if node.migrated.contains(&disk.kind))
+            };
+            let migrated = volume.migrated_affinity.as_ref().filter(is_migrated);
+            let affinity = migrated.unwrap_or(&volume.affinity);
+            if !affinity.matches(node) {
+                return Err((claim, Obstacle::OutOfReach(volume, affinity)));
+            }
+        }
+        Ok(())
+    }
+
+    fn plan(&self, node: &Node) -> Result<Plan<'a>, Refusal<'a>> {
+        for Waiting { claim, .. } in &self.waiting {
+            if let Some(other) = (claim.selected_node.as_ref()).filter(|name| **name != node.name) {
+                return Err((claim, Obstacle::SelectedElsewhere(other)));
+            }
+        }
+        let mut plan = Plan::new();
+        for waiting in &self.waiting {
+            let volume = self.find_volume(waiting, node, &plan);
+            if volume.is_none() {
+                (self.check_provision(waiting, node)).map_err(|why| (waiting.claim, why))?;
+            }
+            plan.push(volume);
+        }
+        Ok(plan)
+    }
+
+    fn find_volume(&self, waiting: &Waiting<'a>, node: &Node, plan: &Plan) -> Option<&'a Volume> {
+        let claim = waiting.claim;
+        let is_free = |volume: &&Volume| plan.iter().flatten().all(|it| it.name != volume.name);
+        if claim.selected_node.is_some() {
+            return None;
+        }
+        if let Some(kept) = waiting.kept.filter(is_free) {
+            return kept.affinity.matches(node).then_some(kept);
+        }
+        (self.storage.unclaimed(&claim.wants.class, node))
+            .filter(|volume| volume.suits(claim) && is_free(volume))
+            .min_by_key(|volume| (volume.offers.size, &volume.name))
+    }
+
+    fn check_provision(&self, waiting: &Waiting<'a>, node: &Node) -> Result<(), Obstacle<'a>> {
+        let (class, wants) = (waiting.class, &waiting.claim.wants);
+        if !class.can_provision() {
+            return Err(Obstacle::NoProvisioner);
+        }
+        if !class.allowed_nodes.matches(node) {
+            return Err(Obstacle::NotAllowed(&class.allowed_nodes));
+        }
+        if !waiting.needs_room {
+            return Ok(());
+        }
+        let reports = self.storage.capacities(&wants.class, node);
+        match reports.filter_map(|report| report.limit()).max() {
+            Some(largest) if largest >= wants.size.units() => Ok(()),
+            largest => Err(Obstacle::NoRoom(largest)),
+        }
+    }
+
+    /// In the order in which kube-scheduler lists their reasons.
+    fn refusals(&self, view: &NodeView) -> impl Iterator<Item = Refusal<'a>> {
+        let both = |node: &Arc<Node>| [self.check_bound(node).err(), self.plan(node).err()];
+        let mut refusals = view.node().map(both).unwrap_or_default();
+        if matches!(refusals[0], Some((_, Obstacle::VolumeGone))) {
+            refusals.reverse();
+        }
+        refusals.into_iter().flatten()
+    }
+}
+
+impl Obstacle<'_> {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::VolumeGone => VOLUME_GONE,
+            Self::OutOfReach(..) => OUT_OF_REACH,
+            Self::SelectedElsewhere(_) | Self::NoProvisioner | Self::NotAllowed(_) => NO_VOLUME,
+            Self::NoRoom(_) => NO_ROOM,
+        }
+    }
+
+    fn describe(self, claim: &VolumeClaim) -> String {
+        let show = |bytes| ResourceName::Storage.show(bytes);
+        let (class, size) = (&claim.wants.class, show(claim.wants.size.units()));
+        let problem = match self {
+            Self::VolumeGone => {
+                let volume = claim.volume_name.as_deref().unwrap_or_default();
+                format!("is bound to volume {volume}, which does not exist")
+            }
+            Self::OutOfReach(volume, affinity) => {
+                format!("is bound to volume {}, which needs {affinity}", volume.name)
+            }
+            Self::SelectedElsewhere(node) => format!("is being provisioned for node {node}"),
+            Self::NoProvisioner => format!("finds no free {size} volume of class {class} here"),
+            Self::NotAllowed(allowed) => format!("has class {class}, which needs {allowed}"),
+            Self::NoRoom(None) => format!("needs {size} of class {class}, none reported here"),
+            Self::NoRoom(Some(largest)) => {
+                format!("needs {size} of class {class}, {} free", show(largest))
+            }
+        };
+        format!("claim {} {problem}", claim.id.name)
+    }
+}
+
+impl Filter for Claims<'_> {
+    fn passes(&self, node: &NodeView) -> bool {
+        (node.node()).is_some_and(|node| self.check_bound(node).is_ok() && self.plan(node).is_ok())
+    }
+
+    fn rejection(&self, node: &NodeView) -> Rejection {
+        let reasons = self.refusals(node).map(|(_, why)| why.reason().into());
+        Rejection {
+            reasons: reasons.collect(),
+            resolvable: false,
+        }
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let found = self.refusals(node).find(|(_, why)| why.reason() == reason);
+        (found.map(|(claim, why)| why.describe(claim))).unwrap_or_default()
+    }
+}
