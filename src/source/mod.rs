@@ -11,6 +11,7 @@ pub mod load;
 mod redact;
 mod reload;
 pub mod snapshot;
+mod version;
 mod watch;
 mod watches;
 
@@ -139,6 +140,9 @@ impl Source {
 
     /// Keeps the engine current. Ends only if a permission is missing at start-up.
     pub async fn run(self: Arc<Self>) -> Forbidden {
+        if let Some(api) = self.api() {
+            tokio::spawn(version::announce(api.client()));
+        }
         let needs = self.engine().settings().needs();
         *self.watches.lock() = self.start_watches(needs);
         let mut loads = std::pin::pin!(load::follow(self.clone()));

@@ -1,11 +1,14 @@
 //! nodesift with a real etcd, kube-apiserver and kube-scheduler. See docs/testing.md.
 
+mod apis;
 mod bind;
 mod burst;
+mod devices;
 mod large;
 mod lifecycle;
 mod merge;
 mod preemption;
+mod storage;
 mod support;
 mod topology;
 mod verbs;

@@ -1,7 +1,9 @@
 //! Tests of the `nodesift` program that need no control plane.
 
+mod claims;
 mod configuration;
 mod protocol;
 mod recorded;
 mod scheduler_config;
 mod support;
+mod versions;

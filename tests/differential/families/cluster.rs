@@ -74,6 +74,19 @@ pub fn namespace(dice: &Dice) -> &'static str {
     }
 }
 
+/// Lets most pods past the early filters, so that the later ones have nodes to judge.
+pub fn make_easy_to_place(dice: &Dice, pod: &mut Value) {
+    if dice.chance(75) {
+        let container = json!({"name": "main", "image": dice.pick(&IMAGE_REFERENCES)});
+        let spec = json!({
+            "containers": [container], "initContainers": null, "resources": null,
+            "nodeSelector": null, "affinity": null, "tolerations": [{"operator": "Exists"}],
+        });
+        let status = json!({"containerStatuses": null, "initContainerStatuses": null});
+        merge(pod, json!({"spec": spec, "status": status}));
+    }
+}
+
 fn node(dice: &Dice, index: usize) -> Value {
     let hostname = if dice.chance(8) {
         "shared".into()

@@ -2,10 +2,12 @@
 //! the core plugins, and adds layers. A new one is a file with a `layer` function, and a line here.
 
 mod cluster;
+mod devices;
 mod node_rules;
 mod preemption;
 mod profile;
 mod resources;
+mod storage;
 mod topology;
 
 use crate::answer::Question::{self, Placement, Preemption};
@@ -27,6 +29,21 @@ pub static FAMILIES: &[Family] = &[
         name: "preemption",
         question: Preemption,
         layers: &[topology::layer, preemption::layer],
+    },
+    Family {
+        name: "storage",
+        question: Placement,
+        layers: &[storage::layer],
+    },
+    Family {
+        name: "storage-preemption",
+        question: Preemption,
+        layers: &[storage::layer, preemption::layer],
+    },
+    Family {
+        name: "devices",
+        question: Placement,
+        layers: &[devices::layer],
     },
 ];
 

@@ -5,6 +5,7 @@
 //! Start with [`Stack`] for everything at once, or [`ControlPlane`] for the parts.
 
 mod api;
+pub mod claims;
 mod control_plane;
 mod http;
 mod kubelet;
