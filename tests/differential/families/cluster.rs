@@ -1,5 +1,7 @@
 //! The namespaces, nodes, placed pods and probes that every family starts from.
 
+use std::ops::Range;
+
 use lab::{HOSTNAME, ZONE, merge};
 use serde_json::{Value, json};
 
@@ -10,6 +12,7 @@ use crate::dice::Dice;
 
 pub const NAMESPACES: [&str; 3] = ["default", "blue", "green"];
 pub const REGION: &str = "topology.kubernetes.io/region";
+const PROFILES: [&str; 3] = ["default-scheduler", "second", "third"];
 const PROBES: usize = 40;
 
 /// The names under which nodes list an image, and its size in MiB. A size never varies between
@@ -40,7 +43,7 @@ const IMAGE_REFERENCES: [&str; 8] = [
 
 pub fn draw(dice: &Dice, question: Question) -> Case {
     let nodes = dice.number(4..=16);
-    let profiles: Vec<Value> = ["default-scheduler", "second", "third"]
+    let profiles: Vec<Value> = PROFILES
         .iter()
         .map(|name| profile::draw(dice, name, nodes))
         .collect();
@@ -51,7 +54,9 @@ pub fn draw(dice: &Dice, question: Question) -> Case {
     }
     for index in 0..PROBES {
         let mut probe = pod(dice, &format!("probe-{index}"), nodes);
-        probe["spec"]["schedulerName"] = dice.pick(&profiles)["schedulerName"].clone();
+        let profile = dice.number(0..=PROFILES.len() - 1);
+        probe["spec"]["schedulerName"] = PROFILES[profile].into();
+        offset_ports(&mut probe, profile..profile + 1);
         make_probe(&mut probe);
         objects.push(probe);
     }
@@ -114,6 +119,7 @@ fn node(dice: &Dice, index: usize) -> Value {
 
 fn placed_pod(dice: &Dice, index: usize, nodes: usize) -> Value {
     let mut pod = pod(dice, &format!("placed-{index}"), nodes);
+    offset_ports(&mut pod, 0..PROFILES.len());
     // A few are on a node that has gone.
     let node = if dice.chance(3) {
         nodes
@@ -176,4 +182,24 @@ fn ports(dice: &Dice) -> Value {
         })
     };
     dice.some(1..=2, &[80, 443]).into_iter().map(port).collect()
+}
+
+/// Gives each profile port numbers of its own. A profile without NodePorts may put a probe beside
+/// a pod with the same port, and when the probe leaves kube-scheduler forgets that pod's port too.
+fn offset_ports(pod: &mut Value, profiles: Range<usize>) {
+    let shifted = |port: &Value, offset: usize| {
+        let mut port = port.clone();
+        for field in ["containerPort", "hostPort"] {
+            port[field] = json!(port[field].as_u64().map(|number| number + offset as u64));
+        }
+        port
+    };
+    for list in ["containers", "initContainers"] {
+        for container in pod["spec"][list].as_array_mut().into_iter().flatten() {
+            if let Value::Array(ports) = &mut container["ports"] {
+                let copies = |port| profiles.clone().map(move |offset| shifted(port, offset));
+                *ports = ports.iter().flat_map(copies).collect();
+            }
+        }
+    }
 }
