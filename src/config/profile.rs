@@ -123,6 +123,15 @@ impl ProfileSpec {
 
     pub fn build(&self) -> Result<Profile, FieldError> {
         self.check_sets()?;
+        if self
+            .scheduler_name()
+            .contains(|letter: char| letter.is_whitespace() || letter.is_control())
+        {
+            return Err(FieldError::new(
+                "schedulerName",
+                "must not hold spaces or control characters",
+            ));
+        }
         if self.percentage_of_nodes_to_score > Some(100) {
             return Err(FieldError::new(
                 "percentageOfNodesToScore",

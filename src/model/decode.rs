@@ -41,6 +41,15 @@ impl FieldError {
         if let Some(position) = message.rfind(" at line ") {
             message.truncate(position);
         }
+        if let Some((problem, expected)) = message.rsplit_once(", expected ") {
+            match expected {
+                "i32" | "i64" => message = format!("{problem}, expected a whole number"),
+                "u8" | "u16" | "u32" | "u64" | "usize" => {
+                    message = format!("{problem}, expected a whole number in range")
+                }
+                _ => {}
+            }
+        }
         Self::new(
             if path == "." { String::new() } else { path },
             shortened(message),
@@ -269,7 +278,7 @@ mod tests {
         let error = decode::<Sample>(r#"{"ports": [1, "x"]}"#).unwrap_err();
         assert_eq!(
             error.to_string(),
-            r#"ports[1]: invalid type: string "x", expected u16"#
+            r#"ports[1]: invalid type: string "x", expected a whole number in range"#
         );
     }
 

@@ -78,6 +78,9 @@ pub const REGISTRY: &[Entry] = &[
     off("AzureDiskLimits", &[Filter], upstream::volumes::limits::build_old),
     off("CinderLimits", &[Filter], upstream::volumes::limits::build_old),
 
+    off("GangScheduling", &[], upstream::inert::build),
+    off("NodeDeclaredFeatures", &[Filter], upstream::inert::build),
+
     off("PreemptionGuard", &[PostFilter], policy::preemption_guard::build),
     off("LoadAware", &[Filter, Score], policy::load_aware::build),
     off("ResourcePacking", &[Filter, Score], policy::resource_packing::build),

@@ -37,6 +37,10 @@ fn an_error_names_the_file_the_field_and_the_nearest_name() {
             ["mode: ", "did you mean `decide`?"],
         ),
         (
+            "profiles: [{schedulerName: 'mine '}]".to_owned(),
+            ["profiles[0].schedulerName", "spaces"],
+        ),
+        (
             "apiVersion: nodesift/v2".to_owned(),
             ["apiVersion", "nodesift/v1"],
         ),
