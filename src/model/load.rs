@@ -125,12 +125,12 @@ impl Prometheus {
         given.map_or_else(|| vec!["node", "instance"], |label| vec![label])
     }
 
-    /// The defaults read node-exporter.
+    /// The defaults read node-exporter. `rate` would make a new node look busy for its whole window.
     pub fn query(&self, measure: Measure) -> String {
         let by = self.node_labels().join(", ");
         match measure {
             Measure::Cpu => self.cpu_query.clone().unwrap_or_else(|| {
-                format!(r#"1 - avg by ({by}) (rate(node_cpu_seconds_total{{mode="idle"}}[2m]))"#)
+                format!(r#"1 - avg by ({by}) (irate(node_cpu_seconds_total{{mode="idle"}}[2m]))"#)
             }),
             Measure::Memory => self.memory_query.clone().unwrap_or_else(|| {
                 format!("1 - avg by ({by}) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)")

@@ -2,6 +2,8 @@
 
 mod claims;
 mod configuration;
+mod policies;
+mod policy_examples;
 mod protocol;
 mod recorded;
 mod scheduler_config;

@@ -14,3 +14,5 @@ pub mod resource_packing;
 pub mod rules;
 pub mod startup_throttle;
 pub mod storage_capacity;
+#[cfg(test)]
+mod tests;

@@ -90,6 +90,11 @@ impl ControlPlane {
         Client::new(&format!("http://{}", etcd_port.address()))
     }
 
+    /// The PEM file with the API server's certificate for 127.0.0.1, and its issuer.
+    pub fn certificate(&self) -> PathBuf {
+        self.dir().join(CERTIFICATE)
+    }
+
     /// The administrator's kubeconfig file.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir().join("kubeconfig")

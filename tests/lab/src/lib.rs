@@ -16,6 +16,7 @@ mod objects;
 mod port;
 mod process;
 pub mod programs;
+mod prometheus;
 mod proxy;
 mod scheduler;
 mod stack;
@@ -34,6 +35,7 @@ pub use objects::{
 };
 pub use port::Port;
 pub use process::Process;
+pub use prometheus::{NodeExporter, Prometheus};
 pub use proxy::{Fault, Proxy};
 pub use scheduler::Scheduler;
 pub use stack::{Setup, Stack};

@@ -13,6 +13,7 @@ use crate::process::run;
 /// The release whose decisions nodesift matches.
 pub const DEFAULT_KUBE_VERSION: &str = "1.34.3";
 const ETCD_VERSION: &str = "3.6.5";
+const PROMETHEUS_VERSION: &str = "2.34.0";
 const KUBE_PROGRAMS: [&str; 4] = [
     "kube-apiserver",
     "kube-scheduler",
@@ -44,6 +45,28 @@ pub fn kube(program: &str) -> PathBuf {
             download_releases(&prefix.join("bin"), version);
         }
     })
+}
+
+/// The path of Prometheus, found or installed as [`kube`] does it.
+pub fn prometheus() -> PathBuf {
+    let name = format!("prometheus-{PROMETHEUS_VERSION}");
+    let install = |prefix: &Path| {
+        if find("micromamba").is_some() {
+            return conda_install(prefix, &[&format!("prometheus={PROMETHEUS_VERSION}")]);
+        }
+        let release = format!(
+            "https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
+        );
+        let folder = format!("{name}.linux-{}", release_arch());
+        download_archived(
+            &release,
+            &folder,
+            "sha256sums.txt",
+            "prometheus",
+            &prefix.join("bin"),
+        );
+    };
+    find("prometheus").unwrap_or_else(|| installed(&name, "prometheus", install))
 }
 
 /// The path of any other program: from `$KUBE_BIN` or `PATH`, else from this conda-forge package.
@@ -117,12 +140,16 @@ fn conda_install(prefix: &Path, packages: &[&str]) {
         .args(packages));
 }
 
-fn download_releases(bin: &Path, version: &str) {
-    let arch = match (env::consts::OS, env::consts::ARCH) {
+fn release_arch() -> &'static str {
+    match (env::consts::OS, env::consts::ARCH) {
         ("linux", "x86_64") => "amd64",
         ("linux", "aarch64") => "arm64",
         (os, arch) => panic!("no Kubernetes servers are released for {os}/{arch}: set KUBE_BIN"),
-    };
+    }
+}
+
+fn download_releases(bin: &Path, version: &str) {
+    let arch = release_arch();
     fs::create_dir_all(bin).expect("a folder for the programs");
     for program in KUBE_PROGRAMS {
         let url = format!("https://dl.k8s.io/release/v{version}/bin/linux/{arch}/{program}");
@@ -133,19 +160,21 @@ fn download_releases(bin: &Path, version: &str) {
 
     let release = format!("https://github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}");
     let name = format!("etcd-v{ETCD_VERSION}-linux-{arch}");
-    let archive = bin.join("etcd.tar.gz");
+    download_archived(&release, &name, "SHA256SUMS", "etcd", bin);
+}
+
+/// Takes one program from a release's `<folder>.tar.gz`, whose checksum is in its file `sums`.
+fn download_archived(release: &str, folder: &str, sums: &str, program: &str, bin: &Path) {
+    fs::create_dir_all(bin).expect("a folder for the programs");
+    let archive = bin.join("release.tar.gz");
     download(
-        &format!("{release}/{name}.tar.gz"),
-        &format!("{release}/SHA256SUMS"),
+        &format!("{release}/{folder}.tar.gz"),
+        &format!("{release}/{sums}"),
         &archive,
     );
     run(Command::new("tar")
-        .args([
-            "--strip-components=1",
-            "-xzf",
-            "etcd.tar.gz",
-            &format!("{name}/etcd"),
-        ])
+        .args(["--strip-components=1", "-xzf", "release.tar.gz"])
+        .arg(format!("{folder}/{program}"))
         .current_dir(bin));
     fs::remove_file(archive).expect("removing the archive");
 }

@@ -1,5 +1,6 @@
 //! A proxy in front of the API server that makes chosen requests go wrong.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub enum Fault {
 
 type Chooser = dyn Fn(&Request) -> Fault + Send + Sync;
 type Editor = dyn Fn(&mut Value) + Send + Sync;
+type Answerer = dyn Fn() -> Value + Send + Sync;
 
 #[derive(Default)]
 struct Rules {
@@ -43,6 +45,8 @@ struct Rules {
     /// Resources whose lists and watch events are kept waiting.
     held: Vec<String>,
     requests: Vec<Request>,
+    /// Paths that the proxy answers itself.
+    served: HashMap<String, Arc<Answerer>>,
 }
 
 /// Speaks plain HTTP to its clients, and to the API server as its administrator.
@@ -88,6 +92,14 @@ impl Proxy {
     /// Keeps lists and watch events of a resource, such as `pods`, waiting until [`Proxy::heal`].
     pub fn hold(&self, resource: &str) {
         self.rules.lock().held.push(format!("/{resource}"));
+    }
+
+    /// Stands in for an aggregated API: `answer` gives the reply for `path`. Faults apply to it too.
+    pub fn serve(&self, path: &str, answer: impl Fn() -> Value + Send + Sync + 'static) {
+        self.rules
+            .lock()
+            .served
+            .insert(path.into(), Arc::new(answer));
     }
 
     /// Ends all faults, edits and holds.
@@ -140,6 +152,10 @@ impl Relay {
         let Request {
             method, path, body, ..
         } = &request;
+        let answer = self.rules.lock().served.get(path).cloned();
+        if let Some(answer) = answer {
+            return respond(Reply::ok(&answer()));
+        }
         let kind = request.header("content-type").unwrap_or(JSON);
         let response = self.upstream.open(method, path, kind, body).await?;
         let (resource, query) = path.split_once('?').unwrap_or((path, ""));
