@@ -125,16 +125,28 @@ impl Prometheus {
         given.map_or_else(|| vec!["node", "instance"], |label| vec![label])
     }
 
-    /// The defaults read node-exporter. `rate` would make a new node look busy for its whole window.
+    /// The defaults read node-exporter.
     pub fn query(&self, measure: Measure) -> String {
+        let (given, free) = match measure {
+            // `rate` would make a new node look busy for its whole window.
+            Measure::Cpu => (
+                &self.cpu_query,
+                r#"irate(node_cpu_seconds_total{mode="idle"}[2m])"#,
+            ),
+            Measure::Memory => (
+                &self.memory_query,
+                "node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
+            ),
+        };
         let by = self.node_labels().join(", ");
-        match measure {
-            Measure::Cpu => self.cpu_query.clone().unwrap_or_else(|| {
-                format!(r#"1 - avg by ({by}) (irate(node_cpu_seconds_total{{mode="idle"}}[2m]))"#)
-            }),
-            Measure::Memory => self.memory_query.clone().unwrap_or_else(|| {
-                format!("1 - avg by ({by}) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)")
-            }),
-        }
+        let join = match by.as_str() {
+            "nodename" => {
+                " * on (instance) group_left (nodename) topk by (instance) (1, node_uname_info)"
+            }
+            _ => "",
+        };
+        given
+            .clone()
+            .unwrap_or_else(|| format!("1 - avg by ({by}) ({free}{join})"))
     }
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use lab::{MockServer, NodeExporter, Nodesift, Prometheus, Reply, node, pod, wait_for};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::support::{BINARY, passed};
+use crate::support::{self, passed};
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -21,22 +20,8 @@ fn config(policies: &Value) -> Value {
     json!({"profiles": [{"plugins": {"multiPoint": {"enabled": enabled}}, "pluginConfig": arguments}]})
 }
 
-fn serve(policies: &Value) -> (Nodesift, TempDir) {
-    let dir = tempfile::tempdir().unwrap();
-    let items = NODES.map(|name| Value::from(node(name)));
-    let (file, list) = (
-        dir.path().join("nodes.json"),
-        json!({"apiVersion": "v1", "kind": "List", "items": items}),
-    );
-    std::fs::write(&file, list.to_string()).unwrap();
-    (
-        Nodesift::start(
-            BINARY,
-            &config(policies),
-            &["--snapshot", file.to_str().unwrap()],
-        ),
-        dir,
-    )
+fn serve(policies: &Value) -> Nodesift {
+    support::serve(&config(policies), NODES.map(|name| node(name).into()))
 }
 
 fn open_nodes(nodesift: &Nodesift) -> String {
@@ -72,18 +57,23 @@ fn a_real_prometheus_works_beside_a_snapshot_and_feeds_rules() {
     let url = format!("{}/", prometheus.client.url());
     let mut policies = load_from(json!({"url": url}));
     policies["Rules"] = json!({"filters": [{"name": "calm", "expression": "node.load.?memory.orValue(0.0) < 50.0"}]});
-    let (nodesift, _dir) = serve(&policies);
+    let nodesift = serve(&policies);
     wait_for("both nodes to close", || open_nodes(&nodesift) == "c d e");
     let reasons = &nodesift.filter(&pod("web").into(), &NODES)["FailedAndUnresolvableNodes"];
     let expected = json!({"a": "node(s) would be past the memory load threshold", "b": "node(s) didn't satisfy rule calm"});
     assert_eq!(*reasons, expected);
+
+    let by_uname = serve(&load_from(json!({"url": url, "nodeLabel": "nodename"})));
+    wait_for("the full node to close", || {
+        open_nodes(&by_uname) == "b c d e"
+    });
 
     for (query, problem) in [
         ("sum(", "parse error"),
         ("1", "the query gives a scalar"),
         ("absent_metric", "no usable cpu figure"),
     ] {
-        let (nodesift, _dir) = serve(&load_from(json!({"url": url, "cpuQuery": query})));
+        let nodesift = serve(&load_from(json!({"url": url, "cpuQuery": query})));
         wait_logged(&nodesift, problem);
     }
 }
@@ -100,7 +90,7 @@ fn figures_that_make_no_sense_neither_reject_nor_attract() {
             ("e", "0.1"),
         ])
     });
-    let (nodesift, _dir) = serve(&load_from(
+    let nodesift = serve(&load_from(
         json!({"url": server.url(), "nodeLabel": "host"}),
     ));
     wait_for("the busy node to close", || {
@@ -133,7 +123,7 @@ fn the_token_is_read_afresh_and_the_query_arrives_whole() {
         "url": format!("{}/tenant", server.url()), "nodeLabel": "host", "bearerTokenFile": token,
         "cpuQuery": "a{b=\"&#\"} + 1",
     });
-    let (nodesift, _dir) = serve(&load_from(source));
+    let nodesift = serve(&load_from(source));
     wait_logged(&nodesift, token.to_str().unwrap());
     std::fs::write(&token, "first-secret").unwrap();
     wait_logged(&nodesift, "401 Unauthorized");
@@ -159,7 +149,7 @@ fn no_request_waits_for_a_source_that_never_answers() {
         drop(held.lock());
         vector(&[("a", "0.99")])
     });
-    let (nodesift, _dir) = serve(&load_from(
+    let nodesift = serve(&load_from(
         json!({"url": server.url(), "nodeLabel": "host"}),
     ));
     wait_for("the first query", || *asked.lock());
@@ -176,13 +166,13 @@ fn no_request_waits_for_a_source_that_never_answers() {
 
 #[test]
 fn only_filter_calls_count_errors_and_dry_runs() {
-    let (nodesift, _dir) = serve(&json!({"Rules": {
+    let nodesift = serve(&json!({"Rules": {
         "dryRun": true,
         "filters": [{"name": "a \"name\"", "expression": "node.metadata.name < 'c' || node.metadata.labels.rack == '1'"}],
         "scores": [{"name": "rack", "expression": "int(node.metadata.labels.rack)"}],
     }}));
     assert_eq!(open_nodes(&nodesift), "a b c d e");
-    let web = pod("web").into();
+    let web = pod("web").with(json!({"metadata": {"uid": ""}})).into();
     nodesift.prioritize(&web, &NODES);
     nodesift.bind(&web, "e").unwrap();
     let metrics = nodesift.metrics();
@@ -199,4 +189,27 @@ fn only_filter_calls_count_errors_and_dry_runs() {
         5
     );
     assert_eq!(nodesift.process.log().matches("dry run").count(), 1);
+}
+
+#[test]
+fn a_reload_moves_the_polls_to_the_new_source() {
+    let servers = ["a", "b"].map(|busy| MockServer::start(move |_| vector(&[(busy, "0.99")])));
+    let [first, second] = servers
+        .each_ref()
+        .map(|server| load_from(json!({"url": server.url(), "nodeLabel": "host"})));
+    let nodesift = serve(&first);
+    wait_for("the first source", || open_nodes(&nodesift) == "b c d e");
+    std::fs::write(nodesift.config_path(), config(&second).to_string()).unwrap();
+    wait_for("the second source", || open_nodes(&nodesift) == "a c d e");
+
+    let [old, _new] = servers;
+    drop(old);
+    let polls = |outcome| {
+        nodesift
+            .metrics()
+            .count("nodesift_load_polls_total", &[("outcome", outcome)])
+    };
+    let before = polls("ok");
+    wait_for("more polls", || polls("ok") > before + 5);
+    assert_eq!(polls("error"), 0);
 }

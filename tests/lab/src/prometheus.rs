@@ -34,7 +34,7 @@ struct Machine {
 }
 
 impl Machine {
-    fn page(&mut self) -> String {
+    fn page(&mut self, node: &str) -> String {
         let since = std::mem::replace(&mut self.counted_at, Instant::now());
         self.idle_seconds += (1.0 - self.cpu) * (self.counted_at - since).as_secs_f64();
         let (idle, available) = (self.idle_seconds, (1.0 - self.memory) * MEMORY_BYTES);
@@ -42,6 +42,7 @@ impl Machine {
             "node_cpu_seconds_total{{cpu=\"0\",mode=\"idle\"}} {idle}\n\
              node_cpu_seconds_total{{cpu=\"1\",mode=\"idle\"}} {idle}\n\
              node_cpu_seconds_total{{cpu=\"0\",mode=\"nice\"}} 0\n\
+             node_uname_info{{nodename=\"{node}\"}} 1\n\
              node_memory_MemAvailable_bytes {available}\n\
              node_memory_MemTotal_bytes {MEMORY_BYTES}\n"
         )
@@ -57,9 +58,9 @@ impl NodeExporter {
             idle_seconds: 0.0,
             counted_at: Instant::now(),
         }));
-        let scraped = machine.clone();
+        let (scraped, name) = (machine.clone(), node.to_owned());
         let server = MockServer::start_async(move |_| {
-            let page = scraped.lock().page();
+            let page = scraped.lock().page(&name);
             async move {
                 let mut response = respond(Reply::text(200, &page))?;
                 let text = HeaderValue::from_static("text/plain; version=0.0.4");
