@@ -97,14 +97,9 @@ fn load_config(file: Option<&Path>) -> anyhow::Result<Config> {
 
 /// Only `serve` samples the nodes' real use.
 fn load_note(settings: &crate::engine::Settings) -> Option<String> {
-    let mut plugins = settings
-        .profiles
-        .iter()
-        .flat_map(|profile| profile.plugins());
-    let note = "LoadAware has no figures here, so it rejects no node; `explain --server` has them.";
-    plugins
-        .any(|enabled| enabled.name == "LoadAware")
-        .then(|| note.to_owned())
+    let mut sources = settings.profiles.iter().flat_map(|it| it.load_sources());
+    let note = "LoadAware and `node.load` have no figures here; `explain --server` has them.";
+    sources.next().map(|_| note.to_owned())
 }
 
 /// A reader that has seen enough, as `head` does, is no error.

@@ -130,7 +130,9 @@ impl Api {
         on_event: impl Fn(&str, &Value) + Send + Sync + 'static,
     ) -> Task {
         let separator = if path.contains('?') { '&' } else { '?' };
-        let path = format!("{path}{separator}watch=true");
+        // Without a version the server waits for its cache to reach etcd's latest revision, which
+        // an older etcd reports only with the next write to this collection.
+        let path = format!("{path}{separator}watch=true&resourceVersion=0");
         let (client, on_event) = (self.0.clone(), Arc::new(on_event));
         Task::spawn(async move {
             loop {
