@@ -20,6 +20,10 @@ pub struct SchedulerConfig {
 
     #[arg(long, short, value_enum, default_value_t = Format::Yaml)]
     output: Format,
+
+    /// Write to this file instead of standard output, as a container without a shell must
+    #[arg(long, value_name = "FILE")]
+    write: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,6 +63,10 @@ impl SchedulerConfig {
             Format::Yaml => serde_saphyr::to_string(&configuration)?,
             Format::Json => format!("{configuration:#}\n"),
         };
-        Ok(super::print(&text)?)
+        match &self.write {
+            None => Ok(super::print(&text)?),
+            Some(file) => std::fs::write(file, text)
+                .with_context(|| format!("cannot write {}", file.display())),
+        }
     }
 }

@@ -12,7 +12,9 @@ const PROBATION: Duration = Duration::from_secs(2);
 
 pub struct Health {
     /// Whether the kind has been listed once.
-    pub is_synced: bool,
+    pub has_listed: bool,
+    /// Whether a watch has been accepted once. From then on a lost permission is waited out.
+    pub has_watched: bool,
     heard_at: Instant,
     /// The first and the last of a run of errors.
     errors: Option<(Instant, Instant)>,
@@ -21,7 +23,8 @@ pub struct Health {
 impl Health {
     pub fn new(now: Instant) -> Self {
         Self {
-            is_synced: false,
+            has_listed: false,
+            has_watched: false,
             heard_at: now,
             errors: None,
         }

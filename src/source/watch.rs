@@ -47,7 +47,6 @@ pub async fn follow(
         kind,
         health,
         is_listing: true,
-        has_watched: false,
     };
     let mut events = stream(client.clone(), kind);
     let (mut pause, mut is_unserved) = (FIRST_PAUSE, false);
@@ -83,7 +82,7 @@ pub async fn follow(
             }
         };
         match refusal(&error) {
-            Some((verb, 403, message)) if !follower.has_watched => {
+            Some((verb, 403, message)) if !follower.health.lock().has_watched => {
                 let api = kind.api();
                 let resource = format!("{}.{}", api.plural, api.group)
                     .trim_end_matches('.')
@@ -103,10 +102,11 @@ pub async fn follow(
                 }
                 follower.source.engine().set_served(kind, false);
                 follower.handle(Event::InitDone);
+                follower.health.lock().has_watched = true;
                 tokio::time::sleep(UNSERVED_PAUSE).await;
             }
             refused => {
-                follower.note_error();
+                follower.health.lock().note_error(Instant::now());
                 METRICS.count_watch_error(kind.api().kind);
                 if refused.is_none_or(|(_, code, _)| code != 410) {
                     tracing::warn!(kind = kind.api().kind, error = ?error.to_string(), "the watch failed; trying again");
@@ -120,12 +120,15 @@ pub async fn follow(
 
 /// The watcher tells of no success on a kind that is quiet, so the client has to.
 fn noting_answers(client: kube::Client, health: Arc<Mutex<Health>>) -> kube::Client {
-    let service = tower::service_fn(move |request| {
+    let service = tower::service_fn(move |request: hyper::Request<_>| {
+        let is_watch = (request.uri().query()).is_some_and(|query| query.contains("watch=true"));
         let (client, health) = (client.clone(), health.clone());
         async move {
             let response = client.send(request).await?;
             if response.status().is_success() {
-                health.lock().note_answer(Instant::now());
+                let mut health = health.lock();
+                health.note_answer(Instant::now());
+                health.has_watched |= is_watch;
             }
             Ok::<_, kube::Error>(response)
         }
@@ -165,22 +168,13 @@ struct Follower {
     kind: Kind,
     health: Arc<Mutex<Health>>,
     is_listing: bool,
-    /// Whether start-up is over, so that a lost permission is waited out.
-    has_watched: bool,
 }
 
 impl Follower {
-    fn note_error(&mut self) {
-        let mut health = self.health.lock();
-        health.note_error(Instant::now());
-        self.has_watched |= health.is_synced;
-    }
-
     fn handle(&mut self, event: Event<Raw>) {
         if !matches!(event, Event::Init) {
             self.health.lock().note_event(Instant::now());
         }
-        self.has_watched |= matches!(event, Event::Apply(_) | Event::Delete(_));
         match event {
             Event::Init => {
                 self.is_listing = true;
@@ -189,7 +183,7 @@ impl Follower {
             Event::InitDone => {
                 self.is_listing = false;
                 self.source.engine().finish_list(self.kind);
-                self.health.lock().is_synced = true;
+                self.health.lock().has_listed = true;
             }
             Event::Delete(raw) => self.source.engine().remove(&raw.key(self.kind)),
             Event::Apply(raw) | Event::InitApply(raw) => {

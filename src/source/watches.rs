@@ -27,10 +27,6 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    fn is_synced(&self) -> bool {
-        self.health.lock().is_synced
-    }
-
     fn refusal(&mut self) -> Option<Forbidden> {
         // Serving from a cache that has stopped would place pods wrongly.
         let resume = |error: JoinError| std::panic::resume_unwind(error.into_panic());
@@ -55,7 +51,7 @@ impl Source {
 
     /// Whether every watched kind has been listed once.
     pub(super) fn check_watches(&self) -> Result<bool, Forbidden> {
-        check(&mut self.watches.lock())
+        check(&mut self.watches.lock(), |health| health.has_listed)
     }
 
     pub(super) fn broken_watch(&self) -> Option<Kind> {
@@ -100,16 +96,18 @@ impl Source {
     }
 }
 
-fn check(watches: &mut [Watch]) -> Result<bool, Forbidden> {
+fn check(watches: &mut [Watch], is_synced: fn(&Health) -> bool) -> Result<bool, Forbidden> {
     match watches.iter_mut().find_map(Watch::refusal) {
         Some(forbidden) => Err(forbidden),
-        None => Ok(watches.iter().all(Watch::is_synced)),
+        None => Ok(watches.iter().all(|watch| is_synced(&watch.health.lock()))),
     }
 }
 
 async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
     let deadline = Instant::now() + SYNC_DEADLINE;
-    while !check(watches).context("it needs a further permission")? {
+    // A watch that is forbidden after the swap would end the process.
+    let is_synced = |health: &Health| health.has_listed && health.has_watched;
+    while !check(watches, is_synced).context("it needs a further permission")? {
         if Instant::now() > deadline {
             bail!("the objects that it needs could not be listed in time");
         }

@@ -177,3 +177,46 @@ impl Evictions {
         );
     }
 }
+
+/// Replaces a folder's files in one step, as the kubelet does for a ConfigMap or a Secret.
+pub fn project(folder: &std::path::Path, files: &[(&str, &[u8])]) {
+    use std::os::unix::fs::symlink;
+    let version = format!("..{}", fastrand::u64(..));
+    std::fs::create_dir_all(folder.join(&version)).unwrap();
+    for (name, content) in files {
+        std::fs::write(folder.join(&version).join(name), content).unwrap();
+        if !folder.join(name).is_symlink() {
+            symlink(format!("..data/{name}"), folder.join(name)).unwrap();
+        }
+    }
+    symlink(version, folder.join("..next")).unwrap();
+    std::fs::rename(folder.join("..next"), folder.join("..data")).unwrap();
+}
+
+/// A config that allows this many pods labelled `app=limited` in each domain.
+pub fn pod_limit(mode: &str, topology_key: &str, max: usize) -> Value {
+    let selector = json!({"matchLabels": {"app": "limited"}});
+    let rule = json!({"selector": selector, "topologyKey": topology_key, "max": max});
+    config_with(mode, "PodLimit", json!({"rules": [rule]}))
+}
+
+/// `nodesift serve` with these arguments alone.
+pub fn serve(args: &[String]) -> lab::Process {
+    let mut command = std::process::Command::new(BINARY);
+    command.arg("serve").args(args);
+    command
+        .env_remove("KUBECONFIG")
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    lab::Process::spawn(command)
+}
+
+/// The body of a successful reply, or `None`.
+pub fn curl(args: &[&str]) -> Option<String> {
+    let mut command = std::process::Command::new(lab::programs::conda("curl", "curl"));
+    let output = command
+        .args(["--silent", "--fail", "--noproxy", "*"])
+        .args(args)
+        .output()
+        .unwrap();
+    (output.status.success()).then(|| String::from_utf8(output.stdout).unwrap())
+}

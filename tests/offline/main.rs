@@ -1,11 +1,14 @@
 //! Tests of the `nodesift` program that need no control plane.
 
+mod chart;
 mod claims;
 mod configuration;
+mod limits;
 mod policies;
 mod policy_examples;
 mod protocol;
 mod recorded;
 mod scheduler_config;
+mod schema;
 mod support;
 mod versions;

@@ -18,6 +18,7 @@ mod process;
 pub mod programs;
 mod prometheus;
 mod proxy;
+mod relay;
 mod scheduler;
 mod stack;
 mod wait;
@@ -34,9 +35,10 @@ pub use objects::{
     priority_class, push, uid_of,
 };
 pub use port::Port;
-pub use process::Process;
+pub use process::{Process, run};
 pub use prometheus::{NodeExporter, Prometheus};
 pub use proxy::{Fault, Proxy};
+pub use relay::Relay;
 pub use scheduler::Scheduler;
 pub use stack::{Setup, Stack};
 pub use wait::{Outcome, holds_for, wait_for, wait_within};

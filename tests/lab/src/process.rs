@@ -141,7 +141,7 @@ fn start(command: &mut Command) -> Child {
 
 /// Runs a command that must succeed, and returns its output.
 #[track_caller]
-pub(crate) fn run(command: &mut Command) -> String {
+pub fn run(command: &mut Command) -> String {
     let output = match command.output() {
         Ok(output) => output,
         Err(error) => panic!("cannot run {command:?}: {error}"),

@@ -44,6 +44,8 @@ struct Rules {
     edit: Option<Arc<Editor>>,
     /// Resources whose lists and watch events are kept waiting.
     held: Vec<String>,
+    /// Resources whose next watch event is replaced by the end of the watch.
+    expiring: Vec<String>,
     requests: Vec<Request>,
     /// Paths that the proxy answers itself.
     served: HashMap<String, Arc<Answerer>>,
@@ -100,6 +102,11 @@ impl Proxy {
             .lock()
             .served
             .insert(path.into(), Arc::new(answer));
+    }
+
+    /// Drops the next watch event of a resource, and says instead that the watch has expired.
+    pub fn expire(&self, resource: &str) {
+        self.rules.lock().expiring.push(format!("/{resource}"));
     }
 
     /// Ends all faults, edits and holds.
@@ -186,6 +193,13 @@ impl Relay {
                 r#"{{"type":{},"object":{}}}"#,
                 event["type"], event["object"]
             );
+        }
+        let expiring = &mut self.rules.lock().expiring;
+        if let Some(index) = expiring.iter().position(|end| resource.ends_with(end)) {
+            expiring.remove(index);
+            let status =
+                json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410});
+            line = json!({"type": "ERROR", "object": status}).to_string();
         }
         Ok(Frame::data((line + "\n").into()))
     }

@@ -1,0 +1,43 @@
+# A Prometheus rule file. The chart puts its own Service's name in place of the job's.
+groups:
+  - name: nodesift
+    rules:
+      - alert: NodesiftDown
+        expr: absent(nodesift_ready{job="nodesift"} * nodesift_serving{job="nodesift"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of nodesift is ready and serving, so its scheduler places no pod.
+      - alert: NodesiftCacheStale
+        expr: nodesift_cache_age_seconds{job="nodesift"} > 120
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A watch is broken. /readyz and the log say which.
+      - alert: NodesiftConfigRefused
+        expr: nodesift_config_current{job="nodesift"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config file holds a change that was refused. The log says why.
+      - alert: NodesiftCertificatesRefused
+        expr: increase(nodesift_reloads_total{job="nodesift", file="tls", outcome="refused"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: New certificates could not be loaded, and the old ones will expire.
+      - alert: NodesiftBindsFailing
+        expr: |
+          sum(rate(nodesift_requests_total{job="nodesift", verb="bind", outcome!="ok"}[5m]))
+            / sum(rate(nodesift_requests_total{job="nodesift", verb="bind"}[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a quarter of binds fail.
+      - alert: NodesiftSlow
+        expr: |
+          histogram_quantile(0.99, sum by (le) (
+            rate(nodesift_request_duration_seconds_bucket{job="nodesift", verb="filter"}[5m]))) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One filter call in a hundred takes over 100 ms.

@@ -1,0 +1,17 @@
+#![no_main]
+
+use nodesift::internals::{check_shape, review, verbs};
+use nodesift_fuzz::{CONFIG, small_cluster};
+
+libfuzzer_sys::fuzz_target!(|json: &str| {
+    if check_shape(json).is_err() {
+        return;
+    }
+    let _ = review(json, "nodesift");
+    let source = small_cluster(&CONFIG);
+    for verb in [verbs::filter, verbs::prioritize, verbs::preempt] {
+        if let Ok(reply) = verb(&source, json) {
+            serde_json::from_slice::<&serde_json::value::RawValue>(&reply).unwrap();
+        }
+    }
+});

@@ -1,0 +1,26 @@
+# For `promtool test rules`.
+rule_files: [../../../charts/nodesift/files/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'nodesift_ready{job="nodesift", pod="leader"}', values: 1x5 0x10}
+      - {series: 'nodesift_serving{job="nodesift", pod="leader"}', values: 1x15}
+      - {series: 'nodesift_ready{job="nodesift", pod="standby"}', values: 1x15}
+      - {series: 'nodesift_serving{job="nodesift", pod="standby"}', values: 0x15}
+      - {series: 'nodesift_requests_total{job="nodesift", verb="bind", outcome="ok"}', values: 0+10x15}
+      - {series: 'nodesift_requests_total{job="nodesift", verb="bind", outcome="error"}', values: 0+10x15}
+    alert_rule_test:
+      - {alertname: NodesiftDown, eval_time: 5m, exp_alerts: []}
+      - alertname: NodesiftDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of nodesift is ready and serving, so its scheduler places no pod.
+      - {alertname: NodesiftBindsFailing, eval_time: 5m, exp_alerts: []}
+      - alertname: NodesiftBindsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: More than a quarter of binds fail.

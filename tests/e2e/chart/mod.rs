@@ -1,0 +1,193 @@
+//! The Helm chart, installed on a real API server, with its containers as local processes.
+
+mod claims;
+mod release;
+mod replica;
+
+use std::time::Duration;
+
+use lab::{HOSTNAME, Kubelet, Scheduler, namespace, node, node_of, pod, wait_for};
+use serde_json::{Value, json};
+
+use self::release::{LEASE, NAMESPACE, Release, selected};
+use self::replica::{Replica, mount};
+use crate::support::{BINARY, curl, pod_limit};
+
+fn routed(name: &str) -> lab::Pod {
+    pod(name).with(json!({"spec": {"schedulerName": "nodesift"}}))
+}
+
+fn bind_request(name: &str) -> Value {
+    json!({"PodName": name, "PodNamespace": "default", "PodUID": "unknown", "Node": "node"})
+}
+
+#[test]
+fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spare() {
+    let release = Release::install(json!({"config": {"mode": "decide"}}));
+    let api = &release.api;
+    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    release.plane.priority_classes(&[100]);
+    api.create(node("node"));
+    let mut first = Replica::start(&release, "first");
+    api.create(routed("low").request("cpu", "3"));
+    assert_eq!(api.wait_bound("low"), "node");
+    let mut second = Replica::start(&release, "second");
+
+    api.create(routed("high").request("cpu", "3").priority(100));
+    assert_eq!(api.wait_bound("high"), "node");
+    assert_eq!((api.pod("low"), second.binds()), (None, 0));
+
+    // Only the leader's nodesift dies, and it stays down.
+    first.nodesift.kill();
+    api.create(routed("after-the-sidecar"));
+    wait_for("the standby to bind", || {
+        first.supervise();
+        second.supervise();
+        second.binds() == 1
+    });
+    assert_eq!(api.wait_bound("after-the-sidecar"), "node");
+    drop(first);
+
+    // Then the whole of the leader, without releasing its Lease.
+    let third = Replica::start(&release, "third");
+    drop(second);
+    api.create(routed("after-the-pod"));
+    assert_eq!(api.wait_bound("after-the-pod"), "node");
+
+    claims::create_pods_with_claims(api, "node");
+    third.client(8888).post("/bind", &bind_request("absent"));
+    // kube-scheduler reads a claim only after its update of it has met a conflict.
+    release.assert_least_privilege(&["get resource.k8s.io/resourceclaims"]);
+}
+
+#[test]
+fn one_extender_serves_at_a_time_with_no_permission_to_spare() {
+    let mut config = pod_limit("decide", HOSTNAME, 1);
+    config["profiles"][0]["schedulerName"] = "nodesift".into();
+    let release = Release::install(json!({"scheduler": {"enabled": false}, "config": config}));
+    let api = &release.api;
+    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    release.plane.priority_classes(&[100]);
+    api.create(node("node"));
+    let spec = release.get("services", "nodesift-extender")["spec"].take();
+    let wait_leader = |name: &str| {
+        wait_for(&format!("{name} alone to be selected"), || {
+            selected(api, &spec) == [name]
+        });
+        assert_eq!(api.get(LEASE)["spec"]["holderIdentity"], name);
+    };
+    let first = Replica::start(&release, "first");
+    wait_leader("first");
+    let mut replicas = [first, Replica::start(&release, "second")];
+    let service = release.service("nodesift-extender", 8888, &replicas);
+
+    let secret = release.get("secrets", "nodesift-client");
+    release.helm("upgrade");
+    assert_eq!(
+        release.get("secrets", "nodesift-client")["data"],
+        secret["data"]
+    );
+    mount(&secret, &release.plane.dir().join("client"));
+    let [ca, cert, key] = ["ca.crt", "tls.crt", "tls.key"]
+        .map(|name| format!("{}/client/{name}", release.plane.dir().display()));
+    let host = format!("nodesift-extender.{NAMESPACE}.svc");
+    let url = format!("https://{}", service.address());
+    let mut scheduler = lab::scheduler_config(BINARY, &config, &url);
+    scheduler["extenders"][0]["tlsConfig"] =
+        json!({"serverName": host, "caFile": ca, "certFile": cert, "keyFile": key});
+    let _scheduler = Scheduler::start(&release.plane, scheduler);
+    let ask_to_bind = |replica: &Replica, name: &str| {
+        let route = format!("{host}:443:{}", replica.address(8888));
+        let (url, body) = (
+            format!("https://{host}/bind"),
+            bind_request(name).to_string(),
+        );
+        curl(&[
+            &url,
+            "--connect-to",
+            &route,
+            "--cacert",
+            &ca,
+            "--cert",
+            &cert,
+            "--key",
+            &key,
+            "-d",
+            &body,
+        ])
+    };
+
+    // Only nodesift knows the limit, so the eviction is its own.
+    api.create(routed("low").label("app", "limited"));
+    assert_eq!(api.wait_bound("low"), "node");
+    api.create(routed("high").label("app", "limited").priority(100));
+    assert_eq!(
+        (api.wait_bound("high"), api.pod("low")),
+        ("node".into(), None)
+    );
+    assert!(
+        ask_to_bind(&replicas[0], "absent")
+            .unwrap()
+            .contains("no such pod")
+    );
+    assert_eq!(ask_to_bind(&replicas[1], "absent"), None);
+    assert_eq!(replicas[1].client(8889).status("/readyz"), Some(200));
+
+    // A leader that stalls is replaced. When it comes back it ends, and writes nothing more.
+    replicas[0].nodesift.signal("STOP");
+    api.create(routed("during-the-stall"));
+    wait_leader("second");
+    replicas[0].nodesift.signal("CONT");
+    assert!(
+        !wait_for("the former leader to end", || replicas[0]
+            .nodesift
+            .exit_status())
+        .success()
+    );
+    assert!(replicas[0].nodesift.log().contains("lost the Lease"));
+    assert_eq!(api.wait_bound("during-the-stall"), "node");
+    wait_for("the bind to be the new leader's", || {
+        replicas[1].binds() == 1
+    });
+
+    // A rollout: the leader gives the Lease up as it ends.
+    replicas[1].nodesift.signal("TERM");
+    assert!(wait_for("the leader to end", || replicas[1].nodesift.exit_status()).success());
+    assert_eq!(api.get(LEASE)["spec"]["holderIdentity"], Value::Null);
+    replicas[0].nodesift.restart();
+    wait_leader("first");
+    api.create(routed("after-the-rollout"));
+    assert_eq!(api.wait_bound("after-the-rollout"), "node");
+    release.assert_least_privilege(&[]);
+}
+
+#[test]
+fn the_webhook_routes_the_chosen_namespaces_and_fails_open() {
+    let release = Release::install(json!({"routing": {"namespaces": ["default", NAMESPACE]}}));
+    let api = &release.api;
+    api.create_all([namespace("other"), node("node").into()]);
+    let mut replicas = [Replica::start(&release, "first")];
+    let _service = release.service("nodesift", 9443, &replicas);
+    let scheduler_of = |pod: Value| {
+        let path = lab::collection_path(&pod) + "?dryRun=All";
+        api.client().post(&path, &pod).json()["spec"]["schedulerName"].take()
+    };
+    wait_for("routing", || scheduler_of(pod("web").into()) == "nodesift");
+    wait_for("a routed pod to be bound", || {
+        let web = api.pod("web").unwrap_or_else(|| api.create(pod("web")));
+        node_of(&web) == Some("node")
+    });
+
+    let mut own = release.get("deployments", "nodesift")["spec"]["template"].take();
+    let identity = json!({"name": "own", "namespace": NAMESPACE});
+    lab::merge(
+        &mut own,
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": identity}),
+    );
+    let elsewhere = ["other", "kube-system"].map(|name| pod("web").namespace(name).into());
+    for pod in elsewhere.into_iter().chain([own]) {
+        assert_eq!(scheduler_of(pod.clone()), "default-scheduler", "{pod}");
+    }
+    replicas[0].nodesift.kill();
+    assert_eq!(scheduler_of(pod("late").into()), "default-scheduler");
+}

@@ -1,0 +1,215 @@
+//! The fault run and the soak. See docs/faults.md.
+
+mod world;
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use lab::{Fault, Setup, Stack, ZONE, name_of, pod, wait_for, wait_within};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use self::world::{MOST_IN_A_ZONE, NODE_MILLIS, REVISION, World};
+use crate::support::{BINARY, bindings_sent, is_binding, pod_limit, without};
+
+const BIND_TIMEOUT: &str = "2s";
+const BIND_FAULTS: [Fault; 5] = [
+    Fault::Refuse(429),
+    Fault::Refuse(500),
+    Fault::Swallow,
+    Fault::LoseReply,
+    // Times out, and takes effect all the same.
+    Fault::Delay(Duration::from_millis(2100)),
+];
+/// Long enough for the killed process's last writes to land: its successor cannot know of them.
+const DOWNTIME: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, Debug)]
+enum Blow {
+    KillNodesift,
+    RestartApiServer,
+    ExpireWatch(&'static str),
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+struct Run {
+    stack: Stack,
+    rng: Rng,
+    step: u64,
+    down_until: Option<Instant>,
+}
+
+impl Run {
+    fn start(mode: &str) -> Run {
+        let seed = setting("FAULT_SEED", 1);
+        println!("FAULT_SEED={seed}, {mode} mode");
+        let stack = Setup::new(BINARY, pod_limit(mode, ZONE, MOST_IN_A_ZONE))
+            .args(&["--bind-timeout", BIND_TIMEOUT])
+            .edit_scheduler(without("NodeResourcesFit"))
+            .proxied()
+            .start();
+        let mut rng = Rng::with_seed(seed);
+        let dice = Mutex::new(rng.fork());
+        stack.proxy().inject(move |request| {
+            let roll = is_binding(request).then(|| dice.lock().usize(..3 * BIND_FAULTS.len()));
+            *roll
+                .and_then(|roll| BIND_FAULTS.get(roll))
+                .unwrap_or(&Fault::None)
+        });
+        Run {
+            stack,
+            rng,
+            step: 0,
+            down_until: None,
+        }
+    }
+
+    fn look(&mut self) -> World {
+        if self
+            .down_until
+            .take_if(|until| Instant::now() > *until)
+            .is_some()
+        {
+            self.stack.nodesift.process.restart();
+        }
+        let has_ended = self.stack.nodesift.process.exit_status().is_some();
+        assert_eq!(
+            has_ended,
+            self.down_until.is_some(),
+            "nodesift ended by itself"
+        );
+        let mut world = World::read(&self.stack.api);
+        world.assert_rules_hold();
+        world.delete_orphans(&self.stack.api);
+        world
+    }
+
+    fn churn(&mut self, steps: u32, pause: Duration) {
+        for _ in 0..steps {
+            self.step += 1;
+            self.look()
+                .churn(&self.stack.api, self.step, &mut self.rng.fork());
+            sleep(pause);
+        }
+    }
+
+    fn strike(&mut self, blow: Blow) {
+        match blow {
+            Blow::KillNodesift => {
+                self.stack.nodesift.process.kill();
+                self.down_until = Some(Instant::now() + DOWNTIME);
+            }
+            Blow::RestartApiServer => self.stack.plane.restart_api_server(),
+            Blow::ExpireWatch(resource) => self.stack.proxy().expire(resource),
+        }
+    }
+
+    /// Ends the faults, and checks that everything has come right.
+    fn finish(mut self) {
+        self.stack.proxy().heal();
+        let mut reported = String::new();
+        // kube-scheduler's own watches back off for up to a minute after an outage.
+        let world = wait_within(Duration::from_mins(3), "the cluster to settle", || {
+            let world = self.look();
+            let nodesift = &self.stack.nodesift;
+            let is_up = nodesift.client.status("/readyz") == Some(200);
+            let (fitting, held) = (
+                world.waiting_pods_that_fit(),
+                is_up.then(|| nodesift.reservations()),
+            );
+            let state = format!("waiting though they fit: {fitting:?}; reservations: {held:?}");
+            if state != reported {
+                println!("{state}");
+                reported = state;
+            }
+            (fitting.is_empty() && held == Some(0)).then_some(world)
+        });
+        wait_for("the cache to equal a fresh list", || {
+            let fresh = self.look();
+            self.cache_equals(&fresh)
+        });
+        assert_eq!(self.stack.nodesift.reservations(), 0);
+        let bindings = bindings_sent(self.stack.proxy());
+        assert!(bindings > 0);
+        let (steps, pods) = (self.step, world.pods.len());
+        println!("{steps} steps, {bindings} Bindings sent, {pods} pods at the end");
+    }
+
+    /// As many objects, and on each node the latest labels and the free CPU to the millicore.
+    fn cache_equals(&self, world: &World) -> bool {
+        let nodesift = &self.stack.nodesift;
+        let metrics = nodesift.metrics();
+        let is_current = |node: &serde_json::Value| {
+            let selector = json!({REVISION: node["metadata"]["labels"][REVISION]});
+            let fits = |millis: u64| {
+                let probe = pod("probe").request("cpu", &format!("{millis}m"));
+                let probe = probe.with(json!({"spec": {"nodeSelector": selector, "priority": 1}}));
+                nodesift.filter(&probe.into(), &[name_of(node)])["NodeNames"]
+                    == json!([name_of(node)])
+            };
+            let free = NODE_MILLIS - world.used_millis(node);
+            // The second call ends the first one's reservation.
+            (fits(free), fits(free + 1)) == (true, false)
+        };
+        metrics.value("nodesift_cached_nodes") == world.nodes.len() as f64
+            && metrics.value("nodesift_cached_pods") == world.pods.len() as f64
+            && world.nodes.iter().all(is_current)
+    }
+}
+
+fn fault_run(mode: &str) {
+    let (mut run, pause) = (Run::start(mode), Duration::from_millis(100));
+    run.churn(30, pause);
+    for _ in 0..setting("FAULT_ROUNDS", 1) {
+        let mut blows = [
+            Blow::KillNodesift,
+            Blow::RestartApiServer,
+            Blow::ExpireWatch("pods"),
+            Blow::ExpireWatch("nodes"),
+        ];
+        run.rng.shuffle(&mut blows);
+        for blow in blows {
+            run.strike(blow);
+            run.churn(40, pause);
+        }
+    }
+    run.finish();
+}
+
+#[test]
+fn advise_mode_comes_through() {
+    fault_run("advise");
+}
+
+#[test]
+fn decide_mode_comes_through() {
+    fault_run("decide");
+}
+
+#[test]
+#[ignore = "takes 20 minutes"]
+fn soak() {
+    let (mut run, started) = (Run::start("decide"), Instant::now());
+    let span = Duration::from_mins(setting("SOAK_MINUTES", 20));
+    let blows = [
+        Blow::ExpireWatch("pods"),
+        Blow::ExpireWatch("nodes"),
+        Blow::RestartApiServer,
+    ];
+    let (mut blows, mut sizes) = (blows.into_iter().cycle(), Vec::new());
+    while started.elapsed() < span {
+        run.strike(blows.next().unwrap());
+        run.churn(200, Duration::from_millis(200));
+        let size = run.stack.nodesift.process.memory();
+        println!("{:>5} s: {} KiB", started.elapsed().as_secs(), size >> 10);
+        sizes.push(size);
+    }
+    run.finish();
+    // The first quarter is warm-up.
+    let (warm, last) = (sizes[sizes.len() / 4], sizes[sizes.len() - 1]);
+    assert!(last < warm + warm / 20, "grew from {warm} to {last} bytes");
+}

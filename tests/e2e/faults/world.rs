@@ -1,0 +1,157 @@
+//! The pods and nodes of a fault run, and its hard rules, judged without nodesift.
+
+use fastrand::Rng;
+use lab::{Api, HOSTNAME, ZONE, name_of, node, node_of, pod};
+use serde_json::{Value, json};
+
+pub const NODE_MILLIS: u64 = 4000;
+pub const MOST_IN_A_ZONE: usize = 3;
+pub const REVISION: &str = "revision";
+/// A little more than the nodes can hold, so that each freed place is fought over.
+const MOST_PODS: usize = 60;
+const NODES: std::ops::RangeInclusive<usize> = 4..=8;
+
+/// A fresh list.
+pub struct World {
+    pub nodes: Vec<Value>,
+    pub pods: Vec<Value>,
+}
+
+fn label<'a>(object: &'a Value, key: &str) -> &'a str {
+    object["metadata"]["labels"][key]
+        .as_str()
+        .unwrap_or_default()
+}
+
+/// The API server rewrites a quantity, but not a label.
+fn millis(pod: &Value) -> u64 {
+    label(pod, "millis").parse().unwrap()
+}
+
+impl World {
+    pub fn read(api: &Api) -> World {
+        World {
+            nodes: api.list("/api/v1/nodes"),
+            pods: api.pods(),
+        }
+    }
+
+    fn pods_on(&self, node: &Value) -> impl Iterator<Item = &Value> {
+        self.pods
+            .iter()
+            .filter(move |pod| node_of(pod) == Some(name_of(node)))
+    }
+
+    pub fn used_millis(&self, node: &Value) -> u64 {
+        self.pods_on(node).map(millis).sum()
+    }
+
+    /// The rule that a node breaks, with `added` on it too.
+    fn broken_rule(&self, node: &Value, added: Option<&Value>) -> Option<&'static str> {
+        let is = |app: &'static str| move |pod: &&Value| label(pod, "app") == app;
+        let zone = self
+            .nodes
+            .iter()
+            .filter(|other| label(other, ZONE) == label(node, ZONE));
+        let in_zone = zone.flat_map(|other| self.pods_on(other)).chain(added);
+        if self.used_millis(node) + added.map_or(0, millis) > NODE_MILLIS {
+            Some("CPU")
+        } else if self
+            .pods_on(node)
+            .chain(added)
+            .filter(is("solitary"))
+            .count()
+            > 1
+        {
+            Some("anti-affinity")
+        } else if in_zone.filter(is("limited")).count() > MOST_IN_A_ZONE {
+            Some("PodLimit")
+        } else {
+            None
+        }
+    }
+
+    /// Only the test deletes, and it looks first, so a breach cannot come and go unseen.
+    #[track_caller]
+    pub fn assert_rules_hold(&self) {
+        for node in &self.nodes {
+            let pods: Vec<_> = self.pods_on(node).map(name_of).collect();
+            assert_eq!(
+                self.broken_rule(node, None),
+                None,
+                "{}: {pods:?}",
+                name_of(node)
+            );
+        }
+    }
+
+    pub fn waiting_pods_that_fit(&self) -> Vec<&str> {
+        let fits = |pod| {
+            self.nodes
+                .iter()
+                .any(|node| self.broken_rule(node, Some(pod)).is_none())
+        };
+        let waiting = self.pods.iter().filter(|pod| node_of(pod).is_none());
+        waiting.filter(|pod| fits(pod)).map(name_of).collect()
+    }
+
+    /// Does what the pod garbage collector would.
+    pub fn delete_orphans(&mut self, api: &Api) {
+        let is_gone = |name: &str| self.nodes.iter().all(|node| name_of(node) != name);
+        for orphan in self
+            .pods
+            .extract_if(.., |pod| node_of(pod).is_some_and(is_gone))
+        {
+            api.delete(&orphan);
+        }
+    }
+
+    /// Every name and label is new, so that whatever is kept of one shows as growth.
+    pub fn churn(mut self, api: &Api, step: u64, rng: &mut Rng) {
+        let count = self.nodes.len();
+        match rng.u8(..100) {
+            roll if count < *NODES.start() || (roll < 5 && count < *NODES.end()) => {
+                let zone = format!("zone-{}", rng.u8(..3));
+                api.create(
+                    node(&format!("node-{step}"))
+                        .label(ZONE, &zone)
+                        .label(REVISION, "0"),
+                );
+            }
+            5..9 if count > *NODES.start() => api.delete(&self.nodes[rng.usize(..count)]),
+            9..15 => {
+                let labels = json!({REVISION: step.to_string()});
+                api.patch(
+                    &self.nodes[rng.usize(..count)],
+                    json!({"metadata": {"labels": labels}}),
+                );
+            }
+            roll if self.pods.len() >= MOST_PODS || roll < 35 => {
+                rng.shuffle(&mut self.pods);
+                self.pods
+                    .iter()
+                    .take(rng.usize(1..6))
+                    .for_each(|pod| api.delete(pod));
+            }
+            _ => {
+                let names = (0..rng.usize(1..8)).map(|index| format!("pod-{step}-{index}"));
+                api.create_all(names.map(|name| new_pod(&name, rng)));
+            }
+        }
+    }
+}
+
+fn new_pod(name: &str, rng: &mut Rng) -> lab::Pod {
+    let millis = rng.u64(100..1000).to_string();
+    let pod = pod(name)
+        .label("millis", &millis)
+        .label("name", name)
+        .request("cpu", &(millis + "m"));
+    match rng.u8(..4) {
+        0 => pod.label("app", "limited"),
+        1 => pod
+            .label("app", "solitary")
+            .anti_affinity(HOSTNAME, "solitary"),
+        _ => pod,
+    }
+}
