@@ -6,7 +6,7 @@ seconds=${1:-600}
 if [ $# -gt 1 ]; then shift; else set -- config quantity request snapshot; fi
 
 cp ../Cargo.lock .
-RUSTC_WRAPPER=$PWD/instrument.sh cargo build --target-dir target
+RUSTC_WRAPPER=$PWD/instrument.sh cargo build --examples --target-dir target
 mkdir -p artifacts
 jobs=
 for target; do
@@ -18,7 +18,7 @@ for target; do
     esac
     mkdir -p "corpus/$target"
     # shellcheck disable=SC2086 # a list of folders
-    "target/debug/$target" -max_total_time="$seconds" -max_len=16384 -timeout=60 \
+    "target/debug/examples/$target" -max_total_time="$seconds" -max_len=16384 -timeout=60 \
         -artifact_prefix="artifacts/$target-" "corpus/$target" $seeds 2>"artifacts/$target.log" &
     jobs="$jobs $!"
 done
