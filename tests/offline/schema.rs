@@ -89,7 +89,8 @@ fn probe(schema: &Value, whole: &dyn Fn(Value) -> Value) {
             error(with("?", json!({}))),
             fields.keys().map(String::as_str).collect(),
         );
-        for (name, field) in fields {
+        // A policy reads podSelector only once its own arguments are good. Other selectors stand in.
+        for (name, field) in fields.iter().filter(|(name, _)| *name != "podSelector") {
             probe(field, &|value| whole(with(name, value)));
         }
         for name in strings(&schema["required"]) {
