@@ -93,8 +93,7 @@ pub async fn read_text(mut body: Body, share: &mut Share) -> Result<String, Body
 
 /// Refuses what is too deep or too long, before any of it is built in memory.
 pub fn check_shape(json: &str) -> Result<(), BodyError> {
-    let is_opening = |byte: &u8| matches!(byte, b'[' | b'{');
-    if json.len() <= MOST_ENTRIES && json.bytes().filter(is_opening).count() <= MOST_DEPTH {
+    if json.len() <= MOST_ENTRIES && count_openings(json) <= MOST_DEPTH {
         return Ok(());
     }
     let (mut bytes, mut entries_by_level) = (json.bytes(), Vec::new());
@@ -116,6 +115,13 @@ pub fn check_shape(json: &str) -> Result<(), BodyError> {
         }
     }
     Ok(())
+}
+
+/// Sums in single bytes, which the compiler does 16 at a time.
+fn count_openings(json: &str) -> usize {
+    let is_opening = |byte: &u8| u8::from(*byte == b'[') | u8::from(*byte == b'{');
+    let in_chunk = |chunk: &[u8]| usize::from(chunk.iter().map(is_opening).sum::<u8>());
+    json.as_bytes().chunks(128).map(in_chunk).sum()
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use hyper::{Method, Request, header};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use crate::engine::Found;
@@ -15,6 +16,11 @@ use crate::model::{Pod, Sym};
 
 /// Changing it makes kube-scheduler try the pod again.
 const WAKE_ANNOTATION: &str = "nodesift/woken-at";
+
+/// Each write in flight needs a connection, and a new one costs both ends a TLS handshake just when
+/// they are busiest. So beyond this many, a write first waits a little for another to finish.
+const USUAL_CONNECTIONS: usize = 16;
+const CONNECTION_WAIT: Duration = Duration::from_millis(500);
 
 pub struct ApiOptions {
     pub qps: NonZeroU32,
@@ -26,6 +32,7 @@ pub struct ApiOptions {
 pub struct Api {
     client: kube::Client,
     limiter: DefaultDirectRateLimiter,
+    connections: Semaphore,
     timeout: Duration,
     /// The end of this replica's term, if there is an election.
     writes_end: Mutex<Option<Instant>>,
@@ -97,6 +104,7 @@ impl Api {
         Ok(Self {
             client: config.try_into()?,
             limiter,
+            connections: Semaphore::new(USUAL_CONNECTIONS),
             timeout: options.timeout,
             writes_end: Mutex::new(None),
         })
@@ -139,6 +147,8 @@ impl Api {
                 "the write waited too long for nodesift's rate limit (--api-qps)".to_owned(),
             ));
         }
+        let patience = CONNECTION_WAIT.min(deadline.saturating_duration_since(Instant::now()) / 4);
+        let _turn = tokio::time::timeout(patience, self.connections.acquire()).await;
         if !self.may_write() {
             return Err(ApiError::NotSent(
                 "this replica does not hold the Lease".to_owned(),
