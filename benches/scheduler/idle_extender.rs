@@ -11,6 +11,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
+
+/// As nodesift does, it spares the API server a TLS handshake for each bind of a burst.
+static CONNECTIONS: Semaphore = Semaphore::const_new(16);
 
 pub struct IdleExtender {
     pub url: String,
@@ -85,6 +89,7 @@ async fn bind(client: kube::Client, body: Bytes) -> String {
     ))
     .header("content-type", "application/json")
     .body(binding.to_string().into_bytes());
+    let _turn = CONNECTIONS.acquire().await;
     let error = client.request_text(post.expect("a request")).await.err();
     json!({"Error": error.map(|error| error.to_string()).unwrap_or_default()}).to_string()
 }

@@ -38,10 +38,11 @@ struct Options {
     setups: Vec<Setup>,
 
     /// How often each set-up schedules each workload; 0 leaves only the scan of all nodes
-    #[arg(long, default_value_t = 3)]
-    rounds: usize,
+    /// [default: 4, and 3 for the mix]
+    #[arg(long)]
+    rounds: Option<usize>,
 
-    /// Waiting pods [default: 1000, and 400 for the mix]
+    /// Waiting pods [default: 1500 plain, 1000 with spread, 400 of the mix]
     #[arg(long, value_parser = clap::value_parser!(u16).range(10..))]
     pods: Option<u16>,
 
@@ -94,7 +95,7 @@ fn measure(options: &Options) -> Results {
         let pods = options.pods.map_or(workload.usual_pods(), usize::from);
         let mut setups = chosen(&options.setups);
         testbed.prepare(workload, pods);
-        for _ in 0..options.rounds {
+        for _ in 0..options.rounds.unwrap_or(workload.usual_rounds()) {
             for &setup in &setups {
                 trials.push(trial::run(&testbed, setup, Sample::Default, pods));
             }

@@ -103,6 +103,12 @@ impl Testbed {
         self.wait_for_arrivals(pods);
     }
 
+    /// Or a trial would pay, by chance, for the garbage of what came before it.
+    pub fn collect_garbage(&self) {
+        // The reply is a binary profile, which the client refuses as text.
+        let _ = self.plane.api.client().status("/debug/pprof/heap?gc=1");
+    }
+
     fn wait_for_arrivals(&self, count: usize) {
         wait_for("the API server to catch up with etcd", || {
             let pods = self.arrivals();

@@ -57,6 +57,7 @@ pub fn run(testbed: &Testbed, setup: Setup, sample: Sample, pods: usize) -> Tria
     if sample == Sample::AllNodes {
         config["percentageOfNodesToScore"] = 100.into();
     }
+    testbed.collect_garbage();
     let (plane, nodesift) = (&testbed.plane, extender.nodesift());
     let scheduler = Scheduler::with_flags(plane, config, &["-v=2"]);
     let mut processes = vec![&plane.api_server, &plane.etcd, &scheduler.process];
@@ -102,7 +103,7 @@ pub fn run(testbed: &Testbed, setup: Setup, sample: Sample, pods: usize) -> Tria
         violations: check::violations(&testbed.apps, testbed.nodes, &testbed.arrivals()),
     };
     eprintln!(
-        "{}, {}{}: {:.0} pods/s, {} rules broken (took {:.0?})",
+        "{}, {}{}: {:.0} pods/s, CPU ms a pod {cpu_ms:.2?}, {} rules broken (took {:.0?})",
         trial.workload.title(),
         setup.title(),
         if sample == Sample::AllNodes {

@@ -48,7 +48,15 @@ impl Workload {
     }
 
     pub fn usual_pods(self) -> usize {
-        if self == Workload::Mix { 400 } else { 1000 }
+        match self {
+            Workload::Plain => 1500,
+            Workload::Spread => 1000,
+            Workload::Mix => 400,
+        }
+    }
+
+    pub fn usual_rounds(self) -> usize {
+        if self == Workload::Mix { 3 } else { 4 }
     }
 
     pub fn apps(self, nodes: usize) -> Vec<App> {
