@@ -18,6 +18,7 @@ mod static_pod;
 mod storage;
 mod support;
 mod tls;
+mod tools;
 mod topology;
 mod verbs;
 mod waking;

@@ -11,4 +11,5 @@ mod recorded;
 mod scheduler_config;
 mod schema;
 mod support;
+mod tools;
 mod versions;

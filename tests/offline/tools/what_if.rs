@@ -1,0 +1,145 @@
+//! `--drain`, `--add-nodes`, `--fill` and `--compare`.
+
+use lab::{HOSTNAME, ZONE, node, pod};
+use serde_json::json;
+
+use super::{Desk, assert_notes, objects, owned, placements, workload};
+
+fn two_zones() -> Desk {
+    let tolerant = json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
+    Desk::new(&objects![
+        node("a").label(ZONE, "east"),
+        node("b").label(ZONE, "east"),
+        node("c").label(ZONE, "west"),
+        owned(pod("web-1"), "ReplicaSet", "web")
+            .request("cpu", "2")
+            .on("a"),
+        pod("bare").request("cpu", "2").with(tolerant).on("b"),
+        owned(pod("agent-a"), "DaemonSet", "agent")
+            .request("cpu", "1")
+            .on("a"),
+        owned(pod("agent-c"), "DaemonSet", "agent")
+            .request("cpu", "1")
+            .on("c"),
+    ])
+}
+
+#[test]
+fn draining_moves_all_but_the_daemons_and_never_back() {
+    let desk = two_zones();
+    let drain = |flags: &str| {
+        desk.run(&format!(
+            "simulate --snapshot cluster.json -o json --drain {flags}"
+        ))
+    };
+    let one = drain("a");
+    assert_eq!(
+        (one.status, placements(&one.json()).as_str()),
+        (0, "web-1:c")
+    );
+    for zone in [
+        format!("{ZONE}=east"),
+        format!("{ZONE}!=west"),
+        "a --drain b".to_owned(),
+    ] {
+        let lost = drain(&zone);
+        assert_eq!(
+            (lost.status, placements(&lost.json()).as_str()),
+            (1, "bare:c web-1:-")
+        );
+        assert_eq!(
+            lost.json()["workloads"][1]["leftOver"]["summary"],
+            "0/3 nodes are available: 1 Insufficient cpu, 2 node(s) were drained."
+        );
+        assert_notes(&lost.json(), "no controller would create again: 1");
+    }
+    assert_eq!(
+        placements(&drain("a --drain b --add-nodes 1 --like b").json()),
+        "bare:b-new-1 web-1:c"
+    );
+    drain("aa").assert_refused("--drain aa: matches no node; did you mean a?");
+    drain("zone=north").assert_refused("matches no node");
+    drain("a=(").assert_refused("is not like key=value");
+}
+
+#[test]
+fn a_drained_zone_still_counts_for_a_hard_spread() {
+    let web = |name| pod(name).label("app", "web").spread(ZONE, "web");
+    let desk = Desk::new(&objects![
+        node("a").label(ZONE, "east"),
+        node("b").label(ZONE, "west"),
+        web("one").on("a"),
+        web("two").on("b")
+    ]);
+    assert_eq!(
+        placements(
+            &desk
+                .run("simulate --snapshot cluster.json -o json --drain a")
+                .json()
+        ),
+        "one:-"
+    );
+}
+
+#[test]
+fn added_nodes_have_their_own_hostnames_and_the_daemons_of_their_model() {
+    let desk = two_zones();
+    let input = [workload(
+        "Deployment",
+        4,
+        pod("big")
+            .request("cpu", "3")
+            .anti_affinity(HOSTNAME, "big"),
+    )];
+    let result = desk.simulate("--add-nodes 2 --like c", &input);
+    assert_eq!(
+        placements(&result),
+        "big-0:c big-1:c-new-1 big-2:c-new-2 big-3:-"
+    );
+    assert_eq!(
+        result["nodes"][3]["resources"]["cpu"]["after"]["requested"],
+        4000
+    );
+    desk.apply("simulate --add-nodes 1 --like d", &input)
+        .assert_refused("--like d: matches no node");
+    desk.apply("simulate --add-nodes 999999 --like c", &input)
+        .assert_refused("--add-nodes");
+}
+
+#[test]
+fn filling_counts_the_replicas_beyond_those_wanted() {
+    let ran = two_zones().apply(
+        "simulate -o json --fill",
+        &[workload("Deployment", 2, pod("new").request("cpu", "1"))],
+    );
+    let outcome = &ran.json()["workloads"][0];
+    assert_eq!(
+        (ran.status, &outcome["placed"], &outcome["more"]),
+        (0, &json!(2), &json!(4))
+    );
+    assert_eq!(
+        outcome["leftOver"]["summary"],
+        "0/3 nodes are available: 3 Insufficient cpu."
+    );
+}
+
+#[test]
+fn two_configs_start_from_the_same_cluster() {
+    let desk = Desk::new(&objects![node("a"), node("b")]);
+    let packing =
+        json!({"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}});
+    desk.write(
+        "pack.json",
+        json!({"profiles": [{"pluginConfig": [packing]}]}).to_string(),
+    );
+    let small = |name| pod(name).request("cpu", "1").request("memory", "4Gi");
+    let input = objects![small("one"), small("two"), pod("whole").request("cpu", "4")];
+    let result = desk.simulate("--compare pack.json", &input);
+    assert_eq!(placements(&result), "one:a two:b whole:-");
+    assert_eq!(placements(&result["compare"]), "one:a two:a whole:b");
+    let text = desk.apply("simulate --compare pack.json", &input).stdout;
+    assert!(
+        text.contains("The configs differ on 2 of 3 pods."),
+        "{text}"
+    );
+}
