@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::terminal::reading_progress;
 use crate::engine::simulate::{Entry, Inventory};
 use crate::model::json::{set, text};
-use crate::model::{Defaults, Kind, decode};
+use crate::model::{Defaults, Kind, KindApi, decode};
 use crate::source::snapshot::{self, Document};
 use crate::source::{Intake, list_all, redact};
 
@@ -31,6 +31,12 @@ pub struct ClusterArgs {
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().build()?.block_on(work)
+}
+
+pub fn forbidden_note(kinds: &[KindApi]) -> Option<String> {
+    let names = Vec::from_iter(kinds.iter().map(|api| api.plural)).join(", ");
+    (!kinds.is_empty())
+        .then(|| format!("You may not list these, so they are missing here: {names}."))
 }
 
 impl ClusterArgs {
@@ -79,9 +85,9 @@ impl ClusterArgs {
             .unwrap_or_else(|| "default".to_owned())
     }
 
-    /// Hands `take` each object that bears on scheduling, less its secrets. Returns notes on
-    /// what could not be read.
-    pub fn export(&self, mut take: impl FnMut(Value)) -> anyhow::Result<Vec<String>> {
+    /// Hands `take` each object that bears on scheduling, less its secrets. Returns the kinds
+    /// that the user may not list.
+    pub fn export(&self, mut take: impl FnMut(Value)) -> anyhow::Result<Vec<KindApi>> {
         let progress = reading_progress();
         let mut take = |mut object: Value| {
             progress.inc(1);
@@ -115,7 +121,7 @@ impl ClusterArgs {
 
     /// The cluster, and notes on what could not be read.
     pub fn load(&self) -> anyhow::Result<(Inventory, Vec<String>)> {
-        let (mut entries, mut notes) = (Vec::new(), Vec::new());
+        let (mut entries, mut notes, mut forbidden) = (Vec::new(), Vec::new(), Vec::new());
         let mut intake = Intake::new(|object, json: &str| {
             entries.push(Entry {
                 object,
@@ -124,7 +130,7 @@ impl ClusterArgs {
         });
         if self.snapshot.is_empty() {
             // One odd object must not keep anybody from asking about the rest.
-            let unlisted = self.export(|object| {
+            forbidden = self.export(|object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
                 let added = intake.add(api_version, kind, &object.to_string());
@@ -134,7 +140,7 @@ impl ClusterArgs {
                         .map(|error| format!("Cannot read {kind} {name}: {error}.")),
                 );
             })?;
-            notes.extend(unlisted);
+            notes.extend(forbidden_note(&forbidden));
         } else {
             let progress = reading_progress();
             snapshot::visit(&self.snapshot, &mut |document| {
@@ -147,6 +153,17 @@ impl ClusterArgs {
             self.snapshot.is_empty() || !entries.is_empty(),
             "the snapshot holds no object that scheduling reads"
         );
-        Ok((Inventory { entries, defaults }, notes))
+        let hidden = forbidden
+            .iter()
+            .filter_map(|api| Kind::find("", api.kind))
+            .collect();
+        Ok((
+            Inventory {
+                entries,
+                defaults,
+                hidden,
+            },
+            notes,
+        ))
     }
 }

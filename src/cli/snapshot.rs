@@ -1,6 +1,6 @@
 //! `nodesift snapshot`.
 
-use super::cluster::ClusterArgs;
+use super::cluster::{ClusterArgs, forbidden_note};
 
 #[derive(clap::Args)]
 pub struct Snapshot {
@@ -21,10 +21,12 @@ impl Snapshot {
     /// Writes nothing until all is read, so that a failure leaves no half of a cluster.
     pub fn run(self) -> anyhow::Result<()> {
         let mut items = Vec::new();
-        let notes = self
+        let forbidden = self
             .cluster
             .export(|object| items.push(object.to_string()))?;
-        notes.iter().for_each(|note| eprintln!("warning: {note}"));
+        if let Some(note) = forbidden_note(&forbidden) {
+            eprintln!("warning: {note}");
+        }
         // An object a line suits grep and diff.
         let items = items.join(",\n");
         let json = format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{items}\n]}}\n");

@@ -1,5 +1,6 @@
 //! The traits that a plugin implements.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -129,6 +130,12 @@ pub trait Filter {
 
     /// Why a node that does not pass is rejected.
     fn rejection(&self, node: &NodeView) -> Rejection;
+
+    /// For explanations: the reasons that hold as well, where `rejection` stops at the first.
+    /// It may repeat that one.
+    fn further_reasons(&self, _node: &NodeView) -> Vec<Cow<'static, str>> {
+        Vec::new()
+    }
 
     /// The figures and culprits behind one of the rejection's reasons.
     fn detail(&self, _node: &NodeView, _reason: &str) -> String {

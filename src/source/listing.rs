@@ -24,12 +24,12 @@ api_struct! {
 }
 
 /// Hands `take` every object that bears on scheduling, with its `apiVersion` and `kind`.
-/// Returns a note for each kind that the user may not list: without nodes or pods it fails.
+/// Returns the kinds that the user may not list: without nodes or pods it fails.
 pub async fn list_all(
     client: &kube::Client,
     mut take: impl FnMut(Value),
-) -> anyhow::Result<Vec<String>> {
-    let mut notes = Vec::new();
+) -> anyhow::Result<Vec<KindApi>> {
+    let mut forbidden = Vec::new();
     for api in Kind::ALL
         .iter()
         .map(|kind| kind.api())
@@ -44,15 +44,12 @@ pub async fn list_all(
                 .is_some_and(|one: &ApiError| one.is(code))
         };
         if has_code(403) && !matches!(api.kind, "Node" | "Pod") {
-            notes.push(format!(
-                "You may not list {}, so they are missing here.",
-                api.plural
-            ));
+            forbidden.push(api);
         } else if !has_code(404) || api.group.is_empty() {
             return Err(error.context(format!("cannot list {}", api.plural)));
         }
     }
-    Ok(notes)
+    Ok(forbidden)
 }
 
 async fn list(

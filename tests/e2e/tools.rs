@@ -369,6 +369,24 @@ fn a_missing_permission_is_named() {
         }),
     );
     wait_for("a warning", || {
-        complaints().contains("warning: You may not list persistentvolumes")
+        complaints().contains("warning: You may not list these")
     });
+
+    // A claim that cannot be seen is not reported as missing.
+    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+    plane
+        .api
+        .create(pod("db").with(json!({"spec": {"volumes": [volume]}})));
+    let explanation = json_of(&plane, "explain db --kubeconfig viewer");
+    assert_eq!(explanation["chosen"], "a");
+    assert!(
+        explanation["unmodelled"]
+            .to_string()
+            .contains("VolumeBinding")
+    );
+    assert!(
+        explanation["notes"]
+            .to_string()
+            .contains("persistentvolumeclaims")
+    );
 }

@@ -121,8 +121,8 @@ impl Explain {
         let (inventory, mut all_notes) = self.cluster.load()?;
         all_notes.extend(super::load_note(&settings));
         let (namespace, name) = self.subject();
-        let input =
-            manifests::read(&self.files, &namespace, inventory.defaults.clone())?.finish(true)?;
+        let input = manifests::read(&self.files, &namespace, inventory.defaults.clone())?
+            .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;
         let mut sandbox = Sandbox::new(settings, &inventory, &input, now)?;
         let pod = if self.files.is_empty() {
             find(&inventory, &namespace, name)?

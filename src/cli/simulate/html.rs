@@ -1,5 +1,6 @@
 //! A simulation's result as one page, with no script and nothing to fetch.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -88,6 +89,9 @@ fn heat_maps(runs: &Runs, resources: &[&str]) -> Markup {
                     (heat_map(&title, &run.result.nodes, resources, Moment::After))
                 }
             }
+            @if nodes.len() > MOST_NAMED_NODES {
+                p { "Within a zone, nodes are in the order of their cpu share before. Point at one for its figures." }
+            }
         }
     }
 }
@@ -104,6 +108,13 @@ fn heat_map(title: &str, nodes: &[NodeUse], resources: &[&str], moment: Moment) 
         zones.entry(&node.zone).or_default().push(node);
     }
     let has_names = nodes.len() <= MOST_NAMED_NODES;
+    // Among thousands of cells a change shows only if like stands beside like.
+    for nodes in zones.values_mut().filter(|_| !has_names) {
+        nodes.sort_by_cached_key(|node| {
+            let Amounts { before, after, .. } = node.resources["cpu"];
+            Reverse([before, after].map(|share| share.fraction().map(|part| (100.0 * part) as i64)))
+        });
+    }
     html! {
         figure {
             figcaption { (title) }
@@ -203,7 +214,9 @@ fn usage_row(total: &Total, names_zone: bool) -> Markup {
             td { (name) }
             td { (bar(before, words::used(name, before))) }
             td { (bar(after, words::used(name, after))) }
-            td.stranded { (bar(Share { requested: stranded, ..after }, words::amount(name, stranded))) }
+            td.stranded {
+                @if name != "pods" { (bar(Share { requested: stranded, ..after }, words::amount(name, stranded))) }
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use super::cluster::ClusterArgs;
 use super::terminal::placing_progress;
 use super::{load_config, manifests};
 use crate::engine::simulate::{Simulation, WhatIf, simulate};
+use crate::model::Kind;
 
 const MOST_ADDED_NODES: i64 = 100_000;
 
@@ -101,8 +102,8 @@ impl Simulate {
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
         let (inventory, notes) = self.cluster.load()?;
         let namespace = self.cluster.namespace(self.namespace.as_deref());
-        let input =
-            manifests::read(&self.files, &namespace, inventory.defaults.clone())?.finish(true)?;
+        let input = manifests::read(&self.files, &namespace, inventory.defaults.clone())?
+            .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;
         let what_if = WhatIf {
             drain: self.drain,
             add_nodes: self.add_nodes.map(|count| count as usize).zip(self.like),

@@ -74,7 +74,11 @@ fn usage(screen: &mut Screen, result: &Simulation) {
             format!("  {name}"),
             cell(amounts.before),
             cell(amounts.after),
-            words::amount(name, amounts.stranded),
+            if name == "pods" {
+                String::new()
+            } else {
+                words::amount(name, amounts.stranded)
+            },
         ]);
     }
     screen.table(&rows);

@@ -131,8 +131,16 @@ fn judge(
         for (plugin, filter, view) in layers.iter().flat_map(|layer| layer.all_failing(id)) {
             let rejection = filter.rejection(&view);
             is_lasting |= !rejection.resolvable;
-            for reason in rejection.reasons {
-                if node.reasons.iter().all(|known| known.reason != reason) {
+            for reason in rejection
+                .reasons
+                .into_iter()
+                .chain(filter.further_reasons(&view))
+            {
+                if node
+                    .reasons
+                    .iter()
+                    .all(|known| !repeats(&reason, &known.reason))
+                {
                     node.reasons.push(Reason {
                         plugin: plugin.into(),
                         reason,
@@ -145,6 +153,12 @@ fn judge(
         judged.push((node, (reasons, is_lasting, lack(nodes, id, cycle.pod))));
     }
     Ok((summary, judged))
+}
+
+/// Several plugins report a missing claim, some with words of their own in front.
+fn repeats(reason: &str, known: &str) -> bool {
+    let front = reason.strip_suffix(known);
+    front.is_some_and(|front| front.is_empty() || front.ends_with(": "))
 }
 
 /// Each resource of which the node has less free than the pod needs, with what is free.
@@ -174,7 +188,8 @@ fn add_details(profile: &Profile, cycle: Cycle, nodes: &mut [NodeReport]) {
             continue;
         };
         for (_, filter, view) in layers.iter().flat_map(|layer| layer.all_failing(id)) {
-            let current = filter.rejection(&view).reasons;
+            let mut current = filter.rejection(&view).reasons;
+            current.extend(filter.further_reasons(&view));
             let own = (node.reasons.iter_mut()).filter(|one| current.contains(&one.reason));
             own.for_each(|one| one.detail = filter.detail(&view, &one.reason));
         }

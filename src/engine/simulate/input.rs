@@ -89,8 +89,8 @@ impl Manifests {
         Ok(value)
     }
 
-    /// Without `knows_cluster`, a class that is not in the input may still exist.
-    pub fn finish(self, knows_cluster: bool) -> Result<Input, InputError> {
+    /// Unless it `knows_classes`, a PriorityClass that is not in the input may still exist.
+    pub fn finish(self, knows_classes: bool) -> Result<Input, InputError> {
         let mut input = Input {
             entries: self.entries,
             ..Input::default()
@@ -105,7 +105,7 @@ impl Manifests {
                 ["/metadata/namespace", "/metadata/name"].map(|pointer| text(&value, pointer));
             let object = format!("{kind:?} {namespace}/{name}");
             let checked = Workload::new(kind, value, &self.defaults).and_then(|workload| {
-                if knows_cluster {
+                if knows_classes {
                     workload.check_priority_class()?;
                 }
                 Ok(workload)

@@ -36,6 +36,8 @@ impl Entry {
 pub struct Inventory {
     pub entries: Vec<Entry>,
     pub defaults: Defaults,
+    /// The kinds that could not be listed, so that a missing object proves nothing.
+    pub hidden: Vec<Kind>,
 }
 
 impl Inventory {

@@ -157,7 +157,11 @@ impl NodeUse {
                 .any(|other| other != name && share(after, other).fraction() >= Some(FULL));
             let (before, after) = (share(before, name), share(after, name));
             let free = after.allocatable.saturating_sub(after.requested).max(0);
-            let stranded = if is_full_otherwise { free } else { 0 };
+            let stranded = if is_full_otherwise && *name != ResourceName::Pods {
+                free
+            } else {
+                0
+            };
             (
                 name.as_str().to_owned(),
                 Amounts {

@@ -32,6 +32,9 @@ impl<'a> Sandbox<'a> {
             claims: Claims::default(),
             now,
         };
+        for &kind in &inventory.hidden {
+            sandbox.engine.set_served(kind, false);
+        }
         // Nodes get their ids in the order of their names, whatever the order of the files.
         let (mut nodes, others): (Vec<_>, Vec<_>) =
             (inventory.entries.iter()).partition(|entry| entry.kind() == Kind::Node);

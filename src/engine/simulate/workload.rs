@@ -177,8 +177,8 @@ impl Workload {
         } else {
             adopt(kind, &object)?
         };
-        let is_stored = is_pod && Defaults::are_applied(&json);
-        if !is_stored {
+        let is_stored = is_pod && !text(&object, "/metadata/uid").is_empty();
+        if !is_pod || !Defaults::are_applied(&json) {
             defaults.apply(&mut template);
         }
         set_default(

@@ -1,5 +1,6 @@
 //! PodLimit: at most so many pods of a kind in each node, zone or other domain.
 
+use std::borrow::Cow;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -131,7 +132,13 @@ impl Filter for Tallies<'_> {
         Rejection::resolvable(first.map_or_else(String::new, |tally| tally.limit.reason.clone()))
     }
 
-    fn detail(&self, node: &NodeView, _reason: &str) -> String {
+    fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
+        let full = self.0.iter().filter(|tally| tally.full(node).is_some());
+        full.map(|tally| tally.limit.reason.clone().into())
+            .collect()
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
         let describe = |tally: &Tally| {
             let (domain, count) = tally.full(node)?;
             let Limit { selector, max, .. } = tally.limit;
@@ -143,6 +150,7 @@ impl Filter for Tallies<'_> {
             };
             Some(format!("{place} has {count} of at most {max} pods {kind}"))
         };
-        self.0.iter().find_map(describe).unwrap_or_default()
+        let own = self.0.iter().filter(|tally| tally.limit.reason == reason);
+        Vec::from_iter(own.filter_map(describe)).join("; ")
     }
 }

@@ -1,5 +1,6 @@
 //! NodeAffinity: the pod's node selector and affinity, and the profile's `addedAffinity`.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
@@ -112,29 +113,34 @@ struct Requirements<'a>(Vec<Requirement<'a>>);
 
 impl Requirements<'_> {
     #[inline]
-    fn unmet(&self, node: &NodeView) -> Option<&Requirement<'_>> {
+    fn unmet(&self, node: &NodeView) -> impl Iterator<Item = &Requirement<'_>> {
         self.0
             .iter()
-            .find(|requirement| !requirement.allowed.contains(node.id.index()))
+            .filter(|requirement| !requirement.allowed.contains(node.id.index()))
     }
 }
 
 impl Filter for Requirements<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
-        self.unmet(node).is_none()
+        self.unmet(node).next().is_none()
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
         Rejection::unresolvable(
             self.unmet(node)
+                .next()
                 .map_or("", |requirement| requirement.reason),
         )
     }
 
-    fn detail(&self, view: &NodeView, _reason: &str) -> String {
-        let (Some(Requirement { selection, .. }), Some(node)) = (self.unmet(view), view.node())
-        else {
+    fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
+        self.unmet(node).map(|unmet| unmet.reason.into()).collect()
+    }
+
+    fn detail(&self, view: &NodeView, reason: &str) -> String {
+        let unmet = self.unmet(view).find(|unmet| unmet.reason == reason);
+        let (Some(Requirement { selection, .. }), Some(node)) = (unmet, view.node()) else {
             return String::new();
         };
         if !selection.labels.matches(&node.labels) {

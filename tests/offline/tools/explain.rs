@@ -78,6 +78,34 @@ fn every_failing_check_has_its_figures_and_culprits() {
 }
 
 #[test]
+fn a_plugins_first_check_hides_none_of_its_others() {
+    let resident = |name| pod(name).label("app", "p").anti_affinity(ZONE, "p").on("a");
+    let desk = Desk::new(&objects![
+        node("a").label(ZONE, "x"),
+        node("b").label(ZONE, "y"),
+        resident("old")
+    ]);
+    let subject = pod("p")
+        .label("app", "p")
+        .spread(ZONE, "p")
+        .spread(HOSTNAME, "p")
+        .affinity(ZONE, "db")
+        .anti_affinity(HOSTNAME, "p");
+    let explanation = desk.explain(subject);
+    let reasons = list(&explanation["nodes"][1]["reasons"]).iter();
+    let skew = "has 1 matching pods and the emptiest has 0; maxSkew is 1";
+    assert_eq!(
+        Vec::from_iter(reasons.map(|one| one["detail"].clone())),
+        [
+            format!("{ZONE}=x {skew}; {HOSTNAME}=a {skew}"),
+            format!("no pod with app=db has the same {ZONE}"),
+            format!("avoids default/old in {HOSTNAME}=a"),
+            format!("is avoided by default/old in {ZONE}=x"),
+        ]
+    );
+}
+
+#[test]
 fn a_rejection_of_the_whole_pod_hides_no_other_check() {
     let desk = Desk::new(&objects![
         node("a"),

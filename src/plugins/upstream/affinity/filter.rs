@@ -1,5 +1,7 @@
 //! Required terms, of the incoming pod and of those already placed.
 
+use std::borrow::Cow;
+
 use super::{DomainSums, selected_by};
 use crate::cluster::PodQuery;
 use crate::framework::{Cycle, Filter, NodeView, Rejection};
@@ -215,6 +217,12 @@ impl Filter for Terms<'_> {
         } else {
             UNWELCOME
         })
+    }
+
+    fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
+        let avoids = self.avoided_key(node).map(|_| AVOIDS.into());
+        let unwelcome = self.objecting_key(node).map(|_| UNWELCOME.into());
+        avoids.into_iter().chain(unwelcome).collect()
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {

@@ -6,6 +6,7 @@ mod demand;
 mod search;
 mod selectors;
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ use crate::model::devices::{DeviceClaim, DeviceObject};
 use crate::model::{Body, Kind, Node, NodeSelection, Object, ObjectKey, PodDeviceClaim};
 use crate::plugins::Built;
 
+const OUT_OF_REACH: &str = "resourceclaim not available on the node";
 const NO_DEVICES: &str = "cannot allocate all claims";
 
 #[derive(Deserialize)]
@@ -79,11 +81,8 @@ impl Plugin for DynamicResources {
             allocator: Allocator::new(cycle.cluster.devices(), demand).into(),
             has_devices: vec![Cell::new(None); cycle.cluster.nodes().id_limit()],
             failure: RefCell::default(),
-            is_counted: Cell::new(false),
+            is_unmodelled: Cell::new(is_partial),
         };
-        if is_partial {
-            claims.count_unmodelled();
-        }
         PreFilter::filter(claims)
     }
 
@@ -137,16 +136,10 @@ struct Claims<'a> {
     /// By node. Evicting pods frees no device, and a second search might have less of a budget.
     has_devices: Vec<Cell<Option<bool>>>,
     failure: RefCell<Option<String>>,
-    is_counted: Cell<bool>,
+    is_unmodelled: Cell<bool>,
 }
 
 impl Claims<'_> {
-    fn count_unmodelled(&self) {
-        if !self.is_counted.replace(true) {
-            METRICS.count_unmodelled_claims("DynamicResources");
-        }
-    }
-
     fn has_devices(&self, view: &NodeView) -> bool {
         let Some(node) = view.node().filter(|_| self.has_pending) else {
             return true;
@@ -162,7 +155,7 @@ impl Claims<'_> {
             Outcome::Fits => true,
             Outcome::DoesNotFit => false,
             Outcome::Unknown => {
-                self.count_unmodelled();
+                self.is_unmodelled.set(true);
                 true
             }
             Outcome::Fails(message) => {
@@ -187,10 +180,14 @@ impl Filter for Claims<'_> {
 
     fn rejection(&self, node: &NodeView) -> Rejection {
         Rejection::unresolvable(if self.has_devices(node) {
-            "resourceclaim not available on the node"
+            OUT_OF_REACH
         } else {
             NO_DEVICES
         })
+    }
+
+    fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
+        Vec::from_iter(self.out_of_reach(node).map(|_| OUT_OF_REACH.into()))
     }
 
     fn detail(&self, view: &NodeView, reason: &str) -> String {
@@ -204,6 +201,12 @@ impl Filter for Claims<'_> {
         match allocator.try_node(node) {
             Outcome::Fails(message) => message,
             _ => allocator.shortage(),
+        }
+    }
+
+    fn record(&self, _rejected: &[NodeId], _feasible: &[NodeId]) {
+        if self.is_unmodelled.get() {
+            METRICS.count_unmodelled_claims("DynamicResources");
         }
     }
 

@@ -1,8 +1,14 @@
 //! Hard spread constraints.
 
+use std::borrow::Cow;
+
 use super::Counted;
 use crate::framework::{Filter, NodeView, Rejection};
 use crate::model::Pod;
+
+const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
+const UNLABELLED: &str =
+    "node(s) didn't match pod topology spread constraints (missing required label)";
 
 pub struct Skews<'a> {
     pod: &'a Pod,
@@ -33,8 +39,8 @@ impl<'a> Skews<'a> {
     }
 
     #[inline]
-    fn broken(&self, node: &NodeView) -> Option<&Skew<'a>> {
-        self.skews.iter().find(|skew| {
+    fn broken(&self, node: &NodeView) -> impl Iterator<Item = &Skew<'a>> {
+        self.skews.iter().filter(|skew| {
             let max_skew = i64::from(skew.counted.constraint.max_skew);
             skew.level(self.pod, node)
                 .is_none_or(|(here, lowest)| here + skew.own - lowest > max_skew)
@@ -75,6 +81,24 @@ impl<'a> Skew<'a> {
         }
     }
 
+    fn reason(&self, node: &NodeView) -> &'static str {
+        let domain = self.counted.topology.domain(node.id);
+        domain.map_or(UNLABELLED, |_| SKEWED)
+    }
+
+    fn detail(&self, pod: &Pod, node: &NodeView) -> String {
+        let (constraint, topology) = (&self.counted.constraint, &self.counted.topology);
+        let key = &constraint.topology_key;
+        match topology.domain(node.id).zip(self.level(pod, node)) {
+            None => format!("has no label {key}"),
+            Some((domain, (here, lowest))) => format!(
+                "{key}={} has {here} matching pods and the emptiest has {lowest}; maxSkew is {}",
+                topology.values()[domain],
+                constraint.max_skew
+            ),
+        }
+    }
+
     /// The pods in the node's domain and in the emptiest one; `None` if the node lacks the label.
     #[inline]
     fn level(&self, pod: &Pod, node: &NodeView) -> Option<(i64, i64)> {
@@ -96,39 +120,25 @@ impl<'a> Skew<'a> {
 impl Filter for Skews<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
-        self.broken(node).is_none()
+        self.broken(node).next().is_none()
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
-        if self
-            .broken(node)
-            .is_some_and(|skew| skew.counted.topology.domain(node.id).is_none())
-        {
-            Rejection::unresolvable(
-                "node(s) didn't match pod topology spread constraints (missing required label)",
-            )
-        } else {
-            Rejection::resolvable("node(s) didn't match pod topology spread constraints")
+        match self.broken(node).next().map(|skew| skew.reason(node)) {
+            Some(UNLABELLED) => Rejection::unresolvable(UNLABELLED),
+            _ => Rejection::resolvable(SKEWED),
         }
     }
 
-    fn detail(&self, node: &NodeView, _reason: &str) -> String {
-        let Some(skew) = self.broken(node) else {
-            return String::new();
-        };
-        let Counted {
-            constraint,
-            topology,
-            ..
-        } = &skew.counted;
-        let key = &constraint.topology_key;
-        match topology.domain(node.id).zip(skew.level(self.pod, node)) {
-            None => format!("has no label {key}"),
-            Some((domain, (here, lowest))) => format!(
-                "{key}={} has {here} matching pods and the emptiest has {lowest}; maxSkew is {}",
-                topology.values()[domain],
-                constraint.max_skew
-            ),
-        }
+    fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
+        self.broken(node)
+            .map(|skew| skew.reason(node).into())
+            .collect()
+    }
+
+    fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let broken = self.broken(node).filter(|skew| skew.reason(node) == reason);
+        let details: Vec<_> = broken.map(|skew| skew.detail(self.pod, node)).collect();
+        details.join("; ")
     }
 }

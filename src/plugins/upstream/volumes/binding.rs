@@ -40,13 +40,14 @@ impl Plugin for VolumeBinding {
         if !is_judged(cycle) {
             return PreFilter::Skip;
         }
-        if !self.models(cycle) {
-            METRICS.count_unmodelled_claims("VolumeBinding");
-        }
+
         match Claims::new(cycle) {
             Err(rejection) => PreFilter::Reject(rejection),
             Ok(claims) if claims.bound.is_empty() && claims.waiting.is_empty() => PreFilter::Skip,
-            Ok(claims) => PreFilter::filter(claims),
+            Ok(claims) => PreFilter::filter(Claims {
+                is_unmodelled: !self.models(cycle),
+                ..claims
+            }),
         }
     }
 
@@ -96,6 +97,7 @@ struct Claims<'a> {
     bound: Vec<(&'a VolumeClaim, Option<&'a Volume>)>,
     /// Those that are being provisioned first, then from the smallest up.
     waiting: Vec<Waiting<'a>>,
+    is_unmodelled: bool,
 }
 
 /// A claim whose class binds only once a pod has a node.
@@ -187,6 +189,7 @@ impl<'a> Claims<'a> {
             storage,
             bound,
             waiting,
+            is_unmodelled: false,
         })
     }
 
@@ -303,6 +306,12 @@ impl Obstacle<'_> {
 impl Filter for Claims<'_> {
     fn passes(&self, node: &NodeView) -> bool {
         (node.node()).is_some_and(|node| self.check_bound(node).is_ok() && self.plan(node).is_ok())
+    }
+
+    fn record(&self, _rejected: &[NodeId], _feasible: &[NodeId]) {
+        if self.is_unmodelled {
+            METRICS.count_unmodelled_claims("VolumeBinding");
+        }
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

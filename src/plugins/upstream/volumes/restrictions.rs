@@ -1,5 +1,6 @@
 //! VolumeRestrictions: disks that two pods on a node cannot share, and claims for one pod alone.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::find_claim;
@@ -83,16 +84,20 @@ impl Wanted<'_> {
             && (node.is_altered() || node.nodes().mounts().count(node.id) > 0)
             && self.clashes(node).next().is_some()
     }
-}
 
-impl Filter for Wanted<'_> {
-    fn passes(&self, node: &NodeView) -> bool {
+    fn is_claim_in_use(&self, node: &NodeView) -> bool {
         // kube-scheduler overlooks the namespace of a victim or a nominated pod.
         let uses = |pod: &Pod| {
             let claims = pod.named_volume_claims();
             claims.filter(|name| self.exclusive.contains(name)).count() as i64
         };
-        self.in_use + node.change(uses) <= 0 && !self.has_clash(node)
+        self.in_use + node.change(uses) > 0
+    }
+}
+
+impl Filter for Wanted<'_> {
+    fn passes(&self, node: &NodeView) -> bool {
+        !self.is_claim_in_use(node) && !self.has_clash(node)
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
@@ -101,6 +106,10 @@ impl Filter for Wanted<'_> {
         } else {
             CLAIM_IN_USE
         })
+    }
+
+    fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
+        Vec::from_iter(self.is_claim_in_use(node).then_some(CLAIM_IN_USE.into()))
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {
