@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::Intake;
 use crate::files;
-use crate::model::{FieldError, Object, api_struct, decode};
+use crate::model::{FieldError, Kind, Object, api_struct, decode};
 
 const MOST_BYTES: u64 = 4 << 30;
 /// For folders in folders, which links can make endless, and for lists in lists.
@@ -171,9 +171,7 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
                 visit_document(item.get(), &place, visitor)
             });
     }
-    if kind.is_empty() {
-        return Err(located(FieldError::new("kind", "is missing")));
-    }
+    check_kind(kind).map_err(located)?;
     visitor(Document {
         file: place.file,
         api_version,
@@ -185,4 +183,18 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
         Identity { name, namespace } if namespace.is_empty() => format!("{kind} {name}: {error}"),
         Identity { name, namespace } => format!("{kind} {namespace}/{name}: {error}"),
     })
+}
+
+/// Unknown kinds are passed over, so a mistyped one would go unnoticed.
+fn check_kind(kind: &str) -> Result<(), FieldError> {
+    let known = Kind::ALL.iter().map(|known| known.api().kind);
+    let mut known = known.chain(["Deployment", "DaemonSet", "Job"]);
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
+    let problem = match known.find(|known| known.eq_ignore_ascii_case(kind)) {
+        Some(meant) if meant != kind => format!("`{kind}` must be written `{meant}`"),
+        _ if kind.is_empty() => "is missing".to_owned(),
+        _ if !kind.chars().all(is_allowed) => "may hold only ASCII letters and digits".to_owned(),
+        _ => return Ok(()),
+    };
+    Err(FieldError::new("kind", problem))
 }

@@ -93,6 +93,16 @@ fn an_error_names_the_file_the_object_and_the_field() {
             "      container:\n      - name: report",
             "shop.yaml: Job report: spec.template.spec.containers: is missing",
         ),
+        (
+            "kind: Job",
+            "kind: job",
+            "document 3: kind: `job` must be written `Job`",
+        ),
+        (
+            "kind: Node",
+            "kind: Node.",
+            "cluster.yaml: document 1: kind: may hold only",
+        ),
         ("kind: Job", "", "shop.yaml: document 3: kind: is missing"),
         (
             "replicas: 4",
