@@ -2,9 +2,11 @@
 
 mod support;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use clap::Parser;
 use lab::{ControlPlane, Scheduler, name_of};
 use serde_json::{Value, json};
 
@@ -13,6 +15,18 @@ const PODS: usize = 150_000;
 const STOCK_PODS: usize = 1000;
 const REPLICAS: usize = 100;
 const TARGET: f64 = 50.0;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench simulate --")]
+struct Options {
+    /// Measure another build
+    #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_nodesift"))]
+    nodesift: PathBuf,
+
+    /// Passed by cargo
+    #[arg(long, hide = true)]
+    bench: bool,
+}
 
 /// Sizes change from each workload to the next. One in five is spread over zones, one to a node.
 fn template(workload: usize) -> lab::Pod {
@@ -70,7 +84,7 @@ fn stock_rate(plane: &ControlPlane) -> f64 {
 }
 
 /// The whole command, from reading its files to writing its JSON.
-fn simulate_time() -> Duration {
+fn simulate_time(binary: &Path) -> Duration {
     let folder = tempfile::tempdir().expect("a scratch folder");
     let write = |name: &str, items: Vec<Value>| {
         let list = json!({"kind": "List", "items": items}).to_string();
@@ -87,7 +101,7 @@ fn simulate_time() -> Duration {
         (0..PODS / REPLICAS).map(replica_set).collect(),
     );
     let started = Instant::now();
-    let output = Command::new(env!("CARGO_BIN_EXE_nodesift"))
+    let output = Command::new(std::path::absolute(binary).expect("a path"))
         .args("simulate --snapshot nodes.json -f workloads.json -o json".split(' '))
         .current_dir(&folder)
         .output()
@@ -100,7 +114,7 @@ fn simulate_time() -> Duration {
 }
 
 fn main() {
-    let took = simulate_time();
+    let took = simulate_time(&Options::parse().nodesift);
     let simulated = PODS as f64 / took.as_secs_f64();
     println!(
         "nodesift simulate: {PODS} pods onto {NODES} nodes in {took:.1?}, {simulated:.0} pods/s"
