@@ -24,6 +24,7 @@ pub struct Load {
     /// With the estimates.
     pub total: i64,
     pub allocatable: i64,
+    sampled_at: Timestamp,
     pub stale_at: Timestamp,
 }
 
@@ -64,25 +65,33 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// `None` without a fresh sample.
-    pub fn load(&self, node: &NodeView) -> Option<Load> {
+    /// The load as it was sampled. `None` without a fresh sample.
+    pub fn sampled(&self, node: &NodeView) -> Option<Load> {
         let sample = self.readings?.samples.get(node.nodes().name(node.id))?;
-        let stale_at = self.fresh_until(sample.at)?;
         let allocatable = node.allocatable().resources.get(self.measure.resource());
         let measured = match sample.used {
             Used::Amount(amount) => amount,
             Used::Fraction(fraction) => (fraction * allocatable as f64).round() as i64,
         };
-        let shown_until = sample.at.checked_sub(self.source.warm_up).ok();
-        let missed = node
-            .pods()
-            .filter(|pod| pod.node_name.is_none() || pod.placed_at() > shown_until);
-        (allocatable > 0).then(|| Load {
+        Some(Load {
             measured,
-            total: missed.fold(measured, |sum, pod| sum.saturating_add(self.estimate(pod))),
-            allocatable,
-            stale_at,
+            total: measured,
+            allocatable: (allocatable > 0).then_some(allocatable)?,
+            sampled_at: sample.at,
+            stale_at: self.fresh_until(sample.at)?,
         })
+    }
+
+    /// As [`Meter::sampled`], with the estimates for pods that are new or nominated.
+    pub fn load(&self, node: &NodeView) -> Option<Load> {
+        let mut load = self.sampled(node)?;
+        let shown_until = load.sampled_at.checked_sub(self.source.warm_up).ok();
+        for pod in node.pods() {
+            if pod.node_name.is_none() || pod.placed_at() > shown_until {
+                load.total = load.total.saturating_add(self.estimate(pod));
+            }
+        }
+        Some(load)
     }
 }
 

@@ -172,14 +172,23 @@ struct Dial<'a> {
 }
 
 impl Dial<'_> {
+    #[inline]
+    fn passes(&self, node: &NodeView) -> bool {
+        if node.is_altered() {
+            self.excess(node).is_none()
+        } else {
+            self.estimate <= self.gauges[node.id.index()].room
+        }
+    }
+
     /// The node's load, if the pod would take it past the threshold.
     fn excess(&self, node: &NodeView) -> Option<Load> {
         let load = self.meter.load(node);
-        load.filter(|load| !self.fits_on(load.total, load))
+        load.filter(|load| !self.fits_on(load))
     }
 
-    fn fits_on(&self, amount: i64, load: &Load) -> bool {
-        amount.saturating_add(self.estimate) <= ceiling(load, self.threshold)
+    fn fits_on(&self, load: &Load) -> bool {
+        load.total.saturating_add(self.estimate) <= ceiling(load, self.threshold)
     }
 
     fn reason(&self) -> &'static str {
@@ -190,13 +199,7 @@ impl Dial<'_> {
 impl Filter for Dials<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
-        self.0.iter().all(|dial| {
-            if node.is_altered() {
-                dial.excess(node).is_none()
-            } else {
-                dial.estimate <= dial.gauges[node.id.index()].room
-            }
-        })
+        self.0.iter().all(|dial| dial.passes(node))
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
@@ -204,12 +207,13 @@ impl Filter for Dials<'_> {
             reasons: smallvec::SmallVec::new(),
             resolvable: true,
         };
-        for dial in &self.0 {
-            if let Some(load) = dial.excess(node) {
-                // An eviction takes away an estimate, but nobody knows whose the measured load is.
-                rejection.resolvable &= dial.fits_on(load.measured, &load);
-                rejection.reasons.push(dial.reason().into());
-            }
+        for dial in self.0.iter().filter(|dial| !dial.passes(node)) {
+            // An eviction takes away an estimate, but nobody knows whose the measured load is.
+            rejection.resolvable &= dial
+                .meter
+                .sampled(node)
+                .is_some_and(|load| dial.fits_on(&load));
+            rejection.reasons.push(dial.reason().into());
         }
         rejection
     }

@@ -178,7 +178,7 @@ pub struct Prepared<'a> {
 impl Prepared<'_> {
     pub fn outcome(&self, node: &NodeView) -> Outcome {
         if node.is_altered() && self.expression.reads_occupants() {
-            self.spend_on(&self.value_of(node)).flatten()
+            self.spend_on(&self.value_of(node))?.ok()
         } else {
             self.table().outcome(node.id)
         }
@@ -196,13 +196,11 @@ impl Prepared<'_> {
     /// Why there is no result for a node, or else what the expression read of it.
     pub fn describe(&self, node: &NodeView) -> String {
         const LONGEST: usize = 300;
-        if self.budget.get() == 0 {
-            return format!("it costs more than {COST_PER_CYCLE} over all nodes");
-        }
         let (read, _) = self.expression.of_node.node(node, &self.meters);
-        match self.expression.run(&self.pod.value, &(&read).into()) {
-            Ok(_) => format!("false for node {:.LONGEST$}", read.to_string()),
-            Err(error) => error,
+        match self.spend_on(&(&read).into()) {
+            Some(Ok(_)) => format!("false for node {:.LONGEST$}", read.to_string()),
+            Some(Err(error)) => error,
+            None => format!("it costs more than {COST_PER_CYCLE} over all nodes"),
         }
     }
 
@@ -212,11 +210,11 @@ impl Prepared<'_> {
 
     /// `None` once the budget is spent.
     #[cold]
-    fn spend_on(&self, node: &Value) -> Option<Outcome> {
+    fn spend_on(&self, node: &Value) -> Option<Result<u8, String>> {
         let budget = Some(self.budget.get()).filter(|&budget| budget > 0)?;
         let (result, cost) = cel::with_cost(|| self.expression.run(&self.pod.value, node));
         self.budget.set(budget.saturating_sub(cost));
-        Some(result.ok())
+        Some(result)
     }
 }
 
@@ -232,7 +230,10 @@ impl Table<'_> {
         let class = self.class_of[node.index()] as usize;
         let known = &mut self.outcomes[class];
         if known.is_none() {
-            *known = self.prepared.spend_on(&self.prepared.node_values[class]);
+            *known = self
+                .prepared
+                .spend_on(&self.prepared.node_values[class])
+                .map(Result::ok);
         }
         known.flatten()
     }
