@@ -60,6 +60,7 @@ pub fn limited<T>(run: impl FnOnce() -> Result<T, ExecutionError>) -> Result<T, 
 
 /// What `run`, which runs one program, gave and what it cost.
 pub fn with_cost<T>(run: impl FnOnce() -> T) -> (T, u64) {
+    SPENT.set(0);
     (run(), SPENT.get().min(LIMIT))
 }
 

@@ -4,6 +4,7 @@ mod check;
 mod cost;
 mod library;
 mod reads;
+mod shortcut;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -37,6 +38,7 @@ pub type Variables<'a> = &'a [(&'a str, &'a Value)];
 pub struct Program {
     metered: IdedExpr,
     reads: Vec<Path>,
+    shortcut: Option<shortcut::Shortcut>,
     /// How many bytes of stack a run may take.
     stack: usize,
 }
@@ -46,10 +48,12 @@ impl Program {
     pub fn compile(source: &str, variables: &[&str]) -> Result<Self, Error> {
         let mut expression = check::parse(source, variables)?;
         let reads = reads::of(&expression, variables);
+        let shortcut = shortcut::Shortcut::of(&expression);
         cost::meter(&mut expression);
         Ok(Self {
             stack: (depth(&expression) + 2) * STACK_PER_LEVEL,
             metered: expression,
+            shortcut,
             reads,
         })
     }
@@ -61,6 +65,9 @@ impl Program {
 
     /// Runs an expression that must give a bool.
     pub fn test(&self, variables: Variables) -> Result<bool, Error> {
+        if let Some(answer) = self.shortcut.as_ref().and_then(|it| it.test(variables)) {
+            return Ok(answer);
+        }
         self.run(variables, "a bool", |result| {
             result.downcast_ref::<CelBool>().map(|it| *it.inner())
         })

@@ -118,3 +118,41 @@ fn reads_are_as_narrow_as_the_text_shows() {
         assert_eq!(reads.join(" "), expected, "{source}");
     }
 }
+
+#[test]
+fn a_shortcut_answers_as_the_interpreter_does() {
+    use serde_json::json;
+    let maps = [
+        json!({"k": "x"}),
+        json!({"k": "y"}),
+        json!({"k": 1}),
+        json!({}),
+        json!(["k"]),
+    ];
+    let values: Vec<_> = maps
+        .iter()
+        .map(|map| json!({"m": map}))
+        .chain([json!({})])
+        .map(|it| Value::from(&it))
+        .collect();
+    for source in [
+        "!('k' in a.m) || a.m.k == b.m['k']",
+        "has(a.m.k) && b.m.k != 'x'",
+        "a.m[?'k'] == b.m.?k",
+        "a.m.k == 'x' || !has(b.m)",
+    ] {
+        let [quick, mut slow] = [(); 2].map(|()| Program::compile(source, &["a", "b"]).unwrap());
+        assert!(slow.shortcut.take().is_some(), "{source}");
+        for (a, b) in values
+            .iter()
+            .flat_map(|a| values.iter().map(move |b| (a, b)))
+        {
+            let variables = [("a", a), ("b", b)];
+            assert_eq!(
+                quick.test(&variables),
+                slow.test(&variables),
+                "{source} {a:?} {b:?}"
+            );
+        }
+    }
+}

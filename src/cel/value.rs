@@ -33,7 +33,7 @@ impl Value {
         Some(Self(Arc::new(Semver(text.parse().ok()?))))
     }
 
-    pub(super) fn as_val(&self) -> &dyn Val {
+    pub(super) fn as_val(&self) -> &(dyn Val + 'static) {
         self.0.as_ref()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
-use crate::cluster::Column;
+use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
 use crate::model::{FieldError, Pod, Selector, Sym};
 use crate::plugins::Built;
@@ -94,6 +94,11 @@ impl Filter for Served<'_> {
     fn passes(&self, node: &NodeView) -> bool {
         self.ready[node.id.index()]
             && (node.removed.is_empty() || self.policy.missing(node).is_none())
+    }
+
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        let ready = self.ready.as_slice();
+        common::sift(candidates, rejected, |id| ready[id.index()]);
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

@@ -56,6 +56,26 @@ pub struct Term {
     pub weight: f32,
 }
 
+impl Term {
+    /// What it adds to a node's mean.
+    fn share(&self, weights: f32) -> impl Fn(NodeId) -> f32 {
+        let (gauges, amount) = (self.gauges.as_slice(), self.amount as f32);
+        let share = self.weight / weights;
+        move |id: NodeId| {
+            let gauge = &gauges[id.index()];
+            let left = gauge.percent_free - amount * gauge.percent_per_unit;
+            share * if left < 0.0 { 0.0 } else { left }
+        }
+    }
+}
+
+#[inline]
+fn fill(nodes: &[NodeId], scores: &mut [i64], mean: impl Fn(NodeId) -> f32) {
+    for (&id, score) in nodes.iter().zip(scores) {
+        *score = i64::from(mean(id) as u8);
+    }
+}
+
 /// The weighted mean of the percentages that would be left, or taken, with the pod added.
 pub fn score(terms: &[Term], nodes: &[NodeId], scores: &mut [i64]) -> Scored {
     if terms.is_empty() {
@@ -63,19 +83,24 @@ pub fn score(terms: &[Term], nodes: &[NodeId], scores: &mut [i64]) -> Scored {
     }
     let weights: f32 = terms.iter().map(|term| term.weight.abs()).sum();
     let reversed: f32 = terms.iter().map(|term| -term.weight.min(0.0)).sum();
-    // The half makes the cast below round to the nearest.
-    let mut means = vec![100.0 * reversed / weights + 0.5; nodes.len()];
-    for term in terms {
-        let (gauges, amount) = (term.gauges.as_slice(), term.amount as f32);
-        let share = term.weight / weights;
-        for (id, mean) in nodes.iter().zip(&mut means) {
-            let gauge = &gauges[id.index()];
-            let left = gauge.percent_free - amount * gauge.percent_per_unit;
-            *mean += share * if left < 0.0 { 0.0 } else { left };
+    // The half makes the cast to an integer round to the nearest.
+    let base = 100.0 * reversed / weights + 0.5;
+    // One pass, and for the usual numbers of terms no loop within it.
+    match terms {
+        [only] => {
+            let only = only.share(weights);
+            fill(nodes, scores, |id| base + only(id));
         }
-    }
-    for (score, mean) in scores.iter_mut().zip(means) {
-        *score = i64::from(mean as u8);
+        [first, second] => {
+            let (first, second) = (first.share(weights), second.share(weights));
+            fill(nodes, scores, |id| base + first(id) + second(id));
+        }
+        _ => {
+            let all: Vec<_> = terms.iter().map(|term| term.share(weights)).collect();
+            fill(nodes, scores, |id| {
+                all.iter().fold(base, |sum, share| sum + share(id))
+            });
+        }
     }
     Scored::Done
 }

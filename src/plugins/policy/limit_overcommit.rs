@@ -132,6 +132,13 @@ impl Filter for Needs<'_> {
         self.0.iter().all(|need| need.amount <= need.room(node))
     }
 
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        for need in &self.0 {
+            let (gauges, amount) = (need.gauges.as_slice(), need.amount);
+            common::sift(candidates, rejected, |id| amount <= gauges[id.index()].room);
+        }
+    }
+
     fn rejection(&self, node: &NodeView) -> Rejection {
         let unmet = self.0.iter().filter(|need| need.amount > need.room(node));
         Rejection {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::common::{self, Policy, arguments, some_duration};
 use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
-use crate::cluster::{Column, NodeId};
+use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
 use crate::plugins::Built;
@@ -200,6 +200,16 @@ impl Filter for Dials<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
         self.0.iter().all(|dial| dial.passes(node))
+    }
+
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        let [cpu, memory] = self
+            .0
+            .each_ref()
+            .map(|dial| (dial.estimate, dial.gauges.as_slice()));
+        common::sift(candidates, rejected, |id| {
+            cpu.0 <= cpu.1[id.index()].room && memory.0 <= memory.1[id.index()].room
+        });
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

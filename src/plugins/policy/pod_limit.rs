@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
-use crate::cluster::{PodQuery, PodState, Topology};
+use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
 use crate::model::{FieldError, Pod, Selector, Sym};
 use crate::plugins::Built;
@@ -125,6 +125,19 @@ impl Filter for Tallies<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
         self.0.iter().all(|tally| tally.full(node).is_none())
+    }
+
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        for tally in &self.0 {
+            let (topology, totals) = (&*tally.topology, tally.totals.as_slice());
+            let most = i64::from(tally.limit.max.get());
+            let has_room = |domain: usize| i64::from(totals[domain]) < most;
+            if !(0..totals.len()).all(has_room) {
+                common::sift(candidates, rejected, |id| {
+                    topology.domain(id).is_none_or(has_room)
+                });
+            }
+        }
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

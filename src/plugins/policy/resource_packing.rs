@@ -175,6 +175,11 @@ impl Filter for OffScarce<'_> {
         !self.has_scarce[node.id.index()]
     }
 
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        let has_scarce = self.has_scarce.as_slice();
+        common::sift(candidates, rejected, |id| !has_scarce[id.index()]);
+    }
+
     fn rejection(&self, _node: &NodeView) -> Rejection {
         Rejection::unresolvable(REASON)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::common::{self, Policy, arguments, some_duration};
-use crate::cluster::Column;
+use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
 use crate::model::{FieldError, Pod};
 use crate::plugins::Built;
@@ -98,6 +98,13 @@ impl Filter for Throttle<'_> {
     fn passes(&self, node: &NodeView) -> bool {
         let change = node.change(|pod| self.is_starting(pod).into());
         i64::from(self.starting[node.id.index()]) + change < self.policy.most
+    }
+
+    fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        let (starting, most) = (self.starting.as_slice(), self.policy.most);
+        common::sift(candidates, rejected, |id| {
+            i64::from(starting[id.index()]) < most
+        });
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

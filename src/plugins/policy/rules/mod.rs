@@ -256,13 +256,7 @@ impl Filter for Checks<'_> {
         for check in &self.0 {
             let mut table = check.prepared.table();
             if !table.all(|outcome| outcome == HOLDS) {
-                candidates.retain(|&id| {
-                    let holds = table.outcome(id) == HOLDS;
-                    if !holds {
-                        rejected.push(id);
-                    }
-                    holds
-                });
+                common::sift(candidates, rejected, |id| table.outcome(id) == HOLDS);
             }
         }
     }
