@@ -39,7 +39,6 @@ struct Pool {
 pub struct Devices {
     classes: HashMap<Sym, DeviceClass>,
     claims: Store<Arc<DeviceClaim>>,
-    templates: Store<Arc<str>>,
     stocks: Slab<Stock>,
     slots: HashMap<Sym, usize>,
     pools: HashMap<PoolId, Pool>,
@@ -58,7 +57,7 @@ impl Devices {
         let name = Sym::new(&key.id);
         match object {
             DeviceObject::Class(class) => self.classes.insert(name, class.clone()) != Some(class),
-            DeviceObject::Template(spec) => self.templates.insert(key, spec),
+            DeviceObject::Template => false,
             DeviceObject::Claim(claim) => {
                 self.count_holder(&claim, 1);
                 self.release(&key.namespace, &name);
@@ -80,7 +79,6 @@ impl Devices {
         let name = Sym::new(&key.id);
         match key.kind {
             Kind::DeviceClass => drop(self.classes.remove(&name)),
-            Kind::ResourceClaimTemplate => self.templates.remove(key),
             Kind::ResourceSlice => self.remove_slice(&name),
             Kind::ResourceClaim => {
                 self.release(&key.namespace, &name);
@@ -201,11 +199,6 @@ impl Devices {
 
     pub fn claim(&self, namespace: &Sym, name: &Sym) -> Option<&DeviceClaim> {
         self.claims.get(namespace, name).map(Arc::as_ref)
-    }
-
-    /// A ResourceClaimTemplate's `spec`, as JSON.
-    pub fn template(&self, namespace: &Sym, name: &Sym) -> Option<&str> {
-        self.templates.get(namespace, name).map(Arc::as_ref)
     }
 
     /// Whether a class lets containers ask for its devices as this resource, without a claim.

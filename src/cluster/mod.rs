@@ -4,6 +4,8 @@
 //! depends on a selector is built when first asked for, updated by each event from then on, and
 //! dropped by [`Cluster::sweep`] once nobody asks.
 
+#[cfg(test)]
+mod claim_tests;
 mod column;
 mod counts;
 mod devices;

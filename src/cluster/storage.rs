@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Store;
 use super::reach::ReachIndex;
@@ -23,8 +23,8 @@ pub struct Storage {
     unclaimed: HashMap<Sym, ReachIndex<Sym, Arc<Volume>>>,
     /// The volumes that name a claim, by that claim.
     kept: HashMap<Place, BTreeMap<Sym, Arc<Volume>>>,
-    /// Claims that were seen to become bound before their volume was seen at all.
-    ahead: HashMap<Sym, Place>,
+    /// Volumes that have not been seen yet, though a claim was seen to become bound to them.
+    awaited: HashSet<Sym>,
     unmodelled_volumes: usize,
     classes: HashMap<Sym, StorageClass>,
     drivers: HashMap<Sym, CsiDriver>,
@@ -87,7 +87,7 @@ impl Storage {
             Kind::PersistentVolumeClaim => {
                 let claim = self.claims.get(&key.namespace, &name);
                 if let Some(volume) = claim.and_then(|claim| claim.volume_name.as_ref()) {
-                    self.ahead.remove(volume);
+                    self.awaited.remove(volume);
                 }
                 self.claims.remove(key);
             }
@@ -108,8 +108,7 @@ impl Storage {
             && old.is_some_and(|old| !old.is_bound)
             && !self.volumes.contains_key(volume)
         {
-            let place = (claim.id.namespace.clone(), claim.id.name.clone());
-            self.ahead.insert(volume.clone(), place);
+            self.awaited.insert(volume.clone());
         }
         self.claims.insert(key, claim)
     }
@@ -128,7 +127,7 @@ impl Storage {
     }
 
     fn remove_volume(&mut self, name: &Sym) -> Option<Arc<Volume>> {
-        self.ahead.remove(name);
+        self.awaited.remove(name);
         let volume = self.volumes.remove(name)?;
         if let Some(claim) = &volume.claim {
             let place = (claim.namespace.clone(), claim.name.clone());
@@ -180,10 +179,7 @@ impl Storage {
 
     /// Whether the claim's volume is missing only because its watch is behind that of claims.
     pub fn is_volume_on_its_way(&self, claim: &VolumeClaim) -> bool {
-        let place = (claim.volume_name.as_ref()).and_then(|volume| self.ahead.get(volume));
-        place.is_some_and(|(namespace, name)| {
-            (namespace, name) == (&claim.id.namespace, &claim.id.name)
-        })
+        (claim.volume_name.as_ref()).is_some_and(|volume| self.awaited.contains(volume))
     }
 
     /// The volumes that are set aside for a claim.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::devices::{self, DeviceClaim, DeviceClass, DeviceObject, Slice};
+use super::devices::{DeviceClaim, DeviceClass, DeviceObject, Slice};
 use super::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };
@@ -167,9 +167,7 @@ impl Object {
             Kind::ResourceClaim => {
                 Body::Device(DeviceObject::Claim(DeviceClaim::from_json(json)?.into()))
             }
-            Kind::ResourceClaimTemplate => {
-                Body::Device(DeviceObject::Template(devices::template_spec(json)?))
-            }
+            Kind::ResourceClaimTemplate => Body::Device(DeviceObject::Template),
         };
         let Envelope { metadata } = decode(json)?;
         if metadata.name.is_empty() {

@@ -2,10 +2,10 @@
 //! what is older or newer than it, and what it lacks.
 
 use lab::claims::{
-    GPU_DRIVER, bound_to, capacity, claiming, claiming_from, csi_driver, csi_node, gpu_claim,
-    gpu_class, gpus, holding, mounting, storage_class, volume, volume_claim, with,
+    DISK_DRIVER, GPU_DRIVER, bound_to, capacity, claiming, claiming_from, csi_driver, csi_node,
+    gpu_claim, gpu_class, gpus, holding, mounting, storage_class, volume, volume_claim, with,
 };
-use lab::{Nodesift, node, pod};
+use lab::{Nodesift, ZONE, node, pod};
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, passed, serve};
@@ -187,6 +187,10 @@ fn what_is_not_modelled_passes_and_is_counted() {
             claim(with(two(), selecting("device.health == 'good'"))),
         ),
         (&plain, with(claim(two()), distinct)),
+        (
+            &plain,
+            gpu_claim("claim", &vec![selecting(&format!("{:9000}", true)); 4]),
+        ),
         (&shareable, claim(two())),
     ] {
         assert_eq!(
@@ -335,4 +339,103 @@ fn storage_capacity_prefers_the_most_or_the_least_room() {
         [100, 67, 1, 0]
     );
     assert_eq!(scored(json!({}), pod("plain")), [0; 4]);
+}
+
+#[test]
+fn an_explanation_has_the_figures_and_the_culprits() {
+    let one_pod = json!({"spec": {"accessModes": ["ReadWriteOncePod"]}});
+    let zoned = json!({"metadata": {"labels": {ZONE: "b__c"}}});
+    let nodesift = serve(
+        &json!({}),
+        [
+            node("node").label(ZONE, "a").into(),
+            csi_node("node", DISK_DRIVER, 1),
+            pod("holder").with(mounting("own")).on("node").into(),
+            with(volume_claim("own", "made"), one_pod),
+            storage_class("made"),
+            csi_driver(),
+            capacity("node", "made", "4Gi"),
+            volume_claim("new", "made"),
+            with(volume("far", "made", "elsewhere"), zoned),
+            with(volume_claim("bound", "made"), bound_to("far")),
+            gpu_class(),
+            gpus("node", 4),
+            with(
+                gpu_claim("here", &[]),
+                json!({"status": holding("node", 3)}),
+            ),
+            with(
+                gpu_claim("there", &[]),
+                json!({"status": holding("elsewhere", 1)}),
+            ),
+            gpu_claim("pair", &[json!({"count": 2})]),
+        ],
+    );
+    for (patch, detail) in [
+        (mounting("own"), "claim own is used by default/holder"),
+        (
+            mounting("new"),
+            "needs 1 more of disk.example's volumes, 1 of 1 attached",
+        ),
+        (
+            mounting("new"),
+            "claim new needs 10Gi of class made, 4Gi free",
+        ),
+        (
+            mounting("bound"),
+            "claim bound is bound to volume far, which needs kubernetes.io/hostname=elsewhere",
+        ),
+        (
+            mounting("bound"),
+            "volume far needs topology.kubernetes.io/zone b or c, the node has a",
+        ),
+        (
+            claiming("there"),
+            "claim there has devices that need metadata.name=elsewhere",
+        ),
+        (
+            claiming("pair"),
+            "claim pair, request request-0 needs 2 of class gpu, 1 of 4 matching devices free",
+        ),
+    ] {
+        let request = json!({"Pod": Value::from(pod("job").with(patch))});
+        let reply = nodesift.client.post("/explain", &request).json();
+        let reasons = reply["nodes"][0]["reasons"].as_array().unwrap();
+        assert!(
+            reasons.iter().any(|it| it["detail"] == detail),
+            "{detail}: {reply}"
+        );
+    }
+}
+
+#[test]
+fn a_simulated_volume_uses_up_the_reported_room() {
+    let scratch = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": volume_claim("", "made")["spec"]}}});
+    let job = |name| {
+        pod(name)
+            .with(json!({"spec": {"volumes": [scratch]}}))
+            .into()
+    };
+    let save = |items: Vec<Value>| {
+        let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+        std::fs::write(&file, json!({"kind": "List", "items": items}).to_string()).unwrap();
+        file
+    };
+    let cluster = save(vec![
+        node("node").into(),
+        storage_class("made"),
+        csi_driver(),
+        capacity("node", "made", "25Gi"),
+    ]);
+    let jobs = save(["a", "b", "c"].map(job).into());
+    let mut command = std::process::Command::new(BINARY);
+    command
+        .args(["simulate", "--output=json", "--snapshot"])
+        .arg(cluster.path());
+    let output = command.arg("-f").arg(jobs.path()).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let nodes: Value = (report["placements"].as_array().unwrap().iter())
+        .map(|it| it["node"].clone())
+        .collect();
+    assert_eq!(nodes, json!(["node", "node", null]));
 }

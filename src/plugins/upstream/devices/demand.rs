@@ -10,6 +10,9 @@ use crate::model::{Kind, PodDeviceClaim};
 
 /// The search recurses for each. A pod with more is left to kube-scheduler.
 const MOST_REQUESTS: usize = 64;
+/// Bounds the compiling that one pod can cause. A selector counts as no less than the shortest.
+const MOST_SELECTOR_BYTES: usize = 32 << 10;
+const SHORTEST_SELECTOR: usize = 256;
 
 pub const KINDS: [Kind; 3] = [Kind::ResourceClaim, Kind::ResourceSlice, Kind::DeviceClass];
 
@@ -22,6 +25,7 @@ pub struct Demand<'a> {
     pub choices: Vec<Choice<'a>>,
     /// Whether a claim is left out because nodesift cannot judge it.
     pub is_partial: bool,
+    selector_bytes: usize,
 }
 
 /// One alternative of one request.
@@ -92,9 +96,13 @@ impl<'a> Demand<'a> {
         };
         let mut is_modelled = self.requests.len() + claim.requests.len() <= MOST_REQUESTS;
         for spec in claim.requests.iter().flatten() {
-            is_modelled &= class_of(spec)?.is_modelled;
+            let class = class_of(spec)?;
+            is_modelled &= class.is_modelled;
+            for expression in class.selectors.iter().chain(&spec.selectors) {
+                self.selector_bytes += expression.len().max(SHORTEST_SELECTOR);
+            }
         }
-        if !is_modelled {
+        if !is_modelled || self.selector_bytes > MOST_SELECTOR_BYTES {
             self.is_partial = true;
             return Ok(());
         }

@@ -268,9 +268,8 @@ impl<'a> Search<'a> {
     }
 
     fn truncate(&mut self, kept: usize) {
-        while let Some(Pick { spot, .. }) = (self.picks.len() > kept)
-            .then(|| self.picks.pop())
-            .flatten()
+        while self.picks.len() > kept
+            && let Some(Pick { spot, .. }) = self.picks.pop()
         {
             // With admin access, two claims can hold one device.
             if self.picks.iter().all(|pick| pick.spot != spot) {
