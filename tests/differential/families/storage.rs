@@ -73,6 +73,12 @@ fn requirement(key: &str, values: impl Into<Value>) -> Value {
     json!({"key": key, "operator": "In", "values": values.into()})
 }
 
+fn has_ephemeral_claim(pod: &Value, claim: &str) -> bool {
+    let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+    let volume_name = claim.strip_prefix(&format!("{}-", name_of(pod)));
+    volumes.any(|volume| volume["ephemeral"].is_object() && volume["name"].as_str() == volume_name)
+}
+
 impl Builder<'_> {
     fn add(&mut self, api: &str, kind: &str, mut object: Value) -> String {
         let name = format!("{}-{}", kind.to_lowercase(), self.objects.len());
@@ -297,7 +303,11 @@ impl Builder<'_> {
             23..=24 => json!({"csi": {"driver": DISK}}),
             25 => claimed("absent"),
             26 => ephemeral,
-            27..=40 if !shared.is_empty() => claimed(&dice.pick(&shared).1),
+            27..=40 if !shared.is_empty() => match &dice.pick(&shared).1 {
+                // The API server refuses a pod that names the claim of its own ephemeral volume.
+                name if has_ephemeral_claim(pod, name) => json!({"emptyDir": {}}),
+                name => claimed(name),
+            },
             41..=50 => {
                 // A placed pod with a claim that it does not own fails every attempt on its node.
                 let is_owned = !is_probe(pod) || dice.chance(85);
