@@ -1,7 +1,6 @@
 //! A Kubernetes scheduler extender. The library's one supported item is [`run`], the `nodesift`
 //! command; its flags, routes and formats are described in the README.
 
-#[allow(dead_code, unused_imports, reason = "for rules and device selectors")]
 mod cel;
 mod changes;
 mod cli;
