@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::de::value::StringDeserializer;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::null_as_default;
@@ -16,7 +17,7 @@ pub struct ProfileSpec {
     scheduler_name: Option<String>,
     /// kube-scheduler's own, and passed on to it.
     pub percentage_of_nodes_to_score: Option<u8>,
-    #[serde(deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "sets_by_point")]
     plugins: BTreeMap<Point, Option<PluginSet>>,
     #[serde(deserialize_with = "null_as_default")]
     plugin_config: Vec<PluginConfig>,
@@ -91,6 +92,20 @@ struct PluginConfig {
     name: String,
     #[serde(default, deserialize_with = "null_as_default")]
     args: Map<String, Value>,
+}
+
+/// Reads each key as text first, so that the path in an error can name it.
+fn sets_by_point<'de, D: Deserializer<'de>>(
+    reader: D,
+) -> Result<BTreeMap<Point, Option<PluginSet>>, D::Error> {
+    let by_name: BTreeMap<String, Option<PluginSet>> = null_as_default(reader)?;
+    let by_point = |(name, set)| {
+        Ok((
+            Point::deserialize(StringDeserializer::<D::Error>::new(name))?,
+            set,
+        ))
+    };
+    by_name.into_iter().map(by_point).collect()
 }
 
 fn check_known(name: &str) -> Result<&'static plugins::Entry, FieldError> {

@@ -69,6 +69,10 @@ fn an_error_names_the_file_the_field_and_the_nearest_name() {
             ],
         ),
         (
+            enabling("score", "[NodeAffinity]"),
+            ["plugins.score.enabled[0].name", "expected a string"],
+        ),
+        (
             enabling("score", "NodePorts"),
             ["plugins.score.enabled[0]", "no score part"],
         ),

@@ -260,7 +260,7 @@ fn bad_requests_name_their_cause() {
     for (path, body, status, cause) in [
         ("/filter", "", 400, "not valid JSON"),
         ("/bind", r#"{"PodName": 1, "#, 400, "not valid JSON"),
-        ("/preempt", &deep, 400, "not valid JSON"),
+        ("/preempt", &deep, 400, "nested deeper"),
         ("/filter", "{}", 200, "no Pod"),
         ("/prioritize", r#"{"Pod": null}"#, 200, "no Pod"),
         ("/preempt", "{}", 200, "no Pod"),
