@@ -1,11 +1,15 @@
-# The static pod acts as system:kube-scheduler. PreemptionGuard and LoadAware need these besides.
+# The static pod acts as system:kube-scheduler, and needs these besides.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: nodesift-static-pod
 rules:
+  # For PreemptionGuard and LoadAware.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
+  # Before Kubernetes 1.34, kube-scheduler's own role lacks some of these.
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

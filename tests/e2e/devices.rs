@@ -12,7 +12,7 @@ const MODES: [&str; 2] = ["advise", "decide"];
 
 /// Creates the objects where the release has their API, and says whether it has.
 fn create_if_served(api: &Api, objects: impl IntoIterator<Item = Value>) -> bool {
-    let is_served = api.find("/apis/resource.k8s.io/v1").is_some();
+    let is_served = crate::support::serves_devices(api);
     if is_served {
         api.create_all(objects);
     }

@@ -220,3 +220,8 @@ pub fn curl(args: &[&str]) -> Option<String> {
         .unwrap();
     (output.status.success()).then(|| String::from_utf8(output.stdout).unwrap())
 }
+
+/// Releases before 1.34 lack this API.
+pub fn serves_devices(api: &Api) -> bool {
+    api.find("/apis/resource.k8s.io/v1").is_some()
+}

@@ -208,7 +208,11 @@ fn explain_gives_kube_schedulers_message_and_victims() {
     assert_eq!(preemption["victims"], json!(["default/least"]));
 
     let _scheduler = Scheduler::start(&plane, json!({}));
-    let message = plane.api.wait_unscheduled("stuck");
+    // Releases up to 1.34.1 name the taint.
+    let message = plane
+        .api
+        .wait_unscheduled("stuck")
+        .replace("taint {team: ml}", "taint(s)");
     assert!(
         message.starts_with(summary.as_str().unwrap()),
         "{message} against {summary}"
@@ -262,12 +266,18 @@ fn a_pod_in_a_file_gets_the_defaults_that_the_api_server_gives() {
             .is_object()
             .then_some(pod)
     });
+    // 1.30 drops the field, and then the old pod keeps the new one off its node.
+    let has_keys = admitted.pointer(term).unwrap()["matchLabelKeys"].is_array();
+    if !has_keys {
+        written.pointer_mut(term).unwrap()["matchLabelKeys"].take();
+    }
+    let fitting = if has_keys { "2/3" } else { "1/3" };
     let [written, admitted] = [written, admitted].map(|pod| {
         plane.write("pod.json", &pod.to_string());
         json_of(&plane, "explain -f pod.json")
     });
     assert!(
-        admitted["summary"].as_str().unwrap().starts_with("2/3"),
+        admitted["summary"].as_str().unwrap().starts_with(fitting),
         "{admitted}"
     );
     assert_eq!(written, admitted);

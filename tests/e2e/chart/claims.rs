@@ -3,6 +3,8 @@
 use lab::{Api, pod};
 use serde_json::{Value, json};
 
+use crate::support::serves_devices;
+
 fn object(api_version: &str, kind: &str, name: &str, mut fields: Value) -> Value {
     lab::merge(
         &mut fields,
@@ -72,6 +74,11 @@ pub fn create_pods_with_claims(api: &Api, node: &str) {
             == 422
     });
 
+    let refused = pod("refused").with(json!({"spec": {"schedulerName": "nodesift"}}));
+    if !serves_devices(api) {
+        api.create(refused);
+        return;
+    }
     let devices = "resource.k8s.io/v1";
     api.create(object(devices, "DeviceClass", "gpu", json!({"spec": {}})));
     let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
@@ -86,8 +93,5 @@ pub fn create_pods_with_claims(api: &Api, node: &str) {
         json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}});
     api.create(object(devices, "ResourceClaim", "gpu", in_default(claim)));
     let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
-    api.create(
-        pod("refused")
-            .with(json!({"spec": {"schedulerName": "nodesift", "resourceClaims": claims}})),
-    );
+    api.create(refused.with(json!({"spec": {"resourceClaims": claims}})));
 }

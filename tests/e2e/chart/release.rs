@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 use super::replica::Replica;
 
+use crate::support::serves_devices;
+
 pub const NAMESPACE: &str = "scheduling";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/scheduling/leases/nodesift";
 
@@ -134,6 +136,10 @@ impl Release {
                     );
                 }
             }
+        }
+        // Granted ahead, since the API may be turned on while the release runs.
+        if !serves_devices(&self.api) {
+            granted.retain(|permission| !permission.contains(" resource.k8s.io/"));
         }
         let bindings = self
             .api
