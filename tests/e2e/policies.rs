@@ -165,15 +165,7 @@ fn a_cold_cluster_starts_and_takes_pods_once_its_daemon_is_ready() {
         "PodLimit": {"rules": [{"max": 1}], "podSelector": {"matchLabels": {"system": "yes"}}},
         "ResourcePacking": {"scarce": [GPU], "podSelector": {"matchLabels": {"system": "yes"}}},
     });
-    let policies = policies.as_object().unwrap();
-    let enabled: Vec<_> = policies.keys().map(|name| json!({"name": name})).collect();
-    let arguments: Vec<_> = policies
-        .iter()
-        .map(|(name, args)| json!({"name": name, "args": args}))
-        .collect();
-    let config = json!({"mode": "decide", "profiles": [
-        {"plugins": {"multiPoint": {"enabled": enabled}}, "pluginConfig": arguments},
-    ]});
+    let config = json!({"mode": "decide", "profiles": [lab::profile_with(&policies)]});
     let stack = start(config, [node("a").allocatable(GPU, "1")], []);
     assert_held(
         &stack.api,

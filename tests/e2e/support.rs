@@ -23,11 +23,9 @@ pub fn setup(mode: &str) -> Setup {
 
 /// A config whose profile has one plugin with these arguments.
 pub fn config_with(mode: &str, plugin: &str, args: Value) -> Value {
-    json!({"mode": mode, "profiles": [{
-        "schedulerName": "default-scheduler",
-        "plugins": {"multiPoint": {"enabled": [{"name": plugin}]}},
-        "pluginConfig": [{"name": plugin, "args": args}],
-    }]})
+    let mut profile = lab::profile_with(&json!({plugin: args}));
+    profile["schedulerName"] = "default-scheduler".into();
+    json!({"mode": mode, "profiles": [profile]})
 }
 
 /// Takes a plugin and its arguments from kube-scheduler, so that only nodesift enforces it.

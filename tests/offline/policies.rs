@@ -11,13 +11,7 @@ use crate::support::{self, passed};
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 fn config(policies: &Value) -> Value {
-    let policies = policies.as_object().unwrap();
-    let enabled: Vec<_> = policies.keys().map(|name| json!({"name": name})).collect();
-    let arguments: Vec<_> = policies
-        .iter()
-        .map(|(name, args)| json!({"name": name, "args": args}))
-        .collect();
-    json!({"profiles": [{"plugins": {"multiPoint": {"enabled": enabled}}, "pluginConfig": arguments}]})
+    json!({"profiles": [lab::profile_with(policies)]})
 }
 
 fn serve(policies: &Value) -> Nodesift {

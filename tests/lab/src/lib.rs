@@ -29,7 +29,7 @@ pub use http::{Client, Reply, Task};
 pub use kubelet::Kubelet;
 pub use metrics::Metrics;
 pub use mock::{MockServer, Request};
-pub use nodesift::{Nodesift, scheduler_config};
+pub use nodesift::{Nodesift, profile_with, scheduler_config};
 pub use objects::{
     HOSTNAME, Node, Pod, ZONE, condition, merge, name_of, namespace, node, node_of, now, pod,
     priority_class, push, uid_of,

@@ -113,6 +113,17 @@ impl Nodesift {
     }
 }
 
+/// A profile that adds these plugins, given as an object from each name to its arguments.
+pub fn profile_with(plugins: &Value) -> Value {
+    let plugins = plugins.as_object().expect("plugins by name");
+    let enabled: Vec<_> = plugins.keys().map(|name| json!({"name": name})).collect();
+    let arguments: Vec<_> = plugins
+        .iter()
+        .map(|(name, args)| json!({"name": name, "args": args}))
+        .collect();
+    json!({"plugins": {"multiPoint": {"enabled": enabled}}, "pluginConfig": arguments})
+}
+
 /// The KubeSchedulerConfiguration that nodesift prints for this config and extender URL.
 pub fn scheduler_config(binary: impl AsRef<Path>, config: &Value, url: &str) -> Value {
     let file = config_file(config);

@@ -23,17 +23,10 @@ const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The default filters and these policies, which alone score.
 fn config(policies: &Value) -> Value {
-    let policies = policies.as_object().unwrap();
-
-    let enabled: Vec<_> = policies.keys().map(|name| json!({"name": name})).collect();
-    let arguments: Vec<_> = policies
-        .iter()
-        .map(|(name, args)| json!({"name": name, "args": args}))
-        .collect();
-    json!({"scores": "raw", "profiles": [{
-        "plugins": {"multiPoint": {"enabled": enabled}, "score": {"disabled": [{"name": "*"}], "enabled": enabled}},
-        "pluginConfig": arguments,
-    }]})
+    let mut profile = lab::profile_with(policies);
+    let enabled = &profile["plugins"]["multiPoint"]["enabled"];
+    profile["plugins"]["score"] = json!({"disabled": [{"name": "*"}], "enabled": enabled});
+    json!({"scores": "raw", "profiles": [profile]})
 }
 
 fn at(seconds: i64) -> Timestamp {
