@@ -8,6 +8,7 @@ mod intake;
 mod lease;
 mod listing;
 pub mod load;
+mod raw;
 mod redact;
 mod reload;
 pub mod snapshot;

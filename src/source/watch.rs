@@ -1,21 +1,19 @@
 //! Following one kind of object on the API server.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use jiff::Timestamp;
-use kube::api::{ApiResource, ObjectMeta};
+use kube::api::ApiResource;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
 use super::Source;
 use super::health::{Health, WATCH_SECONDS};
+use super::raw::Raw;
 use crate::metrics::METRICS;
-use crate::model::{Kind, Object, ObjectKey, api_struct};
+use crate::model::{Kind, Object};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -69,6 +67,8 @@ pub async fn follow(
                     follower.source.engine().set_served(kind, true);
                 }
                 follower.handle(event);
+                // The objects of a page come without a wait, and requests share this thread.
+                tokio::task::consume_budget().await;
                 continue;
             }
             Some(Err(error)) => error,
@@ -185,99 +185,18 @@ impl Follower {
                 self.source.engine().finish_list(self.kind);
                 self.health.lock().has_listed = true;
             }
-            Event::Delete(raw) => self.source.engine().remove(&raw.key(self.kind)),
+            Event::Delete(raw) => self.source.engine().remove(&raw.identity().key(self.kind)),
             Event::Apply(raw) | Event::InitApply(raw) => {
-                match Object::from_json(self.kind, raw.json.get()) {
+                match Object::from_json(self.kind, raw.json()) {
                     Ok(object) => self.source.engine().apply(object, Timestamp::now()),
                     Err(error) => {
-                        let (kind, meta) = (self.kind.api().kind, &raw.meta);
+                        let (kind, meta) = (self.kind.api().kind, raw.identity());
                         tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object");
                         METRICS.count_unreadable(kind);
-                        self.source.engine().keep(&raw.key(self.kind));
+                        self.source.engine().keep(&meta.key(self.kind));
                     }
                 }
             }
         }
-    }
-}
-
-/// An object of any kind, left as text so that one bad object cannot fail a list.
-#[derive(Clone, Debug)]
-struct Raw {
-    meta: ObjectMeta,
-    json: Box<RawValue>,
-}
-
-api_struct! {
-    struct Envelope {
-        metadata: Identity,
-    }
-
-    struct Identity {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-    }
-}
-
-impl Raw {
-    fn key(&self, kind: Kind) -> ObjectKey {
-        let [namespace, name, uid] = [&self.meta.namespace, &self.meta.name, &self.meta.uid]
-            .map(|text| text.as_deref().unwrap_or_default());
-        ObjectKey::new(kind, namespace, name, uid)
-    }
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        let json = Box::<RawValue>::deserialize(reader)?;
-        let Identity {
-            name,
-            namespace,
-            uid,
-            resource_version,
-        } = serde_json::from_str::<Envelope>(json.get())
-            .unwrap_or_default()
-            .metadata;
-        Ok(Self {
-            meta: ObjectMeta {
-                name,
-                namespace,
-                uid,
-                resource_version,
-                ..ObjectMeta::default()
-            },
-            json,
-        })
-    }
-}
-
-impl kube::Resource for Raw {
-    type DynamicType = ApiResource;
-    type Scope = kube::core::DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
     }
 }
