@@ -24,6 +24,6 @@ pub mod internals {
     pub use crate::engine::{Engine, Feed, Proposal, Verdict};
     pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Quantity, Sample, Sym, Used};
     pub use crate::plugins::REGISTRY;
-    pub use crate::server::{body::check_shape, verbs, webhook::review};
+    pub use crate::server::{body::check_shape, pacing::Pacer, verbs, webhook::review};
     pub use crate::source::Source;
 }

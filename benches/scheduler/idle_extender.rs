@@ -1,20 +1,23 @@
-//! An extender that binds, and neither watches nor judges: the ceiling for any real one.
+//! An extender that binds, and neither watches nor judges: the ceiling for any real one. It handles
+//! threads and connections as nodesift does, so that the two differ only in their work.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use nodesift::internals::Pacer;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-/// As nodesift does, it spares the API server a TLS handshake for each bind of a burst.
 static CONNECTIONS: Semaphore = Semaphore::const_new(16);
+static PACER: LazyLock<Pacer> = LazyLock::new(Pacer::default);
 
 pub struct IdleExtender {
     pub url: String,
@@ -30,7 +33,11 @@ struct Offer<'a> {
 impl IdleExtender {
     /// If it `decides`, its filter passes one node at random, else all.
     pub fn start(kubeconfig: &Path, decides: bool) -> IdleExtender {
-        let runtime = Runtime::new().expect("an async runtime");
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build();
+        let runtime = runtime.expect("an async runtime");
         let client = runtime.block_on(connect(kubeconfig));
         let router = Router::new()
             .route(
@@ -76,6 +83,7 @@ fn prioritize(body: &[u8]) -> String {
 }
 
 async fn bind(client: kube::Client, body: Bytes) -> String {
+    PACER.note_arrival();
     let request: Value = serde_json::from_slice(&body).expect("a bind request");
     let [namespace, name, uid, node] = ["PodNamespace", "PodName", "PodUID", "Node"]
         .map(|field| request[field].as_str().expect(field));
@@ -89,7 +97,9 @@ async fn bind(client: kube::Client, body: Bytes) -> String {
     ))
     .header("content-type", "application/json")
     .body(binding.to_string().into_bytes());
-    let _turn = CONNECTIONS.acquire().await;
+    let connection = CONNECTIONS.acquire().await;
     let error = client.request_text(post.expect("a request")).await.err();
+    drop(connection);
+    PACER.turn().await;
     json!({"Error": error.map(|error| error.to_string()).unwrap_or_default()}).to_string()
 }

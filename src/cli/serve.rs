@@ -17,8 +17,8 @@ use crate::source::{Api, ApiOptions, ConfigFile, Election, LeaseName, Source};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
 const LONGEST_BIND_TIMEOUT: Duration = Duration::from_secs(25);
-/// The engine works under one lock, so more threads would only wait for it.
-const MOST_THREADS: usize = 4;
+/// As much as a main thread has, so that `serve` reads every file that `check` does.
+const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -73,14 +73,15 @@ fn parse_bind_timeout(text: &str) -> Result<Duration, &'static str> {
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
         logging::start(self.log_format);
-        let threads = std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MOST_THREADS);
+        // The engine works under one lock. A second thread adds little but the cost of waking it,
+        // and work that takes long moves to a thread of its own.
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
+            .worker_threads(1)
+            .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()?;
-        runtime.block_on(self.serve())
+        let served = runtime.block_on(runtime.spawn(self.serve()));
+        served.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
     async fn serve(self) -> anyhow::Result<()> {

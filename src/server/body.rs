@@ -14,7 +14,7 @@ static ROOM: Semaphore = Semaphore::const_new(2 * MOST_BYTES);
 const DEADLINE: Duration = Duration::from_secs(30);
 const MOST_DEPTH: usize = 128;
 /// An entry of a few bytes takes a hundred once it is parsed and answered.
-const MOST_ENTRIES: usize = 1_000_000;
+pub const MOST_ENTRIES: usize = 1_000_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BodyError {
@@ -93,7 +93,8 @@ pub async fn read_text(mut body: Body, share: &mut Share) -> Result<String, Body
 
 /// Refuses what is too deep or too long, before any of it is built in memory.
 pub fn check_shape(json: &str) -> Result<(), BodyError> {
-    if json.len() <= MOST_ENTRIES && count_openings(json) <= MOST_DEPTH {
+    let is_opening = |byte| (byte == b'[') | (byte == b'{');
+    if json.len() <= MOST_ENTRIES && count_bytes(json, is_opening) <= MOST_DEPTH {
         return Ok(());
     }
     let (mut bytes, mut entries_by_level) = (json.bytes(), Vec::new());
@@ -118,10 +119,13 @@ pub fn check_shape(json: &str) -> Result<(), BodyError> {
 }
 
 /// Sums in single bytes, which the compiler does 16 at a time.
-fn count_openings(json: &str) -> usize {
-    let is_opening = |byte: &u8| u8::from(*byte == b'[') | u8::from(*byte == b'{');
-    let in_chunk = |chunk: &[u8]| usize::from(chunk.iter().map(is_opening).sum::<u8>());
-    json.as_bytes().chunks(128).map(in_chunk).sum()
+pub fn count_bytes(text: &str, counts: impl Fn(u8) -> bool) -> usize {
+    let in_chunk = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(counts(byte))).sum::<u8>();
+    text.as_bytes()
+        .chunks(128)
+        .map(in_chunk)
+        .map(usize::from)
+        .sum()
 }
 
 #[cfg(test)]

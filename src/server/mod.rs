@@ -4,6 +4,8 @@ pub mod admin;
 pub mod body;
 mod explain;
 mod listener;
+mod name_list;
+pub mod pacing;
 mod routes;
 mod tls;
 pub mod verbs;

@@ -13,8 +13,10 @@ use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
 
 use super::body::{self, BodyError, Share};
+use super::pacing::Pacer;
 use super::{admin, verbs};
 use crate::metrics::METRICS;
+use crate::model::decode;
 use crate::source::Source;
 
 /// A larger body is parsed where it cannot hold up other tasks.
@@ -23,6 +25,7 @@ const MOST_INLINE_BYTES: usize = 256 << 10;
 static LARGE_BODY_TURN: Mutex<()> = Mutex::const_new(());
 
 pub fn router(source: Arc<Source>) -> Router {
+    let pacer = Arc::new(Pacer::default());
     let verb = |verb: Verb| post(move |State(source), body| answer(verb, source, body));
     Router::new()
         .route("/filter", verb(Verb::Plain("filter", verbs::filter)))
@@ -35,7 +38,10 @@ pub fn router(source: Arc<Source>) -> Router {
             "/explain",
             verb(Verb::Plain("explain", super::explain::explain)),
         )
-        .route("/bind", verb(Verb::Bind))
+        .route(
+            "/bind",
+            post(move |State(source), body| answer_bind(pacer, source, body)),
+        )
         .with_state(source.clone())
         .merge(admin::router(source))
 }
@@ -50,6 +56,16 @@ enum Problem {
     Body(BodyError),
     /// Gets status 200, since kube-scheduler drops the body of any other.
     Unserved(anyhow::Error),
+}
+
+async fn answer_bind(pacer: Arc<Pacer>, source: Arc<Source>, body: Body) -> Response {
+    if !source.is_live() {
+        return answer(Verb::Bind, source, body).await;
+    }
+    pacer.note_arrival();
+    let response = answer(Verb::Bind, source, body).await;
+    pacer.turn().await;
+    response
 }
 
 async fn answer(verb: Verb, source: Arc<Source>, body: Body) -> Response {
@@ -96,20 +112,34 @@ async fn run(
 ) -> Result<Vec<u8>, Problem> {
     let text = body::read_text(body, share).await.map_err(Problem::Body)?;
     let json = text.trim_start_matches('\u{feff}');
-    body::check_shape(json).map_err(Problem::Body)?;
+    in_turn(json, body::check_shape)
+        .await
+        .map_err(Problem::Body)?;
     let result = match verb {
         _ if !source.is_synced() => Err(anyhow::anyhow!(
             "nodesift is not ready: its caches have not synced yet"
         )),
-        Verb::Plain(_, verb) if json.len() <= MOST_INLINE_BYTES => verb(&source, json),
-        Verb::Plain(_, verb) => {
-            let _turn = LARGE_BODY_TURN.lock().await;
-            tokio::task::block_in_place(|| verb(&source, json))
-        }
-        Verb::Bind => verbs::bind(source, json).await,
+        Verb::Plain(_, verb) => in_turn(json, |json| verb(&source, json)).await,
+        Verb::Bind => match in_turn(json, decode).await {
+            Ok(request) => verbs::bind(source, request).await,
+            Err(error) => Err(error.into()),
+        },
     };
-    result.map_err(|error| match serde_json::from_str::<IgnoredAny>(json) {
-        Ok(_) => Problem::Unserved(error),
-        Err(error) => Problem::Body(BodyError::NotJson(error.to_string())),
-    })
+    let error = match result {
+        Ok(reply) => return Ok(reply),
+        Err(error) => error,
+    };
+    match in_turn(json, serde_json::from_str::<IgnoredAny>).await {
+        Ok(_) => Err(Problem::Unserved(error)),
+        Err(error) => Err(Problem::Body(BodyError::NotJson(error.to_string()))),
+    }
+}
+
+/// Runs what takes as long as the body is large.
+async fn in_turn<'a, T>(json: &'a str, read: impl FnOnce(&'a str) -> T) -> T {
+    if json.len() <= MOST_INLINE_BYTES {
+        return read(json);
+    }
+    let _turn = LARGE_BODY_TURN.lock().await;
+    tokio::task::block_in_place(|| read(json))
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::wire::{self, FilterReply, HostScore, NodeList, Offer};
 use crate::engine::Verdict;
-use crate::model::decode;
+
 use crate::source::{BindRequest, Source};
 
 pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
@@ -77,8 +77,7 @@ pub fn preempt(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&wire::preempt_reply(answers))?)
 }
 
-pub async fn bind(source: Arc<Source>, json: &str) -> anyhow::Result<Vec<u8>> {
-    let request: BindRequest = decode(json)?;
+pub async fn bind(source: Arc<Source>, request: BindRequest) -> anyhow::Result<Vec<u8>> {
     let (pod, node) = (
         format!("{}/{}", request.pod_namespace, request.pod_name),
         request.node.clone(),

@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::name_list;
 use crate::engine::{Proposal, Victim};
 use crate::model::{FieldError, Node, Pod, Uid, api_struct, decode};
 
@@ -17,6 +18,12 @@ const MOST_POD_BYTES: usize = 4 << 20;
 /// Borrowed from the body unless it has escapes.
 #[derive(Deserialize, Serialize)]
 pub struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> From<&'a str> for Name<'a> {
+    fn from(name: &'a str) -> Self {
+        Self(name.into())
+    }
+}
 
 impl AsRef<str> for Name<'_> {
     fn as_ref(&self) -> &str {
@@ -87,19 +94,34 @@ pub struct Offer<'a> {
 
 impl<'a> Offer<'a> {
     pub fn read(json: &'a str) -> anyhow::Result<Self> {
+        if let Some((rest, names)) = name_list::split_off(json, MOST_POD_BYTES) {
+            let request: NodesRequest = decode(&rest)?;
+            if request.nodes.is_none() {
+                return Ok(Self::of_names(read_pod(request.pod)?, names));
+            }
+        }
         let request: NodesRequest = decode(json)?;
+        let has_names = request.node_names.is_some() || request.nodes.is_none();
+        let names = request.node_names.unwrap_or_default();
         let mut offer = Self {
-            pod: read_pod(request.pod)?,
-            has_names: request.node_names.is_some() || request.nodes.is_none(),
-            names: request.node_names.unwrap_or_default(),
-            nodes: Vec::new(),
-            objects: None,
-            unreadable: Vec::new(),
+            has_names,
+            ..Self::of_names(read_pod(request.pod)?, names)
         };
         if let Some(list) = request.nodes {
             offer.add_objects(list.items);
         }
         Ok(offer)
+    }
+
+    fn of_names(pod: Arc<Pod>, names: Vec<Name<'a>>) -> Self {
+        Self {
+            pod,
+            names,
+            nodes: Vec::new(),
+            objects: None,
+            has_names: true,
+            unreadable: Vec::new(),
+        }
     }
 
     fn add_objects(&mut self, mut objects: Vec<&'a RawValue>) {
