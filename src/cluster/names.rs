@@ -19,9 +19,29 @@ pub(super) struct NameIndex {
 impl NameIndex {
     #[inline]
     pub(super) fn get(&self, name: &str) -> Option<NodeId> {
-        let name = name.as_bytes();
-        let is_named = |id: &NodeId| self.names[id.index()].as_slice() == name;
-        self.ids.find(self.hasher.hash_one(name), is_named).copied()
+        let hash = self.hasher.hash_one(name.as_bytes());
+        self.ids.find(hash, |id| self.is_named(*id, name)).copied()
+    }
+
+    /// As `get` for each name. It first takes the likely id of them all and then compares the names,
+    /// so that the processor waits for many reads of memory at once.
+    pub(super) fn get_all(&self, names: &[impl AsRef<str>]) -> Vec<Option<NodeId>> {
+        let likely = |name: &str| {
+            let hash = self.hasher.hash_one(name.as_bytes());
+            self.ids.find(hash, |_| true).copied()
+        };
+        let mut ids: Vec<_> = names.iter().map(|name| likely(name.as_ref())).collect();
+        for (id, name) in ids.iter_mut().zip(names) {
+            if id.is_some_and(|id| !self.is_named(id, name.as_ref())) {
+                *id = self.get(name.as_ref());
+            }
+        }
+        ids
+    }
+
+    #[inline]
+    fn is_named(&self, id: NodeId, name: &str) -> bool {
+        self.names[id.index()].as_slice() == name.as_bytes()
     }
 
     /// For a name and an id that are both unused.

@@ -177,6 +177,12 @@ impl Nodes {
             .filter(|id| self.present.contains(id.index()))
     }
 
+    /// As [`Nodes::id`] for each name, and faster.
+    pub fn id_of_each(&self, names: &[impl AsRef<str>]) -> impl Iterator<Item = Option<NodeId>> {
+        let ids = self.ids.get_all(names).into_iter();
+        ids.map(|id| id.filter(|id| self.present.contains(id.index())))
+    }
+
     /// The nodes that exist.
     pub fn ids(&self) -> impl Iterator<Item = NodeId> {
         self.present.ones().map(|index| NodeId(index as u32))

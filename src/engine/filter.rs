@@ -55,8 +55,8 @@ impl Offer {
             positions: vec![u32::MAX; nodes.id_limit()],
             unknown: Vec::new(),
         };
-        for (position, name) in names.iter().enumerate() {
-            match nodes.id(name.as_ref()) {
+        for (position, id) in nodes.id_of_each(names).enumerate() {
+            match id {
                 None => offer.unknown.push(position),
                 Some(id) if offer.positions[id.index()] == u32::MAX => {
                     offer.positions[id.index()] = position as u32;

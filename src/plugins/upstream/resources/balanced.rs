@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{WeightedResource, scored, with_defaults};
-use crate::cluster::NodeId;
+use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
+use crate::cluster::{NodeId, Nodes};
 use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::FieldError;
 use crate::plugins::Built;
@@ -44,30 +44,40 @@ impl Plugin for BalancedAllocation {
     }
 
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
-        let resources: Vec<_> = scored(&self.resources, &cycle.pod.spec.demand.held).collect();
-        if resources.iter().all(|(_, request)| *request == 0) {
+        let wanted = wanted(&self.resources, &cycle.pod.spec.demand.held);
+        if wanted.iter().all(|one| one.request == 0) {
             return Scored::Skip;
         }
         let nodes = cycle.cluster.nodes();
-        let mut shares = vec![0.0; resources.len()];
-        for (&id, score) in ids.iter().zip(scores) {
-            let (used, allocatable) =
-                (&nodes.usage(id).requested, &nodes.allocatable(id).resources);
-            let mut count = 0;
-            for (resource, request) in &resources {
-                let capacity = allocatable.get(&resource.name);
-                if capacity != 0 {
-                    let used = used
-                        .get(&resource.name)
-                        .saturating_add(*request)
-                        .min(capacity);
-                    shares[count] = used as f64 / capacity as f64;
-                    count += 1;
-                }
-            }
-            *score = ((1.0 - deviation(&shares[..count])) * MAX_SCORE as f64) as i64;
+        match as_default(&wanted) {
+            Some(default) => score_each(&default, &mut [0.0; 2], nodes, ids, scores),
+            None => score_each(&wanted, &mut vec![0.0; wanted.len()], nodes, ids, scores),
         }
         Scored::Done
+    }
+}
+
+/// `shares` is scratch space, as long as `wanted`.
+#[inline(always)]
+fn score_each(
+    wanted: &[Wanted],
+    shares: &mut [f64],
+    nodes: &Nodes,
+    ids: &[NodeId],
+    scores: &mut [i64],
+) {
+    for (&id, score) in ids.iter().zip(scores) {
+        let (used, allocatable) = (&nodes.usage(id).requested, &nodes.allocatable(id).resources);
+        let mut count = 0;
+        for Wanted { name, request, .. } in wanted {
+            let capacity = allocatable.get(name);
+            if capacity != 0 {
+                let used = used.get(name).saturating_add(*request).min(capacity);
+                shares[count] = used as f64 / capacity as f64;
+                count += 1;
+            }
+        }
+        *score = ((1.0 - deviation(&shares[..count])) * MAX_SCORE as f64) as i64;
     }
 }
 

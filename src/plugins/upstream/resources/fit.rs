@@ -110,7 +110,7 @@ fn fits(request: i64, used: i64, capacity: i64) -> bool {
 }
 
 impl Room {
-    #[inline]
+    #[inline(always)]
     fn fits_beside(&self, usage: &Usage, allocatable: &Allocatable) -> bool {
         let (wanted, used, capacity) = (&self.0, &usage.requested, &allocatable.resources);
         usage.pods < allocatable.pods
@@ -145,7 +145,7 @@ impl Room {
 }
 
 impl Filter for Room {
-    #[inline]
+    #[inline(always)]
     fn passes(&self, node: &NodeView) -> bool {
         if node.is_altered() {
             self.fits_beside(&node.usage(), node.allocatable())

@@ -31,13 +31,40 @@ fn with_defaults(mut resources: Vec<WeightedResource>) -> Vec<WeightedResource> 
     resources
 }
 
-/// Each resource that is scored for a pod, with the pod's request. A GPU counts only for pods that want one.
-fn scored<'a>(
-    resources: &'a [WeightedResource],
-    requests: &'a Resources,
-) -> impl Iterator<Item = (&'a WeightedResource, i64)> {
-    (resources
-        .iter()
-        .map(|resource| (resource, requests.get(&resource.name))))
-    .filter(|(resource, request)| *request > 0 || !matches!(resource.name, ResourceName::Scalar(_)))
+/// A resource that is scored for a pod.
+struct Wanted<'a> {
+    name: &'a ResourceName,
+    weight: i64,
+    request: i64,
+}
+
+/// A GPU counts only for pods that want one.
+fn wanted<'a>(resources: &'a [WeightedResource], requests: &Resources) -> Vec<Wanted<'a>> {
+    let all = resources.iter().map(|resource| Wanted {
+        name: &resource.name,
+        weight: resource.weight,
+        request: requests.get(&resource.name),
+    });
+    all.filter(|one| one.request > 0 || !matches!(one.name, ResourceName::Scalar(_)))
+        .collect()
+}
+
+/// The same list in constants, if it is the default one. A loop over nodes that is compiled for
+/// that runs about twice as fast.
+#[inline(always)]
+fn as_default(wanted: &[Wanted]) -> Option<[Wanted<'static>; 2]> {
+    let [first, second] = wanted else {
+        return None;
+    };
+    let as_constant = |one: &Wanted, name: &'static ResourceName| {
+        (one.name == name && one.weight == 1).then_some(Wanted {
+            name,
+            weight: 1,
+            request: one.request,
+        })
+    };
+    Some([
+        as_constant(first, &ResourceName::Cpu)?,
+        as_constant(second, &ResourceName::Memory)?,
+    ])
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{WeightedResource, scored, with_defaults};
+use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
 use crate::cluster::{NodeId, Nodes};
 use crate::framework::MAX_SCORE;
 use crate::model::{FieldError, ResourceName, Resources};
@@ -67,19 +67,28 @@ impl Strategy {
     }
 
     pub fn score(&self, nodes: &Nodes, requests: &Resources, ids: &[NodeId], scores: &mut [i64]) {
-        let resources: Vec<_> = scored(&self.resources, requests).collect();
+        let wanted = wanted(&self.resources, requests);
+        match as_default(&wanted) {
+            Some(default) => self.score_each(&default, nodes, ids, scores),
+            None => self.score_each(&wanted, nodes, ids, scores),
+        }
+    }
+
+    #[inline(always)]
+    fn score_each(&self, wanted: &[Wanted], nodes: &Nodes, ids: &[NodeId], scores: &mut [i64]) {
         for (&id, score) in ids.iter().zip(scores) {
             let (usage, allocatable) = (nodes.usage(id), &nodes.allocatable(id).resources);
             let (mut sum, mut weights) = (0, 0);
-            for (resource, request) in &resources {
-                let (used, capacity) = match &resource.name {
+            for resource in wanted {
+                let (used, capacity) = match resource.name {
                     ResourceName::Cpu => (usage.non_zero_cpu, allocatable.cpu),
                     ResourceName::Memory => (usage.non_zero_memory, allocatable.memory),
                     name => (usage.requested.get(name), allocatable.get(name)),
                 };
-                if let Some(score) =
-                    self.score_resource(used.saturating_add(*request).min(capacity), capacity)
-                {
+                if let Some(score) = self.score_resource(
+                    used.saturating_add(resource.request).min(capacity),
+                    capacity,
+                ) {
                     sum += score * resource.weight;
                     weights += resource.weight;
                 }
@@ -95,7 +104,7 @@ impl Strategy {
     }
 
     /// `None` leaves the resource out of the mean.
-    #[inline]
+    #[inline(always)]
     fn score_resource(&self, used: i64, capacity: i64) -> Option<i64> {
         match self.kind {
             _ if capacity == 0 => None,
