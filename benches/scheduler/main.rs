@@ -25,6 +25,7 @@ use workload::Workload;
 
 /// Enough for a mean, and stock takes up to a tenth of a second for each.
 const FULL_SCAN_PODS: usize = 200;
+const FULL_SCAN_ROUNDS: usize = 3;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench scheduler --")]
@@ -95,19 +96,20 @@ fn measure(options: &Options) -> Results {
         let pods = options.pods.map_or(workload.usual_pods(), usize::from);
         let mut setups = chosen(&options.setups);
         testbed.prepare(workload, pods);
-        for _ in 0..options.rounds.unwrap_or(workload.usual_rounds()) {
-            for &setup in &setups {
-                trials.push(trial::run(&testbed, setup, Sample::Default, pods));
+        let mut run = |setups: &mut [Setup], sample, pods, rounds| {
+            for _ in 0..rounds {
+                let trial = |&setup| trial::run(&testbed, setup, sample, pods);
+                trials.extend(setups.iter().map(trial));
+                // So that a drift in the machine's speed favours no set-up.
+                setups.reverse();
             }
-            // So that a drift in the machine's speed favours no set-up.
-            setups.reverse();
-        }
+        };
+        let rounds = options.rounds.unwrap_or(workload.usual_rounds());
+        run(&mut setups, Sample::Default, pods, rounds);
         setups
             .retain(|setup| !options.no_full_scan && [Setup::Stock, Setup::Decide].contains(setup));
-        for setup in setups {
-            let pods = pods.min(FULL_SCAN_PODS);
-            trials.push(trial::run(&testbed, setup, Sample::AllNodes, pods));
-        }
+        let pods = pods.min(FULL_SCAN_PODS);
+        run(&mut setups, Sample::AllNodes, pods, FULL_SCAN_ROUNDS);
     }
     Results { nodes, trials }
 }

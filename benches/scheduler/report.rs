@@ -170,15 +170,16 @@ fn targets(results: &Results) -> Vec<Vec<String>> {
         }
     }
     for &workload in workloads {
-        if let Some((ours, stock)) = full_scan_ms(results, workload) {
-            let result = format!("1/{:.1} ({ours:.2} ms, {stock:.1} ms)", stock / ours);
+        if let Some([ours, stock, ratio]) = full_scan(results, workload) {
+            let (ours, stock) = (ours.median, stock.median);
+            let result = format!("1/{}; {ours:.2} ms, {stock:.1} ms", ratio.show(1));
             let measure = "filter and score of all nodes against stock's";
             add(
                 measure,
                 workload,
                 &result,
                 "at most 1/20",
-                ours * 20.0 <= stock,
+                ratio.median >= 20.0,
             );
         }
     }
@@ -196,12 +197,20 @@ fn targets(results: &Results) -> Vec<Vec<String>> {
     rows
 }
 
-fn full_scan_ms(results: &Results, workload: Workload) -> Option<(f64, f64)> {
-    let scan = |setup| results.rounds(workload, setup, Sample::AllNodes).pop();
-    Some((
-        scan(Setup::Decide)?.nodesift?.choice_ms,
-        scan(Setup::Stock)?.scheduler.choice_ms,
-    ))
+/// nodesift's milliseconds, stock's, and how many times as long stock took.
+fn full_scan(results: &Results, workload: Workload) -> Option<[Spread; 3]> {
+    let scans = |setup| {
+        results
+            .rounds(workload, setup, Sample::AllNodes)
+            .into_iter()
+    };
+    let ours = scans(Setup::Decide).filter_map(|trial| Some(trial.nodesift?.choice_ms));
+    let stock = scans(Setup::Stock).map(|trial| trial.scheduler.choice_ms);
+    let ratios = stock
+        .clone()
+        .zip(ours.clone())
+        .map(|(stock, ours)| stock / ours);
+    Some([Spread::of(ours)?, Spread::of(stock)?, Spread::of(ratios)?])
 }
 
 /// nodesift's highest peak and kube-scheduler's lowest, in any set-up.
