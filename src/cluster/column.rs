@@ -22,12 +22,12 @@ impl Journal {
         self.0.push_back((stamp, node));
     }
 
-    fn latest(&self) -> u64 {
+    pub(super) fn latest(&self) -> u64 {
         self.0.back().map_or(0, |(stamp, _)| *stamp)
     }
 
     /// `None` if that change is too long ago, or was one of another cluster.
-    fn since(&self, stamp: u64) -> Option<impl Iterator<Item = NodeId>> {
+    pub(super) fn since(&self, stamp: u64) -> Option<impl Iterator<Item = NodeId>> {
         let place = self.0.binary_search_by_key(&stamp, |entry| entry.0).ok()?;
         Some(self.0.range(place + 1..).map(|(_, node)| *node))
     }

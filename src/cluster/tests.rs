@@ -297,6 +297,35 @@ fn kept_indexes_equal_ones_built_from_scratch() {
 }
 
 #[test]
+fn a_memo_answers_as_if_it_remembered_nothing() {
+    // One memo serves every cluster, as a plugin's does.
+    let (memo, mut asked, mut worked_out) = (Memo::default(), 0, 0);
+    for seed in 0..12 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut cluster, mut truth) = (Cluster::default(), Truth::default());
+        for turn in 0..250 {
+            // A long gap outruns the journal.
+            let steps = if turn == 100 && seed == 0 { 3000 } else { 1 };
+            (0..steps).for_each(|_| step(&mut rng, &mut cluster, &mut truth));
+            let (nodes, question) = (cluster.nodes(), i64::from(rng.u8(..10) == 0));
+            let answer = |&id: &NodeId| {
+                (question + 2 * nodes.usage(id).pods + nodes.allocatable(id).resources.cpu) % 251
+            };
+            let ids: Vec<_> = nodes.ids().filter(|_| rng.bool()).collect();
+            let mut answers = vec![0; ids.len()];
+            memo.answer(nodes, &question, &ids, &mut answers, |ids, answers| {
+                answers.copy_from_slice(&Vec::from_iter(ids.iter().map(answer)));
+                worked_out += ids.len();
+            });
+            let expected: Vec<_> = ids.iter().map(answer).collect();
+            assert_eq!(answers, expected, "seed {seed}, turn {turn}");
+            asked += ids.len();
+        }
+    }
+    assert!(worked_out < asked * 2 / 3, "{worked_out} of {asked}");
+}
+
+#[test]
 fn tracked_selectors_are_bounded() {
     let cluster = Cluster::default();
     for app in 0..2 * MOST_TRACKED_QUERIES {

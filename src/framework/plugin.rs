@@ -158,18 +158,30 @@ pub trait Filter {
 
     /// Moves the nodes that do not pass to `rejected`. One virtual call serves them all.
     fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
-        let mut kept = 0;
-        for index in 0..candidates.len() {
-            let id = candidates[index];
-            if self.passes(&NodeView::new(nodes, id)) {
-                candidates[kept] = id;
-                kept += 1;
-            } else {
-                rejected.push(id);
-            }
-        }
-        candidates.truncate(kept);
+        sift(candidates, rejected, |id| {
+            self.passes(&NodeView::new(nodes, id))
+        });
     }
+}
+
+/// For [`Filter::retain`]. A test on one plain slice is faster than [`Filter::passes`].
+#[inline]
+pub fn sift(
+    candidates: &mut Vec<NodeId>,
+    rejected: &mut Vec<NodeId>,
+    mut passes: impl FnMut(NodeId) -> bool,
+) {
+    let (ids, mut kept) = (candidates.as_mut_slice(), 0);
+    for index in 0..ids.len() {
+        let id = ids[index];
+        if passes(id) {
+            ids[kept] = id;
+            kept += 1;
+        } else {
+            rejected.push(id);
+        }
+    }
+    candidates.truncate(kept);
 }
 
 /// Passes the members of a set of nodes, whatever pods are on them.

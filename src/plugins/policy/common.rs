@@ -143,26 +143,6 @@ impl<P: Policy> Applied<P> {
     }
 }
 
-/// For [`Filter::retain`]. A test on one plain slice is faster than [`Filter::passes`].
-#[inline]
-pub fn sift(
-    candidates: &mut Vec<NodeId>,
-    rejected: &mut Vec<NodeId>,
-    mut passes: impl FnMut(NodeId) -> bool,
-) {
-    let (ids, mut kept) = (candidates.as_mut_slice(), 0);
-    for index in 0..ids.len() {
-        let id = ids[index];
-        if passes(id) {
-            ids[kept] = id;
-            kept += 1;
-        } else {
-            rejected.push(id);
-        }
-    }
-    candidates.truncate(kept);
-}
-
 /// A cold cluster cannot start without these.
 fn is_system_pod(pod: &Pod) -> bool {
     let owner = pod.controller.as_ref();

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
 use crate::model::{FieldError, Pod, Selector, Sym};
 use crate::plugins::Built;
 
@@ -98,7 +98,7 @@ impl Filter for Served<'_> {
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         let ready = self.ready.as_slice();
-        common::sift(candidates, rejected, |id| ready[id.index()]);
+        sift(candidates, rejected, |id| ready[id.index()]);
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

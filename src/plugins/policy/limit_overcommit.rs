@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, percent_of};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::model::{FieldError, Pod, ResourceName};
 use crate::plugins::Built;
 
@@ -135,7 +135,7 @@ impl Filter for Needs<'_> {
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         for need in &self.0 {
             let (gauges, amount) = (need.gauges.as_slice(), need.amount);
-            common::sift(candidates, rejected, |id| amount <= gauges[id.index()].room);
+            sift(candidates, rejected, |id| amount <= gauges[id.index()].room);
         }
     }
 

@@ -9,7 +9,7 @@ use super::common::{self, Policy, arguments, some_duration};
 use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
 use crate::plugins::Built;
 
@@ -207,7 +207,7 @@ impl Filter for Dials<'_> {
             .0
             .each_ref()
             .map(|dial| (dial.estimate, dial.gauges.as_slice()));
-        common::sift(candidates, rejected, |id| {
+        sift(candidates, rejected, |id| {
             cpu.0 <= cpu.1[id.index()].room && memory.0 <= memory.1[id.index()].room
         });
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
 use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
 use crate::model::{FieldError, Pod, Selector, Sym};
 use crate::plugins::Built;
 
@@ -133,7 +133,7 @@ impl Filter for Tallies<'_> {
             let most = i64::from(tally.limit.max.get());
             let has_room = |domain: usize| i64::from(totals[domain]) < most;
             if !(0..totals.len()).all(has_room) {
-                common::sift(candidates, rejected, |id| {
+                sift(candidates, rejected, |id| {
                     topology.domain(id).is_none_or(has_room)
                 });
             }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored};
+use crate::framework::{Args, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
 use crate::model::{FieldError, Pod, ResourceName};
 use crate::plugins::Built;
 
@@ -177,7 +177,7 @@ impl Filter for OffScarce<'_> {
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         let has_scarce = self.has_scarce.as_slice();
-        common::sift(candidates, rejected, |id| !has_scarce[id.index()]);
+        sift(candidates, rejected, |id| !has_scarce[id.index()]);
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

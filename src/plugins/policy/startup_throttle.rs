@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::common::{self, Policy, arguments, some_duration};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
 use crate::model::{FieldError, Pod};
 use crate::plugins::Built;
 
@@ -102,7 +102,7 @@ impl Filter for Throttle<'_> {
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         let (starting, most) = (self.starting.as_slice(), self.policy.most);
-        common::sift(candidates, rejected, |id| {
+        sift(candidates, rejected, |id| {
             i64::from(starting[id.index()]) < most
         });
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use self::expression::{Expression, Outcome, Prepared, Yields};
 use super::common::{self, Policy, arguments};
 use crate::cluster::{NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Profile, Rejection, Scored};
+use crate::framework::{Args, Cycle, Filter, NodeView, Profile, Rejection, Scored, sift};
 use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
 use crate::plugins::Built;
@@ -256,7 +256,7 @@ impl Filter for Checks<'_> {
         for check in &self.0 {
             let mut table = check.prepared.table();
             if !table.all(|outcome| outcome == HOLDS) {
-                common::sift(candidates, rejected, |id| table.outcome(id) == HOLDS);
+                sift(candidates, rejected, |id| table.outcome(id) == HOLDS);
             }
         }
     }

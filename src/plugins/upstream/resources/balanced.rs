@@ -5,15 +5,17 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
-use crate::cluster::{NodeId, Nodes};
+use crate::cluster::{Memo, NodeId, Nodes};
 use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
-use crate::model::FieldError;
+use crate::model::{FieldError, Resources};
 use crate::plugins::Built;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct BalancedAllocation {
     resources: Vec<WeightedResource>,
+    #[serde(skip)]
+    scores: Memo<Resources>,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -35,7 +37,10 @@ pub fn build(args: &Args) -> Built {
             ));
         }
     }
-    Ok(Arc::new(BalancedAllocation { resources }))
+    Ok(Arc::new(BalancedAllocation {
+        resources,
+        scores: Memo::default(),
+    }))
 }
 
 impl Plugin for BalancedAllocation {
@@ -44,15 +49,17 @@ impl Plugin for BalancedAllocation {
     }
 
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
-        let wanted = wanted(&self.resources, &cycle.pod.spec.demand.held);
+        let requests = &cycle.pod.spec.demand.held;
+        let wanted = wanted(&self.resources, requests);
         if wanted.iter().all(|one| one.request == 0) {
             return Scored::Skip;
         }
         let nodes = cycle.cluster.nodes();
-        match as_default(&wanted) {
+        let work_out = |ids: &[NodeId], scores: &mut [i64]| match as_default(&wanted) {
             Some(default) => score_each(&default, &mut [0.0; 2], nodes, ids, scores),
             None => score_each(&wanted, &mut vec![0.0; wanted.len()], nodes, ids, scores),
-        }
+        };
+        self.scores.answer(nodes, requests, ids, scores, work_out);
         Scored::Done
     }
 }

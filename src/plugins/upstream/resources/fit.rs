@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::strategy::Strategy;
-use crate::cluster::{NodeId, Usage};
-use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Rule, Scored};
+use crate::cluster::{Memo, NodeId, Nodes, Usage};
+use crate::framework::{
+    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Rule, Scored, sift,
+};
 use crate::model::{Allocatable, FieldError, ResourceName, Resources, is_extended_resource};
 use crate::plugins::Built;
 
@@ -17,6 +19,10 @@ struct NodeResourcesFit {
     ignored_resources: Vec<String>,
     ignored_resource_groups: Vec<String>,
     scoring_strategy: Strategy,
+    #[serde(skip)]
+    verdicts: Memo<Resources>,
+    #[serde(skip)]
+    scores: Memo<Resources>,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -56,20 +62,22 @@ impl Plugin for NodeResourcesFit {
         // Where a DeviceClass can supply a resource, a node need not have it among its allocatable.
         let devices = cycle.cluster.devices();
         (requests.scalars).retain(|(name, _)| !self.ignores(name) && !devices.stand_in_for(name));
-        PreFilter::filter(Room(requests))
+        PreFilter::filter(Room {
+            requests,
+            verdicts: &self.verdicts,
+        })
     }
 
     fn scores_each_node_alone(&self) -> bool {
         true
     }
 
-    fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
-        self.scoring_strategy.score(
-            cycle.cluster.nodes(),
-            &cycle.pod.spec.demand.to_score,
-            nodes,
-            scores,
-        );
+    fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
+        let (nodes, requests) = (cycle.cluster.nodes(), &cycle.pod.spec.demand.to_score);
+        self.scores
+            .answer(nodes, requests, ids, scores, |ids, scores| {
+                self.scoring_strategy.score(nodes, requests, ids, scores);
+            });
         Scored::Done
     }
 
@@ -83,8 +91,11 @@ impl Plugin for NodeResourcesFit {
     }
 }
 
-/// The requests that must fit.
-struct Room(Resources);
+struct Room<'a> {
+    /// Those that must fit.
+    requests: Resources,
+    verdicts: &'a Memo<Resources>,
+}
 
 struct Shortage {
     name: ResourceName,
@@ -109,10 +120,10 @@ fn fits(request: i64, used: i64, capacity: i64) -> bool {
     request == 0 || request <= capacity - used
 }
 
-impl Room {
+impl Room<'_> {
     #[inline(always)]
     fn fits_beside(&self, usage: &Usage, allocatable: &Allocatable) -> bool {
-        let (wanted, used, capacity) = (&self.0, &usage.requested, &allocatable.resources);
+        let (wanted, used, capacity) = (&self.requests, &usage.requested, &allocatable.resources);
         usage.pods < allocatable.pods
             && fits(wanted.cpu, used.cpu, capacity.cpu)
             && fits(wanted.memory, used.memory, capacity.memory)
@@ -131,7 +142,7 @@ impl Room {
             used: usage.pods,
             capacity: allocatable.pods,
         };
-        let others = self.0.iter().map(move |(name, request)| Shortage {
+        let others = self.requests.iter().map(move |(name, request)| Shortage {
             used: usage.requested.get(&name),
             capacity: allocatable.resources.get(&name),
             name,
@@ -144,14 +155,28 @@ impl Room {
     }
 }
 
-impl Filter for Room {
-    #[inline(always)]
+impl Filter for Room<'_> {
+    #[inline]
     fn passes(&self, node: &NodeView) -> bool {
         if node.is_altered() {
             self.fits_beside(&node.usage(), node.allocatable())
         } else {
             self.fits_beside(node.nodes().usage(node.id), node.allocatable())
         }
+    }
+
+    fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        let work_out = |ids: &[NodeId], verdicts: &mut [i64]| {
+            for (&id, fits) in ids.iter().zip(verdicts) {
+                *fits = self
+                    .fits_beside(nodes.usage(id), nodes.allocatable(id))
+                    .into();
+            }
+        };
+        let mut verdicts = vec![0; candidates.len()];
+        (self.verdicts).answer(nodes, &self.requests, candidates, &mut verdicts, work_out);
+        let mut verdicts = verdicts.into_iter();
+        sift(candidates, rejected, |_| verdicts.next() == Some(1));
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
