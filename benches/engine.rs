@@ -18,14 +18,20 @@ fn by_nodes() {
     benches
         .iter_mut()
         .for_each(|bench| bench.fill(30, constrained_pod));
-    for (label, pod) in [
-        ("plain", parse(plain_pod("plain"))),
-        ("spread and anti-affinity", parse(constrained_pod("app-0"))),
+    let larger = plain_pod("larger").request("cpu", "1");
+    for (label, pods) in [
+        ("plain", vec![plain_pod("plain")]),
+        (
+            "plain, unlike the one before",
+            vec![plain_pod("plain"), larger],
+        ),
+        ("spread and anti-affinity", vec![constrained_pod("app-0")]),
     ] {
-        let pod = &pod;
-        let mut jobs = benches
-            .each_mut()
-            .map(|bench| move || bench.filter(pod, bench.names.len()));
+        let pods: Vec<_> = pods.into_iter().map(parse).collect();
+        let mut jobs = benches.each_mut().map(|bench| {
+            let mut turns = pods.iter().cycle();
+            move || bench.filter(turns.next().expect("an endless cycle"), bench.names.len())
+        });
         let times = medians(jobs.each_mut().map(|job| job as &mut dyn FnMut()));
         for (bench, time) in benches.iter().zip(times) {
             let nodes = bench.names.len();

@@ -25,7 +25,7 @@ use workload::Workload;
 
 /// Enough for a mean, and stock takes up to a tenth of a second for each.
 const FULL_SCAN_PODS: usize = 200;
-const FULL_SCAN_ROUNDS: usize = 3;
+const FULL_SCAN_ROUNDS: usize = 4;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench scheduler --")]
@@ -39,11 +39,11 @@ struct Options {
     setups: Vec<Setup>,
 
     /// How often each set-up schedules each workload; 0 leaves only the scan of all nodes
-    /// [default: 4, and 3 for the mix]
+    /// [default: 8, and 6 for the mix]
     #[arg(long)]
     rounds: Option<usize>,
 
-    /// Waiting pods [default: 1500 plain, 1000 with spread, 400 of the mix]
+    /// Waiting pods [default: 1500 plain, 1200 with spread, 600 of the mix]
     #[arg(long, value_parser = clap::value_parser!(u16).range(10..))]
     pods: Option<u16>,
 

@@ -50,13 +50,13 @@ impl Workload {
     pub fn usual_pods(self) -> usize {
         match self {
             Workload::Plain => 1500,
-            Workload::Spread => 1000,
-            Workload::Mix => 400,
+            Workload::Spread => 1200,
+            Workload::Mix => 600,
         }
     }
 
     pub fn usual_rounds(self) -> usize {
-        if self == Workload::Mix { 3 } else { 4 }
+        if self == Workload::Mix { 6 } else { 8 }
     }
 
     pub fn apps(self, nodes: usize) -> Vec<App> {
