@@ -171,8 +171,13 @@ pub fn sift(
     rejected: &mut Vec<NodeId>,
     mut passes: impl FnMut(NodeId) -> bool,
 ) {
-    let (ids, mut kept) = (candidates.as_mut_slice(), 0);
-    for index in 0..ids.len() {
+    let ids = candidates.as_mut_slice();
+    // Often all pass, and then nothing is written.
+    let Some(mut kept) = ids.iter().position(|&id| !passes(id)) else {
+        return;
+    };
+    rejected.push(ids[kept]);
+    for index in kept + 1..ids.len() {
         let id = ids[index];
         if passes(id) {
             ids[kept] = id;

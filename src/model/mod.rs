@@ -35,7 +35,7 @@ pub use meta::Meta;
 pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
-pub use pod::{Attempt, HostPort, Pod, PodDeviceClaim, PodVolume, Uid};
+pub use pod::{Attempt, Demand, HostPort, Pod, PodDeviceClaim, PodVolume, Uid};
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;
 pub use resources::{ResourceName, Resources, is_extended_resource};

@@ -6,16 +6,19 @@ use std::sync::Arc;
 
 use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, percent_of};
-use crate::cluster::{Column, NodeId, Nodes};
+use crate::cluster::{Column, Memo, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
-use crate::model::{FieldError, Pod, ResourceName};
+use crate::model::{FieldError, Pod, ResourceName, Resources};
 use crate::plugins::Built;
 
 arguments! {
     max_percent: Option<BTreeMap<ResourceName, NonZeroU32>>,
 }
 
-struct LimitOvercommit(Vec<Cap>);
+struct LimitOvercommit {
+    caps: Vec<Cap>,
+    scores: Memo<Resources>,
+}
 
 struct Cap {
     resource: ResourceName,
@@ -65,8 +68,12 @@ impl Policy for LimitOvercommit {
     type Arguments = Arguments;
 
     fn new(arguments: Arguments) -> Result<Self, FieldError> {
+        let with_caps = |caps| Self {
+            caps,
+            scores: Memo::default(),
+        };
         let Some(given) = arguments.max_percent else {
-            return Ok(Self(vec![
+            return Ok(with_caps(vec![
                 Cap::new(ResourceName::Cpu, 200),
                 Cap::new(ResourceName::Memory, 125),
             ]));
@@ -78,15 +85,15 @@ impl Policy for LimitOvercommit {
             gauge::check_resource(resource).map_err(|error| error.under("maxPercent"))?;
         }
         let cap = |(resource, percent): (_, NonZeroU32)| Cap::new(resource, percent.get());
-        Ok(Self(given.into_iter().map(cap).collect()))
+        Ok(with_caps(given.into_iter().map(cap).collect()))
     }
 
     fn constrains(&self, pod: &Pod) -> bool {
-        self.0.iter().any(|cap| cap.of_pod(pod) > 0)
+        self.caps.iter().any(|cap| cap.of_pod(pod) > 0)
     }
 
     fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
-        let wanted = self.0.iter().filter(|cap| cap.of_pod(cycle.pod) > 0);
+        let wanted = self.caps.iter().filter(|cap| cap.of_pod(cycle.pod) > 0);
         let need = |cap: &'a Cap| Need {
             cap,
             amount: cap.of_pod(cycle.pod),
@@ -105,8 +112,21 @@ impl Policy for LimitOvercommit {
             amount: cap.of_pod(cycle.pod),
             weight: 1.0,
         };
-        let terms: Vec<_> = self.0.iter().filter(counts).map(term).collect();
-        gauge::score(&terms, nodes, scores)
+        let terms: Vec<_> = self.caps.iter().filter(counts).map(term).collect();
+        if terms.is_empty() {
+            return Scored::Skip;
+        }
+        let limits = &cycle.pod.spec.demand.limits;
+        self.scores.answer(
+            cycle.cluster.nodes(),
+            limits,
+            nodes,
+            scores,
+            |ids, scores| {
+                gauge::score(&terms, ids, scores);
+            },
+        );
+        Scored::Done
     }
 }
 

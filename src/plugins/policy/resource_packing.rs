@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
-use crate::cluster::{Column, NodeId, Nodes};
+use crate::cluster::{Column, Memo, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
-use crate::model::{FieldError, Pod, ResourceName};
+use crate::model::{Demand, FieldError, Pod, ResourceName};
 use crate::plugins::Built;
 
 const REASON: &str = "node(s) had a scarce resource that the pod does not need";
@@ -40,6 +40,7 @@ struct ResourcePacking {
     resources: Vec<Resource>,
     scarce: Vec<ResourceName>,
     has_scarce: Column<bool>,
+    scores: Memo<Demand>,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -127,6 +128,7 @@ impl Policy for ResourcePacking {
             resources,
             scarce,
             has_scarce: Column::default(),
+            scores: Memo::default(),
         })
     }
 
@@ -149,17 +151,24 @@ impl Policy for ResourcePacking {
             .iter()
             .filter_map(|it| it.term(cycle))
             .collect();
-        let scored = gauge::score(&terms, nodes, scores);
-        if !self.constrains(cycle.pod) {
-            return scored;
+        let shuns_scarce = self.constrains(cycle.pod);
+        if terms.is_empty() && !shuns_scarce {
+            return Scored::Skip;
         }
-        if terms.is_empty() {
-            scores.fill(MAX_SCORE);
-        }
-        let has_scarce = self.has_scarce(cycle.cluster.nodes());
-        for (id, score) in nodes.iter().zip(scores) {
-            *score *= i64::from(!has_scarce[id.index()]);
-        }
+        let work_out = |ids: &[NodeId], scores: &mut [i64]| {
+            if matches!(gauge::score(&terms, ids, scores), Scored::Skip) {
+                scores.fill(MAX_SCORE);
+            }
+            if shuns_scarce {
+                let has_scarce = self.has_scarce(cycle.cluster.nodes());
+                for (id, score) in ids.iter().zip(scores) {
+                    *score *= i64::from(!has_scarce[id.index()]);
+                }
+            }
+        };
+        let demand = &cycle.pod.spec.demand;
+        self.scores
+            .answer(cycle.cluster.nodes(), demand, nodes, scores, work_out);
         Scored::Done
     }
 }

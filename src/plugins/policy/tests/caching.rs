@@ -8,10 +8,12 @@ use crate::model::ObjectKey;
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
-fn policies() -> [Value; 7] {
+fn plugins_that_cache() -> [Value; 9] {
     let web = json!({"matchLabels": {"app": "web"}});
     let alike = "node.metadata.labels[?'app'] != pod.metadata.labels[?'app'] || node.podCount < 2";
     [
+        json!({"NodeResourcesFit": {}}),
+        json!({"NodeResourcesBalancedAllocation": {}}),
         json!({"LoadAware": {"maxAge": "100s"}}),
         json!({"ResourcePacking": {"resources": [{"name": "cpu", "strategy": "MostAllocated"}], "scarce": ["a.io/gpu"]}}),
         json!({"PodLimit": {"rules": [{"selector": web, "topologyKey": ZONE, "max": 2}]}}),
@@ -66,9 +68,10 @@ fn change(world: &mut World, seed: u64) {
 
 #[test]
 fn cached_answers_equal_fresh_ones() {
-    for (seed, policy) in (0..).zip(policies()) {
+    for (seed, policy) in (0..).zip(plugins_that_cache()) {
         let mut rng = Rng::with_seed(seed);
         let (mut warm, mut history) = (World::new(policy.clone(), NODES.map(node)), Vec::new());
+        let mut probe = random_pod(&mut rng, "probe");
         for step in 0..60 {
             for _ in 0..rng.u8(1..3) {
                 history.push(rng.u64(..));
@@ -81,7 +84,10 @@ fn cached_answers_equal_fresh_ones() {
             }
             let mut fresh = World::new(policy.clone(), NODES.map(node));
             history.iter().for_each(|&seed| change(&mut fresh, seed));
-            let probe = random_pod(&mut rng, "probe");
+            // Most are replicas of the one before.
+            if rng.u8(..3) == 0 {
+                probe = random_pod(&mut rng, "probe");
+            }
             let answers =
                 [&mut warm, &mut fresh].map(|it| (it.verdicts(&probe), it.scores(&probe)));
             assert_eq!(answers[0], answers[1], "{policy} at step {step}");
