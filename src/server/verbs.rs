@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use super::wire::{self, FilterReply, HostScore, NodeList, Offer};
 use crate::engine::Verdict;
-
 use crate::source::{BindRequest, Source};
 
 pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
