@@ -8,7 +8,7 @@ use std::time::Duration;
 
 const POLL: Duration = Duration::from_millis(500);
 /// Above the size of any config or certificate.
-const MOST_BYTES: u64 = 2 << 20;
+const MAX_BYTES: u64 = 2 << 20;
 
 pub struct Changes {
     files: Vec<PathBuf>,
@@ -53,6 +53,6 @@ fn read(file: &Path) -> Option<Vec<u8>> {
         return None;
     }
     let (file, mut bytes) = (std::fs::File::open(file).ok()?, Vec::new());
-    file.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }

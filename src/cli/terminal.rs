@@ -81,14 +81,14 @@ impl Screen {
     }
 
     pub fn notes(&mut self, notes: &[String]) {
-        const MOST_NOTES: usize = 20;
+        const MAX_NOTES: usize = 20;
         if !notes.is_empty() {
             self.heading("Notes");
         }
-        for note in notes.iter().take(MOST_NOTES) {
+        for note in notes.iter().take(MAX_NOTES) {
             self.line(PLAIN, format!("  {note}"));
         }
-        self.rest(notes.len(), MOST_NOTES, "note");
+        self.rest(notes.len(), MAX_NOTES, "note");
     }
 
     /// Says what a list has left out.

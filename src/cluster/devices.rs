@@ -9,13 +9,15 @@ use smallvec::SmallVec;
 use super::Store;
 use super::nodes::next_stamp;
 use super::reach::ReachIndex;
-use crate::model::devices::{DeviceClaim, DeviceClass, DeviceObject, PoolId, Reach, Slice};
+use crate::model::devices::{
+    DeviceClaim, DeviceClass, DeviceObject, PoolId, Reach, ResourceSliceSpec,
+};
 use crate::model::{Kind, Node, ObjectKey, Sym};
 
 /// A slice in the cache. Bit `n` of a `u128` stands for its device `n`.
-pub struct Stock {
+pub struct ResourceSlice {
     pub name: Sym,
-    pub slice: Arc<Slice>,
+    pub spec: Arc<ResourceSliceSpec>,
     /// Dense, for vectors over slices; a later slice may get the same.
     pub slot: usize,
     /// Never the same for two slices, or for two versions of one.
@@ -39,7 +41,7 @@ struct Pool {
 pub struct Devices {
     classes: HashMap<Sym, DeviceClass>,
     claims: Store<Arc<DeviceClaim>>,
-    stocks: Slab<Stock>,
+    slices: Slab<ResourceSlice>,
     slots: HashMap<Sym, usize>,
     pools: HashMap<PoolId, Pool>,
     local: HashMap<Sym, SmallVec<[usize; 2]>>,
@@ -63,12 +65,12 @@ impl Devices {
                 self.release(&key.namespace, &name);
                 self.claims.insert(key, claim)
             }
-            DeviceObject::Slice(slice) => {
-                let old = self.slots.get(&name).map(|slot| &self.stocks[*slot].slice);
-                let changed = old != Some(&slice);
+            DeviceObject::Slice(spec) => {
+                let old = self.slots.get(&name).map(|slot| &self.slices[*slot].spec);
+                let changed = old != Some(&spec);
                 if changed {
                     self.remove_slice(&name);
-                    self.insert_slice(name, slice);
+                    self.insert_slice(name, spec);
                 }
                 changed
             }
@@ -103,7 +105,7 @@ impl Devices {
                 pool.holders.remove(&device.name);
             }
             for &slot in &pool.slots {
-                self.stocks[slot].note_holders(pool);
+                self.slices[slot].note_holders(pool);
             }
             if pool.is_empty() {
                 self.pools.remove(&device.pool);
@@ -111,35 +113,35 @@ impl Devices {
         }
     }
 
-    fn insert_slice(&mut self, name: Sym, slice: Arc<Slice>) {
-        let slot = self.stocks.vacant_key();
-        match &slice.reach {
+    fn insert_slice(&mut self, name: Sym, spec: Arc<ResourceSliceSpec>) {
+        let slot = self.slices.vacant_key();
+        match &spec.reach {
             Reach::Node(node) => self.local.entry(node.clone()).or_default().push(slot),
             Reach::Selection(selection) => self.shared.insert(&slot, selection, &slot),
         }
-        let pool = self.pools.entry(slice.pool.clone()).or_default();
+        let pool = self.pools.entry(spec.pool.clone()).or_default();
         pool.slots.push(slot);
         self.slots.insert(name.clone(), slot);
-        self.stocks.insert(Stock {
+        self.slices.insert(ResourceSlice {
             name,
             slot,
             stamp: next_stamp(),
             taken: 0,
-            unmodelled: bits(slice.devices.iter().map(|device| !device.is_modelled)),
+            unmodelled: bits(spec.devices.iter().map(|device| !device.is_modelled)),
             is_complete: false,
             has_duplicates: false,
-            slice: slice.clone(),
+            spec: spec.clone(),
         });
-        self.stocks[slot].note_holders(pool);
-        self.review(&slice.pool, slice.generation);
+        self.slices[slot].note_holders(pool);
+        self.review(&spec.pool, spec.generation);
     }
 
     fn remove_slice(&mut self, name: &Sym) {
         let Some(slot) = self.slots.remove(name) else {
             return;
         };
-        let slice = self.stocks.remove(slot).slice;
-        match &slice.reach {
+        let spec = self.slices.remove(slot).spec;
+        match &spec.reach {
             Reach::Node(node) => {
                 let slots = self.local.entry(node.clone()).or_default();
                 slots.retain(|other| *other != slot);
@@ -149,12 +151,12 @@ impl Devices {
             }
             Reach::Selection(selection) => self.shared.remove(&slot, selection),
         }
-        let pool = self.pools.entry(slice.pool.clone()).or_default();
+        let pool = self.pools.entry(spec.pool.clone()).or_default();
         pool.slots.retain(|other| *other != slot);
         if pool.is_empty() {
-            self.pools.remove(&slice.pool);
+            self.pools.remove(&spec.pool);
         }
-        self.review(&slice.pool, slice.generation);
+        self.review(&spec.pool, spec.generation);
     }
 
     /// Works out what depends on all slices of one generation of a pool.
@@ -164,16 +166,16 @@ impl Devices {
             .get(pool)
             .into_iter()
             .flat_map(|pool| &pool.slots);
-        let is_peer = |slot: &usize| self.stocks[*slot].slice.generation == generation;
+        let is_peer = |slot: &usize| self.slices[*slot].spec.generation == generation;
         let peers: Vec<_> = all.copied().filter(is_peer).collect();
         let mut names = foldhash::HashSet::default();
         let has_duplicates = (peers.iter())
-            .flat_map(|slot| &self.stocks[*slot].slice.devices)
+            .flat_map(|slot| &self.slices[*slot].spec.devices)
             .any(|device| !names.insert(&device.name));
         for &slot in &peers {
-            let stock = &mut self.stocks[slot];
-            stock.is_complete = peers.len() == stock.slice.pool_slices;
-            stock.has_duplicates = has_duplicates;
+            let slice = &mut self.slices[slot];
+            slice.is_complete = peers.len() == slice.spec.pool_slices;
+            slice.has_duplicates = has_duplicates;
         }
     }
 }
@@ -184,9 +186,9 @@ impl Pool {
     }
 }
 
-impl Stock {
+impl ResourceSlice {
     fn note_holders(&mut self, pool: &Pool) {
-        let devices = self.slice.devices.iter();
+        let devices = self.spec.devices.iter();
         self.taken = bits(devices.map(|device| pool.holders.contains_key(&device.name)));
     }
 }
@@ -211,21 +213,21 @@ impl Devices {
 
     /// Fills `found` with the slices that the node can use, pool by pool, and of each pool only
     /// the latest generation among them.
-    pub fn reached_from<'a>(&'a self, node: &Node, found: &mut Vec<&'a Stock>) {
-        let is_reached = |stock: &&Stock| match &stock.slice.reach {
+    pub fn reached_from<'a>(&'a self, node: &Node, found: &mut Vec<&'a ResourceSlice>) {
+        let is_reached = |slice: &&ResourceSlice| match &slice.spec.reach {
             Reach::Node(_) => true,
             Reach::Selection(selection) => selection.matches(node),
         };
         let local = self.local.get(&node.name).into_iter().flatten();
         let slots = local.chain(self.shared.candidates(node));
         found.clear();
-        found.extend(slots.map(|slot| &self.stocks[*slot]).filter(is_reached));
-        found.sort_unstable_by_key(|stock| {
-            let latest_first = std::cmp::Reverse(stock.slice.generation);
-            (&stock.slice.pool, latest_first, &stock.name)
+        found.extend(slots.map(|slot| &self.slices[*slot]).filter(is_reached));
+        found.sort_unstable_by_key(|slice| {
+            let latest_first = std::cmp::Reverse(slice.spec.generation);
+            (&slice.spec.pool, latest_first, &slice.name)
         });
         found.dedup_by(|next, kept| {
-            let (is_repeat, next, kept) = (next.slot == kept.slot, &next.slice, &kept.slice);
+            let (is_repeat, next, kept) = (next.slot == kept.slot, &next.spec, &kept.spec);
             is_repeat || (next.pool == kept.pool && next.generation < kept.generation)
         });
     }

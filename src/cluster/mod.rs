@@ -31,7 +31,7 @@ use foldhash::HashMap;
 
 pub use self::column::Column;
 pub use self::counts::{NodeCounts, PodQuery, PodState};
-pub use self::devices::{Devices, Stock};
+pub use self::devices::{Devices, ResourceSlice};
 pub use self::loads::{Loads, Readings};
 pub use self::memo::Memo;
 pub use self::node_sets::{NodeQuery, Topology};
@@ -41,7 +41,7 @@ pub use self::storage::Storage;
 pub use self::store::Store;
 pub use self::usage::Usage;
 use crate::model::{
-    AffinityTerm, Body, Budget, Kind, Labels, Node, Object, ObjectKey, Pod, PriorityClass,
+    AffinityTerm, Body, DisruptionBudget, Kind, Labels, Node, Object, ObjectKey, Pod, PriorityClass,
 };
 use crate::model::{Selector, Sym, Uid};
 
@@ -58,7 +58,7 @@ pub struct Cluster {
     namespaces: HashMap<Sym, Labels>,
     no_labels: Labels,
     workloads: HashMap<Kind, Store<Selector>>,
-    budgets: Store<Budget>,
+    budgets: Store<DisruptionBudget>,
     priority_classes: HashMap<Sym, PriorityClass>,
     storage: Storage,
     devices: Devices,
@@ -92,7 +92,7 @@ impl Cluster {
                 .entry(key.kind)
                 .or_default()
                 .insert(&key, selector),
-            Body::Budget(budget) => self.budgets.insert(&key, budget),
+            Body::DisruptionBudget(budget) => self.budgets.insert(&key, budget),
             Body::PriorityClass(class) => {
                 self.priority_classes.insert(name(), class.clone()) != Some(class)
             }
@@ -374,7 +374,7 @@ impl Cluster {
         &self.loads
     }
 
-    pub fn budgets(&self) -> &Store<Budget> {
+    pub fn budgets(&self) -> &Store<DisruptionBudget> {
         &self.budgets
     }
 

@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use super::{NodeCounts, NodeId, Nodes};
 use crate::model::{Effect, Node, NodeSelection, NodeTerm, Sym, Toleration, untolerated};
 
-const MOST_SETS: usize = 4096;
-const MOST_TOPOLOGIES: usize = 64;
+const MAX_SETS: usize = 4096;
+const MAX_TOPOLOGIES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NodeQuery {
@@ -111,7 +111,7 @@ pub(super) struct NodeSets {
 
 impl NodeSets {
     pub(super) fn matching(&self, nodes: &Nodes, query: &NodeQuery) -> Arc<FixedBitSet> {
-        cached(&self.matching, query, MOST_SETS, || {
+        cached(&self.matching, query, MAX_SETS, || {
             let mut set = FixedBitSet::with_capacity(nodes.id_limit());
             set.extend(
                 nodes
@@ -124,7 +124,7 @@ impl NodeSets {
     }
 
     pub(super) fn topology(&self, nodes: &Nodes, key: &Sym) -> Arc<Topology> {
-        cached(&self.topologies, key, MOST_TOPOLOGIES, || {
+        cached(&self.topologies, key, MAX_TOPOLOGIES, || {
             Topology::new(nodes, key)
         })
     }

@@ -11,7 +11,7 @@ use super::selector_index::SelectorIndex;
 use super::{NodeCounts, NodeId, PodQuery};
 use crate::model::{AffinityTerm, Labels, Pod, Sym, Uid};
 
-pub(super) const MOST_TRACKED_QUERIES: usize = 4096;
+pub(super) const MAX_TRACKED_QUERIES: usize = 4096;
 /// How many sweeps a query that still has pods survives without being asked.
 const IDLE_SWEEPS: u64 = 10;
 
@@ -100,7 +100,7 @@ impl PlacedPods {
             tracked.asked_at_sweep = self.sweeps;
             return tracked.counts.clone();
         }
-        if queries.len() >= MOST_TRACKED_QUERIES {
+        if queries.len() >= MAX_TRACKED_QUERIES {
             drop_stalest(&mut queries);
         }
         let counts = Arc::new(self.count_afresh(query));
@@ -181,7 +181,7 @@ impl PlacedPods {
 fn drop_stalest(queries: &mut SelectorIndex<PodQuery, Tracked>) {
     let mut by_age: Vec<_> = queries.iter().collect();
     by_age.sort_by_key(|(_, tracked)| (tracked.asked_at_sweep, !tracked.counts.is_empty()));
-    let stalest = by_age.iter().take(MOST_TRACKED_QUERIES / 4);
+    let stalest = by_age.iter().take(MAX_TRACKED_QUERIES / 4);
     for query in stalest
         .map(|(query, _)| (*query).clone())
         .collect::<Vec<_>>()

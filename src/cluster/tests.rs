@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::placed::MOST_TRACKED_QUERIES;
+use super::placed::MAX_TRACKED_QUERIES;
 use super::*;
 use crate::model::{NodeSelection, decode};
 
@@ -328,13 +328,13 @@ fn a_memo_answers_as_if_it_remembered_nothing() {
 #[test]
 fn tracked_selectors_are_bounded() {
     let cluster = Cluster::default();
-    for app in 0..2 * MOST_TRACKED_QUERIES {
+    for app in 0..2 * MAX_TRACKED_QUERIES {
         let selector = selector(&json!({"matchLabels": {"app": app.to_string()}}));
         cluster.count(&PodQuery {
             namespaces: None,
             selector,
             state: PodState::Any,
         });
-        assert!((1..=MOST_TRACKED_QUERIES).contains(&cluster.tracked_selectors()));
+        assert!((1..=MAX_TRACKED_QUERIES).contains(&cluster.tracked_selectors()));
     }
 }

@@ -15,7 +15,7 @@ use crate::engine::{Mode, ScoreScale, Settings};
 use crate::files::{self, FileError};
 use crate::model::{FieldError, decode_strictly};
 
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -69,7 +69,7 @@ impl Config {
     pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
         let name = || file.unwrap_or(Path::new("the default config")).to_owned();
         let documents = file
-            .map(|file| files::read_documents(file, MOST_BYTES))
+            .map(|file| files::read_documents(file, MAX_BYTES))
             .transpose();
         let documents = documents.map_err(|error| ConfigError::File {
             file: name(),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::ledger::Ledger;
 use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits, Profile};
-use crate::model::{Budget, Pod};
+use crate::model::{DisruptionBudget, Pod};
 
 pub struct Candidate {
     pub node: NodeId,
@@ -233,7 +233,7 @@ impl<'a> Evaluator<'a> {
 
     /// For each pod, whether evicting it after those before it would overdraw a budget.
     fn over_budget(&self, pods: &[Arc<Pod>]) -> Vec<bool> {
-        let mut spent: Vec<&Budget> = Vec::new();
+        let mut spent: Vec<&DisruptionBudget> = Vec::new();
         let overdraws = |pod: &Arc<Pod>| {
             let mut overdrawn = false;
             for (budget, allowed) in self.budgets_of(pod) {
@@ -250,7 +250,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The budgets that evicting the pod draws on, each with what it has left.
-    pub fn budgets_of(&self, pod: &Pod) -> impl Iterator<Item = (&'a Budget, i32)> {
+    pub fn budgets_of(&self, pod: &Pod) -> impl Iterator<Item = (&'a DisruptionBudget, i32)> {
         let hard = self.keeps_budgets();
         self.cycle
             .cluster

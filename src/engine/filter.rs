@@ -17,7 +17,7 @@ use crate::model::{Pod, Sym};
 const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer
 /// of more nodes than this gets reasons only when none fits.
-const MOST_EXPLAINED_BESIDE_CHOICE: usize = 100;
+const MAX_EXPLAINED_BESIDE_CHOICE: usize = 100;
 
 /// What became of one offered node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,7 +123,7 @@ impl Judge<'_> {
         for &position in &offer.unknown {
             verdicts[position] = Verdict::Rejected(UNKNOWN_NODE.into());
         }
-        if chosen.is_none() || names.len() <= MOST_EXPLAINED_BESIDE_CHOICE {
+        if chosen.is_none() || names.len() <= MAX_EXPLAINED_BESIDE_CHOICE {
             let clearing = clearing_node(cycle, &filters, self.ledger);
             for (id, rejection) in filters.rejections(&screened) {
                 let verdict = if Some(id) == clearing {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::cluster::Cluster;
-use crate::model::{Budget, ObjectKey, Pod, Sym, Uid};
+use crate::model::{DisruptionBudget, ObjectKey, Pod, Sym, Uid};
 
 /// A victim that is not terminating by then was not evicted after all.
 const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
@@ -104,7 +104,7 @@ impl Ledger {
         &mut self,
         cluster: &Cluster,
         key: &ObjectKey,
-        new: &Budget,
+        new: &DisruptionBudget,
         now: Timestamp,
     ) {
         let name = Sym::new(&key.id);

@@ -169,7 +169,7 @@ impl Engine {
             Body::Pod(pod) if pod.node_name.is_some() || pod.status.finished => {
                 self.retire(&pod.uid)
             }
-            Body::Budget(budget) => {
+            Body::DisruptionBudget(budget) => {
                 self.ledger
                     .budget_changed(&self.cluster, &object.key, budget, now)
             }

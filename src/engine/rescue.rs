@@ -12,8 +12,8 @@ use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, Scope};
 use crate::model::{Attempt, Sym, Uid};
 
-const MOST_REVIEWS_PER_TICK: usize = 64;
-const MOST_WRITES_PER_TICK: usize = 10;
+const MAX_REVIEWS_PER_TICK: usize = 64;
+const MAX_WRITES_PER_TICK: usize = 10;
 /// How often a pod is looked at when only time has passed.
 const TIMED_REVIEW: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -50,9 +50,9 @@ impl Engine {
             })
             .collect();
         // Those who have waited longest for a look get one, and among them the most important first.
-        if due.len() > MOST_REVIEWS_PER_TICK {
-            due.select_nth_unstable_by_key(MOST_REVIEWS_PER_TICK, |waiter| waiter.review_at);
-            due.truncate(MOST_REVIEWS_PER_TICK);
+        if due.len() > MAX_REVIEWS_PER_TICK {
+            due.select_nth_unstable_by_key(MAX_REVIEWS_PER_TICK, |waiter| waiter.review_at);
+            due.truncate(MAX_REVIEWS_PER_TICK);
         }
         due.sort_by_key(|waiter| {
             (
@@ -71,7 +71,7 @@ impl Engine {
             .take_while(|(done, _)| *done == 0 || has_time());
         in_time
             .filter_map(|(_, uid)| self.review(uid, now))
-            .take(MOST_WRITES_PER_TICK)
+            .take(MAX_WRITES_PER_TICK)
             .collect()
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, Rule};
+use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, RuleKind};
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{Pod, Sym};
 
@@ -71,7 +71,7 @@ impl<'a> Filters<'a> {
         for enabled in profile.pre_filters.iter().chain(others) {
             let is_left_out = match scope {
                 Scope::Everything => false,
-                Scope::Recheck => enabled.plugin.rule(cycle) == Rule::Placement,
+                Scope::Recheck => enabled.plugin.rule(cycle) == RuleKind::Placement,
                 Scope::Settled => enabled.plugin.claim_wait(cycle).is_some(),
             };
             if is_left_out {

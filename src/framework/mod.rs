@@ -11,7 +11,7 @@ mod view;
 pub use args::{Args, NoArgs, deserialize_duration};
 pub use filters::{Filters, Scope};
 pub use plugin::{
-    Cycle, Filter, Guard, Plugin, PreFilter, PreemptionLimits, Rule, Scored, SetFilter, sift,
+    Cycle, Filter, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind, Scored, SetFilter, sift,
 };
 pub use profile::{Enabled, Profile};
 pub use scores::{MAX_SCORE, normalize, normalize_reversed};

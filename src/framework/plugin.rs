@@ -41,8 +41,8 @@ pub trait Plugin: Send + Sync {
     }
 
     /// What kind of rule the filter is for this pod.
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Placement
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Placement
     }
 
     /// The kinds that it reads besides nodes and pods.
@@ -90,7 +90,7 @@ pub trait Plugin: Send + Sync {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rule {
+pub enum RuleKind {
     /// Left out of the recheck at bind: it depends on the order of placements, as spread does,
     /// or on claims that are bound by then.
     Placement,

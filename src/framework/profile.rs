@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cycle, Guard, Plugin, PreemptionLimits, Rule};
+use super::{Cycle, Guard, Plugin, PreemptionLimits, RuleKind};
 use crate::model::{Kind, LoadSource};
 
 #[derive(Clone)]
@@ -63,7 +63,7 @@ impl Profile {
     pub fn has_policy_for(&self, cycle: Cycle) -> bool {
         self.filters
             .iter()
-            .any(|enabled| enabled.plugin.rule(cycle) == Rule::Policy)
+            .any(|enabled| enabled.plugin.rule(cycle) == RuleKind::Policy)
     }
 
     pub fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {

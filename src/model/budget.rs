@@ -25,7 +25,7 @@ api_struct! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Budget {
+pub struct DisruptionBudget {
     pub version: String,
     pub selector: Selector,
     pub allowed: i32,
@@ -34,7 +34,7 @@ pub struct Budget {
     pub disrupted: Vec<String>,
 }
 
-impl Budget {
+impl DisruptionBudget {
     pub(super) fn from_json(json: &str) -> Result<Self, FieldError> {
         let BudgetDocument {
             metadata,

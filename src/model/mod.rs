@@ -25,7 +25,7 @@ mod taint;
 mod workload;
 
 pub use affinity::{AffinityTerm, TermKind};
-pub use budget::Budget;
+pub use budget::DisruptionBudget;
 pub(crate) use decode::api_struct;
 pub use decode::{FieldError, decode, decode_strictly, nearest};
 pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};

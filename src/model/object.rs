@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::devices::{DeviceClaim, DeviceClass, DeviceObject, Slice};
+use super::devices::{DeviceClaim, DeviceClass, DeviceObject, ResourceSliceSpec};
 use super::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };
-use super::{Budget, FieldError, Labels, Meta, Node, Pod, PriorityClass, Selector, Sym, Uid};
+use super::{
+    DisruptionBudget, FieldError, Labels, Meta, Node, Pod, PriorityClass, Selector, Sym, Uid,
+};
 use super::{api_struct, decode, workload};
 
 /// Where the API serves a kind.
@@ -119,7 +121,7 @@ pub enum Body {
     Namespace(Labels),
     /// A Service or a controller.
     Workload(Selector),
-    Budget(Budget),
+    DisruptionBudget(DisruptionBudget),
     PriorityClass(PriorityClass),
     Storage(StorageObject),
     Device(DeviceObject),
@@ -141,7 +143,7 @@ impl Object {
                 Body::Workload(workload::label_map_selector(json)?)
             }
             Kind::ReplicaSet | Kind::StatefulSet => Body::Workload(workload::full_selector(json)?),
-            Kind::PodDisruptionBudget => Body::Budget(Budget::from_json(json)?),
+            Kind::PodDisruptionBudget => Body::DisruptionBudget(DisruptionBudget::from_json(json)?),
             Kind::PriorityClass => Body::PriorityClass(PriorityClass::from_json(json)?),
             Kind::PersistentVolume => {
                 Body::Storage(StorageObject::Volume(Volume::from_json(json)?.into()))
@@ -161,9 +163,9 @@ impl Object {
                 Body::Storage(StorageObject::Attachment(Attachment::from_json(json)?))
             }
             Kind::DeviceClass => Body::Device(DeviceObject::Class(DeviceClass::from_json(json)?)),
-            Kind::ResourceSlice => {
-                Body::Device(DeviceObject::Slice(Slice::from_json(json)?.into()))
-            }
+            Kind::ResourceSlice => Body::Device(DeviceObject::Slice(
+                ResourceSliceSpec::from_json(json)?.into(),
+            )),
             Kind::ResourceClaim => {
                 Body::Device(DeviceObject::Claim(DeviceClaim::from_json(json)?.into()))
             }

@@ -215,7 +215,7 @@ impl<'de> de::Visitor<'de> for Amounts {
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<ResourceList, A::Error> {
         // Lists are searched linearly.
-        const MOST_NAMES: usize = 1024;
+        const MAX_NAMES: usize = 1024;
         let mut list = ResourceList::default();
         while let Some((name, amount)) = map.next_entry::<ResourceName, Quantity>()? {
             if amount.is_negative() {
@@ -224,9 +224,9 @@ impl<'de> de::Visitor<'de> for Amounts {
                     name.as_str()
                 )));
             }
-            if list.0.len() == MOST_NAMES {
+            if list.0.len() == MAX_NAMES {
                 return Err(de::Error::custom(format_args!(
-                    "more than {MOST_NAMES} resources"
+                    "more than {MAX_NAMES} resources"
                 )));
             }
             list.put(&name, amount, |_, later| later);

@@ -6,23 +6,23 @@ use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 /// Bodies up to this size are never turned away, so that large ones cannot starve binds.
 const FREE_BYTES: usize = 64 << 10;
 /// The bytes beyond that, of all bodies together.
-static ROOM: Semaphore = Semaphore::const_new(2 * MOST_BYTES);
+static ROOM: Semaphore = Semaphore::const_new(2 * MAX_BYTES);
 const DEADLINE: Duration = Duration::from_secs(30);
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// An entry of a few bytes takes a hundred once it is parsed and answered.
-pub const MOST_ENTRIES: usize = 1_000_000;
+pub const MAX_ENTRIES: usize = 1_000_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BodyError {
-    #[error("the body is larger than the limit of {} MiB", MOST_BYTES >> 20)]
+    #[error("the body is larger than the limit of {} MiB", MAX_BYTES >> 20)]
     TooLarge,
-    #[error("a list in the body is longer than the limit of {MOST_ENTRIES} entries")]
+    #[error("a list in the body is longer than the limit of {MAX_ENTRIES} entries")]
     TooLong,
-    #[error("the body is nested deeper than the limit of {MOST_DEPTH} levels")]
+    #[error("the body is nested deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
     #[error("the body did not arrive within {DEADLINE:?}")]
     TooSlow,
@@ -69,7 +69,7 @@ impl Share {
 
 pub async fn read_text(mut body: Body, share: &mut Share) -> Result<String, BodyError> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if declared > MOST_BYTES {
+    if declared > MAX_BYTES {
         return Err(BodyError::TooLarge);
     }
     // A length that is only declared earns little.
@@ -78,7 +78,7 @@ pub async fn read_text(mut body: Body, share: &mut Share) -> Result<String, Body
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| BodyError::Broken(error.to_string()))?;
             let chunk = frame.into_data().unwrap_or_default();
-            if bytes.len() + chunk.len() > MOST_BYTES {
+            if bytes.len() + chunk.len() > MAX_BYTES {
                 return Err(BodyError::TooLarge);
             }
             share.grow_to(bytes.len() + chunk.len())?;
@@ -94,7 +94,7 @@ pub async fn read_text(mut body: Body, share: &mut Share) -> Result<String, Body
 /// Refuses what is too deep or too long, before any of it is built in memory.
 pub fn check_shape(json: &str) -> Result<(), BodyError> {
     let is_opening = |byte| (byte == b'[') | (byte == b'{');
-    if json.len() <= MOST_ENTRIES && count_bytes(json, is_opening) <= MOST_DEPTH {
+    if json.len() <= MAX_ENTRIES && count_bytes(json, is_opening) <= MAX_DEPTH {
         return Ok(());
     }
     let (mut bytes, mut entries_by_level) = (json.bytes(), Vec::new());
@@ -105,13 +105,13 @@ pub fn check_shape(json: &str) -> Result<(), BodyError> {
                     bytes.next();
                 }
             }
-            (b',', Some(&mut MOST_ENTRIES)) => return Err(BodyError::TooLong),
+            (b',', Some(&mut MAX_ENTRIES)) => return Err(BodyError::TooLong),
             (b',', Some(entries)) => *entries += 1,
             (b']' | b'}', _) => drop(entries_by_level.pop()),
             (b'[' | b'{', _) => entries_by_level.push(1),
             _ => {}
         }
-        if entries_by_level.len() > MOST_DEPTH {
+        if entries_by_level.len() > MAX_DEPTH {
             return Err(BodyError::TooDeep);
         }
     }
@@ -138,8 +138,8 @@ mod tests {
         let list = |entries: usize| format!("[{}0]", "0,".repeat(entries - 1));
         assert_eq!(check_shape(&format!("[[],{}]", nested(127))), Ok(()));
         assert_eq!(check_shape(&nested(129)), Err(BodyError::TooDeep));
-        assert_eq!(check_shape(&list(MOST_ENTRIES)), Ok(()));
-        let too_long = list(MOST_ENTRIES + 1);
+        assert_eq!(check_shape(&list(MAX_ENTRIES)), Ok(()));
+        let too_long = list(MAX_ENTRIES + 1);
         assert_eq!(check_shape(&too_long), Err(BodyError::TooLong));
         assert_eq!(check_shape(&format!(r#"["\"{}"]"#, nested(500))), Ok(()));
         let after_a_backslash = format!(r#"["\\",{}]"#, nested(500));
@@ -153,11 +153,11 @@ mod tests {
             share.grow_to(bytes / 2).and(share.grow_to(bytes))?;
             Ok(share)
         };
-        let _first = share(MOST_BYTES).unwrap();
-        let reply = share(MOST_BYTES).unwrap().reply(Vec::new());
+        let _first = share(MAX_BYTES).unwrap();
+        let reply = share(MAX_BYTES).unwrap().reply(Vec::new());
         assert_eq!(share(1 << 20).err(), Some(BodyError::NoRoom));
         assert!(share(FREE_BYTES).is_ok());
         drop(reply);
-        assert!(share(MOST_BYTES).is_ok());
+        assert!(share(MAX_BYTES).is_ok());
     }
 }

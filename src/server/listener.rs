@@ -20,9 +20,9 @@ use super::tls::{Tls, TlsFiles};
 use crate::metrics::METRICS;
 
 /// A connection carries one request at a time. Further clients wait in the kernel's queue.
-const MOST_CONNECTIONS: usize = 2048;
+const MAX_CONNECTIONS: usize = 2048;
 /// For a request's head, and for each read of its body.
-const MOST_BUFFERED_BYTES: usize = 64 << 10;
+const MAX_BUFFERED_BYTES: usize = 64 << 10;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Also how long a connection may idle. kube-scheduler closes its own after 90 s, and does not
 /// retry a request that it sends just as the other side closes.
@@ -61,7 +61,7 @@ impl Listener {
         shutdown: impl Future<Output = ()>,
     ) {
         let connections = GracefulShutdown::new();
-        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let mut shutdown = std::pin::pin!(shutdown);
         loop {
             let accept = async {
@@ -122,7 +122,7 @@ where
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_DEADLINE)
-        .max_buf_size(MOST_BUFFERED_BYTES)
+        .max_buf_size(MAX_BUFFERED_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     // An error is the client's: it hung up, was too slow, or spoke no HTTP.
     let _ = watcher.watch(connection).await;

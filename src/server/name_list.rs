@@ -1,7 +1,7 @@
 //! A short cut through the node names that make up most of a request. It takes a third of the time
 //! that a JSON parser does, and leaves to the parser whatever kube-scheduler would not have written.
 
-use super::body::{MOST_ENTRIES, count_bytes};
+use super::body::{MAX_ENTRIES, count_bytes};
 
 const OPENING: &str = r#","NodeNames":["#;
 const CLOSING: &str = "]}";
@@ -19,7 +19,7 @@ pub fn split_off<'a, Name: From<&'a str>>(
     let special = count_bytes(list, |byte| {
         (byte == b'"') | (byte == b'\\') | (byte < b' ')
     });
-    let (mut names, mut start) = (Vec::with_capacity(MOST_ENTRIES.min(special / 2)), 0);
+    let (mut names, mut start) = (Vec::with_capacity(MAX_ENTRIES.min(special / 2)), 0);
     for end in memchr::memchr_iter(b',', list.as_bytes()).chain([list.len()]) {
         let [b'"', .., b'"'] = list.as_bytes()[start..end] else {
             return None;

@@ -20,7 +20,7 @@ use crate::model::decode;
 use crate::source::Source;
 
 /// A larger body is parsed where it cannot hold up other tasks.
-const MOST_INLINE_BYTES: usize = 256 << 10;
+const MAX_INLINE_BYTES: usize = 256 << 10;
 /// Held for that, since parsing takes several times the size of the body.
 static LARGE_BODY_TURN: Mutex<()> = Mutex::const_new(());
 
@@ -137,7 +137,7 @@ async fn run(
 
 /// Runs what takes as long as the body is large.
 async fn in_turn<'a, T>(json: &'a str, read: impl FnOnce(&'a str) -> T) -> T {
-    if json.len() <= MOST_INLINE_BYTES {
+    if json.len() <= MAX_INLINE_BYTES {
         return read(json);
     }
     let _turn = LARGE_BODY_TURN.lock().await;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::wire::{self, FilterReply, HostScore, NodeList, Offer};
+use super::wire::{self, ExtenderArgs, FilterReply, HostScore, NodeList};
 use crate::engine::Verdict;
 use crate::source::{BindRequest, Source};
 
 pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
-    let offer = Offer::read(json)?;
+    let offer = ExtenderArgs::read(json)?;
     let verdicts = (source.engine()).with_nodes(&offer.nodes, |engine| {
         engine.filter(&offer.pod, &offer.names, Timestamp::now())
     })?;
@@ -47,7 +47,7 @@ pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn prioritize(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
-    let offer = Offer::read(json)?;
+    let offer = ExtenderArgs::read(json)?;
     let scores = (source.engine()).with_nodes(&offer.nodes, |engine| {
         engine.prioritize(&offer.pod, &offer.names, Timestamp::now())
     })?;

@@ -13,7 +13,7 @@ use crate::engine::{Proposal, Victim};
 use crate::model::{FieldError, Node, Pod, Uid, api_struct, decode};
 
 /// Above what the API server accepts for any object.
-const MOST_POD_BYTES: usize = 4 << 20;
+const MAX_POD_BYTES: usize = 4 << 20;
 
 /// Borrowed from the body unless it has escapes.
 #[derive(Deserialize, Serialize)]
@@ -71,9 +71,9 @@ api_struct! {
 pub fn read_pod(json: Option<&RawValue>) -> anyhow::Result<Arc<Pod>> {
     let json = json.context("the request has no Pod")?.get();
     ensure!(
-        json.len() <= MOST_POD_BYTES,
+        json.len() <= MAX_POD_BYTES,
         "the Pod is larger than the limit of {} MiB",
-        MOST_POD_BYTES >> 20
+        MAX_POD_BYTES >> 20
     );
     Ok(Arc::new(
         Pod::from_json(json).map_err(|error| error.under("Pod"))?,
@@ -81,7 +81,7 @@ pub fn read_pod(json: Option<&RawValue>) -> anyhow::Result<Arc<Pod>> {
 }
 
 /// A filter or prioritize request, in either form.
-pub struct Offer<'a> {
+pub struct ExtenderArgs<'a> {
     pub pod: Arc<Pod>,
     /// The readable Node objects' names first, then the bare ones.
     pub names: Vec<Name<'a>>,
@@ -92,9 +92,9 @@ pub struct Offer<'a> {
     pub unreadable: Vec<(String, FieldError)>,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> ExtenderArgs<'a> {
     pub fn read(json: &'a str) -> anyhow::Result<Self> {
-        if let Some((rest, names)) = name_list::split_off(json, MOST_POD_BYTES) {
+        if let Some((rest, names)) = name_list::split_off(json, MAX_POD_BYTES) {
             let request: NodesRequest = decode(&rest)?;
             if request.nodes.is_none() {
                 return Ok(Self::of_names(read_pod(request.pod)?, names));

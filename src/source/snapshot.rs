@@ -8,9 +8,9 @@ use super::Intake;
 use crate::files;
 use crate::model::{FieldError, Kind, Object, api_struct, decode};
 
-const MOST_BYTES: u64 = 4 << 30;
+const MAX_BYTES: u64 = 4 << 30;
 /// For folders in folders, which links can make endless, and for lists in lists.
-const MOST_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", files::name(file))]
@@ -76,7 +76,7 @@ pub fn visit(paths: &[PathBuf], visitor: &mut Visitor) -> Result<(), SnapshotErr
         }
     }
     for file in found {
-        let documents = files::read_documents(&file, MOST_BYTES)
+        let documents = files::read_documents(&file, MAX_BYTES)
             .map_err(|error| SnapshotError::new(&file, error))?;
         for (index, json) in documents.iter().enumerate() {
             let place = Place {
@@ -104,10 +104,10 @@ fn find_files(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(),
         }
         return Ok(());
     }
-    if depth > MOST_NESTING {
+    if depth > MAX_NESTING {
         return Err(SnapshotError::new(
             path,
-            format_args!("is more than {MOST_NESTING} folders deep"),
+            format_args!("is more than {MAX_NESTING} folders deep"),
         ));
     }
     let entries: Result<Vec<_>, _> = std::fs::read_dir(path).and_then(Iterator::collect);
@@ -149,8 +149,8 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
         &envelope.kind
     };
     let is_list = kind.ends_with("List") || (kind.is_empty() && envelope.items.is_some());
-    if is_list && place.depth >= MOST_NESTING {
-        return Err(format!("holds lists more than {MOST_NESTING} deep"));
+    if is_list && place.depth >= MAX_NESTING {
+        return Err(format!("holds lists more than {MAX_NESTING} deep"));
     }
     if is_list {
         let kind = kind.strip_suffix("List").unwrap_or_default();

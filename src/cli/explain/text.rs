@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, count, some_of};
 use crate::engine::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
 
-const MOST_RANKED: usize = 5;
+const MAX_RANKED: usize = 5;
 /// For the groups of rejected nodes together.
-const MOST_CAUSE_LINES: usize = 22;
-const MOST_EXAMPLES: usize = 3;
+const MAX_CAUSE_LINES: usize = 22;
+const MAX_EXAMPLES: usize = 3;
 
 pub fn render(explanation: &Explanation) -> Screen {
     let mut screen = Screen::new();
@@ -23,9 +23,9 @@ pub fn render(explanation: &Explanation) -> Screen {
         ranking(&mut screen, &fitting);
     }
     let lines = if fitting.is_empty() {
-        MOST_CAUSE_LINES
+        MAX_CAUSE_LINES
     } else {
-        MOST_CAUSE_LINES / 2
+        MAX_CAUSE_LINES / 2
     };
     causes(&mut screen, explanation, lines);
     if !explanation.fixes.is_empty() {
@@ -52,7 +52,7 @@ pub fn render(explanation: &Explanation) -> Screen {
 
 /// A column for each node, since plugins have the longer names.
 fn ranking(screen: &mut Screen, fitting: &[&NodeReport]) {
-    let best = &fitting[..fitting.len().min(MOST_RANKED)];
+    let best = &fitting[..fitting.len().min(MAX_RANKED)];
     let row = |title: &str, cell: &dyn Fn(&NodeReport) -> String| {
         let cells = best.iter().map(|node| cell(node));
         std::iter::once(title.to_owned()).chain(cells).collect()
@@ -64,7 +64,7 @@ fn ranking(screen: &mut Screen, fitting: &[&NodeReport]) {
     }
     rows.push(row("  total", &|node| node.total.to_string()));
     screen.table(&rows);
-    screen.rest(fitting.len(), MOST_RANKED, "node");
+    screen.rest(fitting.len(), MAX_RANKED, "node");
 }
 
 fn causes(screen: &mut Screen, explanation: &Explanation, most_lines: usize) {
@@ -79,7 +79,7 @@ fn causes(screen: &mut Screen, explanation: &Explanation, most_lines: usize) {
         .map(|node| (&node.name, node))
         .collect();
     let shown = all.len().min(most_lines / 2);
-    let examples = (most_lines / shown - 1).min(MOST_EXAMPLES);
+    let examples = (most_lines / shown - 1).min(MAX_EXAMPLES);
     for cause in &all[..shown] {
         let size = count(cause.nodes.len(), "node");
         screen.line(CAUSE, format!("  {size}: {}", cause.reasons.join(", ")));

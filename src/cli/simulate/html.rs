@@ -11,17 +11,17 @@ use crate::cli::terminal::count;
 use crate::engine::simulate::{Amounts, NodeState, NodeUse, Share, Simulation, Total};
 
 const STYLE: &str = include_str!("page.css");
-const MOST_ROWS: usize = 200;
-const MOST_LEFT_OVER: usize = 50;
-const MOST_MAPPED_RESOURCES: usize = 8;
+const MAX_ROWS: usize = 200;
+const MAX_LEFT_OVER: usize = 50;
+const MAX_MAPPED_RESOURCES: usize = 8;
 /// Up to this many nodes, each cell has room for its name and figure.
-const MOST_NAMED_NODES: usize = 60;
-const MOST_LARGE_CELLS: usize = 1000;
+const MAX_NAMED_NODES: usize = 60;
+const MAX_LARGE_CELLS: usize = 1000;
 
 pub fn render(runs: &Runs) -> String {
     let result = &runs.first.result;
     let resources = result.cluster_totals().map(|total| total.resource.as_str());
-    let resources: Vec<_> = resources.take(MOST_MAPPED_RESOURCES).collect();
+    let resources: Vec<_> = resources.take(MAX_MAPPED_RESOURCES).collect();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -51,8 +51,8 @@ pub fn render(runs: &Runs) -> String {
                 @if !result.notes.is_empty() {
                     section #notes {
                         h2 { "Notes" }
-                        ul { @for note in result.notes.iter().take(MOST_ROWS) { li { (note) } } }
-                        (rest(result.notes.len(), MOST_ROWS))
+                        ul { @for note in result.notes.iter().take(MAX_ROWS) { li { (note) } } }
+                        (rest(result.notes.len(), MAX_ROWS))
                     }
                 }
             }
@@ -70,8 +70,8 @@ fn switches(resources: usize) -> String {
 fn heat_maps(runs: &Runs, resources: &[&str]) -> Markup {
     let nodes = &runs.first.result.nodes;
     let size = match nodes.len() {
-        ..=MOST_NAMED_NODES => "named",
-        count if count <= MOST_LARGE_CELLS => "large",
+        ..=MAX_NAMED_NODES => "named",
+        count if count <= MAX_LARGE_CELLS => "large",
         _ => "small",
     };
     html! {
@@ -89,7 +89,7 @@ fn heat_maps(runs: &Runs, resources: &[&str]) -> Markup {
                     (heat_map(&title, &run.result.nodes, resources, Moment::After))
                 }
             }
-            @if nodes.len() > MOST_NAMED_NODES {
+            @if nodes.len() > MAX_NAMED_NODES {
                 p { "Within a zone, nodes are in the order of their cpu share before. Point at one for its figures." }
             }
         }
@@ -107,7 +107,7 @@ fn heat_map(title: &str, nodes: &[NodeUse], resources: &[&str], moment: Moment) 
     for node in nodes {
         zones.entry(&node.zone).or_default().push(node);
     }
-    let has_names = nodes.len() <= MOST_NAMED_NODES;
+    let has_names = nodes.len() <= MAX_NAMED_NODES;
     // Among thousands of cells a change shows only if like stands beside like.
     for nodes in zones.values_mut().filter(|_| !has_names) {
         nodes.sort_by_cached_key(|node| {
@@ -158,14 +158,14 @@ fn left_over(runs: &Runs) -> Markup {
                     @let all = words::left_over(&run.result);
                     @if runs.compare.is_some() { h3 { (run.config) } }
                     @if all.is_empty() { p { "Everything fits." } }
-                    @for (title, left) in all.iter().take(MOST_LEFT_OVER) {
+                    @for (title, left) in all.iter().take(MAX_LEFT_OVER) {
                         article {
                             strong { (title) }
                             p { (left.summary) }
                             dl { @for (label, line) in words::advice(left) { dt { (label) } dd { (line) } } }
                         }
                     }
-                    (rest(all.len(), MOST_LEFT_OVER))
+                    (rest(all.len(), MAX_LEFT_OVER))
                 } } }
             }
         }
@@ -178,7 +178,7 @@ fn usage(result: &Simulation) -> Markup {
     let shown = if zones.clone().count() == 2 {
         1
     } else {
-        MOST_ROWS
+        MAX_ROWS
     };
     html! {
         section #usage {
@@ -224,7 +224,7 @@ fn usage_row(total: &Total, names_zone: bool) -> Markup {
 fn workloads(runs: &Runs) -> Markup {
     let all = &runs.first.result.workloads;
     let mut rows = vec![vec!["Workload".to_owned()]];
-    rows.extend(all.iter().take(MOST_ROWS).map(|one| vec![one.name.clone()]));
+    rows.extend(all.iter().take(MAX_ROWS).map(|one| vec![one.name.clone()]));
     for run in runs.iter() {
         let suffix = runs.compare.as_ref().map(|_| format!(", {}", run.config));
         rows[0].extend([
@@ -237,7 +237,7 @@ fn workloads(runs: &Runs) -> Markup {
     }
     html! {
         @if !all.is_empty() {
-            section #workloads { h2 { "Workloads" } (table(&rows)) (rest(all.len(), MOST_ROWS)) }
+            section #workloads { h2 { "Workloads" } (table(&rows)) (rest(all.len(), MAX_ROWS)) }
         }
     }
 }

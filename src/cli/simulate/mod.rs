@@ -15,7 +15,7 @@ use super::{load_config, manifests};
 use crate::engine::simulate::{Simulation, WhatIf, simulate};
 use crate::model::Kind;
 
-const MOST_ADDED_NODES: i64 = 100_000;
+const MAX_ADDED_NODES: i64 = 100_000;
 
 #[derive(clap::Args)]
 pub struct Simulate {
@@ -37,7 +37,7 @@ pub struct Simulate {
 
     /// Add this many nodes first
     #[arg(long, value_name = "N", requires = "like")]
-    #[arg(value_parser = clap::value_parser!(u32).range(..=MOST_ADDED_NODES))]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_ADDED_NODES))]
     add_nodes: Option<u32>,
 
     /// The node that the added ones copy

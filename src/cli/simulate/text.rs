@@ -4,8 +4,8 @@ use super::{Runs, words};
 use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen};
 use crate::engine::simulate::{Share, Simulation};
 
-const MOST_WORKLOADS: usize = 20;
-const MOST_LEFT_OVER: usize = 10;
+const MAX_WORKLOADS: usize = 20;
+const MAX_LEFT_OVER: usize = 10;
 
 pub fn render(runs: &Runs) -> Screen {
     let (mut screen, result) = (Screen::new(), &runs.first.result);
@@ -37,12 +37,12 @@ fn workloads(screen: &mut Screen, result: &Simulation) {
         return;
     }
     let mut rows = vec![["Workload", "Placed", "On"].map(String::from).into()];
-    for outcome in result.workloads.iter().take(MOST_WORKLOADS) {
+    for outcome in result.workloads.iter().take(MAX_WORKLOADS) {
         let name = format!("  {}", outcome.name);
         rows.push(vec![name, words::placed(outcome), words::hosts(outcome)]);
     }
     screen.table(&rows);
-    screen.rest(result.workloads.len(), MOST_WORKLOADS, "workload");
+    screen.rest(result.workloads.len(), MAX_WORKLOADS, "workload");
 }
 
 fn left_over(screen: &mut Screen, result: &Simulation) {
@@ -50,14 +50,14 @@ fn left_over(screen: &mut Screen, result: &Simulation) {
     if !all.is_empty() {
         screen.heading("What does not fit");
     }
-    for (title, left) in all.iter().take(MOST_LEFT_OVER) {
+    for (title, left) in all.iter().take(MAX_LEFT_OVER) {
         screen.line(CAUSE, format!("  {title}"));
         screen.line(PLAIN, format!("    {}", left.summary));
         for (label, line) in words::advice(left) {
             screen.line(PLAIN, format!("    {label}: {line}"));
         }
     }
-    screen.rest(all.len(), MOST_LEFT_OVER, "workload");
+    screen.rest(all.len(), MAX_LEFT_OVER, "workload");
 }
 
 fn usage(screen: &mut Screen, result: &Simulation) {

@@ -9,7 +9,7 @@ use super::MergeError;
 use super::extenders::Extender;
 use crate::config::profile::ProfileSpec;
 use crate::config::scheduler::{API_VERSION, KIND};
-use crate::config::{MOST_BYTES, null_as_default};
+use crate::config::{MAX_BYTES, null_as_default};
 use crate::files;
 use crate::model::{FieldError, decode, decode_strictly};
 
@@ -42,7 +42,7 @@ pub struct Document {
 impl Document {
     /// Returns the whole file too.
     pub fn read(file: &Path) -> Result<(Value, Self), MergeError> {
-        let documents = files::read_documents(file, MOST_BYTES)?;
+        let documents = files::read_documents(file, MAX_BYTES)?;
         let [json] = documents.as_slice() else {
             let message = format!("holds {} documents; a {KIND} is one", documents.len());
             return Err(FieldError::new("", message).into());

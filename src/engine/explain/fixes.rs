@@ -11,23 +11,23 @@ use super::{Inquiry, NodeReport};
 use crate::framework::{Filters, Scope};
 use crate::model::{Node, Pod, Sym};
 
-const MOST_FIXES: usize = 5;
-const MOST_NODES_TRIED: usize = 16;
-const MOST_CHANGES_TRIED: usize = 64;
+const MAX_FIXES: usize = 5;
+const MAX_NODES_TRIED: usize = 16;
+const MAX_CHANGES_TRIED: usize = 64;
 
 /// `nodes` has the nearest miss first.
 pub(super) fn find(inquiry: &Inquiry, document: &Value, nodes: &[NodeReport]) -> Vec<Fix> {
     let mut seen = HashSet::default();
     let unlike = nodes.iter().filter(|node| seen.insert(kind_of_miss(node)));
     let mut found: Vec<_> = unlike
-        .take(MOST_NODES_TRIED)
+        .take(MAX_NODES_TRIED)
         .filter_map(|node| fix_for(inquiry, document, node))
         .collect();
     found.sort_by_key(|fix| fix.changes.len());
     let mut fixes: Vec<Fix> = Vec::new();
     for fix in found {
         let is_part = |smaller: &Fix| smaller.changes.iter().all(|one| fix.changes.contains(one));
-        if fixes.len() < MOST_FIXES && !fixes.iter().any(is_part) {
+        if fixes.len() < MAX_FIXES && !fixes.iter().any(is_part) {
             fixes.push(fix);
         }
     }
@@ -46,7 +46,7 @@ fn kind_of_miss(node: &NodeReport) -> Vec<&str> {
 /// Makes every change that might help, then takes back each that the node can do without.
 fn fix_for(inquiry: &Inquiry, document: &Value, node: &NodeReport) -> Option<Fix> {
     let mut changes = inquiry.look(|_, cycle| changes::candidates(cycle, document, node));
-    changes.truncate(MOST_CHANGES_TRIED);
+    changes.truncate(MAX_CHANGES_TRIED);
     let opens_node =
         |changes: &[Change]| !trial(inquiry, document, changes, Some(&node.name)).is_empty();
     if !opens_node(&changes) {

@@ -15,7 +15,7 @@ const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 #[derive(Default)]
-pub struct Claims {
+pub struct ClaimControllers {
     /// Of volumes and of devices.
     existing: HashSet<ObjectKey>,
     classes: BTreeMap<String, Value>,
@@ -37,7 +37,7 @@ fn object(kind: Kind, value: &Value) -> Result<Object, FieldError> {
     })
 }
 
-impl Claims {
+impl ClaimControllers {
     pub fn learn(&mut self, entry: &Entry) {
         let key = &entry.object.key;
         match key.kind {

@@ -25,7 +25,7 @@ pub use self::workload::Workload;
 use super::Settings;
 use crate::model::FieldError;
 
-pub const MOST_PODS: usize = 1_000_000;
+pub const MAX_PODS: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct WhatIf {
@@ -50,7 +50,7 @@ pub enum SimulateError {
         given: String,
         hint: String,
     },
-    #[error("the simulation has more than the limit of {MOST_PODS} pods")]
+    #[error("the simulation has more than the limit of {MAX_PODS} pods")]
     TooManyPods,
 }
 

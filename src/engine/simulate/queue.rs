@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use super::placer::Placer;
 use super::report::Placement;
 use super::workload::{Replica, WorkloadKind};
-use super::{LeftOver, MOST_PODS, Outcome, Progress, Sandbox, SimulateError, Workload};
+use super::{LeftOver, MAX_PODS, Outcome, Progress, Sandbox, SimulateError, Workload};
 use crate::engine::explain::{explain, unmodelled};
 use crate::framework::Cycle;
 use crate::model::{Pod, Sym};
 
 /// Further workloads with pods left over get the summary alone.
-const MOST_EXPLAINED: usize = 50;
+const MAX_EXPLAINED: usize = 50;
 
 pub struct Queue {
     placer: Placer,
@@ -77,7 +77,7 @@ impl Queue {
             WorkloadKind::DaemonSet => open.len(),
             _ => workload.replicas,
         };
-        if workloads.iter().map(most).sum::<usize>() > MOST_PODS {
+        if workloads.iter().map(most).sum::<usize>() > MAX_PODS {
             return Err(SimulateError::TooManyPods);
         }
         for workload in workloads {
@@ -149,7 +149,7 @@ impl Queue {
         growing.sort_by_key(|(_, workload)| Reverse(workload.model().spec.priority));
         let mut growing = std::collections::VecDeque::from(growing);
         while let Some((group, workload)) = growing.pop_front() {
-            if self.items.len() >= MOST_PODS {
+            if self.items.len() >= MAX_PODS {
                 return Err(SimulateError::TooManyPods);
             }
             let Group {
@@ -219,7 +219,7 @@ impl Queue {
         let open = self.placer.open().iter();
         let open: foldhash::HashSet<_> = open.map(|&id| nodes.name(id).clone()).collect();
         let engine = Mutex::new(sandbox.engine);
-        for (pod, report) in left_over.into_iter().take(MOST_EXPLAINED) {
+        for (pod, report) in left_over.into_iter().take(MAX_EXPLAINED) {
             let mut explanation = explain(&engine, &pod, sandbox.now);
             report.nearest = (explanation.nodes.into_iter()).find(|node| open.contains(&node.name));
             for fix in &mut explanation.fixes {

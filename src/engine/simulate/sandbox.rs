@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::claims::{self, Claims};
+use super::claims::{self, ClaimControllers};
 use super::workload::Replica;
 use super::{Entry, Input, Inventory, Workload};
 use crate::engine::{Engine, Feed, Settings};
@@ -14,7 +14,7 @@ use crate::model::{FieldError, Kind, Object, Pod};
 pub struct Sandbox<'a> {
     pub engine: Engine,
     pub(super) inventory: &'a Inventory,
-    pub(super) claims: Claims,
+    pub(super) claims: ClaimControllers,
     pub(super) now: Timestamp,
 }
 
@@ -29,7 +29,7 @@ impl<'a> Sandbox<'a> {
         let mut sandbox = Self {
             engine: Engine::new(settings, Feed::Snapshot),
             inventory,
-            claims: Claims::default(),
+            claims: ClaimControllers::default(),
             now,
         };
         for &kind in &inventory.hidden {

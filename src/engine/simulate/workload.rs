@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Entry, MOST_PODS};
+use super::{Entry, MAX_PODS};
 use crate::model::json::{items, push, remove, set, set_default, text};
 use crate::model::{
     Defaults, FieldError, Kind, Meta, Node, Object, Pod, Selector, api_struct, decode, tolerate,
@@ -136,13 +136,13 @@ impl Workload {
             return check_pod(json);
         }
         let spec = decode::<Document>(json)?.spec;
-        if spec.replicas(kind) > MOST_PODS {
+        if spec.replicas(kind) > MAX_PODS {
             let field = if kind == WorkloadKind::Job {
                 "spec.parallelism"
             } else {
                 "spec.replicas"
             };
-            let message = format!("is more than the limit of {MOST_PODS} pods");
+            let message = format!("is more than the limit of {MAX_PODS} pods");
             return Err(FieldError::new(field, message));
         }
         for (index, claim) in spec.volume_claim_templates.iter().enumerate() {

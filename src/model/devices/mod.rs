@@ -6,12 +6,12 @@ mod slice;
 use std::sync::Arc;
 
 pub use self::claim::{Allocation, Alternative, DeviceClaim, DeviceClass, DeviceId};
-pub use self::slice::{Attribute, Device, PoolId, QualifiedName, Reach, Slice};
+pub use self::slice::{Attribute, Device, PoolId, QualifiedName, Reach, ResourceSliceSpec};
 
 #[derive(Clone, Debug)]
 pub enum DeviceObject {
     Class(DeviceClass),
-    Slice(Arc<Slice>),
+    Slice(Arc<ResourceSliceSpec>),
     Claim(Arc<DeviceClaim>),
     /// Only a simulation makes claims from a template, and it reads the JSON.
     Template,

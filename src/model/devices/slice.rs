@@ -123,7 +123,7 @@ pub enum Reach {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Slice {
+pub struct ResourceSliceSpec {
     pub pool: PoolId,
     pub generation: i64,
     /// How many slices this generation of the pool has.
@@ -132,14 +132,14 @@ pub struct Slice {
     pub devices: Box<[Device]>,
 }
 
-impl Slice {
+impl ResourceSliceSpec {
     /// The API's own limit, which lets a `u128` stand for a set of a slice's devices.
-    pub const MOST_DEVICES: usize = 128;
+    pub const MAX_DEVICES: usize = 128;
 
     pub(in crate::model) fn from_json(json: &str) -> Result<Self, FieldError> {
         let SliceDocument { mut spec } = decode(json)?;
-        if spec.devices.len() > Self::MOST_DEVICES {
-            let problem = format!("has more than {} devices", Self::MOST_DEVICES);
+        if spec.devices.len() > Self::MAX_DEVICES {
+            let problem = format!("has more than {} devices", Self::MAX_DEVICES);
             return Err(FieldError::new("spec.devices", problem));
         }
         let reach = match (Sym::non_empty(spec.node_name), &spec.node_selector) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::dry_run::DryRun;
 use crate::cluster::NodeId;
 use crate::framework::{
-    Args, Cycle, Filter, MAX_SCORE, NodeView, Plugin, PreFilter, Profile, Rule, Scored,
+    Args, Cycle, Filter, MAX_SCORE, NodeView, Plugin, PreFilter, Profile, RuleKind, Scored,
     deserialize_duration,
 };
 use crate::model::{FieldError, LoadSource, Pod, Selector, Sym};
@@ -189,11 +189,11 @@ impl<P: Policy> Plugin for Applied<P> {
         }
     }
 
-    fn rule(&self, cycle: Cycle) -> Rule {
+    fn rule(&self, cycle: Cycle) -> RuleKind {
         if self.stance(cycle) == Stance::Enforces && !self.common.dry_run {
-            Rule::Policy
+            RuleKind::Policy
         } else {
-            Rule::Placement
+            RuleKind::Placement
         }
     }
 

@@ -6,10 +6,10 @@ use crate::cluster::NodeId;
 use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
 use crate::model::Kind;
 use crate::plugins::Built;
-use crate::plugins::upstream::devices::{self, Selectors};
+use crate::plugins::upstream::devices::{self, DeviceSelectors};
 
 #[derive(Default)]
-struct DevicePacking(Selectors);
+struct DevicePacking(DeviceSelectors);
 
 pub fn build(args: &Args) -> Built {
     args.parse::<NoArgs>()?;

@@ -21,7 +21,7 @@ arguments! {
 }
 
 struct StartupThrottle {
-    most: i64,
+    max: i64,
     timeout: Duration,
     starting: Column<i32>,
 }
@@ -54,7 +54,7 @@ impl Policy for StartupThrottle {
             return Err(FieldError::new("startupTimeout", "must be above 0"));
         }
         Ok(Self {
-            most: arguments.max_starting.get().into(),
+            max: arguments.max_starting.get().into(),
             timeout,
             starting: Column::default(),
         })
@@ -97,13 +97,13 @@ impl Filter for Throttle<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
         let change = node.change(|pod| self.is_starting(pod).into());
-        i64::from(self.starting[node.id.index()]) + change < self.policy.most
+        i64::from(self.starting[node.id.index()]) + change < self.policy.max
     }
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
-        let (starting, most) = (self.starting.as_slice(), self.policy.most);
+        let (starting, max) = (self.starting.as_slice(), self.policy.max);
         sift(candidates, rejected, |id| {
-            i64::from(starting[id.index()]) < most
+            i64::from(starting[id.index()]) < max
         });
     }
 
@@ -114,8 +114,8 @@ impl Filter for Throttle<'_> {
     fn detail(&self, node: &NodeView, _reason: &str) -> String {
         let mut starting = node.pods().filter(|pod| self.is_starting(pod));
         starting.next().map_or_else(String::new, |first| {
-            let (count, most) = (1 + starting.count(), self.policy.most);
-            format!("{count} of at most {most} pods are starting, such as {first}")
+            let (count, max) = (1 + starting.count(), self.policy.max);
+            format!("{count} of at most {max} pods are starting, such as {first}")
         })
     }
 }

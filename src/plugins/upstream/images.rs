@@ -9,7 +9,7 @@ use crate::plugins::Built;
 /// Fewer bytes than this score 0.
 const LEAST_BYTES: i64 = 23 << 20;
 /// This many bytes for each container score 100.
-const MOST_BYTES: i64 = 1000 << 20;
+const MAX_BYTES: i64 = 1000 << 20;
 
 struct ImageLocality;
 
@@ -35,7 +35,7 @@ impl Plugin for ImageLocality {
             any_present = true;
         }
         if any_present {
-            let most = MOST_BYTES * images.len() as i64;
+            let most = MAX_BYTES * images.len() as i64;
             for bytes in scores {
                 *bytes = MAX_SCORE * ((*bytes).clamp(LEAST_BYTES, most) - LEAST_BYTES)
                     / (most - LEAST_BYTES);

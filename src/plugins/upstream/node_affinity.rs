@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::cluster::{NodeId, NodeQuery};
 use crate::framework::{
-    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Rule, Scored, normalize,
+    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, normalize,
 };
 use crate::model::{FieldError, Labels, NodeAffinity, NodeAffinitySpec, NodeSelection};
 use crate::plugins::Built;
@@ -98,8 +98,8 @@ impl Plugin for NodeAffinityPlugin {
         Scored::Done
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::cluster::NodeId;
-use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, Rule, SetFilter};
+use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
 use crate::plugins::Built;
 
 struct NodeName;
@@ -33,7 +33,7 @@ impl Plugin for NodeName {
         })
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, Rule};
+use crate::framework::{
+    Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, RuleKind,
+};
 use crate::model::HostPort;
 use crate::plugins::Built;
 
@@ -21,8 +23,8 @@ impl Plugin for NodePorts {
         }
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::cluster::{NodeId, NodeQuery};
 use crate::framework::{
-    Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, Rule, Scored, SetFilter, normalize_reversed,
+    Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, Scored, SetFilter,
+    normalize_reversed,
 };
 use crate::model::{Effect, Taint, untolerated};
 use crate::plugins::Built;
@@ -62,7 +63,7 @@ impl Plugin for TaintToleration {
         Scored::Done
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 }

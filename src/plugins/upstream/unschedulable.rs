@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, Rule, SetFilter};
+use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
 use crate::model::{Effect, Sym, Taint};
 use crate::plugins::Built;
 
@@ -37,7 +37,7 @@ impl Plugin for NodeUnschedulable {
         })
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 }

@@ -10,7 +10,7 @@ use lab::{Fault, Setup, Stack, ZONE, name_of, pod, wait_for, wait_within};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use self::world::{MOST_IN_A_ZONE, NODE_MILLIS, REVISION, World};
+use self::world::{MAX_IN_A_ZONE, NODE_MILLIS, REVISION, World};
 use crate::support::{BINARY, bindings_sent, is_binding, pod_limit, without};
 
 const BIND_TIMEOUT: &str = "2s";
@@ -47,7 +47,7 @@ impl Run {
     fn start(mode: &str) -> Run {
         let seed = setting("FAULT_SEED", 1);
         println!("FAULT_SEED={seed}, {mode} mode");
-        let stack = Setup::new(BINARY, pod_limit(mode, ZONE, MOST_IN_A_ZONE))
+        let stack = Setup::new(BINARY, pod_limit(mode, ZONE, MAX_IN_A_ZONE))
             .args(&["--bind-timeout", BIND_TIMEOUT])
             .edit_scheduler(without("NodeResourcesFit"))
             .proxied()

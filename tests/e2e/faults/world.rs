@@ -5,10 +5,10 @@ use lab::{Api, HOSTNAME, ZONE, name_of, node, node_of, pod};
 use serde_json::{Value, json};
 
 pub const NODE_MILLIS: u64 = 4000;
-pub const MOST_IN_A_ZONE: usize = 3;
+pub const MAX_IN_A_ZONE: usize = 3;
 pub const REVISION: &str = "revision";
 /// A little more than the nodes can hold, so that each freed place is fought over.
-const MOST_PODS: usize = 60;
+const MAX_PODS: usize = 60;
 const NODES: std::ops::RangeInclusive<usize> = 4..=8;
 
 /// A fresh list.
@@ -64,7 +64,7 @@ impl World {
             > 1
         {
             Some("anti-affinity")
-        } else if in_zone.filter(is("limited")).count() > MOST_IN_A_ZONE {
+        } else if in_zone.filter(is("limited")).count() > MAX_IN_A_ZONE {
             Some("PodLimit")
         } else {
             None
@@ -126,7 +126,7 @@ impl World {
                     json!({"metadata": {"labels": labels}}),
                 );
             }
-            roll if self.pods.len() >= MOST_PODS || roll < 35 => {
+            roll if self.pods.len() >= MAX_PODS || roll < 35 => {
                 rng.shuffle(&mut self.pods);
                 self.pods
                     .iter()

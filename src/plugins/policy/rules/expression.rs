@@ -17,8 +17,8 @@ use crate::framework::{Cycle, NodeView};
 use crate::model::{LoadSource, Measure};
 use crate::plugins::policy::load::Meter;
 
-const MOST_POD_CLASSES: usize = 512;
-const MOST_POD_CLASS_BYTES: usize = 4 << 20;
+const MAX_POD_CLASSES: usize = 512;
+const MAX_POD_CLASS_BYTES: usize = 4 << 20;
 /// Classes that no node is in any more are dropped once there are this many more than nodes.
 const SPARE_NODE_CLASSES: usize = 4096;
 /// What one expression may spend on all the nodes of one attempt.
@@ -149,7 +149,7 @@ impl Classes {
     fn of_pod(&mut self, excerpt: &Json) -> Arc<PodClass> {
         let key = excerpt.to_string();
         let class = self.pods.get(&key).cloned().unwrap_or_else(|| {
-            if self.pods.len() >= MOST_POD_CLASSES || self.pod_bytes > MOST_POD_CLASS_BYTES {
+            if self.pods.len() >= MAX_POD_CLASSES || self.pod_bytes > MAX_POD_CLASS_BYTES {
                 (self.pods, self.pod_bytes) = Default::default();
             }
             let class = Arc::new(PodClass {

@@ -17,7 +17,7 @@ use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
 use crate::plugins::Built;
 
-const MOST_RULES: usize = 64;
+const MAX_RULES: usize = 64;
 const LONGEST_TEXT: usize = 200;
 const HOLDS: Outcome = Some(1);
 
@@ -146,8 +146,8 @@ impl Policy for Rules {
             filters, scores, ..
         }: Arguments,
     ) -> Result<Self, FieldError> {
-        if !(1..=MOST_RULES).contains(&(filters.len() + scores.len())) {
-            let problem = format!("give from 1 to {MOST_RULES} rules under `filters` and `scores`");
+        if !(1..=MAX_RULES).contains(&(filters.len() + scores.len())) {
+            let problem = format!("give from 1 to {MAX_RULES} rules under `filters` and `scores`");
             return Err(FieldError::new("", problem));
         }
         let mut rules = Self {

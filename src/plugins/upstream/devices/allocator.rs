@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::demand::Demand;
+use super::demand::ClaimRequests;
 use super::search::{Pick, Search, Stop};
 use super::selectors::Verdicts;
 use crate::cluster::Devices;
@@ -11,7 +11,7 @@ use crate::model::{Node, NodeSelection};
 
 /// Every node gets these steps. One that needs more draws on the spare ones, up to the most.
 const OWN_STEPS: usize = 200;
-const MOST_STEPS: usize = 50_000;
+const MAX_STEPS: usize = 50_000;
 const SPARE_STEPS: usize = 2_000_000;
 /// In CEL's units of cost, for the selectors whose verdicts are not remembered yet.
 const SELECTOR_BUDGET: u64 = 2_000_000;
@@ -26,7 +26,7 @@ pub enum Outcome {
 }
 
 pub struct Allocator<'a> {
-    pub demand: Demand<'a>,
+    pub demand: ClaimRequests<'a>,
     devices: &'a Devices,
     search: Search<'a>,
     spare_steps: usize,
@@ -34,7 +34,7 @@ pub struct Allocator<'a> {
 }
 
 impl<'a> Allocator<'a> {
-    pub fn new(devices: &'a Devices, demand: Demand<'a>) -> Self {
+    pub fn new(devices: &'a Devices, demand: ClaimRequests<'a>) -> Self {
         Self {
             demand,
             devices,
@@ -47,7 +47,7 @@ impl<'a> Allocator<'a> {
     /// Looks for devices for the pending claims. The other methods tell of the last node tried.
     pub fn try_node(&mut self, node: &Node) -> Outcome {
         let is_modelled = self.survey(node);
-        let steps = MOST_STEPS.min(OWN_STEPS + self.spare_steps);
+        let steps = MAX_STEPS.min(OWN_STEPS + self.spare_steps);
         self.search.steps_left = steps;
         let found = self.search.run(&self.demand);
         self.spare_steps -= (steps - self.search.steps_left).saturating_sub(OWN_STEPS);
@@ -67,18 +67,18 @@ impl<'a> Allocator<'a> {
     /// Runs the selectors over what the node reaches. Says whether all that matters is modelled.
     fn survey(&mut self, node: &Node) -> bool {
         let (search, mut is_modelled) = (&mut self.search, true);
-        self.devices.reached_from(node, &mut search.stocks);
+        self.devices.reached_from(node, &mut search.slices);
         search.verdicts.clear();
         for choice in &self.demand.choices {
-            for stock in &search.stocks {
-                let mut verdicts = Verdicts::all_of(stock);
+            for slice in &search.slices {
+                let mut verdicts = Verdicts::all_of(slice);
                 for selector in &choice.selectors {
                     if verdicts.matching != 0 {
-                        verdicts = verdicts.and(selector.judge(stock, &mut self.selector_budget));
+                        verdicts = verdicts.and(selector.judge(slice, &mut self.selector_budget));
                     }
                 }
                 let relevant = verdicts.matching | verdicts.failing;
-                is_modelled &= verdicts.unknown == 0 && relevant & stock.unmodelled == 0;
+                is_modelled &= verdicts.unknown == 0 && relevant & slice.unmodelled == 0;
                 search.verdicts.push(verdicts);
             }
         }
@@ -87,9 +87,9 @@ impl<'a> Allocator<'a> {
 
     fn selector_error(&self, Pick { choice, spot }: Pick) -> String {
         let (choice, device) = (&self.demand.choices[choice], self.search.device(spot));
-        let stock = self.search.stocks[spot.stock];
+        let slice = self.search.slices[spot.slice];
         let cause = choice.selectors.iter().find_map(|selector| {
-            let error = selector.error(stock, device)?;
+            let error = selector.error(slice, device)?;
             let excerpt: String = selector.expression.chars().take(200).collect();
             Some(format!("selector {excerpt:?} fails: {error}"))
         });
@@ -149,15 +149,15 @@ impl<'a> Allocator<'a> {
             picks.peek()?;
             let (mut devices, mut nodes) = (Vec::new(), NodeSelection::default());
             for pick in picks {
-                let slice = &self.search.stocks[pick.spot.stock].slice;
-                nodes = match &slice.reach {
+                let spec = &self.search.slices[pick.spot.slice].spec;
+                nodes = match &spec.reach {
                     Reach::Selection(reach) if reach.is_everything() || *reach == nodes => nodes,
                     Reach::Selection(reach) if nodes.is_everything() => reach.clone(),
                     _ => NodeSelection::only(&node.name),
                 };
                 if !self.demand.choices[pick.choice].spec.admin_access {
                     devices.push(DeviceId {
-                        pool: slice.pool.clone(),
+                        pool: spec.pool.clone(),
                         name: self.search.device(pick.spot).name.clone(),
                     });
                 }

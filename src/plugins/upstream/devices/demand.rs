@@ -3,21 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::selectors::{Selector, Selectors};
+use super::selectors::{DeviceSelector, DeviceSelectors};
 use crate::framework::{Cycle, Rejection};
 use crate::model::devices::{Alternative, DeviceClaim};
 use crate::model::{Kind, PodDeviceClaim};
 
 /// The search recurses for each. A pod with more is left to kube-scheduler.
-const MOST_REQUESTS: usize = 64;
+const MAX_REQUESTS: usize = 64;
 /// Bounds the compiling that one pod can cause. A selector counts as no less than the shortest.
-const MOST_SELECTOR_BYTES: usize = 32 << 10;
+const MAX_SELECTOR_BYTES: usize = 32 << 10;
 const SHORTEST_SELECTOR: usize = 256;
 
 pub const KINDS: [Kind; 3] = [Kind::ResourceClaim, Kind::ResourceSlice, Kind::DeviceClass];
 
 #[derive(Default)]
-pub struct Demand<'a> {
+pub struct ClaimRequests<'a> {
     pub allocated: Vec<&'a DeviceClaim>,
     pub pending: Vec<&'a DeviceClaim>,
     /// The requests of all pending claims, each as its part of `choices`.
@@ -34,7 +34,7 @@ pub struct Choice<'a> {
     pub claim: usize,
     pub spec: &'a Alternative,
     /// The class's, then its own.
-    pub selectors: Vec<Arc<Selector>>,
+    pub selectors: Vec<Arc<DeviceSelector>>,
 }
 
 /// `None` for an entry that nodesift cannot follow.
@@ -63,8 +63,8 @@ fn find_claim<'a>(
     }
 }
 
-impl<'a> Demand<'a> {
-    pub fn new(cycle: Cycle<'a>, selectors: &Selectors) -> Result<Self, Rejection> {
+impl<'a> ClaimRequests<'a> {
+    pub fn new(cycle: Cycle<'a>, selectors: &DeviceSelectors) -> Result<Self, Rejection> {
         let mut demand = Self::default();
         if !KINDS.iter().all(|kind| cycle.cluster.sees(*kind)) {
             demand.is_partial = true;
@@ -86,7 +86,7 @@ impl<'a> Demand<'a> {
         &mut self,
         cycle: Cycle<'a>,
         claim: &'a DeviceClaim,
-        selectors: &Selectors,
+        selectors: &DeviceSelectors,
     ) -> Result<(), Rejection> {
         let class_of = |Alternative { name, class, .. }: &Alternative| {
             cycle.cluster.devices().class(class).ok_or_else(|| {
@@ -94,7 +94,7 @@ impl<'a> Demand<'a> {
                 Rejection::unresolvable(reason)
             })
         };
-        let mut is_modelled = self.requests.len() + claim.requests.len() <= MOST_REQUESTS;
+        let mut is_modelled = self.requests.len() + claim.requests.len() <= MAX_REQUESTS;
         for spec in claim.requests.iter().flatten() {
             let class = class_of(spec)?;
             is_modelled &= class.is_modelled;
@@ -102,7 +102,7 @@ impl<'a> Demand<'a> {
                 self.selector_bytes += expression.len().max(SHORTEST_SELECTOR);
             }
         }
-        if !is_modelled || self.selector_bytes > MOST_SELECTOR_BYTES {
+        if !is_modelled || self.selector_bytes > MAX_SELECTOR_BYTES {
             self.is_partial = true;
             return Ok(());
         }

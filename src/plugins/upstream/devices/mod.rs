@@ -14,9 +14,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::allocator::{Allocator, Outcome};
-use self::demand::Demand;
+use self::demand::ClaimRequests;
 pub use self::demand::KINDS;
-pub use self::selectors::Selectors;
+pub use self::selectors::DeviceSelectors;
 use crate::cluster::NodeId;
 use crate::framework::{
     Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, deserialize_duration,
@@ -39,7 +39,7 @@ struct DynamicResources {
     #[serde(deserialize_with = "deserialize_duration")]
     binding_timeout: Duration,
     #[serde(skip)]
-    selectors: Selectors,
+    selectors: DeviceSelectors,
 }
 
 impl Default for DynamicResources {
@@ -47,7 +47,7 @@ impl Default for DynamicResources {
         Self {
             _filter_timeout: Duration::ZERO,
             binding_timeout: Duration::from_mins(10),
-            selectors: Selectors::default(),
+            selectors: DeviceSelectors::default(),
         }
     }
 }
@@ -57,11 +57,11 @@ pub fn build(args: &Args) -> Built {
 }
 
 /// `None` unless the pod has claims that still need devices.
-pub fn allocator<'a>(cycle: Cycle<'a>, selectors: &Selectors) -> Option<Allocator<'a>> {
+pub fn allocator<'a>(cycle: Cycle<'a>, selectors: &DeviceSelectors) -> Option<Allocator<'a>> {
     if cycle.pod.spec.device_claims.is_empty() {
         return None;
     }
-    let demand = Demand::new(cycle, selectors).ok()?;
+    let demand = ClaimRequests::new(cycle, selectors).ok()?;
     (!demand.pending.is_empty()).then(|| Allocator::new(cycle.cluster.devices(), demand))
 }
 
@@ -70,12 +70,12 @@ impl Plugin for DynamicResources {
         if cycle.pod.spec.device_claims.is_empty() {
             return PreFilter::Skip;
         }
-        let demand = match Demand::new(cycle, &self.selectors) {
+        let demand = match ClaimRequests::new(cycle, &self.selectors) {
             Ok(demand) => demand,
             Err(rejection) => return PreFilter::Reject(rejection),
         };
         let is_partial = demand.is_partial;
-        let claims = Claims {
+        let claims = DeviceFilter {
             allocated: demand.allocated.clone(),
             has_pending: !demand.pending.is_empty(),
             allocator: Allocator::new(cycle.cluster.devices(), demand).into(),
@@ -94,7 +94,7 @@ impl Plugin for DynamicResources {
         if cycle.pod.spec.device_claims.is_empty() {
             return true;
         }
-        let Ok(demand) = Demand::new(cycle, &self.selectors) else {
+        let Ok(demand) = ClaimRequests::new(cycle, &self.selectors) else {
             return true;
         };
         let mut allocator = Allocator::new(cycle.cluster.devices(), demand);
@@ -129,7 +129,7 @@ impl Plugin for DynamicResources {
     }
 }
 
-struct Claims<'a> {
+struct DeviceFilter<'a> {
     allocated: Vec<&'a DeviceClaim>,
     has_pending: bool,
     allocator: RefCell<Allocator<'a>>,
@@ -139,7 +139,7 @@ struct Claims<'a> {
     is_unmodelled: Cell<bool>,
 }
 
-impl Claims<'_> {
+impl DeviceFilter<'_> {
     fn has_devices(&self, view: &NodeView) -> bool {
         let Some(node) = view.node().filter(|_| self.has_pending) else {
             return true;
@@ -173,7 +173,7 @@ impl Claims<'_> {
     }
 }
 
-impl Filter for Claims<'_> {
+impl Filter for DeviceFilter<'_> {
     fn passes(&self, node: &NodeView) -> bool {
         self.has_devices(node) && self.out_of_reach(node).is_none()
     }

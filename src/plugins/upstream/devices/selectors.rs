@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::cel::{self, Program, Value};
-use crate::cluster::Stock;
+use crate::cluster::ResourceSlice;
 use crate::model::devices::{Attribute, Device, QualifiedName};
 use crate::model::{Quantity, Sym};
 
-const MOST_SELECTORS: usize = 256;
-const MOST_SIGHTS: usize = 1024;
+const MAX_SELECTORS: usize = 256;
+const MAX_SIGHTS: usize = 1024;
 const FIELDS: [&str; 4] = [
     "driver",
     "attributes",
@@ -32,8 +32,8 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    pub fn all_of(stock: &Stock) -> Self {
-        let unused = u128::BITS - stock.slice.devices.len() as u32;
+    pub fn all_of(slice: &ResourceSlice) -> Self {
+        let unused = u128::BITS - slice.spec.devices.len() as u32;
         Self {
             matching: u128::MAX.checked_shr(unused).unwrap_or(0),
             ..Self::default()
@@ -52,20 +52,20 @@ impl Verdicts {
 
 /// The selectors in use, compiled.
 #[derive(Default)]
-pub struct Selectors(Mutex<HashMap<Sym, Arc<Selector>>>);
+pub struct DeviceSelectors(Mutex<HashMap<Sym, Arc<DeviceSelector>>>);
 
-impl Selectors {
-    pub fn get(&self, expression: &Sym) -> Arc<Selector> {
+impl DeviceSelectors {
+    pub fn get(&self, expression: &Sym) -> Arc<DeviceSelector> {
         let mut known = self.0.lock();
-        if known.len() >= MOST_SELECTORS && !known.contains_key(expression) {
+        if known.len() >= MAX_SELECTORS && !known.contains_key(expression) {
             known.clear();
         }
-        let compile = || Arc::new(Selector::new(expression));
+        let compile = || Arc::new(DeviceSelector::new(expression));
         (known.entry(expression.clone()).or_insert_with(compile)).clone()
     }
 }
 
-pub struct Selector {
+pub struct DeviceSelector {
     pub expression: Sym,
     /// The API server has compiled it, so one that does not compile here needs something newer.
     program: Option<Program>,
@@ -87,7 +87,7 @@ struct Sight {
     capacity: Vec<(QualifiedName, Quantity)>,
 }
 
-impl Selector {
+impl DeviceSelector {
     fn new(expression: &Sym) -> Self {
         let is_known = |path: &cel::Path| path.get(1).is_none_or(|it| FIELDS.contains(&&**it));
         let program = Program::compile(expression, &["device"]).ok();
@@ -99,26 +99,26 @@ impl Selector {
     }
 
     /// New runs are paid from `budget`. Without any left, the verdict is unknown for now.
-    pub fn judge(&self, stock: &Stock, budget: &mut u64) -> Verdicts {
+    pub fn judge(&self, slice: &ResourceSlice, budget: &mut u64) -> Verdicts {
         let unknown = || Verdicts {
-            unknown: Verdicts::all_of(stock).matching,
+            unknown: Verdicts::all_of(slice).matching,
             ..Verdicts::default()
         };
         let Some(program) = &self.program else {
             return unknown();
         };
         let mut memory = self.memory.lock();
-        match memory.slices.get(stock.slot) {
-            Some((stamp, verdicts)) if *stamp == stock.stamp => return *verdicts,
+        match memory.slices.get(slice.slot) {
+            Some((stamp, verdicts)) if *stamp == slice.stamp => return *verdicts,
             Some(_) => {}
-            None => memory.slices.resize(stock.slot + 1, Default::default()),
+            None => memory.slices.resize(slice.slot + 1, Default::default()),
         }
-        if memory.sights.len() >= MOST_SIGHTS {
+        if memory.sights.len() >= MAX_SIGHTS {
             memory.sights.clear();
         }
         let mut verdicts = Verdicts::default();
-        for (index, device) in stock.slice.devices.iter().enumerate() {
-            let sight = Sight::new(program, &stock.slice.pool.driver, device);
+        for (index, device) in slice.spec.devices.iter().enumerate() {
+            let sight = Sight::new(program, &slice.spec.pool.driver, device);
             if *budget == 0 && !memory.sights.contains_key(&sight) {
                 return unknown();
             }
@@ -133,14 +133,14 @@ impl Selector {
                 Err(cel::Error::Unsupported(_)) => verdicts.unknown |= 1 << index,
             }
         }
-        memory.slices[stock.slot] = (stock.stamp, verdicts);
+        memory.slices[slice.slot] = (slice.stamp, verdicts);
         verdicts
     }
 
     /// Why it fails on a device, if it does.
-    pub fn error(&self, stock: &Stock, device: &Device) -> Option<cel::Error> {
+    pub fn error(&self, slice: &ResourceSlice, device: &Device) -> Option<cel::Error> {
         let program = self.program.as_ref()?;
-        let sight = Sight::new(program, &stock.slice.pool.driver, device);
+        let sight = Sight::new(program, &slice.spec.pool.driver, device);
         sight.test(program).err()
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::strategy::Strategy;
 use crate::cluster::{Memo, NodeId, Nodes, Usage};
 use crate::framework::{
-    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Rule, Scored, sift,
+    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, sift,
 };
 use crate::model::{Allocatable, FieldError, ResourceName, Resources, is_extended_resource};
 use crate::plugins::Built;
@@ -86,8 +86,8 @@ impl Plugin for NodeResourcesFit {
         !scalars.any(|(name, _)| cycle.cluster.devices().stand_in_for(name))
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 }
 

@@ -41,10 +41,10 @@ impl Plugin for VolumeBinding {
             return PreFilter::Skip;
         }
 
-        match Claims::new(cycle) {
+        match PodVolumeClaims::new(cycle) {
             Err(rejection) => PreFilter::Reject(rejection),
             Ok(claims) if claims.bound.is_empty() && claims.waiting.is_empty() => PreFilter::Skip,
-            Ok(claims) => PreFilter::filter(Claims {
+            Ok(claims) => PreFilter::filter(PodVolumeClaims {
                 is_unmodelled: !self.models(cycle),
                 ..claims
             }),
@@ -81,7 +81,9 @@ impl Plugin for VolumeBinding {
     }
 
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
-        let (Ok(claims), Some(node)) = (Claims::new(cycle), cycle.cluster.nodes().get(node)) else {
+        let (Ok(claims), Some(node)) =
+            (PodVolumeClaims::new(cycle), cycle.cluster.nodes().get(node))
+        else {
             return Vec::new();
         };
         let plan = claims.plan(node).unwrap_or_default();
@@ -91,7 +93,7 @@ impl Plugin for VolumeBinding {
     }
 }
 
-struct Claims<'a> {
+struct PodVolumeClaims<'a> {
     storage: &'a Storage,
     /// Each with its volume, unless that is gone.
     bound: Vec<(&'a VolumeClaim, Option<&'a Volume>)>,
@@ -150,7 +152,7 @@ fn usable_claim<'a>(
     Err(Rejection::unresolvable(reason))
 }
 
-impl<'a> Claims<'a> {
+impl<'a> PodVolumeClaims<'a> {
     fn new(cycle: Cycle<'a>) -> Result<Self, Rejection> {
         let storage = cycle.cluster.storage();
         let (mut bound, mut waiting, mut has_immediate) = (Vec::new(), Vec::new(), false);
@@ -303,7 +305,7 @@ impl Obstacle<'_> {
     }
 }
 
-impl Filter for Claims<'_> {
+impl Filter for PodVolumeClaims<'_> {
     fn passes(&self, node: &NodeView) -> bool {
         (node.node()).is_some_and(|node| self.check_bound(node).is_ok() && self.plan(node).is_ok())
     }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::find_claim;
-use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, Rule};
+use crate::framework::{
+    Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, RuleKind,
+};
 use crate::model::storage::Disk;
 use crate::model::{Kind, Pod, PodVolume, Sym};
 use crate::plugins::Built;
@@ -48,8 +50,8 @@ impl Plugin for VolumeRestrictions {
         }
     }
 
-    fn rule(&self, _cycle: Cycle) -> Rule {
-        Rule::Capacity
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Capacity
     }
 
     fn needs(&self) -> Vec<Kind> {

@@ -64,7 +64,7 @@ impl Plugin for VolumeZone {
                 let listed = volume.labels.get(&keys.0)?.split(ZONE_SEPARATOR);
                 let values: Vec<_> = listed.map(|value| Sym::new(value.trim())).collect();
                 let is_usable = values.iter().all(|value| !value.is_empty());
-                is_usable.then_some(Demand {
+                is_usable.then_some(ZoneRequirement {
                     volume,
                     keys,
                     values,
@@ -89,13 +89,13 @@ impl Plugin for VolumeZone {
     }
 }
 
-struct Demand<'a> {
+struct ZoneRequirement<'a> {
     volume: &'a Volume,
     keys: &'a (Sym, Sym),
     values: Vec<Sym>,
 }
 
-impl Demand<'_> {
+impl ZoneRequirement<'_> {
     fn found<'l>(&self, labels: &'l Labels) -> Option<&'l Sym> {
         labels
             .get(&self.keys.0)
@@ -105,12 +105,12 @@ impl Demand<'_> {
 
 struct Zones<'a> {
     plugin: &'a VolumeZone,
-    demands: Vec<Demand<'a>>,
+    demands: Vec<ZoneRequirement<'a>>,
 }
 
 impl Zones<'_> {
-    fn unmet(&self, labels: &Labels) -> Option<&Demand<'_>> {
-        let is_unmet = |demand: &&Demand| {
+    fn unmet(&self, labels: &Labels) -> Option<&ZoneRequirement<'_>> {
+        let is_unmet = |demand: &&ZoneRequirement| {
             (demand.found(labels)).is_none_or(|value| !demand.values.contains(value))
         };
         // A cluster in one zone may not label its nodes at all.
