@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use nodesift::internals::{Config, Source};
+use nodesift::internals::{Config, App};
 use serde_json::json;
 
 /// The default plugins, and policies that read as much of a pod and a node as any.
@@ -28,17 +28,17 @@ pub fn with_file<T>(content: &[u8], read: impl FnOnce(&Path) -> T) -> T {
     result
 }
 
-pub fn small_cluster(config: &Config) -> Source {
+pub fn small_cluster(config: &Config) -> App {
     let path = PathBuf::from(concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/seeds/snapshot/small.json"
     ));
-    Source::snapshot(config.settings.clone(), &[path]).unwrap()
+    App::snapshot(config.settings.clone(), &[path]).unwrap()
 }
 
 /// What was read must be safe to use too.
-pub fn judge_pods(source: &Source) {
-    let (mut engine, now) = (source.engine(), Timestamp::UNIX_EPOCH);
+pub fn judge_pods(app: &App) {
+    let (mut engine, now) = (app.engine(), Timestamp::UNIX_EPOCH);
     let nodes = engine.cluster().nodes();
     let names: Vec<_> = nodes.ids().map(|id| nodes.name(id).to_string()).collect();
     let pods: Vec<_> = engine.cluster().pods().take(4).cloned().collect();

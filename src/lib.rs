@@ -1,6 +1,7 @@
 //! A Kubernetes scheduler extender. The library's one supported item is [`run`], the `nodesift`
 //! command; its flags, routes and formats are described in the README.
 
+mod app;
 mod cel;
 mod changes;
 mod cli;
@@ -9,21 +10,22 @@ mod config;
 mod engine;
 mod files;
 mod framework;
+mod kube;
 mod metrics;
 mod model;
 mod plugins;
 mod server;
-mod source;
+mod snapshot;
 
 pub use cli::run;
 
 /// For this package's own benchmarks and fuzz targets. Not an interface: anything here may change.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::app::App;
     pub use crate::config::Config;
     pub use crate::engine::{Engine, Feed, Proposal, Verdict};
     pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Quantity, Sample, Sym, Used};
     pub use crate::plugins::REGISTRY;
     pub use crate::server::{body::check_shape, pacing::Pacer, verbs, webhook::review};
-    pub use crate::source::Source;
 }

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::terminal::reading_progress;
 use crate::engine::simulate::{Entry, Inventory};
+use crate::kube::list_all;
 use crate::model::json::{set, text};
 use crate::model::{Defaults, Kind, KindApi, decode};
-use crate::source::snapshot::{self, Document};
-use crate::source::{Intake, list_all, redact};
+use crate::snapshot::{self, Document, Intake, redact};
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {

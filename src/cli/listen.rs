@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
+use crate::app::App;
 use crate::server::{Listener, TlsFiles, admin, webhook};
-use crate::source::Source;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listening")]
@@ -50,8 +50,8 @@ pub struct Listen {
 
 impl Listen {
     /// Starts the further listeners, and returns the one for the verbs.
-    pub async fn open(self, source: &Arc<Source>) -> anyhow::Result<Listener> {
-        if source.is_live() {
+    pub async fn open(self, app: &Arc<App>) -> anyhow::Result<Listener> {
+        if app.is_live() {
             self.check_access().await?;
         }
         let files = |cert: Option<_>, key, client_ca| {
@@ -65,12 +65,12 @@ impl Listen {
         let verbs = Listener::open(&self.listen, tls).await?;
         if let Some(address) = &self.admin_listen {
             let listener = Listener::open(address, None).await?;
-            listener.spawn(admin::router(source.clone()));
+            listener.spawn(admin::router(app.clone()));
         }
         if let Some(address) = &self.webhook_listen {
             let tls = files(self.webhook_cert, self.webhook_key, None);
             let listener = Listener::open(address, tls).await?;
-            listener.spawn(webhook::router(source.clone()));
+            listener.spawn(webhook::router(app.clone()));
         }
         Ok(verbs)
     }

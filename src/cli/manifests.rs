@@ -7,7 +7,7 @@ use anyhow::ensure;
 use crate::engine::simulate::Manifests;
 use crate::files;
 use crate::model::Defaults;
-use crate::source::snapshot;
+use crate::snapshot;
 
 /// Standard input can be read only once.
 pub fn check_stdin<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<()> {

@@ -11,9 +11,10 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::listen::Listen;
 use super::logging::{self, LogFormat};
+use crate::app::{App, ConfigFile, Election, LeaseName};
 use crate::config::Config;
+use crate::kube::{Api, ApiOptions};
 use crate::server;
-use crate::source::{Api, ApiOptions, ConfigFile, Election, LeaseName, Source};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
 const LONGEST_BIND_TIMEOUT: Duration = Duration::from_secs(25);
@@ -86,18 +87,18 @@ impl Serve {
 
     async fn serve(self) -> anyhow::Result<()> {
         let (config_file, config) = ConfigFile::open(self.config.clone())?;
-        let source = Arc::new(self.source(&config).await?);
+        let app = Arc::new(self.app(&config).await?);
         let election = (self.lease.zip(self.pod_name))
-            .map(|(lease, pod)| Election::new(source.clone(), lease, pod))
+            .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;
         let shutdown = shutdown_signal()?;
-        let listener = self.listen.open(&source).await?;
+        let listener = self.listen.open(&app).await?;
         tracing::info!(address = %listener.address, mode = ?config.settings.mode, "listening");
-        let router = server::router(source.clone());
+        let router = server::router(app.clone());
         tokio::select! {
-            () = listener.serve(router, || source.is_serving(), shutdown) => {}
-            forbidden = source.clone().run() => return Err(forbidden.into()),
-            never = config_file.follow(source.clone()) => match never {},
+            () = listener.serve(router, || app.is_serving(), shutdown) => {}
+            forbidden = app.clone().run() => return Err(forbidden.into()),
+            never = config_file.follow(app.clone()) => match never {},
             // Ending the process closes every connection and forgets every reservation.
             Some(lost) = OptionFuture::from(election.as_ref().map(Election::run)) => return Err(lost),
         }
@@ -107,21 +108,21 @@ impl Serve {
         Ok(())
     }
 
-    async fn source(&self, config: &Config) -> anyhow::Result<Source> {
+    async fn app(&self, config: &Config) -> anyhow::Result<App> {
         let settings = config.settings.clone();
         if !self.snapshot.is_empty() {
-            return Ok(Source::snapshot(settings, &self.snapshot)?);
+            return Ok(App::snapshot(settings, &self.snapshot)?);
         }
         let Some(cluster) = self.cluster().await? else {
             tracing::warn!("no cluster is given: only the Node objects in each request are judged");
-            return Ok(Source::none(settings));
+            return Ok(App::none(settings));
         };
         let options = ApiOptions {
             qps: self.api_qps,
             burst: self.api_burst,
             timeout: self.bind_timeout,
         };
-        Ok(Source::live(
+        Ok(App::live(
             settings,
             Api::new(cluster, &options).context("cannot set up the API client")?,
         ))

@@ -8,33 +8,33 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 
+use crate::app::App;
 use crate::metrics::METRICS;
-use crate::source::Source;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn router(source: Arc<Source>) -> Router {
+pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/livez", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
-        .with_state(source)
+        .with_state(app)
 }
 
-async fn readiness(State(source): State<Arc<Source>>) -> (StatusCode, String) {
-    match source.readiness() {
+async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, String) {
+    match app.readiness() {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
         Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
     }
 }
 
-async fn metrics(State(source): State<Arc<Source>>) -> impl IntoResponse {
-    METRICS.ready.set(source.readiness().is_ok().into());
-    METRICS.serving.set(source.is_serving().into());
-    METRICS.cache_age.set(source.cache_age().as_secs() as i64);
+async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
+    METRICS.ready.set(app.readiness().is_ok().into());
+    METRICS.serving.set(app.is_serving().into());
+    METRICS.cache_age.set(app.cache_age().as_secs() as i64);
     {
-        let engine = source.engine();
+        let engine = app.engine();
         let cluster = engine.cluster();
         METRICS.reservations.set(engine.reservations() as i64);
         METRICS.waiting_pods.set(engine.waiting_pods() as i64);

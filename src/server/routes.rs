@@ -15,18 +15,18 @@ use tokio::sync::Mutex;
 use super::body::{self, BodyError, Share};
 use super::pacing::Pacer;
 use super::{admin, verbs};
+use crate::app::App;
 use crate::metrics::METRICS;
 use crate::model::decode;
-use crate::source::Source;
 
 /// A larger body is parsed where it cannot hold up other tasks.
 const MAX_INLINE_BYTES: usize = 256 << 10;
 /// Held for that, since parsing takes several times the size of the body.
 static LARGE_BODY_TURN: Mutex<()> = Mutex::const_new(());
 
-pub fn router(source: Arc<Source>) -> Router {
+pub fn router(app: Arc<App>) -> Router {
     let pacer = Arc::new(Pacer::default());
-    let verb = |verb: Verb| post(move |State(source), body| answer(verb, source, body));
+    let verb = |verb: Verb| post(move |State(app), body| answer(verb, app, body));
     Router::new()
         .route("/filter", verb(Verb::Plain("filter", verbs::filter)))
         .route(
@@ -40,15 +40,15 @@ pub fn router(source: Arc<Source>) -> Router {
         )
         .route(
             "/bind",
-            post(move |State(source), body| answer_bind(pacer, source, body)),
+            post(move |State(app), body| answer_bind(pacer, app, body)),
         )
-        .with_state(source.clone())
-        .merge(admin::router(source))
+        .with_state(app.clone())
+        .merge(admin::router(app))
 }
 
 #[derive(Clone, Copy)]
 enum Verb {
-    Plain(&'static str, fn(&Source, &str) -> anyhow::Result<Vec<u8>>),
+    Plain(&'static str, fn(&App, &str) -> anyhow::Result<Vec<u8>>),
     Bind,
 }
 
@@ -58,17 +58,17 @@ enum Problem {
     Unserved(anyhow::Error),
 }
 
-async fn answer_bind(pacer: Arc<Pacer>, source: Arc<Source>, body: Body) -> Response {
-    if !source.is_live() {
-        return answer(Verb::Bind, source, body).await;
+async fn answer_bind(pacer: Arc<Pacer>, app: Arc<App>, body: Body) -> Response {
+    if !app.is_live() {
+        return answer(Verb::Bind, app, body).await;
     }
     pacer.note_arrival();
-    let response = answer(Verb::Bind, source, body).await;
+    let response = answer(Verb::Bind, app, body).await;
     pacer.turn().await;
     response
 }
 
-async fn answer(verb: Verb, source: Arc<Source>, body: Body) -> Response {
+async fn answer(verb: Verb, app: Arc<App>, body: Body) -> Response {
     let started = Instant::now();
     let name = if let Verb::Plain(name, _) = verb {
         name
@@ -82,7 +82,7 @@ async fn answer(verb: Verb, source: Arc<Source>, body: Body) -> Response {
             .into_bytes()
     };
     let mut share = Share::default();
-    let (outcome, status, json) = match run(verb, source, body, &mut share).await {
+    let (outcome, status, json) = match run(verb, app, body, &mut share).await {
         Ok(json) => ("ok", StatusCode::OK, json),
         Err(Problem::Unserved(error)) => ("error", StatusCode::OK, failure(&format!("{error:#}"))),
         Err(Problem::Body(error)) => {
@@ -104,24 +104,19 @@ async fn answer(verb: Verb, source: Arc<Source>, body: Body) -> Response {
     (status, headers, share.reply(json)).into_response()
 }
 
-async fn run(
-    verb: Verb,
-    source: Arc<Source>,
-    body: Body,
-    share: &mut Share,
-) -> Result<Vec<u8>, Problem> {
+async fn run(verb: Verb, app: Arc<App>, body: Body, share: &mut Share) -> Result<Vec<u8>, Problem> {
     let text = body::read_text(body, share).await.map_err(Problem::Body)?;
     let json = text.trim_start_matches('\u{feff}');
     in_turn(json, body::check_shape)
         .await
         .map_err(Problem::Body)?;
     let result = match verb {
-        _ if !source.is_synced() => Err(anyhow::anyhow!(
+        _ if !app.is_synced() => Err(anyhow::anyhow!(
             "nodesift is not ready: its caches have not synced yet"
         )),
-        Verb::Plain(_, verb) => in_turn(json, |json| verb(&source, json)).await,
+        Verb::Plain(_, verb) => in_turn(json, |json| verb(&app, json)).await,
         Verb::Bind => match in_turn(json, decode).await {
-            Ok(request) => verbs::bind(source, request).await,
+            Ok(request) => verbs::bind(app, request).await,
             Err(error) => Err(error.into()),
         },
     };

@@ -6,12 +6,12 @@ use anyhow::Context;
 use jiff::Timestamp;
 
 use super::wire::{self, ExtenderArgs, FilterReply, HostScore, NodeList};
+use crate::app::{App, BindRequest};
 use crate::engine::Verdict;
-use crate::source::{BindRequest, Source};
 
-pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
+pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let offer = ExtenderArgs::read(json)?;
-    let verdicts = (source.engine()).with_nodes(&offer.nodes, |engine| {
+    let verdicts = (app.engine()).with_nodes(&offer.nodes, |engine| {
         engine.filter(&offer.pod, &offer.names, Timestamp::now())
     })?;
     let nodes = offer.objects.as_ref().map(|objects| {
@@ -46,9 +46,9 @@ pub fn filter(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&reply)?)
 }
 
-pub fn prioritize(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
+pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let offer = ExtenderArgs::read(json)?;
-    let scores = (source.engine()).with_nodes(&offer.nodes, |engine| {
+    let scores = (app.engine()).with_nodes(&offer.nodes, |engine| {
         engine.prioritize(&offer.pod, &offer.names, Timestamp::now())
     })?;
     let scored = offer
@@ -68,21 +68,21 @@ pub fn prioritize(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
     )?)
 }
 
-pub fn preempt(source: &Source, json: &str) -> anyhow::Result<Vec<u8>> {
+pub fn preempt(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let (pod, proposals) = wire::read_preempt(json)?;
     let proposed = proposals.len();
-    let answers = source.engine().preempt(&pod, proposals, Timestamp::now())?;
+    let answers = app.engine().preempt(&pod, proposals, Timestamp::now())?;
     tracing::debug!(pod = ?pod.to_string(), proposed, answered = answers.len(), "checked victims");
     Ok(serde_json::to_vec(&wire::preempt_reply(answers))?)
 }
 
-pub async fn bind(source: Arc<Source>, request: BindRequest) -> anyhow::Result<Vec<u8>> {
+pub async fn bind(app: Arc<App>, request: BindRequest) -> anyhow::Result<Vec<u8>> {
     let (pod, node) = (
         format!("{}/{}", request.pod_namespace, request.pod_name),
         request.node.clone(),
     );
     // In a task of its own, so that the outcome is accounted for even if the caller hangs up.
-    let result = tokio::spawn(async move { source.bind(request).await }).await?;
+    let result = tokio::spawn(async move { app.bind(request).await }).await?;
     match &result {
         Ok(()) => tracing::debug!(?pod, ?node, "bound"),
         Err(error) => tracing::info!(?pod, ?node, error = ?error.to_string(), "did not bind"),

@@ -11,9 +11,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::body::{self, Share};
+use crate::app::App;
 use crate::metrics::METRICS;
 use crate::model::{api_struct, decode};
-use crate::source::Source;
 
 /// A pod on which it is `false` is left alone. nodesift's own pods carry it.
 const ROUTE_LABEL: &str = "nodesift/route";
@@ -51,18 +51,14 @@ api_struct! {
     }
 }
 
-pub fn router(source: Arc<Source>) -> Router {
-    Router::new()
-        .route("/route", post(answer))
-        .with_state(source)
+pub fn router(app: Arc<App>) -> Router {
+    Router::new().route("/route", post(answer)).with_state(app)
 }
 
-async fn answer(State(source): State<Arc<Source>>, body: axum::body::Body) -> Response {
+async fn answer(State(app): State<Arc<App>>, body: axum::body::Body) -> Response {
     let mut share = Share::default();
     let text = body::read_text(body, &mut share).await;
-    let scheduler = source.engine().settings().profiles[0]
-        .scheduler_name
-        .clone();
+    let scheduler = app.engine().settings().profiles[0].scheduler_name.clone();
     match (text.map_err(Into::into)).and_then(|json| review(&json, &scheduler)) {
         Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
         Err(error) => (StatusCode::BAD_REQUEST, format!("{error:#}\n")).into_response(),

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
-use super::api::{Api, ApiError};
-use super::{Backend, Source};
+use super::{App, Backend};
 use crate::engine::{Action, Eviction};
+use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
 use crate::model::{Pod, Sym};
 
-pub async fn carry_out(source: Arc<Source>, action: Action) {
-    let Backend::Live(api) = &source.backend else {
+pub async fn carry_out(app: Arc<App>, action: Action) {
+    let Backend::Live(api) = &app.backend else {
         return;
     };
     match action {
@@ -23,12 +23,12 @@ pub async fn carry_out(source: Arc<Source>, action: Action) {
             }
             Err(error) => report(&pod, "wake", &error),
         },
-        Action::Nominate(pod, node) => nominate(&source, api, &pod, &node).await,
-        Action::Evict(eviction) => evict(&source, api, &eviction).await,
+        Action::Nominate(pod, node) => nominate(&app, api, &pod, &node).await,
+        Action::Evict(eviction) => evict(&app, api, &eviction).await,
         Action::Verify(pod) => {
             let asked_at = Timestamp::now();
             match api.find(&pod, api.deadline()).await {
-                Ok(found) => source.engine().settle(&pod.uid, found, asked_at),
+                Ok(found) => app.engine().settle(&pod.uid, found, asked_at),
                 Err(error) => {
                     debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
                 }
@@ -43,7 +43,7 @@ fn report(pod: &Pod, write: &str, error: &ApiError) {
     }
 }
 
-async fn nominate(source: &Source, api: &Api, pod: &Pod, node: &Sym) {
+async fn nominate(app: &App, api: &Api, pod: &Pod, node: &Sym) {
     match api.nominate(pod, Some(node)).await {
         Ok(()) => {
             METRICS.nominations.inc();
@@ -51,12 +51,12 @@ async fn nominate(source: &Source, api: &Api, pod: &Pod, node: &Sym) {
         }
         Err(error) => {
             report(pod, "nominate", &error);
-            source.engine().nomination_failed(&pod.uid, node);
+            app.engine().nomination_failed(&pod.uid, node);
         }
     }
 }
 
-async fn evict(source: &Source, api: &Api, eviction: &Eviction) {
+async fn evict(app: &App, api: &Api, eviction: &Eviction) {
     let Eviction {
         preemptor,
         node,
@@ -82,9 +82,9 @@ async fn evict(source: &Source, api: &Api, eviction: &Eviction) {
         }
     }
     if !survivors.is_empty() {
-        return source.engine().eviction_failed(&preemptor.uid, &survivors);
+        return app.engine().eviction_failed(&preemptor.uid, &survivors);
     }
-    nominate(source, api, preemptor, node).await;
+    nominate(app, api, preemptor, node).await;
     for pod in displaced {
         if let Err(error) = api.nominate(pod, None).await {
             report(pod, "withdraw a nomination", &error);

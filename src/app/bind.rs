@@ -7,9 +7,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::api::{Api, ApiError};
-use super::{Backend, Source};
+use super::{App, Backend};
 use crate::engine::{BindOutcome, BindStart, Found};
+use crate::kube::{Api, ApiError};
 use crate::model::{Pod, Sym, api_struct};
 
 /// How long a write may still land after the API server has given up on it.
@@ -24,7 +24,7 @@ api_struct! {
     }
 }
 
-impl Source {
+impl App {
     pub async fn bind(&self, mut request: BindRequest) -> anyhow::Result<()> {
         ensure!(!request.pod_name.is_empty(), "the request has no PodName");
         ensure!(!request.node.is_empty(), "the request has no Node");

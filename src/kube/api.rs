@@ -78,7 +78,7 @@ impl From<kube::Error> for ApiError {
 }
 
 /// Whether the text is safe as one segment of a path.
-pub(super) fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
         && text
             .chars()
@@ -119,11 +119,11 @@ impl Api {
     }
 
     /// No write is sent after `end`, or given longer than that.
-    pub(super) fn write_until(&self, end: Instant) {
+    pub fn write_until(&self, end: Instant) {
         *self.writes_end.lock() = Some(end);
     }
 
-    pub(super) fn may_write(&self) -> bool {
+    pub fn may_write(&self) -> bool {
         self.writes_end
             .lock()
             .is_none_or(|end| Instant::now() < end)
@@ -162,7 +162,7 @@ impl Api {
     }
 
     /// Sends a request at once, whatever the rate limit and the Lease say.
-    pub(super) async fn exchange(
+    pub async fn exchange(
         &self,
         method: Method,
         path: String,

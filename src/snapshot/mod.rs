@@ -1,10 +1,14 @@
 //! Clusters saved as files.
 
+mod intake;
+mod redact;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
 
-use super::Intake;
+pub use self::intake::Intake;
+pub use self::redact::redact;
 use crate::files;
 use crate::model::{FieldError, Kind, Object, api_struct, decode};
 

@@ -1,19 +1,10 @@
-//! Where the cluster comes from, and the writes that go back to it.
+//! The running service: the engine under its lock, what feeds it, and what it asks for.
 
 mod actions;
-mod api;
 mod bind;
-mod health;
-mod intake;
-mod lease;
-mod listing;
-pub mod load;
-mod raw;
-mod redact;
+mod leadership;
+mod loads;
 mod reload;
-pub mod snapshot;
-mod version;
-mod watch;
 mod watches;
 
 use std::sync::Arc;
@@ -23,17 +14,15 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch::Sender;
 
-pub use self::api::{Api, ApiOptions};
 pub use self::bind::BindRequest;
-pub use self::intake::Intake;
-pub use self::lease::{Election, LeaseName};
-pub use self::listing::list_all;
-pub use self::redact::redact;
+pub use self::leadership::{Election, LeaseName};
 pub use self::reload::ConfigFile;
-use self::watch::Forbidden;
 use self::watches::Watch;
 use crate::engine::{Engine, Feed, Settings};
+use crate::kube::watch::Forbidden;
+use crate::kube::{Api, version};
 use crate::model::Uid;
+use crate::snapshot;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a tick may keep requests waiting.
@@ -47,7 +36,7 @@ enum Backend {
 }
 
 /// An engine with whatever feeds it.
-pub struct Source {
+pub struct App {
     /// Never held across an await.
     engine: Mutex<Engine>,
     backend: Backend,
@@ -56,7 +45,7 @@ pub struct Source {
     is_synced: Sender<bool>,
 }
 
-impl Source {
+impl App {
     pub fn live(settings: Arc<Settings>, api: Api) -> Self {
         Self::new(settings, Feed::Live, Backend::Live(Arc::new(api)))
     }
@@ -65,10 +54,10 @@ impl Source {
         settings: Arc<Settings>,
         paths: &[std::path::PathBuf],
     ) -> Result<Self, snapshot::SnapshotError> {
-        let mut source = Self::new(settings, Feed::Snapshot, Backend::Snapshot);
-        let (engine, now) = (source.engine.get_mut(), Timestamp::now());
+        let mut app = Self::new(settings, Feed::Snapshot, Backend::Snapshot);
+        let (engine, now) = (app.engine.get_mut(), Timestamp::now());
         snapshot::load(paths, |object| engine.apply(object, now))?;
-        Ok(source)
+        Ok(app)
     }
 
     pub fn none(settings: Arc<Settings>) -> Self {
@@ -146,7 +135,7 @@ impl Source {
         }
         let needs = self.engine().settings().needs();
         *self.watches.lock() = self.start_watches(needs);
-        let mut loads = std::pin::pin!(load::follow(self.clone()));
+        let mut loads = std::pin::pin!(loads::follow(self.clone()));
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut inherited = None;

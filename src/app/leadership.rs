@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use super::Source;
-use super::api::{Api, ApiError, is_name};
+use super::App;
+use crate::kube::{Api, ApiError, is_name};
 
 const LEADER_LABEL: &str = "nodesift/leader";
 /// How long others wait after the last renewal that they saw.
@@ -46,7 +46,7 @@ impl FromStr for LeaseName {
 }
 
 pub struct Election {
-    source: Arc<Source>,
+    app: Arc<App>,
     api: Arc<Api>,
     lease: LeaseName,
     /// This replica's pod, in the Lease's namespace.
@@ -58,15 +58,15 @@ fn holder(lease: &Value) -> &str {
 }
 
 impl Election {
-    /// From here on the source neither serves nor writes until it leads.
-    pub fn new(source: Arc<Source>, lease: LeaseName, pod: String) -> anyhow::Result<Self> {
-        let api = source.api().context("--lease needs a live cluster")?;
+    /// From here on this replica neither serves nor writes until it leads.
+    pub fn new(app: Arc<App>, lease: LeaseName, pod: String) -> anyhow::Result<Self> {
+        let api = app.api().context("--lease needs a live cluster")?;
         if !is_name(&pod) {
             bail!("--pod-name: {pod:?} is not a valid name for a pod");
         }
         api.write_until(Instant::now());
         Ok(Self {
-            source,
+            app,
             api,
             lease,
             pod,
@@ -93,7 +93,7 @@ impl Election {
                     self.label(&self.pod, false).await?;
                     may_have_label = false;
                 }
-                self.source.synced().await;
+                self.app.synced().await;
                 let lease = self.read().await?;
                 // A Lease that was deleted under its holder has to run out like any other.
                 let spec = &lease["spec"];
@@ -104,7 +104,7 @@ impl Election {
                     let holder = spec["holderIdentity"].as_str().unwrap_or_default();
                     holder.is_empty() || holder == self.pod || since.elapsed() > LEASE_LIFE
                 });
-                if !is_free || self.source.readiness().is_err() {
+                if !is_free || self.app.readiness().is_err() {
                     return Ok(None);
                 }
                 let former = holder(&lease).to_owned();
@@ -157,7 +157,7 @@ impl Election {
     async fn renew(&self) -> Result<Option<Instant>, ApiError> {
         let lease = self.read().await?;
         let is_own = lease["spec"].is_null() || holder(&lease) == self.pod;
-        if !is_own || self.source.readiness().is_err() {
+        if !is_own || self.app.readiness().is_err() {
             return Ok(None);
         }
         self.claim(lease).await.map(Some)
@@ -165,12 +165,12 @@ impl Election {
 
     /// Lets another replica take over at once. To be called after the last request is answered.
     pub async fn resign(&self) {
-        if !self.source.is_serving() {
+        if !self.app.is_serving() {
             return;
         }
         // The next leader knows nothing of a bind in doubt, so then the Lease is left to run out.
         let patience = Instant::now() + ROUND;
-        let is_settled = || self.source.engine().reservations() == 0;
+        let is_settled = || self.app.engine().reservations() == 0;
         while !is_settled() && Instant::now() < patience {
             sleep(ROUND / 20).await;
         }

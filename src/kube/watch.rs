@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
-use jiff::Timestamp;
+
 use kube::api::ApiResource;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher;
 use parking_lot::Mutex;
 
-use super::Source;
 use super::health::{Health, WATCH_SECONDS};
 use super::raw::Raw;
 use crate::metrics::METRICS;
-use crate::model::{Kind, Object};
+use crate::model::{Kind, Object, ObjectKey};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -32,16 +31,27 @@ pub struct Forbidden {
     message: String,
 }
 
-/// Applies events to the engine for ever, unless the first list or watch is forbidden.
+pub enum Event {
+    ListStarted,
+    /// What the list did not name is gone.
+    ListEnded {
+        is_served: bool,
+    },
+    Applied(Object),
+    Unreadable(ObjectKey),
+    Deleted(ObjectKey),
+}
+
+/// Hands events to `take` for ever, unless the first list or watch is forbidden.
 pub async fn follow(
-    source: Arc<Source>,
     client: kube::Client,
     kind: Kind,
     health: Arc<Mutex<Health>>,
+    take: impl FnMut(Event),
 ) -> Forbidden {
     let client = noting_answers(client, health.clone());
     let mut follower = Follower {
-        source,
+        take,
         kind,
         health,
         is_listing: true,
@@ -60,11 +70,8 @@ pub async fn follow(
         let error = match next {
             Some(Ok(event)) => {
                 // `Init` comes before any request is made, so it proves nothing.
-                if !matches!(event, Event::Init) {
+                if !matches!(event, watcher::Event::Init) {
                     pause = FIRST_PAUSE;
-                }
-                if matches!(event, Event::InitDone) {
-                    follower.source.engine().set_served(kind, true);
                 }
                 follower.handle(event);
                 // The objects of a page come without a wait, and requests share this thread.
@@ -100,8 +107,8 @@ pub async fn follow(
                         "the cluster does not serve this kind; going on without it"
                     );
                 }
-                follower.source.engine().set_served(kind, false);
-                follower.handle(Event::InitDone);
+                follower.health.lock().note_event(Instant::now());
+                follower.end_list(false);
                 follower.health.lock().has_watched = true;
                 tokio::time::sleep(UNSERVED_PAUSE).await;
             }
@@ -139,7 +146,7 @@ fn noting_answers(client: kube::Client, health: Arc<Mutex<Health>>) -> kube::Cli
 fn stream(
     client: kube::Client,
     kind: Kind,
-) -> futures_util::stream::BoxStream<'static, watcher::Result<Event<Raw>>> {
+) -> futures_util::stream::BoxStream<'static, watcher::Result<watcher::Event<Raw>>> {
     let api = kind.api();
     let version = kube::core::GroupVersionKind::gvk(api.group, api.version, api.kind);
     let resource = ApiResource::from_gvk_with_plural(&version, api.plural);
@@ -163,37 +170,41 @@ fn refusal(error: &watcher::Error) -> Option<(&'static str, u16, &str)> {
     }
 }
 
-struct Follower {
-    source: Arc<Source>,
+struct Follower<F> {
+    take: F,
     kind: Kind,
     health: Arc<Mutex<Health>>,
     is_listing: bool,
 }
 
-impl Follower {
-    fn handle(&mut self, event: Event<Raw>) {
-        if !matches!(event, Event::Init) {
+impl<F: FnMut(Event)> Follower<F> {
+    fn end_list(&mut self, is_served: bool) {
+        self.is_listing = false;
+        (self.take)(Event::ListEnded { is_served });
+        self.health.lock().has_listed = true;
+    }
+
+    fn handle(&mut self, event: watcher::Event<Raw>) {
+        if !matches!(event, watcher::Event::Init) {
             self.health.lock().note_event(Instant::now());
         }
         match event {
-            Event::Init => {
+            watcher::Event::Init => {
                 self.is_listing = true;
-                self.source.engine().start_list(self.kind);
+                (self.take)(Event::ListStarted);
             }
-            Event::InitDone => {
-                self.is_listing = false;
-                self.source.engine().finish_list(self.kind);
-                self.health.lock().has_listed = true;
+            watcher::Event::InitDone => self.end_list(true),
+            watcher::Event::Delete(raw) => {
+                (self.take)(Event::Deleted(raw.identity().key(self.kind)))
             }
-            Event::Delete(raw) => self.source.engine().remove(&raw.identity().key(self.kind)),
-            Event::Apply(raw) | Event::InitApply(raw) => {
+            watcher::Event::Apply(raw) | watcher::Event::InitApply(raw) => {
                 match Object::from_json(self.kind, raw.json()) {
-                    Ok(object) => self.source.engine().apply(object, Timestamp::now()),
+                    Ok(object) => (self.take)(Event::Applied(object)),
                     Err(error) => {
                         let (kind, meta) = (self.kind.api().kind, raw.identity());
                         tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object");
                         METRICS.count_unreadable(kind);
-                        self.source.engine().keep(&meta.key(self.kind));
+                        (self.take)(Event::Unreadable(meta.key(self.kind)));
                     }
                 }
             }

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::task::{JoinError, JoinSet};
 
-use super::health::Health;
-use super::watch::{self, Forbidden};
-use super::{Backend, Source};
+use super::{App, Backend};
 use crate::engine::Settings;
+use crate::kube::Health;
+use crate::kube::watch::{self, Event, Forbidden};
 use crate::model::Kind;
 
 /// How long a reload waits for the kinds that it adds.
@@ -34,7 +34,7 @@ impl Watch {
     }
 }
 
-impl Source {
+impl App {
     pub(super) fn start_watches(self: &Arc<Self>, kinds: BTreeSet<Kind>) -> Vec<Watch> {
         let Backend::Live(api) = &self.backend else {
             return Vec::new();
@@ -42,11 +42,27 @@ impl Source {
         let start = |kind| {
             let health = Arc::new(Mutex::new(Health::new(Instant::now())));
             let mut task = JoinSet::new();
-            let follow = watch::follow(self.clone(), api.client(), kind, health.clone());
+            let app = self.clone();
+            let take = move |event| app.take(kind, event);
+            let follow = watch::follow(api.client(), kind, health.clone(), take);
             task.spawn(follow);
             Watch { kind, health, task }
         };
         kinds.into_iter().map(start).collect()
+    }
+
+    fn take(&self, kind: Kind, event: Event) {
+        let mut engine = self.engine();
+        match event {
+            Event::ListStarted => engine.start_list(kind),
+            Event::ListEnded { is_served } => {
+                engine.set_served(kind, is_served);
+                engine.finish_list(kind);
+            }
+            Event::Applied(object) => engine.apply(object, Timestamp::now()),
+            Event::Unreadable(key) => engine.keep(&key),
+            Event::Deleted(key) => engine.remove(&key),
+        }
     }
 
     /// Whether every watched kind has been listed once.

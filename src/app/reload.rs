@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde_json::Value;
 
-use super::Source;
+use super::App;
 use crate::changes::Changes;
 use crate::config::Config;
 use crate::metrics::METRICS;
@@ -38,8 +38,8 @@ impl ConfigFile {
     }
 
     /// Applies each good version of the file.
-    pub async fn follow(mut self, source: Arc<Source>) -> Infallible {
-        source.synced().await;
+    pub async fn follow(mut self, app: Arc<App>) -> Infallible {
+        app.synced().await;
         let mut is_worth_retrying = false;
         loop {
             tokio::select! {
@@ -49,7 +49,7 @@ impl ConfigFile {
             let loaded = self.load();
             is_worth_retrying = loaded.is_ok();
             let result = match loaded {
-                Ok(config) => source.apply(config.settings).await,
+                Ok(config) => app.apply(config.settings).await,
                 Err(error) => Err(error),
             };
             is_worth_retrying &= result.is_err();
