@@ -15,6 +15,7 @@ use crate::model::devices::{
 use crate::model::{Kind, Node, ObjectKey, Sym};
 
 /// A slice in the cache. Bit `n` of a `u128` stands for its device `n`.
+#[derive(Clone)]
 pub struct ResourceSlice {
     pub name: Sym,
     pub spec: Arc<ResourceSliceSpec>,
@@ -30,14 +31,14 @@ pub struct ResourceSlice {
     pub has_duplicates: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Pool {
     slots: Vec<usize>,
     /// How many claims hold each device, which they may do before or after any slice lists it.
     holders: HashMap<Sym, usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Devices {
     classes: HashMap<Sym, DeviceClass>,
     claims: Store<Arc<DeviceClaim>>,

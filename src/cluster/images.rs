@@ -6,11 +6,11 @@ use foldhash::HashMap;
 use super::NodeId;
 use crate::model::Sym;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Images(HashMap<Sym, ImageHolders>);
 
 /// The nodes that have one image. Its size is nearly always the same on all of them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ImageHolders {
     nodes: FixedBitSet,
     count: usize,

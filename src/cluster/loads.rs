@@ -7,10 +7,11 @@ use super::nodes::next_stamp;
 use crate::model::{LoadOrigin, Measure, Sample, Sym};
 
 /// Kept by origin, so that samples outlive a reload of the config.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Loads(Vec<(LoadOrigin, Measure, Readings)>);
 
 /// One answer of one origin.
+#[derive(Clone)]
 pub struct Readings {
     /// By the name of the node.
     pub samples: HashMap<Sym, Sample>,

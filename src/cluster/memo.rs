@@ -1,15 +1,13 @@
 //! A plugin's answers for the last pod that it judged. Pods come in runs of replicas, and between
 //! two of them few nodes change.
 
-use parking_lot::Mutex;
-
-use super::{NodeId, Nodes};
+use super::{Cached, NodeId, Nodes};
 
 const UNKNOWN: u8 = u8::MAX;
 
 /// `Question` is all that the answers depend on, apart from each node and its pods.
 #[derive(Default)]
-pub struct Memo<Question>(Mutex<State<Question>>);
+pub struct Memo<Question>(Cached<State<Question>>);
 
 #[derive(Default)]
 struct State<Question> {
@@ -19,7 +17,7 @@ struct State<Question> {
     read_at: u64,
 }
 
-impl<Question: Clone + PartialEq> Memo<Question> {
+impl<Question: Clone + Default + PartialEq + Send + 'static> Memo<Question> {
     /// Puts the answer for each of `ids` in `answers`. `work_out` does the same for the nodes that
     /// have none yet; it must be the same function on each call, and answer from 0 to 254.
     pub fn answer(
@@ -30,20 +28,21 @@ impl<Question: Clone + PartialEq> Memo<Question> {
         answers: &mut [i64],
         work_out: impl FnOnce(&[NodeId], &mut [i64]),
     ) {
-        let state = &mut *self.0.lock();
-        state.forget_outdated(nodes, question);
-        let known = state.answers.as_mut_slice();
-        let is_open = |id: &NodeId| known[id.index()] == UNKNOWN;
-        let open: Vec<_> = ids.iter().copied().filter(is_open).collect();
-        let fresh = &mut answers[..open.len()];
-        work_out(&open, fresh);
-        for (id, answer) in open.iter().zip(fresh) {
-            debug_assert!((0..UNKNOWN.into()).contains(answer));
-            known[id.index()] = *answer as u8;
-        }
-        for (id, answer) in ids.iter().zip(answers) {
-            *answer = known[id.index()].into();
-        }
+        self.0.with(nodes, |state| {
+            state.forget_outdated(nodes, question);
+            let known = state.answers.as_mut_slice();
+            let is_open = |id: &NodeId| known[id.index()] == UNKNOWN;
+            let open: Vec<_> = ids.iter().copied().filter(is_open).collect();
+            let fresh = &mut answers[..open.len()];
+            work_out(&open, fresh);
+            for (id, answer) in open.iter().zip(fresh) {
+                debug_assert!((0..UNKNOWN.into()).contains(answer));
+                known[id.index()] = *answer as u8;
+            }
+            for (id, answer) in ids.iter().zip(answers) {
+                *answer = known[id.index()].into();
+            }
+        });
     }
 }
 

@@ -4,6 +4,7 @@
 //! depends on a selector is built when first asked for, updated by each event from then on, and
 //! dropped by [`Cluster::sweep`] once nobody asks.
 
+mod cached;
 #[cfg(test)]
 mod claim_tests;
 mod column;
@@ -23,13 +24,15 @@ mod storage;
 mod store;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod usage;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use self::column::Column;
+pub use self::cached::Cached;
+pub use self::column::{Column, ColumnValues};
 pub use self::counts::{NodeCounts, PodQuery, PodState};
 pub use self::devices::{Devices, ResourceSlice};
 pub use self::loads::{Loads, Readings};
@@ -39,13 +42,15 @@ pub use self::nodes::{NodeId, Nodes};
 use self::placed::PlacedPods;
 pub use self::storage::Storage;
 pub use self::store::Store;
+use self::transaction::UndoLog;
 pub use self::usage::Usage;
 use crate::model::{
-    AffinityTerm, Body, DisruptionBudget, Kind, Labels, Node, Object, ObjectKey, Pod, PriorityClass,
+    AffinityTerm, Body, DisruptionBudget, Kind, Labels, Object, ObjectKey, Pod, PriorityClass,
 };
 use crate::model::{Selector, Sym, Uid};
 
-#[derive(Default)]
+/// A clone shares the objects, and copies the indexes.
+#[derive(Clone, Default)]
 pub struct Cluster {
     nodes: Nodes,
     /// Every unfinished pod, as the source last told of it.
@@ -67,15 +72,19 @@ pub struct Cluster {
     loads: Loads,
     /// Every object, with whether the list in progress has named it yet.
     listed: HashMap<ObjectKey, bool>,
+    /// All but nodes and pods, as they were applied, for a transaction to put back.
+    other_objects: HashMap<ObjectKey, Body>,
+    undo: UndoLog,
     generation: u64,
 }
-
-/// The nodes that [`Cluster::overlay`] displaced.
-pub struct Overlay(Vec<(Sym, Option<Arc<Node>>)>);
 
 /// Changes.
 impl Cluster {
     pub fn apply(&mut self, Object { key, body }: Object) {
+        self.log_object(&key);
+        if !matches!(body, Body::Node(_) | Body::Pod(_)) {
+            self.other_objects.insert(key.clone(), body.clone());
+        }
         let name = || Sym::new(&key.id);
         let changed = match body {
             Body::Pod(pod) if pod.status.finished => return self.remove(&key),
@@ -104,13 +113,14 @@ impl Cluster {
     }
 
     pub fn remove(&mut self, key: &ObjectKey) {
+        self.log_object(key);
+        self.other_objects.remove(key);
         let name = || Sym::new(&key.id);
         match key.kind {
             Kind::Pod => {
-                self.pods.remove(&key.id);
+                self.record_pod(&key.id, None);
                 self.forget(&key.id);
                 self.withdraw_nomination(&key.id);
-                self.nominated_by_status.remove(&key.id);
             }
             Kind::Node => self.nodes.remove(&key.id),
             Kind::Namespace => drop(self.namespaces.remove(&name())),
@@ -174,28 +184,33 @@ impl Cluster {
             return false;
         }
         let was_bound = old.is_some_and(|old| old.node_name.is_some());
-        self.pods.insert(pod.uid.clone(), pod.clone());
-        let was_nominated = self
-            .nominated_by_status
-            .remove(&pod.uid)
-            .map(|(_, node)| node);
-        if was_bound || pod.node_name.is_some() {
-            self.forget(&pod.uid);
-        }
+        let is_nominated_anew = self.record_pod(&pod.uid, Some(pod.clone()));
         if pod.node_name.is_some() {
+            self.withdraw_nomination(&pod.uid);
             self.assume(pod);
             return true;
         }
-        let nominated = pod
-            .status
-            .nominated_node
-            .clone()
-            .filter(|_| !pod.status.terminating);
-        if let Some(node) = &nominated {
-            self.nominated_by_status
-                .insert(pod.uid.clone(), (pod, node.clone()));
+        if was_bound {
+            self.forget(&pod.uid);
         }
-        nominated != was_nominated
+        is_nominated_anew
+    }
+
+    /// Notes what the source says of a pod, and says whether its status names another node now.
+    fn record_pod(&mut self, uid: &Uid, pod: Option<Arc<Pod>>) -> bool {
+        let before = self.nominated_by_status.remove(uid).map(|(_, node)| node);
+        let Some(pod) = pod else {
+            self.pods.remove(uid);
+            return before.is_some();
+        };
+        let waits = pod.node_name.is_none() && !pod.status.terminating;
+        let after = pod.status.nominated_node.clone().filter(|_| waits);
+        if let Some(node) = &after {
+            self.nominated_by_status
+                .insert(uid.clone(), (pod.clone(), node.clone()));
+        }
+        self.pods.insert(uid.clone(), pod);
+        after != before
     }
 
     /// Counts a pod on its `node_name` until it is forgotten, removed or seen bound.
@@ -203,8 +218,8 @@ impl Cluster {
         let Some(name) = pod.node_name.clone() else {
             return;
         };
+        self.log_pod(&pod.uid);
         self.forget(&pod.uid);
-        self.nominated_here.remove(&pod.uid);
         let node = self.nodes.add_pod(&name, pod.clone());
         self.placed.insert(pod, node);
         self.generation += 1;
@@ -212,51 +227,24 @@ impl Cluster {
 
     /// Takes a pod off its node.
     pub fn forget(&mut self, uid: &str) {
+        if self.placed.get(uid).is_some() {
+            self.log_pod(uid);
+        }
         if let Some((pod, node)) = self.placed.remove(uid) {
             self.nodes.remove_pod(node, &pod);
             self.generation += 1;
         }
     }
 
-    /// Runs `look` as if this pod were on no node, so that it does not stand in its own way.
-    pub fn without<T>(&mut self, uid: &str, look: impl FnOnce(&Self) -> T) -> T {
-        let Some((pod, node)) = self.placed.remove(uid) else {
-            return look(self);
-        };
-        let name = self.nodes.name(node).clone();
-        self.nodes.remove_pod(node, &pod);
-        let result = look(self);
-        let node = self.nodes.add_pod(&name, pod.clone());
-        self.placed.insert(pod, node);
-        result
-    }
-
     /// Holds room on `node` against pods of the same or lower priority.
     pub fn nominate(&mut self, pod: Arc<Pod>, node: Sym) {
+        self.log_pod(&pod.uid);
         self.nominated_here.insert(pod.uid.clone(), (pod, node));
     }
 
     pub fn withdraw_nomination(&mut self, uid: &str) {
+        self.log_pod(uid);
         self.generation += u64::from(self.nominated_here.remove(uid).is_some());
-    }
-
-    /// Puts `nodes` in place of the cached ones until [`Cluster::restore`].
-    pub fn overlay(&mut self, nodes: impl IntoIterator<Item = Arc<Node>>) -> Overlay {
-        Overlay(
-            nodes
-                .into_iter()
-                .map(|node| (node.name.clone(), self.nodes.insert(node)))
-                .collect(),
-        )
-    }
-
-    pub fn restore(&mut self, overlay: Overlay) {
-        for (name, displaced) in overlay.0.into_iter().rev() {
-            match displaced {
-                Some(node) => drop(self.nodes.insert(node)),
-                None => self.nodes.remove(&name),
-            }
-        }
     }
 
     pub fn loads_mut(&mut self) -> &mut Loads {
@@ -265,7 +253,7 @@ impl Cluster {
 
     /// Drops cached answers that are no longer asked for. Meant to run about once a minute.
     pub fn sweep(&mut self) {
-        self.nodes.drop_cached_sets();
+        self.nodes.sweep();
         self.placed.sweep();
     }
 }
@@ -288,6 +276,12 @@ impl Cluster {
 
     pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
         self.pods.values()
+    }
+
+    /// Walks all pods.
+    pub fn pod_named(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
+        self.pods()
+            .find(|pod| *pod.name == *name && *pod.namespace == *namespace)
     }
 
     /// A pod that is bound or assumed, and its node.
@@ -380,5 +374,42 @@ impl Cluster {
 
     pub fn priority_classes(&self) -> &HashMap<Sym, PriorityClass> {
         &self.priority_classes
+    }
+}
+
+/// The nodes that [`Cluster::overlay`] displaced.
+pub struct Overlay(Vec<(Sym, Option<Arc<crate::model::Node>>)>);
+
+impl Cluster {
+    /// Runs `look` as if this pod were on no node, so that it does not stand in its own way.
+    pub fn without<T>(&mut self, uid: &str, look: impl FnOnce(&Self) -> T) -> T {
+        let Some((pod, node)) = self.placed.remove(uid) else {
+            return look(self);
+        };
+        let name = self.nodes.name(node).clone();
+        self.nodes.remove_pod(node, &pod);
+        let result = look(self);
+        let node = self.nodes.add_pod(&name, pod.clone());
+        self.placed.insert(pod, node);
+        result
+    }
+
+    /// Puts `nodes` in place of the cached ones until [`Cluster::restore`].
+    pub fn overlay(&mut self, nodes: impl IntoIterator<Item = Arc<crate::model::Node>>) -> Overlay {
+        Overlay(
+            nodes
+                .into_iter()
+                .map(|node| (node.name.clone(), self.nodes.insert(node)))
+                .collect(),
+        )
+    }
+
+    pub fn restore(&mut self, overlay: Overlay) {
+        for (name, displaced) in overlay.0.into_iter().rev() {
+            match displaced {
+                Some(node) => drop(self.nodes.insert(node)),
+                None => self.nodes.remove(&name),
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::NodeId;
 use crate::model::{Pod, Sym, Uid};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mounts {
     /// By namespace and claim.
     users: HashMap<(Sym, Sym), HashMap<Uid, Arc<Pod>>>,

@@ -9,7 +9,7 @@ use super::NodeId;
 
 /// The table holds only ids, and the names lie side by side, so that both stay in the processor's
 /// cache. In a map of strings each look-up missed it once the cluster was large.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NameIndex {
     ids: HashTable<NodeId>,
     names: Vec<SmallVec<[u8; 56]>>,

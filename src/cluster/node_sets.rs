@@ -103,7 +103,7 @@ impl Topology {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NodeSets {
     matching: RefCell<HashMap<NodeQuery, Arc<FixedBitSet>>>,
     topologies: RefCell<HashMap<Sym, Arc<Topology>>>,

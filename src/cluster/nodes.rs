@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use fixedbitset::FixedBitSet;
 
+use super::cached::Caches;
 use super::column::Journal;
 use super::images::{ImageHolders, Images};
 use super::mounts::Mounts;
@@ -24,7 +25,7 @@ impl NodeId {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Slot {
     name: Sym,
     /// Pods may arrive before their node, and outlive it.
@@ -35,7 +36,7 @@ struct Slot {
     changed_at: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Nodes {
     ids: NameIndex,
     slots: Vec<Slot>,
@@ -49,6 +50,7 @@ pub struct Nodes {
     images: Images,
     sets: NodeSets,
     journal: Journal,
+    caches: Caches,
     version: u64,
 }
 
@@ -163,7 +165,8 @@ impl Nodes {
         }
     }
 
-    pub(super) fn drop_cached_sets(&mut self) {
+    pub(super) fn sweep(&mut self) {
+        self.caches.sweep();
         self.sets.clear();
     }
 }
@@ -261,6 +264,10 @@ impl Nodes {
     /// Changes whenever this node or a pod on it does.
     pub fn changed_at(&self, id: NodeId) -> u64 {
         self.slots[id.index()].changed_at
+    }
+
+    pub(super) fn caches(&self) -> &Caches {
+        &self.caches
     }
 
     pub(super) fn journal(&self) -> &Journal {

@@ -15,6 +15,7 @@ pub(super) const MAX_TRACKED_QUERIES: usize = 4096;
 /// How many sweeps a query that still has pods survives without being asked.
 const IDLE_SWEEPS: u64 = 10;
 
+#[derive(Clone)]
 struct Tracked {
     counts: Arc<NodeCounts>,
     asked_at_sweep: u64,
@@ -23,7 +24,7 @@ struct Tracked {
 /// Positions in `PlacedPods::pods`.
 type Members = HashSet<u32>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct PlacedPods {
     positions: HashMap<Uid, u32>,
     pods: Slab<(Arc<Pod>, NodeId)>,

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use crate::model::{Node, NodeSelection, Sym};
 
 /// Files each entry under label values of which every node that it selects must carry one.
+#[derive(Clone)]
 pub(super) struct ReachIndex<K, V> {
     by_label: HashMap<Sym, HashMap<Sym, BTreeMap<K, V>>>,
     anywhere: BTreeMap<K, V>,

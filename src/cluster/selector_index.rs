@@ -10,12 +10,14 @@ use crate::model::{Labels, Selector, Sym};
 /// A label that a match must carry; `None` for a selector that demands none.
 type Anchor = Option<(Sym, Sym)>;
 
+#[derive(Clone)]
 struct Entry<K, V> {
     key: K,
     value: V,
     anchors: Vec<Anchor>,
 }
 
+#[derive(Clone)]
 pub(super) struct SelectorIndex<K, V> {
     positions: HashMap<K, usize>,
     entries: Slab<Entry<K, V>>,

@@ -15,7 +15,7 @@ use crate::model::{Kind, Node, ObjectKey, Sym};
 /// A namespace and a name.
 type Place = (Sym, Sym);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Storage {
     claims: Store<Arc<VolumeClaim>>,
     volumes: HashMap<Sym, Arc<Volume>>,

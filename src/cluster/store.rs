@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use crate::model::{ObjectKey, Sym};
 
+#[derive(Clone)]
 pub struct Store<T>(HashMap<Sym, HashMap<Sym, T>>);
 
 impl<T> Default for Store<T> {

@@ -147,7 +147,7 @@ fn answers(cluster: &Cluster, probe: &Pod) -> Vec<String> {
 }
 
 /// What the cluster should hold, kept in the plainest way.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Truth {
     objects: BTreeMap<(Kind, Arc<str>), Object>,
     assumed: BTreeMap<Uid, Arc<Pod>>,
@@ -243,13 +243,19 @@ fn step(rng: &mut Rng, cluster: &mut Cluster, truth: &mut Truth) {
                 .for_each(|key| cluster.remove(key));
         }
         17 => {
-            let Body::Node(node) = random_object(rng, Kind::Node).body else {
-                unreachable!()
-            };
-            let overlay = cluster.overlay([node]);
-            cluster.without(&pod.uid, |cluster| answers(cluster, &pod));
-            cluster.restore(overlay);
+            let (generation, mut tried) = (cluster.generation(), truth.clone());
+            let mut transaction = cluster.transaction();
+            (0..rng.u8(..5)).for_each(|_| step(rng, &mut transaction, &mut tried));
+            answers(&transaction, &pod);
+            if rng.u8(..4) == 0 {
+                transaction.commit();
+                *truth = tried;
+            } else {
+                drop(transaction);
+                assert_eq!(cluster.generation(), generation);
+            }
         }
+        18 => *cluster = cluster.clone(),
         _ => cluster.sweep(),
     }
 }

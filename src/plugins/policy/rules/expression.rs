@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use super::facts::{self, Reads};
 use crate::cel::{self, Program, Value};
-use crate::cluster::{Column, NodeId};
+use crate::cluster::{Cached, ColumnValues, NodeId};
 use crate::framework::{Cycle, NodeView};
 use crate::model::{LoadSource, Measure};
 use crate::plugins::policy::load::Meter;
@@ -40,12 +40,12 @@ pub struct Expression {
     yields: Yields,
     of_pod: Reads,
     of_node: Reads,
-    classes: Mutex<Classes>,
+    classes: Cached<Classes>,
 }
 
 #[derive(Default)]
 struct Classes {
-    of_nodes: Column<u32>,
+    of_nodes: ColumnValues<u32>,
     node_numbers: HashMap<String, u32>,
     node_values: Arc<Vec<Value>>,
     pods: HashMap<String, Arc<PodClass>>,
@@ -66,7 +66,7 @@ impl Expression {
         let expression = Self {
             of_pod: Reads::new(&program, "pod"),
             of_node: Reads::new(&program, "node"),
-            classes: Mutex::default(),
+            classes: Cached::default(),
             program,
             yields,
         };
@@ -118,30 +118,31 @@ impl Expression {
         let source = source.filter(|_| self.reads_load());
         let meters = source.map(|source| Measure::ALL.map(|it| Meter::new(source, it, cycle)));
         let meters: Vec<_> = meters.into_iter().flatten().collect();
-        let classes = &mut *self.classes.lock();
-        if classes.node_values.len() > 2 * nodes.id_limit() + SPARE_NODE_CLASSES {
-            *classes = Classes::default();
-        }
-        let epoch = meters.iter().map(Meter::stamp).max().unwrap_or(0);
-        let class_of = classes.of_nodes.read_at(nodes, cycle.now, epoch, |id| {
-            let (node, lapse) = self.of_node.node(&NodeView::new(nodes, id), &meters);
-            let number = classes
-                .node_numbers
-                .entry(node.to_string())
-                .or_insert_with(|| {
-                    Arc::make_mut(&mut classes.node_values).push(Value::from(&node));
-                    classes.node_values.len() as u32 - 1
-                });
-            (*number, lapse)
-        });
-        Prepared {
-            expression: self,
-            pod: classes.of_pod(&self.of_pod.excerpt(pod)),
-            node_values: classes.node_values.clone(),
-            budget: Cell::new(COST_PER_CYCLE),
-            class_of,
-            meters,
-        }
+        self.classes.with(nodes, |classes| {
+            if classes.node_values.len() > 2 * nodes.id_limit() + SPARE_NODE_CLASSES {
+                *classes = Classes::default();
+            }
+            let epoch = meters.iter().map(Meter::stamp).max().unwrap_or(0);
+            let class_of = classes.of_nodes.read_at(nodes, cycle.now, epoch, |id| {
+                let (node, lapse) = self.of_node.node(&NodeView::new(nodes, id), &meters);
+                let number = classes
+                    .node_numbers
+                    .entry(node.to_string())
+                    .or_insert_with(|| {
+                        Arc::make_mut(&mut classes.node_values).push(Value::from(&node));
+                        classes.node_values.len() as u32 - 1
+                    });
+                (*number, lapse)
+            });
+            Prepared {
+                expression: self,
+                pod: classes.of_pod(&self.of_pod.excerpt(pod)),
+                node_values: classes.node_values.clone(),
+                budget: Cell::new(COST_PER_CYCLE),
+                class_of,
+                meters,
+            }
+        })
     }
 }
 

@@ -5,13 +5,12 @@ mod facts;
 
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::expression::{Expression, Outcome, Prepared, Yields};
 use super::common::{self, Policy, arguments};
-use crate::cluster::{NodeId, Nodes};
+use crate::cluster::{Cached, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Profile, Rejection, Scored, sift};
 use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
@@ -57,7 +56,7 @@ struct Rules {
     /// Set if a rule reads the load.
     source: OnceLock<LoadSource>,
     /// An attempt filters and then scores, and should parse its pod once.
-    last_pod: Mutex<Option<(Pod, Arc<Value>)>>,
+    last_pod: Cached<Option<(Pod, Arc<Value>)>>,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -120,19 +119,17 @@ impl Rules {
     }
 
     fn prepare<'a>(&'a self, rule: &'a Rule, cycle: Cycle<'a>) -> Prepared<'a> {
-        let pod = rule
-            .expression
-            .reads_pod()
-            .then(|| self.facts_of(cycle.pod));
+        let pod = rule.expression.reads_pod().then(|| self.facts_of(cycle));
         let pod = pod.as_deref().unwrap_or(&Value::Null);
         rule.expression.prepare(cycle, pod, self.source.get())
     }
 
-    fn facts_of(&self, pod: &Pod) -> Arc<Value> {
-        let mut last = self.last_pod.lock();
-        last.take_if(|(known, _)| known != pod);
-        let (_, facts) = last.get_or_insert_with(|| (pod.clone(), Arc::new(facts::pod(pod))));
-        facts.clone()
+    fn facts_of(&self, Cycle { cluster, pod, .. }: Cycle) -> Arc<Value> {
+        self.last_pod.with(cluster.nodes(), |last| {
+            last.take_if(|(known, _)| known != pod);
+            let (_, facts) = last.get_or_insert_with(|| (pod.clone(), Arc::new(facts::pod(pod))));
+            facts.clone()
+        })
     }
 }
 
@@ -154,7 +151,7 @@ impl Policy for Rules {
             filters: Vec::new(),
             scores: Vec::new(),
             source: OnceLock::new(),
-            last_pod: Mutex::default(),
+            last_pod: Cached::default(),
         };
         for (index, spec) in filters.into_iter().enumerate() {
             rules

@@ -113,7 +113,9 @@ impl<'a> ClaimRequests<'a> {
                 self.choices.push(Choice {
                     claim: self.pending.len(),
                     spec,
-                    selectors: expressions.map(|text| selectors.get(text)).collect(),
+                    selectors: expressions
+                        .map(|text| selectors.get(cycle.cluster.nodes(), text))
+                        .collect(),
                 });
             }
             self.requests.push(first..self.choices.len());

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::cel::{self, Program, Value};
-use crate::cluster::ResourceSlice;
+use crate::cluster::{Cached, Nodes, ResourceSlice};
 use crate::model::devices::{Attribute, Device, QualifiedName};
 use crate::model::{Quantity, Sym};
 
@@ -52,16 +52,17 @@ impl Verdicts {
 
 /// The selectors in use, compiled.
 #[derive(Default)]
-pub struct DeviceSelectors(Mutex<HashMap<Sym, Arc<DeviceSelector>>>);
+pub struct DeviceSelectors(Cached<HashMap<Sym, Arc<DeviceSelector>>>);
 
 impl DeviceSelectors {
-    pub fn get(&self, expression: &Sym) -> Arc<DeviceSelector> {
-        let mut known = self.0.lock();
-        if known.len() >= MAX_SELECTORS && !known.contains_key(expression) {
-            known.clear();
-        }
-        let compile = || Arc::new(DeviceSelector::new(expression));
-        (known.entry(expression.clone()).or_insert_with(compile)).clone()
+    pub fn get(&self, nodes: &Nodes, expression: &Sym) -> Arc<DeviceSelector> {
+        self.0.with(nodes, |known| {
+            if known.len() >= MAX_SELECTORS && !known.contains_key(expression) {
+                known.clear();
+            }
+            let compile = || Arc::new(DeviceSelector::new(expression));
+            (known.entry(expression.clone()).or_insert_with(compile)).clone()
+        })
     }
 }
 
