@@ -105,10 +105,12 @@ fn sample(bench: &mut Bench) {
 fn main() {
     let mut benches = [json!({"mode": "decide"}), all_policies()].map(|config| cluster(&config));
     let names = benches[1].names.clone();
-    let verdicts =
-        benches[1]
-            .engine
-            .filter(&parse(plain_pod("new")), &names[..10], Timestamp::now());
+    let verdicts = benches[1].engine.filter(
+        &parse(plain_pod("new")),
+        &names[..10],
+        &[],
+        Timestamp::now(),
+    );
     let is_rejected = |verdict: &Verdict| matches!(verdict, Verdict::Rejected(_));
     assert!(
         verdicts.expect("an answer")[..3].iter().all(is_rejected),

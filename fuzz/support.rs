@@ -43,10 +43,10 @@ pub fn judge_pods(app: &App) {
     let names: Vec<_> = nodes.ids().map(|id| nodes.name(id).to_string()).collect();
     let pods: Vec<_> = engine.cluster().pods().take(4).cloned().collect();
     for pod in pods {
-        if let Ok(verdicts) = engine.filter(&pod, &names, now) {
+        if let Ok(verdicts) = engine.filter(&pod, &names, &[], now) {
             assert_eq!(verdicts.len(), names.len());
         }
-        if let Ok(scores) = engine.prioritize(&pod, &names, now) {
+        if let Ok(scores) = engine.prioritize(&pod, &names, &[], now) {
             assert!(scores.iter().all(|score| *score >= 0), "{scores:?}");
         }
     }

@@ -94,7 +94,7 @@ impl Bench {
     pub fn filter(&mut self, pod: &Arc<Pod>, offered: usize) {
         let verdicts = self
             .engine
-            .filter(pod, &self.names[..offered], Timestamp::now())
+            .filter(pod, &self.names[..offered], &[], Timestamp::now())
             .expect("an answer");
         assert!(verdicts.contains(&Verdict::Fits), "the pod fits nowhere");
     }

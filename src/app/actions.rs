@@ -51,7 +51,8 @@ async fn nominate(app: &App, api: &Api, pod: &Pod, node: &Sym) {
         }
         Err(error) => {
             report(pod, "nominate", &error);
-            app.engine().nomination_failed(&pod.uid, node);
+            app.engine()
+                .nomination_failed(&pod.uid, node, Timestamp::now());
         }
     }
 }
@@ -61,7 +62,6 @@ async fn evict(app: &App, api: &Api, eviction: &Eviction) {
         preemptor,
         node,
         victims,
-        displaced,
     } = eviction;
     let results = futures_util::future::join_all(
         victims
@@ -82,10 +82,13 @@ async fn evict(app: &App, api: &Api, eviction: &Eviction) {
         }
     }
     if !survivors.is_empty() {
-        return app.engine().eviction_failed(&preemptor.uid, &survivors);
+        return app
+            .engine()
+            .eviction_failed(&preemptor.uid, &survivors, Timestamp::now());
     }
+    let displaced = app.engine().eviction_succeeded(eviction, Timestamp::now());
     nominate(app, api, preemptor, node).await;
-    for pod in displaced {
+    for pod in &displaced {
         if let Err(error) = api.nominate(pod, None).await {
             report(pod, "withdraw a nomination", &error);
         }

@@ -49,7 +49,7 @@ impl App {
                 Ok(())
             }
             Backend::None => {
-                known.inspect(|pod| self.engine().release(&pod.uid));
+                known.inspect(|pod| self.engine().release(&pod.uid, Timestamp::now()));
                 bail!(
                     "nodesift has no cluster to bind in; start it with --kubeconfig or --snapshot"
                 )

@@ -112,11 +112,6 @@ impl App {
         }
     }
 
-    /// For work that takes the engine in several short steps.
-    pub fn shared_engine(&self) -> &Mutex<Engine> {
-        &self.engine
-    }
-
     fn note_synced(&self) {
         self.is_synced.send_replace(true);
         let engine = self.engine();

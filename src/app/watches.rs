@@ -91,7 +91,7 @@ impl App {
             self.end_watches(added).await;
             return Err(error);
         }
-        self.engine().replace_settings(settings, Timestamp::now());
+        self.engine().replace_settings(settings);
         let needless = {
             let mut watches = self.watches.lock();
             watches.append(&mut added);

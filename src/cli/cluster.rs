@@ -7,11 +7,11 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
 use super::terminal::reading_progress;
-use crate::engine::simulate::{Entry, Inventory};
 use crate::kube::list_all;
 use crate::model::json::{set, text};
 use crate::model::{Defaults, Kind, KindApi, decode};
 use crate::snapshot::{self, Document, Intake, redact};
+use crate::tools::simulate::{Entry, Inventory};
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {

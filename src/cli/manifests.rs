@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
-use crate::engine::simulate::Manifests;
 use crate::files;
 use crate::model::Defaults;
 use crate::snapshot;
+use crate::tools::simulate::Manifests;
 
 /// Standard input can be read only once.
 pub fn check_stdin<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<()> {

@@ -99,7 +99,7 @@ fn any_history_gives_the_verdicts_of_its_last_state() {
         .map(|patch| Arc::new(parse(patch).unwrap()))
         .collect();
     let verdicts = |engine: &mut Engine| -> Vec<_> {
-        let judge = |pod| engine.filter(pod, &NODES, Timestamp::UNIX_EPOCH).ok();
+        let judge = |pod| engine.filter(pod, &NODES, &[], Timestamp::UNIX_EPOCH).ok();
         probes.iter().map(judge).collect()
     };
 

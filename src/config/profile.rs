@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::null_as_default;
 use crate::framework::{Args, Enabled, Profile};
-use crate::model::{FieldError, nearest};
+use crate::model::{FieldError, LoadSource, nearest};
 use crate::plugins::{self, Part, REGISTRY};
 
 #[derive(Default, Deserialize)]
@@ -108,7 +108,7 @@ fn sets_by_point<'de, D: Deserializer<'de>>(
     by_name.into_iter().map(by_point).collect()
 }
 
-fn check_known(name: &str) -> Result<&'static plugins::Entry, FieldError> {
+fn check_known(name: &str) -> Result<&'static plugins::Registration, FieldError> {
     plugins::find(name).ok_or_else(|| {
         let hint = nearest(name, REGISTRY.iter().map(|entry| entry.name)).unwrap_or_default();
         FieldError::new(
@@ -153,11 +153,16 @@ impl ProfileSpec {
                 "must be from 0 to 100",
             ));
         }
+        let load_source = self.load_source();
+        let build = |entry: &plugins::Registration, mut args: Args| {
+            args.load_source = load_source.clone();
+            (entry.build)(&args)
+        };
         let mut built = BTreeMap::new();
         for (index, config) in self.plugin_config.iter().enumerate() {
             let located = |error: FieldError| error.under(format_args!("pluginConfig[{index}]"));
             let entry = check_known(&config.name).map_err(located)?;
-            let plugin = (entry.build)(&Args::new(config.args.clone()))
+            let plugin = build(entry, Args::new(config.args.clone()))
                 .map_err(|error| located(error.under("args")))?;
             if built.insert(entry.name, plugin).is_some() {
                 return Err(located(FieldError::new(
@@ -172,7 +177,7 @@ impl ProfileSpec {
                 let entry = check_known(&name)?;
                 let plugin = match built.get(entry.name) {
                     Some(plugin) => plugin.clone(),
-                    None => (entry.build)(&Args::default()).map_err(|error| {
+                    None => build(entry, Args::default()).map_err(|error| {
                         FieldError::new("pluginConfig", format!("{name} needs arguments: {error}"))
                     })?,
                 };
@@ -180,6 +185,7 @@ impl ProfileSpec {
                 enabled.push((
                     Enabled {
                         name: entry.name,
+                        facts: plugin.facts(),
                         plugin,
                     },
                     weight.unwrap_or(1).max(1).into(),
@@ -196,7 +202,7 @@ impl ProfileSpec {
         let mut default_filters = REGISTRY
             .iter()
             .filter(|entry| entry.default_weight.is_some() && entry.parts.contains(&Part::Filter));
-        let profile = Profile {
+        Ok(Profile {
             scheduler_name: self.scheduler_name().to_owned(),
             has_default_filters: default_filters
                 .all(|entry| filters.iter().any(|enabled| enabled.name == entry.name)),
@@ -204,11 +210,19 @@ impl ProfileSpec {
             post_filters: unweighted(enabled_at(Point::PostFilter)?),
             scorers: enabled_at(Point::Score)?,
             filters,
-        };
-        profile
-            .plugins()
-            .for_each(|enabled| enabled.plugin.join(&profile));
-        Ok(profile)
+        })
+    }
+
+    /// That of LoadAware, if it runs. Bad arguments are reported when it is built.
+    fn load_source(&self) -> LoadSource {
+        let mut running = [Point::PreFilter, Point::Filter, Point::Score]
+            .into_iter()
+            .flat_map(|point| self.running_at(point));
+        let source = running.find_map(|Named { name, .. }| {
+            let entry = plugins::find(&name).filter(|entry| entry.name == plugins::LOAD_AWARE)?;
+            (entry.build)(&self.args(&name)).ok()?.facts().load_source
+        });
+        source.unwrap_or_default()
     }
 
     fn check_sets(&self) -> Result<(), FieldError> {

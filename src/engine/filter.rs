@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::evaluator::clearing_node;
-use super::ledger::Ledger;
-use super::{Engine, Mode, ScoreScale};
-use crate::cluster::{NodeId, Nodes};
-use crate::framework::{Cycle, Failure, Filters, Profile, Scope};
+use super::placement::{Attempt, Ties, attempt};
+use super::plan::Plan;
+use super::unschedulable::{Event, is_nominated_retry};
+use super::victim_search::clearing_node;
+use super::{Engine, Feed, Mode, ScoreScale, Victims};
+use crate::cluster::{Cluster, NodeId, Nodes};
+use crate::framework::{Failure, Profile};
 use crate::metrics::METRICS;
-use crate::model::{Pod, Sym};
+use crate::model::{Node, Pod, Sym};
 
 const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer
@@ -80,35 +82,34 @@ enum Outcome {
 }
 
 struct Judge<'a> {
-    profile: &'a Profile,
     mode: Mode,
-    ledger: &'a Ledger,
+    victims: &'a Victims,
     rng: &'a mut fastrand::Rng,
 }
 
 impl Judge<'_> {
     fn judge(
         self,
-        cycle: Cycle,
+        attempt: Attempt,
         names: &[impl AsRef<str>],
     ) -> Result<(Vec<Verdict>, Outcome), Failure> {
-        let nodes = cycle.cluster.nodes();
+        let (profile, cycle, nodes) = (attempt.profile(), attempt.cycle(), attempt.nodes());
         let offer = Offer::new(nodes, names);
-        let filters = Filters::new(self.profile, cycle, Scope::Everything)?;
+        let filters = attempt.filters()?;
         let screened = filters.screen(offer.ids.clone())?;
         filters
             .tally(&screened)
             .for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
         filters.record(&screened);
-        for (scorer, _) in &self.profile.scorers {
+        for (scorer, _) in &profile.scorers {
             scorer.plugin.record_scores(cycle, &screened.feasible);
         }
 
-        let claim_wait = self.profile.claim_wait(cycle);
-        let decides = self.mode == Mode::Decide
-            || (claim_wait.is_some() && self.profile.has_policy_for(cycle));
+        let claim_wait = profile.claim_wait(cycle);
+        let decides =
+            self.mode == Mode::Decide || (claim_wait.is_some() && profile.has_policy_for(cycle));
         let chosen = if decides {
-            choose(self.profile, cycle, &screened.feasible, self.rng)?
+            attempt.choose(&screened.feasible, &mut Ties::Random(self.rng))?
         } else {
             None
         };
@@ -124,7 +125,7 @@ impl Judge<'_> {
             verdicts[position] = Verdict::Rejected(UNKNOWN_NODE.into());
         }
         if chosen.is_none() || names.len() <= MAX_EXPLAINED_BESIDE_CHOICE {
-            let clearing = clearing_node(cycle, &filters, self.ledger);
+            let clearing = clearing_node(attempt, &filters, self.victims);
             for (id, rejection) in filters.rejections(&screened) {
                 let verdict = if Some(id) == clearing {
                     Verdict::Clearing
@@ -146,60 +147,53 @@ impl Judge<'_> {
     }
 }
 
-/// The node that the pod is nominated to, else one of the best, each as likely as the others.
-fn choose(
+/// An attempt in which a request's own Node objects stand in for the cached ones.
+fn attempt_among<T>(
+    objects: &[Arc<Node>],
+    cluster: &mut Cluster,
     profile: &Profile,
-    cycle: Cycle,
-    feasible: &[NodeId],
-    rng: &mut fastrand::Rng,
-) -> Result<Option<NodeId>, Failure> {
-    let nominated = cycle
-        .cluster
-        .nomination(&cycle.pod.uid)
-        .and_then(|name| cycle.cluster.nodes().id(name));
-    if let Some(node) = nominated.filter(|node| feasible.contains(node)) {
-        return Ok(Some(node));
-    }
-    if feasible.len() < 2 {
-        return Ok(feasible.first().copied());
-    }
-    let totals = profile.totals(cycle, feasible)?;
-    let highest = totals.iter().max();
-    let mut best = feasible
+    pod: &Pod,
+    now: Timestamp,
+    look: impl FnOnce(Attempt) -> T,
+) -> T {
+    let mut cluster = cluster.transaction();
+    objects
         .iter()
-        .zip(&totals)
-        .filter(|(_, total)| Some(*total) == highest);
-    let place = rng.usize(..best.clone().count());
-    Ok(best.nth(place).map(|(id, _)| *id))
+        .for_each(|node| cluster.apply(node.clone().into()));
+    attempt(&mut cluster, profile, pod, now, look)
 }
 
 impl Engine {
-    /// One verdict for each of `names`.
+    /// One verdict for each of `names`. `objects` are those of a request that holds whole nodes.
     pub fn filter(
         &mut self,
         pod: &Arc<Pod>,
         names: &[impl AsRef<str>],
+        objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
-        if let Some(held) = self.unsettled_node(&pod.uid) {
+        self.release(&pod.uid, now);
+        if let Some(sent) = self.reservations.get(&pod.uid) {
             // A second bind to the same node is safe whatever became of the first.
-            let position = names.iter().position(|name| name.as_ref() == held.as_str());
+            let position = names
+                .iter()
+                .position(|name| name.as_ref() == sent.node().as_str());
             let mut verdicts = vec![Verdict::LeftOut; names.len()];
-            verdicts[position.ok_or(FilterError::Unsettled(held.clone()))?] = Verdict::Fits;
+            verdicts[position.ok_or_else(|| FilterError::Unsettled(sent.node().clone()))?] =
+                Verdict::Fits;
             return Ok(verdicts);
         }
-        self.release(&pod.uid);
 
-        let profile = self.settings.profile(&pod.spec.scheduler_name);
         let judge = Judge {
-            profile,
             mode: self.settings.mode,
-            ledger: &self.ledger,
+            victims: &self.victims,
             rng: &mut self.rng,
         };
-        let (verdicts, outcome) = self.cluster.without(&pod.uid, |cluster| {
-            judge.judge(Cycle { cluster, pod, now }, names)
-        })?;
+        let profile = self.settings.profile_for(pod);
+        let (verdicts, outcome) =
+            attempt_among(objects, &mut self.cluster, profile, pod, now, |attempt| {
+                judge.judge(attempt, names)
+            })?;
         if self.cluster.placed(&pod.uid).is_some() {
             return Ok(verdicts);
         }
@@ -210,13 +204,30 @@ impl Engine {
                     return Err(FilterError::Braked(distinct_reasons(&verdicts)));
                 }
             }
-            Outcome::SomeFit => self.note_acceptance(&pod.uid),
+            Outcome::SomeFit => self.tell(&pod.uid, Event::Accepted, now),
             Outcome::Chosen { node, claim_wait } => {
-                self.note_acceptance(&pod.uid);
-                self.reserve(pod, node, claim_wait, now);
+                self.tell(&pod.uid, Event::Accepted, now);
+                // Only the room: kube-scheduler chooses the volumes and devices itself.
+                (self.reservations).reserve(&mut self.cluster, pod, node, claim_wait, now);
             }
         }
         Ok(verdicts)
+    }
+
+    /// Says whether to brake the pod with an error.
+    fn note_rejection(&mut self, pod: &Arc<Pod>, offered: &[NodeId], now: Timestamp) -> bool {
+        if self.feed != Feed::Live {
+            return false;
+        }
+        self.unschedulable.track(pod, now);
+        self.tell(&pod.uid, Event::Rejected { offered }, now);
+        let nominated = pod.status.nominated_node.as_ref();
+        let nominated = nominated.and_then(|name| self.cluster.nodes().id(name));
+        let known = self.cluster.pod(&pod.uid);
+        !is_nominated_retry(offered, nominated)
+            && known.is_some_and(|known| known.status.last_attempt.is_some())
+            && (self.unschedulable.get(&pod.uid)).is_some_and(|waiting| waiting.is_spinning())
+            && matches!(self.plan(&pod.uid, now), Plan::Nothing)
     }
 
     /// One score for each of `names`; 0 for one that the cache lacks.
@@ -224,21 +235,20 @@ impl Engine {
         &mut self,
         pod: &Pod,
         names: &[impl AsRef<str>],
+        objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<i64>, Failure> {
-        let profile = self.settings.profile(&pod.spec.scheduler_name);
-        self.cluster.without(&pod.uid, |cluster| {
-            let offer = Offer::new(cluster.nodes(), names);
-            let mut totals = profile.totals(Cycle { cluster, pod, now }, &offer.ids)?;
+        let profile = self.settings.profile_for(pod);
+        attempt_among(objects, &mut self.cluster, profile, pod, now, |attempt| {
+            let offer = Offer::new(attempt.nodes(), names);
+            let mut totals = profile.totals(attempt.cycle(), &offer.ids)?;
             if self.settings.scores == ScoreScale::Contract {
                 scale_to_contract(&mut totals);
             }
             let mut scores = vec![0; names.len()];
-            offer
-                .ids
-                .iter()
-                .zip(totals)
-                .for_each(|(id, total)| scores[offer.position(*id)] = total);
+            for (id, total) in offer.ids.iter().zip(totals) {
+                scores[offer.position(*id)] = total;
+            }
             Ok(scores)
         })
     }

@@ -1,85 +1,44 @@
 //! The verbs as plain functions over one cluster. Nothing here is async or reads a clock: callers
 //! pass the time, and carry out the [`Action`]s that [`Engine::tick`] returns.
 
-mod evaluator;
-pub mod explain;
+mod bind;
+mod eviction;
 mod filter;
-mod holds;
-mod ledger;
+pub mod placement;
+mod plan;
 mod preempt;
 mod recent;
 mod reload;
-mod rescue;
-pub mod simulate;
+mod requeue;
+mod reservations;
+mod settings;
 #[cfg(test)]
 mod tests;
-mod waiter;
+mod unschedulable;
+pub mod victim_search;
+mod victims;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
-use serde::Deserialize;
 
+pub use self::bind::BindStart;
+pub use self::eviction::Eviction;
 pub use self::filter::Verdict;
-use self::holds::Hold;
-pub use self::holds::{BindOutcome, BindStart, Found};
-use self::ledger::Ledger;
+use self::placement::{Attempt, attempt};
 pub use self::preempt::{Proposal, Victim};
 use self::recent::RecentPods;
-use self::waiter::Waiter;
+use self::reservations::Reservations;
+pub use self::reservations::{BindOutcome, Found};
+pub use self::settings::{Mode, ScoreScale, Settings};
+use self::unschedulable::UnschedulablePods;
+use self::victim_search::node_with_leaving_victims;
+pub use self::victims::Victims;
 use crate::cluster::{Cluster, Loads};
-use crate::framework::Profile;
-use crate::model::{Body, Kind, Node, Object, ObjectKey, Pod, Sym, Uid};
+use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym};
 
 const SWEEP_EVERY: Duration = Duration::from_mins(1);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Filter returns every node that fits, and kube-scheduler picks.
-    #[default]
-    Advise,
-    /// Filter picks a node and reserves it.
-    Decide,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ScoreScale {
-    /// 0 to 10 across the nodes offered.
-    #[default]
-    Contract,
-    /// The weighted total.
-    Raw,
-}
-
-pub struct Settings {
-    pub mode: Mode,
-    pub scores: ScoreScale,
-    /// Never empty.
-    pub profiles: Vec<Profile>,
-}
-
-impl Settings {
-    pub fn profile(&self, scheduler_name: &str) -> &Profile {
-        self.profiles
-            .iter()
-            .find(|profile| profile.scheduler_name == scheduler_name)
-            .unwrap_or(&self.profiles[0])
-    }
-
-    /// The kinds of object that the profiles read.
-    pub fn needs(&self) -> BTreeSet<Kind> {
-        self.profiles
-            .iter()
-            .flat_map(Profile::needs)
-            .chain([Kind::Node, Kind::Pod])
-            .collect()
-    }
-}
 
 /// Where the cluster's objects come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,24 +59,33 @@ pub enum Action {
     Verify(Arc<Pod>),
 }
 
-#[derive(Debug)]
-pub struct Eviction {
-    pub preemptor: Arc<Pod>,
-    pub node: Sym,
-    /// Leaves out victims that are already on their way.
-    pub victims: Vec<Arc<Pod>>,
-    /// Pods of lower priority that lose their nomination to the node.
-    pub displaced: Vec<Arc<Pod>>,
+/// A cluster of a tool's own, with all that bears on judging a pod in it.
+pub struct Fork {
+    pub settings: Arc<Settings>,
+    pub cluster: Cluster,
+    pub victims: Victims,
+}
+
+impl Fork {
+    pub fn attempt<T>(&mut self, pod: &Pod, now: Timestamp, look: impl FnOnce(Attempt) -> T) -> T {
+        attempt(
+            &mut self.cluster,
+            self.settings.profile_for(pod),
+            pod,
+            now,
+            look,
+        )
+    }
 }
 
 pub struct Engine {
     settings: Arc<Settings>,
     feed: Feed,
     cluster: Cluster,
-    holds: HashMap<Uid, Hold>,
+    reservations: Reservations,
     recent: RecentPods,
-    waiters: HashMap<Uid, Waiter>,
-    ledger: Ledger,
+    unschedulable: UnschedulablePods,
+    victims: Victims,
     rng: fastrand::Rng,
     next_sweep: Timestamp,
 }
@@ -132,10 +100,10 @@ impl Engine {
             settings,
             feed,
             cluster,
-            holds: HashMap::default(),
+            reservations: Reservations::default(),
             recent: RecentPods::default(),
-            waiters: HashMap::default(),
-            ledger: Ledger::default(),
+            unschedulable: UnschedulablePods::default(),
+            victims: Victims::default(),
             rng: fastrand::Rng::new(),
             next_sweep: Timestamp::UNIX_EPOCH,
         }
@@ -154,13 +122,13 @@ impl Engine {
     }
 
     pub fn reservations(&self) -> usize {
-        self.holds.len()
+        self.reservations.iter().len()
     }
 
     pub fn waiting_pods(&self) -> usize {
-        self.waiters
-            .values()
-            .filter(|waiter| waiter.is_waiting)
+        self.unschedulable
+            .iter()
+            .filter(|pod| pod.is_waiting())
             .count()
     }
 
@@ -170,7 +138,7 @@ impl Engine {
                 self.retire(&pod.uid)
             }
             Body::DisruptionBudget(budget) => {
-                self.ledger
+                self.victims
                     .budget_changed(&self.cluster, &object.key, budget, now)
             }
             _ => {}
@@ -187,9 +155,9 @@ impl Engine {
 
     /// Ends all that is kept for a pod while it waits for a node.
     fn retire(&mut self, uid: &str) {
-        self.holds.remove(uid);
+        self.reservations.retire(uid);
         self.recent.remove(uid);
-        self.waiters.remove(uid);
+        self.unschedulable.remove(&mut self.cluster, uid);
     }
 
     /// Pods that need a kind that is not served are left to kube-scheduler's judgement.
@@ -213,12 +181,13 @@ impl Engine {
         }
     }
 
-    /// Runs `verb` with a request's own Node objects in place of the cached ones.
-    pub fn with_nodes<T>(&mut self, nodes: &[Arc<Node>], verb: impl FnOnce(&mut Self) -> T) -> T {
-        let overlay = self.cluster.overlay(nodes.iter().cloned());
-        let result = verb(self);
-        self.cluster.restore(overlay);
-        result
+    /// Copies the indexes and shares the objects, so nothing is parsed again.
+    pub fn fork(&self) -> Fork {
+        Fork {
+            settings: self.settings.clone(),
+            cluster: self.cluster.clone(),
+            victims: self.victims.clone(),
+        }
     }
 
     /// Lets time pass: ends what has expired, and looks again at pods that wait, for as long as
@@ -229,9 +198,14 @@ impl Engine {
             self.recent.sweep();
             self.next_sweep = now + SWEEP_EVERY;
         }
-        self.ledger.expire(&self.cluster, now);
-        let mut actions = self.expire_holds(now);
-        actions.extend(self.rescue(now, has_time));
+        self.victims.expire(&self.cluster, now);
+        let to_verify = self.reservations.tick(&mut self.cluster, now);
+        let mut actions: Vec<_> = to_verify.into_iter().map(Action::Verify).collect();
+        self.unschedulable
+            .tick(&mut self.cluster, now, |cluster, pod| {
+                node_with_leaving_victims(cluster, pod, &self.victims).is_some()
+            });
+        actions.extend(self.requeue(now, has_time));
         actions
     }
 }

@@ -1,13 +1,15 @@
-//! The preempt verb: mending kube-scheduler's lists of victims.
+//! The preempt verb: adjusting kube-scheduler's lists of victims.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::evaluator::{Candidate, Evaluator, clearing_node};
-use super::{Engine, Feed};
+use super::placement::{Attempt, attempt};
+use super::unschedulable::{Event, UnschedulablePod};
+use super::victim_search::{Candidate, VictimSearch, clearing_node};
+use super::{Engine, Feed, Victims};
 use crate::cluster::NodeId;
-use crate::framework::{Cycle, Failure, Filters, PreemptionLimits, Scope};
+use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
 use crate::model::{Pod, Uid};
 
 /// For a profile that has turned its own evictions off.
@@ -32,7 +34,7 @@ pub struct Victim {
 }
 
 /// A candidate, with the proposed victims that the cache does not have on that node.
-struct Mended {
+struct Adjusted {
     candidate: Candidate,
     unseen: Vec<Victim>,
 }
@@ -49,18 +51,22 @@ impl Engine {
             proposals.retain(|proposal| !proposal.victims.is_empty());
             return Ok(proposals);
         }
-        if !self.is_evicting_for(&pod.uid) {
+        let waiting = self.unschedulable.get(&pod.uid);
+        if waiting.is_none_or(|waiting| waiting.state().cleared_node().is_none()) {
             // kube-scheduler asks again, so it did not act on the last answer.
-            self.ledger
-                .pardon(&self.ledger.running_victims_of(&self.cluster, &pod.uid));
+            self.victims
+                .restore(&self.victims.running_victims_of(&self.cluster, &pod.uid));
         }
-        let (mended, is_binding) = self.mend_all(pod, &proposals, now)?;
+        let profile = self.settings.profile_for(pod);
+        let (adjusted, is_promised) = attempt(&mut self.cluster, profile, pod, now, |attempt| {
+            adjust_victims(attempt, &proposals, waiting, &self.victims, &mut self.rng)
+        })?;
         let nodes = self.cluster.nodes();
         let proposed: Vec<_> = proposals
             .iter()
             .filter_map(|proposal| nodes.id(&proposal.node))
             .collect();
-        let answer = |Mended { candidate, unseen }: &Mended| Proposal {
+        let answer = |Adjusted { candidate, unseen }: &Adjusted| Proposal {
             node: nodes.name(candidate.node).to_string(),
             victims: (candidate.victims.iter().map(|victim| Victim {
                 uid: victim.uid.clone(),
@@ -70,110 +76,115 @@ impl Engine {
             .collect(),
             violations: candidate.violations,
         };
-        let answers: Vec<_> = mended.iter().map(answer).collect();
-        let promised = mended
+        let answers: Vec<_> = adjusted.iter().map(answer).collect();
+        let promised = adjusted
             .first()
-            .filter(|_| is_binding)
+            .filter(|_| is_promised)
             .map(|only| &only.candidate);
         if let Some(candidate) = promised {
-            self.ledger
+            self.victims
                 .record(&self.cluster, &pod.uid, &candidate.victims, now);
         }
-        self.note_preempt_reply(
-            pod,
-            &proposed,
-            !answers.is_empty(),
-            promised.map(|candidate| candidate.node),
-            now,
-        );
+        if self.feed == Feed::Live
+            && self
+                .cluster
+                .pod(&pod.uid)
+                .is_none_or(|known| known.node_name.is_none())
+        {
+            let event = Event::PreemptAnswered {
+                proposed: &proposed,
+                has_victims: !answers.is_empty(),
+                promised: promised.map(|candidate| nodes.name(candidate.node).clone()),
+            };
+            self.unschedulable.track(pod, now);
+            self.tell(&pod.uid, event, now);
+        }
         Ok(answers)
-    }
-
-    /// Also says whether the answer is one node whose victims draw on a hard budget.
-    fn mend_all(
-        &mut self,
-        pod: &Pod,
-        proposals: &[Proposal],
-        now: Timestamp,
-    ) -> Result<(Vec<Mended>, bool), Failure> {
-        let profile = self.settings.profile(&pod.spec.scheduler_name);
-        let cycle = Cycle {
-            cluster: &self.cluster,
-            pod,
-            now,
-        };
-        let filters = Filters::new(profile, cycle, Scope::Everything)?;
-        let judges_fully = profile.judges_fully(cycle);
-        let all_nodes = || self.cluster.nodes().ids().collect::<Vec<_>>();
-        let fits_outside_sample = match self.waiters.get(&pod.uid) {
-            Some(waiter) if judges_fully && waiter.was_rejected_here() => {
-                let feasible = filters.screen(all_nodes())?.feasible;
-                feasible
-                    .iter()
-                    .any(|node| !waiter.has_tried(self.cluster.nodes(), *node))
-            }
-            _ => false,
-        };
-        if !pod.spec.may_preempt
-            || fits_outside_sample
-            || clearing_node(cycle, &filters, &self.ledger).is_some()
-        {
-            return Ok((Vec::new(), false));
-        }
-
-        let evaluator = Evaluator::new(profile, cycle, &filters, &self.ledger);
-        let mender = Mender {
-            cycle,
-            filters: &filters,
-            evaluator: &evaluator,
-            judges_fully,
-        };
-        let mut mended: Vec<_> = proposals
-            .iter()
-            .filter_map(|proposal| mender.mend(proposal))
-            .collect();
-        // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
-        if mended.is_empty()
-            && judges_fully
-            && !proposals
-                .iter()
-                .any(|proposal| mender.fits_as_it_is(proposal))
-        {
-            let limits = profile.preemption().unwrap_or(DEFAULT_LIMITS);
-            let best = evaluator.search(all_nodes(), limits, &mut self.rng)?;
-            mended.extend(best.map(|candidate| Mended {
-                candidate,
-                unseen: Vec::new(),
-            }));
-        }
-        let is_free =
-            |mended: &Mended| mended.unseen.is_empty() && evaluator.is_free(&mended.candidate);
-        if mended.iter().any(is_free) {
-            mended.retain(is_free);
-        }
-        // A budget can be debited only if it is certain which node kube-scheduler will take.
-        let mut victims = mended.iter().flat_map(|mended| &mended.candidate.victims);
-        let is_binding = evaluator.keeps_budgets()
-            && victims.any(|victim| evaluator.budgets_of(victim).next().is_some());
-        if is_binding {
-            mended = mended
-                .into_iter()
-                .min_by_key(|mended| evaluator.cost(&mended.candidate))
-                .into_iter()
-                .collect();
-        }
-        Ok((mended, is_binding))
     }
 }
 
-struct Mender<'a> {
+/// Also says whether the answer is one node whose victims draw on a hard budget.
+fn adjust_victims(
+    attempt: Attempt,
+    proposals: &[Proposal],
+    waiting: Option<&UnschedulablePod>,
+    chosen: &Victims,
+    rng: &mut fastrand::Rng,
+) -> Result<(Vec<Adjusted>, bool), Failure> {
+    let (cycle, nodes) = (attempt.cycle(), attempt.nodes());
+    let (filters, judges_fully) = (attempt.filters()?, attempt.judges_fully());
+    let all_nodes = || nodes.ids().collect::<Vec<_>>();
+    let fits_outside_sample = match waiting {
+        Some(waiting) if judges_fully && waiting.was_rejected_by_filter() => {
+            let feasible = filters.screen(all_nodes())?.feasible;
+            feasible
+                .iter()
+                .any(|node| !waiting.offers().has_tried(nodes, *node))
+        }
+        _ => false,
+    };
+    if !cycle.pod.spec.may_preempt
+        || fits_outside_sample
+        || clearing_node(attempt, &filters, chosen).is_some()
+    {
+        return Ok((Vec::new(), false));
+    }
+
+    let victim_search = VictimSearch::new(attempt, &filters, chosen);
+    let adjuster = Adjuster {
+        cycle,
+        filters: &filters,
+        victim_search: &victim_search,
+        judges_fully,
+    };
+    let mut adjusted: Vec<_> = proposals
+        .iter()
+        .filter_map(|proposal| adjuster.adjust(proposal))
+        .collect();
+    // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
+    if adjusted.is_empty()
+        && judges_fully
+        && !proposals
+            .iter()
+            .any(|proposal| adjuster.fits_as_it_is(proposal))
+    {
+        let limits = attempt.profile().preemption().unwrap_or(DEFAULT_LIMITS);
+        let best = victim_search.search(all_nodes(), limits, rng)?;
+        adjusted.extend(best.map(|candidate| Adjusted {
+            candidate,
+            unseen: Vec::new(),
+        }));
+    }
+    let is_free = |adjusted: &Adjusted| {
+        adjusted.unseen.is_empty() && victim_search.is_free(&adjusted.candidate)
+    };
+    if adjusted.iter().any(is_free) {
+        adjusted.retain(is_free);
+    }
+    // A budget can be debited only if it is certain which node kube-scheduler will take.
+    let mut victims = adjusted
+        .iter()
+        .flat_map(|adjusted| &adjusted.candidate.victims);
+    let is_promised = victim_search.keeps_budgets()
+        && victims.any(|victim| victim_search.budgets_of(victim).next().is_some());
+    if is_promised {
+        adjusted = adjusted
+            .into_iter()
+            .min_by_key(|adjusted| victim_search.cost(&adjusted.candidate))
+            .into_iter()
+            .collect();
+    }
+    Ok((adjusted, is_promised))
+}
+
+struct Adjuster<'a> {
     cycle: Cycle<'a>,
     filters: &'a Filters<'a>,
-    evaluator: &'a Evaluator<'a>,
+    victim_search: &'a VictimSearch<'a>,
     judges_fully: bool,
 }
 
-impl Mender<'_> {
+impl Adjuster<'_> {
     fn node(&self, proposal: &Proposal) -> Option<NodeId> {
         self.cycle.cluster.nodes().id(&proposal.node)
     }
@@ -183,7 +194,7 @@ impl Mender<'_> {
             .is_some_and(|node| self.filters.fits(node, &[]))
     }
 
-    fn mend(&self, proposal: &Proposal) -> Option<Mended> {
+    fn adjust(&self, proposal: &Proposal) -> Option<Adjusted> {
         let node = self.node(proposal)?;
         let (mut seen, mut unseen): (Vec<Arc<Pod>>, Vec<Victim>) = Default::default();
         let mut named = foldhash::HashSet::default();
@@ -198,12 +209,12 @@ impl Mender<'_> {
             }
         }
         // A guard cannot vouch for a pod of which it knows only the UID.
-        if self.evaluator.is_guarded() && unseen.iter().any(|victim| victim.pod.is_none()) {
+        if self.victim_search.is_guarded() && unseen.iter().any(|victim| victim.pod.is_none()) {
             return None;
         }
         let may_evict = |seen: &[Arc<Pod>]| {
             let described = unseen.iter().filter_map(|victim| victim.pod.clone());
-            self.evaluator
+            self.victim_search
                 .may_evict(&seen.iter().cloned().chain(described).collect::<Vec<_>>())
         };
         let candidate =
@@ -220,10 +231,10 @@ impl Mender<'_> {
                 } else {
                     &seen
                 };
-                self.evaluator
+                self.victim_search
                     .on_node(node, forced)
                     .filter(|candidate| may_evict(&candidate.victims))?
             };
-        Some(Mended { candidate, unseen })
+        Some(Adjusted { candidate, unseen })
     }
 }

@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::{Action, Engine, Settings};
-use crate::model::{Attempt, Uid};
+use crate::model::{FailedAttempt, Uid};
 
 impl Engine {
     /// Reservations stay. The cluster must already hold every kind that `settings` needs.
-    pub fn replace_settings(&mut self, settings: Arc<Settings>, now: Timestamp) {
+    pub fn replace_settings(&mut self, settings: Arc<Settings>) {
         self.settings = settings;
-        for waiter in self.waiters.values_mut() {
-            (waiter.hopeless_in, waiter.review_at) = (None, waiter.review_at.min(now));
-        }
+        self.unschedulable.review_all();
     }
 
     /// The pods of these profiles that kube-scheduler has set aside.
@@ -21,7 +17,7 @@ impl Engine {
         let profiles = &self.settings.profiles;
         let is_served = |name: &str| profiles.iter().any(|own| own.scheduler_name == name);
         (self.cluster.pods())
-            .filter(|pod| pod.status.last_attempt == Some(Attempt::Unschedulable))
+            .filter(|pod| pod.status.last_attempt == Some(FailedAttempt::Unschedulable))
             .filter(|pod| is_served(&pod.spec.scheduler_name))
             .map(|pod| pod.uid.clone())
             .collect()
@@ -31,7 +27,7 @@ impl Engine {
     /// again. `None` if it has done so by itself.
     pub fn recall(&self, uid: &Uid) -> Option<Action> {
         let pod = self.cluster.pod(uid)?;
-        let is_known = self.waiters.contains_key(uid) || self.cluster.placed(uid).is_some();
+        let is_known = self.unschedulable.get(uid).is_some() || self.cluster.placed(uid).is_some();
         (!is_known && !pod.status.terminating).then(|| Action::Wake(pod.clone()))
     }
 }

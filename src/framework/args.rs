@@ -6,25 +6,39 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::model::{FieldError, decode_strictly};
+use crate::model::{FieldError, LoadSource, decode_strictly};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Args(serde_json::Map<String, Value>);
+pub struct Args {
+    fields: serde_json::Map<String, Value>,
+    /// Where the profile reads the load of nodes.
+    pub load_source: LoadSource,
+}
 
 impl Args {
     pub fn new(mut fields: serde_json::Map<String, Value>) -> Self {
         // Profiles pasted from kube-scheduler may name the type of their arguments.
         fields.retain(|name, _| name != "apiVersion" && name != "kind");
-        Self(fields)
+        Self {
+            fields,
+            load_source: LoadSource::default(),
+        }
     }
 
     /// An unknown field is an error that names the nearest valid one.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
-        decode_strictly(&Value::Object(self.0.clone()))
+        decode_strictly(&Value::Object(self.fields.clone()))
+    }
+
+    /// In YAML a key whose entries are all commented out has the value null.
+    pub fn without_nulls(&self) -> Self {
+        let mut args = self.clone();
+        args.fields.retain(|_, value| !value.is_null());
+        args
     }
 
     pub fn fields(&self) -> &serde_json::Map<String, Value> {
-        &self.0
+        &self.fields
     }
 }
 

@@ -72,7 +72,7 @@ impl<'a> Filters<'a> {
             let is_left_out = match scope {
                 Scope::Everything => false,
                 Scope::Recheck => enabled.plugin.rule(cycle) == RuleKind::Placement,
-                Scope::Settled => enabled.plugin.claim_wait(cycle).is_some(),
+                Scope::Settled => enabled.claim_wait(cycle).is_some(),
             };
             if is_left_out {
                 continue;
@@ -109,16 +109,9 @@ impl<'a> Filters<'a> {
                 .insert(0, (name, Box::new(Gate::narrowed(nodes, &narrowings))));
         }
         if let Some((name, rejection)) = pod_rejection {
-            filters.steps.insert(
-                0,
-                (
-                    name,
-                    Box::new(Gate {
-                        open: FixedBitSet::new(),
-                        rejection,
-                    }),
-                ),
-            );
+            filters
+                .steps
+                .insert(0, (name, Box::new(Gate::closed(rejection))));
             filters.rejects_pod = true;
         }
         for (other, name) in cycle.cluster.nominations() {
@@ -275,7 +268,25 @@ struct Gate {
     rejection: Rejection,
 }
 
+impl<'a> PreFilter<'a> {
+    /// For a plugin that wraps another. `None` if every node passes, or none can be judged.
+    pub fn into_filter(self) -> Option<Box<dyn Filter + 'a>> {
+        match self {
+            Self::Filter(filter) | Self::Narrow(_, filter) => Some(filter),
+            Self::Reject(rejection) => Some(Box::new(Gate::closed(rejection))),
+            Self::Skip | Self::Fail(_) => None,
+        }
+    }
+}
+
 impl Gate {
+    fn closed(rejection: Rejection) -> Self {
+        Self {
+            open: FixedBitSet::new(),
+            rejection,
+        }
+    }
+
     fn narrowed(nodes: &Nodes, narrowings: &[(&str, Vec<Sym>)]) -> Self {
         let sets = narrowings.iter().map(|(_, names)| {
             names

@@ -1,6 +1,8 @@
 //! What a plugin is, and how a profile of them judges nodes.
 
 mod args;
+pub mod change;
+mod filter;
 mod filters;
 mod plugin;
 mod profile;
@@ -9,9 +11,11 @@ mod status;
 mod view;
 
 pub use args::{Args, NoArgs, deserialize_duration};
+pub use change::Change;
+pub use filter::{Filter, SetFilter, sift};
 pub use filters::{Filters, Scope};
 pub use plugin::{
-    Cycle, Filter, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind, Scored, SetFilter, sift,
+    ClaimBinder, Cycle, Facts, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind, Scored,
 };
 pub use profile::{Enabled, Profile};
 pub use scores::{MAX_SCORE, normalize, normalize_reversed};

@@ -1,14 +1,11 @@
 //! The traits that a plugin implements.
 
-use std::borrow::Cow;
-use std::sync::Arc;
 use std::time::Duration;
 
-use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 
-use super::{NodeView, Profile, Rejection};
-use crate::cluster::{Cluster, NodeId, Nodes};
+use super::{Filter, Rejection};
+use crate::cluster::{Cluster, NodeId};
 use crate::model::{Kind, LoadSource, Object, Pod, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
@@ -19,11 +16,57 @@ pub struct Cycle<'a> {
     pub now: Timestamp,
 }
 
+/// What holds of a plugin for every pod and cluster.
+#[derive(Clone, Default)]
+pub struct Facts {
+    /// The kinds that it reads besides nodes and pods.
+    pub needs: Vec<Kind>,
+    /// Where the load of nodes must be read for it.
+    pub load_source: Option<LoadSource>,
+    /// Whether its verdicts can change while the cluster does not.
+    pub changes_with_time: bool,
+    /// Turns preemption on for the profile.
+    pub preemption: Option<PreemptionLimits>,
+    /// Whether the kubelet makes the same check, so that it holds for a pod that names its node.
+    pub is_checked_by_kubelet: bool,
+}
+
+impl Facts {
+    pub fn needing(kinds: &[Kind]) -> Self {
+        Self {
+            needs: kinds.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn checked_by_kubelet() -> Self {
+        Self {
+            is_checked_by_kubelet: true,
+            ..Self::default()
+        }
+    }
+}
+
 /// A plugin overrides the parts that it has.
 pub trait Plugin: Send + Sync {
+    /// Asked once, when the profile is built.
+    fn facts(&self) -> Facts {
+        Facts::default()
+    }
+
     /// Does the work that depends on the pod alone, and returns what judges each node.
     fn pre_filter<'a>(&'a self, _cycle: Cycle<'a>) -> PreFilter<'a> {
         PreFilter::Skip
+    }
+
+    /// What kind of rule the filter is for this pod.
+    fn rule(&self, _cycle: Cycle) -> RuleKind {
+        RuleKind::Placement
+    }
+
+    /// Whether it understands all that the pod asks of it.
+    fn models(&self, _cycle: Cycle) -> bool {
+        true
     }
 
     /// Writes a score from 0 to 100 for each of `nodes` into `scores`, which starts as zeros.
@@ -34,59 +77,23 @@ pub trait Plugin: Send + Sync {
     /// As [`Filter::record`], for the scores of the nodes that passed every filter.
     fn record_scores(&self, _cycle: Cycle, _nodes: &[NodeId]) {}
 
-    /// Whether a node's score depends on nothing but that node with its pods, the Node objects,
-    /// and the pod's requests and images. A simulation then keeps scores between replicas.
-    fn scores_each_node_alone(&self) -> bool {
-        false
-    }
-
-    /// What kind of rule the filter is for this pod.
-    fn rule(&self, _cycle: Cycle) -> RuleKind {
-        RuleKind::Placement
-    }
-
-    /// The kinds that it reads besides nodes and pods.
-    fn needs(&self) -> Vec<Kind> {
-        Vec::new()
-    }
-
-    /// Where the load of nodes must be read for it.
-    fn load_source(&self) -> Option<&LoadSource> {
-        None
-    }
-
-    /// Called once its profile is complete, and once for each list that it is in.
-    fn join(&self, _profile: &Profile) {}
-
-    /// Whether its verdicts can change while the cluster does not.
-    fn changes_with_time(&self) -> bool {
-        false
-    }
-
-    /// Whether it understands all that the pod asks of it.
-    fn models(&self, _cycle: Cycle) -> bool {
-        true
-    }
-
-    /// How long kube-scheduler may spend fixing this pod's claims to a node before it binds.
-    fn claim_wait(&self, _cycle: Cycle) -> Option<Duration> {
-        None
-    }
-
-    /// The pod's claims, and what they draw on, as they would be once bound or allocated for
-    /// this node. For callers that stand in for kube-scheduler, and apply them.
-    fn take(&self, _cycle: Cycle, _node: NodeId) -> Vec<Object> {
-        Vec::new()
-    }
-
-    /// Turns preemption on for the profile.
-    fn preemption(&self) -> Option<PreemptionLimits> {
+    fn claim_binder(&self) -> Option<&dyn ClaimBinder> {
         None
     }
 
     fn guard(&self) -> Option<&dyn Guard> {
         None
     }
+}
+
+/// The part of a plugin that ties a pod's volumes or devices to its node.
+pub trait ClaimBinder {
+    /// How long kube-scheduler may spend on that before it binds; `None` if it is done already.
+    fn wait(&self, cycle: Cycle) -> Option<Duration>;
+
+    /// The pod's claims, and what they draw on, as they would be once bound or allocated for
+    /// this node.
+    fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,93 +129,6 @@ pub enum Scored {
     Skip,
     Done,
     Fail(String),
-}
-
-pub trait Filter {
-    /// Runs for every node of every request, so it allocates nothing.
-    fn passes(&self, node: &NodeView) -> bool;
-
-    /// Why a node that does not pass is rejected.
-    fn rejection(&self, node: &NodeView) -> Rejection;
-
-    /// For explanations: the reasons that hold as well, where `rejection` stops at the first.
-    /// It may repeat that one.
-    fn further_reasons(&self, _node: &NodeView) -> Vec<Cow<'static, str>> {
-        Vec::new()
-    }
-
-    /// The figures and culprits behind one of the rejection's reasons.
-    fn detail(&self, _node: &NodeView, _reason: &str) -> String {
-        String::new()
-    }
-
-    /// Set when judging a node went wrong in a way that must fail the whole attempt.
-    fn failure(&self) -> Option<String> {
-        None
-    }
-
-    /// Whether no node passes without this pod of its own, which is then never a victim.
-    fn relies_on(&self, _pod: &Pod) -> bool {
-        false
-    }
-
-    /// The place to count and log: only the filter verb calls it, not explanations or reviews.
-    /// `rejected` failed this filter, and `feasible` passed them all.
-    fn record(&self, _rejected: &[NodeId], _feasible: &[NodeId]) {}
-
-    /// Moves the nodes that do not pass to `rejected`. One virtual call serves them all.
-    fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
-        sift(candidates, rejected, |id| {
-            self.passes(&NodeView::new(nodes, id))
-        });
-    }
-}
-
-/// For [`Filter::retain`]. A test on one plain slice is faster than [`Filter::passes`].
-#[inline]
-pub fn sift(
-    candidates: &mut Vec<NodeId>,
-    rejected: &mut Vec<NodeId>,
-    mut passes: impl FnMut(NodeId) -> bool,
-) {
-    let ids = candidates.as_mut_slice();
-    // Often all pass, and then nothing is written.
-    let Some(mut kept) = ids.iter().position(|&id| !passes(id)) else {
-        return;
-    };
-    rejected.push(ids[kept]);
-    for index in kept + 1..ids.len() {
-        let id = ids[index];
-        if passes(id) {
-            ids[kept] = id;
-            kept += 1;
-        } else {
-            rejected.push(id);
-        }
-    }
-    candidates.truncate(kept);
-}
-
-/// Passes the members of a set of nodes, whatever pods are on them.
-pub struct SetFilter<D> {
-    pub allowed: Arc<FixedBitSet>,
-    pub reason: &'static str,
-    pub detail: D,
-}
-
-impl<D: Fn(&NodeView) -> String> Filter for SetFilter<D> {
-    #[inline]
-    fn passes(&self, node: &NodeView) -> bool {
-        self.allowed.contains(node.id.index())
-    }
-
-    fn rejection(&self, _node: &NodeView) -> Rejection {
-        Rejection::unresolvable(self.reason)
-    }
-
-    fn detail(&self, node: &NodeView, _reason: &str) -> String {
-        (self.detail)(node)
-    }
 }
 
 /// A search for victims stops at the larger of these many candidate nodes.

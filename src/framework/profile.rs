@@ -3,13 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cycle, Guard, Plugin, PreemptionLimits, RuleKind};
+use super::{Cycle, Facts, Guard, Plugin, PreemptionLimits, RuleKind};
 use crate::model::{Kind, LoadSource};
 
 #[derive(Clone)]
 pub struct Enabled {
     pub name: &'static str,
+    pub facts: Facts,
     pub plugin: Arc<dyn Plugin>,
+}
+
+impl Enabled {
+    pub fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
+        self.plugin.claim_binder()?.wait(cycle)
+    }
 }
 
 /// Each list is in the order in which its plugins run.
@@ -36,18 +43,27 @@ impl Profile {
         lists.chain(self.scorers.iter().map(|(scorer, _)| scorer))
     }
 
+    /// This profile with only some of its filters.
+    pub fn keeping_filters(&self, keep: impl Fn(&Enabled) -> bool) -> Self {
+        let mut profile = self.clone();
+        profile.pre_filters.retain(&keep);
+        profile.filters.retain(&keep);
+        profile
+    }
+
     pub fn needs(&self) -> impl Iterator<Item = Kind> {
-        self.plugins().flat_map(|enabled| enabled.plugin.needs())
+        self.plugins()
+            .flat_map(|enabled| enabled.facts.needs.iter().copied())
     }
 
     pub fn load_sources(&self) -> impl Iterator<Item = &LoadSource> {
         self.plugins()
-            .filter_map(|enabled| enabled.plugin.load_source())
+            .filter_map(|enabled| enabled.facts.load_source.as_ref())
     }
 
     pub fn changes_with_time(&self) -> bool {
         self.plugins()
-            .any(|enabled| enabled.plugin.changes_with_time())
+            .any(|enabled| enabled.facts.changes_with_time)
     }
 
     /// Whether a node that passes here would pass kube-scheduler's own filters too.
@@ -69,14 +85,14 @@ impl Profile {
     pub fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
         self.filters
             .iter()
-            .filter_map(|enabled| enabled.plugin.claim_wait(cycle))
+            .filter_map(|enabled| enabled.claim_wait(cycle))
             .max()
     }
 
     pub fn preemption(&self) -> Option<PreemptionLimits> {
         self.post_filters
             .iter()
-            .find_map(|enabled| enabled.plugin.preemption())
+            .find_map(|enabled| enabled.facts.preemption)
     }
 
     pub fn guard(&self) -> Option<&dyn Guard> {

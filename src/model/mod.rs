@@ -35,14 +35,14 @@ pub use meta::Meta;
 pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
-pub use pod::{Attempt, Demand, HostPort, Pod, PodDeviceClaim, PodVolume, Uid};
+pub use pod::{Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodVolume, Uid};
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;
 pub use resources::{ResourceName, Resources, is_extended_resource};
 pub use selector::Selector;
 pub use spread::{SpreadConstraint, SpreadSpec};
 pub use symbol::Sym;
-pub use taint::{Effect, Taint, Toleration, untolerated};
+pub use taint::{CORDON, Effect, Taint, Toleration, untolerated};
 
 /// What `api_struct!` expands to.
 pub(crate) mod support {

@@ -24,6 +24,9 @@ impl Effect {
     }
 }
 
+/// The key of the taint that a cordoned node gets.
+pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+
 api_struct! {
     pub struct TaintSpec {
         key: Sym,

@@ -9,6 +9,9 @@ use self::Part::{Filter, PostFilter, Score};
 use crate::framework::{Args, Plugin};
 use crate::model::FieldError;
 
+/// Its arguments say where the whole profile reads the load of nodes.
+pub const LOAD_AWARE: &str = "LoadAware";
+
 type Built = Result<Arc<dyn Plugin>, FieldError>;
 
 /// The extension points at which an extender runs a plugin.
@@ -19,7 +22,7 @@ pub enum Part {
     Score,
 }
 
-pub struct Entry {
+pub struct Registration {
     pub name: &'static str,
     pub parts: &'static [Part],
     /// Set for the plugins that are on by default.
@@ -33,8 +36,8 @@ const fn on(
     parts: &'static [Part],
     weight: i64,
     build: fn(&Args) -> Built,
-) -> Entry {
-    Entry {
+) -> Registration {
+    Registration {
         name,
         parts,
         default_weight: Some(weight),
@@ -42,8 +45,12 @@ const fn on(
     }
 }
 
-const fn off(name: &'static str, parts: &'static [Part], build: fn(&Args) -> Built) -> Entry {
-    Entry {
+const fn off(
+    name: &'static str,
+    parts: &'static [Part],
+    build: fn(&Args) -> Built,
+) -> Registration {
+    Registration {
         name,
         parts,
         default_weight: None,
@@ -53,7 +60,7 @@ const fn off(name: &'static str, parts: &'static [Part], build: fn(&Args) -> Bui
 
 /// The default plugins come first, in kube-scheduler's order.
 #[rustfmt::skip]
-pub const REGISTRY: &[Entry] = &[
+pub const REGISTRY: &[Registration] = &[
     on("SchedulingGates", &[], 1, upstream::inert::build),
     on("PrioritySort", &[], 1, upstream::inert::build),
     on("NodeUnschedulable", &[Filter], 1, upstream::unschedulable::build),
@@ -82,7 +89,7 @@ pub const REGISTRY: &[Entry] = &[
     off("NodeDeclaredFeatures", &[Filter], upstream::inert::build),
 
     off("PreemptionGuard", &[PostFilter], policy::preemption_guard::build),
-    off("LoadAware", &[Filter, Score], policy::load_aware::build),
+    off(LOAD_AWARE, &[Filter, Score], policy::load_aware::build),
     off("ResourcePacking", &[Filter, Score], policy::resource_packing::build),
     off("PodLimit", &[Filter, Score], policy::pod_limit::build),
     off("StartupThrottle", &[Filter, Score], policy::startup_throttle::build),
@@ -93,6 +100,6 @@ pub const REGISTRY: &[Entry] = &[
     off("StorageCapacity", &[Score], policy::storage_capacity::build),
 ];
 
-pub fn find(name: &str) -> Option<&'static Entry> {
+pub fn find(name: &str) -> Option<&'static Registration> {
     REGISTRY.iter().find(|entry| entry.name == name)
 }

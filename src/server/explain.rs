@@ -10,10 +10,11 @@ use serde_json::value::RawValue;
 
 use super::wire::read_pod;
 use crate::app::App;
-use crate::engine::explain;
+use crate::cluster::Cluster;
 use crate::model::{Defaults, Pod, api_struct, decode};
+use crate::tools::explain;
 
-/// Explanations take turns, so that many at once cannot crowd out scheduling.
+/// Explanations take turns, since each has a copy of the cluster's indexes.
 static TURN: Mutex<()> = Mutex::new(());
 
 api_struct! {
@@ -27,8 +28,9 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let (pod, json) = (read_pod(given)?, given.map_or("", RawValue::get));
     tokio::task::block_in_place(|| {
         let _turn = TURN.lock();
-        let (pod, note) = complete(app, pod, json)?;
-        let mut explanation = explain::explain(app.shared_engine(), &pod, Timestamp::now());
+        let mut fork = app.engine().fork();
+        let (pod, note) = complete(&fork.cluster, pod, json)?;
+        let mut explanation = explain::explain(&mut fork, &pod, Timestamp::now());
         explanation.notes.extend(note);
         Ok(serde_json::to_vec(&explanation)?)
     })
@@ -36,19 +38,23 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
 
 /// A pod without a spec stands for the cluster's pod of that name, and one that has not been
 /// through the API server gets its defaults.
-fn complete(app: &App, pod: Arc<Pod>, json: &str) -> anyhow::Result<(Arc<Pod>, Option<String>)> {
+fn complete(
+    cluster: &Cluster,
+    pod: Arc<Pod>,
+    json: &str,
+) -> anyhow::Result<(Arc<Pod>, Option<String>)> {
     if Defaults::are_applied(json) {
         return Ok((pod, None));
     }
     let mut document: Value = decode(json)?;
     let is_spec = |key: &String| key.eq_ignore_ascii_case("spec");
     if !(document.as_object()).is_some_and(|fields| fields.keys().any(is_spec)) {
-        let known = app.engine().find_pod(&pod.namespace, &pod.name).cloned();
+        let known = cluster.pod_named(&pod.namespace, &pod.name).cloned();
         let missing = || format!("the Pod has no spec, and the cluster has no pod {pod}");
         return Ok((known.with_context(missing)?, None));
     }
     let mut defaults = Defaults::default();
-    for (name, class) in app.engine().cluster().priority_classes() {
+    for (name, class) in cluster.priority_classes() {
         defaults.learn_priority_class(name, class);
     }
     defaults.apply(&mut document);

@@ -11,9 +11,9 @@ use crate::engine::Verdict;
 
 pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let offer = ExtenderArgs::read(json)?;
-    let verdicts = (app.engine()).with_nodes(&offer.nodes, |engine| {
-        engine.filter(&offer.pod, &offer.names, Timestamp::now())
-    })?;
+    let verdicts = app
+        .engine()
+        .filter(&offer.pod, &offer.names, &offer.nodes, Timestamp::now())?;
     let nodes = offer.objects.as_ref().map(|objects| {
         let fitting = objects
             .iter()
@@ -48,9 +48,9 @@ pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
 
 pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let offer = ExtenderArgs::read(json)?;
-    let scores = (app.engine()).with_nodes(&offer.nodes, |engine| {
-        engine.prioritize(&offer.pod, &offer.names, Timestamp::now())
-    })?;
+    let scores =
+        app.engine()
+            .prioritize(&offer.pod, &offer.names, &offer.nodes, Timestamp::now())?;
     let scored = offer
         .names
         .iter()

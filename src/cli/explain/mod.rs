@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use parking_lot::Mutex;
+
 use serde_json::json;
 
 use super::cluster::ClusterArgs;
 use super::terminal::some_of;
 use super::{load_config, manifests};
-use crate::engine::explain::{Explanation, explain};
-use crate::engine::simulate::{Input, Inventory, Sandbox, Workload};
 use crate::model::{Body, Kind, Pod, nearest};
+use crate::tools::explain::{Explanation, explain};
+use crate::tools::simulate::{Input, Inventory, Sandbox, Workload};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -131,7 +131,7 @@ impl Explain {
             all_notes.extend(notes(&input, workload));
             sandbox.prepare_first(workload)?
         };
-        let mut explanation = explain(&Mutex::new(sandbox.engine), &pod, now);
+        let mut explanation = explain(&mut sandbox.fork, &pod, now);
         explanation.notes.extend(all_notes);
         Ok(explanation)
     }

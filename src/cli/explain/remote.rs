@@ -7,8 +7,8 @@ use hyper::{Request, Uri, header};
 use serde_json::{Value, json};
 
 use crate::cli::cluster::block_on;
-use crate::engine::explain::Explanation;
 use crate::model::decode;
+use crate::tools::explain::Explanation;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, count, some_of};
-use crate::engine::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
+use crate::tools::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
 
 const MAX_RANKED: usize = 5;
 /// For the groups of rejected nodes together.

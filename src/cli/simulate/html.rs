@@ -8,7 +8,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Runs, words};
 use crate::cli::terminal::count;
-use crate::engine::simulate::{Amounts, NodeState, NodeUse, Share, Simulation, Total};
+use crate::tools::simulate::{Amounts, NodeState, NodeUse, Share, Simulation, Total};
 
 const STYLE: &str = include_str!("page.css");
 const MAX_ROWS: usize = 200;

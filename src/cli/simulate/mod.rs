@@ -12,8 +12,8 @@ use serde::Serialize;
 use super::cluster::ClusterArgs;
 use super::terminal::placing_progress;
 use super::{load_config, manifests};
-use crate::engine::simulate::{Simulation, WhatIf, simulate};
 use crate::model::Kind;
+use crate::tools::simulate::{Simulation, WhatIf, simulate};
 
 const MAX_ADDED_NODES: i64 = 100_000;
 

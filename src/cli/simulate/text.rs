@@ -2,7 +2,7 @@
 
 use super::{Runs, words};
 use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen};
-use crate::engine::simulate::{Share, Simulation};
+use crate::tools::simulate::{Share, Simulation};
 
 const MAX_WORKLOADS: usize = 20;
 const MAX_LEFT_OVER: usize = 10;

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::{Run, Runs};
 use crate::cli::explain::text::{fix, miss, preemption};
 use crate::cli::terminal::{count, some_of};
-use crate::engine::simulate::{LeftOver, NodeState, NodeUse, Outcome, Share, Simulation};
 use crate::model::ResourceName;
+use crate::tools::simulate::{LeftOver, NodeState, NodeUse, Outcome, Share, Simulation};
 
 pub fn headline(result: &Simulation) -> String {
     let sum = |part: fn(&Outcome) -> usize| result.workloads.iter().map(part).sum::<usize>();

@@ -1,8 +1,8 @@
 //! The engine through time, with a clock that the test moves.
 
-mod holds;
 mod preemption;
-mod rescue;
+mod requeue;
+mod reservations;
 
 use lab::{HOSTNAME, node, pod};
 use serde_json::{Value, json};
@@ -80,7 +80,7 @@ impl World {
 
     fn verdicts(&mut self, pod: &lab::Pod, offer: &[&str]) -> Result<Vec<Verdict>, String> {
         self.engine
-            .filter(&parse(pod), offer, self.now)
+            .filter(&parse(pod), offer, &[], self.now)
             .map_err(|error| error.to_string())
     }
 
@@ -110,12 +110,12 @@ impl World {
         let mut actions = Vec::new();
         for _ in 0..10 * seconds {
             self.now += Duration::from_millis(100);
-            actions.extend(
-                self.engine
-                    .tick(self.now, || true)
-                    .into_iter()
-                    .map(describe),
-            );
+            for action in self.engine.tick(self.now, || true) {
+                if let Action::Evict(eviction) = &action {
+                    self.engine.eviction_succeeded(eviction, self.now);
+                }
+                actions.push(describe(action));
+            }
         }
         actions
     }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
 use super::claims::{DeviceClaimSpec, VolumeSpec};
-use super::{Attempt, Demand, HostPort, Pod, PodDeviceClaim, PodSpec, PodStatus, PodVolume};
+use super::{Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodSpec, PodStatus, PodVolume};
 use crate::model::affinity::PodAffinitySpec;
 use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
@@ -273,8 +273,8 @@ fn convert_status(status: &Status, terminating: bool) -> PodStatus {
             .holds("PodScheduled")
             .and_then(|condition| condition.last_transition_time),
         last_attempt: failed_attempt.and_then(|condition| match condition.reason.as_str() {
-            "Unschedulable" => Some(Attempt::Unschedulable),
-            "SchedulerError" => Some(Attempt::Error),
+            "Unschedulable" => Some(FailedAttempt::Unschedulable),
+            "SchedulerError" => Some(FailedAttempt::Error),
             _ => None,
         }),
         nominated_node: Sym::non_empty(status.nominated_node_name.clone()),

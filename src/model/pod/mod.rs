@@ -70,13 +70,13 @@ pub struct PodStatus {
     pub has_been_ready: bool,
     pub started: Option<Timestamp>,
     pub scheduled: Option<Timestamp>,
-    pub last_attempt: Option<Attempt>,
+    pub last_attempt: Option<FailedAttempt>,
     pub nominated_node: Option<Sym>,
 }
 
 /// How kube-scheduler's last failed attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Attempt {
+pub enum FailedAttempt {
     Unschedulable,
     Error,
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::dry_run::DryRun;
 use crate::cluster::NodeId;
 use crate::framework::{
-    Args, Cycle, Filter, MAX_SCORE, NodeView, Plugin, PreFilter, Profile, RuleKind, Scored,
+    Args, Cycle, Facts, MAX_SCORE, NodeView, Plugin, PreFilter, RuleKind, Scored,
     deserialize_duration,
 };
 use crate::model::{FieldError, LoadSource, Pod, Selector, Sym};
@@ -18,8 +18,8 @@ use crate::plugins::Built;
 /// Once a hard rule is only a preference, this share of the score is for keeping it.
 const SCORE_FOR_KEEPING: i64 = 75;
 
-/// A policy as if it applied to every pod. [`build`] makes a plugin of it.
-pub trait Policy: Sized + Send + Sync + 'static {
+/// A plugin written as if it applied to every pod. [`build`] gives it the common arguments.
+pub trait Policy: Plugin + Sized + 'static {
     const NAME: &'static str;
     /// The default of `exemptSystemPods`.
     const EXEMPTS_SYSTEM_PODS: bool = true;
@@ -27,32 +27,13 @@ pub trait Policy: Sized + Send + Sync + 'static {
     /// Declared with `arguments!`.
     type Arguments: DeserializeOwned;
 
-    fn new(arguments: Self::Arguments) -> Result<Self, FieldError>;
+    /// `load_source` is the profile's.
+    fn new(arguments: Self::Arguments, load_source: &LoadSource) -> Result<Self, FieldError>;
 
     /// Whether the hard rule could keep this pod off any node.
     fn constrains(&self, _pod: &Pod) -> bool {
         true
     }
-
-    /// The hard rule, for a pod that it constrains.
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a;
-
-    fn score(&self, _cycle: Cycle, _nodes: &[NodeId], _scores: &mut [i64]) -> Scored {
-        Scored::Skip
-    }
-
-    fn changes_with_time(&self) -> bool {
-        false
-    }
-
-    fn load_source(&self) -> Option<&LoadSource> {
-        None
-    }
-
-    fn join(&self, _profile: &Profile) {}
-
-    /// As [`Filter::record`], for the scores of the nodes that passed every filter.
-    fn record_scores(&self, _cycle: Cycle, _nodes: &[NodeId]) {}
 }
 
 /// Declares a policy's own arguments. The common ones are let through, so that the error for a
@@ -97,12 +78,9 @@ pub fn some_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Dura
 }
 
 pub fn build<P: Policy>(args: &Args) -> Built {
-    // In YAML a key whose entries are all commented out has the value null.
-    let mut fields = args.fields().clone();
-    fields.retain(|_, value| !value.is_null());
-    let args = Args::new(fields);
+    let args = args.without_nulls();
     Ok(Arc::new(Applied {
-        policy: P::new(args.parse()?)?,
+        policy: P::new(args.parse()?, &args.load_source)?,
         common: args.parse()?,
     }))
 }
@@ -150,14 +128,20 @@ fn is_system_pod(pod: &Pod) -> bool {
 }
 
 impl<P: Policy> Plugin for Applied<P> {
+    fn facts(&self) -> Facts {
+        let mut facts = self.policy.facts();
+        facts.changes_with_time |= self.common.give_up_after.is_some();
+        facts.changes_with_time &= !self.common.dry_run;
+        facts
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         if self.stance(cycle) != Stance::Enforces {
             PreFilter::Skip
         } else if self.common.dry_run {
-            let filter = move || self.policy.filter(cycle);
-            PreFilter::filter(DryRun::new(P::NAME, cycle, filter))
+            PreFilter::filter(DryRun::new(P::NAME, &self.policy, cycle))
         } else {
-            PreFilter::filter(self.policy.filter(cycle))
+            self.policy.pre_filter(cycle)
         }
     }
 
@@ -170,7 +154,9 @@ impl<P: Policy> Plugin for Applied<P> {
         if stance != Stance::Prefers {
             return scored;
         }
-        let filter = self.policy.filter(cycle);
+        let Some(filter) = self.policy.pre_filter(cycle).into_filter() else {
+            return scored;
+        };
         let for_keeping = match scored {
             Scored::Skip => MAX_SCORE,
             _ => SCORE_FOR_KEEPING,
@@ -197,16 +183,7 @@ impl<P: Policy> Plugin for Applied<P> {
         }
     }
 
-    fn changes_with_time(&self) -> bool {
-        !self.common.dry_run
-            && (self.common.give_up_after.is_some() || self.policy.changes_with_time())
-    }
-
-    fn load_source(&self) -> Option<&LoadSource> {
-        self.policy.load_source()
-    }
-
-    fn join(&self, profile: &Profile) {
-        self.policy.join(profile);
+    fn models(&self, cycle: Cycle) -> bool {
+        self.policy.models(cycle)
     }
 }

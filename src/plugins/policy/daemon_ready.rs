@@ -7,6 +7,8 @@ use serde::Deserialize;
 use super::common::{self, Policy, arguments};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Plugin, PreFilter};
+use crate::model::LoadSource;
 use crate::model::{FieldError, Pod, Selector, Sym};
 use crate::plugins::Built;
 
@@ -53,7 +55,7 @@ impl Policy for DaemonReady {
     const NAME: &'static str = "DaemonReady";
     type Arguments = Arguments;
 
-    fn new(Arguments { daemons, .. }: Arguments) -> Result<Self, FieldError> {
+    fn new(Arguments { daemons, .. }: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         if daemons.is_empty() {
             return Err(FieldError::new("daemons", "is empty"));
         }
@@ -73,14 +75,16 @@ impl Policy for DaemonReady {
     fn constrains(&self, pod: &Pod) -> bool {
         !self.daemons.iter().any(|daemon| daemon.owns(pod))
     }
+}
 
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+impl Plugin for DaemonReady {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let nodes = cycle.cluster.nodes();
         let is_ready = |id| self.missing(&NodeView::new(nodes, id)).is_none();
-        Served {
+        PreFilter::filter(Served {
             policy: self,
             ready: self.ready.read(nodes, is_ready),
-        }
+        })
     }
 }
 

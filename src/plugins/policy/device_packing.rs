@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::cluster::NodeId;
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
-use crate::model::Kind;
+
 use crate::plugins::Built;
 use crate::plugins::upstream::devices::{self, DeviceSelectors};
 
@@ -39,7 +40,7 @@ impl Plugin for DevicePacking {
         Scored::Done
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        devices::KINDS.into()
+    fn facts(&self) -> Facts {
+        Facts::needing(&devices::KINDS)
     }
 }

@@ -1,40 +1,42 @@
 //! A hard rule that only tells what it would have rejected.
 
 use crate::cluster::{NodeId, Nodes};
-use crate::framework::{Cycle, Filter, NodeView, Rejection};
+use crate::framework::{Cycle, Filter, NodeView, Plugin, Rejection};
 use crate::metrics::METRICS;
 
-pub struct DryRun<'a, M> {
+pub struct DryRun<'a> {
     plugin: &'static str,
+    policy: &'a dyn Plugin,
     cycle: Cycle<'a>,
-    /// Makes the real filter, which most attempts never need.
-    make: M,
 }
 
-impl<'a, M> DryRun<'a, M> {
-    pub fn new(plugin: &'static str, cycle: Cycle<'a>, make: M) -> Self {
+impl<'a> DryRun<'a> {
+    pub fn new(plugin: &'static str, policy: &'a dyn Plugin, cycle: Cycle<'a>) -> Self {
         Self {
             plugin,
+            policy,
             cycle,
-            make,
         }
     }
 }
 
-impl<F: Filter, M: Fn() -> F> Filter for DryRun<'_, M> {
+impl Filter for DryRun<'_> {
     fn passes(&self, _node: &NodeView) -> bool {
         true
     }
 
-    fn rejection(&self, node: &NodeView) -> Rejection {
-        (self.make)().rejection(node)
+    fn rejection(&self, _node: &NodeView) -> Rejection {
+        Rejection::unresolvable("a dry run rejects no node")
     }
 
     fn retain(&self, _nodes: &Nodes, _candidates: &mut Vec<NodeId>, _rejected: &mut Vec<NodeId>) {}
 
     /// Only nodes that pass everything else count: they are what enforcing would change.
     fn record(&self, _rejected: &[NodeId], feasible: &[NodeId]) {
-        let (nodes, filter) = (self.cycle.cluster.nodes(), (self.make)());
+        let Some(filter) = self.policy.pre_filter(self.cycle).into_filter() else {
+            return;
+        };
+        let nodes = self.cycle.cluster.nodes();
         let (mut kept, mut rejected) = (feasible.to_vec(), Vec::new());
         filter.retain(nodes, &mut kept, &mut rejected);
         filter.record(&rejected, &kept);

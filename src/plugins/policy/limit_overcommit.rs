@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, percent_of};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
+use crate::framework::change::{Bound, Change};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Plugin, PreFilter};
+use crate::model::LoadSource;
 use crate::model::{FieldError, Pod, ResourceName, Resources};
 use crate::plugins::Built;
 
@@ -67,7 +72,7 @@ impl Policy for LimitOvercommit {
     const NAME: &'static str = "LimitOvercommit";
     type Arguments = Arguments;
 
-    fn new(arguments: Arguments) -> Result<Self, FieldError> {
+    fn new(arguments: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         let with_caps = |caps| Self {
             caps,
             scores: Memo::default(),
@@ -91,15 +96,17 @@ impl Policy for LimitOvercommit {
     fn constrains(&self, pod: &Pod) -> bool {
         self.caps.iter().any(|cap| cap.of_pod(pod) > 0)
     }
+}
 
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+impl Plugin for LimitOvercommit {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let wanted = self.caps.iter().filter(|cap| cap.of_pod(cycle.pod) > 0);
         let need = |cap: &'a Cap| Need {
             cap,
             amount: cap.of_pod(cycle.pod),
             gauges: cap.gauges(cycle.cluster.nodes()),
         };
-        Needs(wanted.map(need).collect())
+        PreFilter::filter(Needs(wanted.map(need).collect()))
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
@@ -181,5 +188,18 @@ impl Filter for Needs<'_> {
                 resource.show(need.room(node).max(0)),
             )
         })
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let unmet = self.0.iter().filter(|need| need.amount > need.room(node));
+        let lowering = |need: &Need| {
+            Change::lowering(
+                Bound::Limit,
+                need.cap.resource.clone(),
+                need.amount,
+                need.room(node),
+            )
+        };
+        unmet.filter_map(lowering).collect()
     }
 }

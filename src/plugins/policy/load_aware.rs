@@ -10,6 +10,7 @@ use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
 use crate::plugins::Built;
 
@@ -102,7 +103,7 @@ impl Policy for LoadAware {
     const NAME: &'static str = "LoadAware";
     type Arguments = Arguments;
 
-    fn new(given: Arguments) -> Result<Self, FieldError> {
+    fn new(given: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         if let Some(prometheus) = &given.prometheus {
             prometheus
                 .check()
@@ -136,9 +137,19 @@ impl Policy for LoadAware {
     fn constrains(&self, _pod: &Pod) -> bool {
         self.thresholds != [0, 0]
     }
+}
 
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
-        Dials(Measure::ALL.map(|measure| self.dial(measure, cycle)))
+impl Plugin for LoadAware {
+    fn facts(&self) -> Facts {
+        Facts {
+            changes_with_time: true,
+            load_source: Some(self.source.clone()),
+            ..Facts::default()
+        }
+    }
+
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        PreFilter::filter(Dials(Measure::ALL.map(|measure| self.dial(measure, cycle))))
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
@@ -150,14 +161,6 @@ impl Policy for LoadAware {
             weight: 1.0,
         };
         gauge::score(&fed.map(term).collect::<Vec<_>>(), nodes, scores)
-    }
-
-    fn changes_with_time(&self) -> bool {
-        true
-    }
-
-    fn load_source(&self) -> Option<&LoadSource> {
-        Some(&self.source)
     }
 }
 

@@ -5,10 +5,14 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::common::{self, Policy, arguments};
 use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
+use crate::framework::Change;
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Plugin, PreFilter};
+use crate::model::LoadSource;
 use crate::model::{FieldError, Pod, Selector, Sym};
 use crate::plugins::Built;
 
@@ -42,7 +46,7 @@ impl Policy for PodLimit {
     const NAME: &'static str = "PodLimit";
     type Arguments = Arguments;
 
-    fn new(Arguments { mut rules, .. }: Arguments) -> Result<Self, FieldError> {
+    fn new(Arguments { mut rules, .. }: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         if rules.is_empty() {
             return Err(FieldError::new("rules", "is empty"));
         }
@@ -64,13 +68,17 @@ impl Policy for PodLimit {
             .iter()
             .any(|limit| limit.selector.matches(&pod.labels))
     }
+}
 
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+impl Plugin for PodLimit {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let applying = self
             .0
             .iter()
             .filter(|limit| limit.selector.matches(&cycle.pod.labels));
-        Tallies(applying.map(|limit| Tally::new(limit, cycle)).collect())
+        PreFilter::filter(Tallies(
+            applying.map(|limit| Tally::new(limit, cycle)).collect(),
+        ))
     }
 }
 
@@ -165,5 +173,9 @@ impl Filter for Tallies<'_> {
         };
         let own = self.0.iter().filter(|tally| tally.limit.reason == reason);
         Vec::from_iter(own.filter_map(describe)).join("; ")
+    }
+
+    fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
+        Change::dropping_each_label(pod)
     }
 }

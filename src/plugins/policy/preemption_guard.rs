@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Guard, Plugin, deserialize_duration};
 use crate::model::{Kind, Pod, Selector};
 use crate::plugins::Built;
@@ -23,12 +24,11 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for PreemptionGuard {
-    fn needs(&self) -> Vec<Kind> {
-        vec![Kind::PodDisruptionBudget, Kind::PriorityClass]
-    }
-
-    fn changes_with_time(&self) -> bool {
-        true
+    fn facts(&self) -> Facts {
+        Facts {
+            changes_with_time: true,
+            ..Facts::needing(&[Kind::PodDisruptionBudget, Kind::PriorityClass])
+        }
     }
 
     fn guard(&self) -> Option<&dyn Guard> {

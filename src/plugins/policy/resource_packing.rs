@@ -8,6 +8,8 @@ use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
+use crate::framework::{Plugin, PreFilter};
+use crate::model::LoadSource;
 use crate::model::{Demand, FieldError, Pod, ResourceName};
 use crate::plugins::Built;
 
@@ -100,6 +102,7 @@ impl Policy for ResourcePacking {
         Arguments {
             resources, scarce, ..
         }: Arguments,
+        _: &LoadSource,
     ) -> Result<Self, FieldError> {
         if resources.is_empty() && scarce.is_empty() {
             return Err(FieldError::new("", "give `resources`, `scarce` or both"));
@@ -137,12 +140,14 @@ impl Policy for ResourcePacking {
         let is_unwanted = |name| pod.spec.demand.limits.get(name) == 0;
         !self.scarce.is_empty() && self.scarce.iter().all(is_unwanted)
     }
+}
 
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
-        OffScarce {
+impl Plugin for ResourcePacking {
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        PreFilter::filter(OffScarce {
             policy: self,
             has_scarce: self.has_scarce(cycle.cluster.nodes()),
-        }
+        })
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {

@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use super::common::{self, Policy, arguments, some_duration};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Facts, Plugin, PreFilter};
+use crate::model::LoadSource;
 use crate::model::{FieldError, Pod};
 use crate::plugins::Built;
 
@@ -48,7 +50,7 @@ impl Policy for StartupThrottle {
     const NAME: &'static str = "StartupThrottle";
     type Arguments = Arguments;
 
-    fn new(arguments: Arguments) -> Result<Self, FieldError> {
+    fn new(arguments: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         let timeout = arguments.startup_timeout.unwrap_or(Duration::from_mins(5));
         if timeout.is_zero() {
             return Err(FieldError::new("startupTimeout", "must be above 0"));
@@ -59,8 +61,17 @@ impl Policy for StartupThrottle {
             starting: Column::default(),
         })
     }
+}
 
-    fn filter<'a>(&'a self, Cycle { cluster, now, .. }: Cycle<'a>) -> impl Filter + 'a {
+impl Plugin for StartupThrottle {
+    fn facts(&self) -> Facts {
+        Facts {
+            changes_with_time: true,
+            ..Facts::default()
+        }
+    }
+
+    fn pre_filter<'a>(&'a self, Cycle { cluster, now, .. }: Cycle<'a>) -> PreFilter<'a> {
         let nodes = cluster.nodes();
         let starting = self.starting.read_at(nodes, now, 0, |id| {
             let deadlines = nodes
@@ -69,15 +80,11 @@ impl Policy for StartupThrottle {
                 .filter_map(|pod| self.starts_until(pod, now));
             (deadlines.clone().count() as i32, deadlines.min())
         });
-        Throttle {
+        PreFilter::filter(Throttle {
             policy: self,
             starting,
             now,
-        }
-    }
-
-    fn changes_with_time(&self) -> bool {
-        true
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::cluster::NodeId;
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::{Kind, Sym};
 use crate::plugins::Built;
@@ -73,12 +74,12 @@ impl Plugin for StorageCapacity {
         Scored::Done
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        vec![
+    fn facts(&self) -> Facts {
+        Facts::needing(&[
             Kind::PersistentVolumeClaim,
             Kind::StorageClass,
             Kind::CSIDriver,
             Kind::CSIStorageCapacity,
-        ]
+        ])
     }
 }

@@ -19,10 +19,6 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for ImageLocality {
-    fn scores_each_node_alone(&self) -> bool {
-        true
-    }
-
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let (nodes, images) = (cycle.cluster.nodes(), &cycle.pod.spec.images);
         let mut any_present = false;

@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::cluster::{NodeId, NodeQuery};
+use crate::framework::Facts;
+use crate::framework::change::{Change, located, node_terms};
 use crate::framework::{
     Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, normalize,
 };
+use crate::model::json::{items, text};
 use crate::model::{FieldError, Labels, NodeAffinity, NodeAffinitySpec, NodeSelection};
 use crate::plugins::Built;
 
@@ -41,6 +45,10 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for NodeAffinityPlugin {
+    fn facts(&self) -> Facts {
+        Facts::checked_by_kubelet()
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let own = &cycle.pod.spec.node_affinity.required;
         let requirement = |(selection, reason): (&'a NodeSelection, &'static str)| {
@@ -154,4 +162,28 @@ impl Filter for Requirements<'_> {
             .collect();
         format!("needs {}", terms.join(" or "))
     }
+
+    fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
+        [
+            Change::dropping_each(pod, "/spec/nodeSelector", "nodeSelector"),
+            dropping_each_requirement(pod),
+        ]
+        .concat()
+    }
+}
+
+fn dropping_each_requirement(pod: &Value) -> Vec<Change> {
+    let terms = located(pod, &node_terms()).into_iter();
+    let lists = terms.flat_map(|(term, _)| {
+        ["matchExpressions", "matchFields"].map(|list| format!("{term}/{list}"))
+    });
+    let change = |(pointer, requirement): (String, &Value)| {
+        let values = items(requirement, "/values").iter();
+        let values: Vec<_> = values.map(|value| text(value, "")).collect();
+        let [key, operator] = ["/key", "/operator"].map(|field| text(requirement, field));
+        let what = format!("the node affinity {key} {operator} {}", values.join(","));
+        Change::dropping(pointer, what.trim_end())
+    };
+    let requirements = lists.flat_map(|list| located(pod, &list));
+    requirements.map(change).collect()
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use crate::cluster::NodeId;
+use crate::framework::Change;
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
 use crate::plugins::Built;
 
@@ -14,6 +16,10 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for NodeName {
+    fn facts(&self) -> Facts {
+        Facts::checked_by_kubelet()
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let Some(name) = &cycle.pod.node_name else {
             return PreFilter::Skip;
@@ -30,6 +36,9 @@ impl Plugin for NodeName {
             ),
             reason: "node(s) didn't match the requested node name",
             detail: move |_: &NodeView| format!("the pod names node {name}"),
+            suggestions: |_: &NodeView| {
+                vec![Change::dropping("/spec/nodeName".to_owned(), "nodeName")]
+            },
         })
     }
 

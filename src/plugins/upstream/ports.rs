@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use crate::framework::Facts;
+use crate::framework::change::{Change, located};
 use crate::framework::{
     Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, RuleKind,
 };
+use crate::model::CONTAINER_LISTS;
 use crate::model::HostPort;
 use crate::plugins::Built;
 
@@ -16,6 +21,10 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for NodePorts {
+    fn facts(&self) -> Facts {
+        Facts::checked_by_kubelet()
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         match cycle.pod.spec.ports.as_slice() {
             [] => PreFilter::Skip,
@@ -54,5 +63,21 @@ impl Filter for Wanted<'_> {
             ports.map(move |port| format!("port {}/{} is held by {pod}", port.port, port.protocol))
         });
         holders.collect::<Vec<_>>().join(", ")
+    }
+
+    fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
+        let change = |(pointer, port): (String, &Value)| {
+            let number = port["hostPort"]
+                .as_i64()
+                .or(port["containerPort"].as_i64())?;
+            let is_on_host = self.0.iter().any(|wanted| i64::from(wanted.port) == number);
+            is_on_host.then(|| Change::dropping(pointer, format_args!("the host port {number}")))
+        };
+        let containers = CONTAINER_LISTS
+            .into_iter()
+            .flat_map(|list| located(pod, list));
+        let ports =
+            containers.flat_map(|(container, _)| located(pod, &format!("{container}/ports")));
+        ports.filter_map(change).collect()
     }
 }

@@ -1,9 +1,10 @@
-//! DefaultPreemption: turns on the evaluator in `engine`, and bounds its search.
+//! DefaultPreemption: turns on the search for victims in `engine`, and bounds it.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::framework::Facts;
 use crate::framework::{Args, Plugin, PreemptionLimits};
 use crate::model::{FieldError, Kind};
 use crate::plugins::Built;
@@ -40,11 +41,10 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for DefaultPreemption {
-    fn needs(&self) -> Vec<Kind> {
-        vec![Kind::PodDisruptionBudget]
-    }
-
-    fn preemption(&self) -> Option<PreemptionLimits> {
-        Some(self.0)
+    fn facts(&self) -> Facts {
+        Facts {
+            preemption: Some(self.0),
+            ..Facts::needing(&[Kind::PodDisruptionBudget])
+        }
     }
 }

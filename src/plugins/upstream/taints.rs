@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::cluster::{NodeId, NodeQuery};
+use crate::framework::Change;
 use crate::framework::{
     Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, Scored, SetFilter,
     normalize_reversed,
 };
-use crate::model::{Effect, Taint, untolerated};
+use crate::model::{CORDON, Effect, Taint, untolerated};
 use crate::plugins::Built;
 
 struct TaintToleration;
@@ -24,20 +25,29 @@ impl Plugin for TaintToleration {
         if allowed.count_ones(..) == nodes.count() {
             return PreFilter::Skip;
         }
-        let detail = |view: &NodeView| {
+        let in_the_way = |view: &NodeView| -> Vec<Taint> {
             let taints = view
                 .node()
                 .into_iter()
                 .flat_map(|node| untolerated(&node.taints, tolerations));
-            format!(
-                "has taint {}",
-                taints.map(Taint::to_string).collect::<Vec<_>>().join(", ")
-            )
+            taints.cloned().collect()
+        };
+        let detail = move |view: &NodeView| {
+            let taints = Vec::from_iter(in_the_way(view).iter().map(Taint::to_string));
+            format!("has taint {}", taints.join(", "))
+        };
+        // A cordon is for NodeUnschedulable to lift.
+        let suggestions = move |view: &NodeView| {
+            let taints = in_the_way(view)
+                .into_iter()
+                .filter(|taint| taint.key.as_str() != CORDON);
+            taints.map(Change::Tolerate).collect()
         };
         PreFilter::filter(SetFilter {
             allowed,
             reason: "node(s) had untolerated taint(s)",
             detail,
+            suggestions,
         })
     }
 

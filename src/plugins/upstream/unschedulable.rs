@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::framework::Change;
 use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
-use crate::model::{Effect, Sym, Taint};
+use crate::model::{CORDON, Effect, Sym, Taint};
 use crate::plugins::Built;
 
 struct NodeUnschedulable {
@@ -12,7 +13,7 @@ struct NodeUnschedulable {
 
 pub fn build(args: &Args) -> Built {
     args.parse::<NoArgs>()?;
-    let key = Sym::new("node.kubernetes.io/unschedulable");
+    let key = Sym::new(CORDON);
     Ok(Arc::new(NodeUnschedulable {
         cordon: Taint {
             key,
@@ -34,6 +35,9 @@ impl Plugin for NodeUnschedulable {
             allowed: Arc::new(allowed),
             reason: "node(s) were unschedulable",
             detail: |_: &NodeView| "the node is cordoned".to_owned(),
+            suggestions: |node: &NodeView| {
+                vec![Change::Uncordon(node.nodes().name(node.id).clone())]
+            },
         })
     }
 

@@ -3,7 +3,7 @@
 mod expression;
 mod facts;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +11,8 @@ use serde_json::Value;
 use self::expression::{Expression, Outcome, Prepared, Yields};
 use super::common::{self, Policy, arguments};
 use crate::cluster::{Cached, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Profile, Rejection, Scored, sift};
+use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Facts, Plugin, PreFilter};
 use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
 use crate::plugins::Built;
@@ -54,7 +55,7 @@ struct Rules {
     /// Each with its weight.
     scores: Vec<(Rule, u32)>,
     /// Set if a rule reads the load.
-    source: OnceLock<LoadSource>,
+    source: Option<LoadSource>,
     /// An attempt filters and then scores, and should parse its pod once.
     last_pod: Cached<Option<(Pod, Arc<Value>)>>,
 }
@@ -121,7 +122,7 @@ impl Rules {
     fn prepare<'a>(&'a self, rule: &'a Rule, cycle: Cycle<'a>) -> Prepared<'a> {
         let pod = rule.expression.reads_pod().then(|| self.facts_of(cycle));
         let pod = pod.as_deref().unwrap_or(&Value::Null);
-        rule.expression.prepare(cycle, pod, self.source.get())
+        rule.expression.prepare(cycle, pod, self.source.as_ref())
     }
 
     fn facts_of(&self, Cycle { cluster, pod, .. }: Cycle) -> Arc<Value> {
@@ -142,6 +143,7 @@ impl Policy for Rules {
         Arguments {
             filters, scores, ..
         }: Arguments,
+        load_source: &LoadSource,
     ) -> Result<Self, FieldError> {
         if !(1..=MAX_RULES).contains(&(filters.len() + scores.len())) {
             let problem = format!("give from 1 to {MAX_RULES} rules under `filters` and `scores`");
@@ -150,7 +152,7 @@ impl Policy for Rules {
         let mut rules = Self {
             filters: Vec::new(),
             scores: Vec::new(),
-            source: OnceLock::new(),
+            source: None,
             last_pod: Cached::default(),
         };
         for (index, spec) in filters.into_iter().enumerate() {
@@ -163,20 +165,34 @@ impl Policy for Rules {
                 .add_score(spec)
                 .map_err(|error| error.under(format!("scores[{index}]")))?;
         }
+        let filters = rules.filters.iter().map(|(rule, _)| rule);
+        let mut all = filters.chain(rules.scores.iter().map(|(rule, _)| rule));
+        let reads_load = all.any(|rule| rule.expression.reads_load());
+        rules.source = reads_load.then(|| load_source.clone());
         Ok(rules)
     }
 
     fn constrains(&self, _pod: &Pod) -> bool {
         !self.filters.is_empty()
     }
+}
 
-    fn filter<'a>(&'a self, cycle: Cycle<'a>) -> impl Filter + 'a {
+impl Plugin for Rules {
+    fn facts(&self) -> Facts {
+        Facts {
+            changes_with_time: self.source.is_some(),
+            load_source: self.source.clone(),
+            ..Facts::default()
+        }
+    }
+
+    fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let check = |(rule, reason): &'a (Rule, String)| Check {
             rule,
             reason,
             prepared: self.prepare(rule, cycle),
         };
-        Checks(self.filters.iter().map(check).collect())
+        PreFilter::filter(Checks(self.filters.iter().map(check).collect()))
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
@@ -202,24 +218,6 @@ impl Policy for Rules {
     fn record_scores(&self, cycle: Cycle, nodes: &[NodeId]) {
         for (rule, _) in &self.scores {
             rule.count_errors(&self.prepare(rule, cycle), nodes);
-        }
-    }
-
-    fn changes_with_time(&self) -> bool {
-        self.source.get().is_some()
-    }
-
-    fn load_source(&self) -> Option<&LoadSource> {
-        self.source.get()
-    }
-
-    /// `node.load` comes from wherever the profile's LoadAware reads it.
-    fn join(&self, profile: &Profile) {
-        let filters = self.filters.iter().map(|(rule, _)| rule);
-        let mut rules = filters.chain(self.scores.iter().map(|(rule, _)| rule));
-        if rules.any(|rule| rule.expression.reads_load()) {
-            let source = profile.load_sources().next().cloned().unwrap_or_default();
-            self.source.get_or_init(|| source);
         }
     }
 }

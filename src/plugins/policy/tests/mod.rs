@@ -105,7 +105,7 @@ impl World {
 
     fn verdicts(&mut self, pod: &lab::Pod) -> Vec<Verdict> {
         self.engine
-            .filter(&parse(pod), &self.names(), self.now)
+            .filter(&parse(pod), &self.names(), &[], self.now)
             .unwrap()
     }
 
@@ -118,7 +118,7 @@ impl World {
 
     fn scores(&mut self, pod: &lab::Pod) -> Vec<i64> {
         self.engine
-            .prioritize(&parse(pod), &self.names(), self.now)
+            .prioritize(&parse(pod), &self.names(), &[], self.now)
             .unwrap()
     }
 

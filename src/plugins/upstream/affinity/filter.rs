@@ -2,9 +2,15 @@
 
 use std::borrow::Cow;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::{DomainSums, selected_by};
 use crate::cluster::PodQuery;
+use crate::framework::change::{Change, REQUIRED, located};
 use crate::framework::{Cycle, Filter, NodeView, Rejection};
+use crate::model::Selector;
+use crate::model::json::text;
 use crate::model::{AffinityTerm, Pod, Sym, TermKind};
 
 const NO_PARTNER: &str = "node(s) didn't match pod affinity rules";
@@ -258,5 +264,21 @@ impl Filter for Terms<'_> {
             },
         };
         detail.unwrap_or_default()
+    }
+
+    fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for side in ["podAffinity", "podAntiAffinity"] {
+            for (pointer, term) in located(pod, &format!("/spec/affinity/{side}/{REQUIRED}")) {
+                let selector = Selector::deserialize(&term["labelSelector"]);
+                let selector = selector.unwrap_or_else(|_| Selector::nothing());
+                let key = text(term, "/topologyKey");
+                let what = format!("the {side} term for {selector} over {key}");
+                changes.push(Change::dropping(pointer, what));
+            }
+        }
+        // What the anti-affinity of other pods objects to.
+        changes.extend(Change::dropping_each_label(pod));
+        changes
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::cluster::{Cluster, NodeCounts, NodeId, PodQuery, PodState, Topology};
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
 use crate::model::{AffinityTerm, FieldError, Kind, Sym, TermKind};
 use crate::plugins::Built;
@@ -57,8 +58,8 @@ impl Plugin for InterPodAffinity {
         score::score(cycle, self.hard_pod_affinity_weight, nodes, scores)
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        vec![Kind::Namespace]
+    fn facts(&self) -> Facts {
+        Facts::needing(&[Kind::Namespace])
     }
 }
 

@@ -18,6 +18,8 @@ use self::demand::ClaimRequests;
 pub use self::demand::KINDS;
 pub use self::selectors::DeviceSelectors;
 use crate::cluster::NodeId;
+use crate::framework::ClaimBinder;
+use crate::framework::Facts;
 use crate::framework::{
     Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, deserialize_duration,
 };
@@ -86,8 +88,8 @@ impl Plugin for DynamicResources {
         PreFilter::filter(claims)
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        KINDS.into()
+    fn facts(&self) -> Facts {
+        Facts::needing(&KINDS)
     }
 
     fn models(&self, cycle: Cycle) -> bool {
@@ -104,7 +106,13 @@ impl Plugin for DynamicResources {
                 || nodes.all(|(_, node)| allocator.try_node(node) != Outcome::Unknown))
     }
 
-    fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
+    fn claim_binder(&self) -> Option<&dyn ClaimBinder> {
+        Some(self)
+    }
+}
+
+impl ClaimBinder for DynamicResources {
+    fn wait(&self, cycle: Cycle) -> Option<Duration> {
         let is_allocated = |entry: &PodDeviceClaim| match entry {
             PodDeviceClaim::Named(name) | PodDeviceClaim::Generated(name) => {
                 let claim = cycle.cluster.devices().claim(&cycle.pod.namespace, name);

@@ -44,10 +44,6 @@ pub fn build(args: &Args) -> Built {
 }
 
 impl Plugin for BalancedAllocation {
-    fn scores_each_node_alone(&self) -> bool {
-        true
-    }
-
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let requests = &cycle.pod.spec.demand.held;
         let wanted = wanted(&self.resources, requests);

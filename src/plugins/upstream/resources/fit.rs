@@ -4,9 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::strategy::Strategy;
 use crate::cluster::{Memo, NodeId, Nodes, Usage};
+use crate::framework::Facts;
+use crate::framework::change::{Bound, Change};
 use crate::framework::{
     Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, sift,
 };
@@ -57,6 +60,10 @@ impl NodeResourcesFit {
 }
 
 impl Plugin for NodeResourcesFit {
+    fn facts(&self) -> Facts {
+        Facts::checked_by_kubelet()
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let mut requests = cycle.pod.spec.demand.to_fit.clone();
         // Where a DeviceClass can supply a resource, a node need not have it among its allocatable.
@@ -66,10 +73,6 @@ impl Plugin for NodeResourcesFit {
             requests,
             verdicts: &self.verdicts,
         })
-    }
-
-    fn scores_each_node_alone(&self) -> bool {
-        true
     }
 
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
@@ -105,6 +108,10 @@ struct Shortage {
 }
 
 impl Shortage {
+    fn free(&self) -> i64 {
+        self.capacity.saturating_sub(self.used).max(0)
+    }
+
     fn reason(&self) -> Cow<'static, str> {
         match self.name {
             ResourceName::Pods => "Too many pods".into(),
@@ -217,5 +224,26 @@ impl Filter for Room<'_> {
                 )
             }
         }
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let lowering = |short: Shortage| {
+            Change::lowering(
+                Bound::Request,
+                short.name.clone(),
+                short.request,
+                short.free(),
+            )
+        };
+        self.shortages(node).filter_map(lowering).collect()
+    }
+
+    fn shortfall(&self, node: &NodeView) -> f64 {
+        let amounts = self
+            .shortages(node)
+            .filter(|short| short.name != ResourceName::Pods);
+        amounts
+            .map(|short| 1.0 - short.free() as f64 / short.request as f64)
+            .sum()
     }
 }

@@ -2,9 +2,13 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
 use super::Counted;
+use crate::framework::change::{Change, located};
 use crate::framework::{Filter, NodeView, Rejection};
 use crate::model::Pod;
+use crate::model::json::text;
 
 const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
 const UNLABELLED: &str =
@@ -140,5 +144,18 @@ impl Filter for Skews<'_> {
         let broken = self.broken(node).filter(|skew| skew.reason(node) == reason);
         let details: Vec<_> = broken.map(|skew| skew.detail(self.pod, node)).collect();
         details.join("; ")
+    }
+
+    fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
+        let change = |(pointer, constraint): (String, &Value)| Change::Edit {
+            pointer: format!("{pointer}/whenUnsatisfiable"),
+            value: "ScheduleAnyway".into(),
+            description: format!(
+                "make the spread over {} ScheduleAnyway",
+                text(constraint, "/topologyKey")
+            ),
+        };
+        let constraints = located(pod, "/spec/topologySpreadConstraints");
+        constraints.into_iter().map(change).collect()
     }
 }

@@ -10,6 +10,7 @@ use fixedbitset::FixedBitSet;
 use serde::Deserialize;
 
 use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, PodState, Topology};
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
 use crate::model::{FieldError, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym};
 use crate::plugins::Built;
@@ -160,18 +161,18 @@ impl Plugin for PodTopologySpread {
         Scored::Done
     }
 
-    fn needs(&self) -> Vec<Kind> {
+    fn facts(&self) -> Facts {
         let owners = [
             Kind::Service,
             Kind::ReplicationController,
             Kind::ReplicaSet,
             Kind::StatefulSet,
         ];
-        if self.defaults.is_empty() {
-            Vec::new()
+        Facts::needing(if self.defaults.is_empty() {
+            &[]
         } else {
-            owners.into()
-        }
+            &owners
+        })
     }
 }
 

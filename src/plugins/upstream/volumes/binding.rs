@@ -10,6 +10,8 @@ use smallvec::SmallVec;
 
 use super::{claims_of, find_claim, is_judged, not_owner, provision};
 use crate::cluster::{NodeId, Storage};
+use crate::framework::ClaimBinder;
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection};
 use crate::metrics::METRICS;
 use crate::model::storage::{Backing, StorageClass, Volume, VolumeClaim};
@@ -51,15 +53,15 @@ impl Plugin for VolumeBinding {
         }
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        vec![
+    fn facts(&self) -> Facts {
+        Facts::needing(&[
             Kind::PersistentVolumeClaim,
             Kind::PersistentVolume,
             Kind::StorageClass,
             Kind::CSIDriver,
             Kind::CSINode,
             Kind::CSIStorageCapacity,
-        ]
+        ])
     }
 
     fn models(&self, cycle: Cycle) -> bool {
@@ -72,7 +74,13 @@ impl Plugin for VolumeBinding {
         cycle.pod.spec.volumes.is_empty() || (is_judged(cycle) && claims_of(cycle).all(is_modelled))
     }
 
-    fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
+    fn claim_binder(&self) -> Option<&dyn ClaimBinder> {
+        Some(self)
+    }
+}
+
+impl ClaimBinder for VolumeBinding {
+    fn wait(&self, cycle: Cycle) -> Option<Duration> {
         let (storage, pod) = (cycle.cluster.storage(), cycle.pod);
         let mut names = (pod.spec.volumes.iter()).filter_map(|volume| volume.claim_name(pod));
         let is_bound = |name| (storage.claim(&pod.namespace, &name)).is_some_and(|it| it.is_bound);

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::{find_claim, is_judged, not_owner};
 use crate::cluster::Storage;
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection};
 use crate::model::storage::{Backing, ClaimRef, CsiNode, Disk, InTree, VolumeClaim};
 use crate::model::{Kind, Node, Pod, PodVolume, Sym};
@@ -54,14 +55,14 @@ impl Plugin for Limits {
         PreFilter::filter(filter)
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        vec![
+    fn facts(&self) -> Facts {
+        Facts::needing(&[
             Kind::PersistentVolumeClaim,
             Kind::PersistentVolume,
             Kind::StorageClass,
             Kind::CSINode,
             Kind::VolumeAttachment,
-        ]
+        ])
     }
 }
 

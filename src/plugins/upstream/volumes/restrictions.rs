@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::find_claim;
+use crate::framework::Facts;
 use crate::framework::{
     Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, RuleKind,
 };
@@ -54,8 +55,8 @@ impl Plugin for VolumeRestrictions {
         RuleKind::Capacity
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        vec![Kind::PersistentVolumeClaim]
+    fn facts(&self) -> Facts {
+        Facts::needing(&[Kind::PersistentVolumeClaim])
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{find_claim, is_judged};
+use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection};
 use crate::model::storage::{REGION_LABELS, Volume, ZONE_LABELS, ZONE_SEPARATOR};
 use crate::model::{Kind, Labels, Sym};
@@ -80,12 +81,12 @@ impl Plugin for VolumeZone {
         })
     }
 
-    fn needs(&self) -> Vec<Kind> {
-        vec![
+    fn facts(&self) -> Facts {
+        Facts::needing(&[
             Kind::PersistentVolumeClaim,
             Kind::PersistentVolume,
             Kind::StorageClass,
-        ]
+        ])
     }
 }
 

@@ -3,10 +3,10 @@
 mod claims;
 mod input;
 mod inventory;
-mod placer;
 mod queue;
 mod report;
 mod sandbox;
+mod scheduler;
 mod what_if;
 mod workload;
 
@@ -17,12 +17,12 @@ use jiff::Timestamp;
 
 pub use self::input::{Input, Manifests};
 pub use self::inventory::{Entry, Inventory};
-use self::placer::Placer;
 use self::queue::Queue;
 pub use self::report::{Amounts, LeftOver, NodeState, NodeUse, Outcome, Share, Simulation, Total};
 pub use self::sandbox::Sandbox;
+use self::scheduler::Scheduler;
 pub use self::workload::Workload;
-use super::Settings;
+use crate::engine::Settings;
 use crate::model::FieldError;
 
 pub const MAX_PODS: usize = 1_000_000;
@@ -66,7 +66,7 @@ pub fn simulate(
     progress: Progress,
 ) -> Result<Simulation, SimulateError> {
     let mut sandbox = Sandbox::new(settings, inventory, input, now)?;
-    let nodes = sandbox.engine.cluster.nodes();
+    let nodes = sandbox.fork.cluster.nodes();
     let before: HashMap<_, _> = (nodes.ids().map(|id| (id, nodes.usage(id).clone()))).collect();
     let mut drained = Vec::new();
     for given in &what_if.drain {
@@ -80,14 +80,14 @@ pub fn simulate(
         sandbox.add_nodes(*count, like)?;
     }
     let homeless = sandbox.drain(&drained)?;
-    let pods = sandbox.engine.cluster.pods();
+    let pods = sandbox.fork.cluster.pods();
     let pending = pods.filter(|pod| pod.node_name.is_none()).count();
     let unowned = homeless
         .iter()
         .filter(|pod| pod.controller.is_none())
         .count();
 
-    let mut queue = Queue::new(Placer::new(&sandbox, &drained));
+    let mut queue = Queue::new(Scheduler::new(&sandbox, &drained));
     queue.add_workloads(&mut sandbox, &input.workloads)?;
     queue.add_homeless(homeless);
     queue.place_all(&mut sandbox, progress);
@@ -101,7 +101,7 @@ pub fn simulate(
         .cloned()
         .chain(input.gate_notes())
         .collect();
-    notes.extend(queue.unmodelled(&sandbox));
+    notes.extend(queue.unmodelled(&mut sandbox));
     for (count, what) in [
         (replaced, "Existing pods that the input replaces"),
         (
@@ -120,7 +120,7 @@ pub fn simulate(
         notes.push(note.to_owned());
     }
 
-    let nodes = sandbox.engine.cluster.nodes();
+    let nodes = sandbox.fork.cluster.nodes();
     let after = nodes.ids().map(|id| nodes.usage(id));
     let names = report::resources_in_use(after.chain(before.values()));
     let node_use = |id| {

@@ -8,11 +8,12 @@ use jiff::Timestamp;
 use super::claims::{self, ClaimControllers};
 use super::workload::Replica;
 use super::{Entry, Input, Inventory, Workload};
-use crate::engine::{Engine, Feed, Settings};
+use crate::cluster::Cluster;
+use crate::engine::{Fork, Settings, Victims};
 use crate::model::{FieldError, Kind, Object, Pod};
 
 pub struct Sandbox<'a> {
-    pub engine: Engine,
+    pub fork: Fork,
     pub(super) inventory: &'a Inventory,
     pub(super) claims: ClaimControllers,
     pub(super) now: Timestamp,
@@ -27,13 +28,17 @@ impl<'a> Sandbox<'a> {
         now: Timestamp,
     ) -> Result<Self, FieldError> {
         let mut sandbox = Self {
-            engine: Engine::new(settings, Feed::Snapshot),
+            fork: Fork {
+                settings,
+                cluster: Cluster::default(),
+                victims: Victims::default(),
+            },
             inventory,
             claims: ClaimControllers::default(),
             now,
         };
         for &kind in &inventory.hidden {
-            sandbox.engine.set_served(kind, false);
+            sandbox.fork.cluster.set_served(kind, false);
         }
         // Nodes get their ids in the order of their names, whatever the order of the files.
         let (mut nodes, others): (Vec<_>, Vec<_>) =
@@ -63,16 +68,16 @@ impl<'a> Sandbox<'a> {
 
     pub(super) fn apply(&mut self, objects: impl IntoIterator<Item = Object>) {
         for object in objects {
-            self.engine.apply(object, self.now);
+            self.fork.cluster.apply(object);
         }
     }
 
     /// A workload's first pod. It takes the place of a pod that has its name, unless it is that pod.
     pub fn prepare_first(&mut self, workload: &Workload) -> Result<Arc<Pod>, FieldError> {
         let pod = self.prepare(workload.replica(0))?;
-        let namesake = self.engine.find_pod(&pod.namespace, &pod.name);
+        let namesake = self.fork.cluster.pod_named(&pod.namespace, &pod.name);
         if let Some(old) = namesake.filter(|old| old.uid != pod.uid) {
-            self.engine.remove(&old.key());
+            self.fork.cluster.remove(&old.key());
         }
         Ok(pod)
     }
@@ -97,7 +102,8 @@ impl<'a> Sandbox<'a> {
         if pods.is_empty() {
             return Ok(());
         }
-        pods.iter().for_each(|pod| self.engine.remove(&pod.key()));
+        pods.iter()
+            .for_each(|pod| self.fork.cluster.remove(&pod.key()));
         let gone: HashSet<&str> = pods.iter().map(|pod| &*pod.uid).collect();
         for entry in &self.inventory.entries {
             let objects = match claims::released(entry, |uid| gone.contains(uid)) {

@@ -66,6 +66,18 @@ pub struct Preemption {
     pub under_way: bool,
 }
 
+impl NodeReport {
+    pub(super) fn blank(name: &Sym, fits: bool) -> Self {
+        Self {
+            name: name.clone(),
+            fits,
+            reasons: Vec::new(),
+            scores: BTreeMap::new(),
+            total: 0,
+        }
+    }
+}
+
 impl Cause {
     /// Keeps the order of `nodes`.
     pub(super) fn group(nodes: &[NodeReport]) -> Vec<Self> {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::cluster::{NodeId, Nodes, Usage};
-use crate::engine::explain::{Fix, NodeReport, Preemption};
 use crate::model::{ResourceName, Sym};
+use crate::tools::explain::{Fix, NodeReport, Preemption};
 
 const ZONE_LABELS: [&str; 2] = [
     "topology.kubernetes.io/zone",

@@ -9,7 +9,7 @@ use super::workload::WorkloadKind;
 use super::{Entry, Input, Sandbox, SimulateError};
 use crate::cluster::NodeId;
 use crate::model::json::{push, remove, set, text};
-use crate::model::{Body, FieldError, Kind, Pod, Selector, Sym, nearest};
+use crate::model::{Body, CORDON, FieldError, Kind, Pod, Selector, Sym, nearest};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -31,7 +31,7 @@ impl Sandbox<'_> {
             names.any(|(kind, name)| redefined.contains(&(&pod.namespace, kind, name)))
         };
         let old: Vec<_> = self
-            .engine
+            .fork
             .cluster
             .pods()
             .filter(is_redefined)
@@ -43,7 +43,7 @@ impl Sandbox<'_> {
 
     /// The nodes that a name or a label selector stands for.
     pub(super) fn select(&self, given: &str) -> Result<Vec<NodeId>, SimulateError> {
-        let nodes = self.engine.cluster.nodes();
+        let nodes = self.fork.cluster.nodes();
         if let Some(id) = nodes.id(given) {
             return Ok(vec![id]);
         }
@@ -61,7 +61,7 @@ impl Sandbox<'_> {
 
     fn no_such_node(&self, flag: &'static str, given: &str) -> SimulateError {
         let names = self
-            .engine
+            .fork
             .cluster
             .nodes()
             .iter()
@@ -76,7 +76,7 @@ impl Sandbox<'_> {
 
     /// Cordons nodes and deletes their pods. Returns the pods that need another node.
     pub(super) fn drain(&mut self, drained: &[NodeId]) -> Result<Vec<Arc<Pod>>, FieldError> {
-        let nodes = self.engine.cluster.nodes();
+        let nodes = self.fork.cluster.nodes();
         let names: HashSet<_> = drained.iter().map(|&id| nodes.name(id).clone()).collect();
         let evicted: Vec<_> = drained
             .iter()
@@ -93,8 +93,7 @@ impl Sandbox<'_> {
         for entry in &self.inventory.entries {
             if matches!(&entry.object.body, Body::Node(node) if names.contains(&node.name)) {
                 let mut node = entry.value();
-                let cordon =
-                    json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
+                let cordon = json!({"key": CORDON, "effect": "NoSchedule"});
                 set(&mut node, &["spec", "unschedulable"], true);
                 push(&mut node, &["spec", "taints"], cordon);
                 self.add(&Entry::new(Kind::Node, &node)?);
@@ -120,7 +119,7 @@ impl Sandbox<'_> {
 
     /// Adds copies of a node, each with its daemons, volume limits and devices.
     pub(super) fn add_nodes(&mut self, count: usize, like: &str) -> Result<(), SimulateError> {
-        let nodes = self.engine.cluster.nodes();
+        let nodes = self.fork.cluster.nodes();
         let id = nodes
             .id(like)
             .ok_or_else(|| self.no_such_node("--like", like))?;

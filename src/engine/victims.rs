@@ -16,14 +16,15 @@ const CONTROLLER_LAG: Duration = Duration::from_secs(2);
 /// Some evictions never move a budget's status, such as that of a pod that was not Ready.
 const DEBIT_LIFE: Duration = Duration::from_mins(5);
 
-#[derive(Default)]
-pub struct Ledger {
+#[derive(Clone, Default)]
+pub struct Victims {
     /// Each victim, with its preemptor and when it was chosen.
-    doomed: HashMap<Uid, (Uid, Timestamp)>,
+    chosen: HashMap<Uid, (Uid, Timestamp)>,
     /// Oldest first.
     debits: Vec<Debit>,
 }
 
+#[derive(Clone)]
 struct Debit {
     namespace: Sym,
     budget: Sym,
@@ -37,15 +38,15 @@ fn is_running(cluster: &Cluster, uid: &str) -> bool {
         .is_some_and(|(pod, _)| !pod.status.terminating)
 }
 
-impl Ledger {
+impl Victims {
     /// Whether the pod is on its way out because of a preemption.
     pub fn is_preempted(&self, pod: &Pod) -> bool {
-        (pod.status.terminating && pod.status.preempted) || self.doomed.contains_key(&pod.uid)
+        (pod.status.terminating && pod.status.preempted) || self.chosen.contains_key(&pod.uid)
     }
 
     /// Whether the pod will go even if nobody evicts it now.
     pub fn is_leaving(&self, pod: &Pod) -> bool {
-        pod.status.terminating || self.doomed.contains_key(&pod.uid)
+        pod.status.terminating || self.chosen.contains_key(&pod.uid)
     }
 
     /// The evictions that a budget's status does not reflect yet.
@@ -78,22 +79,22 @@ impl Ledger {
                     });
                 }
             }
-            self.doomed
+            self.chosen
                 .entry(victim.uid.clone())
                 .or_insert((preemptor.clone(), now));
         }
     }
 
     /// Forgets victims that were not evicted after all.
-    pub fn pardon(&mut self, victims: &[Uid]) {
-        self.doomed.retain(|victim, _| !victims.contains(victim));
+    pub fn restore(&mut self, victims: &[Uid]) {
+        self.chosen.retain(|victim, _| !victims.contains(victim));
         self.debits.retain(|debit| !victims.contains(&debit.victim));
     }
 
     /// The preemptor's victims that show no sign of going.
     pub fn running_victims_of(&self, cluster: &Cluster, preemptor: &Uid) -> Vec<Uid> {
         let own = self
-            .doomed
+            .chosen
             .iter()
             .filter(|(victim, (owner, _))| owner == preemptor && is_running(cluster, victim));
         own.map(|(victim, _)| victim.clone()).collect()
@@ -132,7 +133,7 @@ impl Ledger {
         let never_evicted = |victim: &str, at: Timestamp| {
             now >= at + EVICTION_SHOWS_WITHIN && is_running(cluster, victim)
         };
-        self.doomed.retain(|victim, (_, at)| {
+        self.chosen.retain(|victim, (_, at)| {
             cluster.placed(victim).is_some() && !never_evicted(victim, *at)
         });
         self.debits

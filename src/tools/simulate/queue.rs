@@ -4,21 +4,20 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
-use super::placer::Placer;
 use super::report::Placement;
+use super::scheduler::Scheduler;
 use super::workload::{Replica, WorkloadKind};
 use super::{LeftOver, MAX_PODS, Outcome, Progress, Sandbox, SimulateError, Workload};
-use crate::engine::explain::{explain, unmodelled};
-use crate::framework::Cycle;
+use crate::tools::explain::{explain, unmodelled};
+
 use crate::model::{Pod, Sym};
 
 /// Further workloads with pods left over get the summary alone.
 const MAX_EXPLAINED: usize = 50;
 
 pub struct Queue {
-    placer: Placer,
+    scheduler: Scheduler,
     items: Vec<Item>,
     groups: Vec<Group>,
 }
@@ -39,9 +38,9 @@ struct Group {
 }
 
 impl Queue {
-    pub fn new(placer: Placer) -> Self {
+    pub fn new(scheduler: Scheduler) -> Self {
         Self {
-            placer,
+            scheduler,
             items: Vec::new(),
             groups: Vec::new(),
         }
@@ -70,8 +69,8 @@ impl Queue {
         sandbox: &mut Sandbox,
         workloads: &[Workload],
     ) -> Result<(), SimulateError> {
-        let nodes = sandbox.engine.cluster.nodes();
-        let open = self.placer.open().iter();
+        let nodes = sandbox.fork.cluster.nodes();
+        let open = self.scheduler.open().iter();
         let open: Vec<_> = open.filter_map(|&id| nodes.get(id).cloned()).collect();
         let most = |workload: &Workload| match workload.kind {
             WorkloadKind::DaemonSet => open.len(),
@@ -125,7 +124,7 @@ impl Queue {
                 if item.node.is_some() || refused == Some(Arc::as_ptr(&item.pod.spec)) {
                     continue;
                 }
-                item.node = self.placer.place(sandbox, &item.pod);
+                item.node = self.scheduler.place(sandbox, &item.pod);
                 refused = item.node.is_none().then(|| Arc::as_ptr(&item.pod.spec));
                 placed += usize::from(item.node.is_some());
                 progress(placed.max(index), total);
@@ -163,7 +162,7 @@ impl Queue {
                 workload,
                 workload.replica(workload.replicas + *more),
             )?;
-            let node = self.placer.place(sandbox, &pod);
+            let node = self.scheduler.place(sandbox, &pod);
             if node.is_none() {
                 *one_too_many = Some(pod);
                 continue;
@@ -176,22 +175,18 @@ impl Queue {
         Ok(())
     }
 
-    pub fn unmodelled(&self, sandbox: &Sandbox) -> Vec<String> {
+    pub fn unmodelled(&self, sandbox: &mut Sandbox) -> Vec<String> {
         let note = |group: &Group| {
-            let (engine, pod) = (&sandbox.engine, group.first.as_ref()?);
-            let cycle = Cycle {
-                cluster: &engine.cluster,
-                pod,
-                now: sandbox.now,
-            };
-            let parts = unmodelled(engine.settings.profile(&pod.spec.scheduler_name), cycle);
+            let parts = sandbox
+                .fork
+                .attempt(group.first.as_ref()?, sandbox.now, unmodelled);
             let name = &group.outcome.name;
             (!parts.is_empty()).then(|| format!("{name}: not modelled: {}.", parts.join(", ")))
         };
         self.groups.iter().filter_map(note).collect()
     }
 
-    pub fn finish(mut self, sandbox: Sandbox) -> (Vec<Placement>, Vec<Outcome>) {
+    pub fn finish(mut self, mut sandbox: Sandbox) -> (Vec<Placement>, Vec<Outcome>) {
         let mut refused = vec![None; self.groups.len()];
         for item in &self.items {
             let outcome = &mut self.groups[item.group].outcome;
@@ -207,7 +202,7 @@ impl Queue {
             if let Some(pod) = refused.or(group.one_too_many.take()) {
                 let report = outcome.left_over.insert(LeftOver {
                     pod: pod.to_string(),
-                    summary: self.placer.why_not(&sandbox, &pod),
+                    summary: self.scheduler.why_not(&mut sandbox, &pod),
                     nearest: None,
                     fixes: Vec::new(),
                     preemption: None,
@@ -215,12 +210,12 @@ impl Queue {
                 left_over.push((pod, report));
             }
         }
-        let nodes = sandbox.engine.cluster.nodes();
-        let open = self.placer.open().iter();
+        let nodes = sandbox.fork.cluster.nodes();
+        let open = self.scheduler.open().iter();
         let open: foldhash::HashSet<_> = open.map(|&id| nodes.name(id).clone()).collect();
-        let engine = Mutex::new(sandbox.engine);
+
         for (pod, report) in left_over.into_iter().take(MAX_EXPLAINED) {
-            let mut explanation = explain(&engine, &pod, sandbox.now);
+            let mut explanation = explain(&mut sandbox.fork, &pod, sandbox.now);
             report.nearest = (explanation.nodes.into_iter()).find(|node| open.contains(&node.name));
             for fix in &mut explanation.fixes {
                 fix.nodes.retain(|node| open.contains(node));

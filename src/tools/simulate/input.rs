@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::Entry;
 use super::workload::{Workload, WorkloadKind};
-use crate::engine::explain::gates_note;
 use crate::model::json::{set, set_default, text};
 use crate::model::{Body, Defaults, FieldError, Kind, Object, decode};
+use crate::tools::explain::gates_note;
 
 /// Objects as they are read, in any order: a pod may come before its PriorityClass.
 pub struct Manifests {

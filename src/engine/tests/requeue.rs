@@ -103,7 +103,7 @@ fn a_spinning_pod_is_braked_until_something_changes() {
 }
 
 #[test]
-fn a_pod_that_can_be_rescued_is_not_braked() {
+fn a_pod_that_can_be_helped_is_not_braked() {
     let mut world = with_full_node(&["spare"]);
     (0..10).for_each(|_| world.reject(&cpus("a", 3), &["full"]));
 }

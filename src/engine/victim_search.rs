@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::ledger::Ledger;
-use crate::cluster::NodeId;
-use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits, Profile};
+use super::Victims;
+use super::placement::Attempt;
+use crate::cluster::{Cluster, NodeId};
+use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
 use crate::model::{DisruptionBudget, Pod};
 
 pub struct Candidate {
@@ -18,42 +19,52 @@ pub struct Candidate {
     pub violations: usize,
 }
 
-pub struct Evaluator<'a> {
+pub struct VictimSearch<'a> {
     cycle: Cycle<'a>,
     filters: &'a Filters<'a>,
     guard: Option<&'a dyn Guard>,
-    ledger: &'a Ledger,
+    chosen: &'a Victims,
 }
 
 /// The node to which the pod is nominated, while victims there are still on their way out.
-pub fn clearing_node(cycle: Cycle, filters: &Filters, ledger: &Ledger) -> Option<NodeId> {
-    let (nodes, pod) = (cycle.cluster.nodes(), cycle.pod);
-    let node = nodes.id(cycle
-        .cluster
-        .nomination(&pod.uid)
-        .or(pod.status.nominated_node.as_ref())?)?;
+pub(super) fn node_with_leaving_victims(
+    cluster: &Cluster,
+    pod: &Pod,
+    chosen: &Victims,
+) -> Option<NodeId> {
+    let nominated = cluster.nomination(&pod.uid);
+    let node = cluster
+        .nodes()
+        .id(nominated.or(pod.status.nominated_node.as_ref())?)?;
     let is_victim =
-        |other: &Arc<Pod>| other.spec.priority < pod.spec.priority && ledger.is_preempted(other);
-    let is_worth_the_wait = || {
-        filters
-            .check(node)
-            .is_none_or(|rejection| rejection.resolvable)
-    };
-    (nodes.pods(node).iter().any(is_victim) && is_worth_the_wait()).then_some(node)
+        |other: &Arc<Pod>| other.spec.priority < pod.spec.priority && chosen.is_preempted(other);
+    cluster
+        .nodes()
+        .pods(node)
+        .iter()
+        .any(is_victim)
+        .then_some(node)
 }
 
-impl<'a> Evaluator<'a> {
-    pub fn new(
-        profile: &'a Profile,
-        cycle: Cycle<'a>,
-        filters: &'a Filters<'a>,
-        ledger: &'a Ledger,
-    ) -> Self {
+/// The same node, unless the pod will not fit there whoever leaves.
+pub fn clearing_node(attempt: Attempt, filters: &Filters, chosen: &Victims) -> Option<NodeId> {
+    let Cycle { cluster, pod, .. } = attempt.cycle();
+    let is_worth_the_wait = |node: &NodeId| {
+        filters
+            .check(*node)
+            .is_none_or(|rejection| rejection.resolvable)
+    };
+    node_with_leaving_victims(cluster, pod, chosen).filter(is_worth_the_wait)
+}
+
+impl<'a> VictimSearch<'a> {
+    pub fn new(attempt: Attempt<'a>, filters: &'a Filters<'a>, chosen: &'a Victims) -> Self {
+        let (profile, cycle) = (attempt.profile(), attempt.cycle());
         Self {
             cycle,
             filters,
             guard: profile.guard().filter(|_| !cycle.pod.is_system_critical()),
-            ledger,
+            chosen,
         }
     }
 
@@ -103,7 +114,7 @@ impl<'a> Evaluator<'a> {
             && candidate
                 .victims
                 .iter()
-                .all(|victim| self.ledger.is_preempted(victim))
+                .all(|victim| self.chosen.is_preempted(victim))
     }
 
     /// Lower is better: kube-scheduler's order of tie-breaks, after a preference for free room.
@@ -145,7 +156,7 @@ impl<'a> Evaluator<'a> {
 
     fn is_spared(&self, pod: &Pod) -> bool {
         self.guard
-            .is_some_and(|guard| !self.ledger.is_leaving(pod) && guard.spares(self.cycle, pod))
+            .is_some_and(|guard| !self.chosen.is_leaving(pod) && guard.spares(self.cycle, pod))
     }
 
     fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {
@@ -170,7 +181,7 @@ impl<'a> Evaluator<'a> {
             .cloned()
             .collect();
         // A pod that another preemption has claimed is the last to be reprieved.
-        pool.sort_by_cached_key(|pod| (self.ledger.is_preempted(pod), self.importance(pod)));
+        pool.sort_by_cached_key(|pod| (self.chosen.is_preempted(pod), self.importance(pod)));
         let mut candidate = self.reprieve(node, forced, &pool)?;
         while self.breaks_hard_budget(&candidate.victims) {
             // Keep one covered victim after another, for as long as others can go in its place.
@@ -259,7 +270,7 @@ impl<'a> Evaluator<'a> {
             .filter_map(move |(name, budget)| {
                 // kube-scheduler overlooks pods without labels, and budgets that select everything.
                 let counts = if hard {
-                    !self.ledger.is_leaving(pod)
+                    !self.chosen.is_leaving(pod)
                 } else {
                     !pod.labels.is_empty() && !budget.selector.is_empty()
                 };
@@ -267,7 +278,7 @@ impl<'a> Evaluator<'a> {
                     && budget.selector.matches(&pod.labels)
                     && !budget.disrupted.iter().any(|gone| **gone == *pod.name);
                 let debits = if hard && applies {
-                    self.ledger.debits(&pod.namespace, name)
+                    self.chosen.debits(&pod.namespace, name)
                 } else {
                     0
                 };

@@ -1,0 +1,117 @@
+//! The engine's part in the bind verb: the recheck, and the account of each Binding.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::placement::attempt;
+use super::reservations::{Event, Reservation};
+use super::{BindOutcome, Engine, Feed, Found, Mode};
+use crate::framework::{Failure, Scope};
+use crate::model::{Pod, Sym};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum BindStart {
+    /// The room is taken: create the Binding, then call [`Engine::finish_bind`].
+    Proceed,
+    AlreadyBound,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BindRefusal {
+    #[error("the pod is already bound to node {0}")]
+    BoundElsewhere(Sym),
+    #[error("an earlier bind of this pod to node {0} is not settled yet")]
+    Unsettled(Sym),
+    #[error("the node is not in nodesift's cache")]
+    UnknownNode,
+    #[error("the pod no longer fits: {0}")]
+    NoRoom(String),
+    #[error(transparent)]
+    Plugin(#[from] Failure),
+}
+
+impl Engine {
+    /// The pod that a bind request means, if it is known. A request made by hand may lack the UID.
+    pub fn pod_to_bind(&self, namespace: &str, name: &str, uid: &str) -> Option<Arc<Pod>> {
+        let is_meant = |pod: &&Arc<Pod>| pod.namespace.as_str() == namespace && *pod.name == *name;
+        let by_id = |id: &str| {
+            let held = self.reservations.get(id).map(Reservation::pod);
+            held.or_else(|| self.recent.get(id))
+                .or_else(|| self.cluster.pod(id))
+                .filter(is_meant)
+        };
+        let found = by_id(uid).or_else(|| match self.feed {
+            Feed::Live => None,
+            _ if uid.is_empty() => self.recent.iter().chain(self.cluster.pods()).find(is_meant),
+            _ => by_id(&Pod::identify(namespace, name, "")),
+        });
+        found.cloned()
+    }
+
+    /// Checks that the pod still fits and takes its room, in one step.
+    pub fn begin_bind(
+        &mut self,
+        pod: &Arc<Pod>,
+        node: &str,
+        now: Timestamp,
+    ) -> Result<BindStart, BindRefusal> {
+        let reserved = self.reservations.get(&pod.uid);
+        let bound_to = (self.cluster.pod(&pod.uid)).and_then(|known| known.node_name.as_ref());
+        let bound_to = bound_to.or(reserved.filter(|one| one.is_bound()).map(Reservation::node));
+        match (bound_to, reserved) {
+            (Some(bound_to), _) if bound_to.as_str() == node => return Ok(BindStart::AlreadyBound),
+            (Some(bound_to), _) => return Err(BindRefusal::BoundElsewhere(bound_to.clone())),
+            (None, Some(reserved)) if reserved.node().as_str() == node => {}
+            (None, Some(reserved)) if reserved.is_sent() => {
+                return Err(BindRefusal::Unsettled(reserved.node().clone()));
+            }
+            (None, _) => {
+                self.release(&pod.uid, now);
+                self.recheck(pod, node, now)?;
+                (self.reservations).reserve(
+                    &mut self.cluster,
+                    pod,
+                    Sym::new(node),
+                    Duration::ZERO,
+                    now,
+                );
+            }
+        }
+        (self.reservations).handle(&mut self.cluster, &pod.uid, Event::BindSent, now);
+        Ok(BindStart::Proceed)
+    }
+
+    fn recheck(&mut self, pod: &Pod, node: &str, now: Timestamp) -> Result<(), BindRefusal> {
+        // In advise mode kube-scheduler has judged spread and affinity in the right order. In
+        // decide mode nobody who remembers has judged this placement at all.
+        let scope = match (self.settings.mode, self.feed) {
+            (Mode::Advise, _) => Scope::Recheck,
+            (Mode::Decide, Feed::Live) => Scope::Settled,
+            (Mode::Decide, _) => Scope::Everything,
+        };
+        let profile = self.settings.profile_for(pod);
+        attempt(&mut self.cluster, profile, pod, now, |attempt| {
+            let id = attempt.nodes().id(node).ok_or(BindRefusal::UnknownNode)?;
+            match attempt.filters_in(scope)?.check(id) {
+                Some(rejection) => Err(BindRefusal::NoRoom(rejection.into_message().into_owned())),
+                None => Ok(()),
+            }
+        })
+    }
+
+    pub fn finish_bind(&mut self, uid: &str, outcome: BindOutcome, now: Timestamp) {
+        (self.reservations).handle(&mut self.cluster, uid, Event::BindEnded(outcome), now);
+    }
+
+    /// Takes note of a read of the pod that was sent at `asked_at`.
+    pub fn settle(&mut self, uid: &str, found: Found, asked_at: Timestamp) {
+        (self.reservations).handle(&mut self.cluster, uid, Event::Read(found), asked_at);
+    }
+
+    /// Gives back the pod's room, unless a Binding for it was sent.
+    pub fn release(&mut self, uid: &str, now: Timestamp) {
+        (self.reservations).handle(&mut self.cluster, uid, Event::Abandoned, now);
+    }
+}

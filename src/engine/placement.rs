@@ -1,0 +1,139 @@
+//! Placing a pod: filter, score, choose, and take its room, volumes and devices. Every verb and
+//! tool judges pods through an [`Attempt`].
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::cluster::{Cluster, NodeId, Nodes};
+use crate::framework::{Cycle, Failure, Filters, Profile, Scope};
+use crate::model::{Object, Pod, Sym};
+
+/// One pod against a cluster in which it holds no room, so that it is never in its own way.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    profile: &'a Profile,
+    cycle: Cycle<'a>,
+}
+
+/// Which of several best nodes a pod gets.
+pub enum Ties<'a> {
+    First,
+    Random(&'a mut fastrand::Rng),
+}
+
+/// Runs `look` with the pod taken off its node, if it is bound or reserved. Changes nothing.
+pub fn attempt<T>(
+    cluster: &mut Cluster,
+    profile: &Profile,
+    pod: &Pod,
+    now: Timestamp,
+    look: impl FnOnce(Attempt) -> T,
+) -> T {
+    let mut without_pod = cluster.transaction();
+    without_pod.forget(&pod.uid);
+    let cluster = &*without_pod;
+    let cycle = Cycle { cluster, pod, now };
+    look(Attempt { profile, cycle })
+}
+
+impl<'a> Attempt<'a> {
+    pub fn profile(self) -> &'a Profile {
+        self.profile
+    }
+
+    pub fn cycle(self) -> Cycle<'a> {
+        self.cycle
+    }
+
+    pub fn nodes(self) -> &'a Nodes {
+        self.cycle.cluster.nodes()
+    }
+
+    pub fn under(self, profile: &'a Profile) -> Self {
+        Self { profile, ..self }
+    }
+
+    pub fn filters(self) -> Result<Filters<'a>, Failure> {
+        self.filters_in(Scope::Everything)
+    }
+
+    pub fn filters_in(self, scope: Scope) -> Result<Filters<'a>, Failure> {
+        Filters::new(self.profile, self.cycle, scope)
+    }
+
+    /// Keeps the order of `candidates`.
+    pub fn feasible(self, candidates: Vec<NodeId>) -> Result<Vec<NodeId>, Failure> {
+        Ok(self.filters()?.screen(candidates)?.feasible)
+    }
+
+    /// Whether a node that passes here would pass kube-scheduler's own filters too.
+    pub fn judges_fully(self) -> bool {
+        self.profile.judges_fully(self.cycle)
+    }
+
+    /// The node that the pod is nominated to, else one with the highest total score.
+    pub fn choose(self, feasible: &[NodeId], ties: &mut Ties) -> Result<Option<NodeId>, Failure> {
+        let nominated = self.cycle.cluster.nomination(&self.cycle.pod.uid);
+        let nominated = nominated.and_then(|name| self.nodes().id(name));
+        if let Some(node) = nominated.filter(|node| feasible.contains(node)) {
+            return Ok(Some(node));
+        }
+        if feasible.len() < 2 {
+            return Ok(feasible.first().copied());
+        }
+        let totals = self.profile.totals(self.cycle, feasible)?;
+        let highest = totals.iter().copied().max().unwrap_or_default();
+        let scored = feasible.iter().zip(&totals);
+        let mut best = scored.filter(|(_, total)| **total == highest);
+        let place = match ties {
+            Ties::First => 0,
+            Ties::Random(rng) => rng.usize(..best.clone().count()),
+        };
+        Ok(best.nth(place).map(|(id, _)| *id))
+    }
+
+    /// The pod's claims, and what they draw on, as they would be once fixed to the node.
+    fn claims_on(self, node: NodeId) -> Vec<Object> {
+        let filters = self.profile.filters.iter();
+        let binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
+        binders
+            .flat_map(|binder| binder.take(self.cycle, node))
+            .collect()
+    }
+}
+
+/// Does all that kube-scheduler would do for one pod after another. To place a group whole or not
+/// at all, call it in a transaction and commit only if every member got a node.
+pub struct Placer<'a> {
+    pub candidates: &'a [NodeId],
+    pub ties: Ties<'a>,
+    pub now: Timestamp,
+    /// Whether a placed pod counts as Ready at once, and not as starting.
+    pub skips_startup: bool,
+}
+
+impl Placer<'_> {
+    /// Gives the pod its room, volumes and devices on the best node, and names that node.
+    pub fn place(
+        &mut self,
+        cluster: &mut Cluster,
+        profile: &Profile,
+        pod: &Pod,
+    ) -> Result<Option<Sym>, Failure> {
+        let found = attempt(cluster, profile, pod, self.now, |attempt| {
+            let feasible = attempt.feasible(self.candidates.to_vec())?;
+            let chosen = attempt.choose(&feasible, &mut self.ties)?;
+            Ok(chosen.map(|node| (attempt.nodes().name(node).clone(), attempt.claims_on(node))))
+        });
+        let Some((node, claims)) = found? else {
+            return Ok(None);
+        };
+        claims.into_iter().for_each(|claim| cluster.apply(claim));
+        let mut placed = pod.placed_on(node.clone(), self.now);
+        placed.status.ready = self.skips_startup;
+        placed.status.has_been_ready = self.skips_startup;
+        cluster.assume(Arc::new(placed));
+        Ok(Some(node))
+    }
+}

@@ -1,0 +1,71 @@
+//! Working out what would get an unschedulable pod a node.
+
+use super::placement::{Attempt, Ties};
+use super::unschedulable::{State, UnschedulablePod};
+use super::victim_search::{Candidate, VictimSearch, clearing_node};
+use super::victims::Victims;
+use crate::cluster::NodeId;
+use crate::framework::Failure;
+use crate::model::Sym;
+
+pub(super) enum Plan {
+    /// Nothing would help until something changes.
+    Nothing,
+    /// Room is being freed for the pod, or has been, and kube-scheduler has yet to use it.
+    Wait,
+    Wake(Sym),
+    Nominate(Sym),
+    Evict(Candidate),
+}
+
+pub(super) fn plan(
+    attempt: Attempt,
+    waiting: &UnschedulablePod,
+    victims: &Victims,
+    rng: &mut fastrand::Rng,
+) -> Result<Plan, Failure> {
+    let (nodes, pod, offers) = (attempt.nodes(), attempt.cycle().pod, waiting.offers());
+    let filters = attempt.filters()?;
+    let mut feasible = filters.screen(nodes.ids().collect())?.feasible;
+    let was_offered = |node: &NodeId| offers.includes(nodes, *node);
+    // Only kube-scheduler can vouch for a node when the pod asks for something not modelled here.
+    feasible.retain(|node| pod.spec.unmodelled.is_empty() || was_offered(node));
+    let fits_somewhere = !feasible.is_empty();
+    let cleared = waiting.state().cleared_node();
+    let fits_cleared_node =
+        (cleared.and_then(|name| nodes.id(name))).is_some_and(|node| filters.fits(node, &[]));
+    feasible.retain(|node| !offers.has_tried(nodes, *node));
+
+    // A wake-up is enough for a node that will be offered again, unless one went unanswered.
+    let can_wake = offers.reached_filter()
+        && matches!(
+            waiting.state(),
+            State::Waiting | State::SchedulerPreempts { .. }
+        );
+    if let Some(&node) = feasible.iter().find(|node| can_wake && was_offered(node)) {
+        return Ok(Plan::Wake(nodes.name(node).clone()));
+    }
+    if let Some(node) = attempt.choose(&feasible, &mut Ties::Random(rng))? {
+        return Ok(Plan::Nominate(nodes.name(node).clone()));
+    }
+    if fits_cleared_node
+        || matches!(waiting.state(), State::SchedulerPreempts { .. })
+        || clearing_node(attempt, &filters, victims).is_some()
+    {
+        return Ok(Plan::Wait);
+    }
+
+    let Some(limits) = attempt
+        .profile()
+        .preemption()
+        .filter(|_| pod.spec.may_preempt)
+    else {
+        return Ok(Plan::Nothing);
+    };
+    // If kube-scheduler declines a node that fits, it knows a reason that nodesift does not.
+    let trusts_itself = !fits_somewhere && !offers.has_wasted_eviction() && attempt.judges_fully();
+    let is_usable = |node: &NodeId| trusts_itself || (offers.reached_filter() && was_offered(node));
+    let usable = nodes.ids().filter(is_usable).collect();
+    let candidate = VictimSearch::new(attempt, &filters, victims).search(usable, limits, rng)?;
+    Ok(candidate.map_or(Plan::Nothing, Plan::Evict))
+}

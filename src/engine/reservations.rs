@@ -1,0 +1,218 @@
+//! Room held for pods that the watch has not yet shown bound. docs/architecture.md draws the states.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use crate::cluster::Cluster;
+use crate::model::{Pod, Sym, Uid};
+
+const RESERVATION_LIFE: Duration = Duration::from_secs(30);
+/// How often a pod is read while its bind is in doubt.
+const DOUBT_POLL: Duration = Duration::from_millis(500);
+/// How often it is read while it is known to be bound, in case the watch misses its whole life.
+const BOUND_POLL: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub enum BindOutcome {
+    Accepted,
+    Refused,
+    /// It may have taken effect, or may yet until then.
+    Unknown {
+        until: Timestamp,
+    },
+}
+
+/// What a fresh read said of a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    Gone,
+    Pending,
+    Bound(Sym),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    /// Filter has chosen the node, and no Binding has been sent.
+    Reserved {
+        expires: Timestamp,
+    },
+    /// `doubt_until` is that of an earlier Binding whose outcome is unknown.
+    Binding {
+        in_flight: u32,
+        doubt_until: Option<Timestamp>,
+    },
+    /// A Binding may have taken effect, or may yet until then.
+    InDoubt {
+        until: Timestamp,
+        read_at: Timestamp,
+    },
+    Bound {
+        read_at: Timestamp,
+    },
+}
+
+pub(super) enum Event {
+    /// kube-scheduler has begun another attempt, so it will not use the node that it was given.
+    Abandoned,
+    BindSent,
+    BindEnded(BindOutcome),
+    /// The event's time is that at which the read was sent.
+    Read(Found),
+    Due,
+}
+
+impl State {
+    /// `None` gives the room back.
+    fn after(self, event: &Event, now: Timestamp) -> Option<Self> {
+        use {BindOutcome::*, Event::*, State::*};
+        let sending = |in_flight, doubt_until| Binding {
+            in_flight,
+            doubt_until,
+        };
+        Some(match (self, event) {
+            (_, Read(Found::Gone)) | (Reserved { .. }, Abandoned | Due) => return None,
+            (InDoubt { until, .. }, Read(Found::Pending)) if now >= until => return None,
+            (_, Read(Found::Bound(_)) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
+                read_at: now + BOUND_POLL,
+            },
+            (Reserved { .. }, BindSent) => sending(1, None),
+            (InDoubt { until, .. }, BindSent) => sending(1, Some(until)),
+            (
+                Binding {
+                    in_flight,
+                    doubt_until,
+                },
+                BindSent,
+            ) => sending(in_flight + 1, doubt_until),
+            (
+                Binding {
+                    in_flight,
+                    mut doubt_until,
+                },
+                BindEnded(outcome),
+            ) => {
+                if let Unknown { until } = outcome {
+                    doubt_until = doubt_until.max(Some(*until));
+                }
+                match in_flight {
+                    2.. => sending(in_flight - 1, doubt_until),
+                    _ => InDoubt {
+                        until: doubt_until?,
+                        read_at: now,
+                    },
+                }
+            }
+            (InDoubt { until, .. }, Due) => InDoubt {
+                until,
+                read_at: now + DOUBT_POLL,
+            },
+            _ => self,
+        })
+    }
+
+    fn due(self) -> Option<Timestamp> {
+        match self {
+            Self::Reserved { expires } => Some(expires),
+            Self::InDoubt { read_at, .. } | Self::Bound { read_at } => Some(read_at),
+            Self::Binding { .. } => None,
+        }
+    }
+}
+
+pub(super) struct Reservation {
+    pod: Arc<Pod>,
+    node: Sym,
+    state: State,
+}
+
+impl Reservation {
+    pub fn pod(&self) -> &Arc<Pod> {
+        &self.pod
+    }
+
+    pub fn node(&self) -> &Sym {
+        &self.node
+    }
+
+    /// Whether a Binding was sent, and may have succeeded.
+    pub fn is_sent(&self) -> bool {
+        !matches!(self.state, State::Reserved { .. })
+    }
+
+    pub fn is_bound(&self) -> bool {
+        matches!(self.state, State::Bound { .. })
+    }
+}
+
+/// The cluster counts each of these pods on its node for exactly as long as it is here.
+#[derive(Default)]
+pub(super) struct Reservations(HashMap<Uid, Reservation>);
+
+impl Reservations {
+    pub fn get(&self, uid: &str) -> Option<&Reservation> {
+        self.0.get(uid)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Reservation> {
+        self.0.values()
+    }
+
+    /// `claim_wait` is how long kube-scheduler may spend on the pod's claims before it binds.
+    pub fn reserve(
+        &mut self,
+        cluster: &mut Cluster,
+        pod: &Arc<Pod>,
+        node: Sym,
+        claim_wait: Duration,
+        now: Timestamp,
+    ) {
+        cluster.assume(Arc::new(pod.placed_on(node.clone(), now)));
+        let expires = now.saturating_add(RESERVATION_LIFE.saturating_add(claim_wait));
+        let reservation = Reservation {
+            pod: pod.clone(),
+            node,
+            state: State::Reserved {
+                expires: expires.unwrap_or(Timestamp::MAX),
+            },
+        };
+        self.0.insert(pod.uid.clone(), reservation);
+    }
+
+    /// The one place where a reservation changes state.
+    pub fn handle(&mut self, cluster: &mut Cluster, uid: &str, event: Event, now: Timestamp) {
+        let Some(reservation) = self.0.get_mut(uid) else {
+            return;
+        };
+        let Some(state) = reservation.state.after(&event, now) else {
+            self.0.remove(uid);
+            return cluster.forget(uid);
+        };
+        reservation.state = state;
+        if let Event::Read(Found::Bound(node)) = event
+            && node != reservation.node
+        {
+            cluster.assume(Arc::new(reservation.pod.placed_on(node.clone(), now)));
+            reservation.node = node;
+        }
+    }
+
+    /// For a pod that the cluster is about to learn is bound or gone, which replaces its room.
+    pub fn retire(&mut self, uid: &str) {
+        self.0.remove(uid);
+    }
+
+    /// Ends what has expired. Returns the pods that are due to be read afresh.
+    pub fn tick(&mut self, cluster: &mut Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
+        let is_due = |one: &&Reservation| one.state.due().is_some_and(|due| now >= due);
+        let due = self.iter().filter(is_due).map(|one| one.pod.clone());
+        let mut due: Vec<_> = due.collect();
+        due.retain(|pod| {
+            self.handle(cluster, &pod.uid, Event::Due, now);
+            self.0.contains_key(&pod.uid)
+        });
+        due
+    }
+}

@@ -1,0 +1,115 @@
+//! What kube-scheduler's calls have shown of the nodes that it would give a pod.
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use crate::cluster::{NodeId, Nodes};
+use crate::model::Sym;
+
+#[derive(Default)]
+pub struct Offers {
+    /// The nodes of the last offer or proposal.
+    offered: FixedBitSet,
+    /// Of the node table at that time, since an id may pass to another node.
+    version: u64,
+    reached_filter: bool,
+    /// The nodes that kube-scheduler was pointed to, each as it was then.
+    tried: HashMap<Sym, u64>,
+    /// One that no attempt has followed yet.
+    open_nomination: Option<Sym>,
+    has_wasted_eviction: bool,
+}
+
+impl Offers {
+    pub fn includes(&self, nodes: &Nodes, node: NodeId) -> bool {
+        self.offered.contains(node.index()) && nodes.existed_at(node, self.version)
+    }
+
+    /// Whether the last attempt got as far as the filter verb. Only then does a wake-up work.
+    pub fn reached_filter(&self) -> bool {
+        self.reached_filter
+    }
+
+    /// Whether kube-scheduler has been pointed to the node since it last changed.
+    pub fn has_tried(&self, nodes: &Nodes, node: NodeId) -> bool {
+        self.tried.get(nodes.name(node)) == Some(&nodes.changed_at(node))
+    }
+
+    /// Whether kube-scheduler left unused a node that was cleared for the pod.
+    pub fn has_wasted_eviction(&self) -> bool {
+        self.has_wasted_eviction
+    }
+
+    /// `nominated` is the node in the status of the pod as the call gave it.
+    pub(super) fn note_rejection(
+        &mut self,
+        nodes: &Nodes,
+        offered: &[NodeId],
+        nominated: Option<NodeId>,
+    ) {
+        // A nomination is declined only if this attempt knew of it, and did not offer the node.
+        if let Some(name) = self.open_nomination.take() {
+            self.tried.remove(&name);
+        }
+        if let Some(node) = nominated.filter(|node| !offered.contains(node)) {
+            self.note_tried(nodes, node);
+        }
+        if !is_nominated_retry(offered, nominated) {
+            self.offered.clear();
+        }
+        self.add(nodes, offered);
+        self.reached_filter = true;
+    }
+
+    pub(super) fn note_proposal(
+        &mut self,
+        nodes: &Nodes,
+        proposed: &[NodeId],
+        follows_filter: bool,
+    ) {
+        if !follows_filter {
+            self.offered.clear();
+            self.reached_filter = false;
+        }
+        self.add(nodes, proposed);
+    }
+
+    pub(super) fn note_nomination(&mut self, nodes: &Nodes, name: &Sym) {
+        nodes
+            .id(name)
+            .into_iter()
+            .for_each(|node| self.note_tried(nodes, node));
+        self.open_nomination = Some(name.clone());
+    }
+
+    pub(super) fn note_failed_nomination(&mut self, name: &Sym) {
+        self.tried.remove(name);
+    }
+
+    pub(super) fn note_wasted_eviction(&mut self) {
+        self.has_wasted_eviction = true;
+    }
+
+    /// For a pod that has changed, or that kube-scheduler has found a node for.
+    pub(super) fn forget_refusals(&mut self) {
+        self.tried.clear();
+        self.has_wasted_eviction = false;
+    }
+
+    fn note_tried(&mut self, nodes: &Nodes, node: NodeId) {
+        (self.tried)
+            .retain(|name, at| nodes.id(name).is_some_and(|id| nodes.changed_at(id) == *at));
+        self.tried
+            .insert(nodes.name(node).clone(), nodes.changed_at(node));
+    }
+
+    fn add(&mut self, nodes: &Nodes, ids: &[NodeId]) {
+        self.offered.extend(ids.iter().map(|id| id.index()));
+        self.version = nodes.version();
+    }
+}
+
+/// kube-scheduler tries a nominated node alone, and then searches as usual.
+pub fn is_nominated_retry(offered: &[NodeId], nominated: Option<NodeId>) -> bool {
+    matches!(offered, [only] if Some(*only) == nominated)
+}

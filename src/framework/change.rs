@@ -1,0 +1,209 @@
+//! The changes that plugins suggest for a pod that they reject, as edits of its JSON.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::model::json::{fields, items, items_mut, push, text};
+use crate::model::{CONTAINER_LISTS, Quantity, ResourceName, Sym, Taint};
+
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const MEBIBYTE: i64 = 1 << 20;
+
+#[derive(Clone)]
+pub enum Change {
+    /// Of the pod's total.
+    Lower {
+        bound: Bound,
+        name: ResourceName,
+        from: i64,
+        to: i64,
+    },
+    Uncordon(Sym),
+    Tolerate(Taint),
+    /// Puts a value at a JSON pointer; null takes away what is there.
+    Edit {
+        pointer: String,
+        value: Value,
+        description: String,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum Bound {
+    Request,
+    Limit,
+}
+
+impl Bound {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Request => "request",
+            Self::Limit => "limit",
+        }
+    }
+}
+
+impl Change {
+    /// `None` if nothing would be left.
+    pub fn lowering(bound: Bound, name: ResourceName, from: i64, room: i64) -> Option<Self> {
+        let in_bytes = matches!(name, ResourceName::Memory | ResourceName::Storage);
+        let to = room - if in_bytes { room % MEBIBYTE } else { 0 };
+        (to > 0).then_some(Self::Lower {
+            bound,
+            name,
+            from,
+            to,
+        })
+    }
+
+    pub fn dropping(pointer: String, what: impl fmt::Display) -> Self {
+        Self::Edit {
+            pointer,
+            value: Value::Null,
+            description: format!("drop {what}"),
+        }
+    }
+
+    /// One change for each entry of the map at a JSON pointer.
+    pub fn dropping_each(pod: &Value, map: &str, noun: &str) -> Vec<Self> {
+        let change = |(key, value): (&String, &Value)| {
+            let what = format!("the {noun} {key}={}", text(value, ""));
+            Self::dropping(format!("{map}/{}", escaped(key)), what)
+        };
+        fields(pod, map).map(change).collect()
+    }
+
+    pub fn dropping_each_label(pod: &Value) -> Vec<Self> {
+        Self::dropping_each(pod, "/metadata/labels", "label")
+    }
+}
+
+fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// Each item of a list, with its JSON pointer.
+pub fn located<'a>(document: &'a Value, list: &str) -> Vec<(String, &'a Value)> {
+    let numbered = items(document, list).iter().enumerate();
+    numbered
+        .map(|(index, item)| (format!("{list}/{index}"), item))
+        .collect()
+}
+
+pub fn node_terms() -> String {
+    format!("/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms")
+}
+
+/// The pod with these changes made.
+pub fn apply(document: &Value, changes: &[Change]) -> Value {
+    let mut pod = document.clone();
+    for change in changes {
+        match change {
+            Change::Lower {
+                bound,
+                name,
+                from,
+                to,
+            } => lower(&mut pod, *bound, name, *from, *to),
+            Change::Tolerate(taint) => {
+                let effect = format!("{:?}", taint.effect);
+                let toleration = json!({"key": taint.key, "value": taint.value, "effect": effect});
+                push(&mut pod, &["spec", "tolerations"], toleration);
+            }
+            Change::Uncordon(_) => {}
+            Change::Edit { pointer, value, .. } => {
+                if let Some(field) = pod.pointer_mut(pointer) {
+                    field.clone_from(value);
+                }
+            }
+        }
+    }
+    // A term that has lost every requirement lets any node in, whereas an empty one lets none.
+    let is_emptied = |term: &Value| {
+        let requirements = [
+            items(term, "/matchExpressions"),
+            items(term, "/matchFields"),
+        ]
+        .concat();
+        !requirements.is_empty() && requirements.iter().all(Value::is_null)
+    };
+    if items(&pod, &node_terms()).iter().any(is_emptied) {
+        crate::model::json::remove(&mut pod, "/spec/affinity/nodeAffinity", &[REQUIRED]);
+    }
+    prune(&mut pod);
+    pod
+}
+
+/// Scales the amount of every container alike. The pod's overhead is not the user's to lower.
+fn lower(pod: &mut Value, bound: Bound, name: &ResourceName, from: i64, to: i64) {
+    let is_cpu = *name == ResourceName::Cpu;
+    let amount = |value: &Value| {
+        let quantity = Quantity::deserialize(value).unwrap_or_default();
+        i128::from(if is_cpu {
+            quantity.millis()
+        } else {
+            quantity.units()
+        })
+    };
+    let overhead = amount(&pod["spec"]["overhead"][name.as_str()]);
+    let (from, to) = (i128::from(from) - overhead, i128::from(to) - overhead);
+    let scale = |owner: &mut Value| {
+        let pointer =
+            |bound: Bound| format!("/resources/{}s/{}", bound.noun(), escaped(name.as_str()));
+        // The API server refuses a limit below the request.
+        let least = match bound {
+            Bound::Request => 0,
+            Bound::Limit => owner.pointer(&pointer(Bound::Request)).map_or(0, amount),
+        };
+        if let Some(value) = owner.pointer_mut(&pointer(bound)).filter(|_| to > 0) {
+            let scaled = least.max(amount(value) * to / from);
+            *value = format!("{scaled}{}", if is_cpu { "m" } else { "" }).into();
+        }
+    };
+    for list in CONTAINER_LISTS {
+        items_mut(pod, list).iter_mut().for_each(scale);
+    }
+    pod.get_mut("spec").into_iter().for_each(scale);
+}
+
+fn prune(value: &mut Value) {
+    match value {
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(prune);
+        }
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(prune);
+        }
+        _ => {}
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lower {
+                bound,
+                name,
+                from,
+                to,
+            } => {
+                // The new amount is to be pasted, so it is never rounded up.
+                let to = match name {
+                    ResourceName::Cpu => name.show(*to),
+                    _ if to % (1024 * MEBIBYTE) == 0 => format!("{}Gi", to >> 30),
+                    _ if to % MEBIBYTE == 0 => format!("{}Mi", to >> 20),
+                    _ => to.to_string(),
+                };
+                let (from, name) = (name.show(*from), name.as_str());
+                write!(f, "lower the {name} {} from {from} to {to}", bound.noun())
+            }
+            Self::Tolerate(taint) => write!(f, "tolerate {taint}"),
+            Self::Uncordon(node) => write!(f, "uncordon {node}"),
+            Self::Edit { description, .. } => f.write_str(description),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Why a pod fits where it does, and what would make it fit where it does not.
+
+mod fixes;
+mod report;
+mod survey;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub use self::report::{Cause, Explanation, Fix, NodeReport, Preemption, Reason};
+pub(super) use self::survey::summary;
+use crate::engine::placement::{Attempt, attempt};
+use crate::engine::victim_search::{VictimSearch, clearing_node};
+use crate::engine::{Fork, Victims};
+use crate::model::json::{items, text};
+use crate::model::{Pod, decode};
+
+/// Whom preemption would evict for a pod that fits nowhere, or whom it is waiting for.
+fn foresee_preemption(attempt: Attempt, victims: &Victims) -> Option<Preemption> {
+    let (nodes, pod) = (attempt.nodes(), attempt.cycle().pod);
+    let limits = attempt
+        .profile()
+        .preemption()
+        .filter(|_| pod.spec.may_preempt)?;
+    let filters = attempt.filters().ok()?;
+    if let Some(node) = clearing_node(attempt, &filters, victims) {
+        let leaving = (nodes.pods(node).iter()).filter(|other| victims.is_preempted(other));
+        return Some(Preemption {
+            node: nodes.name(node).clone(),
+            victims: leaving.map(ToString::to_string).collect(),
+            budget_violations: 0,
+            under_way: true,
+        });
+    }
+    // A fixed seed, so that asking twice gives one answer.
+    let mut rng = fastrand::Rng::with_seed(0);
+    let candidate = VictimSearch::new(attempt, &filters, victims)
+        .search(nodes.ids().collect(), limits, &mut rng)
+        .ok()??;
+    Some(Preemption {
+        node: nodes.name(candidate.node).clone(),
+        victims: candidate.victims.iter().map(ToString::to_string).collect(),
+        budget_violations: candidate.violations,
+        under_way: false,
+    })
+}
+
+/// Reserves nothing and changes nothing. A pod that is bound is judged as if it were not.
+pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
+    let bound_to = (fork.cluster.pod(&pod.uid)).and_then(|known| known.node_name.clone());
+    let mut pod = pod.clone();
+    let mut document: Option<Value> = (pod.document.as_deref()).and_then(|json| decode(json).ok());
+    let mut notes = Vec::new();
+    if let Some(node) = bound_to {
+        notes.push(format!(
+            "The pod is already on {node}. This is how it would be judged if it were not."
+        ));
+        pod.node_name = None;
+        if let Some(document) = &mut document {
+            crate::model::json::remove(document, "/spec", &["nodeName"]);
+        }
+    }
+    notes.extend(document.as_ref().and_then(gates_note));
+    notes.extend(fork.attempt(&pod, now, scheduler_note));
+    let mut explanation = Explanation {
+        pod: pod.to_string(),
+        unmodelled: fork.attempt(&pod, now, unmodelled),
+        notes,
+        ..Explanation::default()
+    };
+    let mut misses = Vec::new();
+    match fork.attempt(&pod, now, |attempt| {
+        survey::survey(attempt, document.as_ref())
+    }) {
+        Ok(survey) => {
+            misses = survey.misses;
+            explanation.summary = survey.summary;
+            explanation.chosen = survey.chosen;
+            explanation.causes = Cause::group(&survey.nodes);
+            explanation.nodes = survey.nodes;
+        }
+        Err(failure) => explanation.summary = format!("the pod cannot be judged: {failure}"),
+    }
+    if explanation.chosen.is_none() {
+        if let Some(document) = &document {
+            explanation.fixes = fixes::find(fork, &pod, document, misses, now);
+        }
+        let profile = fork.settings.profile_for(&pod);
+        explanation.preemption = attempt(&mut fork.cluster, profile, &pod, now, |attempt| {
+            foresee_preemption(attempt, &fork.victims)
+        });
+    }
+    explanation
+}
+
+pub(super) fn gates_note(pod: &Value) -> Option<String> {
+    let gates = items(pod, "/spec/schedulingGates").iter();
+    let names: Vec<_> = gates.map(|gate| text(gate, "/name")).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "The pod stays Pending, wherever it fits, until these scheduling gates are removed: {}.",
+            names.join(", ")
+        )
+    })
+}
+
+fn scheduler_note(attempt: Attempt) -> Option<String> {
+    let (profile, cycle) = (attempt.profile(), attempt.cycle());
+    let wanted = &cycle.pod.spec.scheduler_name;
+    (profile.scheduler_name != wanted.as_str()).then(|| {
+        format!(
+            "The pod asks for the scheduler {wanted}, and stays Pending unless that one runs. \
+             It is judged here by the profile {}.",
+            profile.scheduler_name
+        )
+    })
+}
+
+pub(super) fn unmodelled(attempt: Attempt) -> Vec<String> {
+    let (profile, cycle) = (attempt.profile(), attempt.cycle());
+    let plugins = (profile.filters.iter())
+        .filter(|enabled| !enabled.plugin.models(cycle))
+        .map(|enabled| format!("part of what the pod asks of {}", enabled.name));
+    let fields = cycle.pod.spec.unmodelled.iter().cloned();
+    fields.chain(plugins).collect()
+}

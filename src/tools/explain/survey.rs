@@ -1,0 +1,210 @@
+//! Every check and every score, on every node.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::fixes::Miss;
+use super::{NodeReport, Reason};
+use crate::cluster::NodeId;
+use crate::engine::placement::{Attempt, Ties};
+use crate::framework::{Change, Failure, Filter, Filters, NodeView, Profile, Rejection};
+use crate::model::Sym;
+
+const MAX_NODES_TRIED: usize = 16;
+
+pub struct Survey {
+    pub summary: String,
+    pub chosen: Option<Sym>,
+    pub nodes: Vec<NodeReport>,
+    /// If no node fits: the nearest node of each kind of miss.
+    pub misses: Vec<Miss>,
+}
+
+/// Lower is nearer: the reasons, whether any outlasts the node's pods, and the missing room.
+type Distance = (usize, bool, i64);
+
+/// `document` is the pod's JSON, without which no change is suggested.
+pub(super) fn survey(attempt: Attempt, document: Option<&Value>) -> Result<Survey, Failure> {
+    let (nodes, filters) = (attempt.nodes(), attempt.filters()?);
+    let mut by_name: Vec<_> = nodes.ids().collect();
+    by_name.sort_by_key(|&id| nodes.name(id));
+    let screened = filters.screen(by_name)?;
+    let (rejected, firsts): (Vec<_>, Vec<_>) = filters.rejections(&screened).unzip();
+    let mut reports = scored(attempt, &screened.feasible)?;
+    let chosen = attempt.choose(&screened.feasible, &mut Ties::First)?;
+
+    let profiles = unmasked(attempt);
+    let layers = profiles
+        .iter()
+        .filter_map(|profile| attempt.under(profile).filters().ok());
+    let layers = Layers(layers.collect());
+    let mut rejected: Vec<_> = rejected
+        .into_iter()
+        .map(|id| (layers.report(nodes.name(id), id), id))
+        .collect();
+    rejected
+        .sort_by(|((a, near_a), _), ((b, near_b), _)| (near_a, &a.name).cmp(&(near_b, &b.name)));
+
+    let mut seen = HashSet::default();
+    let misses = document.filter(|_| chosen.is_none()).map(|document| {
+        let all = rejected
+            .iter()
+            .map(|((report, _), id)| (report, layers.suggestions(*id, document)));
+        let unlike = all.filter(|(report, changes)| seen.insert(kind_of_miss(report, changes)));
+        let miss = |(report, changes): (&NodeReport, _)| Miss {
+            node: report.name.clone(),
+            changes,
+        };
+        unlike.take(MAX_NODES_TRIED).map(miss).collect()
+    });
+    reports.extend(rejected.into_iter().map(|((report, _), _)| report));
+    Ok(Survey {
+        summary: summary(nodes.count(), filters.rejects_pod(), firsts.into_iter()),
+        chosen: chosen.map(|id| nodes.name(id).clone()),
+        nodes: reports,
+        misses: misses.unwrap_or_default(),
+    })
+}
+
+/// Nodes that are alike in this call for the same changes, and the nearest for the smallest.
+fn kind_of_miss(node: &NodeReport, changes: &[Change]) -> Vec<String> {
+    let reasons = node.reasons.iter().map(|one| one.reason.to_string());
+    let edits = changes
+        .iter()
+        .filter(|change| matches!(change, Change::Tolerate(_) | Change::Edit { .. }));
+    reasons.chain(edits.map(Change::to_string)).collect()
+}
+
+/// kube-scheduler's message, from the first rejection of each node that has one.
+pub fn summary(
+    nodes: usize,
+    rejects_pod: bool,
+    rejections: impl Iterator<Item = Rejection>,
+) -> String {
+    if nodes == 0 {
+        return "no nodes available to schedule pods".to_owned();
+    }
+    let (mut available, mut counts) = (nodes, BTreeMap::<Cow<str>, usize>::new());
+    for rejection in rejections {
+        available -= 1;
+        for reason in rejection.reasons {
+            *counts.entry(reason).or_default() += 1;
+        }
+    }
+    let item = |(reason, count): (Cow<str>, usize)| match rejects_pod {
+        true => reason.into_owned(),
+        false => format!("{count} {reason}"),
+    };
+    let mut items: Vec<_> = counts.into_iter().map(item).collect();
+    items.sort();
+    let colon = if items.is_empty() { "" } else { ": " };
+    let items = items.join(", ");
+    format!("{available}/{nodes} nodes are available{colon}{items}.")
+}
+
+/// A plugin that rejects the pod as a whole hides those after it. So each profile here lacks
+/// the plugin that stopped the one before.
+fn unmasked(attempt: Attempt<'_>) -> Vec<Cow<'_, Profile>> {
+    let without_stopper = |profile: &Cow<Profile>| {
+        let filters = attempt
+            .under(profile)
+            .filters()
+            .ok()
+            .filter(Filters::rejects_pod)?;
+        let (stopper, ..) = filters.all_failing(attempt.nodes().ids().next()?).next()?;
+        Some(Cow::Owned(
+            profile.keeping_filters(|enabled| enabled.name != stopper),
+        ))
+    };
+    std::iter::successors(Some(Cow::Borrowed(attempt.profile())), without_stopper).collect()
+}
+
+/// Best first.
+fn scored(attempt: Attempt, feasible: &[NodeId]) -> Result<Vec<NodeReport>, Failure> {
+    let report = |&id: &NodeId| NodeReport::blank(attempt.nodes().name(id), true);
+    let mut reports: Vec<_> = feasible.iter().map(report).collect();
+    if !reports.is_empty() {
+        (attempt.profile()).each_score(attempt.cycle(), feasible, |plugin, weight, scores| {
+            for (node, score) in reports.iter_mut().zip(scores) {
+                node.scores.insert(plugin.into(), weight * score);
+                node.total += weight * score;
+            }
+        })?;
+    }
+    reports.sort_by_key(|node| std::cmp::Reverse(node.total));
+    Ok(reports)
+}
+
+/// The filters of each profile from [`unmasked`].
+struct Layers<'a>(Vec<Filters<'a>>);
+
+impl Layers<'_> {
+    /// Each plugin that rejects the node, once.
+    fn failing(
+        &self,
+        id: NodeId,
+    ) -> impl Iterator<Item = (&'static str, &dyn Filter, NodeView<'_>)> {
+        let mut seen = HashSet::default();
+        let all = self.0.iter().flat_map(move |layer| layer.all_failing(id));
+        all.filter(move |(plugin, filter, view)| {
+            seen.insert((*plugin, filter.rejection(view).reasons))
+        })
+    }
+
+    fn report(&self, name: &Sym, id: NodeId) -> (NodeReport, Distance) {
+        let (mut node, mut is_lasting, mut shortfall) =
+            (NodeReport::blank(name, false), false, 0.0);
+        for (plugin, filter, view) in self.failing(id) {
+            let rejection = filter.rejection(&view);
+            is_lasting |= !rejection.resolvable;
+            shortfall += filter.shortfall(&view);
+            for reason in rejection
+                .reasons
+                .into_iter()
+                .chain(filter.further_reasons(&view))
+            {
+                if !node
+                    .reasons
+                    .iter()
+                    .any(|known| repeats(&reason, &known.reason))
+                {
+                    node.reasons.push(Reason {
+                        plugin: plugin.into(),
+                        detail: filter.detail(&view, &reason),
+                        reason,
+                    });
+                }
+            }
+        }
+        let distance = (
+            node.reasons.len().max(1),
+            is_lasting,
+            (1e6 * shortfall) as i64,
+        );
+        (node, distance)
+    }
+
+    /// The gentlest first: a smaller amount, then an open node, then a looser pod.
+    fn suggestions(&self, id: NodeId, document: &Value) -> Vec<Change> {
+        let all = self
+            .failing(id)
+            .flat_map(|(_, filter, view)| filter.suggestions(&view, document));
+        let mut changes: Vec<_> = all.collect();
+        changes.sort_by_key(|change| match change {
+            Change::Lower { .. } => 0,
+            Change::Uncordon(_) => 1,
+            Change::Tolerate(_) => 2,
+            Change::Edit { .. } => 3,
+        });
+        changes
+    }
+}
+
+/// Several plugins report a missing claim, some with words of their own in front.
+fn repeats(reason: &str, known: &str) -> bool {
+    let front = reason.strip_suffix(known);
+    front.is_some_and(|front| front.is_empty() || front.ends_with(": "))
+}

@@ -1,0 +1,74 @@
+//! The stand-in for kube-scheduler: one pod after another, each on the best of all nodes.
+
+use std::borrow::Cow;
+
+use super::Sandbox;
+use crate::cluster::NodeId;
+use crate::engine::Settings;
+use crate::engine::placement::{Placer, Ties, attempt};
+use crate::framework::{Failure, Profile, Rejection};
+use crate::model::{Pod, Sym};
+use crate::tools::explain::summary;
+
+pub struct Scheduler {
+    /// The nodes that are not drained, by name, so that a tie goes to the first name.
+    open: Vec<NodeId>,
+}
+
+impl Scheduler {
+    pub fn new(sandbox: &Sandbox, drained: &[NodeId]) -> Self {
+        let nodes = sandbox.fork.cluster.nodes();
+        let is_open = |id: &NodeId| drained.binary_search(id).is_err();
+        let mut open: Vec<_> = nodes.ids().filter(is_open).collect();
+        open.sort_by_key(|&id| nodes.name(id));
+        Self { open }
+    }
+
+    pub fn open(&self) -> &[NodeId] {
+        &self.open
+    }
+
+    pub fn place(&self, Sandbox { fork, now, .. }: &mut Sandbox, pod: &Pod) -> Option<Sym> {
+        let mut placer = Placer {
+            candidates: &self.open,
+            ties: Ties::First,
+            now: *now,
+            // The result is the cluster once all has settled.
+            skips_startup: true,
+        };
+        placer
+            .place(&mut fork.cluster, &judging(&fork.settings, pod), pod)
+            .ok()?
+    }
+
+    /// kube-scheduler's message for a pod that was not placed.
+    pub fn why_not(&self, Sandbox { fork, now, .. }: &mut Sandbox, pod: &Pod) -> String {
+        let profile = judging(&fork.settings, pod);
+        let message = attempt(&mut fork.cluster, &profile, pod, *now, |attempt| {
+            let filters = attempt.filters()?;
+            let screened = filters.screen(self.open.clone())?;
+            attempt.choose(&screened.feasible, &mut Ties::First)?;
+            let nodes = attempt.nodes().count();
+            let rejections = filters.rejections(&screened).map(|(_, one)| one);
+            let drained = std::iter::repeat_n(
+                Rejection::unresolvable("node(s) were drained"),
+                nodes - self.open.len(),
+            );
+            Ok(summary(
+                nodes,
+                filters.rejects_pod(),
+                rejections.chain(drained),
+            ))
+        });
+        message.unwrap_or_else(|failure: Failure| format!("the pod cannot be judged: {failure}"))
+    }
+}
+
+/// A pod that names its node passes the scheduler by, and meets only the kubelet's checks.
+fn judging<'a>(settings: &'a Settings, pod: &Pod) -> Cow<'a, Profile> {
+    let profile = settings.profile_for(pod);
+    match pod.node_name {
+        None => Cow::Borrowed(profile),
+        Some(_) => Cow::Owned(profile.keeping_filters(|one| one.facts.is_checked_by_kubelet)),
+    }
+}
