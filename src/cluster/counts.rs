@@ -1,11 +1,11 @@
 //! Counting the pods that match a query, node by node.
 
 use super::NodeId;
-use crate::model::{Pod, Selector, Sym};
+use crate::model::{Pod, Selector, SpreadConstraint, Sym};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodQuery {
-    /// `None` for all of them.
+    /// Sorted, without repeats; `None` for all of them.
     pub namespaces: Option<Vec<Sym>>,
     pub selector: Selector,
     pub state: PodState,
@@ -18,6 +18,26 @@ pub enum PodState {
 }
 
 impl PodQuery {
+    /// The pods that one of `pod`'s spread constraints counts.
+    pub fn of_spread(pod: &Pod, constraint: &SpreadConstraint) -> Self {
+        Self {
+            namespaces: Some(vec![pod.namespace.clone()]),
+            selector: constraint.selector.clone(),
+            state: PodState::NotTerminating,
+        }
+    }
+
+    /// See [`Selector::as_difference`].
+    pub(super) fn as_difference(&self) -> Option<(Self, Vec<Self>)> {
+        let (whole, parts) = self.selector.as_difference()?;
+        let with = |selector| Self {
+            namespaces: self.namespaces.clone(),
+            selector,
+            state: self.state,
+        };
+        Some((with(whole), parts.into_iter().map(with).collect()))
+    }
+
     pub fn matches(&self, pod: &Pod) -> bool {
         let in_state = match self.state {
             PodState::Any => true,
@@ -27,7 +47,7 @@ impl PodQuery {
             && self
                 .namespaces
                 .as_ref()
-                .is_none_or(|names| names.contains(&pod.namespace))
+                .is_none_or(|names| names.binary_search(&pod.namespace).is_ok())
             && self.selector.matches(&pod.labels)
     }
 }
@@ -43,6 +63,17 @@ impl NodeCounts {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Every pod of `part` must be counted here too.
+    pub(super) fn subtract(&mut self, part: &Self) {
+        let mut part = part.iter().peekable();
+        self.0.retain_mut(|(node, count)| {
+            *count -= part
+                .next_if(|(other, _)| other == node)
+                .map_or(0, |(_, some)| some);
+            *count != 0
+        });
     }
 
     pub(super) fn add(&mut self, node: NodeId, change: i32) {

@@ -11,6 +11,7 @@ mod column;
 mod counts;
 mod devices;
 mod images;
+mod label_index;
 mod loads;
 mod memo;
 mod mounts;
@@ -296,8 +297,32 @@ impl Cluster {
 
     /// The affinity terms of placed pods that match `pod`, and where their owners are.
     pub fn terms_matching(&self, pod: &Pod) -> Vec<(&AffinityTerm, &NodeCounts)> {
-        self.placed
-            .terms_matching(pod, self.namespace_labels(&pod.namespace))
+        const FEW_TERMS: usize = 16;
+        let mut terms = (self.placed).terms_matching(pod, self.namespace_labels(&pod.namespace));
+        // Each topology key costs a pass over the nodes, and one pod can make up thousands.
+        if terms.len() > FEW_TERMS {
+            terms.retain(|(term, _)| self.nodes.any_has_label(&term.topology_key));
+        }
+        terms
+    }
+
+    /// What [`Cluster::count`] may cost for all of these.
+    pub fn pods_to_examine(&self, queries: impl Iterator<Item = PodQuery>) -> usize {
+        self.placed.pods_to_examine(queries)
+    }
+
+    /// Whether any pod on a node is less important than this one.
+    pub fn has_pods_below(&self, pod: &Pod) -> bool {
+        (self.placed.lowest_priority()).is_some_and(|lowest| lowest < pod.spec.priority)
+    }
+
+    /// The pods that a term selects.
+    pub fn query_of(&self, term: &AffinityTerm) -> PodQuery {
+        PodQuery {
+            namespaces: self.namespaces_of(term),
+            selector: term.selector.clone(),
+            state: PodState::Any,
+        }
     }
 
     /// How many selectors have their counts kept current.

@@ -1,17 +1,17 @@
 //! Answers that depend only on the labels and taints of nodes, kept until one of those changes.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::hash::Hash;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{NodeCounts, NodeId, Nodes};
 use crate::model::{Effect, Node, NodeSelection, NodeTerm, Sym, Toleration, untolerated};
 
 const MAX_SETS: usize = 4096;
-const MAX_TOPOLOGIES: usize = 64;
+const MAX_TOPOLOGIES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NodeQuery {
@@ -107,6 +107,7 @@ impl Topology {
 pub(super) struct NodeSets {
     matching: RefCell<HashMap<NodeQuery, Arc<FixedBitSet>>>,
     topologies: RefCell<HashMap<Sym, Arc<Topology>>>,
+    label_keys: OnceCell<HashSet<Sym>>,
 }
 
 impl NodeSets {
@@ -129,7 +130,14 @@ impl NodeSets {
         })
     }
 
+    pub(super) fn any_has_label(&self, nodes: &Nodes, key: &Sym) -> bool {
+        let labels = nodes.iter().flat_map(|(_, node)| node.labels.iter());
+        let keys = (self.label_keys).get_or_init(|| labels.map(|(key, _)| key.clone()).collect());
+        keys.contains(key)
+    }
+
     pub(super) fn clear(&mut self) {
+        self.label_keys.take();
         self.matching.get_mut().clear();
         self.topologies.get_mut().clear();
     }

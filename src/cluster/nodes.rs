@@ -252,6 +252,10 @@ impl Nodes {
         self.sets.matching(self, query)
     }
 
+    pub fn any_has_label(&self, key: &Sym) -> bool {
+        self.sets.any_has_label(self, key)
+    }
+
     pub fn topology(&self, key: &Sym) -> Arc<Topology> {
         self.sets.topology(self, key)
     }

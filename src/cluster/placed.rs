@@ -1,12 +1,13 @@
 //! The pods that take room, indexed by label, with running counts for selectors and terms.
 
 use std::cell::RefCell;
-use std::hash::Hash;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
+use super::label_index::LabelIndex;
 use super::selector_index::SelectorIndex;
 use super::{NodeCounts, NodeId, PodQuery};
 use crate::model::{AffinityTerm, Labels, Pod, Sym, Uid};
@@ -21,15 +22,13 @@ struct Tracked {
     asked_at_sweep: u64,
 }
 
-/// Positions in `PlacedPods::pods`.
-type Members = HashSet<u32>;
-
 #[derive(Clone, Default)]
 pub(super) struct PlacedPods {
     positions: HashMap<Uid, u32>,
     pods: Slab<(Arc<Pod>, NodeId)>,
-    by_label: HashMap<(Sym, Sym), Members>,
-    by_namespace: HashMap<Sym, Members>,
+    labels: LabelIndex,
+    /// How many pods have each priority.
+    priorities: BTreeMap<i32, usize>,
     queries: RefCell<SelectorIndex<PodQuery, Tracked>>,
     /// Each distinct affinity term, with where the pods that carry it are.
     terms: SelectorIndex<AffinityTerm, NodeCounts>,
@@ -39,16 +38,8 @@ pub(super) struct PlacedPods {
 impl PlacedPods {
     pub(super) fn insert(&mut self, pod: Arc<Pod>, node: NodeId) {
         let position = self.pods.vacant_key() as u32;
-        for label in pod.labels.iter() {
-            self.by_label
-                .entry(label.clone())
-                .or_default()
-                .insert(position);
-        }
-        self.by_namespace
-            .entry(pod.namespace.clone())
-            .or_default()
-            .insert(position);
+        self.labels.add(&pod, position);
+        *self.priorities.entry(pod.spec.priority).or_default() += 1;
         self.recount(&pod, node, 1);
         self.positions.insert(pod.uid.clone(), position);
         self.pods.insert((pod, node));
@@ -57,10 +48,13 @@ impl PlacedPods {
     pub(super) fn remove(&mut self, uid: &str) -> Option<(Arc<Pod>, NodeId)> {
         let position = self.positions.remove(uid)?;
         let (pod, node) = self.pods.remove(position as usize);
-        for label in pod.labels.iter() {
-            leave(&mut self.by_label, label, position);
+        self.labels.remove(&pod, position);
+        if let Entry::Occupied(mut pods) = self.priorities.entry(pod.spec.priority) {
+            *pods.get_mut() -= 1;
+            if *pods.get() == 0 {
+                pods.remove();
+            }
         }
-        leave(&mut self.by_namespace, &pod.namespace, position);
         self.recount(&pod, node, -1);
         Some((pod, node))
     }
@@ -68,15 +62,20 @@ impl PlacedPods {
     fn recount(&mut self, pod: &Pod, node: NodeId, change: i32) {
         self.queries
             .get_mut()
-            .update_candidates(&pod.labels, |query, tracked| {
+            .update_candidates(pod, |query, tracked| {
                 if query.matches(pod) {
                     Arc::make_mut(&mut tracked.counts).add(node, change);
                 }
             });
         for term in &pod.spec.pod_affinity {
             let Some(owners) = self.terms.get_mut(term) else {
-                self.terms
-                    .insert(term, &term.selector, NodeCounts::from_iter([node]));
+                let namespaces = (term.namespace_selector.is_none()).then_some(&*term.namespaces);
+                self.terms.insert(
+                    term,
+                    &term.selector,
+                    namespaces,
+                    NodeCounts::from_iter([node]),
+                );
                 continue;
             };
             owners.add(node, change);
@@ -92,10 +91,44 @@ impl PlacedPods {
     }
 
     pub(super) fn namespaces(&self) -> impl Iterator<Item = &Sym> {
-        self.by_namespace.keys()
+        self.labels.namespaces()
     }
 
+    pub(super) fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+
+    /// A selector that excludes labels matches most pods, so keeping its own count current would
+    /// make every pod event update thousands of counts.
     pub(super) fn count(&self, query: &PodQuery) -> Arc<NodeCounts> {
+        let Some((whole, parts)) = query.as_difference() else {
+            return self.tracked_count(query);
+        };
+        let mut counts = self.tracked_count(&whole);
+        for part in parts
+            .iter()
+            .map(|part| self.tracked_count(part))
+            .filter(|part| !part.is_empty())
+        {
+            Arc::make_mut(&mut counts).subtract(&part);
+        }
+        counts
+    }
+
+    /// What counting would cost if none of the counts were kept: the pods to look at, each once
+    /// for every eight requirements.
+    pub(super) fn pods_to_examine(&self, queries: impl Iterator<Item = PodQuery>) -> usize {
+        let tracked = queries.flat_map(|query| match query.as_difference() {
+            Some((whole, parts)) => [vec![whole], parts].concat(),
+            None => vec![query],
+        });
+        let cost = |query: &PodQuery| {
+            self.labels.candidates(query).len() * (1 + query.selector.requirement_count() / 8)
+        };
+        tracked.collect::<HashSet<_>>().iter().map(cost).sum()
+    }
+
+    fn tracked_count(&self, query: &PodQuery) -> Arc<NodeCounts> {
         let mut queries = self.queries.borrow_mut();
         if let Some(tracked) = queries.get_mut(query) {
             tracked.asked_at_sweep = self.sweeps;
@@ -108,6 +141,7 @@ impl PlacedPods {
         queries.insert(
             query,
             &query.selector,
+            query.namespaces.as_deref(),
             Tracked {
                 counts: counts.clone(),
                 asked_at_sweep: self.sweeps,
@@ -116,30 +150,9 @@ impl PlacedPods {
         counts
     }
 
-    /// Looks only at the pods that carry the rarest label, or are in the namespaces, that it demands.
     fn count_afresh(&self, query: &PodQuery) -> NodeCounts {
-        let by_label = query.selector.anchors().map(|(key, values)| {
-            values
-                .iter()
-                .filter_map(|value| self.by_label.get(&(key.clone(), value.clone())))
-                .collect()
-        });
-        let by_namespace: Vec<&Members> = match &query.namespaces {
-            Some(names) => names
-                .iter()
-                .filter_map(|name| self.by_namespace.get(name))
-                .collect(),
-            None => self.by_namespace.values().collect(),
-        };
-        let size = |groups: &Vec<&Members>| groups.iter().map(|group| group.len()).sum::<usize>();
-        let narrowest = by_label
-            .chain([by_namespace])
-            .min_by_key(size)
-            .unwrap_or_default();
-        let pods = narrowest
-            .into_iter()
-            .flatten()
-            .map(|position| &self.pods[*position as usize]);
+        let positions = self.labels.candidates(query).positions();
+        let pods = positions.map(|position| &self.pods[position as usize]);
         pods.filter(|(pod, _)| query.matches(pod))
             .map(|(_, node)| *node)
             .collect()
@@ -151,9 +164,14 @@ impl PlacedPods {
         namespace_labels: &Labels,
     ) -> Vec<(&AffinityTerm, &NodeCounts)> {
         self.terms
-            .candidates(&pod.labels)
+            .candidates(pod)
             .filter(|(term, _)| term.matches(pod, namespace_labels))
             .collect()
+    }
+
+    #[cfg(test)]
+    pub(super) fn counts_touched_by(&self, pod: &Pod) -> usize {
+        self.queries.borrow().candidates(pod).count()
     }
 
     pub(super) fn tracked_selectors(&self) -> usize {
@@ -188,14 +206,5 @@ fn drop_stalest(queries: &mut SelectorIndex<PodQuery, Tracked>) {
         .collect::<Vec<_>>()
     {
         queries.remove(&query);
-    }
-}
-
-fn leave<K: Eq + Hash>(index: &mut HashMap<K, Members>, key: &K, position: u32) {
-    if let Some(members) = index.get_mut(key) {
-        members.remove(&position);
-        if members.is_empty() {
-            index.remove(key);
-        }
     }
 }

@@ -24,11 +24,13 @@ impl<K, V> Default for ReachIndex<K, V> {
 
 /// `None` if a node can match without any one label value.
 fn anchors(selection: &NodeSelection) -> Option<Vec<(&Sym, &[Sym])>> {
-    if let Some(anchor) = selection.labels.anchors().next() {
+    if let Some(anchor) = selection.labels.required_values().next() {
         return Some(vec![anchor]);
     }
     let terms = selection.terms.as_ref()?.iter();
-    terms.map(|term| term.labels.anchors().next()).collect()
+    terms
+        .map(|term| term.labels.required_values().next())
+        .collect()
 }
 
 impl<K: Clone + Ord, V: Clone> ReachIndex<K, V> {

@@ -1,19 +1,29 @@
-//! A map whose keys hold selectors, and which finds those that could match a set of labels.
+//! A map whose keys hold selectors, and which finds those that could match a pod.
 
 use std::hash::Hash;
 
 use foldhash::HashMap;
 use slab::Slab;
 
-use crate::model::{Labels, Selector, Sym};
+use crate::model::{Pod, Selector, Sym};
 
-/// A label that a match must carry; `None` for a selector that demands none.
-type Anchor = Option<(Sym, Sym)>;
+/// A longer list of namespaces narrows a search too little to be worth its entries.
+const MAX_NAMESPACE_ANCHORS: usize = 16;
+
+/// Something that a pod must have in order to match.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Anchor {
+    Label(Sym, Sym),
+    LabelKey(Sym),
+    Namespace(Sym),
+    None,
+}
 
 #[derive(Clone)]
 struct Entry<K, V> {
     key: K,
     value: V,
+    /// No pod has two of them.
     anchors: Vec<Anchor>,
 }
 
@@ -49,17 +59,27 @@ impl<K: Clone + Eq + Hash, V> SelectorIndex<K, V> {
         Some(&mut self.entries[*self.positions.get(key)?].value)
     }
 
-    /// Adds a key that is not there yet, under the least crowded label that its selector demands.
-    pub(super) fn insert(&mut self, key: &K, selector: &Selector, value: V) {
-        let choices = selector.anchors().map(|(key, values)| {
-            values
-                .iter()
-                .map(|value| Some((key.clone(), value.clone())))
-                .collect::<Vec<_>>()
+    /// Adds a key that is not there yet, under the least crowded thing that a match must have.
+    /// `namespaces` is `None` if a pod of any may match.
+    pub(super) fn insert(
+        &mut self,
+        key: &K,
+        selector: &Selector,
+        namespaces: Option<&[Sym]>,
+        value: V,
+    ) {
+        let by_label = selector.required_values().map(|(key, values)| {
+            let anchor = |value: &Sym| Anchor::Label(key.clone(), value.clone());
+            values.iter().map(anchor).collect::<Vec<_>>()
         });
+        let by_key = (selector.required_keys()).map(|key| vec![Anchor::LabelKey(key.clone())]);
+        let by_namespace = namespaces
+            .filter(|names| names.len() <= MAX_NAMESPACE_ANCHORS)
+            .map(|names| names.iter().cloned().map(Anchor::Namespace).collect());
         let crowd = |anchor: &Anchor| self.anchored.get(anchor).map_or(0, Vec::len);
+        let choices = by_label.chain(by_key).chain(by_namespace);
         let least_crowded = choices.min_by_key(|anchors| anchors.iter().map(crowd).sum::<usize>());
-        let anchors = least_crowded.unwrap_or_else(|| vec![None]);
+        let anchors = least_crowded.unwrap_or_else(|| vec![Anchor::None]);
         let position = self.entries.vacant_key();
         for anchor in &anchors {
             self.anchored
@@ -89,32 +109,28 @@ impl<K: Clone + Eq + Hash, V> SelectorIndex<K, V> {
         }
     }
 
-    /// Every entry whose selector matches `labels`, once each, among some that do not.
-    pub(super) fn candidates<'a>(
-        &'a self,
-        labels: &Labels,
-    ) -> impl Iterator<Item = (&'a K, &'a V)> {
-        let entries = positions(&self.anchored, labels).map(|position| &self.entries[position]);
+    /// Every entry that matches the pod, once each, among some that do not.
+    pub(super) fn candidates<'a>(&'a self, pod: &Pod) -> impl Iterator<Item = (&'a K, &'a V)> {
+        let entries = positions(&self.anchored, pod).map(|position| &self.entries[position]);
         entries.map(|entry| (&entry.key, &entry.value))
     }
 
-    pub(super) fn update_candidates(
-        &mut self,
-        labels: &Labels,
-        mut update: impl FnMut(&K, &mut V),
-    ) {
-        for position in positions(&self.anchored, labels) {
+    pub(super) fn update_candidates(&mut self, pod: &Pod, mut update: impl FnMut(&K, &mut V)) {
+        for position in positions(&self.anchored, pod) {
             let entry = &mut self.entries[position];
             update(&entry.key, &mut entry.value);
         }
     }
 }
 
-fn positions(
-    anchored: &HashMap<Anchor, Vec<usize>>,
-    labels: &Labels,
-) -> impl Iterator<Item = usize> {
-    let anchors = labels.iter().cloned().map(Some).chain([None]);
+fn positions(anchored: &HashMap<Anchor, Vec<usize>>, pod: &Pod) -> impl Iterator<Item = usize> {
+    let of_labels = pod.labels.iter().flat_map(|(key, value)| {
+        [
+            Anchor::Label(key.clone(), value.clone()),
+            Anchor::LabelKey(key.clone()),
+        ]
+    });
+    let anchors = of_labels.chain([Anchor::Namespace(pod.namespace.clone()), Anchor::None]);
     anchors
         .filter_map(|anchor| anchored.get(&anchor))
         .flatten()

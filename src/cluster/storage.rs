@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::Store;
+use super::label_index::shrink;
 use super::reach::ReachIndex;
 use crate::model::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
@@ -33,17 +34,6 @@ pub struct Storage {
     capacities_by_class: HashMap<Sym, ReachIndex<Place, Arc<CsiCapacity>>>,
     attachments: HashMap<Sym, Attachment>,
     attachments_by_node: HashMap<Sym, BTreeMap<Sym, Attachment>>,
-}
-
-/// Takes an entry out of its group with `remove`, which says whether the group is empty then.
-fn shrink<K: Eq + std::hash::Hash, G>(
-    groups: &mut HashMap<K, G>,
-    key: &K,
-    remove: impl FnOnce(&mut G) -> bool,
-) {
-    if groups.get_mut(key).is_some_and(remove) {
-        groups.remove(key);
-    }
 }
 
 /// Changes.

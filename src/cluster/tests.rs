@@ -32,6 +32,13 @@ fn selectors() -> Vec<Value> {
         expression("In", json!(["a", "b"])),
         expression("NotIn", json!(["a"])),
         expression("DoesNotExist", json!([])),
+        expression("Exists", json!([])),
+        json!({"matchExpressions": [
+            {"key": "tier", "operator": "Exists"},
+            {"key": "tier", "operator": "NotIn", "values": ["a", "c"]},
+            {"key": "app", "operator": "NotIn", "values": ["b"]},
+            {"key": "other", "operator": "DoesNotExist"},
+        ]}),
     ]
 }
 
@@ -343,4 +350,27 @@ fn tracked_selectors_are_bounded() {
         });
         assert!((1..=MAX_TRACKED_QUERIES).contains(&cluster.tracked_selectors()));
     }
+}
+
+#[test]
+fn selectors_that_exclude_their_own_tenant_share_one_wide_count() {
+    let mut cluster = Cluster::default();
+    let member = |tenant: usize| {
+        let pod = lab::pod(&format!("p{tenant}"))
+            .label("tenant", &tenant.to_string())
+            .on("n");
+        Arc::new(Pod::from_json(&Value::from(pod).to_string()).unwrap())
+    };
+    (0..100).for_each(|tenant| cluster.assume(member(tenant)));
+    for tenant in 0..100 {
+        let selector = format!("tenant, tenant notin ({tenant})").parse().unwrap();
+        let counts = cluster.count(&PodQuery {
+            namespaces: None,
+            selector,
+            state: PodState::Any,
+        });
+        assert_eq!(counts.iter().map(|(_, count)| count).sum::<i32>(), 99);
+    }
+    let touched = cluster.placed.counts_touched_by(&member(7));
+    assert_eq!(touched, 2, "all tenants, and its own");
 }

@@ -217,24 +217,26 @@ impl Adjuster<'_> {
             self.victim_search
                 .may_evict(&seen.iter().cloned().chain(described).collect::<Vec<_>>())
         };
-        let candidate =
-            if !proposal.victims.is_empty() && may_evict(&seen) && self.filters.fits(node, &seen) {
-                Candidate {
-                    node,
-                    victims: seen,
-                    violations: proposal.violations,
-                }
+        let candidate = if !proposal.victims.is_empty()
+            && may_evict(&seen)
+            && self.victim_search.fits(node, &seen)
+        {
+            Candidate {
+                node,
+                victims: seen,
+                violations: proposal.violations,
+            }
+        } else {
+            // Victims may be swapped only if nodesift knows every reason for which they were chosen.
+            let forced: &[_] = if self.judges_fully && unseen.is_empty() {
+                &[]
             } else {
-                // Victims may be swapped only if nodesift knows every reason for which they were chosen.
-                let forced: &[_] = if self.judges_fully && unseen.is_empty() {
-                    &[]
-                } else {
-                    &seen
-                };
-                self.victim_search
-                    .on_node(node, forced)
-                    .filter(|candidate| may_evict(&candidate.victims))?
+                &seen
             };
+            self.victim_search
+                .on_node(node, forced)
+                .filter(|candidate| may_evict(&candidate.victims))?
+        };
         Some(Adjusted { candidate, unseen })
     }
 }

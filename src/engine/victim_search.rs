@@ -1,5 +1,6 @@
 //! Choosing victims: the fewest and least important pods whose leaving lets another fit.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -10,6 +11,9 @@ use super::placement::Attempt;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
 use crate::model::{DisruptionBudget, Pod};
+
+/// A search ends once it has held the pod's requirements against other pods this many times.
+const MAX_COMPARISONS: usize = 20_000_000;
 
 pub struct Candidate {
     pub node: NodeId,
@@ -24,6 +28,7 @@ pub struct VictimSearch<'a> {
     filters: &'a Filters<'a>,
     guard: Option<&'a dyn Guard>,
     chosen: &'a Victims,
+    comparisons_left: Cell<usize>,
 }
 
 /// The node to which the pod is nominated, while victims there are still on their way out.
@@ -65,7 +70,20 @@ impl<'a> VictimSearch<'a> {
             filters,
             guard: profile.guard().filter(|_| !cycle.pod.is_system_critical()),
             chosen,
+            comparisons_left: Cell::new(MAX_COMPARISONS),
         }
+    }
+
+    /// As [`Filters::fits`], and false once the search has cost too much.
+    pub fn fits(&self, node: NodeId, removed: &[Arc<Pod>]) -> bool {
+        let cost = removed.len() * (1 + self.cycle.pod.spec.pod_requirement_count());
+        self.comparisons_left
+            .update(|left| left.saturating_sub(cost));
+        !self.is_spent() && self.filters.fits(node, removed)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.comparisons_left.get() == 0
     }
 
     pub fn is_guarded(&self) -> bool {
@@ -83,6 +101,9 @@ impl<'a> VictimSearch<'a> {
         limits: PreemptionLimits,
         rng: &mut fastrand::Rng,
     ) -> Result<Option<Candidate>, Failure> {
+        if !self.cycle.cluster.has_pods_below(self.cycle.pod) {
+            return Ok(None);
+        }
         let screened = self.filters.screen(nodes)?;
         let rejections = self.filters.rejections(&screened);
         let mut hopeful: Vec<_> = rejections
@@ -95,6 +116,7 @@ impl<'a> VictimSearch<'a> {
         let (mut candidates, mut has_clean) = (Vec::new(), false);
         for candidate in hopeful
             .into_iter()
+            .take_while(|_| !self.is_spent())
             .filter_map(|node| self.on_node(node, &[]))
         {
             has_clean |= candidate.violations == 0;
@@ -212,7 +234,7 @@ impl<'a> VictimSearch<'a> {
     /// budget protects first.
     fn reprieve(&self, node: NodeId, forced: &[Arc<Pod>], pool: &[Arc<Pod>]) -> Option<Candidate> {
         let mut victims = [forced, pool].concat();
-        if victims.is_empty() || !self.filters.fits(node, &victims) {
+        if victims.is_empty() || !self.fits(node, &victims) {
             return None;
         }
         let over_budget = self.over_budget(&victims);
@@ -227,7 +249,7 @@ impl<'a> VictimSearch<'a> {
                 let place = victims.iter().position(|victim| Arc::ptr_eq(victim, pod))?;
                 let last = victims.len() - 1;
                 victims.swap(place, last);
-                if self.filters.fits(node, &victims[..last]) {
+                if self.fits(node, &victims[..last]) {
                     victims.pop();
                 } else {
                     violations += usize::from(protected);
@@ -235,7 +257,8 @@ impl<'a> VictimSearch<'a> {
             }
         }
         victims.sort_by_key(|victim| self.importance(victim));
-        (!victims.is_empty()).then_some(Candidate {
+        // A search that was cut short has not reprieved all who could stay.
+        (!victims.is_empty() && !self.is_spent()).then_some(Candidate {
             node,
             victims,
             violations,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, RuleKind};
+use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, RuleKind, limits};
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{Pod, Sym};
 
@@ -51,6 +51,10 @@ impl<'a> Filters<'a> {
             nominated: HashMap::default(),
             rejects_pod: false,
         };
+        if let Some(reason) = limits::exceeded(cycle) {
+            filters.reject_pod(limits::NAME, Rejection::unresolvable(reason));
+            return Ok(filters);
+        }
         let position = |name| {
             profile
                 .filters
@@ -109,10 +113,7 @@ impl<'a> Filters<'a> {
                 .insert(0, (name, Box::new(Gate::narrowed(nodes, &narrowings))));
         }
         if let Some((name, rejection)) = pod_rejection {
-            filters
-                .steps
-                .insert(0, (name, Box::new(Gate::closed(rejection))));
-            filters.rejects_pod = true;
+            filters.reject_pod(name, rejection);
         }
         for (other, name) in cycle.cluster.nominations() {
             if other.spec.priority >= cycle.pod.spec.priority
@@ -127,6 +128,12 @@ impl<'a> Filters<'a> {
             }
         }
         Ok(filters)
+    }
+
+    fn reject_pod(&mut self, plugin: &'static str, rejection: Rejection) {
+        self.steps
+            .insert(0, (plugin, Box::new(Gate::closed(rejection))));
+        self.rejects_pod = true;
     }
 
     /// Whether the pod was rejected as a whole, with the same reason for every node.

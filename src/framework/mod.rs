@@ -4,6 +4,7 @@ mod args;
 pub mod change;
 mod filter;
 mod filters;
+mod limits;
 mod plugin;
 mod profile;
 mod scores;

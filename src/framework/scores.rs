@@ -1,6 +1,6 @@
 //! Running a profile's scorers, and the usual ways to bring scores into range.
 
-use super::{Cycle, Failure, Profile, Scored};
+use super::{Cycle, Failure, Profile, Scored, limits};
 use crate::cluster::NodeId;
 
 pub const MAX_SCORE: i64 = 100;
@@ -24,6 +24,12 @@ impl Profile {
         nodes: &[NodeId],
         mut visit: impl FnMut(&'static str, i64, &[i64]),
     ) -> Result<(), Failure> {
+        if let Some(reason) = limits::exceeded(cycle) {
+            return Err(Failure {
+                plugin: limits::NAME,
+                message: reason.to_owned(),
+            });
+        }
         let mut scores = vec![0; nodes.len()];
         for (enabled, weight) in &self.scorers {
             match enabled.plugin.score(cycle, nodes, &mut scores) {

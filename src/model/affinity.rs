@@ -55,8 +55,16 @@ impl AffinityTerm {
             && self.selector.matches(&pod.labels)
     }
 
+    pub fn requirement_count(&self) -> usize {
+        let of_namespaces =
+            (self.namespace_selector.as_ref()).map_or(0, Selector::requirement_count);
+        1 + self.selector.requirement_count() + of_namespaces + self.namespaces.len() / 16
+    }
+
     fn new(kind: TermKind, spec: TermSpec, owner: &Sym) -> Result<Self, BadSelector> {
         let mut namespaces = spec.namespaces;
+        namespaces.sort();
+        namespaces.dedup();
         if namespaces.is_empty() && spec.namespace_selector.is_none() {
             namespaces.push(owner.clone());
         }

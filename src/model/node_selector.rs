@@ -92,6 +92,10 @@ impl NodeTerm {
         })
     }
 
+    pub fn requirement_count(&self) -> usize {
+        1 + self.labels.requirement_count() + self.names.len()
+    }
+
     pub fn matches(&self, node: &Node) -> bool {
         self.labels.matches(&node.labels)
             && self

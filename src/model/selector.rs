@@ -125,11 +125,58 @@ impl Selector {
     }
 
     /// Each key with the values of which a match must carry one: what an index can look up.
-    pub fn anchors(&self) -> impl Iterator<Item = (&Sym, &[Sym])> {
+    pub fn required_values(&self) -> impl Iterator<Item = (&Sym, &[Sym])> {
         self.0.iter().filter_map(|(key, test)| match test {
             Test::In(values) => Some((key, values.as_slice())),
             _ => None,
         })
+    }
+
+    /// The keys that a match must carry, with any value.
+    pub fn required_keys(&self) -> impl Iterator<Item = &Sym> {
+        let existing = self.0.iter().filter(|(_, test)| *test == Test::Exists);
+        existing.map(|(key, _)| key)
+    }
+
+    /// What matching costs: one for each requirement, and one more for every 16 values.
+    pub fn requirement_count(&self) -> usize {
+        let count = |(_, test): &(Sym, Test)| match test {
+            Test::In(values) | Test::NotIn(values) => 1 + values.len() / 16,
+            _ => 1,
+        };
+        self.0.iter().map(count).sum()
+    }
+
+    /// A selector that excludes labels, as a wider one less some narrow ones that share no match.
+    /// `tenant, tenant notin (a)` is `tenant` less `tenant=a`. An index can look up each part,
+    /// and the selectors of many tenants share the wide one.
+    pub fn as_difference(&self) -> Option<(Self, Vec<Self>)> {
+        const MAX_PARTS: usize = 4;
+        let opposite = |test: &Test| match test {
+            Test::NotIn(values) => Some(Test::In(values.clone())),
+            Test::DoesNotExist => Some(Test::Exists),
+            _ => None,
+        };
+        if !self
+            .0
+            .iter()
+            .any(|(_, test)| matches!(test, Test::NotIn(_) | Test::DoesNotExist))
+        {
+            return None;
+        }
+        let (mut exclusions, mut kept): (Vec<_>, Vec<_>) =
+            (self.0.iter().cloned()).partition(|(_, test)| opposite(test).is_some());
+        // A later part repeats the earlier exclusions, so those likeliest to be shared go first.
+        exclusions.sort_by_key(|(_, test)| *test != Test::DoesNotExist);
+        (exclusions.len() <= MAX_PARTS).then_some(())?;
+        let (whole, mut parts) = (Self::new(kept.clone()), Vec::new());
+        for (key, test) in exclusions {
+            parts.push(Self::new(
+                [kept.clone(), vec![(key.clone(), opposite(&test)?)]].concat(),
+            ));
+            kept.push((key, test));
+        }
+        Some((whole, parts))
     }
 }
 

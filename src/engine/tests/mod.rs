@@ -1,5 +1,6 @@
 //! The engine through time, with a clock that the test moves.
 
+mod limits;
 mod preemption;
 mod requeue;
 mod reservations;

@@ -13,8 +13,8 @@ pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
 use super::meta::Owner;
 use super::{
-    AffinityTerm, FieldError, Kind, Labels, NodeAffinity, ObjectKey, SpreadConstraint, Sym,
-    Toleration,
+    AffinityTerm, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey, SpreadConstraint,
+    Sym, Toleration,
 };
 
 pub type Uid = Arc<str>;
@@ -87,6 +87,39 @@ pub struct HostPort {
     pub protocol: Sym,
     /// `None` for every address.
     pub address: Option<Sym>,
+}
+
+impl PodSpec {
+    /// What it costs to hold the pod against one node and one other pod. Each term, constraint
+    /// and toleration counts as one requirement, beside those of its selectors.
+    pub fn requirement_count(&self) -> usize {
+        let NodeAffinity {
+            required,
+            preferred,
+            ..
+        } = &self.node_affinity;
+        let terms = required
+            .terms
+            .iter()
+            .flatten()
+            .chain(preferred.iter().map(|(_, term)| term));
+        let of_nodes: usize = terms.map(NodeTerm::requirement_count).sum();
+        of_nodes
+            + required.labels.requirement_count()
+            + self.tolerations.len()
+            + self.ports.len() / 16
+            + self.pod_requirement_count()
+    }
+
+    /// The part of that which concerns other pods.
+    pub fn pod_requirement_count(&self) -> usize {
+        let of_terms = self
+            .pod_affinity
+            .iter()
+            .map(AffinityTerm::requirement_count);
+        let of_spread = (self.spread.iter()).map(|one| 1 + one.selector.requirement_count());
+        of_terms.chain(of_spread).sum()
+    }
 }
 
 impl HostPort {

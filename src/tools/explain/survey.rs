@@ -115,9 +115,9 @@ fn unmasked(attempt: Attempt<'_>) -> Vec<Cow<'_, Profile>> {
             .ok()
             .filter(Filters::rejects_pod)?;
         let (stopper, ..) = filters.all_failing(attempt.nodes().ids().next()?).next()?;
-        Some(Cow::Owned(
-            profile.keeping_filters(|enabled| enabled.name != stopper),
-        ))
+        let is_plugin = profile.plugins().any(|enabled| enabled.name == stopper);
+        let rest = profile.keeping_filters(|enabled| enabled.name != stopper);
+        is_plugin.then_some(Cow::Owned(rest))
     };
     std::iter::successors(Some(Cow::Borrowed(attempt.profile())), without_stopper).collect()
 }

@@ -1,12 +1,14 @@
 //! Required terms, of the incoming pod and of those already placed.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
+use foldhash::HashSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{DomainSums, selected_by};
-use crate::cluster::PodQuery;
+use super::DomainSums;
+use crate::cluster::{NodeCounts, NodeId, PodQuery};
 use crate::framework::change::{Change, REQUIRED, located};
 use crate::framework::{Cycle, Filter, NodeView, Rejection};
 use crate::model::Selector;
@@ -30,6 +32,8 @@ pub struct Terms<'a> {
     avoided: Vec<DomainSums>,
     /// The pods whose anti-affinity matches the incoming one.
     objectors: Vec<DomainSums>,
+    /// For explanations: the nodes that hold any avoided or objecting pod.
+    suspects: OnceCell<Vec<NodeId>>,
 }
 
 impl<'a> Terms<'a> {
@@ -48,7 +52,7 @@ impl<'a> Terms<'a> {
         let (mut partners, mut avoided, mut objectors) = (Vec::new(), Vec::new(), Vec::new());
         if let Some(query) = affinity
             .iter()
-            .map(|term| selected_by(cluster, term))
+            .map(|term| cluster.query_of(term))
             .reduce(both)
         {
             for term in &affinity {
@@ -58,7 +62,7 @@ impl<'a> Terms<'a> {
             partners.iter_mut().for_each(|sums| sums.add(&pods, 1));
         }
         for term in &anti_affinity {
-            let pods = cluster.count(&selected_by(cluster, term));
+            let pods = cluster.count(&cluster.query_of(term));
             DomainSums::of(&mut avoided, cluster, &term.topology_key).add(&pods, 1);
         }
         for (term, owners) in cluster.terms_matching(pod) {
@@ -82,6 +86,7 @@ impl<'a> Terms<'a> {
             is_own_partner,
             avoided,
             objectors,
+            suspects: OnceCell::new(),
         })
     }
 
@@ -165,22 +170,36 @@ impl<'a> Terms<'a> {
             })
     }
 
+    fn find_suspects(&self) -> Vec<NodeId> {
+        let Cycle { cluster, pod, .. } = self.cycle;
+        let mut seen = HashSet::default();
+        let mut suspects = Vec::new();
+        let mut add = |counts: &NodeCounts| {
+            suspects.extend(
+                counts
+                    .iter()
+                    .map(|(id, _)| id)
+                    .filter(|id| seen.insert(*id)),
+            )
+        };
+        (self.anti_affinity.iter()).for_each(|term| add(&cluster.count(&cluster.query_of(term))));
+        (cluster.terms_matching(pod).into_iter()).for_each(|(_, owners)| add(owners));
+        suspects
+    }
+
     /// Names the first pod in the node's domain of `key` that `is_culprit`.
     fn culprit(&self, node: &NodeView, key: &Sym, is_culprit: impl Fn(&Pod) -> bool) -> String {
         let (nodes, topology) = (node.nodes(), node.nodes().topology(key));
         let Some(domain) = topology.domain(node.id) else {
             return String::new();
         };
-        // Only the nodes that the running counts point to are searched.
-        let Cycle { cluster, pod, .. } = self.cycle;
-        let avoided: Vec<_> = (self.anti_affinity.iter())
-            .map(|term| cluster.count(&selected_by(cluster, term)))
-            .collect();
-        let objectors = cluster.terms_matching(pod).into_iter();
-        let neighbours = (avoided.iter().map(AsRef::as_ref))
-            .chain(objectors.map(|(_, owners)| owners))
-            .flat_map(|counts| counts.iter().map(|(id, _)| id))
-            .filter(|id| *id != node.id && topology.domain(*id) == Some(domain));
+        let suspects = self
+            .suspects
+            .get_or_init(|| self.find_suspects())
+            .iter()
+            .copied();
+        let neighbours =
+            suspects.filter(|id| *id != node.id && topology.domain(*id) == Some(domain));
         let mut pods = node.pods().chain(neighbours.flat_map(|id| nodes.pods(id)));
         let name = pods
             .find(|pod| is_culprit(pod))

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::cluster::{Cluster, NodeCounts, NodeId, PodQuery, PodState, Topology};
+use crate::cluster::{Cluster, NodeCounts, NodeId, Topology};
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
-use crate::model::{AffinityTerm, FieldError, Kind, Sym, TermKind};
+use crate::model::{FieldError, Kind, Sym, TermKind};
 use crate::plugins::Built;
 
 #[derive(Deserialize)]
@@ -60,15 +60,6 @@ impl Plugin for InterPodAffinity {
 
     fn facts(&self) -> Facts {
         Facts::needing(&[Kind::Namespace])
-    }
-}
-
-/// The pods that one of the incoming pod's terms selects.
-fn selected_by(cluster: &Cluster, term: &AffinityTerm) -> PodQuery {
-    PodQuery {
-        namespaces: cluster.namespaces_of(term),
-        selector: term.selector.clone(),
-        state: PodState::Any,
     }
 }
 

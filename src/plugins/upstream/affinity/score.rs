@@ -1,6 +1,6 @@
 //! Preferred terms, of the incoming pod and of those already placed.
 
-use super::{DomainSums, selected_by};
+use super::DomainSums;
 use crate::cluster::NodeId;
 use crate::framework::{Cycle, MAX_SCORE, Scored};
 use crate::model::TermKind;
@@ -14,7 +14,7 @@ pub fn score(
     let mut by_key = Vec::new();
     for term in &pod.spec.pod_affinity {
         if let TermKind::Preference(weight) = term.kind {
-            let pods = cluster.count(&selected_by(cluster, term));
+            let pods = cluster.count(&cluster.query_of(term));
             DomainSums::of(&mut by_key, cluster, &term.topology_key).add(&pods, weight);
         }
     }

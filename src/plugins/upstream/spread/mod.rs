@@ -9,7 +9,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use serde::Deserialize;
 
-use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, PodState, Topology};
+use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, Topology};
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
 use crate::model::{FieldError, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym};
@@ -209,11 +209,7 @@ fn count<'a>(
         for topology in topologies.iter().filter(|_| needs_all_keys) {
             eligible.intersect_with(topology.labelled());
         }
-        let query = PodQuery {
-            namespaces: Some(vec![cycle.pod.namespace.clone()]),
-            selector: constraint.selector.clone(),
-            state: PodState::NotTerminating,
-        };
+        let query = PodQuery::of_spread(cycle.pod, &constraint);
         // An empty selector matches every pod, yet kube-scheduler counts none for it.
         let pods = if query.selector.is_empty() {
             Arc::default()
