@@ -100,6 +100,10 @@ impl Config {
             ));
         }
         let document = decode_strictly::<Option<Document>>(value)?.unwrap_or_default();
+        let (mode, scores) = (
+            document.mode.unwrap_or_default(),
+            document.scores.unwrap_or_default(),
+        );
         let mut specs = document.profiles;
         if specs.is_empty() {
             specs.push(ProfileSpec::default());
@@ -114,7 +118,7 @@ impl Config {
                 let message = format!("`{}` names two profiles", spec.scheduler_name());
                 return Err(FieldError::new("schedulerName", message).under(place));
             }
-            let profile = spec.build().map_err(|error| error.under(&place))?;
+            let profile = spec.build(mode).map_err(|error| error.under(&place))?;
             warnings.extend(
                 spec.warnings(&profile)
                     .into_iter()
@@ -122,10 +126,6 @@ impl Config {
             );
             profiles.push(profile);
         }
-        let (mode, scores) = (
-            document.mode.unwrap_or_default(),
-            document.scores.unwrap_or_default(),
-        );
         Ok(Self {
             settings: Arc::new(Settings {
                 mode,

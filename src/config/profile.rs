@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::null_as_default;
+use crate::engine::Mode;
 use crate::framework::{Args, Enabled, Profile};
 use crate::model::{FieldError, LoadSource, nearest};
 use crate::plugins::{self, Part, REGISTRY};
@@ -136,7 +137,7 @@ impl ProfileSpec {
             .unwrap_or_default()
     }
 
-    pub fn build(&self) -> Result<Profile, FieldError> {
+    pub fn build(&self, mode: Mode) -> Result<Profile, FieldError> {
         self.check_sets()?;
         if self
             .scheduler_name()
@@ -156,6 +157,7 @@ impl ProfileSpec {
         let load_source = self.load_source();
         let build = |entry: &plugins::Registration, mut args: Args| {
             args.load_source = load_source.clone();
+            args.is_sole_judge = mode == Mode::Decide;
             (entry.build)(&args)
         };
         let mut built = BTreeMap::new();

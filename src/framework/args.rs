@@ -13,6 +13,8 @@ pub struct Args {
     fields: serde_json::Map<String, Value>,
     /// Where the profile reads the load of nodes.
     pub load_source: LoadSource,
+    /// Whether kube-scheduler has left spread and pod affinity to nodesift, as in decide mode.
+    pub is_sole_judge: bool,
 }
 
 impl Args {
@@ -21,7 +23,7 @@ impl Args {
         fields.retain(|name, _| name != "apiVersion" && name != "kind");
         Self {
             fields,
-            load_source: LoadSource::default(),
+            ..Self::default()
         }
     }
 

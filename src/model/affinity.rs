@@ -17,6 +17,7 @@ api_struct! {
         pod_affinity_term: TermSpec,
     }
 
+    #[derive(Clone)]
     pub struct TermSpec {
         label_selector: Option<SelectorSpec>,
         namespaces: Vec<Sym>,
@@ -33,6 +34,8 @@ api_struct! {
 pub enum TermKind {
     Affinity,
     AntiAffinity,
+    /// One with an unknown operator, widened to every pod that it might match.
+    PossibleAntiAffinity,
     /// With its weight, negative for anti-affinity.
     Preference(i64),
 }
@@ -81,7 +84,30 @@ impl AffinityTerm {
     }
 }
 
+impl TermSpec {
+    fn drop_unknown_operators(&mut self) -> Vec<String> {
+        let selectors = self
+            .label_selector
+            .iter_mut()
+            .chain(&mut self.namespace_selector);
+        selectors
+            .flat_map(SelectorSpec::drop_unknown_operators)
+            .collect()
+    }
+}
+
 impl PodAffinitySpec {
+    /// Whether something that may be required is from a newer Kubernetes.
+    pub(super) fn has_unknown_requirement(&self) -> bool {
+        let mut required = self
+            .required_during_scheduling_ignored_during_execution
+            .iter();
+        !self.unknown.is_empty()
+            || required.any(|term| {
+                !term.unknown.is_empty() || !term.clone().drop_unknown_operators().is_empty()
+            })
+    }
+
     /// `required` says whether this is the affinity or the anti-affinity.
     pub(super) fn into_terms(
         self,
@@ -111,24 +137,27 @@ impl PodAffinitySpec {
             )
         });
         let mut terms = Vec::new();
-        for (kind, spec) in hard.map(|term| (required, term)).chain(soft) {
+        for (kind, mut spec) in hard.map(|term| (required, term)).chain(soft) {
             unmodelled.extend(
                 spec.unknown
                     .iter()
                     .map(|key| format!("{field} term field {key}")),
             );
-            match AffinityTerm::new(kind, spec, namespace) {
-                Ok(term) => terms.push(term),
-                Err(BadSelector::UnknownOperator(name)) => {
-                    unmodelled.push(format!("{field} operator {name}"));
-                }
-                Err(error) => {
-                    return Err(FieldError::new(
-                        format!("spec.affinity.{field}"),
-                        error.to_string(),
-                    ));
-                }
-            }
+            let operators = spec.drop_unknown_operators();
+            unmodelled.extend(
+                operators
+                    .iter()
+                    .map(|name| format!("{field} operator {name}")),
+            );
+            let kind = match kind {
+                _ if operators.is_empty() => kind,
+                TermKind::AntiAffinity => TermKind::PossibleAntiAffinity,
+                _ => continue,
+            };
+            let located = |error: BadSelector| {
+                FieldError::new(format!("spec.affinity.{field}"), error.to_string())
+            };
+            terms.push(AffinityTerm::new(kind, spec, namespace).map_err(located)?);
         }
         Ok(terms)
     }

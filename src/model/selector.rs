@@ -53,6 +53,17 @@ pub enum BadSelector {
     Values { key: Sym, operator: String },
 }
 
+impl SelectorSpec {
+    /// Leaves a selector that matches at least as much. Returns the operators.
+    pub(super) fn drop_unknown_operators(&mut self) -> Vec<String> {
+        let is_unknown = |one: &mut RequirementSpec| {
+            matches!(one.test(false), Err(BadSelector::UnknownOperator(_)))
+        };
+        let dropped = self.match_expressions.extract_if(.., is_unknown);
+        dropped.map(|one| one.operator).collect()
+    }
+}
+
 impl RequirementSpec {
     /// `Gt` and `Lt` belong to node selectors alone.
     pub(super) fn test(&self, compares_numbers: bool) -> Result<Test, BadSelector> {

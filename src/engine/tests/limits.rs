@@ -51,3 +51,50 @@ fn broad_terms_are_served_and_a_pod_past_a_limit_is_told_which() {
         crate::tools::explain::explain(&mut world.engine.fork(), &parse(&including), world.now);
     assert!(explanation.summary.contains("limit of 1500000 pods"));
 }
+
+#[test]
+fn only_decide_mode_rejects_a_hard_term_that_it_does_not_understand() {
+    let unknown = requirement("Matches", json!(["a.*"]));
+    let spread = |patch: Value| {
+        let mut constraint = json!({"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}});
+        lab::merge(&mut constraint, patch);
+        pod("p").with(json!({"spec": {"topologySpreadConstraints": [constraint]}}))
+    };
+    let affinity =
+        |side: Value| pod("p").with(json!({"spec": {"affinity": {"podAffinity": side}}}));
+    let term = json!({"labelSelector": unknown, "topologyKey": HOSTNAME});
+    let hard = [
+        avoiding([unknown.clone()].into_iter()),
+        affinity(json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})),
+        affinity(json!({"requiredDuringSchedulingRequiredDuringExecution": [{}]})),
+        spread(json!({"labelSelector": unknown})),
+        spread(json!({"whenUnsatisfiable": "Wait"})),
+        spread(json!({"nodeTaintsPolicy": "Weigh"})),
+        spread(json!({"maxDomains": 2})),
+    ];
+    let (mut deciding, mut advising) = (World::deciding(&["n"]), World::new(json!({}), &["n"]));
+    for pod in hard {
+        let reason = deciding.reason(&pod, "n");
+        assert!(reason.ends_with("does not understand"), "{reason}");
+        assert_eq!(advising.filter(&pod, &["n"]), ["n"]);
+    }
+    let preferred = json!([{"weight": 1, "podAffinityTerm": term}]);
+    for soft in [
+        affinity(json!({"preferredDuringSchedulingIgnoredDuringExecution": preferred})),
+        spread(json!({"whenUnsatisfiable": "ScheduleAnyway", "labelSelector": unknown})),
+    ] {
+        assert_eq!(deciding.filter(&soft, &["n"]), ["n"]);
+    }
+}
+
+#[test]
+fn decide_mode_keeps_away_from_a_running_pod_whose_anti_affinity_might_match() {
+    let mut selector = requirement("Matches", json!(["a.*"]));
+    selector["matchLabels"] = json!({"team": "red"});
+    for (mode, open) in [("decide", &NOTHING[..]), ("advise", &["n"])] {
+        let mut world = World::new(json!({"mode": mode}), &["n"]);
+        world.apply(avoiding([selector.clone()].into_iter()).on("n"));
+        assert_eq!(world.filter(&pod("a").label("team", "red"), &["n"]), open);
+        assert_eq!(world.filter(&pod("b").label("team", "blue"), &["n"]), ["n"]);
+    }
+}

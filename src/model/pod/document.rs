@@ -174,6 +174,8 @@ fn convert_spec(
     unmodelled.extend(spec.workload_ref.map(|_| "workloadRef".to_owned()));
     unmodelled.extend(spec.scheduling_group.map(|_| "schedulingGroup".to_owned()));
 
+    let has_unknown_affinity = affinity.pod_affinity.has_unknown_requirement()
+        || affinity.pod_anti_affinity.has_unknown_requirement();
     let mut pod_affinity =
         affinity
             .pod_affinity
@@ -185,11 +187,17 @@ fn convert_spec(
     )?);
     pod_affinity.shrink_to_fit();
     let mut spread = Vec::with_capacity(spec.topology_spread_constraints.len());
+    let mut has_unknown_spread = false;
     for (index, constraint) in spec.topology_spread_constraints.into_iter().enumerate() {
         let located = |error: FieldError| {
             error.under(format_args!("spec.topologySpreadConstraints[{index}]"))
         };
+        let (may_be_hard, noted) = (
+            constraint.when_unsatisfiable != "ScheduleAnyway",
+            unmodelled.len(),
+        );
         spread.extend(SpreadConstraint::new(constraint, labels, &mut unmodelled).map_err(located)?);
+        has_unknown_spread |= may_be_hard && unmodelled.len() > noted;
     }
     let mut tolerations = Vec::with_capacity(spec.tolerations.len());
     tolerations.extend(
@@ -228,6 +236,8 @@ fn convert_spec(
             .filter_map(|claim| PodDeviceClaim::new(claim, &status.resource_claim_statuses))
             .collect(),
         unmodelled,
+        has_unknown_affinity,
+        has_unknown_spread,
     })
 }
 

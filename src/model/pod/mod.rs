@@ -57,6 +57,10 @@ pub struct PodSpec {
     pub device_claims: Box<[PodDeviceClaim]>,
     /// Fields and operators from a newer Kubernetes.
     pub unmodelled: Vec<String>,
+    /// Whether one of those is in a required term of pod affinity or anti-affinity.
+    pub has_unknown_affinity: bool,
+    /// Whether one is in a spread constraint that may be hard.
+    pub has_unknown_spread: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -28,6 +28,7 @@ pub struct Terms<'a> {
     /// How many of those the domains hold, summed over the keys.
     partner_total: i64,
     is_own_partner: bool,
+    is_sole_judge: bool,
     /// The pods that the anti-affinity terms match.
     avoided: Vec<DomainSums>,
     /// The pods whose anti-affinity matches the incoming one.
@@ -37,8 +38,9 @@ pub struct Terms<'a> {
 }
 
 impl<'a> Terms<'a> {
-    /// `None` if no term bears on the pod.
-    pub fn new(cycle: Cycle<'a>) -> Option<Self> {
+    /// `None` if no term bears on the pod. As the sole judge, nodesift also keeps to each
+    /// anti-affinity of another pod that might match.
+    pub fn new(cycle: Cycle<'a>, is_sole_judge: bool) -> Option<Self> {
         let Cycle { cluster, pod, .. } = cycle;
         let of_kind = |kind| {
             pod.spec
@@ -66,7 +68,7 @@ impl<'a> Terms<'a> {
             DomainSums::of(&mut avoided, cluster, &term.topology_key).add(&pods, 1);
         }
         for (term, owners) in cluster.terms_matching(pod) {
-            if term.kind == TermKind::AntiAffinity {
+            if repels(term, is_sole_judge) {
                 DomainSums::of(&mut objectors, cluster, &term.topology_key).add(owners, 1);
             }
         }
@@ -84,6 +86,7 @@ impl<'a> Terms<'a> {
             partners,
             partner_total,
             is_own_partner,
+            is_sole_judge,
             avoided,
             objectors,
             suspects: OnceCell::new(),
@@ -109,7 +112,7 @@ impl<'a> Terms<'a> {
             .spec
             .pod_affinity
             .iter()
-            .filter(|term| term.kind == TermKind::AntiAffinity);
+            .filter(|term| repels(term, self.is_sole_judge));
         terms
             .filter(|term| self.selects(term, self.cycle.pod))
             .map(|term| &term.topology_key)
@@ -206,6 +209,11 @@ impl<'a> Terms<'a> {
             .map_or_else(|| "a pod".to_owned(), ToString::to_string);
         format!("{name} in {key}={}", topology.values()[domain])
     }
+}
+
+fn repels(term: &AffinityTerm, is_sole_judge: bool) -> bool {
+    term.kind == TermKind::AntiAffinity
+        || (is_sole_judge && term.kind == TermKind::PossibleAntiAffinity)
 }
 
 fn both(first: PodQuery, second: PodQuery) -> PodQuery {

@@ -9,15 +9,20 @@ use serde::Deserialize;
 
 use crate::cluster::{Cluster, NodeCounts, NodeId, Topology};
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
+use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
 use crate::model::{FieldError, Kind, Sym, TermKind};
 use crate::plugins::Built;
+
+const UNKNOWN_TERM: &str =
+    "pod has a required pod affinity term that this nodesift does not understand";
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct InterPodAffinity {
     hard_pod_affinity_weight: i64,
     ignore_preferred_terms_of_existing_pods: bool,
+    #[serde(skip)]
+    is_sole_judge: bool,
 }
 
 impl Default for InterPodAffinity {
@@ -25,12 +30,16 @@ impl Default for InterPodAffinity {
         Self {
             hard_pod_affinity_weight: 1,
             ignore_preferred_terms_of_existing_pods: false,
+            is_sole_judge: false,
         }
     }
 }
 
 pub fn build(args: &Args) -> Built {
-    let plugin: InterPodAffinity = args.parse()?;
+    let plugin = InterPodAffinity {
+        is_sole_judge: args.is_sole_judge,
+        ..args.parse()?
+    };
     if !(0..=100).contains(&plugin.hard_pod_affinity_weight) {
         return Err(FieldError::new(
             "hardPodAffinityWeight",
@@ -42,7 +51,10 @@ pub fn build(args: &Args) -> Built {
 
 impl Plugin for InterPodAffinity {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
-        filter::Terms::new(cycle).map_or(PreFilter::Skip, PreFilter::filter)
+        if self.is_sole_judge && cycle.pod.spec.has_unknown_affinity {
+            return PreFilter::Reject(Rejection::unresolvable(UNKNOWN_TERM));
+        }
+        filter::Terms::new(cycle, self.is_sole_judge).map_or(PreFilter::Skip, PreFilter::filter)
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {

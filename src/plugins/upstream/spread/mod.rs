@@ -11,11 +11,13 @@ use serde::Deserialize;
 
 use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, Topology};
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Plugin, PreFilter, Scored};
+use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
 use crate::model::{FieldError, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym};
 use crate::plugins::Built;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
+const UNKNOWN_CONSTRAINT: &str =
+    "pod has a hard topology spread constraint that this nodesift does not understand";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -35,6 +37,7 @@ struct PodTopologySpread {
     defaulting: Defaulting,
     /// Without selectors: each pod's comes from what it belongs to.
     defaults: Vec<SpreadConstraint>,
+    is_sole_judge: bool,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -68,6 +71,7 @@ pub fn build(args: &Args) -> Built {
     Ok(Arc::new(PodTopologySpread {
         defaulting,
         defaults,
+        is_sole_judge: args.is_sole_judge,
     }))
 }
 
@@ -141,6 +145,9 @@ fn workload_selector(Cycle { cluster, pod, .. }: Cycle) -> Selector {
 
 impl Plugin for PodTopologySpread {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
+        if self.is_sole_judge && cycle.pod.spec.has_unknown_spread {
+            return PreFilter::Reject(Rejection::unresolvable(UNKNOWN_CONSTRAINT));
+        }
         let counted = count(cycle, self.constraints(cycle, true), true);
         if counted.is_empty() {
             PreFilter::Skip
