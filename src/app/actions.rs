@@ -24,6 +24,10 @@ pub async fn carry_out(app: Arc<App>, action: Action) {
             Err(error) => report(&pod, "wake", &error),
         },
         Action::Nominate(pod, node) => nominate(&app, api, &pod, &node).await,
+        Action::MarkUnschedulable(pod) => match api.mark_unschedulable(&pod).await {
+            Err(error) if !error.is(409) => report(&pod, "mark as unschedulable", &error),
+            _ => {}
+        },
         Action::Evict(eviction) => evict(&app, api, &eviction).await,
         Action::Verify(pod) => {
             let asked_at = Timestamp::now();

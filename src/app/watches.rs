@@ -91,7 +91,7 @@ impl App {
             self.end_watches(added).await;
             return Err(error);
         }
-        self.engine().replace_settings(settings);
+        self.engine().replace_settings(settings, Timestamp::now());
         let needless = {
             let mut watches = self.watches.lock();
             watches.append(&mut added);

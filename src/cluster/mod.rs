@@ -10,6 +10,7 @@ mod claim_tests;
 mod column;
 mod counts;
 mod devices;
+mod generation;
 mod images;
 mod label_index;
 mod loads;
@@ -36,6 +37,7 @@ pub use self::cached::Cached;
 pub use self::column::{Column, ColumnValues};
 pub use self::counts::{NodeCounts, PodQuery, PodState};
 pub use self::devices::{Devices, ResourceSlice};
+pub use self::generation::Generation;
 pub use self::loads::{Loads, Readings};
 pub use self::memo::Memo;
 pub use self::node_sets::{NodeQuery, Topology};
@@ -76,7 +78,7 @@ pub struct Cluster {
     /// All but nodes and pods, as they were applied, for a transaction to put back.
     other_objects: HashMap<ObjectKey, Body>,
     undo: UndoLog,
-    generation: u64,
+    generation: Generation,
 }
 
 /// Changes.
@@ -110,7 +112,7 @@ impl Cluster {
             Body::Device(object) => self.devices.apply(&key, object),
         };
         self.listed.insert(key, true);
-        self.generation += u64::from(changed);
+        self.generation.count_if(changed);
     }
 
     pub fn remove(&mut self, key: &ObjectKey) {
@@ -119,7 +121,8 @@ impl Cluster {
         let name = || Sym::new(&key.id);
         match key.kind {
             Kind::Pod => {
-                self.record_pod(&key.id, None);
+                let was_nominated = self.record_pod(&key.id, None);
+                self.generation.count_if(was_nominated);
                 self.forget(&key.id);
                 self.withdraw_nomination(&key.id);
             }
@@ -142,12 +145,13 @@ impl Cluster {
             | Kind::ResourceClaim
             | Kind::ResourceClaimTemplate => self.devices.remove(key),
         }
-        self.generation += u64::from(self.listed.remove(key).is_some());
+        let existed = self.listed.remove(key).is_some();
+        self.generation.count_if(existed && key.kind != Kind::Pod);
     }
 
     /// Notes whether the source can tell of a kind at all.
     pub fn set_served(&mut self, kind: Kind, is_served: bool) {
-        self.generation += u64::from(self.sees(kind) != is_served);
+        self.generation.count_if(self.sees(kind) != is_served);
         self.hidden.retain(|hidden| *hidden != kind);
         self.hidden.extend((!is_served).then_some(kind));
     }
@@ -175,7 +179,7 @@ impl Cluster {
         }
     }
 
-    /// Says whether other pods could be judged differently now.
+    /// Says whether its nomination has changed. A change of its placement is counted at once.
     fn apply_pod(&mut self, mut pod: Arc<Pod>) -> bool {
         let old = self.pods.get(&pod.uid);
         if !pod.status.has_been_ready && old.is_some_and(|old| old.status.has_been_ready) {
@@ -189,7 +193,7 @@ impl Cluster {
         if pod.node_name.is_some() {
             self.withdraw_nomination(&pod.uid);
             self.assume(pod);
-            return true;
+            return is_nominated_anew;
         }
         if was_bound {
             self.forget(&pod.uid);
@@ -220,32 +224,49 @@ impl Cluster {
             return;
         };
         self.log_pod(&pod.uid);
-        self.forget(&pod.uid);
+        let frees_something = match self.take_off(&pod.uid) {
+            Some(old) => !old.holds_the_same_as(&pod),
+            None => self.nomination(&pod.uid).is_some_and(|node| *node != name),
+        };
         let node = self.nodes.add_pod(&name, pod.clone());
         self.placed.insert(pod, node);
-        self.generation += 1;
+        self.generation.count_arrival();
+        self.generation.count_if(frees_something);
     }
 
     /// Takes a pod off its node.
     pub fn forget(&mut self, uid: &str) {
         if self.placed.get(uid).is_some() {
             self.log_pod(uid);
+            self.take_off(uid);
+            self.generation.count_if(true);
         }
-        if let Some((pod, node)) = self.placed.remove(uid) {
-            self.nodes.remove_pod(node, &pod);
-            self.generation += 1;
-        }
+    }
+
+    fn take_off(&mut self, uid: &str) -> Option<Arc<Pod>> {
+        let (pod, node) = self.placed.remove(uid)?;
+        self.nodes.remove_pod(node, &pod);
+        Some(pod)
+    }
+
+    /// For a change beside the cluster that could let a waiting pod fit.
+    pub fn note_outside_change(&mut self) {
+        self.generation.count_if(true);
     }
 
     /// Holds room on `node` against pods of the same or lower priority.
     pub fn nominate(&mut self, pod: Arc<Pod>, node: Sym) {
         self.log_pod(&pod.uid);
+        let before = self.nomination(&pod.uid);
+        self.generation
+            .count_if(before.is_some_and(|before| *before != node));
         self.nominated_here.insert(pod.uid.clone(), (pod, node));
     }
 
     pub fn withdraw_nomination(&mut self, uid: &str) {
         self.log_pod(uid);
-        self.generation += u64::from(self.nominated_here.remove(uid).is_some());
+        self.generation
+            .count_if(self.nominated_here.remove(uid).is_some());
     }
 
     pub fn loads_mut(&mut self) -> &mut Loads {
@@ -261,8 +282,8 @@ impl Cluster {
 
 /// Questions.
 impl Cluster {
-    /// Grows whenever something changes that could let a waiting pod fit.
-    pub fn generation(&self) -> u64 {
+    /// Moves on whenever something changes that could let a waiting pod fit.
+    pub fn generation(&self) -> Generation {
         self.generation
     }
 

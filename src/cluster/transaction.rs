@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::Cluster;
+use super::{Cluster, Generation};
 use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym, Uid};
 
 /// A cluster whose objects, placements and nominations are put back on drop, unless it is
@@ -12,7 +12,7 @@ pub struct Transaction<'a> {
     cluster: &'a mut Cluster,
     /// Where this transaction's part of the log begins.
     start: usize,
-    generation: u64,
+    generation: Generation,
     is_committed: bool,
 }
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::placement::{Attempt, Ties, attempt};
-use super::plan::Plan;
-use super::unschedulable::{Event, is_nominated_retry};
+
+use super::unschedulable::Event;
 use super::victim_search::clearing_node;
-use super::{Engine, Feed, Mode, ScoreScale, Victims};
+use super::{Backoff, Engine, Mode, ScoreScale, Victims};
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::framework::{Failure, Profile};
 use crate::metrics::METRICS;
@@ -38,8 +38,8 @@ pub enum FilterError {
     Plugin(#[from] Failure),
     #[error("an earlier bind of this pod to node {0} is not settled yet")]
     Unsettled(Sym),
-    #[error("no node fits, and nothing has changed since the last attempts: {0}")]
-    Braked(String),
+    #[error("{0}: {1}")]
+    Backoff(Backoff, String),
 }
 
 /// The offered names that the cache knows, once each.
@@ -200,8 +200,8 @@ impl Engine {
         self.recent.insert(pod.clone());
         match outcome {
             Outcome::NoneFits(offered) => {
-                if self.note_rejection(pod, &offered, now) {
-                    return Err(FilterError::Braked(distinct_reasons(&verdicts)));
+                if let Some(backoff) = self.note_rejection(pod, &offered, now) {
+                    return Err(FilterError::Backoff(backoff, distinct_reasons(&verdicts)));
                 }
             }
             Outcome::SomeFit => self.tell(&pod.uid, Event::Accepted, now),
@@ -212,22 +212,6 @@ impl Engine {
             }
         }
         Ok(verdicts)
-    }
-
-    /// Says whether to brake the pod with an error.
-    fn note_rejection(&mut self, pod: &Arc<Pod>, offered: &[NodeId], now: Timestamp) -> bool {
-        if self.feed != Feed::Live {
-            return false;
-        }
-        self.unschedulable.track(pod, now);
-        self.tell(&pod.uid, Event::Rejected { offered }, now);
-        let nominated = pod.status.nominated_node.as_ref();
-        let nominated = nominated.and_then(|name| self.cluster.nodes().id(name));
-        let known = self.cluster.pod(&pod.uid);
-        !is_nominated_retry(offered, nominated)
-            && known.is_some_and(|known| known.status.last_attempt.is_some())
-            && (self.unschedulable.get(&pod.uid)).is_some_and(|waiting| waiting.is_spinning())
-            && matches!(self.plan(&pod.uid, now), Plan::Nothing)
     }
 
     /// One score for each of `names`; 0 for one that the cache lacks.

@@ -1,6 +1,7 @@
 //! The verbs as plain functions over one cluster. Nothing here is async or reads a clock: callers
 //! pass the time, and carry out the [`Action`]s that [`Engine::tick`] returns.
 
+mod backoff;
 mod bind;
 mod eviction;
 mod filter;
@@ -23,6 +24,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::backoff::Backoff;
 pub use self::bind::BindStart;
 pub use self::eviction::Eviction;
 pub use self::filter::Verdict;
@@ -54,6 +56,8 @@ pub enum Action {
     /// Make kube-scheduler try the pod again.
     Wake(Arc<Pod>),
     Nominate(Arc<Pod>, Sym),
+    /// Change the reason of the pod's condition from SchedulerError, unless the pod has changed.
+    MarkUnschedulable(Arc<Pod>),
     Evict(Eviction),
     /// Read the pod afresh, and tell [`Engine::settle`].
     Verify(Arc<Pod>),
@@ -133,10 +137,12 @@ impl Engine {
     }
 
     pub fn apply(&mut self, object: Object, now: Timestamp) {
+        let mut pending = None;
         match &object.body {
             Body::Pod(pod) if pod.node_name.is_some() || pod.status.finished => {
                 self.retire(&pod.uid)
             }
+            Body::Pod(pod) => pending = Some(pod.uid.clone()),
             Body::DisruptionBudget(budget) => {
                 self.victims
                     .budget_changed(&self.cluster, &object.key, budget, now)
@@ -144,6 +150,9 @@ impl Engine {
             _ => {}
         }
         self.cluster.apply(object);
+        if let Some(uid) = pending {
+            self.note_status(&uid, now);
+        }
     }
 
     pub fn remove(&mut self, key: &ObjectKey) {

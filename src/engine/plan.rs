@@ -18,15 +18,42 @@ pub(super) enum Plan {
     Evict(Candidate),
 }
 
-pub(super) fn plan(
+pub(super) struct Assessment {
+    pub plan: Plan,
+    /// Whether the plan is `Nothing` for every like pod too, whatever it was offered.
+    pub is_shared: bool,
+    /// See `Filter::waits_for_pods`.
+    pub waits_for_pods: bool,
+}
+
+impl Assessment {
+    /// For a pod that a plugin cannot judge.
+    pub const FAILED: Self = Self {
+        plan: Plan::Nothing,
+        is_shared: false,
+        waits_for_pods: true,
+    };
+}
+
+pub(super) fn assess(
     attempt: Attempt,
     waiting: &UnschedulablePod,
     victims: &Victims,
+    may_evict: bool,
     rng: &mut fastrand::Rng,
-) -> Result<Plan, Failure> {
+) -> Result<Assessment, Failure> {
     let (nodes, pod, offers) = (attempt.nodes(), attempt.cycle().pod, waiting.offers());
     let filters = attempt.filters()?;
     let mut feasible = filters.screen(nodes.ids().collect())?.feasible;
+    let cluster = attempt.cycle().cluster;
+    let is_typical = feasible.is_empty() && cluster.nomination(&pod.uid).is_none();
+    let found = |plan, is_shared| {
+        Ok(Assessment {
+            plan,
+            is_shared,
+            waits_for_pods: filters.waits_for_pods(),
+        })
+    };
     let was_offered = |node: &NodeId| offers.includes(nodes, *node);
     // Only kube-scheduler can vouch for a node when the pod asks for something not modelled here.
     feasible.retain(|node| pod.spec.unmodelled.is_empty() || was_offered(node));
@@ -43,29 +70,32 @@ pub(super) fn plan(
             State::Waiting | State::SchedulerPreempts { .. }
         );
     if let Some(&node) = feasible.iter().find(|node| can_wake && was_offered(node)) {
-        return Ok(Plan::Wake(nodes.name(node).clone()));
+        return found(Plan::Wake(nodes.name(node).clone()), false);
     }
     if let Some(node) = attempt.choose(&feasible, &mut Ties::Random(rng))? {
-        return Ok(Plan::Nominate(nodes.name(node).clone()));
+        return found(Plan::Nominate(nodes.name(node).clone()), false);
     }
     if fits_cleared_node
         || matches!(waiting.state(), State::SchedulerPreempts { .. })
         || clearing_node(attempt, &filters, victims).is_some()
     {
-        return Ok(Plan::Wait);
+        return found(Plan::Wait, false);
     }
 
     let Some(limits) = attempt
         .profile()
         .preemption()
-        .filter(|_| pod.spec.may_preempt)
+        .filter(|_| may_evict && pod.spec.may_preempt && cluster.has_pods_below(pod))
     else {
-        return Ok(Plan::Nothing);
+        return found(Plan::Nothing, is_typical);
     };
     // If kube-scheduler declines a node that fits, it knows a reason that nodesift does not.
     let trusts_itself = !fits_somewhere && !offers.has_wasted_eviction() && attempt.judges_fully();
     let is_usable = |node: &NodeId| trusts_itself || (offers.reached_filter() && was_offered(node));
     let usable = nodes.ids().filter(is_usable).collect();
     let candidate = VictimSearch::new(attempt, &filters, victims).search(usable, limits, rng)?;
-    Ok(candidate.map_or(Plan::Nothing, Plan::Evict))
+    match candidate {
+        Some(candidate) => found(Plan::Evict(candidate), false),
+        None => found(Plan::Nothing, is_typical && trusts_itself),
+    }
 }

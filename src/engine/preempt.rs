@@ -96,7 +96,7 @@ impl Engine {
                 has_victims: !answers.is_empty(),
                 promised: promised.map(|candidate| nodes.name(candidate.node).clone()),
             };
-            self.unschedulable.track(pod, now);
+            self.track(pod, now);
             self.tell(&pod.uid, event, now);
         }
         Ok(answers)

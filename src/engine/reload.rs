@@ -2,14 +2,21 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{Action, Engine, Settings};
 use crate::model::{FailedAttempt, Uid};
 
 impl Engine {
     /// Reservations stay. The cluster must already hold every kind that `settings` needs.
-    pub fn replace_settings(&mut self, settings: Arc<Settings>) {
+    pub fn replace_settings(&mut self, settings: Arc<Settings>, now: Timestamp) {
         self.settings = settings;
-        self.unschedulable.review_all();
+        self.cluster.note_outside_change();
+        // Other plugins may tell other pods apart.
+        let waiting = self.unschedulable.iter().map(|one| one.pod().clone());
+        for pod in waiting.collect::<Vec<_>>() {
+            self.track(&pod, now);
+        }
     }
 
     /// The pods of these profiles that kube-scheduler has set aside.

@@ -5,12 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::placement::attempt;
-use super::plan::{Plan, plan};
-use super::unschedulable::{Event, REQUEUE_LIFE, UnschedulablePod};
+use super::plan::{Assessment, Plan, assess};
+use super::unschedulable::{Event, Hopeless, Moment, REQUEUE_LIFE, UnschedulablePod};
 use super::{Action, Engine};
 use crate::framework::Profile;
 use crate::model::{FailedAttempt, Sym, Uid};
 
+/// The most important pod and the most overdue get theirs however long that takes.
+const MIN_REVIEWS_PER_TICK: usize = 2;
 const MAX_REVIEWS_PER_TICK: usize = 64;
 const MAX_WRITES_PER_TICK: usize = 10;
 /// A pod that the watch does not show as unschedulable by then is woken all the same.
@@ -18,42 +20,86 @@ const MARK_SHOWS_WITHIN: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(super) fn requeue(&mut self, now: Timestamp, has_time: impl Fn() -> bool) -> Vec<Action> {
+        let mut actions = Vec::new();
+        let due = (self.unschedulable).due_for_review(
+            &self.cluster,
+            self.moment(now),
+            MAX_REVIEWS_PER_TICK,
+        );
+        for (done, uid) in due.iter().enumerate() {
+            if actions.len() == MAX_WRITES_PER_TICK || (done >= MIN_REVIEWS_PER_TICK && !has_time())
+            {
+                break;
+            }
+            // The review of a like pod may have settled it meanwhile.
+            let waiting = self.unschedulable.get(uid);
+            if waiting.is_some_and(|one| {
+                self.unschedulable
+                    .needs_review(&self.cluster, one, self.moment(now))
+            }) {
+                actions.extend(self.review(uid, now));
+            }
+        }
+        let hidden = self
+            .unschedulable
+            .hidden_by_brake()
+            .take(MAX_WRITES_PER_TICK - actions.len());
+        for uid in hidden.cloned().collect::<Vec<_>>() {
+            actions.extend(
+                self.cluster
+                    .pod(&uid)
+                    .cloned()
+                    .map(Action::MarkUnschedulable),
+            );
+            self.tell(&uid, Event::Marked { as_error: false }, now);
+        }
+        actions
+    }
+
+    pub(super) fn moment(&self, now: Timestamp) -> Moment {
         let is_timed = self
             .settings
             .profiles
             .iter()
             .any(Profile::changes_with_time);
-        let due =
-            (self.unschedulable).due_for_review(&self.cluster, is_timed, MAX_REVIEWS_PER_TICK, now);
-        let in_time = due
-            .iter()
-            .enumerate()
-            .take_while(|(done, _)| *done == 0 || has_time());
-        in_time
-            .filter_map(|(_, uid)| self.review(uid, now))
-            .take(MAX_WRITES_PER_TICK)
-            .collect()
+        Moment {
+            generation: self.cluster.generation(),
+            now,
+            is_timed,
+        }
     }
 
-    /// A pod that a plugin cannot judge has no plan.
-    pub(super) fn plan(&mut self, uid: &str, now: Timestamp) -> Plan {
+    /// Finds what would help the pod, and remembers it if nothing would.
+    pub(super) fn assess(&mut self, uid: &str, now: Timestamp) -> Plan {
         let Some(waiting) = self.unschedulable.get(uid) else {
             return Plan::Nothing;
         };
         let (pod, profile) = (waiting.pod(), self.settings.profile_for(waiting.pod()));
         let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            plan(attempt, waiting, &self.victims, &mut self.rng)
+            assess(attempt, waiting, &self.victims, true, &mut self.rng)
         });
-        found.unwrap_or(Plan::Nothing)
-    }
-
-    fn review(&mut self, uid: &Uid, now: Timestamp) -> Option<Action> {
-        let plan = self.plan(uid, now);
+        let Assessment {
+            plan,
+            is_shared,
+            waits_for_pods,
+        } = found.unwrap_or(Assessment::FAILED);
         if matches!(plan, Plan::Nothing) {
             self.tell(uid, Event::RoomLost, now);
         }
+        // A pod that waits for its room may lose it to any arrival.
+        let waits_for_pods = waits_for_pods || matches!(plan, Plan::Wait);
         let is_idle = matches!(plan, Plan::Nothing | Plan::Wait);
-        (self.unschedulable).note_review(uid, is_idle.then(|| self.cluster.generation()), now);
+        let hopeless = is_idle.then(|| Hopeless {
+            since: self.moment(now),
+            waits_for_pods,
+        });
+        (self.unschedulable).note_review(uid, hopeless, is_shared, now);
+        plan
+    }
+
+    fn review(&mut self, uid: &Uid, now: Timestamp) -> Option<Action> {
+        self.tell(uid, Event::Reviewed, now);
+        let plan = self.assess(uid, now);
         let waiting = self.unschedulable.get(uid)?;
         if !self.may_write(waiting, &plan, now) {
             return None;

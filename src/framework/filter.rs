@@ -44,6 +44,12 @@ pub trait Filter {
         None
     }
 
+    /// Whether a node may come to pass because some pod arrives or starts. Else only departures
+    /// and changes to other objects make nodesift look at a rejected pod again.
+    fn waits_for_pods(&self) -> bool {
+        false
+    }
+
     /// Whether no node passes without this pod of its own, which is then never a victim.
     fn relies_on(&self, _pod: &Pod) -> bool {
         false

@@ -213,6 +213,11 @@ impl<'a> Filters<'a> {
         }
     }
 
+    /// See [`Filter::waits_for_pods`].
+    pub fn waits_for_pods(&self) -> bool {
+        self.steps.iter().any(|(_, filter)| filter.waits_for_pods())
+    }
+
     /// Whether evicting `pod` would itself make its node fail.
     pub fn relies_on(&self, pod: &Pod) -> bool {
         self.steps.iter().any(|(_, filter)| filter.relies_on(pod))

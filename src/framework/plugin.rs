@@ -1,5 +1,6 @@
 //! The traits that a plugin implements.
 
+use std::hash::DefaultHasher;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -63,6 +64,10 @@ pub trait Plugin: Send + Sync {
     fn rule(&self, _cycle: Cycle) -> RuleKind {
         RuleKind::Placement
     }
+
+    /// Pods are taken to get one verdict if they agree in namespace, labels, controller and spec.
+    /// A filter that reads more of a pod feeds that to `hasher`.
+    fn hash_further_inputs(&self, _cycle: Cycle, _hasher: &mut DefaultHasher) {}
 
     /// Whether it understands all that the pod asks of it.
     fn models(&self, _cycle: Cycle) -> bool {

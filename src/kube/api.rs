@@ -257,6 +257,14 @@ impl Api {
         self.patch_status(pod, patch).await
     }
 
+    /// Fails with 409 if the pod has changed, since it may have been bound.
+    pub async fn mark_unschedulable(&self, pod: &Pod) -> Result<(), ApiError> {
+        let version = resource_version(pod.document.as_deref().unwrap_or_default())?;
+        let condition = json!({"type": "PodScheduled", "reason": "Unschedulable"});
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}});
+        self.patch_status(pod, patch).await
+    }
+
     pub async fn mark_preempted(&self, victim: &Pod, preemptor: &Pod) -> Result<(), ApiError> {
         let condition = json!({
             "type": "DisruptionTarget",
@@ -315,4 +323,17 @@ impl Api {
 
 fn wake_patch() -> Value {
     json!({"metadata": {"annotations": {WAKE_ANNOTATION: Timestamp::now()}}})
+}
+
+fn resource_version(object: &str) -> Result<String, ApiError> {
+    let mut object: Value = serde_json::from_str(object).unwrap_or_default();
+    match object
+        .pointer_mut("/metadata/resourceVersion")
+        .map(Value::take)
+    {
+        Some(Value::String(version)) => Ok(version),
+        _ => Err(ApiError::NotSent(
+            "the pod has no resourceVersion".to_owned(),
+        )),
+    }
 }

@@ -39,6 +39,7 @@ fn describe(action: Action) -> String {
     match action {
         Action::Wake(pod) => format!("wake {}", pod.name),
         Action::Nominate(pod, node) => format!("nominate {} to {node}", pod.name),
+        Action::MarkUnschedulable(pod) => format!("mark {}", pod.name),
         Action::Verify(pod) => format!("verify {}", pod.name),
         Action::Evict(Eviction {
             preemptor, victims, ..

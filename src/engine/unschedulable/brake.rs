@@ -1,42 +1,78 @@
-//! The brake on a pod that kube-scheduler retries without a pause.
+//! The brake on a pod that kube-scheduler retries without a pause: a run of `Error` replies, after
+//! each of which it backs off for twice as long.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// Rejections in an unchanged cluster that are answered as usual before the brake applies.
-const FREE_SPINS: u32 = 3;
-/// A longer pause than kube-scheduler's longest backoff ends a spin.
-const SPIN_PAUSE: Duration = Duration::from_secs(15);
-/// A braked pod gets a usual answer this often, so that it shows as Unschedulable to others.
-const BRAKE_LIFTS_EVERY: Duration = Duration::from_mins(1);
+use crate::cluster::Generation;
+
+/// This many rejections within `WINDOW` are answered as usual.
+const FREE_REJECTIONS: u32 = 3;
+const WINDOW: Duration = Duration::from_secs(5);
+/// Each run is one error longer than the last, up to this. The fourth backs off for 8 seconds.
+const LONGEST_RUN: u32 = 4;
+/// In an unchanged cluster a run goes on for this long.
+const LONGEST_IDLE_RUN: Duration = Duration::from_mins(1);
+/// After a rest this long, runs start from one error again.
+const REST: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(super) struct Brake {
-    generation: u64,
-    count: u32,
+    window_ends: Timestamp,
+    rejections: u32,
     heard_at: Timestamp,
-    answered_at: Timestamp,
-    is_spinning: bool,
+    run_length: u32,
+    run: Option<Run>,
+}
+
+struct Run {
+    errors: u32,
+    began_at: Timestamp,
+    generation: Generation,
 }
 
 impl Brake {
-    pub fn note_rejection(&mut self, generation: u64, now: Timestamp) {
-        if self.generation != generation || now > self.heard_at + SPIN_PAUSE {
-            *self = Self {
-                generation,
-                answered_at: now,
-                ..Self::default()
-            };
-        }
-        (self.count, self.heard_at) = (self.count.saturating_add(1), now);
-        self.is_spinning = self.count > FREE_SPINS && now < self.answered_at + BRAKE_LIFTS_EVERY;
-        if !self.is_spinning {
-            self.answered_at = now;
+    /// `follows_error` says whether the last rejection was answered with one.
+    pub fn note_rejection(&mut self, follows_error: bool, generation: Generation, now: Timestamp) {
+        let rested = now > std::mem::replace(&mut self.heard_at, now) + REST;
+        self.run.take_if(|_| !follows_error);
+        let Some(run) = &self.run else {
+            if rested {
+                self.run_length = 0;
+            }
+            if now >= self.window_ends {
+                (self.window_ends, self.rejections) = (now + WINDOW, 0);
+            }
+            self.rejections = self.rejections.saturating_add(1);
+            return;
+        };
+        let is_served = run.errors >= self.run_length && run.generation != generation;
+        if is_served || now >= run.began_at + LONGEST_IDLE_RUN {
+            // This answer changes the pod's condition, which causes one more attempt.
+            (self.run, self.window_ends) = (None, now + WINDOW);
+            self.rejections = FREE_REJECTIONS - 1;
         }
     }
 
     pub fn is_spinning(&self) -> bool {
-        self.is_spinning
+        self.rejections > FREE_REJECTIONS
+    }
+
+    pub fn note_error(&mut self, generation: Generation, now: Timestamp) {
+        let run = self.run.get_or_insert_with(|| {
+            self.run_length = LONGEST_RUN.min(self.run_length + 1);
+            Run {
+                errors: 0,
+                began_at: now,
+                generation,
+            }
+        });
+        run.errors += 1;
+    }
+
+    /// Whether the last error keeps the pod away for seconds.
+    pub fn has_long_backoff(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.errors >= 3)
     }
 }

@@ -1,8 +1,11 @@
 //! The pods that nodesift has turned away, until they are seen bound or gone.
 
+mod backlog;
 mod brake;
+mod likeness;
 mod offers;
 mod pace;
+mod pod;
 mod state;
 
 use std::cmp::Reverse;
@@ -12,102 +15,28 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use self::brake::Brake;
+use self::backlog::Backlog;
+
+use self::likeness::Groups;
+pub use self::likeness::{Hopeless, Likeness, Moment};
 pub use self::offers::{Offers, is_nominated_retry};
-use self::pace::Pace;
+pub use self::pod::UnschedulablePod;
 pub use self::state::{Event, REQUEUE_LIFE, State};
+use super::Backoff;
 use crate::cluster::Cluster;
 use crate::model::{Pod, Uid};
 
 /// A pod that the watch has not shown by then was deleted first, or never existed.
 const UNSEEN_LIFE: Duration = Duration::from_mins(1);
-/// How often a pod is looked at when only time has passed.
-const TIMED_REVIEW: Duration = Duration::from_secs(1);
-
-pub struct UnschedulablePod {
-    /// As kube-scheduler last sent it.
-    pod: Arc<Pod>,
-    state: State,
-    heard_at: Timestamp,
-    offers: Offers,
-    pace: Pace,
-    brake: Brake,
-    /// The cluster's generation at the last review that found nothing to do.
-    hopeless_in: Option<u64>,
-}
-
-impl UnschedulablePod {
-    pub fn pod(&self) -> &Arc<Pod> {
-        &self.pod
-    }
-
-    pub fn state(&self) -> &State {
-        &self.state
-    }
-
-    pub fn offers(&self) -> &Offers {
-        &self.offers
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        !matches!(self.state, State::Accepted(_))
-    }
-
-    pub fn was_rejected_by_filter(&self) -> bool {
-        self.is_waiting() && self.offers.reached_filter()
-    }
-
-    pub fn is_spinning(&self) -> bool {
-        self.brake.is_spinning()
-    }
-
-    /// Whether kube-scheduler has not called about the pod for so long.
-    pub fn is_quiet_for(&self, span: Duration, now: Timestamp) -> bool {
-        now >= self.heard_at + span
-    }
-
-    /// Keeps the records that outlast a state. To be called before the state changes.
-    fn record(&mut self, cluster: &Cluster, event: &Event, now: Timestamp) {
-        let (nodes, was_waiting) = (cluster.nodes(), self.is_waiting());
-        match event {
-            Event::Rejected { offered } => {
-                let nominated = self.pod.status.nominated_node.as_ref();
-                let nominated = nominated.and_then(|name| nodes.id(name));
-                self.offers.note_rejection(nodes, offered, nominated);
-                if !is_nominated_retry(offered, nominated) {
-                    self.brake.note_rejection(cluster.generation(), now);
-                }
-            }
-            Event::PreemptAnswered { proposed, .. } => {
-                let follows_filter = was_waiting && !self.is_quiet_for(REQUEUE_LIFE, now);
-                self.offers.note_proposal(nodes, proposed, follows_filter);
-            }
-            Event::Accepted => self.offers.forget_refusals(),
-            Event::Nominated(node) => {
-                self.offers.note_nomination(nodes, node);
-                self.pace.note_write(now);
-            }
-            Event::Woken(_) | Event::EvictionStarted(_) => self.pace.note_write(now),
-            Event::NominationFailed(node) => self.offers.note_failed_nomination(node),
-            Event::Due if self.state.cleared_node().is_some() => self.offers.note_wasted_eviction(),
-            Event::VictimsStillLeaving => return,
-            Event::VictimsDeleted | Event::EvictionFailed | Event::RoomLost | Event::Due => {}
-        }
-        if matches!(
-            event,
-            Event::Rejected { .. } | Event::PreemptAnswered { .. }
-        ) {
-            self.pace.note_attempt(was_waiting, now);
-            self.heard_at = now;
-        }
-        self.hopeless_in = None;
-    }
-}
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 /// The cluster holds a nomination for one of these pods exactly while its state has one.
 #[derive(Default)]
 pub struct UnschedulablePods {
     pods: HashMap<Uid, UnschedulablePod>,
+    groups: Groups,
+    backlog: Backlog,
+    next_sweep: Timestamp,
 }
 
 impl UnschedulablePods {
@@ -120,41 +49,77 @@ impl UnschedulablePods {
     }
 
     /// Starts to follow a pod, or takes its latest version. An event must follow.
-    pub fn track(&mut self, pod: &Arc<Pod>, now: Timestamp) {
-        let new = || UnschedulablePod {
-            pod: pod.clone(),
-            state: State::Accepted(None),
-            heard_at: now,
-            offers: Offers::default(),
-            pace: Pace::default(),
-            brake: Brake::default(),
-            hopeless_in: None,
-        };
-        let known = self.pods.entry(pod.uid.clone()).or_insert_with(new);
-        if pod.spec != known.pod.spec || pod.labels != known.pod.labels {
-            known.offers.forget_refusals();
-            known.brake = Brake::default();
+    pub fn track(&mut self, pod: &Arc<Pod>, likeness: Likeness, now: Timestamp) {
+        let group = self.groups.join(likeness);
+        self.count_active(&pod.uid, -1);
+        match self.pods.get_mut(&pod.uid) {
+            Some(known) => {
+                self.groups.leave(known.group());
+                known.update(pod, group);
+            }
+            None => drop(self.pods.insert(
+                pod.uid.clone(),
+                UnschedulablePod::new(pod.clone(), group, now),
+            )),
         }
-        known.pod = pod.clone();
+        self.count_active(&pod.uid, 1);
     }
 
     /// The one place where a pod changes state, and where its nomination follows.
     pub fn handle(&mut self, cluster: &mut Cluster, uid: &str, event: Event, now: Timestamp) {
+        self.count_active(uid, -1);
         let Some(known) = self.pods.get_mut(uid) else {
             return;
         };
-        known.record(cluster, &event, now);
-        known.state = known.state.after(&event, now);
-        match known.state.nominated_node() {
-            Some(node) => cluster.nominate(known.pod.clone(), node.clone()),
+        if matches!(event, Event::Accepted) && known.is_waiting() {
+            self.backlog.count_drained();
+        }
+        known.handle(cluster, &event, now);
+        match known.state().nominated_node() {
+            Some(node) => cluster.nominate(known.pod().clone(), node.clone()),
             None => cluster.withdraw_nomination(uid),
         }
+        self.count_active(uid, 1);
     }
 
     pub fn remove(&mut self, cluster: &mut Cluster, uid: &str) {
-        if self.pods.remove(uid).is_some() {
+        self.count_active(uid, -1);
+        if let Some(known) = self.pods.remove(uid) {
+            self.groups.leave(known.group());
             cluster.withdraw_nomination(uid);
         }
+    }
+
+    fn count_active(&mut self, uid: &str, change: isize) {
+        if let Some(known) = self.pods.get(uid).filter(|known| known.is_active()) {
+            let group = self.groups.get_mut(known.group());
+            group.active = group.active.saturating_add_signed(change);
+            self.backlog.count_active(known.pod().spec.priority, change);
+        }
+    }
+
+    pub fn has_active_sibling(&self, uid: &str) -> bool {
+        self.get(uid).is_some_and(|known| {
+            self.groups.get(known.group()).active > usize::from(known.is_active())
+        })
+    }
+
+    /// Why a pod that has just been rejected should back off, provided that nothing can help it.
+    pub fn backoff_for(&self, uid: &str) -> Option<Backoff> {
+        let known = self
+            .get(uid)
+            .filter(|known| *known.state() == State::Waiting)?;
+        let priority = known.pod().spec.priority;
+        if (self.backlog).is_full(priority, known.is_active(), self.has_active_sibling(uid)) {
+            return Some(Backoff::Backlog);
+        }
+        known.is_spinning().then_some(Backoff::Brake)
+    }
+
+    /// The braked pods that should show as Unschedulable again.
+    pub fn hidden_by_brake(&self) -> impl Iterator<Item = &Uid> {
+        let hidden = self.pods.iter().filter(|(_, pod)| pod.is_hidden_by_brake());
+        hidden.map(|(uid, _)| uid)
     }
 
     /// Ends what has expired. `is_clearing` says whether a pod's victims are still on its node.
@@ -164,15 +129,21 @@ impl UnschedulablePods {
         now: Timestamp,
         is_clearing: impl Fn(&Cluster, &Pod) -> bool,
     ) {
+        let sweeps = now >= self.next_sweep;
+        if sweeps {
+            self.next_sweep = now + SWEEP_EVERY;
+        }
+        self.backlog.tick(now);
         let (mut gone, mut events) = (Vec::new(), Vec::new());
         for (uid, known) in &self.pods {
             let is_gone = || cluster.pod(uid).is_none_or(|pod| pod.status.terminating);
-            if known.is_quiet_for(UNSEEN_LIFE, now) && is_gone() {
+            if known.is_quiet_for(UNSEEN_LIFE, now) && sweeps && is_gone() {
                 gone.push(uid.clone());
-            } else if matches!(known.state, State::Clearing(_)) && is_clearing(cluster, &known.pod)
+            } else if matches!(known.state(), State::Clearing(_))
+                && is_clearing(cluster, known.pod())
             {
                 events.push((uid.clone(), Event::VictimsStillLeaving));
-            } else if known.state.due().is_some_and(|due| now >= due) {
+            } else if known.state().due().is_some_and(|due| now >= due) {
                 events.push((uid.clone(), Event::Due));
             }
         }
@@ -182,48 +153,77 @@ impl UnschedulablePods {
         }
     }
 
-    /// Up to `limit` pods that something may help by now, in the order in which to look at them.
-    pub fn due_for_review(
+    /// What was last found for a like pod. Room held for this pod would make it a case of its own.
+    pub fn shared_verdict(&self, cluster: &Cluster, uid: &str) -> Option<Hopeless> {
+        let verdict = self.groups.get(self.get(uid)?.group()).hopeless;
+        verdict.filter(|_| cluster.nomination(uid).is_none())
+    }
+
+    /// Whether something has happened since its last review that could help the pod.
+    pub fn needs_review(
         &self,
         cluster: &Cluster,
-        changes_with_time: bool,
-        limit: usize,
-        now: Timestamp,
-    ) -> Vec<Uid> {
-        let is_due = |known: &&UnschedulablePod| {
-            let review_at = known.pace.review_at();
-            known.state.is_open_to_review()
-                && now >= review_at
-                && (known.hopeless_in != Some(cluster.generation())
-                    || (changes_with_time && now >= review_at + TIMED_REVIEW))
+        known: &UnschedulablePod,
+        moment: Moment,
+    ) -> bool {
+        let holds = |verdict: Option<Hopeless>| verdict.is_some_and(|one| one.holds(moment));
+        let shares_verdict = || {
+            holds(self.groups.get(known.group()).hopeless)
+                && cluster.nomination(&known.pod().uid).is_none()
         };
-        let mut due: Vec<_> = self.iter().filter(is_due).collect();
+        known.state().is_open_to_review()
+            && moment.now >= known.review_at()
+            && !holds(known.own_verdict())
+            && !shares_verdict()
+    }
+
+    /// About `limit` pods that need a review: by priority, then each kind of pod in turn, then
+    /// the oldest first. The second is the one longest overdue, so that no priority starves.
+    pub fn due_for_review(&self, cluster: &Cluster, moment: Moment, limit: usize) -> Vec<Uid> {
+        let entry = |known: &UnschedulablePod| {
+            let turn = (
+                self.groups.get(known.group()).reviewed_at,
+                known.own_verdict().map(|verdict| verdict.since.now),
+            );
+            (
+                Reverse(known.pod().spec.priority),
+                turn,
+                known.pod().created,
+                known.review_at(),
+            )
+        };
+        let due = self
+            .iter()
+            .filter(|known| self.needs_review(cluster, known, moment));
+        let mut due: Vec<_> = due.map(|known| (entry(known), &known.pod().uid)).collect();
+        let overdue = due.iter().min_by_key(|((_, turn, ..), _)| turn).copied();
         if due.len() > limit {
-            due.select_nth_unstable_by_key(limit, |known| known.pace.review_at());
+            due.select_nth_unstable(limit);
             due.truncate(limit);
         }
-        due.sort_by_key(|known| {
-            (
-                Reverse(known.pod.spec.priority),
-                known.pace.review_at(),
-                known.pod.created,
-            )
-        });
-        due.iter().map(|known| known.pod.uid.clone()).collect()
+        due.sort_unstable();
+        if let Some(overdue) = overdue.filter(|overdue| !due.contains(overdue)) {
+            due.insert(1, overdue);
+        }
+        due.into_iter().map(|(_, uid)| uid.clone()).collect()
     }
 
-    pub fn note_review(&mut self, uid: &str, hopeless_in: Option<u64>, now: Timestamp) {
-        if let Some(known) = self.pods.get_mut(uid) {
-            known.pace.pause(now);
-            known.hopeless_in = hopeless_in;
+    /// `is_shared` says that `hopeless` holds for every like pod.
+    pub fn note_review(
+        &mut self,
+        uid: &str,
+        hopeless: Option<Hopeless>,
+        is_shared: bool,
+        now: Timestamp,
+    ) {
+        let Some(known) = self.pods.get_mut(uid) else {
+            return;
+        };
+        let group = self.groups.get_mut(known.group());
+        group.reviewed_at = now;
+        if is_shared {
+            group.hopeless = hopeless;
         }
-    }
-
-    /// For new settings, under which anything may help.
-    pub fn review_all(&mut self) {
-        for known in self.pods.values_mut() {
-            known.pace.restart();
-            known.hopeless_in = None;
-        }
+        known.note_review(hopeless.filter(|_| !is_shared));
     }
 }

@@ -40,8 +40,4 @@ impl Pace {
         self.review_at = now + Duration::from_secs(1 << self.writes.min(8)).min(LONGEST_BACKOFF);
         (self.writes, self.written_at) = (self.writes + 1, now);
     }
-
-    pub fn restart(&mut self) {
-        *self = Self::default();
-    }
 }

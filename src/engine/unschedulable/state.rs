@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::NodeId;
+use crate::engine::Backoff;
 use crate::model::Sym;
 
 /// How long room is held for a requeued pod, so that only as many are woken as will fit.
@@ -18,6 +19,8 @@ pub const CLEARED_ROOM_LIFE: Duration = Duration::from_mins(6);
 pub enum State {
     /// Rejected, with nothing under way.
     Waiting,
+    /// Rejected with an `Error`, so it is in kube-scheduler's backoff, from which nothing wakes it.
+    BackingOff(Backoff),
     /// Woken or nominated; kube-scheduler has yet to try it again.
     Requeued(Room),
     /// A requeue had no effect in time, so the next one is a nomination.
@@ -47,6 +50,12 @@ pub enum Event<'a> {
     Rejected {
         offered: &'a [NodeId],
     },
+    /// That rejection is answered with an `Error`.
+    BackedOff(Backoff),
+    /// The watch shows the condition that kube-scheduler gives a pod after a failed attempt.
+    Marked {
+        as_error: bool,
+    },
     Accepted,
     /// `promised` is the one node of a reply that kube-scheduler is bound to act on.
     PreemptAnswered {
@@ -54,6 +63,7 @@ pub enum Event<'a> {
         has_victims: bool,
         promised: Option<Sym>,
     },
+    Reviewed,
     Woken(Sym),
     Nominated(Sym),
     /// The API server did not take it, so kube-scheduler has not declined it.
@@ -101,6 +111,7 @@ impl State {
             // Room that cost an eviction outlasts attempts that come too early.
             (Evicting(_) | Clearing(_), _) => self.clone(),
 
+            (Waiting, Event::BackedOff(backoff)) => BackingOff(*backoff),
             (Requeued(room), Event::Accepted) => Accepted(Some(room.clone())),
             (SchedulerPreempts { room, .. } | Accepted(room), Event::Accepted) => {
                 Accepted(room.clone())

@@ -33,7 +33,7 @@ api_struct! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PodVolume {
     Claim(Sym),
     /// The volume's name; its claim is named after the pod too.
@@ -71,7 +71,7 @@ impl PodVolume {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PodDeviceClaim {
     Named(Sym),
     /// Made from a template for this pod alone.

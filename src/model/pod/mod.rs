@@ -38,7 +38,7 @@ pub struct Pod {
     pub document: Option<Arc<str>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodSpec {
     pub scheduler_name: Sym,
     pub priority: i32,
@@ -85,7 +85,7 @@ pub enum FailedAttempt {
     Error,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
     pub port: i32,
     pub protocol: Sym,
@@ -168,6 +168,15 @@ impl Pod {
             document: None,
             ..self.clone()
         }
+    }
+
+    /// Whether another version of this pod is in others' way just as much, readiness aside.
+    pub fn holds_the_same_as(&self, other: &Self) -> bool {
+        let is_leaving = |pod: &Self| (pod.status.terminating, pod.status.preempted);
+        self.node_name == other.node_name
+            && self.labels == other.labels
+            && self.spec == other.spec
+            && is_leaving(self) == is_leaving(other)
     }
 
     /// When it got its node. A pod that was created with one was never scheduled.

@@ -19,7 +19,7 @@ api_struct! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InTree {
     Ebs,
     GcePd,
@@ -88,7 +88,7 @@ impl InTree {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Disk {
     pub kind: InTree,
     /// As the pod or the volume spells it.

@@ -1,5 +1,6 @@
 //! What all policies share: whom they apply to, giving up, and dry runs.
 
+use std::hash::{DefaultHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -181,6 +182,13 @@ impl<P: Policy> Plugin for Applied<P> {
         } else {
             RuleKind::Placement
         }
+    }
+
+    fn hash_further_inputs(&self, cycle: Cycle, hasher: &mut DefaultHasher) {
+        if self.common.give_up_after.is_some() {
+            cycle.pod.created.hash(hasher);
+        }
+        self.policy.hash_further_inputs(cycle, hasher);
     }
 
     fn models(&self, cycle: Cycle) -> bool {

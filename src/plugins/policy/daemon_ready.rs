@@ -126,4 +126,8 @@ impl Filter for Served<'_> {
             .iter()
             .any(|daemon| daemon.is_served_by(pod))
     }
+
+    fn waits_for_pods(&self) -> bool {
+        true
+    }
 }

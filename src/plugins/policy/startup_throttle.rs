@@ -125,4 +125,8 @@ impl Filter for Throttle<'_> {
             format!("{count} of at most {max} pods are starting, such as {first}")
         })
     }
+
+    fn waits_for_pods(&self) -> bool {
+        true
+    }
 }

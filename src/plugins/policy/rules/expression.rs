@@ -81,6 +81,11 @@ impl Expression {
         !self.of_pod.is_empty()
     }
 
+    /// As much of a pod as the expression reads.
+    pub fn excerpt_of(&self, pod: &Json) -> Json {
+        self.of_pod.excerpt(pod)
+    }
+
     pub fn reads_load(&self) -> bool {
         self.of_node.touch(&["load"])
     }

@@ -3,6 +3,7 @@
 mod expression;
 mod facts;
 
+use std::hash::{DefaultHasher, Hash};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -195,6 +196,18 @@ impl Plugin for Rules {
         PreFilter::filter(Checks(self.filters.iter().map(check).collect()))
     }
 
+    fn hash_further_inputs(&self, cycle: Cycle, hasher: &mut DefaultHasher) {
+        for (rule, _) in self
+            .filters
+            .iter()
+            .filter(|(rule, _)| rule.expression.reads_pod())
+        {
+            rule.expression
+                .excerpt_of(&self.facts_of(cycle))
+                .hash(hasher);
+        }
+    }
+
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
         if self.scores.is_empty() {
             return Scored::Skip;
@@ -286,5 +299,11 @@ impl Filter for Checks<'_> {
         for check in &self.0 {
             check.rule.count_errors(&check.prepared, rejected);
         }
+    }
+
+    fn waits_for_pods(&self) -> bool {
+        self.0
+            .iter()
+            .any(|check| check.prepared.expression.reads_occupants())
     }
 }

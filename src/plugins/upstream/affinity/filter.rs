@@ -308,4 +308,8 @@ impl Filter for Terms<'_> {
         changes.extend(Change::dropping_each_label(pod));
         changes
     }
+
+    fn waits_for_pods(&self) -> bool {
+        !self.affinity.is_empty()
+    }
 }

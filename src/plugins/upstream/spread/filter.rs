@@ -158,4 +158,8 @@ impl Filter for Skews<'_> {
         let constraints = located(pod, "/spec/topologySpreadConstraints");
         constraints.into_iter().map(change).collect()
     }
+
+    fn waits_for_pods(&self) -> bool {
+        true
+    }
 }

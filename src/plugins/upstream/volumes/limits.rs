@@ -291,4 +291,9 @@ impl Filter for Attaching<'_> {
     fn failure(&self) -> Option<String> {
         self.failure.borrow().clone()
     }
+
+    fn waits_for_pods(&self) -> bool {
+        // A volume that another pod has attached needs no further slot.
+        true
+    }
 }

@@ -1,0 +1,130 @@
+//! Groups of unschedulable pods that every filter judges alike, so that one verdict serves all.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use slab::Slab;
+
+use crate::cluster::Generation;
+use crate::framework::{Cycle, Profile};
+use crate::model::{Labels, Owner, PodSpec, PodVolume, Sym};
+
+/// How often a pod is looked at when only time has passed.
+const TIMED_REVIEW: Duration = Duration::from_secs(1);
+
+/// All of a pod that a filter may read.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Likeness {
+    namespace: Sym,
+    labels: Labels,
+    controller: Option<Owner>,
+    spec: Arc<PodSpec>,
+    /// A hash of whatever else the profile reads.
+    rest: u64,
+}
+
+impl Likeness {
+    pub fn new(profile: &Profile, cycle: Cycle) -> Self {
+        let (pod, mut rest) = (cycle.pod, DefaultHasher::new());
+        let is_own = |volume: &PodVolume| matches!(volume, PodVolume::Ephemeral(_));
+        if !pod.spec.device_claims.is_empty() || pod.spec.volumes.iter().any(is_own) {
+            pod.uid.hash(&mut rest);
+        }
+        for enabled in profile.pre_filters.iter().chain(&profile.filters) {
+            enabled.plugin.hash_further_inputs(cycle, &mut rest);
+        }
+        Self {
+            namespace: pod.namespace.clone(),
+            labels: pod.labels.clone(),
+            controller: pod.controller.clone(),
+            spec: pod.spec.clone(),
+            rest: rest.finish(),
+        }
+    }
+}
+
+/// The state of the world, as far as it tells whether an earlier review still holds.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub generation: Generation,
+    pub now: Timestamp,
+    /// Whether a verdict can change while the cluster does not.
+    pub is_timed: bool,
+}
+
+/// A review that found nothing to do.
+#[derive(Clone, Copy)]
+pub struct Hopeless {
+    pub since: Moment,
+    /// Whether a pod that arrives or starts could help, and not only one that leaves.
+    pub waits_for_pods: bool,
+}
+
+impl Hopeless {
+    /// Whether nothing has happened since that could help.
+    pub fn holds(self, moment: Moment) -> bool {
+        let (then, now) = (self.since.generation, moment.generation);
+        let is_unchanged = match self.waits_for_pods {
+            true => then == now,
+            false => !now.has_freed_since(then),
+        };
+        is_unchanged && (!moment.is_timed || self.is_recent(moment))
+    }
+
+    pub fn is_recent(self, moment: Moment) -> bool {
+        moment.now < self.since.now + TIMED_REVIEW
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct GroupId(usize);
+
+pub(super) struct Group {
+    likeness: Likeness,
+    members: usize,
+    /// The members that kube-scheduler retries on every cluster event.
+    pub active: usize,
+    pub reviewed_at: Timestamp,
+    /// Set if no node suits any member, whatever it was offered.
+    pub hopeless: Option<Hopeless>,
+}
+
+#[derive(Default)]
+pub(super) struct Groups {
+    ids: HashMap<Likeness, GroupId>,
+    groups: Slab<Group>,
+}
+
+impl Groups {
+    pub fn join(&mut self, likeness: Likeness) -> GroupId {
+        let id = *self.ids.entry(likeness).or_insert_with_key(|likeness| {
+            GroupId(self.groups.insert(Group {
+                likeness: likeness.clone(),
+                members: 0,
+                active: 0,
+                reviewed_at: Timestamp::UNIX_EPOCH,
+                hopeless: None,
+            }))
+        });
+        self.get_mut(id).members += 1;
+        id
+    }
+
+    pub fn leave(&mut self, id: GroupId) {
+        self.get_mut(id).members -= 1;
+        if self.get(id).members == 0 {
+            self.ids.remove(&self.groups.remove(id.0).likeness);
+        }
+    }
+
+    pub fn get(&self, id: GroupId) -> &Group {
+        &self.groups[id.0]
+    }
+
+    pub fn get_mut(&mut self, id: GroupId) -> &mut Group {
+        &mut self.groups[id.0]
+    }
+}
