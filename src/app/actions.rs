@@ -3,15 +3,23 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tracing::{debug, info, warn};
+use tracing::{debug, warn};
 
-use super::{App, Backend};
-use crate::engine::{Action, Eviction};
+use super::{App, Backend, eviction};
+use crate::engine::Action;
 use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
 use crate::model::{Pod, Sym};
 
-pub async fn carry_out(app: Arc<App>, action: Action) {
+impl App {
+    pub(super) fn carry_out(self: &Arc<Self>, actions: Vec<Action>) {
+        for action in actions {
+            tokio::spawn(carry_out(self.clone(), action));
+        }
+    }
+}
+
+async fn carry_out(app: Arc<App>, action: Action) {
     let Backend::Live(api) = &app.backend else {
         return;
     };
@@ -28,7 +36,21 @@ pub async fn carry_out(app: Arc<App>, action: Action) {
             Err(error) if !error.is(409) => report(&pod, "mark as unschedulable", &error),
             _ => {}
         },
-        Action::Evict(eviction) => evict(&app, api, &eviction).await,
+        Action::WithdrawNomination(pod) => {
+            if let Err(error) = api.nominate(&pod, None).await {
+                report(&pod, "withdraw a nomination", &error);
+            }
+        }
+        Action::Evict(eviction) => {
+            let fates = eviction::evict(&app, api, &eviction).await;
+            let further = app
+                .engine()
+                .finish_eviction(&eviction, &fates, Timestamp::now());
+            app.carry_out(further);
+        }
+        Action::VerifyVictim(victim, evictor) => {
+            eviction::verify(&app, api, &victim, evictor).await
+        }
         Action::Verify(pod) => {
             let asked_at = Timestamp::now();
             match api.find(&pod, api.deadline()).await {
@@ -41,7 +63,7 @@ pub async fn carry_out(app: Arc<App>, action: Action) {
     }
 }
 
-fn report(pod: &Pod, write: &str, error: &ApiError) {
+pub(super) fn report(pod: &Pod, write: &str, error: &ApiError) {
     if !error.is(404) {
         warn!(pod = ?pod.to_string(), write, error = ?error.to_string(), "a write failed");
     }
@@ -59,59 +81,4 @@ async fn nominate(app: &App, api: &Api, pod: &Pod, node: &Sym) {
                 .nomination_failed(&pod.uid, node, Timestamp::now());
         }
     }
-}
-
-async fn evict(app: &App, api: &Api, eviction: &Eviction) {
-    let Eviction {
-        preemptor,
-        node,
-        victims,
-    } = eviction;
-    let results = futures_util::future::join_all(
-        victims
-            .iter()
-            .map(|victim| evict_one(api, victim, eviction)),
-    )
-    .await;
-    let mut survivors = Vec::new();
-    for (victim, error) in victims
-        .iter()
-        .zip(results)
-        .filter_map(|(victim, result)| Some((victim, result.err()?)))
-    {
-        report(victim, "evict", &error);
-        // Without an answer the victim may be gone, so its budget stays debited until the watch tells.
-        if !error.is(404) && !matches!(error, ApiError::NoAnswer(_)) {
-            survivors.push(victim.uid.clone());
-        }
-    }
-    if !survivors.is_empty() {
-        return app
-            .engine()
-            .eviction_failed(&preemptor.uid, &survivors, Timestamp::now());
-    }
-    let displaced = app.engine().eviction_succeeded(eviction, Timestamp::now());
-    nominate(app, api, preemptor, node).await;
-    for pod in &displaced {
-        if let Err(error) = api.nominate(pod, None).await {
-            report(pod, "withdraw a nomination", &error);
-        }
-    }
-}
-
-async fn evict_one(
-    api: &Api,
-    victim: &Pod,
-    Eviction {
-        preemptor, node, ..
-    }: &Eviction,
-) -> Result<(), ApiError> {
-    api.mark_preempted(victim, preemptor).await?;
-    api.delete(victim).await?;
-    METRICS.evictions.inc();
-    info!(victim = ?victim.to_string(), preemptor = ?preemptor.to_string(), ?node, "evicted a pod");
-    if let Err(error) = api.report_preempted(victim, preemptor, node).await {
-        report(victim, "record an event", &error);
-    }
-    Ok(())
 }

@@ -2,8 +2,10 @@
 
 mod actions;
 mod bind;
+mod eviction;
 mod leadership;
 mod loads;
+mod lock;
 mod reload;
 mod watches;
 
@@ -11,11 +13,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 
 pub use self::bind::BindRequest;
 pub use self::leadership::{Election, LeaseName};
+use self::lock::EngineGuard;
 pub use self::reload::ConfigFile;
 use self::watches::Watch;
 use crate::engine::{Engine, Feed, Settings};
@@ -37,7 +40,6 @@ enum Backend {
 
 /// An engine with whatever feeds it.
 pub struct App {
-    /// Never held across an await.
     engine: Mutex<Engine>,
     backend: Backend,
     watches: Mutex<Vec<Watch>>,
@@ -73,8 +75,8 @@ impl App {
         }
     }
 
-    pub fn engine(&self) -> MutexGuard<'_, Engine> {
-        self.engine.lock()
+    pub fn engine(&self) -> EngineGuard<'_> {
+        EngineGuard::new(&self.engine)
     }
 
     fn api(&self) -> Option<Arc<Api>> {
@@ -145,20 +147,21 @@ impl App {
                 Ok(_) => {}
             }
             if self.is_synced() && self.is_serving() {
+                let started = Instant::now();
                 self.tick(inherited.get_or_insert_with(|| self.engine().unschedulable_pods()));
+                // A search for victims can outlast the budget, and requests must get most of the time.
+                ticks.reset_after(TICK.max(3 * started.elapsed()));
             }
         }
     }
 
     /// `inherited` holds the pods that an earlier process may have turned away.
     fn tick(self: &Arc<Self>, inherited: &mut Vec<Uid>) {
-        let (started, mut engine) = (Instant::now(), self.engine());
+        let (started, mut engine) = (Instant::now(), self.current_engine());
         let mut actions = engine.tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
         let recalled = inherited.drain(inherited.len().saturating_sub(RECALLS_PER_TICK)..);
         actions.extend(recalled.filter_map(|uid| engine.recall(&uid)));
         drop(engine);
-        for action in actions {
-            tokio::spawn(actions::carry_out(self.clone(), action));
-        }
+        self.carry_out(actions);
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::task::{JoinError, JoinSet};
 
-use super::{App, Backend};
+use super::{App, Backend, EngineGuard};
 use crate::engine::Settings;
 use crate::kube::Health;
 use crate::kube::watch::{self, Event, Forbidden};
@@ -74,6 +74,16 @@ impl App {
         let (watches, now) = (self.watches.lock(), Instant::now());
         let is_broken = |watch: &&Watch| watch.health.lock().is_broken(now);
         watches.iter().find(is_broken).map(|watch| watch.kind)
+    }
+
+    /// The engine, told whether its cache can be trusted with an eviction.
+    pub fn current_engine(&self) -> EngineGuard<'_> {
+        let now = Instant::now();
+        let is_current =
+            (self.watches.lock().iter()).all(|watch| watch.health.lock().is_current(now));
+        let mut engine = self.engine();
+        engine.set_cache_current(is_current);
+        engine
     }
 
     /// That of the kind that was last heard of longest ago.

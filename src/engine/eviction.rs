@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::unschedulable::Event;
-use super::victim_search::Candidate;
-use super::{Action, Engine};
+use super::placement::{Attempt, attempt};
+use super::unschedulable::{Event, State, UnschedulablePod};
+use super::victim_search::{Candidate, VictimSearch};
+use super::{Action, Engine, Evictor, Fate, Victims};
 use crate::model::{Pod, Sym, Uid};
 
 #[derive(Debug)]
@@ -17,7 +18,23 @@ pub struct Eviction {
     pub victims: Vec<Arc<Pod>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirmation {
+    Confirmed,
+    /// The watch has yet to show each victim's DisruptionTarget condition.
+    CacheIsBehind,
+    /// The victims are no longer needed, enough, or allowed to go.
+    Outdated,
+}
+
 impl Engine {
+    /// While a watch is failing or listing again, nodesift neither evicts nor approves a victim.
+    pub fn set_cache_current(&mut self, is_current: bool) {
+        if std::mem::replace(&mut self.is_cache_current, is_current) != is_current {
+            self.cluster.note_outside_change();
+        }
+    }
+
     /// Holds the room, and debits the victims' budgets.
     pub(super) fn start_eviction(
         &mut self,
@@ -28,7 +45,13 @@ impl Engine {
         let node = self.cluster.nodes().name(candidate.node).clone();
         let mut victims = candidate.victims.clone();
         victims.retain(|victim| !self.victims.is_leaving(victim));
-        (self.victims).record(&self.cluster, &preemptor.uid, &candidate.victims, now);
+        (self.victims).record(
+            &self.cluster,
+            &preemptor.uid,
+            Evictor::Nodesift,
+            &candidate.victims,
+            now,
+        );
         self.tell(&preemptor.uid, Event::EvictionStarted(node.clone()), now);
         Action::Evict(Eviction {
             preemptor,
@@ -37,12 +60,60 @@ impl Engine {
         })
     }
 
-    /// Returns the pods of lower priority that lose their nomination to the node.
-    pub fn eviction_succeeded(&mut self, eviction: &Eviction, now: Timestamp) -> Vec<Arc<Pod>> {
+    /// To be asked between marking the victims and deleting them. A cache that shows the marks
+    /// has every earlier change to any pod, which no watch can promise otherwise.
+    pub fn confirm_eviction(&mut self, eviction: &Eviction, now: Timestamp) -> Confirmation {
+        let preemptor = &eviction.preemptor;
+        let is_marked = |victim: &Arc<Pod>| {
+            (self.cluster.pod(&victim.uid)).is_none_or(|pod| pod.status.preempted)
+        };
+        if !self.is_cache_current || !eviction.victims.iter().all(is_marked) {
+            return Confirmation::CacheIsBehind;
+        }
+        let is_wanted =
+            (self.cluster.pod(&preemptor.uid)).is_some_and(|pod| !pod.status.terminating);
+        let state = State::Evicting(eviction.node.clone());
+        let waiting = self.unschedulable.get(&preemptor.uid);
+        let Some(waiting) = waiting.filter(|waiting| is_wanted && *waiting.state() == state) else {
+            return Confirmation::Outdated;
+        };
+        let (pod, profile) = (waiting.pod(), self.settings.profile_for(preemptor));
+        let holds = attempt(&mut self.cluster, profile, pod, now, |attempt| {
+            still_holds(attempt, eviction, waiting, &self.victims)
+        });
+        match holds {
+            Some(true) => Confirmation::Confirmed,
+            _ => Confirmation::Outdated,
+        }
+    }
+
+    /// `fates` has one for each victim. Returns what remains to be written.
+    pub fn finish_eviction(
+        &mut self,
+        eviction: &Eviction,
+        fates: &[Fate],
+        now: Timestamp,
+    ) -> Vec<Action> {
         let Eviction {
-            preemptor, node, ..
+            preemptor,
+            node,
+            victims,
         } = eviction;
+        let mut has_learnt = false;
+        for (victim, &fate) in victims.iter().zip(fates) {
+            has_learnt |= fate == Fate::Refused && !self.victims.was_refused(victim);
+            self.victims.note_fate(&victim.uid, fate, now);
+        }
+        if (fates.iter()).any(|fate| matches!(fate, Fate::Spared | Fate::Refused)) {
+            self.cluster.note_outside_change();
+            self.tell(&preemptor.uid, Event::EvictionFailed { has_learnt }, now);
+            return Vec::new();
+        }
         self.tell(&preemptor.uid, Event::VictimsDeleted, now);
+        let waiting = self.unschedulable.get(&preemptor.uid);
+        if waiting.and_then(|waiting| waiting.state().cleared_node()) != Some(node) {
+            return Vec::new();
+        }
         let displaced: Vec<_> = (self.cluster.nominations())
             .filter(|(other, name)| name == node && other.spec.priority < preemptor.spec.priority)
             .map(|(other, _)| other.clone())
@@ -50,12 +121,48 @@ impl Engine {
         for other in &displaced {
             self.tell(&other.uid, Event::RoomLost, now);
         }
-        displaced
+        let nomination = Action::Nominate(preemptor.clone(), node.clone());
+        let withdrawals = displaced.into_iter().map(Action::WithdrawNomination);
+        [nomination].into_iter().chain(withdrawals).collect()
     }
 
-    /// The API server did not delete these victims. The pod is looked at again after its backoff.
-    pub fn eviction_failed(&mut self, preemptor: &Uid, survivors: &[Uid], now: Timestamp) {
-        self.victims.restore(survivors);
-        self.tell(preemptor, Event::EvictionFailed, now);
+    /// Takes note that a read sent at `asked_at` found a victim running.
+    pub fn victim_survived(&mut self, victim: &Uid, asked_at: Timestamp) {
+        self.victims.note_survival(victim, asked_at);
+        self.cluster.note_outside_change();
     }
+}
+
+/// Whether the victims, as they are now, may go, and each is needed.
+fn still_holds(
+    attempt: Attempt,
+    eviction: &Eviction,
+    waiting: &UnschedulablePod,
+    chosen: &Victims,
+) -> Option<bool> {
+    let (nodes, pod) = (attempt.nodes(), attempt.cycle().pod);
+    let (node, filters) = (nodes.id(&eviction.node)?, attempt.filters().ok()?);
+    let feasible = filters.screen(nodes.ids().collect()).ok()?.feasible;
+    let is_open = |other: &_| waiting.offers().may_suggest(nodes, pod, *other);
+    let is_leaving =
+        |other: &&Arc<Pod>| other.spec.priority < pod.spec.priority && chosen.is_preempted(other);
+    let leaving: Vec<_> = nodes
+        .pods(node)
+        .iter()
+        .filter(is_leaving)
+        .cloned()
+        .collect();
+    let search = VictimSearch::new(attempt, &filters, chosen);
+    let may_go = |victim: &Arc<Pod>| {
+        let Some(place) = leaving.iter().position(|one| one.uid == victim.uid) else {
+            return true;
+        };
+        let others = [&leaving[..place], &leaving[place + 1..]].concat();
+        search.may_still_evict(&leaving[place]) && !filters.fits(node, &others)
+    };
+    Some(
+        !feasible.iter().any(is_open)
+            && filters.fits(node, &leaving)
+            && eviction.victims.iter().all(may_go),
+    )
 }

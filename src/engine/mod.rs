@@ -26,7 +26,7 @@ use jiff::Timestamp;
 
 pub use self::backoff::Backoff;
 pub use self::bind::BindStart;
-pub use self::eviction::Eviction;
+pub use self::eviction::{Confirmation, Eviction};
 pub use self::filter::Verdict;
 use self::placement::{Attempt, attempt};
 pub use self::preempt::{Proposal, Victim};
@@ -36,7 +36,7 @@ pub use self::reservations::{BindOutcome, Found};
 pub use self::settings::{Mode, ScoreScale, Settings};
 use self::unschedulable::UnschedulablePods;
 use self::victim_search::node_with_leaving_victims;
-pub use self::victims::Victims;
+pub use self::victims::{Evictor, Fate, Victims};
 use crate::cluster::{Cluster, Loads};
 use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym};
 
@@ -58,7 +58,12 @@ pub enum Action {
     Nominate(Arc<Pod>, Sym),
     /// Change the reason of the pod's condition from SchedulerError, unless the pod has changed.
     MarkUnschedulable(Arc<Pod>),
+    WithdrawNomination(Arc<Pod>),
+    /// Mark the victims, ask [`Engine::confirm_eviction`], delete them, and tell
+    /// [`Engine::finish_eviction`].
     Evict(Eviction),
+    /// Read the victim afresh, and if it is running tell [`Engine::victim_survived`].
+    VerifyVictim(Arc<Pod>, Evictor),
     /// Read the pod afresh, and tell [`Engine::settle`].
     Verify(Arc<Pod>),
 }
@@ -85,6 +90,7 @@ impl Fork {
 pub struct Engine {
     settings: Arc<Settings>,
     feed: Feed,
+    is_cache_current: bool,
     cluster: Cluster,
     reservations: Reservations,
     recent: RecentPods,
@@ -103,6 +109,7 @@ impl Engine {
         Self {
             settings,
             feed,
+            is_cache_current: true,
             cluster,
             reservations: Reservations::default(),
             recent: RecentPods::default(),
@@ -207,9 +214,15 @@ impl Engine {
             self.recent.sweep();
             self.next_sweep = now + SWEEP_EVERY;
         }
-        self.victims.expire(&self.cluster, now);
+
         let to_verify = self.reservations.tick(&mut self.cluster, now);
         let mut actions: Vec<_> = to_verify.into_iter().map(Action::Verify).collect();
+        for (victim, evictor) in self.victims.tick(&self.cluster, now) {
+            match self.feed {
+                Feed::Live => actions.push(Action::VerifyVictim(victim, evictor)),
+                _ => self.victim_survived(&victim.uid, now),
+            }
+        }
         self.unschedulable
             .tick(&mut self.cluster, now, |cluster, pod| {
                 node_with_leaving_victims(cluster, pod, &self.victims).is_some()

@@ -55,13 +55,11 @@ pub(super) fn assess(
         })
     };
     let was_offered = |node: &NodeId| offers.includes(nodes, *node);
-    // Only kube-scheduler can vouch for a node when the pod asks for something not modelled here.
-    feasible.retain(|node| pod.spec.unmodelled.is_empty() || was_offered(node));
     let fits_somewhere = !feasible.is_empty();
     let cleared = waiting.state().cleared_node();
     let fits_cleared_node =
         (cleared.and_then(|name| nodes.id(name))).is_some_and(|node| filters.fits(node, &[]));
-    feasible.retain(|node| !offers.has_tried(nodes, *node));
+    feasible.retain(|node| offers.may_suggest(nodes, pod, *node));
 
     // A wake-up is enough for a node that will be offered again, unless one went unanswered.
     let can_wake = offers.reached_filter()
@@ -92,8 +90,12 @@ pub(super) fn assess(
     // If kube-scheduler declines a node that fits, it knows a reason that nodesift does not.
     let trusts_itself = !fits_somewhere && !offers.has_wasted_eviction() && attempt.judges_fully();
     let is_usable = |node: &NodeId| trusts_itself || (offers.reached_filter() && was_offered(node));
-    let usable = nodes.ids().filter(is_usable).collect();
-    let candidate = VictimSearch::new(attempt, &filters, victims).search(usable, limits, rng)?;
+    let usable = || nodes.ids().filter(is_usable).collect();
+    let search = VictimSearch::new(attempt, &filters, victims);
+    let mut candidate = search.search(usable(), limits, rng)?;
+    if candidate.is_none() && victims.has_refusals() {
+        candidate = search.retrying_refused().search(usable(), limits, rng)?;
+    }
     match candidate {
         Some(candidate) => found(Plan::Evict(candidate), false),
         None => found(Plan::Nothing, is_typical && trusts_itself),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::placement::{Attempt, attempt};
 use super::unschedulable::{Event, UnschedulablePod};
 use super::victim_search::{Candidate, VictimSearch, clearing_node};
-use super::{Engine, Feed, Victims};
+use super::{Engine, Evictor, Feed, Victims};
 use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
 use crate::model::{Pod, Uid};
@@ -51,16 +51,19 @@ impl Engine {
             proposals.retain(|proposal| !proposal.victims.is_empty());
             return Ok(proposals);
         }
-        let waiting = self.unschedulable.get(&pod.uid);
-        if waiting.is_none_or(|waiting| waiting.state().cleared_node().is_none()) {
-            // kube-scheduler asks again, so it did not act on the last answer.
-            self.victims
-                .restore(&self.victims.running_victims_of(&self.cluster, &pod.uid));
-        }
-        let profile = self.settings.profile_for(pod);
-        let (adjusted, is_promised) = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            adjust_victims(attempt, &proposals, waiting, &self.victims, &mut self.rng)
-        })?;
+        // This attempt has failed, so an earlier one's node will not be used.
+        self.release(&pod.uid, now);
+        self.victims.doubt_victims_of(&pod.uid, now);
+        let (waiting, profile) = (
+            self.unschedulable.get(&pod.uid),
+            self.settings.profile_for(pod),
+        );
+        let (adjusted, is_promised) = match self.is_cache_current {
+            true => attempt(&mut self.cluster, profile, pod, now, |attempt| {
+                adjust_victims(attempt, &proposals, waiting, &self.victims, &mut self.rng)
+            })?,
+            false => Default::default(),
+        };
         let nodes = self.cluster.nodes();
         let proposed: Vec<_> = proposals
             .iter()
@@ -82,8 +85,13 @@ impl Engine {
             .filter(|_| is_promised)
             .map(|only| &only.candidate);
         if let Some(candidate) = promised {
-            self.victims
-                .record(&self.cluster, &pod.uid, &candidate.victims, now);
+            self.victims.record(
+                &self.cluster,
+                &pod.uid,
+                Evictor::Scheduler,
+                &candidate.victims,
+                now,
+            );
         }
         if self.feed == Feed::Live
             && self
@@ -166,7 +174,10 @@ fn adjust_victims(
         .iter()
         .flat_map(|adjusted| &adjusted.candidate.victims);
     let is_promised = victim_search.keeps_budgets()
-        && victims.any(|victim| victim_search.budgets_of(victim).next().is_some());
+        && victims.any(|victim| {
+            victim_search.budgets_of(victim).next().is_some()
+                || chosen.was_named_for(victim, &cycle.pod.uid)
+        });
     if is_promised {
         adjusted = adjusted
             .into_iter()

@@ -61,7 +61,8 @@ impl Engine {
             .settings
             .profiles
             .iter()
-            .any(Profile::changes_with_time);
+            .any(Profile::changes_with_time)
+            || self.victims.has_refusals();
         Moment {
             generation: self.cluster.generation(),
             now,
@@ -76,7 +77,13 @@ impl Engine {
         };
         let (pod, profile) = (waiting.pod(), self.settings.profile_for(waiting.pod()));
         let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            assess(attempt, waiting, &self.victims, true, &mut self.rng)
+            assess(
+                attempt,
+                waiting,
+                &self.victims,
+                self.is_cache_current,
+                &mut self.rng,
+            )
         });
         let Assessment {
             plan,
@@ -99,8 +106,12 @@ impl Engine {
 
     fn review(&mut self, uid: &Uid, now: Timestamp) -> Option<Action> {
         self.tell(uid, Event::Reviewed, now);
+        let cleared = self.unschedulable.get(uid)?.state().cleared_node().cloned();
         let plan = self.assess(uid, now);
         let waiting = self.unschedulable.get(uid)?;
+        if cleared.is_some() && waiting.state().cleared_node().is_none() {
+            return Some(Action::WithdrawNomination(waiting.pod().clone()));
+        }
         if !self.may_write(waiting, &plan, now) {
             return None;
         }

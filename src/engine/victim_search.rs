@@ -29,6 +29,7 @@ pub struct VictimSearch<'a> {
     guard: Option<&'a dyn Guard>,
     chosen: &'a Victims,
     comparisons_left: Cell<usize>,
+    retries_refused: bool,
 }
 
 /// The node to which the pod is nominated, while victims there are still on their way out.
@@ -41,8 +42,11 @@ pub(super) fn node_with_leaving_victims(
     let node = cluster
         .nodes()
         .id(nominated.or(pod.status.nominated_node.as_ref())?)?;
-    let is_victim =
-        |other: &Arc<Pod>| other.spec.priority < pod.spec.priority && chosen.is_preempted(other);
+    let is_victim = |other: &Arc<Pod>| {
+        other.spec.priority < pod.spec.priority
+            && chosen.is_preempted(other)
+            && !chosen.was_named_for(other, &pod.uid)
+    };
     cluster
         .nodes()
         .pods(node)
@@ -71,6 +75,15 @@ impl<'a> VictimSearch<'a> {
             guard: profile.guard().filter(|_| !cycle.pod.is_system_critical()),
             chosen,
             comparisons_left: Cell::new(MAX_COMPARISONS),
+            retries_refused: false,
+        }
+    }
+
+    /// Also considers the pods that the API server refused to delete a while ago.
+    pub(super) fn retrying_refused(self) -> Self {
+        Self {
+            retries_refused: true,
+            ..self
         }
     }
 
@@ -176,9 +189,32 @@ impl<'a> VictimSearch<'a> {
         !victims.iter().any(|victim| self.is_spared(victim)) && !self.breaks_hard_budget(victims)
     }
 
+    /// As [`VictimSearch::may_evict`], for a victim whose budgets are debited already.
+    pub(super) fn may_still_evict(&self, victim: &Pod) -> bool {
+        let budgets = self.cycle.cluster.budgets().in_namespace(&victim.namespace);
+        let mut covering = budgets.filter(|(_, budget)| budget.selector.matches(&victim.labels));
+        !self.guard.is_some_and(|guard| {
+            guard.spares(self.cycle, victim)
+                || (guard.keeps_budgets()
+                    && covering.any(|(name, budget)| {
+                        budget.allowed < self.chosen.debits(&victim.namespace, name)
+                    }))
+        })
+    }
+
     fn is_spared(&self, pod: &Pod) -> bool {
-        self.guard
-            .is_some_and(|guard| !self.chosen.is_leaving(pod) && guard.spares(self.cycle, pod))
+        let is_refused = match self.retries_refused {
+            true => self.chosen.was_refused_lately(pod, self.cycle.now),
+            false => self.chosen.was_refused(pod),
+        };
+        // kube-scheduler may not have acted on an earlier answer, so the guard is asked again.
+        let is_settled =
+            self.chosen.is_leaving(pod) && !self.chosen.was_named_for(pod, &self.cycle.pod.uid);
+        !is_settled
+            && (is_refused
+                || self
+                    .guard
+                    .is_some_and(|guard| guard.spares(self.cycle, pod)))
     }
 
     fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {
@@ -231,7 +267,7 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// Takes all of `pool` off the node, then puts back each pod that can stay, those that a
-    /// budget protects first.
+    /// budget protects first and those that are leaving anyway last.
     fn reprieve(&self, node: NodeId, forced: &[Arc<Pod>], pool: &[Arc<Pod>]) -> Option<Candidate> {
         let mut victims = [forced, pool].concat();
         if victims.is_empty() || !self.fits(node, &victims) {
@@ -240,20 +276,16 @@ impl<'a> VictimSearch<'a> {
         let over_budget = self.over_budget(&victims);
         let (forced_over, pool_over) = over_budget.split_at(forced.len());
         let mut violations = forced_over.iter().filter(|over| **over).count();
-        for protected in [true, false] {
-            for (pod, _) in pool
-                .iter()
-                .zip(pool_over)
-                .filter(|(_, over)| **over == protected)
-            {
-                let place = victims.iter().position(|victim| Arc::ptr_eq(victim, pod))?;
-                let last = victims.len() - 1;
-                victims.swap(place, last);
-                if self.fits(node, &victims[..last]) {
-                    victims.pop();
-                } else {
-                    violations += usize::from(protected);
-                }
+        let mut order: Vec<_> = pool.iter().zip(pool_over).collect();
+        order.sort_by_key(|(pod, is_over)| (self.chosen.is_preempted(pod), !**is_over));
+        for (pod, &is_over) in order {
+            let place = victims.iter().position(|victim| Arc::ptr_eq(victim, pod))?;
+            let last = victims.len() - 1;
+            victims.swap(place, last);
+            if self.fits(node, &victims[..last]) {
+                victims.pop();
+            } else {
+                violations += usize::from(is_over);
             }
         }
         victims.sort_by_key(|victim| self.importance(victim));

@@ -9,19 +9,51 @@ use jiff::Timestamp;
 use crate::cluster::Cluster;
 use crate::model::{DisruptionBudget, ObjectKey, Pod, Sym, Uid};
 
-/// A victim that is not terminating by then was not evicted after all.
+/// A victim that the watch does not show terminating by then is read afresh.
 const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
+/// The same, after a delete that got no answer.
+const DOUBT_POLL: Duration = Duration::from_secs(2);
 /// A budget's status written this long after an eviction has taken it into account.
 const CONTROLLER_LAG: Duration = Duration::from_secs(2);
 /// Some evictions never move a budget's status, such as that of a pod that was not Ready.
 const DEBIT_LIFE: Duration = Duration::from_mins(5);
+/// A pod that could not be deleted is tried again after this long, if no other victim will do.
+const REFUSAL_LIFE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evictor {
+    Nodesift,
+    Scheduler,
+}
+
+/// What came of nodesift's attempt to delete a victim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Deleted,
+    /// The delete got no answer, or the pod may still carry the DisruptionTarget condition.
+    Unknown,
+    /// The eviction was called off.
+    Spared,
+    /// The API server will not delete this pod.
+    Refused,
+}
 
 #[derive(Clone, Default)]
 pub struct Victims {
-    /// Each victim, with its preemptor and when it was chosen.
-    chosen: HashMap<Uid, (Uid, Timestamp)>,
+    chosen: HashMap<Uid, Choice>,
     /// Oldest first.
     debits: Vec<Debit>,
+    /// When each pod's deletion was last refused.
+    refusals: HashMap<Uid, Timestamp>,
+}
+
+#[derive(Clone)]
+struct Choice {
+    preemptor: Uid,
+    evictor: Evictor,
+    at: Timestamp,
+    /// `None` while nodesift's delete is on its way, and once it has succeeded.
+    verify_at: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -49,6 +81,25 @@ impl Victims {
         pod.status.terminating || self.chosen.contains_key(&pod.uid)
     }
 
+    /// Whether the pod is running, and was last named to kube-scheduler as a victim of `preemptor`.
+    pub(super) fn was_named_for(&self, pod: &Pod, preemptor: &Uid) -> bool {
+        let is_named =
+            |one: &Choice| one.evictor == Evictor::Scheduler && one.preemptor == *preemptor;
+        !pod.status.terminating && self.chosen.get(&pod.uid).is_some_and(is_named)
+    }
+
+    pub(super) fn was_refused(&self, pod: &Pod) -> bool {
+        self.refusals.contains_key(&pod.uid)
+    }
+
+    pub(super) fn was_refused_lately(&self, pod: &Pod, now: Timestamp) -> bool {
+        (self.refusals.get(&pod.uid)).is_some_and(|&at| now < at + REFUSAL_LIFE)
+    }
+
+    pub(super) fn has_refusals(&self) -> bool {
+        !self.refusals.is_empty()
+    }
+
     /// The evictions that a budget's status does not reflect yet.
     pub fn debits(&self, namespace: &Sym, budget: &Sym) -> i32 {
         self.debits
@@ -57,51 +108,80 @@ impl Victims {
             .count() as i32
     }
 
-    pub fn record(
+    /// Debits the budgets of each victim that is not leaving already.
+    pub(super) fn record(
         &mut self,
         cluster: &Cluster,
         preemptor: &Uid,
+        evictor: Evictor,
         victims: &[Arc<Pod>],
         now: Timestamp,
     ) {
         for victim in victims {
             if !self.is_leaving(victim) {
                 let budgets = cluster.budgets().in_namespace(&victim.namespace);
-                for (name, _) in
-                    budgets.filter(|(_, budget)| budget.selector.matches(&victim.labels))
-                {
-                    let (namespace, victim) = (victim.namespace.clone(), victim.uid.clone());
-                    self.debits.push(Debit {
-                        namespace,
-                        budget: name.clone(),
-                        victim,
-                        at: now,
-                    });
-                }
+                let covering =
+                    budgets.filter(|(_, budget)| budget.selector.matches(&victim.labels));
+                self.debits.extend(covering.map(|(name, _)| Debit {
+                    namespace: victim.namespace.clone(),
+                    budget: name.clone(),
+                    victim: victim.uid.clone(),
+                    at: now,
+                }));
             }
-            self.chosen
-                .entry(victim.uid.clone())
-                .or_insert((preemptor.clone(), now));
+            if !self.chosen.contains_key(&victim.uid) || self.was_named_for(victim, preemptor) {
+                let choice = Choice {
+                    preemptor: preemptor.clone(),
+                    evictor,
+                    at: now,
+                    verify_at: (evictor == Evictor::Scheduler).then(|| now + EVICTION_SHOWS_WITHIN),
+                };
+                self.chosen.insert(victim.uid.clone(), choice);
+            }
         }
     }
 
-    /// Forgets victims that were not evicted after all.
-    pub fn restore(&mut self, victims: &[Uid]) {
-        self.chosen.retain(|victim, _| !victims.contains(victim));
-        self.debits.retain(|debit| !victims.contains(&debit.victim));
+    pub(super) fn note_fate(&mut self, victim: &Uid, fate: Fate, now: Timestamp) {
+        match fate {
+            Fate::Deleted => {}
+            Fate::Unknown => {
+                if let Some(choice) = self.chosen.get_mut(victim) {
+                    choice.verify_at = Some(now + DOUBT_POLL);
+                }
+            }
+            Fate::Spared => self.restore(victim),
+            Fate::Refused => {
+                self.restore(victim);
+                self.refusals.insert(victim.clone(), now);
+            }
+        }
     }
 
-    /// The preemptor's victims that show no sign of going.
-    pub fn running_victims_of(&self, cluster: &Cluster, preemptor: &Uid) -> Vec<Uid> {
-        let own = self
+    /// Takes note that a read sent at `asked_at` found the victim running.
+    pub(super) fn note_survival(&mut self, victim: &Uid, asked_at: Timestamp) {
+        let is_in_doubt = |choice: &Choice| choice.verify_at.is_some() && choice.at <= asked_at;
+        if self.chosen.get(victim).is_some_and(is_in_doubt) {
+            self.restore(victim);
+        }
+    }
+
+    /// Forgets a victim that was not evicted after all, and refunds its budgets.
+    fn restore(&mut self, victim: &Uid) {
+        self.chosen.remove(victim);
+        self.debits.retain(|debit| debit.victim != *victim);
+    }
+
+    /// kube-scheduler asks about the preemptor again, so it may not have acted on the last answer.
+    pub(super) fn doubt_victims_of(&mut self, preemptor: &Uid, now: Timestamp) {
+        let named = self
             .chosen
-            .iter()
-            .filter(|(victim, (owner, _))| owner == preemptor && is_running(cluster, victim));
-        own.map(|(victim, _)| victim.clone()).collect()
+            .values_mut()
+            .filter(|one| one.evictor == Evictor::Scheduler && one.preemptor == *preemptor);
+        named.for_each(|choice| choice.verify_at = Some(now));
     }
 
     /// To be called before the cluster has the new version.
-    pub fn budget_changed(
+    pub(super) fn budget_changed(
         &mut self,
         cluster: &Cluster,
         key: &ObjectKey,
@@ -129,14 +209,25 @@ impl Victims {
         });
     }
 
-    pub fn expire(&mut self, cluster: &Cluster, now: Timestamp) {
-        let never_evicted = |victim: &str, at: Timestamp| {
-            now >= at + EVICTION_SHOWS_WITHIN && is_running(cluster, victim)
-        };
-        self.chosen.retain(|victim, (_, at)| {
-            cluster.placed(victim).is_some() && !never_evicted(victim, *at)
-        });
-        self.debits
-            .retain(|debit| now < debit.at + DEBIT_LIFE && !never_evicted(&debit.victim, debit.at));
+    /// Returns the victims that are due to be read afresh. The watch alone never proves that a
+    /// victim has survived, since it may be behind.
+    pub(super) fn tick(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<(Arc<Pod>, Evictor)> {
+        self.chosen
+            .retain(|victim, _| cluster.placed(victim).is_some());
+        self.refusals.retain(|pod, _| cluster.placed(pod).is_some());
+        (self.debits)
+            .retain(|debit| now < debit.at + DEBIT_LIFE || is_running(cluster, &debit.victim));
+        let mut due = Vec::new();
+        for (victim, choice) in &mut self.chosen {
+            if choice.verify_at.is_some_and(|at| now >= at) && is_running(cluster, victim) {
+                choice.verify_at = Some(now + EVICTION_SHOWS_WITHIN);
+                due.extend(
+                    cluster
+                        .placed(victim)
+                        .map(|(pod, _)| (pod.clone(), choice.evictor)),
+                );
+            }
+        }
+        due
     }
 }

@@ -12,7 +12,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use crate::engine::Found;
-use crate::model::{Pod, Sym};
+use crate::model::json::text;
+use crate::model::{Pod, Sym, decode};
 
 /// Changing it makes kube-scheduler try the pod again.
 const WAKE_ANNOTATION: &str = "nodesift/woken-at";
@@ -238,34 +239,37 @@ impl Api {
 
     /// The status subresource takes annotations too, and needs no right to change a pod's spec.
     /// A UID cannot be changed, so naming it makes the patch fail on a later pod of the same name.
-    async fn patch_status(&self, pod: &Pod, mut patch: Value) -> Result<(), ApiError> {
+    async fn patch_status(&self, pod: &Pod, mut patch: Value) -> Result<String, ApiError> {
         patch["metadata"]["uid"] = json!(pod.uid);
         let path = pod_path(&pod.namespace, &pod.name)? + "/status";
         self.send(Method::PATCH, path, Some(patch), self.deadline())
             .await
-            .map(drop)
     }
 
     pub async fn wake(&self, pod: &Pod) -> Result<(), ApiError> {
-        self.patch_status(pod, wake_patch()).await
+        self.patch_status(pod, wake_patch()).await.map(drop)
     }
 
     /// Wakes the pod too, or, given no node, takes its nomination away.
     pub async fn nominate(&self, pod: &Pod, node: Option<&Sym>) -> Result<(), ApiError> {
         let mut patch = wake_patch();
         patch["status"] = json!({"nominatedNodeName": node});
-        self.patch_status(pod, patch).await
+        self.patch_status(pod, patch).await.map(drop)
     }
 
     /// Fails with 409 if the pod has changed, since it may have been bound.
     pub async fn mark_unschedulable(&self, pod: &Pod) -> Result<(), ApiError> {
-        let version = resource_version(pod.document.as_deref().unwrap_or_default())?;
+        let version = Versioned::from_json(pod.document.as_deref().unwrap_or_default())?.version;
         let condition = json!({"type": "PodScheduled", "reason": "Unschedulable"});
         let patch = json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}});
-        self.patch_status(pod, patch).await
+        self.patch_status(pod, patch).await.map(drop)
     }
 
-    pub async fn mark_preempted(&self, victim: &Pod, preemptor: &Pod) -> Result<(), ApiError> {
+    pub async fn mark_preempted(
+        &self,
+        victim: &Pod,
+        preemptor: &Pod,
+    ) -> Result<Versioned, ApiError> {
         let condition = json!({
             "type": "DisruptionTarget",
             "status": "True",
@@ -273,21 +277,33 @@ impl Api {
             "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.spec.scheduler_name),
             "lastTransitionTime": format!("{:.0}", Timestamp::now()),
         });
-        self.patch_status(victim, json!({"status": {"conditions": [condition]}}))
-            .await
+        let patch = json!({"status": {"conditions": [condition]}});
+        Versioned::from_json(&self.patch_status(victim, patch).await?)
     }
 
-    pub async fn delete(&self, pod: &Pod) -> Result<(), ApiError> {
-        let options =
-            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
-        self.send(
-            Method::DELETE,
-            pod_path(&pod.namespace, &pod.name)?,
-            Some(options),
-            self.deadline(),
-        )
-        .await
-        .map(drop)
+    pub async fn unmark_preempted(&self, victim: &Pod) -> Result<Versioned, ApiError> {
+        let removal = json!({"type": "DisruptionTarget", "$patch": "delete"});
+        let patch = json!({"status": {"conditions": [removal]}});
+        Versioned::from_json(&self.patch_status(victim, patch).await?)
+    }
+
+    /// Runs admission as a delete would, and changes nothing.
+    pub async fn rehearse_delete(&self, pod: &Pod) -> Result<Versioned, ApiError> {
+        let options = json!({"dryRun": ["All"], "preconditions": {"uid": pod.uid}});
+        Versioned::from_json(&self.delete_with(pod, options).await?)
+    }
+
+    /// Fails with 409 if the pod has changed since.
+    pub async fn delete(&self, Versioned { pod, version }: &Versioned) -> Result<(), ApiError> {
+        let options = json!({"preconditions": {"uid": pod.uid, "resourceVersion": version}});
+        self.delete_with(pod, options).await.map(drop)
+    }
+
+    async fn delete_with(&self, pod: &Pod, mut options: Value) -> Result<String, ApiError> {
+        (options["apiVersion"], options["kind"]) = ("v1".into(), "DeleteOptions".into());
+        let path = pod_path(&pod.namespace, &pod.name)?;
+        self.send(Method::DELETE, path, Some(options), self.deadline())
+            .await
     }
 
     pub async fn report_preempted(
@@ -325,15 +341,19 @@ fn wake_patch() -> Value {
     json!({"metadata": {"annotations": {WAKE_ANNOTATION: Timestamp::now()}}})
 }
 
-fn resource_version(object: &str) -> Result<String, ApiError> {
-    let mut object: Value = serde_json::from_str(object).unwrap_or_default();
-    match object
-        .pointer_mut("/metadata/resourceVersion")
-        .map(Value::take)
-    {
-        Some(Value::String(version)) => Ok(version),
-        _ => Err(ApiError::NotSent(
-            "the pod has no resourceVersion".to_owned(),
-        )),
+/// A pod as the API server had it at one moment.
+pub struct Versioned {
+    pub pod: Pod,
+    version: String,
+}
+
+impl Versioned {
+    fn from_json(json: &str) -> Result<Self, ApiError> {
+        let unreadable = |error| ApiError::NoAnswer(format!("cannot read the pod: {error}"));
+        let object: Value = decode(json).map_err(unreadable)?;
+        Ok(Self {
+            pod: Pod::from_json(json).map_err(unreadable)?,
+            version: text(&object, "/metadata/resourceVersion").to_owned(),
+        })
     }
 }

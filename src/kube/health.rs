@@ -15,6 +15,7 @@ pub struct Health {
     pub has_listed: bool,
     /// Whether a watch has been accepted once. From then on a lost permission is waited out.
     pub has_watched: bool,
+    pub is_listing: bool,
     heard_at: Instant,
     /// The first and the last of a run of errors.
     errors: Option<(Instant, Instant)>,
@@ -25,6 +26,7 @@ impl Health {
         Self {
             has_listed: false,
             has_watched: false,
+            is_listing: true,
             heard_at: now,
             errors: None,
         }
@@ -54,6 +56,11 @@ impl Health {
     pub fn age(&self, now: Instant) -> Duration {
         let errors = self.current_errors(now);
         now - errors.map_or(self.heard_at, |(first, _)| first.min(self.heard_at))
+    }
+
+    /// Whether nothing is known against the cache of this kind.
+    pub fn is_current(&self, now: Instant) -> bool {
+        !self.is_listing && self.current_errors(now).is_none() && !self.is_broken(now)
     }
 
     pub fn is_broken(&self, now: Instant) -> bool {

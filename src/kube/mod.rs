@@ -8,6 +8,6 @@ mod raw;
 pub mod version;
 pub mod watch;
 
-pub use self::api::{Api, ApiError, ApiOptions, is_name};
+pub use self::api::{Api, ApiError, ApiOptions, Versioned, is_name};
 pub use self::health::Health;
 pub use self::listing::list_all;

@@ -50,16 +50,12 @@ pub async fn follow(
     take: impl FnMut(Event),
 ) -> Forbidden {
     let client = noting_answers(client, health.clone());
-    let mut follower = Follower {
-        take,
-        kind,
-        health,
-        is_listing: true,
-    };
+    let mut follower = Follower { take, kind, health };
     let mut events = stream(client.clone(), kind);
     let (mut pause, mut is_unserved) = (FIRST_PAUSE, false);
     loop {
-        let next = if follower.is_listing {
+        let is_listing = follower.health.lock().is_listing;
+        let next = if is_listing {
             tokio::time::timeout(PAGE_DEADLINE, events.next())
                 .await
                 .ok()
@@ -174,12 +170,11 @@ struct Follower<F> {
     take: F,
     kind: Kind,
     health: Arc<Mutex<Health>>,
-    is_listing: bool,
 }
 
 impl<F: FnMut(Event)> Follower<F> {
     fn end_list(&mut self, is_served: bool) {
-        self.is_listing = false;
+        self.health.lock().is_listing = false;
         (self.take)(Event::ListEnded { is_served });
         self.health.lock().has_listed = true;
     }
@@ -190,7 +185,7 @@ impl<F: FnMut(Event)> Follower<F> {
         }
         match event {
             watcher::Event::Init => {
-                self.is_listing = true;
+                self.health.lock().is_listing = true;
                 (self.take)(Event::ListStarted);
             }
             watcher::Event::InitDone => self.end_list(true),

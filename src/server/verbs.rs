@@ -71,7 +71,9 @@ pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
 pub fn preempt(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     let (pod, proposals) = wire::read_preempt(json)?;
     let proposed = proposals.len();
-    let answers = app.engine().preempt(&pod, proposals, Timestamp::now())?;
+    let answers = app
+        .current_engine()
+        .preempt(&pod, proposals, Timestamp::now())?;
     tracing::debug!(pod = ?pod.to_string(), proposed, answered = answers.len(), "checked victims");
     Ok(serde_json::to_vec(&wire::preempt_reply(answers))?)
 }

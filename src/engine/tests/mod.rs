@@ -40,6 +40,8 @@ fn describe(action: Action) -> String {
         Action::Wake(pod) => format!("wake {}", pod.name),
         Action::Nominate(pod, node) => format!("nominate {} to {node}", pod.name),
         Action::MarkUnschedulable(pod) => format!("mark {}", pod.name),
+        Action::WithdrawNomination(pod) => format!("withdraw {}", pod.name),
+        Action::VerifyVictim(pod, _) => format!("verify victim {}", pod.name),
         Action::Verify(pod) => format!("verify {}", pod.name),
         Action::Evict(Eviction {
             preemptor, victims, ..
@@ -114,7 +116,15 @@ impl World {
             self.now += Duration::from_millis(100);
             for action in self.engine.tick(self.now, || true) {
                 if let Action::Evict(eviction) = &action {
-                    self.engine.eviction_succeeded(eviction, self.now);
+                    let fate = |victim: &Arc<Pod>| {
+                        if victim.labels.get_str("undeletable").is_some() {
+                            Fate::Refused
+                        } else {
+                            Fate::Deleted
+                        }
+                    };
+                    let fates: Vec<_> = eviction.victims.iter().map(fate).collect();
+                    self.engine.finish_eviction(eviction, &fates, self.now);
                 }
                 actions.push(describe(action));
             }

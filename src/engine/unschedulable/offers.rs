@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use crate::cluster::{NodeId, Nodes};
-use crate::model::Sym;
+use crate::model::{Pod, Sym};
 
 #[derive(Default)]
 pub struct Offers {
@@ -33,6 +33,13 @@ impl Offers {
     /// Whether kube-scheduler has been pointed to the node since it last changed.
     pub fn has_tried(&self, nodes: &Nodes, node: NodeId) -> bool {
         self.tried.get(nodes.name(node)) == Some(&nodes.changed_at(node))
+    }
+
+    /// Whether a node that fits is worth pointing kube-scheduler to. Only it can vouch for a
+    /// node when the pod asks for something that is not modelled here.
+    pub fn may_suggest(&self, nodes: &Nodes, pod: &Pod, node: NodeId) -> bool {
+        (pod.spec.unmodelled.is_empty() || self.includes(nodes, node))
+            && !self.has_tried(nodes, node)
     }
 
     /// Whether kube-scheduler left unused a node that was cleared for the pod.

@@ -33,6 +33,11 @@ impl Pace {
         self.review_at = self.review_at.max(now + ATTEMPT_ENDS_WITHIN);
     }
 
+    pub fn restart(&mut self, now: Timestamp) {
+        *self = Self::default();
+        self.pause(now);
+    }
+
     pub fn note_write(&mut self, now: Timestamp) {
         if now > self.written_at + BACKOFF_FORGOTTEN {
             self.writes = 0;

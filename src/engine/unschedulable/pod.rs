@@ -148,7 +148,9 @@ impl UnschedulablePod {
             }
             Event::Reviewed => self.pace.pause(now),
             Event::VictimsStillLeaving | Event::BackedOff(Backoff::Backlog) => return,
-            Event::VictimsDeleted | Event::EvictionFailed | Event::RoomLost | Event::Due => {}
+            Event::EvictionFailed { has_learnt: true } => self.pace.restart(now),
+            Event::VictimsDeleted | Event::EvictionFailed { .. } | Event::RoomLost | Event::Due => {
+            }
         }
         if matches!(
             event,

@@ -71,7 +71,10 @@ pub enum Event<'a> {
     EvictionStarted(Sym),
     VictimsDeleted,
     VictimsStillLeaving,
-    EvictionFailed,
+    /// `has_learnt` says that a victim was refused for the first time, so another may do.
+    EvictionFailed {
+        has_learnt: bool,
+    },
     /// A more important pod has taken the room, or it no longer suits the pod.
     RoomLost,
     Due,
@@ -104,9 +107,8 @@ impl State {
             (Evicting(node) | Clearing(Room { node, .. }), Event::Accepted) => {
                 Accepted(Some(room(node, REQUEUE_LIFE)))
             }
-            (Evicting(_), Event::EvictionFailed) | (Evicting(_) | Clearing(_), Event::RoomLost) => {
-                Waiting
-            }
+            (Evicting(_), Event::EvictionFailed { .. })
+            | (Evicting(_) | Clearing(_), Event::RoomLost) => Waiting,
             (Requeued(_), Event::Due | Event::RoomLost) | (Clearing(_), Event::Due) => Unanswered,
             // Room that cost an eviction outlasts attempts that come too early.
             (Evicting(_) | Clearing(_), _) => self.clone(),
