@@ -47,7 +47,10 @@ impl FromStr for LeaseName {
 
 pub struct Election {
     app: Arc<App>,
+    /// The one whose writes the Lease allows.
     api: Arc<Api>,
+    /// With connections of its own, which never wait for the engine or for other calls.
+    lease_api: Api,
     lease: LeaseName,
     /// This replica's pod, in the Lease's namespace.
     pod: String,
@@ -59,7 +62,12 @@ fn holder(lease: &Value) -> &str {
 
 impl Election {
     /// From here on this replica neither serves nor writes until it leads.
-    pub fn new(app: Arc<App>, lease: LeaseName, pod: String) -> anyhow::Result<Self> {
+    pub fn new(
+        app: Arc<App>,
+        lease_api: Api,
+        lease: LeaseName,
+        pod: String,
+    ) -> anyhow::Result<Self> {
         let api = app.api().context("--lease needs a live cluster")?;
         if !is_name(&pod) {
             bail!("--pod-name: {pod:?} is not a valid name for a pod");
@@ -68,6 +76,7 @@ impl Election {
         Ok(Self {
             app,
             api,
+            lease_api,
             lease,
             pod,
         })
@@ -250,6 +259,6 @@ impl Election {
         body: Option<Value>,
     ) -> Result<String, ApiError> {
         let deadline = Instant::now() + REQUEST_DEADLINE;
-        self.api.exchange(method, path, body, deadline).await
+        self.lease_api.exchange(method, path, body, deadline).await
     }
 }

@@ -21,7 +21,7 @@ const SETTINGS_CHECK: Duration = Duration::from_millis(200);
 pub async fn follow(app: Arc<App>) -> Infallible {
     let (mut polled, mut pollers) = (HashMap::default(), JoinSet::new());
     loop {
-        let wanted = origins(app.engine().settings());
+        let wanted = origins(&app.settings());
         if wanted != polled {
             pollers.shutdown().await;
             app.engine()

@@ -41,6 +41,8 @@ enum Backend {
 /// An engine with whatever feeds it.
 pub struct App {
     engine: Mutex<Engine>,
+    /// The engine's, for callers that must not wait for it.
+    settings: Mutex<Arc<Settings>>,
     backend: Backend,
     watches: Mutex<Vec<Watch>>,
     /// Whether each kind has been listed once.
@@ -68,6 +70,7 @@ impl App {
 
     fn new(settings: Arc<Settings>, feed: Feed, backend: Backend) -> Self {
         Self {
+            settings: Mutex::new(settings.clone()),
             engine: Mutex::new(Engine::new(settings, feed)),
             backend,
             watches: Mutex::default(),
@@ -77,6 +80,10 @@ impl App {
 
     pub fn engine(&self) -> EngineGuard<'_> {
         EngineGuard::new(&self.engine)
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
     }
 
     fn api(&self) -> Option<Arc<Api>> {
@@ -130,7 +137,7 @@ impl App {
         if let Some(api) = self.api() {
             tokio::spawn(version::announce(api.client()));
         }
-        let needs = self.engine().settings().needs();
+        let needs = self.settings().needs();
         *self.watches.lock() = self.start_watches(needs);
         let mut loads = std::pin::pin!(loads::follow(self.clone()));
         let mut ticks = tokio::time::interval(TICK);

@@ -95,12 +95,13 @@ impl App {
 
     /// Swaps the settings once the kinds that they add have synced. After an error nothing has changed.
     pub async fn apply(self: &Arc<Self>, settings: Arc<Settings>) -> anyhow::Result<()> {
-        let (had, needs) = (self.engine().settings().needs(), settings.needs());
+        let (had, needs) = (self.settings().needs(), settings.needs());
         let mut added = self.start_watches(&needs - &had);
         if let Err(error) = synced(&mut added).await {
             self.end_watches(added).await;
             return Err(error);
         }
+        *self.settings.lock() = settings.clone();
         self.engine().replace_settings(settings, Timestamp::now());
         let needless = {
             let mut watches = self.watches.lock();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 use crate::app::App;
-use crate::server::{Listener, TlsFiles, admin, webhook};
+use crate::server::{EngineThread, Listener, TlsFiles, admin, webhook};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listening")]
@@ -50,7 +50,7 @@ pub struct Listen {
 
 impl Listen {
     /// Starts the further listeners, and returns the one for the verbs.
-    pub async fn open(self, app: &Arc<App>) -> anyhow::Result<Listener> {
+    pub async fn open(self, app: &Arc<App>, engine: &EngineThread) -> anyhow::Result<Listener> {
         if app.is_live() {
             self.check_access().await?;
         }
@@ -65,14 +65,14 @@ impl Listen {
         let verbs = Listener::open(&self.listen, tls).await?;
         if let Some(address) = &self.admin_listen {
             let listener = Listener::open(address, None).await?;
-            listener.spawn(admin::router(app.clone()));
+            listener.spawn(admin::router(app.clone(), engine.clone()));
         }
         if let Some(address) = &self.webhook_listen {
             let tls = files(self.webhook_cert, self.webhook_key, None);
             let listener = Listener::open(address, tls).await?;
             listener.spawn(webhook::router(app.clone()));
         }
-        Ok(verbs)
+        Ok(verbs.handing_verbs_to(engine.clone()))
     }
 
     async fn check_access(&self) -> anyhow::Result<()> {

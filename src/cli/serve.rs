@@ -9,12 +9,13 @@ use anyhow::{Context, anyhow};
 use futures_util::future::OptionFuture;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use super::cluster::block_on;
 use super::listen::Listen;
 use super::logging::{self, LogFormat};
 use crate::app::{App, ConfigFile, Election, LeaseName};
 use crate::config::Config;
 use crate::kube::{Api, ApiOptions};
-use crate::server;
+use crate::server::{self, EngineThread};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
 const LONGEST_BIND_TIMEOUT: Duration = Duration::from_secs(25);
@@ -76,29 +77,36 @@ impl Serve {
         logging::start(self.log_format);
         // The engine works under one lock. A second thread adds little but the cost of waking it,
         // and work that takes long moves to a thread of its own.
-        let runtime = tokio::runtime::Builder::new_multi_thread()
+        let engine = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()?;
-        let served = runtime.block_on(runtime.spawn(self.serve()));
-        served.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        // This thread accepts connections, answers probes and keeps the Lease.
+        let served = block_on(self.serve(EngineThread(engine.handle().clone())));
+        engine.shutdown_background();
+        served
     }
 
-    async fn serve(self) -> anyhow::Result<()> {
+    async fn serve(self, engine: EngineThread) -> anyhow::Result<()> {
         let (config_file, config) = ConfigFile::open(self.config.clone())?;
-        let app = Arc::new(self.app(&config).await?);
-        let election = (self.lease.zip(self.pod_name))
-            .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
-            .transpose()?;
+        let cluster = self.cluster().await?;
+        let app = Arc::new(self.app(&config, cluster.clone(), &engine)?);
+        let election = match self.lease.clone().zip(self.pod_name.clone()) {
+            None => None,
+            Some((lease, pod)) => {
+                let api = self.api(cluster.context("--lease needs a live cluster")?)?;
+                Some(Election::new(app.clone(), api, lease, pod)?)
+            }
+        };
         let shutdown = shutdown_signal()?;
-        let listener = self.listen.open(&app).await?;
+        let listener = self.listen.open(&app, &engine).await?;
         tracing::info!(address = %listener.address, mode = ?config.settings.mode, "listening");
-        let router = server::router(app.clone());
+        let router = server::router(app.clone(), engine.clone());
         tokio::select! {
             () = listener.serve(router, || app.is_serving(), shutdown) => {}
-            forbidden = app.clone().run() => return Err(forbidden.into()),
-            never = config_file.follow(app.clone()) => match never {},
+            forbidden = engine.run(app.clone().run()) => return Err(forbidden.into()),
+            never = engine.run(config_file.follow(app.clone())) => match never {},
             // Ending the process closes every connection and forgets every reservation.
             Some(lost) = OptionFuture::from(election.as_ref().map(Election::run)) => return Err(lost),
         }
@@ -108,28 +116,39 @@ impl Serve {
         Ok(())
     }
 
-    async fn app(&self, config: &Config) -> anyhow::Result<App> {
+    fn app(
+        &self,
+        config: &Config,
+        cluster: Option<kube::Config>,
+        engine: &EngineThread,
+    ) -> anyhow::Result<App> {
         let settings = config.settings.clone();
         if !self.snapshot.is_empty() {
             return Ok(App::snapshot(settings, &self.snapshot)?);
         }
-        let Some(cluster) = self.cluster().await? else {
+        let Some(cluster) = cluster else {
             tracing::warn!("no cluster is given: only the Node objects in each request are judged");
             return Ok(App::none(settings));
         };
+        // A client's tasks run on the thread that it is made for.
+        let _there = engine.0.enter();
+        Ok(App::live(settings, self.api(cluster)?))
+    }
+
+    fn api(&self, cluster: kube::Config) -> anyhow::Result<Api> {
         let options = ApiOptions {
             qps: self.api_qps,
             burst: self.api_burst,
             timeout: self.bind_timeout,
         };
-        Ok(App::live(
-            settings,
-            Api::new(cluster, &options).context("cannot set up the API client")?,
-        ))
+        Api::new(cluster, &options).context("cannot set up the API client")
     }
 
     /// Never falls back on ~/.kube/config: `serve` binds and evicts.
     async fn cluster(&self) -> anyhow::Result<Option<kube::Config>> {
+        if !self.snapshot.is_empty() {
+            return Ok(None);
+        }
         let (kubeconfig, origin) = match &self.kubeconfig {
             Some(file) => (
                 Kubeconfig::read_from(file).map(Some),

@@ -1,6 +1,7 @@
 //! Probes and metrics.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -8,17 +9,20 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 
+use super::EngineThread;
 use crate::app::App;
 use crate::metrics::METRICS;
 
+/// After this long a scrape gets the engine's gauges as they were at the last one.
+const ENGINE_PATIENCE: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn router(app: Arc<App>) -> Router {
+pub fn router(app: Arc<App>, engine: EngineThread) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/livez", get(async || "ok\n"))
         .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
+        .route("/metrics", get(move |State(app)| metrics(app, engine)))
         .with_state(app)
 }
 
@@ -29,11 +33,11 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, String) {
     }
 }
 
-async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
+async fn metrics(app: Arc<App>, engine: EngineThread) -> impl IntoResponse {
     METRICS.ready.set(app.readiness().is_ok().into());
     METRICS.serving.set(app.is_serving().into());
     METRICS.cache_age.set(app.cache_age().as_secs() as i64);
-    {
+    let refresh = engine.run(async move {
         let engine = app.engine();
         let cluster = engine.cluster();
         METRICS.reservations.set(engine.reservations() as i64);
@@ -43,6 +47,7 @@ async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
         METRICS
             .tracked_selectors
             .set(cluster.tracked_selectors() as i64);
-    }
+    });
+    let _ = tokio::time::timeout(ENGINE_PATIENCE, refresh).await;
     ([(header::CONTENT_TYPE, OPEN_METRICS)], METRICS.render())
 }

@@ -12,10 +12,11 @@ use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 
+use super::EngineThread;
 use super::tls::{Tls, TlsFiles};
 use crate::metrics::METRICS;
 
@@ -35,6 +36,7 @@ const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(27);
 pub struct Listener {
     tcp: TcpListener,
     tls: Option<Tls>,
+    engine: Option<EngineThread>,
     pub address: SocketAddr,
 }
 
@@ -44,7 +46,21 @@ impl Listener {
         let tcp = (TcpListener::bind(address).await)
             .with_context(|| format!("cannot listen on {address}"))?;
         let address = tcp.local_addr()?;
-        Ok(Self { tcp, tls, address })
+        Ok(Self {
+            tcp,
+            tls,
+            engine: None,
+            address,
+        })
+    }
+
+    /// Moves each plain connection that begins with a POST to the engine's thread, since waking
+    /// another thread would cost a verb more than its work. Probes begin with GET, and stay.
+    pub fn handing_verbs_to(self, engine: EngineThread) -> Self {
+        Self {
+            engine: Some(engine).filter(|_| self.tls.is_none()),
+            ..self
+        }
     }
 
     /// Serves for as long as the runtime lives.
@@ -61,6 +77,7 @@ impl Listener {
         shutdown: impl Future<Output = ()>,
     ) {
         let connections = GracefulShutdown::new();
+        let is_closing = watch::Sender::new(());
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let mut shutdown = std::pin::pin!(shutdown);
         loop {
@@ -75,9 +92,15 @@ impl Listener {
             match accepted {
                 Ok((stream, _)) if is_open() => {
                     let (tls, router) = (self.tls.clone(), router.clone());
-                    let watcher = connections.watcher();
+                    let closing = is_closing.subscribe();
+                    let (watcher, engine) = (connections.watcher(), self.engine.clone());
                     tokio::spawn(async move {
-                        greet(stream, tls, router, watcher).await;
+                        match engine {
+                            Some(engine) => {
+                                dispatch(stream, engine, router, watcher, closing).await
+                            }
+                            None => greet(stream, tls, router, watcher).await,
+                        }
                         drop(place);
                     });
                 }
@@ -88,12 +111,39 @@ impl Listener {
                 }
             }
         }
-        drop(self);
+        drop((self, is_closing));
         let finished = timeout(SHUTDOWN_DEADLINE, connections.shutdown()).await;
         if finished.is_err() {
             tracing::warn!("some requests did not finish in time");
         }
     }
+}
+
+async fn dispatch(
+    stream: TcpStream,
+    engine: EngineThread,
+    router: Router,
+    watcher: Watcher,
+    mut closing: watch::Receiver<()>,
+) {
+    let mut first = [0];
+    tokio::select! {
+        biased;
+        peeked = timeout(HEADER_DEADLINE, stream.peek(&mut first)) => if !matches!(peeked, Ok(Ok(1))) {
+            return;
+        },
+        _ = closing.changed() => return,
+    }
+    if first != *b"P" {
+        return greet(stream, None, router, watcher).await;
+    }
+    let stream = stream.into_std();
+    let there = async {
+        if let Ok(stream) = stream.and_then(TcpStream::from_std) {
+            greet(stream, None, router, watcher).await;
+        }
+    };
+    engine.run(there).await;
 }
 
 async fn greet(stream: TcpStream, tls: Option<Tls>, router: Router, watcher: Watcher) {
@@ -126,4 +176,47 @@ where
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     // An error is the client's: it hung up, was too slow, or spoke no HTTP.
     let _ = watcher.watch(connection).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::app::App;
+    use crate::config::Config;
+
+    #[tokio::test]
+    async fn probes_and_metrics_are_answered_while_the_engine_is_stuck() {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(1).enable_all().build().unwrap();
+        let engine = EngineThread(runtime.handle().clone());
+        let app = Arc::new(App::none(Config::load(None).unwrap().settings));
+        let listener = Listener::open("127.0.0.1:0", None).await.unwrap();
+        let url = format!("http://{}", listener.address);
+        let router = crate::server::router(app.clone(), engine.clone());
+        listener.handing_verbs_to(engine).spawn(router);
+
+        let ((stuck, is_stuck), (release, released)) = (mpsc::channel(), mpsc::channel());
+        runtime.spawn(async move {
+            let _engine = app.engine();
+            stuck.send(()).unwrap();
+            released.recv().unwrap()
+        });
+        let ask = move || {
+            is_stuck.recv().unwrap();
+            let verb_client = lab::Client::new(&url);
+            let request = serde_json::json!({"Pod": {}, "NodeNames": []});
+            let verb = std::thread::spawn(move || verb_client.post("/filter", &request).status);
+            for path in ["/livez", "/readyz", "/metrics"] {
+                assert_eq!(lab::Client::new(&url).status(path), Some(200), "{path}");
+            }
+            assert!(!verb.is_finished());
+            release.send(()).unwrap();
+            assert_eq!(verb.join().unwrap(), 200);
+        };
+        let asked = tokio::task::spawn_blocking(ask).await;
+        runtime.shutdown_background();
+        asked.unwrap();
+    }
 }

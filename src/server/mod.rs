@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod body;
+mod engine_thread;
 mod explain;
 mod listener;
 mod name_list;
@@ -12,6 +13,7 @@ pub mod verbs;
 pub mod webhook;
 mod wire;
 
+pub use engine_thread::EngineThread;
 pub use listener::Listener;
 pub use routes::router;
 pub use tls::TlsFiles;

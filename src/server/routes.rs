@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::body::{self, BodyError, Share};
 use super::pacing::Pacer;
-use super::{admin, verbs};
+use super::{EngineThread, admin, verbs};
 use crate::app::App;
 use crate::metrics::METRICS;
 use crate::model::decode;
@@ -24,26 +24,31 @@ const MAX_INLINE_BYTES: usize = 256 << 10;
 /// Held for that, since parsing takes several times the size of the body.
 static LARGE_BODY_TURN: Mutex<()> = Mutex::const_new(());
 
-pub fn router(app: Arc<App>) -> Router {
+pub fn router(app: Arc<App>, engine: EngineThread) -> Router {
     let pacer = Arc::new(Pacer::default());
-    let verb = |verb: Verb| post(move |State(app), body| answer(verb, app, body));
+    let route = |verb: Verb| {
+        let (pacer, engine) = (pacer.clone(), engine.clone());
+        post(move |State(app), body| async move {
+            match verb {
+                Verb::Plain(..) => engine.run(answer(verb, app, body)).await,
+                Verb::Bind => engine.run(answer_bind(pacer, app, body)).await,
+            }
+        })
+    };
     Router::new()
-        .route("/filter", verb(Verb::Plain("filter", verbs::filter)))
+        .route("/filter", route(Verb::Plain("filter", verbs::filter)))
         .route(
             "/prioritize",
-            verb(Verb::Plain("prioritize", verbs::prioritize)),
+            route(Verb::Plain("prioritize", verbs::prioritize)),
         )
-        .route("/preempt", verb(Verb::Plain("preempt", verbs::preempt)))
+        .route("/preempt", route(Verb::Plain("preempt", verbs::preempt)))
         .route(
             "/explain",
-            verb(Verb::Plain("explain", super::explain::explain)),
+            route(Verb::Plain("explain", super::explain::explain)),
         )
-        .route(
-            "/bind",
-            post(move |State(app), body| answer_bind(pacer, app, body)),
-        )
+        .route("/bind", route(Verb::Bind))
         .with_state(app.clone())
-        .merge(admin::router(app))
+        .merge(admin::router(app, engine))
 }
 
 #[derive(Clone, Copy)]

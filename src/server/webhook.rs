@@ -58,7 +58,7 @@ pub fn router(app: Arc<App>) -> Router {
 async fn answer(State(app): State<Arc<App>>, body: axum::body::Body) -> Response {
     let mut share = Share::default();
     let text = body::read_text(body, &mut share).await;
-    let scheduler = app.engine().settings().profiles[0].scheduler_name.clone();
+    let scheduler = app.settings().profiles[0].scheduler_name.clone();
     match (text.map_err(Into::into)).and_then(|json| review(&json, &scheduler)) {
         Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
         Err(error) => (StatusCode::BAD_REQUEST, format!("{error:#}\n")).into_response(),
