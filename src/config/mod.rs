@@ -3,10 +3,12 @@
 mod merge;
 mod profile;
 mod scheduler;
+pub mod schema;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -17,26 +19,30 @@ use crate::model::{FieldError, decode_strictly};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Document {
     #[serde(rename = "apiVersion")]
     _api_version: Option<ApiVersion>,
     #[serde(rename = "kind")]
     _kind: Option<DocumentKind>,
+    /// Who picks the node: kube-scheduler or nodesift.
     mode: Option<Mode>,
+    /// The range of the scores that kube-scheduler is given.
     scores: Option<ScoreScale>,
+    /// As in KubeSchedulerConfiguration.
     #[serde(deserialize_with = "null_as_default")]
+    #[schemars(with = "Option<Vec<ProfileSpec>>")]
     profiles: Vec<ProfileSpec>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum ApiVersion {
     #[serde(rename = "nodesift/v1")]
     V1,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum DocumentKind {
     Config,
 }

@@ -2,29 +2,33 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::de::value::StringDeserializer;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::null_as_default;
+use super::{null_as_default, schema};
 use crate::engine::Mode;
 use crate::framework::{Args, Enabled, Profile};
 use crate::model::{FieldError, LoadSource, nearest};
 use crate::plugins::{self, Part, REGISTRY};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProfileSpec {
     scheduler_name: Option<String>,
     /// kube-scheduler's own, and passed on to it.
+    #[schemars(range(min = 0, max = 100))]
     pub percentage_of_nodes_to_score: Option<u8>,
     #[serde(deserialize_with = "sets_by_point")]
+    #[schemars(schema_with = "schema::plugin_sets")]
     plugins: BTreeMap<Point, Option<PluginSet>>,
     #[serde(deserialize_with = "null_as_default")]
+    #[schemars(with = "Option<Vec<PluginConfig>>")]
     plugin_config: Vec<PluginConfig>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[expect(
     clippy::enum_variant_names,
@@ -63,12 +67,14 @@ impl Point {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct PluginSet {
+pub struct PluginSet {
     #[serde(deserialize_with = "null_as_default")]
+    #[schemars(with = "Option<Vec<Named>>")]
     enabled: Vec<Named>,
     #[serde(deserialize_with = "null_as_default")]
+    #[schemars(with = "Option<Vec<Named>>", transform = schema::allow_wildcard)]
     disabled: Vec<Named>,
 }
 
@@ -80,18 +86,22 @@ impl PluginSet {
     }
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Named {
+    #[schemars(schema_with = "schema::plugin_name")]
     name: String,
     weight: Option<u32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = schema::add_arguments)]
 struct PluginConfig {
+    #[schemars(schema_with = "schema::plugin_name")]
     name: String,
     #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(with = "Value")]
     args: Map<String, Value>,
 }
 

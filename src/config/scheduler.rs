@@ -15,6 +15,10 @@ pub const MOVED_FILTERS: [&str; 2] = ["PodTopologySpread", "InterPodAffinity"];
 /// Longer than any bind deadline that `serve` accepts, so that nodesift always answers first.
 const HTTP_TIMEOUT: &str = "30s";
 
+/// The pods of a backlog come back this often. At kube-scheduler's own 10 seconds, a few thousand
+/// would fill its queue all the time. The first backoff stays at a second, for a failed bind.
+pub const MAX_BACKOFF: (&str, u32) = ("podMaxBackoffSeconds", 60);
+
 /// Arguments of plugins that kube-scheduler runs too. It must not refuse what nodesift allows, and
 /// the two must agree on how long a claim may take. `None` passes all of a plugin's arguments.
 const SHARED_ARGUMENTS: [(&str, Option<&[&str]>); 4] = [
@@ -38,6 +42,7 @@ impl Config {
         json!({
             "apiVersion": API_VERSION,
             "kind": KIND,
+            MAX_BACKOFF.0: MAX_BACKOFF.1,
             "profiles": profiles,
             "extenders": [extender(url)],
         })

@@ -33,8 +33,24 @@ impl Engine {
         self.note_status(&pod.uid, now);
     }
 
+    /// For each version of a pending pod that the watch shows.
+    pub(super) fn note_pending(&mut self, uid: &str, now: Timestamp) {
+        // A watch that stalled may show a pod only after it was given up as deleted.
+        let is_marked =
+            |pod: &Arc<Pod>| pod.status.last_attempt.is_some() && !pod.status.terminating;
+        if let Some(pod) = self.recent.rejected(uid).cloned()
+            && self.unschedulable.get(uid).is_none()
+            && self.feed == Feed::Live
+            && self.cluster.pod(uid).is_some_and(is_marked)
+        {
+            self.track(&pod, now);
+            self.tell(uid, Event::Rejected { offered: &[] }, now);
+        }
+        self.note_status(uid, now);
+    }
+
     /// Takes note of how the watch shows kube-scheduler's last attempt to have ended.
-    pub(super) fn note_status(&mut self, uid: &str, now: Timestamp) {
+    fn note_status(&mut self, uid: &str, now: Timestamp) {
         if let Some(attempt) = self
             .cluster
             .pod(uid)

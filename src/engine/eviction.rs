@@ -78,7 +78,14 @@ impl Engine {
             return Confirmation::Outdated;
         };
         let (pod, profile) = (waiting.pod(), self.settings.profile_for(preemptor));
-        let holds = attempt(&mut self.cluster, profile, pod, now, |attempt| {
+        // Room reserved for a pod that was deleted first will soon be free.
+        let mut cluster = self.cluster.transaction();
+        for uid in self.reservations.iter().map(|one| &one.pod().uid) {
+            if cluster.pod(uid).is_none() {
+                cluster.forget(uid);
+            }
+        }
+        let holds = attempt(&mut cluster, profile, pod, now, |attempt| {
             still_holds(attempt, eviction, waiting, &self.victims)
         });
         match holds {
@@ -143,7 +150,11 @@ fn still_holds(
     let (nodes, pod) = (attempt.nodes(), attempt.cycle().pod);
     let (node, filters) = (nodes.id(&eviction.node)?, attempt.filters().ok()?);
     let feasible = filters.screen(nodes.ids().collect()).ok()?.feasible;
-    let is_open = |other: &_| waiting.offers().may_suggest(nodes, pod, *other);
+    let offers = waiting.offers();
+    let is_open = |other: &_| {
+        offers.may_suggest(nodes, pod, *other)
+            || offers.open_nomination() == Some(nodes.name(*other))
+    };
     let is_leaving =
         |other: &&Arc<Pod>| other.spec.priority < pod.spec.priority && chosen.is_preempted(other);
     let leaving: Vec<_> = nodes
@@ -155,7 +166,8 @@ fn still_holds(
     let search = VictimSearch::new(attempt, &filters, chosen);
     let may_go = |victim: &Arc<Pod>| {
         let Some(place) = leaving.iter().position(|one| one.uid == victim.uid) else {
-            return true;
+            // It has gone, or has lost its reservation.
+            return false;
         };
         let others = [&leaving[..place], &leaving[place + 1..]].concat();
         search.may_still_evict(&leaving[place]) && !filters.fits(node, &others)

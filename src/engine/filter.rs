@@ -1,6 +1,7 @@
 //! The filter and prioritize verbs.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -197,7 +198,8 @@ impl Engine {
         if self.cluster.placed(&pod.uid).is_some() {
             return Ok(verdicts);
         }
-        self.recent.insert(pod.clone());
+        self.recent
+            .insert(pod.clone(), matches!(outcome, Outcome::NoneFits(_)));
         match outcome {
             Outcome::NoneFits(offered) => {
                 if let Some(backoff) = self.note_rejection(pod, &offered, now) {
@@ -256,9 +258,11 @@ fn scale_to_contract(totals: &mut [i64]) {
 /// Without counts, which change with each sample of nodes.
 fn distinct_reasons(verdicts: &[Verdict]) -> String {
     let messages = verdicts.iter().filter_map(|verdict| match verdict {
-        Verdict::Rejected(message) | Verdict::Clearing(message) => Some(message.split(", ")),
+        Verdict::Rejected(message) | Verdict::Clearing(message) => Some(&**message),
         Verdict::Fits | Verdict::LeftOut => None,
     });
-    let reasons: std::collections::BTreeSet<_> = messages.flatten().collect();
+    let mut messages: Vec<_> = messages.collect();
+    messages.dedup();
+    let reasons: BTreeSet<_> = messages.iter().flat_map(|one| one.split(", ")).collect();
     Vec::from_iter(reasons).join(", ")
 }

@@ -158,7 +158,7 @@ impl Engine {
         }
         self.cluster.apply(object);
         if let Some(uid) = pending {
-            self.note_status(&uid, now);
+            self.note_pending(&uid, now);
         }
     }
 

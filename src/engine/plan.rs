@@ -11,7 +11,7 @@ use crate::model::Sym;
 pub(super) enum Plan {
     /// Nothing would help until something changes.
     Nothing,
-    /// Room is being freed for the pod, or has been, and kube-scheduler has yet to use it.
+    /// Room is being freed for the pod, or kube-scheduler has yet to try a node that fits.
     Wait,
     Wake(Sym),
     Nominate(Sym),
@@ -56,9 +56,13 @@ pub(super) fn assess(
     };
     let was_offered = |node: &NodeId| offers.includes(nodes, *node);
     let fits_somewhere = !feasible.is_empty();
-    let cleared = waiting.state().cleared_node();
-    let fits_cleared_node =
-        (cleared.and_then(|name| nodes.id(name))).is_some_and(|node| filters.fits(node, &[]));
+    let awaited = waiting
+        .state()
+        .cleared_node()
+        .into_iter()
+        .chain(offers.open_nomination());
+    let fits_awaited_node =
+        (awaited.filter_map(|name| nodes.id(name))).any(|node| feasible.contains(&node));
     feasible.retain(|node| offers.may_suggest(nodes, pod, *node));
 
     // A wake-up is enough for a node that will be offered again, unless one went unanswered.
@@ -73,7 +77,7 @@ pub(super) fn assess(
     if let Some(node) = attempt.choose(&feasible, &mut Ties::Random(rng))? {
         return found(Plan::Nominate(nodes.name(node).clone()), false);
     }
-    if fits_cleared_node
+    if fits_awaited_node
         || matches!(waiting.state(), State::SchedulerPreempts { .. })
         || clearing_node(attempt, &filters, victims).is_some()
     {

@@ -13,19 +13,25 @@ const GENERATION_SWEEPS: u32 = 15;
 /// Two generations: when the young one is full or old, the other is dropped.
 #[derive(Default)]
 pub struct RecentPods {
-    young: HashMap<Uid, Arc<Pod>>,
-    old: HashMap<Uid, Arc<Pod>>,
+    young: HashMap<Uid, Filtered>,
+    old: HashMap<Uid, Filtered>,
     bytes: usize,
     sweeps: u32,
 }
 
+struct Filtered {
+    pod: Arc<Pod>,
+    was_rejected: bool,
+}
+
 impl RecentPods {
-    pub fn insert(&mut self, pod: Arc<Pod>) {
+    pub fn insert(&mut self, pod: Arc<Pod>, was_rejected: bool) {
         self.bytes += pod.document.as_deref().map_or(0, str::len) + BYTES_BESIDE_DOCUMENT;
         if self.bytes > GENERATION_BYTES {
             self.age();
         }
-        self.young.insert(pod.uid.clone(), pod);
+        self.young
+            .insert(pod.uid.clone(), Filtered { pod, was_rejected });
     }
 
     pub fn remove(&mut self, uid: &str) {
@@ -34,11 +40,25 @@ impl RecentPods {
     }
 
     pub fn get(&self, uid: &str) -> Option<&Arc<Pod>> {
+        self.find(uid).map(|one| &one.pod)
+    }
+
+    /// The pod, if its last call found it no node.
+    pub fn rejected(&self, uid: &str) -> Option<&Arc<Pod>> {
+        self.find(uid)
+            .filter(|one| one.was_rejected)
+            .map(|one| &one.pod)
+    }
+
+    fn find(&self, uid: &str) -> Option<&Filtered> {
         self.young.get(uid).or_else(|| self.old.get(uid))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.young.values().chain(self.old.values())
+        self.young
+            .values()
+            .chain(self.old.values())
+            .map(|one| &one.pod)
     }
 
     pub fn sweep(&mut self) {

@@ -193,12 +193,22 @@ impl<'a> VictimSearch<'a> {
     pub(super) fn may_still_evict(&self, victim: &Pod) -> bool {
         let budgets = self.cycle.cluster.budgets().in_namespace(&victim.namespace);
         let mut covering = budgets.filter(|(_, budget)| budget.selector.matches(&victim.labels));
-        !self.guard.is_some_and(|guard| {
-            guard.spares(self.cycle, victim)
-                || (guard.keeps_budgets()
-                    && covering.any(|(name, budget)| {
-                        budget.allowed < self.chosen.debits(&victim.namespace, name)
-                    }))
+        let is_overdrawn = |(name, budget): (_, &DisruptionBudget)| {
+            budget.allowed < self.chosen.debits(&victim.namespace, name)
+        };
+        !(self.is_spared_by_guard(victim) || (self.keeps_budgets() && covering.any(is_overdrawn)))
+    }
+
+    /// A reserved pod is placed as kube-scheduler sent it, and may have been labelled since.
+    fn is_spared_by_guard(&self, pod: &Pod) -> bool {
+        self.guard.is_some_and(|guard| {
+            let known = self
+                .cycle
+                .cluster
+                .pod(&pod.uid)
+                .filter(|known| known.labels != pod.labels);
+            guard.spares(self.cycle, pod)
+                || known.is_some_and(|known| guard.spares(self.cycle, known))
         })
     }
 
@@ -210,11 +220,7 @@ impl<'a> VictimSearch<'a> {
         // kube-scheduler may not have acted on an earlier answer, so the guard is asked again.
         let is_settled =
             self.chosen.is_leaving(pod) && !self.chosen.was_named_for(pod, &self.cycle.pod.uid);
-        !is_settled
-            && (is_refused
-                || self
-                    .guard
-                    .is_some_and(|guard| guard.spares(self.cycle, pod)))
+        !is_settled && (is_refused || self.is_spared_by_guard(pod))
     }
 
     fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {

@@ -52,8 +52,17 @@ struct Choice {
     preemptor: Uid,
     evictor: Evictor,
     at: Timestamp,
-    /// `None` while nodesift's delete is on its way, and once it has succeeded.
-    verify_at: Option<Timestamp>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// nodesift's delete has not been answered, or not been sent.
+    Undeleted,
+    Deleted,
+    InDoubt {
+        verify_at: Timestamp,
+    },
 }
 
 #[derive(Clone)]
@@ -134,7 +143,12 @@ impl Victims {
                     preemptor: preemptor.clone(),
                     evictor,
                     at: now,
-                    verify_at: (evictor == Evictor::Scheduler).then(|| now + EVICTION_SHOWS_WITHIN),
+                    stage: match evictor {
+                        Evictor::Nodesift => Stage::Undeleted,
+                        Evictor::Scheduler => Stage::InDoubt {
+                            verify_at: now + EVICTION_SHOWS_WITHIN,
+                        },
+                    },
                 };
                 self.chosen.insert(victim.uid.clone(), choice);
             }
@@ -143,12 +157,13 @@ impl Victims {
 
     pub(super) fn note_fate(&mut self, victim: &Uid, fate: Fate, now: Timestamp) {
         match fate {
-            Fate::Deleted => {}
-            Fate::Unknown => {
-                if let Some(choice) = self.chosen.get_mut(victim) {
-                    choice.verify_at = Some(now + DOUBT_POLL);
-                }
-            }
+            Fate::Deleted => self.advance(victim, Stage::Deleted),
+            Fate::Unknown => self.advance(
+                victim,
+                Stage::InDoubt {
+                    verify_at: now + DOUBT_POLL,
+                },
+            ),
             Fate::Spared => self.restore(victim),
             Fate::Refused => {
                 self.restore(victim);
@@ -157,9 +172,17 @@ impl Victims {
         }
     }
 
+    fn advance(&mut self, victim: &Uid, stage: Stage) {
+        if let Some(choice) = self.chosen.get_mut(victim) {
+            choice.stage = stage;
+        }
+    }
+
     /// Takes note that a read sent at `asked_at` found the victim running.
     pub(super) fn note_survival(&mut self, victim: &Uid, asked_at: Timestamp) {
-        let is_in_doubt = |choice: &Choice| choice.verify_at.is_some() && choice.at <= asked_at;
+        let is_in_doubt = |choice: &Choice| {
+            matches!(choice.stage, Stage::InDoubt { .. }) && choice.at <= asked_at
+        };
         if self.chosen.get(victim).is_some_and(is_in_doubt) {
             self.restore(victim);
         }
@@ -177,7 +200,7 @@ impl Victims {
             .chosen
             .values_mut()
             .filter(|one| one.evictor == Evictor::Scheduler && one.preemptor == *preemptor);
-        named.for_each(|choice| choice.verify_at = Some(now));
+        named.for_each(|choice| choice.stage = Stage::InDoubt { verify_at: now });
     }
 
     /// To be called before the cluster has the new version.
@@ -201,7 +224,10 @@ impl Victims {
             .saturating_sub(new.allowed)
             .max(old.healthy.saturating_sub(new.healthy));
         self.debits.retain(|debit| {
-            if debit.namespace != key.namespace || debit.budget != name {
+            let choice = self.chosen.get(&debit.victim);
+            let is_undeleted = choice.is_some_and(|one| one.stage == Stage::Undeleted)
+                && is_running(cluster, &debit.victim);
+            if debit.namespace != key.namespace || debit.budget != name || is_undeleted {
                 return true;
             }
             caught_up = caught_up.saturating_sub(1);
@@ -219,8 +245,12 @@ impl Victims {
             .retain(|debit| now < debit.at + DEBIT_LIFE || is_running(cluster, &debit.victim));
         let mut due = Vec::new();
         for (victim, choice) in &mut self.chosen {
-            if choice.verify_at.is_some_and(|at| now >= at) && is_running(cluster, victim) {
-                choice.verify_at = Some(now + EVICTION_SHOWS_WITHIN);
+            if matches!(choice.stage, Stage::InDoubt { verify_at } if now >= verify_at)
+                && is_running(cluster, victim)
+            {
+                choice.stage = Stage::InDoubt {
+                    verify_at: now + EVICTION_SHOWS_WITHIN,
+                };
                 due.extend(
                     cluster
                         .placed(victim)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -44,9 +45,14 @@ impl Args {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NoArgs {}
+
+/// Such as 90s or 1h30m.
+#[derive(JsonSchema)]
+#[schemars(with = "String")]
+pub struct DurationText;
 
 /// Reads a duration such as `90s` or `1h30m`.
 pub fn deserialize_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {

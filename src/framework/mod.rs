@@ -11,7 +11,7 @@ mod scores;
 mod status;
 mod view;
 
-pub use args::{Args, NoArgs, deserialize_duration};
+pub use args::{Args, DurationText, NoArgs, deserialize_duration};
 pub use change::Change;
 pub use filter::{Filter, SetFilter, sift};
 pub use filters::{Filters, Scope};

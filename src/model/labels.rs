@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Sym;
 
 /// Pairs sorted by key. Sets are small, so a scan that compares pointers beats a map.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, JsonSchema)]
+#[schemars(with = "std::collections::BTreeMap<String, String>", description = "")]
 pub struct Labels(Arc<[(Sym, Sym)]>);
 
 impl Labels {

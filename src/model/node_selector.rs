@@ -2,29 +2,35 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
+
 use super::selector::{BadSelector, RequirementSpec, Test};
 use super::{Labels, Node, Selector, Sym, api_struct};
 
 api_struct! {
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct NodeAffinitySpec {
         required_during_scheduling_ignored_during_execution: Option<NodeSelectorSpec>,
         preferred_during_scheduling_ignored_during_execution: Vec<PreferenceSpec>,
         ..unknown
     }
 
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct NodeSelectorSpec {
         node_selector_terms: Vec<NodeTermSpec>,
     }
 
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct PreferenceSpec {
         weight: i32,
         preference: NodeTermSpec,
     }
 
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct NodeTermSpec {
         match_expressions: Vec<RequirementSpec>,
         match_fields: Vec<RequirementSpec>,

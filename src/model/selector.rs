@@ -2,18 +2,21 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Labels, Sym, api_struct};
 
 api_struct! {
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct SelectorSpec {
         match_labels: Labels,
         match_expressions: Vec<RequirementSpec>,
     }
 
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct RequirementSpec {
         key: Sym,
         operator: String,
@@ -96,8 +99,9 @@ impl RequirementSpec {
 
 /// Requirements that must all hold, in a fixed order so that equal selectors share a cache entry.
 /// The default matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "SelectorSpec")]
+#[schemars(with = "SelectorSpec", !try_from, description = "A label selector.")]
 pub struct Selector(Vec<(Sym, Test)>);
 
 impl Selector {

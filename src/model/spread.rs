@@ -1,10 +1,15 @@
 //! Topology spread constraints.
 
+use schemars::JsonSchema;
+
 use super::selector::{BadSelector, SelectorSpec};
 use super::{FieldError, Labels, Selector, Sym, api_struct};
 
 api_struct! {
+    #[derive(JsonSchema)]
+    #[schemars(default, deny_unknown_fields, rename_all = "camelCase")]
     pub struct SpreadSpec {
+        #[schemars(range(min = 1))]
         max_skew: i32,
         topology_key: Sym,
         when_unsatisfiable: String,

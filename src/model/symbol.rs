@@ -4,11 +4,13 @@ use std::fmt;
 use std::ops::Deref;
 
 use internment::ArcIntern;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A string that is stored once and freed with its last user. Equality and hashing look at the
 /// pointer alone; order is that of the text.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String", description = "")]
 pub struct Sym(ArcIntern<String>);
 
 impl Sym {

@@ -5,8 +5,21 @@ mod upstream;
 
 use std::sync::Arc;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+
 use self::Part::{Filter, PostFilter, Score};
-use crate::framework::{Args, Plugin};
+use self::policy::{
+    daemon_ready, device_packing, limit_overcommit, load_aware, pod_limit, preemption_guard,
+    resource_packing, rules, startup_throttle, storage_capacity,
+};
+use self::upstream::resources::{balanced, fit};
+use self::upstream::volumes::{binding, limits, restrictions, zone};
+use self::upstream::{
+    affinity, devices, images, inert, node_affinity, node_name, ports, preemption, spread, taints,
+    unschedulable,
+};
+
+use crate::framework::{Args, NoArgs, Plugin};
 use crate::model::FieldError;
 
 /// Its arguments say where the whole profile reads the load of nodes.
@@ -29,9 +42,11 @@ pub struct Registration {
     pub default_weight: Option<i64>,
     /// Checks the arguments too.
     pub build: fn(&Args) -> Built,
+    /// Of its arguments.
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
-const fn on(
+const fn on<Arguments: JsonSchema>(
     name: &'static str,
     parts: &'static [Part],
     weight: i64,
@@ -42,10 +57,11 @@ const fn on(
         parts,
         default_weight: Some(weight),
         build,
+        schema: Arguments::json_schema,
     }
 }
 
-const fn off(
+const fn off<Arguments: JsonSchema>(
     name: &'static str,
     parts: &'static [Part],
     build: fn(&Args) -> Built,
@@ -55,49 +71,50 @@ const fn off(
         parts,
         default_weight: None,
         build,
+        schema: Arguments::json_schema,
     }
 }
 
 /// The default plugins come first, in kube-scheduler's order.
 #[rustfmt::skip]
 pub const REGISTRY: &[Registration] = &[
-    on("SchedulingGates", &[], 1, upstream::inert::build),
-    on("PrioritySort", &[], 1, upstream::inert::build),
-    on("NodeUnschedulable", &[Filter], 1, upstream::unschedulable::build),
-    on("NodeName", &[Filter], 1, upstream::node_name::build),
-    on("TaintToleration", &[Filter, Score], 3, upstream::taints::build),
-    on("NodeAffinity", &[Filter, Score], 2, upstream::node_affinity::build),
-    on("NodePorts", &[Filter], 1, upstream::ports::build),
-    on("NodeResourcesFit", &[Filter, Score], 1, upstream::resources::fit::build),
-    on("VolumeRestrictions", &[Filter], 1, upstream::volumes::restrictions::build),
-    on("NodeVolumeLimits", &[Filter], 1, upstream::volumes::limits::build),
-    on("VolumeBinding", &[Filter, Score], 1, upstream::volumes::binding::build),
-    on("VolumeZone", &[Filter], 1, upstream::volumes::zone::build),
-    on("PodTopologySpread", &[Filter, Score], 2, upstream::spread::build),
-    on("InterPodAffinity", &[Filter, Score], 2, upstream::affinity::build),
-    on("DynamicResources", &[Filter, PostFilter, Score], 1, upstream::devices::build),
-    on("DefaultPreemption", &[PostFilter], 1, upstream::preemption::build),
-    on("NodeResourcesBalancedAllocation", &[Score], 1, upstream::resources::balanced::build),
-    on("ImageLocality", &[Score], 1, upstream::images::build),
-    on("DefaultBinder", &[], 1, upstream::inert::build),
-    off("EBSLimits", &[Filter], upstream::volumes::limits::build_old),
-    off("GCEPDLimits", &[Filter], upstream::volumes::limits::build_old),
-    off("AzureDiskLimits", &[Filter], upstream::volumes::limits::build_old),
-    off("CinderLimits", &[Filter], upstream::volumes::limits::build_old),
+    on::<NoArgs>("SchedulingGates", &[], 1, inert::build),
+    on::<NoArgs>("PrioritySort", &[], 1, inert::build),
+    on::<NoArgs>("NodeUnschedulable", &[Filter], 1, unschedulable::build),
+    on::<NoArgs>("NodeName", &[Filter], 1, node_name::build),
+    on::<NoArgs>("TaintToleration", &[Filter, Score], 3, taints::build),
+    on::<node_affinity::Arguments>("NodeAffinity", &[Filter, Score], 2, node_affinity::build),
+    on::<NoArgs>("NodePorts", &[Filter], 1, ports::build),
+    on::<fit::NodeResourcesFit>("NodeResourcesFit", &[Filter, Score], 1, fit::build),
+    on::<NoArgs>("VolumeRestrictions", &[Filter], 1, restrictions::build),
+    on::<NoArgs>("NodeVolumeLimits", &[Filter], 1, limits::build),
+    on::<binding::VolumeBinding>("VolumeBinding", &[Filter, Score], 1, binding::build),
+    on::<NoArgs>("VolumeZone", &[Filter], 1, zone::build),
+    on::<spread::Arguments>("PodTopologySpread", &[Filter, Score], 2, spread::build),
+    on::<affinity::InterPodAffinity>("InterPodAffinity", &[Filter, Score], 2, affinity::build),
+    on::<devices::DynamicResources>("DynamicResources", &[Filter, PostFilter, Score], 1, devices::build),
+    on::<preemption::Arguments>("DefaultPreemption", &[PostFilter], 1, preemption::build),
+    on::<balanced::BalancedAllocation>("NodeResourcesBalancedAllocation", &[Score], 1, balanced::build),
+    on::<NoArgs>("ImageLocality", &[Score], 1, images::build),
+    on::<NoArgs>("DefaultBinder", &[], 1, inert::build),
+    off::<NoArgs>("EBSLimits", &[Filter], limits::build_old),
+    off::<NoArgs>("GCEPDLimits", &[Filter], limits::build_old),
+    off::<NoArgs>("AzureDiskLimits", &[Filter], limits::build_old),
+    off::<NoArgs>("CinderLimits", &[Filter], limits::build_old),
 
-    off("GangScheduling", &[], upstream::inert::build),
-    off("NodeDeclaredFeatures", &[Filter], upstream::inert::build),
+    off::<NoArgs>("GangScheduling", &[], inert::build),
+    off::<NoArgs>("NodeDeclaredFeatures", &[Filter], inert::build),
 
-    off("PreemptionGuard", &[PostFilter], policy::preemption_guard::build),
-    off(LOAD_AWARE, &[Filter, Score], policy::load_aware::build),
-    off("ResourcePacking", &[Filter, Score], policy::resource_packing::build),
-    off("PodLimit", &[Filter, Score], policy::pod_limit::build),
-    off("StartupThrottle", &[Filter, Score], policy::startup_throttle::build),
-    off("DaemonReady", &[Filter, Score], policy::daemon_ready::build),
-    off("LimitOvercommit", &[Filter, Score], policy::limit_overcommit::build),
-    off("Rules", &[Filter, Score], policy::rules::build),
-    off("DevicePacking", &[Score], policy::device_packing::build),
-    off("StorageCapacity", &[Score], policy::storage_capacity::build),
+    off::<preemption_guard::PreemptionGuard>("PreemptionGuard", &[PostFilter], preemption_guard::build),
+    off::<load_aware::Arguments>(LOAD_AWARE, &[Filter, Score], load_aware::build),
+    off::<resource_packing::Arguments>("ResourcePacking", &[Filter, Score], resource_packing::build),
+    off::<pod_limit::Arguments>("PodLimit", &[Filter, Score], pod_limit::build),
+    off::<startup_throttle::Arguments>("StartupThrottle", &[Filter, Score], startup_throttle::build),
+    off::<daemon_ready::Arguments>("DaemonReady", &[Filter, Score], daemon_ready::build),
+    off::<limit_overcommit::Arguments>("LimitOvercommit", &[Filter, Score], limit_overcommit::build),
+    off::<rules::Arguments>("Rules", &[Filter, Score], rules::build),
+    off::<NoArgs>("DevicePacking", &[Score], device_packing::build),
+    off::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
 ];
 
 pub fn find(name: &str) -> Option<&'static Registration> {

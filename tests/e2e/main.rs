@@ -1,10 +1,12 @@
 //! nodesift with a real etcd, kube-apiserver and kube-scheduler. See docs/testing.md.
 
 mod apis;
+mod backlog;
 mod bind;
 mod burst;
 mod chart;
 mod devices;
+mod eviction_faults;
 mod faults;
 mod large;
 mod lifecycle;

@@ -101,6 +101,49 @@ pub fn is_binding(request: &Request) -> bool {
     request.method == "POST" && request.path.contains("/binding")
 }
 
+/// Not a dry run of one.
+pub fn is_deletion(request: &Request) -> bool {
+    request.method == "DELETE" && !request.body.contains("dryRun")
+}
+
+/// Has admission refuse to delete any pod with this label, and waits until it does.
+pub fn forbid_deleting(api: &Api, label: &str) {
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": label}, "spec": spec});
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"]});
+    let is_allowed =
+        format!("!has(oldObject.metadata.labels) || !('{label}' in oldObject.metadata.labels)");
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": is_allowed}]});
+    let root = "/apis/admissionregistration.k8s.io/v1";
+    let create = |plural: &str, object| {
+        api.client()
+            .post(&format!("{root}/{plural}"), &object)
+            .json()
+    };
+    create(
+        "validatingadmissionpolicies",
+        object("ValidatingAdmissionPolicy", policy),
+    );
+    let binding = json!({"policyName": label, "validationActions": ["Deny"]});
+    create(
+        "validatingadmissionpolicybindings",
+        object("ValidatingAdmissionPolicyBinding", binding),
+    );
+
+    let nowhere = json!({"spec": {"schedulerName": "none"}});
+    let probe = api.create(lab::pod("probe").label(label, "yes").with(nowhere));
+    let dry_run = format!("{}?dryRun=All", lab::object_path(&probe));
+    let is_refused = || {
+        api.client()
+            .send("DELETE", &dry_run, "application/json", "")
+            .unwrap()
+            .status
+            == 422
+    };
+    lab::wait_for("the policy to take effect", is_refused);
+    api.patch(&probe, json!({"metadata": {"labels": {label: null}}}));
+    api.delete(&probe);
+}
+
 pub fn bindings_sent(proxy: &Proxy) -> usize {
     proxy
         .requests()

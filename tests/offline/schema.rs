@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use nodesift::internals::{Config, REGISTRY};
+use nodesift::internals::{Config, REGISTRY, config_schema};
 use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -15,10 +15,20 @@ const TEXT: &str = include_str!("../../config.schema.json");
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(TEXT).unwrap());
 
 fn resolved(schema: &Value) -> &Value {
-    let target = schema["$ref"]
-        .as_str()
-        .map(|to| SCHEMA.pointer(&to[1..]).unwrap());
-    target.unwrap_or(schema)
+    match schema["$ref"].as_str() {
+        Some(to) => SCHEMA.pointer(&to[1..]).unwrap(),
+        None if schema["anyOf"][1]["type"] == "null" => resolved(&schema["anyOf"][0]),
+        None => schema,
+    }
+}
+
+/// The values of an enumeration; those with descriptions are listed one by one.
+fn choices(schema: &Value) -> BTreeSet<&str> {
+    let described = schema["oneOf"].as_array().into_iter().flatten();
+    described
+        .flat_map(|one| one["const"].as_str())
+        .chain(strings(&schema["enum"]))
+        .collect()
 }
 
 fn strings(list: &Value) -> BTreeSet<&str> {
@@ -37,6 +47,9 @@ fn type_of(schema: &Value) -> Option<&str> {
 fn sample(schema: &Value) -> Value {
     let schema = resolved(schema);
     let field = |name: &str| (name.to_owned(), sample(&schema["properties"][name]));
+    if let Some(choice) = choices(schema).first() {
+        return json!(choice);
+    }
     match type_of(schema) {
         Some("object") => Value::Object(
             strings(&schema["required"])
@@ -49,7 +62,7 @@ fn sample(schema: &Value) -> Value {
         Some("integer") => json!(1),
         Some("boolean") => json!(true),
         _ if schema["anyOf"].is_array() => sample(&schema["anyOf"][0]),
-        _ => schema["enum"][0].clone(),
+        _ => Value::Null,
     }
 }
 
@@ -82,9 +95,13 @@ fn probe(schema: &Value, whole: &dyn Fn(Value) -> Value) {
             strings(&schema["enum"]),
             REGISTRY.iter().map(|entry| entry.name).collect()
         );
-    } else if schema["enum"].is_array() {
-        assert_offers(error(json!("?")), strings(&schema["enum"]));
-    } else if let Some(fields) = schema["properties"].as_object() {
+    } else if !choices(schema).is_empty() {
+        assert_offers(error(json!("?")), choices(schema));
+    } else if schema["additionalProperties"] == false {
+        let fields = schema["properties"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         assert_offers(
             error(with("?", json!({}))),
             fields.keys().map(String::as_str).collect(),
@@ -108,6 +125,18 @@ fn probe(schema: &Value, whole: &dyn Fn(Value) -> Value) {
             });
         }
     }
+}
+
+#[test]
+fn the_file_is_what_the_types_give() {
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        std::fs::write(format!("{ROOT}/config.schema.json"), config_schema()).unwrap();
+    }
+    let file = std::fs::read_to_string(format!("{ROOT}/config.schema.json")).unwrap();
+    assert!(
+        file == config_schema(),
+        "run: UPDATE_SCHEMA=1 cargo test --test offline schema"
+    );
 }
 
 #[test]

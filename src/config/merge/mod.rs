@@ -16,8 +16,10 @@ use self::document::Document;
 use self::profiles::Pair;
 use super::Config;
 use super::profile::ProfileSpec;
+use super::scheduler::MAX_BACKOFF;
 use crate::files::FileError;
 use crate::model::FieldError;
+use crate::model::json::set_default;
 
 pub struct Merged {
     pub configuration: Value,
@@ -47,6 +49,14 @@ impl Config {
         let (mode, mut findings) = (self.settings.mode, Findings::default());
         extenders::check(&document.extenders, url, mode, &mut findings);
         extenders::register(&mut configuration, &document.extenders, url);
+
+        let (field, seconds) = MAX_BACKOFF;
+        let initial = configuration["podInitialBackoffSeconds"].as_u64();
+        set_default(
+            &mut configuration,
+            &[field],
+            initial.unwrap_or(1).max(seconds.into()),
+        );
 
         if configuration["profiles"][0].is_null() {
             configuration["profiles"] = json!([{"schedulerName": "default-scheduler"}]);

@@ -1,7 +1,9 @@
 //! The engine through time, with a clock that the test moves.
 
+mod backlog;
 mod limits;
 mod preemption;
+mod property;
 mod requeue;
 mod reservations;
 

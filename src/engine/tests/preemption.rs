@@ -282,3 +282,150 @@ fn a_hard_budget_is_spent_on_the_pod_that_must_go() {
     let pod = urgent("p", 2).anti_affinity(HOSTNAME, "foe");
     assert_eq!(world.preempt(&pod, &["n: covered foe"]), ["n: free foe"]);
 }
+
+#[test]
+fn a_pods_own_reservation_does_not_count_against_it() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(cpus("a", 1).on("n"));
+    let pod = urgent("p", 2);
+    assert_eq!(world.filter(&pod, &["n"]), ["n"]);
+    world.apply(with_priority(cpus("b", 2), 1).on("n"));
+    assert_eq!(world.preempt(&pod, &["n: a"]), ["n: a"]);
+
+    // The same holds while a bind is in doubt, when the room cannot be given back.
+    world.delete("b");
+    world.bind(&pod, "n").unwrap();
+    world.apply(with_priority(cpus("b", 2), 1).on("n"));
+    assert_eq!(world.preempt(&pod, &["n: a"]), ["n: a"]);
+    assert_eq!(world.engine.reservations(), 1);
+}
+
+#[test]
+fn nobody_is_evicted_or_approved_while_the_cache_may_be_stale() {
+    let mut world = guarded(json!({"minRuntime": "2m"}), &["n"]);
+    world.apply(started(cpus("a", 4), "11:59").on("n"));
+    world.reject(&urgent("p", 4), &["n"]);
+    world.engine.set_cache_current(false);
+    assert_eq!(world.wait(90), NOTHING);
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a"]), NOTHING);
+    world.engine.set_cache_current(true);
+    assert_eq!(world.wait(1), ["evict [a] for p"]);
+}
+
+#[test]
+fn an_eviction_is_confirmed_only_by_a_cache_that_shows_the_mark_and_still_agrees() {
+    let condition =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    let victim = || {
+        cpus("a", 4)
+            .on("n")
+            .with(json!({"status": {"conditions": [condition]}}))
+    };
+    let unchanged = Value::from(node("n"));
+    for (change, expected) in [
+        (unchanged, Confirmation::Confirmed),
+        (victim().label("keep", "yes").into(), Confirmation::Outdated),
+        (node("new").into(), Confirmation::Outdated),
+        (
+            node("n").allocatable("cpu", "8").into(),
+            Confirmation::Outdated,
+        ),
+        (
+            with_priority(cpus("late", 1), 200).on("n").into(),
+            Confirmation::Outdated,
+        ),
+        (budget(json!({}), 0), Confirmation::Outdated),
+    ] {
+        let args = json!({"hardBudgets": true, "protected": {"matchLabels": {"keep": "yes"}}});
+        let mut world = guarded(args, &["n"]);
+        world.apply(budget(json!({}), 1));
+        world.apply(cpus("a", 4).on("n"));
+        world.reject(&urgent("p", 4), &["n"]);
+        let now = world.now + Duration::from_secs(1);
+        let Some(Action::Evict(eviction)) = world.engine.tick(now, || true).pop() else {
+            panic!("no eviction");
+        };
+        assert_eq!(
+            world.engine.confirm_eviction(&eviction, now),
+            Confirmation::CacheIsBehind
+        );
+        world.apply(victim());
+        world.apply(change.clone());
+        assert_eq!(
+            world.engine.confirm_eviction(&eviction, now),
+            expected,
+            "{change}"
+        );
+    }
+}
+
+#[test]
+fn a_budget_is_refunded_only_once_a_read_finds_the_victim_running() {
+    for by_scheduler in [true, false] {
+        let mut world = guarded(json!({"hardBudgets": true}), &["n", "m"]);
+        world.apply(budget(json!({}), 1));
+        world.apply(cpus("a", 4).on("n"));
+        world.apply(with_priority(cpus("b", 4), 1).on("m"));
+        if by_scheduler {
+            assert_eq!(world.preempt(&urgent("p", 4), &["n: a"]), ["n: a"]);
+            assert_eq!(
+                world.preempt(&urgent("p", 4), &["m: b", "n: a"]),
+                ["n: a"],
+                "asked again"
+            );
+        } else {
+            world.reject(&urgent("p", 4), &["n", "m"]);
+            assert_eq!(world.wait(1), ["evict [a] for p"]);
+        }
+        let reads = world.wait(600);
+        assert_eq!(reads.contains(&"verify victim a".to_owned()), by_scheduler);
+        assert_eq!(
+            world.preempt(
+                &urgent("q", 4).with(json!({"spec": {"nodeSelector": {HOSTNAME: "m"}}})),
+                &["m: b"]
+            ),
+            NOTHING
+        );
+        world.engine.victim_survived(&"default/a".into(), world.now);
+        let answer = world.preempt(&urgent("r", 4), &["m: b"]);
+        assert_eq!(answer == ["m: b"], by_scheduler, "{answer:?}");
+    }
+}
+
+#[test]
+fn a_victim_that_cannot_be_deleted_gives_way_to_the_next_and_is_the_last_resort() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.apply(cpus("a", 3).label("undeletable", "yes").on("n"));
+    world.apply(with_priority(cpus("b", 4), 1).on("m"));
+    world.reject(&urgent("p", 4), &["n", "m"]);
+    assert_eq!(world.wait(1), ["evict [a] for p", "evict [b] for p"]);
+    assert_eq!(world.filter(&cpus("small", 1), &["n"]), ["n"]);
+
+    world.delete("small");
+    world.reject(&urgent("q", 4), &["n", "m"]);
+    assert_eq!(world.wait(8), NOTHING);
+    world.apply(cpus("a", 3).on("n"));
+    assert_eq!(world.wait(4), ["evict [a] for q"]);
+}
+
+#[test]
+fn nobody_is_evicted_while_kube_scheduler_has_yet_to_try_a_node_that_fits() {
+    let mut world = World::deciding(&["n", "spare"]);
+    world.apply(cpus("a", 4).on("n"));
+    world.reject(&urgent("p", 4), &["n"]);
+    assert_eq!(world.wait(120), ["nominate p to spare"]);
+}
+
+#[test]
+fn a_cleared_node_that_goes_unused_is_given_up_and_costs_nobody_else() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.apply(cpus("a", 4).on("n"));
+    world.apply(with_priority(cpus("b", 4), 1).on("m"));
+    world.reject(&urgent("p", 4), &["n", "m"]);
+    assert_eq!(world.wait(1), ["evict [a] for p"]);
+    world.delete("a");
+    assert_eq!(world.wait(370), ["nominate p to n"]);
+    assert_eq!(world.filter(&cpus("low", 4), &["n"]), ["n"]);
+    world.apply(cpus("low", 4).on("n"));
+    assert_eq!(world.wait(60), NOTHING);
+}

@@ -116,3 +116,12 @@ fn a_pod_that_never_shows_up_is_forgotten() {
     assert_eq!(world.wait(61), NOTHING);
     assert_eq!(world.engine.waiting_pods(), 0);
 }
+
+#[test]
+fn a_pod_that_shows_up_after_it_was_forgotten_is_taken_up_again() {
+    let mut world = with_full_node(&["spare"]);
+    world.filter(&cpus("a", 3), &["full"]);
+    assert_eq!(world.wait(90), NOTHING);
+    world.apply(marked(&cpus("a", 3)));
+    assert_eq!(world.wait(1), ["nominate a to spare"]);
+}

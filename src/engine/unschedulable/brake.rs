@@ -13,7 +13,7 @@ const WINDOW: Duration = Duration::from_secs(5);
 /// Each run is one error longer than the last, up to this. The fourth backs off for 8 seconds.
 const LONGEST_RUN: u32 = 4;
 /// In an unchanged cluster a run goes on for this long.
-const LONGEST_IDLE_RUN: Duration = Duration::from_mins(1);
+const LONGEST_IDLE_RUN: Duration = Duration::from_secs(30);
 /// After a rest this long, runs start from one error again.
 const REST: Duration = Duration::from_secs(15);
 

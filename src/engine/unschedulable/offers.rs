@@ -15,8 +15,10 @@ pub struct Offers {
     reached_filter: bool,
     /// The nodes that kube-scheduler was pointed to, each as it was then.
     tried: HashMap<Sym, u64>,
-    /// One that no attempt has followed yet.
+
     open_nomination: Option<Sym>,
+    /// The node that the last call offered alone, since the pod was nominated to it.
+    retried: Option<NodeId>,
     has_wasted_eviction: bool,
 }
 
@@ -42,6 +44,11 @@ impl Offers {
             && !self.has_tried(nodes, node)
     }
 
+    /// The node of a nomination that no attempt has followed yet.
+    pub fn open_nomination(&self) -> Option<&Sym> {
+        self.open_nomination.as_ref()
+    }
+
     /// Whether kube-scheduler left unused a node that was cleared for the pod.
     pub fn has_wasted_eviction(&self) -> bool {
         self.has_wasted_eviction
@@ -58,10 +65,13 @@ impl Offers {
         if let Some(name) = self.open_nomination.take() {
             self.tried.remove(&name);
         }
-        if let Some(node) = nominated.filter(|node| !offered.contains(node)) {
+        let is_retry = is_nominated_retry(offered, nominated);
+        let retried = std::mem::replace(&mut self.retried, nominated.filter(|_| is_retry));
+        if let Some(node) = nominated.filter(|node| !offered.contains(node) && retried != nominated)
+        {
             self.note_tried(nodes, node);
         }
-        if !is_nominated_retry(offered, nominated) {
+        if !is_retry {
             self.offered.clear();
         }
         self.add(nodes, offered);
@@ -91,15 +101,19 @@ impl Offers {
 
     pub(super) fn note_failed_nomination(&mut self, name: &Sym) {
         self.tried.remove(name);
+        self.open_nomination.take_if(|open| open == name);
     }
 
+    /// Only a later offer can vouch for another eviction.
     pub(super) fn note_wasted_eviction(&mut self) {
+        self.offered.clear();
         self.has_wasted_eviction = true;
     }
 
     /// For a pod that has changed, or that kube-scheduler has found a node for.
     pub(super) fn forget_refusals(&mut self) {
         self.tried.clear();
+        self.open_nomination = None;
         self.has_wasted_eviction = false;
     }
 

@@ -123,7 +123,8 @@ impl UnschedulablePod {
                 let nominated = self.pod.status.nominated_node.as_ref();
                 let nominated = nominated.and_then(|name| nodes.id(name));
                 self.offers.note_rejection(nodes, offered, nominated);
-                if !is_nominated_retry(offered, nominated) {
+                let was_asked_for = matches!(self.state, State::Requeued(_));
+                if !was_asked_for && !is_nominated_retry(offered, nominated) {
                     let follows_error = self.state == State::BackingOff(Backoff::Brake);
                     self.brake
                         .note_rejection(follows_error, cluster.generation(), now);

@@ -4,11 +4,15 @@ use std::hash::{DefaultHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::dry_run::DryRun;
 use crate::cluster::NodeId;
+use crate::framework::DurationText;
 use crate::framework::{
     Args, Cycle, Facts, MAX_SCORE, NodeView, Plugin, PreFilter, RuleKind, Scored,
     deserialize_duration,
@@ -41,37 +45,60 @@ pub trait Policy: Plugin + Sized + 'static {
 /// misspelt name can suggest them too.
 macro_rules! arguments {
     ($($(#[$attribute:meta])* $field:ident: $type:ty,)*) => {
-        #[derive(serde::Deserialize)]
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        #[schemars(transform = $crate::plugins::policy::common::add_common_arguments)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         pub struct Arguments {
             $($(#[$attribute])* $field: $type,)*
             #[serde(default, rename = "namespaces")]
+            #[schemars(skip)]
             _namespaces: serde::de::IgnoredAny,
             #[serde(default, rename = "exemptNamespaces")]
+            #[schemars(skip)]
             _exempt_namespaces: serde::de::IgnoredAny,
             #[serde(default, rename = "podSelector")]
+            #[schemars(skip)]
             _pod_selector: serde::de::IgnoredAny,
             #[serde(default, rename = "exemptSystemPods")]
+            #[schemars(skip)]
             _exempt_system_pods: serde::de::IgnoredAny,
             #[serde(default, rename = "giveUpAfter")]
+            #[schemars(skip)]
             _give_up_after: serde::de::IgnoredAny,
             #[serde(default, rename = "dryRun")]
+            #[schemars(skip)]
             _dry_run: serde::de::IgnoredAny,
         }
     };
 }
 pub(super) use arguments;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Common {
+    /// Apply only in these namespaces.
     namespaces: Vec<Sym>,
+    /// Do not apply in these namespaces.
     exempt_namespaces: Vec<Sym>,
+    /// Apply only to pods that match.
     pod_selector: Selector,
+    /// Leave DaemonSet and system-critical pods alone.
     exempt_system_pods: Option<bool>,
     #[serde(deserialize_with = "some_duration")]
+    #[schemars(with = "DurationText")]
     give_up_after: Option<Duration>,
+    /// Count and log rejections without making them.
     dry_run: bool,
+}
+
+/// Completes the schema of a policy's arguments.
+pub fn add_common_arguments(schema: &mut Schema) {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let common = Common::json_schema(&mut settings.into_generator());
+    let fields = common.get("properties").and_then(Value::as_object);
+    if let Some(Value::Object(own)) = schema.get_mut("properties") {
+        own.extend(fields.cloned().unwrap_or_default());
+    }
 }
 
 pub fn some_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Duration>, D::Error> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
@@ -18,7 +19,7 @@ arguments! {
     daemons: Vec<Daemon>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Daemon {
     namespace: Sym,

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{self, Policy, arguments, some_duration};
 use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
 use crate::cluster::{Column, NodeId, Nodes};
+use crate::framework::DurationText;
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
@@ -27,18 +29,23 @@ arguments! {
     #[serde(default)]
     estimate_percent: Percents,
     #[serde(default, deserialize_with = "some_duration")]
+    #[schemars(with = "DurationText")]
     max_age: Option<Duration>,
     #[serde(default, deserialize_with = "some_duration")]
+    #[schemars(with = "DurationText")]
     interval: Option<Duration>,
     #[serde(default, deserialize_with = "some_duration")]
+    #[schemars(with = "DurationText")]
     warm_up: Option<Duration>,
     prometheus: Option<Box<Prometheus>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Percents {
+    #[schemars(range(min = 0, max = 100))]
     cpu: Option<u32>,
+    #[schemars(range(min = 0, max = 100))]
     memory: Option<u32>,
 }
 

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::framework::DurationText;
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Guard, Plugin, deserialize_duration};
 use crate::model::{Kind, Pod, Selector};
 use crate::plugins::Built;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct PreemptionGuard {
+pub struct PreemptionGuard {
     hard_budgets: bool,
     #[serde(deserialize_with = "deserialize_duration")]
+    #[schemars(with = "DurationText")]
     min_runtime: Duration,
     protected: Option<Selector>,
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{self, Policy, arguments};
@@ -22,17 +23,18 @@ arguments! {
     scarce: Vec<ResourceName>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Resource {
     name: ResourceName,
     strategy: Strategy,
+    #[schemars(range(min = 1, max = 100))]
     weight: Option<u8>,
     #[serde(skip)]
     gauges: Column<Gauge>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 enum Strategy {
     MostAllocated,
     LeastAllocated,

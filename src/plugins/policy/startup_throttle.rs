@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::common::{self, Policy, arguments, some_duration};
 use crate::cluster::{Column, NodeId, Nodes};
+use crate::framework::DurationText;
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::LoadSource;
@@ -19,6 +20,7 @@ const REASON: &str = "node(s) had too many starting pods";
 arguments! {
     max_starting: NonZeroU32,
     #[serde(default, deserialize_with = "some_duration")]
+    #[schemars(with = "DurationText")]
     startup_timeout: Option<Duration>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::NodeId;
@@ -11,13 +12,13 @@ use crate::model::{Kind, Sym};
 use crate::plugins::Built;
 use crate::plugins::upstream::volumes::claims_of;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct StorageCapacity {
+pub struct StorageCapacity {
     prefer: Preference,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 enum Preference {
     #[default]
     MostFree,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,9 +18,9 @@ use crate::model::json::{items, text};
 use crate::model::{FieldError, Labels, NodeAffinity, NodeAffinitySpec, NodeSelection};
 use crate::plugins::Built;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Arguments {
+pub struct Arguments {
     added_affinity: NodeAffinitySpec,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::framework::Facts;
@@ -9,9 +10,10 @@ use crate::framework::{Args, Plugin, PreemptionLimits};
 use crate::model::{FieldError, Kind};
 use crate::plugins::Built;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Arguments {
+pub struct Arguments {
+    #[schemars(range(min = 0, max = 100))]
     min_candidate_nodes_percentage: Option<usize>,
     min_candidate_nodes_absolute: Option<usize>,
 }

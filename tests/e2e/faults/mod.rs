@@ -1,20 +1,23 @@
 //! The fault run and the soak. See docs/faults.md.
 
+mod evictions;
 mod world;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use lab::{Fault, Setup, Stack, ZONE, name_of, pod, wait_for, wait_within};
+use lab::{ControlPlane, Fault, Setup, Stack, ZONE, name_of, pod, wait_for, wait_within};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use self::world::{MAX_IN_A_ZONE, NODE_MILLIS, REVISION, World};
-use crate::support::{BINARY, bindings_sent, is_binding, pod_limit, without};
+use self::evictions::{Audit, marked_survivors};
+use self::world::{MAX_IN_A_ZONE, NODE_MILLIS, PRIORITIES, REVISION, UNDELETABLE, World};
+use crate::support::{BINARY, bindings_sent, forbid_deleting, is_binding, is_deletion, without};
 
 const BIND_TIMEOUT: &str = "2s";
-const BIND_FAULTS: [Fault; 5] = [
+/// For Bindings, and for the deletes of victims.
+const WRITE_FAULTS: [Fault; 5] = [
     Fault::Refuse(429),
     Fault::Refuse(500),
     Fault::Swallow,
@@ -38,6 +41,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 struct Run {
     stack: Stack,
+    audit: Audit,
     rng: Rng,
     step: u64,
     down_until: Option<Instant>,
@@ -47,21 +51,31 @@ impl Run {
     fn start(mode: &str) -> Run {
         let seed = setting("FAULT_SEED", 1);
         println!("FAULT_SEED={seed}, {mode} mode");
-        let stack = Setup::new(BINARY, pod_limit(mode, ZONE, MAX_IN_A_ZONE))
+        let plane = ControlPlane::start();
+        plane.priority_classes(&PRIORITIES);
+        forbid_deleting(&plane.api, UNDELETABLE);
+        let audit = Audit::start(&plane.api);
+        let limit = json!({"selector": {"matchLabels": {"app": "limited"}}, "topologyKey": ZONE, "max": MAX_IN_A_ZONE});
+        let plugins =
+            json!({"PodLimit": {"rules": [limit]}, "PreemptionGuard": evictions::guard()});
+        let config = json!({"mode": mode, "profiles": [lab::profile_with(&plugins)]});
+        let stack = Setup::new(BINARY, config)
             .args(&["--bind-timeout", BIND_TIMEOUT])
             .edit_scheduler(without("NodeResourcesFit"))
             .proxied()
-            .start();
+            .start_on(plane);
         let mut rng = Rng::with_seed(seed);
         let dice = Mutex::new(rng.fork());
         stack.proxy().inject(move |request| {
-            let roll = is_binding(request).then(|| dice.lock().usize(..3 * BIND_FAULTS.len()));
+            let roll = (is_binding(request) || is_deletion(request))
+                .then(|| dice.lock().usize(..3 * WRITE_FAULTS.len()));
             *roll
-                .and_then(|roll| BIND_FAULTS.get(roll))
+                .and_then(|roll| WRITE_FAULTS.get(roll))
                 .unwrap_or(&Fault::None)
         });
         Run {
             stack,
+            audit,
             rng,
             step: 0,
             down_until: None,
@@ -84,7 +98,8 @@ impl Run {
         );
         let mut world = World::read(&self.stack.api);
         world.assert_rules_hold();
-        world.delete_orphans(&self.stack.api);
+        self.audit.check(&self.stack.api, &world);
+        world.delete_leftovers(&self.stack.api);
         world
     }
 
@@ -121,12 +136,15 @@ impl Run {
                 world.waiting_pods_that_fit(),
                 is_up.then(|| nodesift.reservations()),
             );
-            let state = format!("waiting though they fit: {fitting:?}; reservations: {held:?}");
+            let marked = marked_survivors(&world);
+            let state = format!(
+                "waiting though they fit: {fitting:?}; reservations: {held:?}; marked: {marked:?}"
+            );
             if state != reported {
                 println!("{state}");
                 reported = state;
             }
-            (fitting.is_empty() && held == Some(0)).then_some(world)
+            (fitting.is_empty() && held == Some(0) && marked.is_empty()).then_some(world)
         });
         wait_for("the cache to equal a fresh list", || {
             let fresh = self.look();
@@ -134,9 +152,12 @@ impl Run {
         });
         assert_eq!(self.stack.nodesift.reservations(), 0);
         let bindings = bindings_sent(self.stack.proxy());
-        assert!(bindings > 0);
+        let evictions = self.audit.count();
+        assert!(bindings > 0 && evictions > 0);
         let (steps, pods) = (self.step, world.pods.len());
-        println!("{steps} steps, {bindings} Bindings sent, {pods} pods at the end");
+        println!(
+            "{steps} steps, {bindings} Bindings sent, {evictions} evictions, {pods} pods at the end"
+        );
     }
 
     /// As many objects, and on each node the latest labels and the free CPU to the millicore.
@@ -147,7 +168,8 @@ impl Run {
             let selector = json!({REVISION: node["metadata"]["labels"][REVISION]});
             let fits = |millis: u64| {
                 let probe = pod("probe").request("cpu", &format!("{millis}m"));
-                let probe = probe.with(json!({"spec": {"nodeSelector": selector, "priority": 1}}));
+                let probe =
+                    probe.with(json!({"spec": {"nodeSelector": selector, "priority": 1000}}));
                 nodesift.filter(&probe.into(), &[name_of(node)])["NodeNames"]
                     == json!([name_of(node)])
             };

@@ -1,14 +1,19 @@
 //! The pods and nodes of a fault run, and its hard rules, judged without nodesift.
 
 use fastrand::Rng;
-use lab::{Api, HOSTNAME, ZONE, name_of, node, node_of, pod};
+use lab::{Api, HOSTNAME, ZONE, name_of, node, node_of, object_path, pod};
 use serde_json::{Value, json};
+
+use super::evictions::{BUDGETED, PROTECTED};
 
 pub const NODE_MILLIS: u64 = 4000;
 pub const MAX_IN_A_ZONE: usize = 3;
 pub const REVISION: &str = "revision";
 /// A little more than the nodes can hold, so that each freed place is fought over.
 const MAX_PODS: usize = 60;
+pub const PRIORITIES: [i32; 2] = [10, 100];
+/// Admission refuses to delete a pod with this label.
+pub const UNDELETABLE: &str = "undeletable";
 const NODES: std::ops::RangeInclusive<usize> = 4..=8;
 
 /// A fresh list.
@@ -17,7 +22,7 @@ pub struct World {
     pub pods: Vec<Value>,
 }
 
-fn label<'a>(object: &'a Value, key: &str) -> &'a str {
+pub fn label<'a>(object: &'a Value, key: &str) -> &'a str {
     object["metadata"]["labels"][key]
         .as_str()
         .unwrap_or_default()
@@ -26,6 +31,29 @@ fn label<'a>(object: &'a Value, key: &str) -> &'a str {
 /// The API server rewrites a quantity, but not a label.
 fn millis(pod: &Value) -> u64 {
     label(pod, "millis").parse().unwrap()
+}
+
+pub fn is_terminating(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// A pod that has no node goes at once when it is evicted, so it may be gone already.
+fn delete(api: &Api, pod: &Value) {
+    let send = |method, kind, body: Value| {
+        let reply = api
+            .client()
+            .send(method, &object_path(pod), kind, &body.to_string());
+        assert!(matches!(reply.unwrap().status, 200 | 404));
+    };
+    if !label(pod, UNDELETABLE).is_empty() {
+        let patch = json!({"metadata": {"labels": {UNDELETABLE: null}}});
+        send("PATCH", "application/merge-patch+json", patch);
+    }
+    send(
+        "DELETE",
+        "application/json",
+        json!({"gracePeriodSeconds": 0}),
+    );
 }
 
 impl World {
@@ -71,7 +99,7 @@ impl World {
         }
     }
 
-    /// Only the test deletes, and it looks first, so a breach cannot come and go unseen.
+    /// A victim stays until the test has looked, so a breach cannot come and go unseen.
     #[track_caller]
     pub fn assert_rules_hold(&self) {
         for node in &self.nodes {
@@ -95,14 +123,13 @@ impl World {
         waiting.filter(|pod| fits(pod)).map(name_of).collect()
     }
 
-    /// Does what the pod garbage collector would.
-    pub fn delete_orphans(&mut self, api: &Api) {
+    /// Does what the pod garbage collector and the kubelets would.
+    pub fn delete_leftovers(&mut self, api: &Api) {
         let is_gone = |name: &str| self.nodes.iter().all(|node| name_of(node) != name);
-        for orphan in self
-            .pods
-            .extract_if(.., |pod| node_of(pod).is_some_and(is_gone))
-        {
-            api.delete(&orphan);
+        for orphan in self.pods.extract_if(.., |pod| {
+            node_of(pod).is_some_and(is_gone) || is_terminating(pod)
+        }) {
+            delete(api, &orphan);
         }
     }
 
@@ -131,7 +158,7 @@ impl World {
                 self.pods
                     .iter()
                     .take(rng.usize(1..6))
-                    .for_each(|pod| api.delete(pod));
+                    .for_each(|pod| delete(api, pod));
             }
             _ => {
                 let names = (0..rng.usize(1..8)).map(|index| format!("pod-{step}-{index}"));
@@ -147,6 +174,14 @@ fn new_pod(name: &str, rng: &mut Rng) -> lab::Pod {
         .label("millis", &millis)
         .label("name", name)
         .request("cpu", &(millis + "m"));
+    let pod = match rng.u8(..10) {
+        0 | 1 => pod.priority(PRIORITIES[0]),
+        2 => pod.priority(PRIORITIES[1]),
+        3 => pod.label(UNDELETABLE, "yes"),
+        4 => pod.label(PROTECTED, "yes"),
+        5..8 => pod.label(BUDGETED, "yes"),
+        _ => pod,
+    };
     match rng.u8(..4) {
         0 => pod.label("app", "limited"),
         1 => pod

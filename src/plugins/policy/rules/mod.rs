@@ -6,6 +6,7 @@ mod facts;
 use std::hash::{DefaultHasher, Hash};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,7 +30,7 @@ arguments! {
     scores: Vec<ScoreSpec>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct FilterSpec {
     name: String,
@@ -37,11 +38,12 @@ struct FilterSpec {
     reason: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ScoreSpec {
     name: String,
     expression: String,
+    #[schemars(range(min = 1, max = 100))]
     weight: Option<u32>,
 }
 

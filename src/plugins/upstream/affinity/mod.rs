@@ -5,6 +5,7 @@ mod score;
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::{Cluster, NodeCounts, NodeId, Topology};
@@ -16,9 +17,10 @@ use crate::plugins::Built;
 const UNKNOWN_TERM: &str =
     "pod has a required pod affinity term that this nodesift does not understand";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct InterPodAffinity {
+pub struct InterPodAffinity {
+    #[schemars(range(min = 0, max = 100))]
     hard_pod_affinity_weight: i64,
     ignore_preferred_terms_of_existing_pods: bool,
     #[serde(skip)]

@@ -11,6 +11,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::allocator::{Allocator, Outcome};
@@ -19,6 +20,7 @@ pub use self::demand::KINDS;
 pub use self::selectors::DeviceSelectors;
 use crate::cluster::NodeId;
 use crate::framework::ClaimBinder;
+use crate::framework::DurationText;
 use crate::framework::Facts;
 use crate::framework::{
     Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, deserialize_duration,
@@ -31,14 +33,16 @@ use crate::plugins::Built;
 const OUT_OF_REACH: &str = "resourceclaim not available on the node";
 const NO_DEVICES: &str = "cannot allocate all claims";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct DynamicResources {
+pub struct DynamicResources {
     /// kube-scheduler's own; the search here is bounded by its steps.
     #[serde(rename = "filterTimeout", deserialize_with = "deserialize_duration")]
+    #[schemars(with = "DurationText")]
     _filter_timeout: Duration,
     /// How long kube-scheduler waits for devices that must be made ready before the bind.
     #[serde(deserialize_with = "deserialize_duration")]
+    #[schemars(with = "DurationText")]
     binding_timeout: Duration,
     #[serde(skip)]
     selectors: DeviceSelectors,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
@@ -10,9 +11,9 @@ use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::{FieldError, Resources};
 use crate::plugins::Built;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct BalancedAllocation {
+pub struct BalancedAllocation {
     resources: Vec<WeightedResource>,
     #[serde(skip)]
     scores: Memo<Resources>,

@@ -4,15 +4,17 @@ pub mod balanced;
 pub mod fit;
 mod strategy;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::{ResourceName, Resources};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WeightedResource {
     name: ResourceName,
     #[serde(default)]
+    #[schemars(range(min = 0, max = 100))]
     weight: i64,
 }
 

@@ -1,5 +1,6 @@
 //! NodeResourcesFit's three ways to score how full a node would be.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
@@ -7,7 +8,7 @@ use crate::cluster::{NodeId, Nodes};
 use crate::framework::MAX_SCORE;
 use crate::model::{FieldError, ResourceName, Resources};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Strategy {
     #[serde(rename = "type")]
@@ -16,7 +17,7 @@ pub struct Strategy {
     requested_to_capacity_ratio: Ratio,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 enum Kind {
     #[default]
     LeastAllocated,
@@ -24,16 +25,18 @@ enum Kind {
     RequestedToCapacityRatio,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Ratio {
     shape: Vec<Point>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Point {
+    #[schemars(range(min = 0, max = 100))]
     utilization: i64,
+    #[schemars(range(min = 0, max = 10))]
     score: i64,
 }
 

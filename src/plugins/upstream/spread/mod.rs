@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, Topology};
@@ -19,14 +20,14 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 const UNKNOWN_CONSTRAINT: &str =
     "pod has a hard topology spread constraint that this nodesift does not understand";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Arguments {
+pub struct Arguments {
     defaulting_type: Defaulting,
     default_constraints: Vec<SpreadSpec>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 enum Defaulting {
     #[default]
     System,

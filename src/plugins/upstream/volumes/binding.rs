@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use smallvec::SmallVec;
@@ -24,12 +25,13 @@ const NO_ROOM: &str = "node(s) did not have enough free storage";
 const VOLUME_GONE: &str =
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct VolumeBinding {
+pub struct VolumeBinding {
     bind_timeout_seconds: Option<u32>,
     /// For kube-scheduler's own scoring, which is behind a feature gate.
     #[serde(rename = "shape")]
+    #[schemars(with = "serde_json::Value")]
     _shape: IgnoredAny,
 }
 

@@ -1,0 +1,75 @@
+//! What must hold of every eviction in a fault run, judged without nodesift.
+
+use std::collections::BTreeSet;
+
+use lab::{Api, condition, name_of};
+use serde_json::{Value, json};
+
+use super::world::{PRIORITIES, World, is_terminating, label};
+
+pub const PROTECTED: &str = "protected";
+pub const BUDGETED: &str = "budgeted";
+const ALLOWED_DISRUPTIONS: usize = 2;
+
+pub fn guard() -> Value {
+    json!({"hardBudgets": true, "protected": {"matchLabels": {PROTECTED: "yes"}}})
+}
+
+/// Stands in for the disruption controller too, as one that is slow and never gives a
+/// disruption back: it debits the budget only once it has seen the victim.
+pub struct Audit {
+    budget: Value,
+    victims: BTreeSet<String>,
+    spent: usize,
+}
+
+impl Audit {
+    pub fn start(api: &Api) -> Self {
+        let budget = api.create(json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+            "metadata": {"name": BUDGETED, "namespace": "default"},
+            "spec": {"maxUnavailable": ALLOWED_DISRUPTIONS, "selector": {"matchLabels": {BUDGETED: "yes"}}},
+        }));
+        let audit = Self {
+            budget,
+            victims: BTreeSet::new(),
+            spent: 0,
+        };
+        audit.publish(api);
+        audit
+    }
+
+    fn publish(&self, api: &Api) {
+        let allowed = ALLOWED_DISRUPTIONS - self.spent;
+        api.patch_status(&self.budget, json!({"disruptionsAllowed": allowed}));
+    }
+
+    /// The test's own deletes take effect at once, so every terminating pod is a victim.
+    #[track_caller]
+    pub fn check(&mut self, api: &Api, world: &World) {
+        for victim in world.pods.iter().filter(|pod| is_terminating(pod)) {
+            let name = name_of(victim);
+            assert!(condition(victim, "DisruptionTarget").is_some(), "{name}");
+            assert_ne!(victim["spec"]["priority"], PRIORITIES[1], "{name}");
+            assert_eq!(label(victim, PROTECTED), "", "{name}");
+            if self.victims.insert(name.to_owned()) && label(victim, BUDGETED) == "yes" {
+                self.spent += 1;
+                assert!(self.spent <= ALLOWED_DISRUPTIONS, "{name} broke the budget");
+                self.publish(api);
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.victims.len()
+    }
+}
+
+/// The pods that carry the mark of a victim, though nobody has deleted them.
+pub fn marked_survivors(world: &World) -> Vec<&str> {
+    let marked = world
+        .pods
+        .iter()
+        .filter(|pod| condition(pod, "DisruptionTarget").is_some());
+    marked.map(name_of).collect()
+}
