@@ -32,6 +32,9 @@ struct Options {
     /// How many spells of 20 seconds to send unrelated pods for
     #[arg(long, default_value_t = 6)]
     spells: usize,
+    /// podInitialBackoffSeconds, in place of the generated configuration's
+    #[arg(long)]
+    initial_backoff: Option<u32>,
     /// The build of nodesift to measure
     #[arg(long, default_value = env!("CARGO_BIN_EXE_nodesift"))]
     binary: PathBuf,
@@ -112,7 +115,12 @@ fn main() {
     plane.api.create_all((0..options.nodes).map(in_zone));
     let holder = |zone| (options.member(&format!("holder-{zone}"))).on(&format!("node-{zone}"));
     plane.api.create_all((0..ZONES).map(holder));
-    let stack = Setup::new(&options.binary, options.config()).start_on(plane);
+    let initial_backoff = options
+        .initial_backoff
+        .map(|seconds| json!({"podInitialBackoffSeconds": seconds}));
+    let stack = Setup::new(&options.binary, options.config())
+        .edit_scheduler(|config| lab::merge(config, initial_backoff.unwrap_or(json!({}))))
+        .start_on(plane);
     let _kubelet = Kubelet::start(&stack.api, Duration::ZERO, Duration::ZERO);
     let stopwatch = Stopwatch::new(&stack);
     let mut names = (0..).map(|index| format!("pod-{index}"));
@@ -141,7 +149,10 @@ fn main() {
             waits.push(stopwatch.seconds(pod(&name())));
         }
         print_row(
-            &format!("unrelated, from {:.0?} after the burst", spell - calm),
+            &format!(
+                "unrelated, from {} s after the burst",
+                (spell - calm).as_secs()
+            ),
             waits,
         );
     }

@@ -25,7 +25,7 @@ pub use cli::run;
 pub mod internals {
     pub use crate::app::App;
     pub use crate::config::{Config, schema::generate as config_schema};
-    pub use crate::engine::{Engine, Feed, Proposal, Verdict};
+    pub use crate::engine::{Action, Engine, Feed, Proposal, Verdict};
     pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Quantity, Sample, Sym, Used};
     pub use crate::plugins::REGISTRY;
     pub use crate::server::{body::check_shape, pacing::Pacer, verbs, webhook::review};

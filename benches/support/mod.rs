@@ -58,9 +58,13 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(config: &Value, nodes: usize) -> Self {
+        Self::with_feed(config, nodes, Feed::Snapshot)
+    }
+
+    pub fn with_feed(config: &Value, nodes: usize, feed: Feed) -> Self {
         let settings = Config::from_value(config).expect("a valid config").settings;
         let mut bench = Self {
-            engine: Engine::new(settings, Feed::Snapshot),
+            engine: Engine::new(settings, feed),
             names: (0..nodes).map(node_name).collect(),
         };
         (0..nodes).for_each(|index| bench.apply(Kind::Node, node(index)));

@@ -134,7 +134,7 @@ async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
     let deadline = Instant::now() + SYNC_DEADLINE;
     // A watch that is forbidden after the swap would end the process.
     let is_synced = |health: &Health| health.has_listed && health.has_watched;
-    while !check(watches, is_synced).context("it needs a further permission")? {
+    while !check(watches, is_synced).context("the new config reads a further kind of object")? {
         if Instant::now() > deadline {
             bail!("the objects that it needs could not be listed in time");
         }

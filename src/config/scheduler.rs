@@ -15,8 +15,9 @@ pub const MOVED_FILTERS: [&str; 2] = ["PodTopologySpread", "InterPodAffinity"];
 /// Longer than any bind deadline that `serve` accepts, so that nodesift always answers first.
 const HTTP_TIMEOUT: &str = "30s";
 
-/// The pods of a backlog come back this often. At kube-scheduler's own 10 seconds, a few thousand
-/// would fill its queue all the time. The first backoff stays at a second, for a failed bind.
+/// kube-scheduler retries a pod ahead of new ones once its backoff is over, and before that only
+/// when idle. So the backoff must outlast one pass over a backlog, which its own 10 seconds do not.
+/// The first backoff stays at a second, for a failed bind and for a preemptor.
 pub const MAX_BACKOFF: (&str, u32) = ("podMaxBackoffSeconds", 60);
 
 /// Arguments of plugins that kube-scheduler runs too. It must not refuse what nodesift allows, and

@@ -11,7 +11,7 @@ use super::placement::{Attempt, Ties, attempt};
 
 use super::unschedulable::Event;
 use super::victim_search::clearing_node;
-use super::{Backoff, Engine, Mode, ScoreScale, Victims};
+use super::{Engine, Mode, ScoreScale, Victims};
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::framework::{Failure, Profile};
 use crate::metrics::METRICS;
@@ -39,8 +39,8 @@ pub enum FilterError {
     Plugin(#[from] Failure),
     #[error("an earlier bind of this pod to node {0} is not settled yet")]
     Unsettled(Sym),
-    #[error("{0}: {1}")]
-    Backoff(Backoff, String),
+    #[error("no node fits, and the pod is being retried too often: {0}")]
+    Braked(String),
 }
 
 /// The offered names that the cache knows, once each.
@@ -202,8 +202,8 @@ impl Engine {
             .insert(pod.clone(), matches!(outcome, Outcome::NoneFits(_)));
         match outcome {
             Outcome::NoneFits(offered) => {
-                if let Some(backoff) = self.note_rejection(pod, &offered, now) {
-                    return Err(FilterError::Backoff(backoff, distinct_reasons(&verdicts)));
+                if self.note_rejection(pod, &offered, now) {
+                    return Err(FilterError::Braked(distinct_reasons(&verdicts)));
                 }
             }
             Outcome::SomeFit => self.tell(&pod.uid, Event::Accepted, now),

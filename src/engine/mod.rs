@@ -1,7 +1,6 @@
 //! The verbs as plain functions over one cluster. Nothing here is async or reads a clock: callers
 //! pass the time, and carry out the [`Action`]s that [`Engine::tick`] returns.
 
-mod backoff;
 mod bind;
 mod eviction;
 mod filter;
@@ -9,6 +8,7 @@ pub mod placement;
 mod plan;
 mod preempt;
 mod recent;
+mod rejection;
 mod reload;
 mod requeue;
 mod reservations;
@@ -24,10 +24,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use self::backoff::Backoff;
 pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
-pub use self::filter::Verdict;
+pub use self::filter::{FilterError, Verdict};
 use self::placement::{Attempt, attempt};
 pub use self::preempt::{Proposal, Victim};
 use self::recent::RecentPods;

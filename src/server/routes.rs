@@ -16,6 +16,7 @@ use super::body::{self, BodyError, Share};
 use super::pacing::Pacer;
 use super::{EngineThread, admin, verbs};
 use crate::app::App;
+use crate::engine::FilterError;
 use crate::metrics::METRICS;
 use crate::model::decode;
 
@@ -89,7 +90,11 @@ async fn answer(verb: Verb, app: Arc<App>, body: Body) -> Response {
     let mut share = Share::default();
     let (outcome, status, json) = match run(verb, app, body, &mut share).await {
         Ok(json) => ("ok", StatusCode::OK, json),
-        Err(Problem::Unserved(error)) => ("error", StatusCode::OK, failure(&format!("{error:#}"))),
+        Err(Problem::Unserved(error)) => {
+            let is_braked = matches!(error.downcast_ref(), Some(FilterError::Braked(_)));
+            let outcome = if is_braked { "braked" } else { "error" };
+            (outcome, StatusCode::OK, failure(&format!("{error:#}")))
+        }
         Err(Problem::Body(error)) => {
             let (outcome, status) = match error {
                 BodyError::TooLarge | BodyError::TooLong => {

@@ -1,11 +1,14 @@
 //! Pods that cannot be placed must not keep kube-scheduler busy.
 
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use lab::{ControlPlane, HOSTNAME, Setup, condition, node, pod, wait_for};
-use serde_json::{Value, json};
+use lab::{
+    ControlPlane, Fault, HOSTNAME, Setup, condition, node, node_of, pod, wait_for, wait_within,
+};
+use serde_json::Value;
 
-use crate::support::{BINARY, pod_limit, setup};
+use crate::support::{BEFORE_EXPIRY, BINARY, bindings_sent, on_bindings, pod_limit, setup};
 
 fn reason(pod: &Value) -> Option<&str> {
     condition(pod, "PodScheduled")?["reason"].as_str()
@@ -28,7 +31,7 @@ fn a_stuck_pod_in_a_busy_cluster_is_braked_and_still_shows_as_unschedulable() {
         let passer_by = stack.api.create(pod("passer-by").on("node"));
         stack.api.delete(&passer_by);
         reasons.push(reason(&stack.api.pod("stuck").unwrap()) == Some("Unschedulable"));
-        std::thread::sleep(Duration::from_millis(30));
+        sleep(Duration::from_millis(30));
     }
     let calls = stack.nodesift.requests("filter");
     assert!(reasons.len() > 300 && calls < 60, "{calls} calls");
@@ -43,34 +46,45 @@ fn a_stuck_pod_in_a_busy_cluster_is_braked_and_still_shows_as_unschedulable() {
     stack.api.wait_bound("stuck");
 }
 
+/// A pod that is in backoff is retried only when no other waits, so it delays nobody.
 #[test]
-fn a_bound_pod_makes_kube_scheduler_retry_only_the_head_of_a_backlog() {
-    const HELD: usize = 800;
+fn a_backlog_stays_in_backoff_between_binds_and_a_failed_bind_is_retried_at_once() {
+    const HELD: u64 = 20;
     let plane = ControlPlane::start();
-    plane.api.create(node("node").allocatable("pods", "1000"));
-    let stack = Setup::new(BINARY, pod_limit("advise", HOSTNAME, 1)).start_on(plane);
+    plane.api.create(node("node"));
+    let stack = Setup::new(BINARY, pod_limit("advise", HOSTNAME, 1))
+        .proxied()
+        .start_on(plane);
     let held = |index| pod(&format!("held-{index}")).label("app", "limited");
     stack.api.create_all((0..=HELD).map(held));
-    let set_aside = || {
-        let pending = stack.scheduler.metrics();
-        pending.count("scheduler_pending_pods", &[("queue", "unschedulable")])
+    let bind_one = |name: &str| {
+        stack.api.create(pod(name));
+        stack.api.wait_bound(name);
     };
-    wait_for("every pod to have had an attempt", || {
-        stack.api.pods().iter().filter_map(reason).count() == HELD
+    // Slowly enough for the brake to stay off, until each pod's backoff is at its longest.
+    for round in 0..7 {
+        sleep(Duration::from_secs(3));
+        bind_one(&format!("early-{round}"));
+    }
+    let queued_ahead = || {
+        let labels = [("queue", "active"), ("event", "assignedPodAdd")];
+        (stack.scheduler.metrics()).count("scheduler_queue_incoming_pods_total", &labels)
+    };
+    // Longer than kube-scheduler's own longest backoff.
+    sleep(Duration::from_secs(13));
+    let (before, calls) = (queued_ahead(), stack.nodesift.requests("filter"));
+    bind_one("late");
+    wait_for("the backlog to be retried", || {
+        stack.nodesift.requests("filter") > calls + HELD
     });
-    // Only the pods in that queue are retried on an event.
-    wait_for("the rest to be in backoff", || {
-        (1..300).contains(&set_aside())
-    });
-    let backing_off = |pod: &&Value| reason(pod) == Some("SchedulerError");
-    assert!(stack.api.pods().iter().filter(backing_off).count() > HELD - 300);
-    stack.api.create(pod("unrelated"));
-    stack.api.wait_bound("unrelated");
+    assert!(before > 0, "at first the backoffs were short");
+    assert_eq!(queued_ahead(), before);
 
-    // With no limit for its domain, the node takes them all.
-    let node = stack.api.get("/api/v1/nodes/node");
-    stack
-        .api
-        .patch(&node, json!({"metadata": {"labels": {HOSTNAME: null}}}));
-    stack.api.wait_unbound(0);
+    let sent = bindings_sent(stack.proxy());
+    stack.proxy().inject(on_bindings(Fault::Refuse(403)));
+    stack.api.create(pod("refused"));
+    wait_for("a refused Binding", || bindings_sent(stack.proxy()) > sent);
+    stack.proxy().heal();
+    let is_bound = || node_of(&stack.api.pod("refused").unwrap()).is_some();
+    wait_within(BEFORE_EXPIRY, "its retry", is_bound);
 }

@@ -86,33 +86,6 @@ fn pods_that_a_policy_tells_apart_share_no_verdict() {
     assert_eq!(world.wait(1), ["wake c"]);
 }
 
-#[test]
-fn beyond_the_first_two_hundred_like_pods_back_off() {
-    let mut world = with_full_node();
-    let held = |index: usize| cpus(&format!("held-{index}"), 1);
-    let errors: Vec<_> = (0..500)
-        .map(|index| world.fail_attempt(&held(index)))
-        .collect();
-    assert_eq!(errors.iter().position(|is_error| *is_error), Some(200));
-    assert!(errors[200..].iter().all(|is_error| *is_error));
-    let error = world.verdicts(&held(499), &["n"]).unwrap_err();
-    assert!(
-        error.ends_with("waiting ahead of this one: Insufficient cpu"),
-        "{error}"
-    );
-    assert!(!world.fail_attempt(&held(0)), "the first keep their places");
-    assert!(!world.fail_attempt(&cpus("unlike", 2)));
-    let important =
-        with_priority(held(500), 1).with(json!({"spec": {"preemptionPolicy": "Never"}}));
-    assert!(!world.fail_attempt(&important));
-
-    (0..3).for_each(|index| world.delete(&format!("held-{index}")));
-    assert!(!world.fail_attempt(&held(300)), "it moves up");
-    assert!(world.fail_attempt(&held(301)));
-    world.delete("filler");
-    assert_eq!(world.filter(&held(400), &["n"]), ["n"]);
-}
-
 /// kube-scheduler's part, in a cluster where a pod changes every 20 ms.
 #[test]
 fn a_stuck_pod_in_a_busy_cluster_gets_under_sixty_calls_a_minute_and_stays_visible() {

@@ -175,3 +175,37 @@ fn a_nominated_pod_counts_against_anti_affinity_and_spread_but_is_no_partner() {
         NOTHING
     );
 }
+
+#[test]
+fn a_group_is_placed_whole_or_not_at_all_by_a_loop_in_a_transaction() {
+    let world = World::deciding(&["n", "m"]);
+    let Fork {
+        settings,
+        mut cluster,
+        ..
+    } = world.engine.fork();
+    let candidates: Vec<_> = cluster.nodes().ids().collect();
+    let mut placer = placement::Placer {
+        candidates: &candidates,
+        ties: placement::Ties::First,
+        now: world.now,
+        skips_startup: false,
+    };
+    for (size, placed) in [(3, 0), (2, 2)] {
+        let mut transaction = cluster.transaction();
+        let mut members = (0..size).map(|index| parse(&cpus(&format!("member-{index}"), 3)));
+        let mut place = |pod: Arc<Pod>| {
+            placer
+                .place(&mut transaction, &settings.profiles[0], &pod)
+                .unwrap()
+        };
+        if members.all(|pod| place(pod).is_some()) {
+            transaction.commit();
+        } else {
+            drop(transaction);
+        }
+        let on_nodes = candidates.iter().map(|&id| cluster.nodes().pods(id).len());
+        assert_eq!(on_nodes.sum::<usize>(), placed);
+    }
+    assert!(world.engine.cluster().placed("default/member-0").is_none());
+}

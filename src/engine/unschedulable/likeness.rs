@@ -71,11 +71,7 @@ impl Hopeless {
             true => then == now,
             false => !now.has_freed_since(then),
         };
-        is_unchanged && (!moment.is_timed || self.is_recent(moment))
-    }
-
-    pub fn is_recent(self, moment: Moment) -> bool {
-        moment.now < self.since.now + TIMED_REVIEW
+        is_unchanged && (!moment.is_timed || moment.now < self.since.now + TIMED_REVIEW)
     }
 }
 
@@ -85,8 +81,6 @@ pub(super) struct GroupId(usize);
 pub(super) struct Group {
     likeness: Likeness,
     members: usize,
-    /// The members that kube-scheduler retries on every cluster event.
-    pub active: usize,
     pub reviewed_at: Timestamp,
     /// Set if no node suits any member, whatever it was offered.
     pub hopeless: Option<Hopeless>,
@@ -104,7 +98,7 @@ impl Groups {
             GroupId(self.groups.insert(Group {
                 likeness: likeness.clone(),
                 members: 0,
-                active: 0,
+
                 reviewed_at: Timestamp::UNIX_EPOCH,
                 hopeless: None,
             }))

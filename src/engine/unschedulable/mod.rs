@@ -1,6 +1,5 @@
 //! The pods that nodesift has turned away, until they are seen bound or gone.
 
-mod backlog;
 mod brake;
 mod likeness;
 mod offers;
@@ -15,14 +14,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use self::backlog::Backlog;
-
 use self::likeness::Groups;
 pub use self::likeness::{Hopeless, Likeness, Moment};
 pub use self::offers::{Offers, is_nominated_retry};
 pub use self::pod::UnschedulablePod;
 pub use self::state::{Event, REQUEUE_LIFE, State};
-use super::Backoff;
+
 use crate::cluster::Cluster;
 use crate::model::{Pod, Uid};
 
@@ -35,7 +32,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 pub struct UnschedulablePods {
     pods: HashMap<Uid, UnschedulablePod>,
     groups: Groups,
-    backlog: Backlog,
+
     next_sweep: Timestamp,
 }
 
@@ -51,7 +48,6 @@ impl UnschedulablePods {
     /// Starts to follow a pod, or takes its latest version. An event must follow.
     pub fn track(&mut self, pod: &Arc<Pod>, likeness: Likeness, now: Timestamp) {
         let group = self.groups.join(likeness);
-        self.count_active(&pod.uid, -1);
         match self.pods.get_mut(&pod.uid) {
             Some(known) => {
                 self.groups.leave(known.group());
@@ -62,58 +58,25 @@ impl UnschedulablePods {
                 UnschedulablePod::new(pod.clone(), group, now),
             )),
         }
-        self.count_active(&pod.uid, 1);
     }
 
     /// The one place where a pod changes state, and where its nomination follows.
     pub fn handle(&mut self, cluster: &mut Cluster, uid: &str, event: Event, now: Timestamp) {
-        self.count_active(uid, -1);
         let Some(known) = self.pods.get_mut(uid) else {
             return;
         };
-        if matches!(event, Event::Accepted) && known.is_waiting() {
-            self.backlog.count_drained();
-        }
         known.handle(cluster, &event, now);
         match known.state().nominated_node() {
             Some(node) => cluster.nominate(known.pod().clone(), node.clone()),
             None => cluster.withdraw_nomination(uid),
         }
-        self.count_active(uid, 1);
     }
 
     pub fn remove(&mut self, cluster: &mut Cluster, uid: &str) {
-        self.count_active(uid, -1);
         if let Some(known) = self.pods.remove(uid) {
             self.groups.leave(known.group());
             cluster.withdraw_nomination(uid);
         }
-    }
-
-    fn count_active(&mut self, uid: &str, change: isize) {
-        if let Some(known) = self.pods.get(uid).filter(|known| known.is_active()) {
-            let group = self.groups.get_mut(known.group());
-            group.active = group.active.saturating_add_signed(change);
-            self.backlog.count_active(known.pod().spec.priority, change);
-        }
-    }
-
-    pub fn has_active_sibling(&self, uid: &str) -> bool {
-        self.get(uid).is_some_and(|known| {
-            self.groups.get(known.group()).active > usize::from(known.is_active())
-        })
-    }
-
-    /// Why a pod that has just been rejected should back off, provided that nothing can help it.
-    pub fn backoff_for(&self, uid: &str) -> Option<Backoff> {
-        let known = self
-            .get(uid)
-            .filter(|known| *known.state() == State::Waiting)?;
-        let priority = known.pod().spec.priority;
-        if (self.backlog).is_full(priority, known.is_active(), self.has_active_sibling(uid)) {
-            return Some(Backoff::Backlog);
-        }
-        known.is_spinning().then_some(Backoff::Brake)
     }
 
     /// The braked pods that should show as Unschedulable again.
@@ -133,7 +96,7 @@ impl UnschedulablePods {
         if sweeps {
             self.next_sweep = now + SWEEP_EVERY;
         }
-        self.backlog.tick(now);
+
         let (mut gone, mut events) = (Vec::new(), Vec::new());
         for (uid, known) in &self.pods {
             let is_gone = || cluster.pod(uid).is_none_or(|pod| pod.status.terminating);

@@ -10,7 +10,7 @@ use super::likeness::{GroupId, Hopeless};
 use super::pace::Pace;
 use super::{Event, Offers, REQUEUE_LIFE, State, is_nominated_retry};
 use crate::cluster::Cluster;
-use crate::engine::Backoff;
+
 use crate::model::Pod;
 
 pub struct UnschedulablePod {
@@ -77,20 +77,13 @@ impl UnschedulablePod {
         self.hopeless
     }
 
-    pub(super) fn is_spinning(&self) -> bool {
-        self.is_marked && self.brake.is_spinning()
-    }
-
-    /// Whether kube-scheduler retries it on every cluster event, or soon will again.
-    pub(super) fn is_active(&self) -> bool {
-        self.is_marked && self.is_waiting() && self.state != State::BackingOff(Backoff::Backlog)
+    pub fn is_spinning(&self) -> bool {
+        self.state == State::Waiting && self.is_marked && self.brake.is_spinning()
     }
 
     /// Autoscalers add nodes only for pods whose condition says Unschedulable.
     pub(super) fn is_hidden_by_brake(&self) -> bool {
-        self.shows_error
-            && self.state == State::BackingOff(Backoff::Brake)
-            && self.brake.has_long_backoff()
+        self.shows_error && self.state == State::BackingOff && self.brake.has_long_backoff()
     }
 
     /// Whether kube-scheduler has not called about the pod for so long.
@@ -125,7 +118,7 @@ impl UnschedulablePod {
                 self.offers.note_rejection(nodes, offered, nominated);
                 let was_asked_for = matches!(self.state, State::Requeued(_));
                 if !was_asked_for && !is_nominated_retry(offered, nominated) {
-                    let follows_error = self.state == State::BackingOff(Backoff::Brake);
+                    let follows_error = self.state == State::BackingOff;
                     self.brake
                         .note_rejection(follows_error, cluster.generation(), now);
                 }
@@ -142,13 +135,13 @@ impl UnschedulablePod {
             Event::Woken(_) | Event::EvictionStarted(_) => self.pace.note_write(now),
             Event::NominationFailed(node) => self.offers.note_failed_nomination(node),
             Event::Due if self.state.cleared_node().is_some() => self.offers.note_wasted_eviction(),
-            Event::BackedOff(Backoff::Brake) => self.brake.note_error(cluster.generation(), now),
+            Event::Braked => self.brake.note_error(cluster.generation(), now),
             Event::Marked { as_error } => {
                 (self.is_marked, self.shows_error) = (true, *as_error);
                 return;
             }
             Event::Reviewed => self.pace.pause(now),
-            Event::VictimsStillLeaving | Event::BackedOff(Backoff::Backlog) => return,
+            Event::VictimsStillLeaving => return,
             Event::EvictionFailed { has_learnt: true } => self.pace.restart(now),
             Event::VictimsDeleted | Event::EvictionFailed { .. } | Event::RoomLost | Event::Due => {
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::NodeId;
-use crate::engine::Backoff;
+
 use crate::model::Sym;
 
 /// How long room is held for a requeued pod, so that only as many are woken as will fit.
@@ -20,7 +20,7 @@ pub enum State {
     /// Rejected, with nothing under way.
     Waiting,
     /// Rejected with an `Error`, so it is in kube-scheduler's backoff, from which nothing wakes it.
-    BackingOff(Backoff),
+    BackingOff,
     /// Woken or nominated; kube-scheduler has yet to try it again.
     Requeued(Room),
     /// A requeue had no effect in time, so the next one is a nomination.
@@ -51,7 +51,7 @@ pub enum Event<'a> {
         offered: &'a [NodeId],
     },
     /// That rejection is answered with an `Error`.
-    BackedOff(Backoff),
+    Braked,
     /// The watch shows the condition that kube-scheduler gives a pod after a failed attempt.
     Marked {
         as_error: bool,
@@ -113,7 +113,7 @@ impl State {
             // Room that cost an eviction outlasts attempts that come too early.
             (Evicting(_) | Clearing(_), _) => self.clone(),
 
-            (Waiting, Event::BackedOff(backoff)) => BackingOff(*backoff),
+            (Waiting, Event::Braked) => BackingOff,
             (Requeued(room), Event::Accepted) => Accepted(Some(room.clone())),
             (SchedulerPreempts { room, .. } | Accepted(room), Event::Accepted) => {
                 Accepted(room.clone())

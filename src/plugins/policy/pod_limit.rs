@@ -170,7 +170,10 @@ impl Filter for Tallies<'_> {
             } else {
                 format!("with {kind}")
             };
-            Some(format!("{place} has {count} of at most {max} pods {kind}"))
+            let key = &tally.limit.topology_key;
+            Some(format!(
+                "{key}={place} already has {count} pods {kind}; the limit is {max}"
+            ))
         };
         let own = self.0.iter().filter(|tally| tally.limit.reason == reason);
         Vec::from_iter(own.filter_map(describe)).join("; ")

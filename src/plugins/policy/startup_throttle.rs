@@ -124,7 +124,7 @@ impl Filter for Throttle<'_> {
         let mut starting = node.pods().filter(|pod| self.is_starting(pod));
         starting.next().map_or_else(String::new, |first| {
             let (count, max) = (1 + starting.count(), self.policy.max);
-            format!("{count} of at most {max} pods are starting, such as {first}")
+            format!("{count} pods are starting, such as {first}; the limit is {max}")
         })
     }
 

@@ -5,6 +5,7 @@ mod explain;
 mod files;
 mod page;
 mod recorded;
+mod released;
 mod server;
 mod simulate;
 mod terminal;

@@ -26,7 +26,7 @@ fn a_pod_limit_counts_matching_pods_of_the_namespace_in_the_domain() {
     assert_eq!(world.passing(&web("third")), "b1 zoneless");
     assert_eq!(
         world.why(&web("third"), "a1"),
-        "node(s) had reached the pod limit for their topology.kubernetes.io/zone: a has 2 of at most 2 pods with app=web"
+        "node(s) had reached the pod limit for their topology.kubernetes.io/zone: topology.kubernetes.io/zone=a already has 2 pods with app=web; the limit is 2"
     );
     for free in [pod("db"), web("third").namespace("other")] {
         assert_eq!(world.passing(&free), "a1 a2 b1 zoneless");
@@ -57,7 +57,7 @@ fn a_pod_is_starting_until_it_has_once_been_ready_or_times_out() {
     assert!(
         world
             .why(&pod("new"), "a")
-            .ends_with("1 of at most 1 pods are starting, such as default/a")
+            .ends_with("1 pods are starting, such as default/a; the limit is 1")
     );
 
     world.put(ready(on("b"), true));

@@ -1,5 +1,8 @@
-//! The engine alone: `cargo bench --bench engine [nodes] [pods] [preemption]`.
+//! The engine alone: `cargo bench --bench engine [nodes] [pods] [preemption] [backlog] [large]`.
 
+mod backlog;
+mod large;
+#[path = "../support/mod.rs"]
 mod support;
 
 use jiff::Timestamp;
@@ -124,6 +127,8 @@ fn main() {
         ("nodes", by_nodes as fn()),
         ("pods", by_pods),
         ("preemption", preemption),
+        ("backlog", backlog::run),
+        ("large", large::run),
     ] {
         if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
             part();

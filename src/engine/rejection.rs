@@ -1,24 +1,15 @@
-//! Noting a rejection, and deciding whether kube-scheduler should back off from the pod.
+//! Noting a rejection, and deciding whether to brake the pod.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::plan::Plan;
-use super::unschedulable::{Event, Likeness, is_nominated_retry};
+use super::unschedulable::{Event, Likeness, UnschedulablePod, is_nominated_retry};
 use super::{Engine, Feed};
 use crate::cluster::NodeId;
 use crate::framework::Cycle;
 use crate::model::{FailedAttempt, Pod};
-
-/// Why a rejection is given as an error. The texts reach the pod's condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Backoff {
-    #[error("no node fits, and the pod is being retried too often")]
-    Brake,
-    #[error("no node fits, and hundreds of pods are waiting ahead of this one")]
-    Backlog,
-}
 
 impl Engine {
     /// Starts to follow a pod, or takes its latest version.
@@ -66,51 +57,34 @@ impl Engine {
         }
     }
 
+    /// Says whether to answer with an error, from which kube-scheduler backs off.
     pub(super) fn note_rejection(
         &mut self,
         pod: &Arc<Pod>,
         offered: &[NodeId],
         now: Timestamp,
-    ) -> Option<Backoff> {
+    ) -> bool {
         if self.feed != Feed::Live {
-            return None;
+            return false;
         }
         self.track(pod, now);
         self.tell(&pod.uid, Event::Rejected { offered }, now);
         let nominated = pod.status.nominated_node.as_ref();
-        if is_nominated_retry(
-            offered,
-            nominated.and_then(|name| self.cluster.nodes().id(name)),
-        ) {
-            return None;
+        let nominated = nominated.and_then(|name| self.cluster.nodes().id(name));
+        let brakes = !is_nominated_retry(offered, nominated)
+            && (self.unschedulable.get(&pod.uid)).is_some_and(UnschedulablePod::is_spinning)
+            && self.is_hopeless(&pod.uid, now);
+        if brakes {
+            self.tell(&pod.uid, Event::Braked, now);
         }
-        let backoff = self.unschedulable.backoff_for(&pod.uid)?;
-        if !self.is_hopeless(&pod.uid, now)
-            || (backoff == Backoff::Backlog && self.needs_scheduler(pod))
-        {
-            return None;
-        }
-        self.tell(&pod.uid, Event::BackedOff(backoff), now);
-        Some(backoff)
+        brakes
     }
 
     /// Whether no wake-up, nomination or eviction would help the pod, or is on its way.
     fn is_hopeless(&mut self, uid: &str, now: Timestamp) -> bool {
         let moment = self.moment(now);
         let shared = self.unschedulable.shared_verdict(&self.cluster, uid);
-        shared.is_some_and(|verdict| verdict.holds(moment) || verdict.is_recent(moment))
+        shared.is_some_and(|verdict| verdict.holds(moment))
             || matches!(self.assess(uid, now), Plan::Nothing)
-    }
-
-    /// An error skips kube-scheduler's own preemption, which may find what nodesift's cannot.
-    /// It still runs for an active sibling, whose place this pod then takes.
-    fn needs_scheduler(&self, pod: &Pod) -> bool {
-        let shared = self.unschedulable.shared_verdict(&self.cluster, &pod.uid);
-        let has_searched =
-            self.settings.profile_for(pod).preemption().is_some() && shared.is_some();
-        pod.spec.may_preempt
-            && self.cluster.has_pods_below(pod)
-            && !has_searched
-            && !self.unschedulable.has_active_sibling(&pod.uid)
     }
 }

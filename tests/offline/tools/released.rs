@@ -1,0 +1,45 @@
+//! What users stored with a released version still opens whole. Each folder of
+//! tests/data/released holds files from that commit, which must never be edited.
+
+use super::*;
+
+fn stored(ending: &str) -> Vec<std::path::PathBuf> {
+    let entries = |folder: &Path| {
+        std::fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
+    let releases = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/released"));
+    let files = releases.flat_map(|release| entries(&release));
+    let files: Vec<_> = files
+        .filter(|file| file.to_string_lossy().ends_with(ending))
+        .collect();
+    assert!(!files.is_empty(), "{ending}");
+    files
+}
+
+#[test]
+fn every_released_config_is_valid_without_a_warning() {
+    for file in stored(".config.yaml") {
+        let ran = Ran::of(Desk::new(&[]).command(BINARY, "check").arg(&file));
+        assert_eq!((ran.status, &*ran.stderr), (0, ""), "{}", file.display());
+    }
+}
+
+#[test]
+fn every_released_snapshot_keeps_all_its_objects() {
+    for file in stored(".snapshot.json") {
+        let stored: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        let desk = Desk::new(&[]);
+        desk.write("cluster.json", stored.to_string());
+        let again = desk.run("snapshot --snapshot cluster.json").json();
+        assert_eq!(again["items"], stored["items"], "{}", file.display());
+        let nodes = list(&stored["items"])
+            .iter()
+            .filter(|item| item["kind"] == "Node");
+        assert_eq!(
+            list(&desk.explain(lab::pod("probe"))["nodes"]).len(),
+            nodes.count()
+        );
+    }
+}
