@@ -359,6 +359,18 @@ impl Cluster {
             .filter(|(pod, _)| self.placed.get(&pod.uid).is_none())
     }
 
+    /// The pods for which nodesift itself holds room against this one. kube-scheduler counts a
+    /// nominated pod only on its node, so a rival could take its place in the same zone, be
+    /// evicted in turn, and so on. Rules over whole domains therefore count these.
+    pub fn held_against(&self, pod: &Pod) -> impl Iterator<Item = (&Pod, NodeId)> {
+        let rivals = self.nominated_here.values().filter(|(other, _)| {
+            other.spec.priority >= pod.spec.priority
+                && other.uid != pod.uid
+                && self.placed.get(&other.uid).is_none()
+        });
+        rivals.filter_map(|(other, node)| Some((&**other, self.nodes.id(node)?)))
+    }
+
     pub fn nomination(&self, uid: &str) -> Option<&Sym> {
         self.nominated_here
             .get(uid)

@@ -429,3 +429,28 @@ fn a_cleared_node_that_goes_unused_is_given_up_and_costs_nobody_else() {
     world.apply(cpus("low", 4).on("n"));
     assert_eq!(world.wait(60), NOTHING);
 }
+
+#[test]
+fn a_rival_cannot_take_the_cleared_place_on_another_node_of_the_zone() {
+    let rules: [fn(lab::Pod) -> lab::Pod; 2] = [
+        |pod| pod.anti_affinity(lab::ZONE, "web"),
+        |pod| pod.spread(lab::ZONE, "web"),
+    ];
+    for rule in rules {
+        let mut world = World::deciding(&[]);
+        for (name, zone) in [("n", "a"), ("neighbour", "a"), ("closed", "b")] {
+            let cpus = if zone == "a" { "4" } else { "0" };
+            world.apply(node(name).label(lab::ZONE, zone).allocatable("cpu", cpus));
+        }
+        let member = |name| rule(cpus(name, 1).label("app", "web"));
+        world.apply(member("old").on("n"));
+        world.reject(&with_priority(member("p"), 100), &["n", "neighbour"]);
+        assert_eq!(world.wait(1), ["evict [old] for p"]);
+        world.delete("old");
+        assert_eq!(world.filter(&member("rival"), &["n", "neighbour"]), NOTHING);
+        assert_eq!(
+            world.filter(&with_priority(member("p"), 100), &["n"]),
+            ["n"]
+        );
+    }
+}

@@ -72,12 +72,24 @@ impl<'a> Terms<'a> {
                 DomainSums::of(&mut objectors, cluster, &term.topology_key).add(owners, 1);
             }
         }
+        let labels = cluster.namespace_labels(&pod.namespace);
+        for (other, node) in cluster.held_against(pod) {
+            let its_labels = cluster.namespace_labels(&other.namespace);
+            let avoiding = (anti_affinity.iter()).filter(|term| term.matches(other, its_labels));
+            for term in avoiding {
+                DomainSums::of(&mut avoided, cluster, &term.topology_key).add_on(node, 1);
+            }
+            for term in (other.spec.pod_affinity.iter())
+                .filter(|term| repels(term, is_sole_judge) && term.matches(pod, labels))
+            {
+                DomainSums::of(&mut objectors, cluster, &term.topology_key).add_on(node, 1);
+            }
+        }
         objectors.retain(|sums| sums.touched);
         if affinity.is_empty() && anti_affinity.is_empty() && objectors.is_empty() {
             return None;
         }
         let partner_total = partners.iter().flat_map(|sums| &sums.sums).sum();
-        let labels = cluster.namespace_labels(&pod.namespace);
         let is_own_partner = affinity.iter().all(|term| term.matches(pod, labels));
         Some(Self {
             cycle,

@@ -107,10 +107,15 @@ impl DomainSums {
 
     fn add(&mut self, pods: &NodeCounts, weight: i64) {
         for (node, count) in pods.iter() {
-            if let Some(domain) = self.topology.domain(node) {
-                self.sums[domain] += weight * i64::from(count);
-                self.touched = true;
-            }
+            self.add_on(node, weight * i64::from(count));
+        }
+    }
+
+    #[inline]
+    fn add_on(&mut self, node: NodeId, amount: i64) {
+        if let Some(domain) = self.topology.domain(node) {
+            self.sums[domain] += amount;
+            self.touched = true;
         }
     }
 

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::Counted;
+use crate::cluster::NodeId;
 use crate::framework::change::{Change, located};
-use crate::framework::{Filter, NodeView, Rejection};
+use crate::framework::{Cycle, Filter, NodeView, Rejection};
 use crate::model::Pod;
 use crate::model::json::text;
 
@@ -29,15 +30,17 @@ struct Skew<'a> {
     too_few_domains: bool,
     /// 1 if the pod matches its own selector.
     own: i64,
+    /// The nodes on which nodesift holds room for a matching pod, each with its domain.
+    held: Vec<(NodeId, usize)>,
 }
 
 impl<'a> Skews<'a> {
-    pub(super) fn new(pod: &'a Pod, counted: Vec<Counted<'a>>) -> Self {
+    pub(super) fn new(cycle: Cycle<'a>, counted: Vec<Counted<'a>>) -> Self {
         Self {
-            pod,
+            pod: cycle.pod,
             skews: counted
                 .into_iter()
-                .map(|counted| Skew::new(pod, counted))
+                .map(|counted| Skew::new(cycle, counted))
                 .collect(),
         }
     }
@@ -53,7 +56,7 @@ impl<'a> Skews<'a> {
 }
 
 impl<'a> Skew<'a> {
-    fn new(pod: &Pod, counted: Counted<'a>) -> Self {
+    fn new(Cycle { cluster, pod, .. }: Cycle, counted: Counted<'a>) -> Self {
         let Counted {
             constraint,
             topology,
@@ -76,7 +79,16 @@ impl<'a> Skew<'a> {
             domains += 1;
         }
         let own = constraint.selector.matches(&pod.labels).into();
+        let held = cluster.held_against(pod).filter(|(other, node)| {
+            other.namespace == pod.namespace
+                && constraint.selector.matches(&other.labels)
+                && eligible.contains(node.index())
+        });
+        let held = held
+            .filter_map(|(_, node)| Some((node, topology.domain(node)?)))
+            .collect();
         Self {
+            held,
             too_few_domains: domains < constraint.min_domains,
             counted,
             totals,
@@ -106,10 +118,15 @@ impl<'a> Skew<'a> {
     /// The pods in the node's domain and in the emptiest one; `None` if the node lacks the label.
     #[inline]
     fn level(&self, pod: &Pod, node: &NodeView) -> Option<(i64, i64)> {
-        let mut here = i64::from(self.totals[self.counted.topology.domain(node.id)?]);
-        let mut lowest = self.lowest[0];
-        if node.is_altered() && self.counted.eligible.contains(node.id.index()) {
+        let domain = self.counted.topology.domain(node.id)?;
+        let (mut here, mut lowest) = (i64::from(self.totals[domain]), self.lowest[0]);
+        if (node.is_altered() || !self.held.is_empty())
+            && self.counted.eligible.contains(node.id.index())
+        {
             let elsewhere = self.lowest[usize::from(here == lowest)];
+            // Those on this very node are among its added pods.
+            let is_nearby = |held: &&(NodeId, usize)| held.1 == domain && held.0 != node.id;
+            here += self.held.iter().filter(is_nearby).count() as i64;
             // As in kube-scheduler, a terminating pod counts here though the totals left it out.
             let selector = &self.counted.constraint.selector;
             here += node.change(|other| {

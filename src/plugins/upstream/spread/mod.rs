@@ -153,7 +153,7 @@ impl Plugin for PodTopologySpread {
         if counted.is_empty() {
             PreFilter::Skip
         } else {
-            PreFilter::filter(filter::Skews::new(cycle.pod, counted))
+            PreFilter::filter(filter::Skews::new(cycle, counted))
         }
     }
 
