@@ -42,10 +42,10 @@ async fn carry_out(app: Arc<App>, action: Action) {
             }
         }
         Action::Evict(eviction) => {
-            let fates = eviction::evict(&app, api, &eviction).await;
-            let further = app
-                .engine()
-                .finish_eviction(&eviction, &fates, Timestamp::now());
+            let (fates, was_confirmed) = eviction::evict(&app, api, &eviction).await;
+            let further =
+                app.engine()
+                    .finish_eviction(&eviction, &fates, was_confirmed, Timestamp::now());
             app.carry_out(further);
         }
         Action::VerifyVictim(victim, evictor) => {

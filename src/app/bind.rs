@@ -70,7 +70,7 @@ impl App {
                 let fresh = api
                     .read_pod(&request.pod_namespace, &request.pod_name, deadline)
                     .await?;
-                let pod = fresh.context("there is no such pod")?;
+                let pod = fresh.context("there is no such pod")?.pod;
                 ensure!(
                     request.pod_uid.is_empty() || *pod.uid == request.pod_uid,
                     "the pod of that name has another UID"

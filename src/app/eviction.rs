@@ -18,41 +18,45 @@ use crate::model::Pod;
 const MARKS_SHOW_WITHIN: Duration = Duration::from_secs(3);
 const CACHE_POLL: Duration = Duration::from_millis(5);
 
-/// Returns what became of each victim.
-pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> Vec<Fate> {
+/// Returns what became of each victim, and whether the deletes were sent.
+pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, bool) {
     let victims = || eviction.victims.iter();
     let objections = join_all(victims().map(|victim| rehearse(api, victim))).await;
     if objections.iter().any(Option::is_some) {
-        return Vec::from_iter(objections.iter().map(|fate| fate.unwrap_or(Fate::Spared)));
+        let fates = objections.iter().map(|fate| fate.unwrap_or(Fate::Spared));
+        return (fates.collect(), false);
     }
 
-    let mark = |victim| api.mark_preempted(victim, &eviction.preemptor);
-    let marks = join_all(victims().map(|victim| mark(victim))).await;
+    let marks = victims().map(|victim| api.mark_preempted(victim, &eviction.preemptor));
+    let marks = join_all(marks).await;
     let is_as_cached = |(victim, mark): (&Arc<Pod>, &Result<Versioned, ApiError>)| {
         mark.as_ref()
             .is_ok_and(|marked| marked.pod.labels == victim.labels)
     };
     let may_delete = victims().zip(&marks).all(is_as_cached) && is_confirmed(app, eviction).await;
-    let finish = async |(victim, mark): (&Arc<Pod>, Result<Versioned, ApiError>)| {
-        let fate = match mark {
-            Ok(marked) if may_delete => delete(api, &marked, eviction).await,
-            Ok(_) => Fate::Spared,
-            Err(error @ ApiError::NoAnswer(_)) => return fate_after(victim, &error),
-            Err(error) => return without_doubt(fate_after(victim, &error)),
-        };
-        if matches!(fate, Fate::Spared | Fate::Refused)
-            && let Err(error) = api.unmark_preempted(victim).await
-        {
-            report(victim, "clear DisruptionTarget", &error);
-            return Fate::Unknown;
-        }
-        fate
-    };
     let mut endings = Vec::new();
-    for pair in victims().zip(marks) {
-        endings.push(finish(pair));
+    for (victim, mark) in victims().zip(marks) {
+        endings.push(async move {
+            let fate = match mark {
+                Ok(marked) if may_delete => delete(api, &marked, eviction).await,
+                Ok(_) => Fate::Spared,
+                Err(error) => fate_after(victim, &error),
+            };
+            // A write that failed may have taken effect all the same.
+            match fate {
+                Fate::Deleted => fate,
+                _ => match is_running_once_unmarked(api, victim).await {
+                    Ok(true) => fate,
+                    Ok(false) => Fate::Deleted,
+                    Err(error) => {
+                        report(victim, "clear DisruptionTarget", &error);
+                        Fate::Unknown
+                    }
+                },
+            }
+        });
     }
-    join_all(endings).await
+    (join_all(endings).await, may_delete)
 }
 
 /// A dry run, since one refusal would make the other victims' eviction needless. `None` if the
@@ -60,7 +64,7 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> Vec<Fate> {
 async fn rehearse(api: &Api, victim: &Pod) -> Option<Fate> {
     match api.rehearse_delete(victim).await {
         Ok(fresh) => (fresh.pod.labels != victim.labels).then_some(Fate::Spared),
-        Err(error) => Some(without_doubt(fate_after(victim, &error))),
+        Err(error) => Some(fate_after(victim, &error)),
     }
 }
 
@@ -100,50 +104,52 @@ async fn delete(
     Fate::Deleted
 }
 
+/// What an error means for a victim that turns out to be still running.
 fn fate_after(victim: &Pod, error: &ApiError) -> Fate {
     report(victim, "evict", error);
     match error {
         ApiError::Status { code: 404, .. } => Fate::Deleted,
         // It has changed meanwhile, or the trouble is not with this pod.
         ApiError::Status {
-            code: 401 | 409 | 429,
+            code: 401 | 408 | 409 | 429,
             ..
-        }
-        | ApiError::NotSent(_) => Fate::Spared,
+        } => Fate::Spared,
         // An admission webhook that fails gives 500.
         ApiError::Status {
-            code: 400..=407 | 410..=500,
-            ..
+            code: 400..=500, ..
         } => Fate::Refused,
-        ApiError::Status { .. } | ApiError::NoAnswer(_) => Fate::Unknown,
+        _ => Fate::Spared,
     }
 }
 
-/// For a request that could not have deleted anything.
-fn without_doubt(fate: Fate) -> Fate {
-    match fate {
-        Fate::Unknown => Fate::Spared,
-        known => known,
-    }
+/// `None` if the victim is terminating or gone.
+async fn read_if_running(api: &Api, victim: &Pod) -> Result<Option<Versioned>, ApiError> {
+    let fresh = api
+        .read_pod(&victim.namespace, &victim.name, api.deadline())
+        .await?;
+    Ok(fresh.filter(|Versioned { pod, .. }| pod.uid == victim.uid && !pod.status.terminating))
 }
 
-/// Finds out whether a victim is still running. Clearing nodesift's own mark changes the pod's
-/// version, so that a delete that is still on its way fails.
-pub async fn verify(app: &App, api: &Api, victim: &Pod, evictor: Evictor) {
-    let is_running = |fresh: &Pod| fresh.uid == victim.uid && !fresh.status.terminating;
-    let asked_at = Timestamp::now();
-    let survives = async {
-        let fresh = api
-            .read_pod(&victim.namespace, &victim.name, api.deadline())
-            .await?;
-        Ok::<_, ApiError>(match fresh.filter(is_running) {
-            Some(fresh) if fresh.status.preempted && evictor == Evictor::Nodesift => {
-                is_running(&api.unmark_preempted(victim).await?.pod)
-            }
-            fresh => fresh.is_some(),
-        })
+/// Clearing the mark changes the pod's version, so a delete that is still on its way then fails.
+/// A pod that is terminating keeps its condition, which tells its controller why it ended.
+async fn is_running_once_unmarked(api: &Api, victim: &Pod) -> Result<bool, ApiError> {
+    let Some(fresh) = read_if_running(api, victim).await? else {
+        return Ok(false);
     };
-    match survives.await {
+    if fresh.pod.status.preempted {
+        api.unmark_preempted(&fresh).await?;
+    }
+    Ok(true)
+}
+
+/// Finds out whether a victim that the watch does not show terminating is still running.
+pub async fn verify(app: &App, api: &Api, victim: &Pod, evictor: Evictor) {
+    let asked_at = Timestamp::now();
+    let is_running = match evictor {
+        Evictor::Nodesift => is_running_once_unmarked(api, victim).await,
+        Evictor::Scheduler => (read_if_running(api, victim).await).map(|fresh| fresh.is_some()),
+    };
+    match is_running {
         Ok(true) => app.engine().victim_survived(&victim.uid, asked_at),
         Ok(false) => {}
         Err(error) => {

@@ -50,7 +50,7 @@ pub use self::usage::Usage;
 use crate::model::{
     AffinityTerm, Body, DisruptionBudget, Kind, Labels, Object, ObjectKey, Pod, PriorityClass,
 };
-use crate::model::{Selector, Sym, Uid};
+use crate::model::{Selector, Sym, TermKind, Uid};
 
 /// A clone shares the objects, and copies the indexes.
 #[derive(Clone, Default)]
@@ -335,6 +335,24 @@ impl Cluster {
     /// Whether any pod on a node is less important than this one.
     pub fn has_pods_below(&self, pod: &Pod) -> bool {
         (self.placed.lowest_priority()).is_some_and(|lowest| lowest < pod.spec.priority)
+    }
+
+    /// The pods that match all of a pod's required affinity terms, if it has any.
+    pub fn partners_of(&self, pod: &Pod) -> Option<PodQuery> {
+        let terms =
+            || (pod.spec.pod_affinity.iter()).filter(|term| term.kind == TermKind::Affinity);
+        terms().next()?;
+        let in_both = |mut first: Vec<Sym>, second: Vec<Sym>| {
+            first.retain(|name| second.binary_search(name).is_ok());
+            first
+        };
+        Some(PodQuery {
+            namespaces: terms()
+                .filter_map(|term| self.namespaces_of(term))
+                .reduce(in_both),
+            selector: Selector::all_of(terms().map(|term| &term.selector)),
+            state: PodState::Any,
+        })
     }
 
     /// The pods that a term selects.

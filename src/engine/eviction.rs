@@ -44,7 +44,10 @@ impl Engine {
     ) -> Action {
         let node = self.cluster.nodes().name(candidate.node).clone();
         let mut victims = candidate.victims.clone();
-        victims.retain(|victim| !self.victims.is_leaving(victim));
+        // A victim that was only named to kube-scheduler is now nodesift's to delete.
+        victims.retain(|victim| {
+            !self.victims.is_leaving(victim) || self.victims.was_named_for(victim, &preemptor.uid)
+        });
         (self.victims).record(
             &self.cluster,
             &preemptor.uid,
@@ -94,11 +97,13 @@ impl Engine {
         }
     }
 
-    /// `fates` has one for each victim. Returns what remains to be written.
+    /// `fates` has one for each victim, and `was_confirmed` says whether deletes were sent at all.
+    /// Returns what remains to be written.
     pub fn finish_eviction(
         &mut self,
         eviction: &Eviction,
         fates: &[Fate],
+        was_confirmed: bool,
         now: Timestamp,
     ) -> Vec<Action> {
         let Eviction {
@@ -111,7 +116,8 @@ impl Engine {
             has_learnt |= fate == Fate::Refused && !self.victims.was_refused(victim);
             self.victims.note_fate(&victim.uid, fate, now);
         }
-        if (fates.iter()).any(|fate| matches!(fate, Fate::Spared | Fate::Refused)) {
+        if !was_confirmed || (fates.iter()).any(|fate| matches!(fate, Fate::Spared | Fate::Refused))
+        {
             self.cluster.note_outside_change();
             self.tell(&preemptor.uid, Event::EvictionFailed { has_learnt }, now);
             return Vec::new();

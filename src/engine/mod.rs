@@ -216,6 +216,9 @@ impl Engine {
 
         let to_verify = self.reservations.tick(&mut self.cluster, now);
         let mut actions: Vec<_> = to_verify.into_iter().map(Action::Verify).collect();
+        if self.victims.lapse_refusals(now) {
+            self.cluster.note_outside_change();
+        }
         for (victim, evictor) in self.victims.tick(&self.cluster, now) {
             match self.feed {
                 Feed::Live => actions.push(Action::VerifyVictim(victim, evictor)),

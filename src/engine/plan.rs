@@ -97,7 +97,7 @@ pub(super) fn assess(
     let usable = || nodes.ids().filter(is_usable).collect();
     let search = VictimSearch::new(attempt, &filters, victims);
     let mut candidate = search.search(usable(), limits, rng)?;
-    if candidate.is_none() && victims.has_refusals() {
+    if candidate.is_none() && victims.has_lapsed_refusals() {
         candidate = search.retrying_refused().search(usable(), limits, rng)?;
     }
     match candidate {

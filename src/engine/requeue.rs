@@ -61,8 +61,7 @@ impl Engine {
             .settings
             .profiles
             .iter()
-            .any(Profile::changes_with_time)
-            || self.victims.has_refusals();
+            .any(Profile::changes_with_time);
         Moment {
             generation: self.cluster.generation(),
             now,

@@ -214,7 +214,7 @@ impl<'a> VictimSearch<'a> {
 
     fn is_spared(&self, pod: &Pod) -> bool {
         let is_refused = match self.retries_refused {
-            true => self.chosen.was_refused_lately(pod, self.cycle.now),
+            true => self.chosen.was_refused_lately(pod),
             false => self.chosen.was_refused(pod),
         };
         // kube-scheduler may not have acted on an earlier answer, so the guard is asked again.

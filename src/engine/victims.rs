@@ -18,7 +18,9 @@ const CONTROLLER_LAG: Duration = Duration::from_secs(2);
 /// Some evictions never move a budget's status, such as that of a pod that was not Ready.
 const DEBIT_LIFE: Duration = Duration::from_mins(5);
 /// A pod that could not be deleted is tried again after this long, if no other victim will do.
-const REFUSAL_LIFE: Duration = Duration::from_secs(10);
+/// Each refusal doubles it, so that several such pods take turns.
+const FIRST_REFUSAL_LIFE: Duration = Duration::from_secs(10);
+const LONGEST_REFUSAL_LIFE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evictor {
@@ -30,7 +32,7 @@ pub enum Evictor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Deleted,
-    /// The delete got no answer, or the pod may still carry the DisruptionTarget condition.
+    /// It may have been deleted, or may still carry the DisruptionTarget condition.
     Unknown,
     /// The eviction was called off.
     Spared,
@@ -43,8 +45,14 @@ pub struct Victims {
     chosen: HashMap<Uid, Choice>,
     /// Oldest first.
     debits: Vec<Debit>,
-    /// When each pod's deletion was last refused.
-    refusals: HashMap<Uid, Timestamp>,
+    refusals: HashMap<Uid, Refusal>,
+}
+
+#[derive(Clone)]
+struct Refusal {
+    life: Duration,
+    /// `None` once the pod may be tried again.
+    until: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -101,12 +109,18 @@ impl Victims {
         self.refusals.contains_key(&pod.uid)
     }
 
-    pub(super) fn was_refused_lately(&self, pod: &Pod, now: Timestamp) -> bool {
-        (self.refusals.get(&pod.uid)).is_some_and(|&at| now < at + REFUSAL_LIFE)
+    pub(super) fn was_refused_lately(&self, pod: &Pod) -> bool {
+        (self.refusals.get(&pod.uid)).is_some_and(|one| one.until.is_some())
     }
 
-    pub(super) fn has_refusals(&self) -> bool {
-        !self.refusals.is_empty()
+    pub(super) fn has_lapsed_refusals(&self) -> bool {
+        self.refusals.values().any(|one| one.until.is_none())
+    }
+
+    /// Says whether any pod may be tried again that could not before.
+    pub(super) fn lapse_refusals(&mut self, now: Timestamp) -> bool {
+        let lapse = |one: &mut Refusal| one.until.take_if(|until| now >= *until);
+        self.refusals.values_mut().filter_map(lapse).count() > 0
     }
 
     /// The evictions that a budget's status does not reflect yet.
@@ -167,7 +181,18 @@ impl Victims {
             Fate::Spared => self.restore(victim),
             Fate::Refused => {
                 self.restore(victim);
-                self.refusals.insert(victim.clone(), now);
+                let doubled = |one: &Refusal| LONGEST_REFUSAL_LIFE.min(2 * one.life);
+                let life = self
+                    .refusals
+                    .get(victim)
+                    .map_or(FIRST_REFUSAL_LIFE, doubled);
+                self.refusals.insert(
+                    victim.clone(),
+                    Refusal {
+                        life,
+                        until: Some(now + life),
+                    },
+                );
             }
         }
     }
@@ -241,8 +266,10 @@ impl Victims {
         self.chosen
             .retain(|victim, _| cluster.placed(victim).is_some());
         self.refusals.retain(|pod, _| cluster.placed(pod).is_some());
-        (self.debits)
-            .retain(|debit| now < debit.at + DEBIT_LIFE || is_running(cluster, &debit.victim));
+        (self.debits).retain(|debit| {
+            now < debit.at + DEBIT_LIFE
+                || (self.chosen.contains_key(&debit.victim) && is_running(cluster, &debit.victim))
+        });
         let mut due = Vec::new();
         for (victim, choice) in &mut self.chosen {
             if matches!(choice.stage, Stage::InDoubt { verify_at } if now >= verify_at)

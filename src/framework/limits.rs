@@ -3,6 +3,7 @@
 
 use super::Cycle;
 use crate::cluster::PodQuery;
+use crate::model::TermKind;
 
 /// Stands where a plugin's name would.
 pub const NAME: &str = "Limits";
@@ -19,11 +20,10 @@ pub fn exceeded(Cycle { cluster, pod, .. }: Cycle) -> Option<&'static str> {
     if pod.spec.pod_requirement_count() <= FEW_REQUIREMENTS {
         return None;
     }
-    let of_terms = pod
-        .spec
-        .pod_affinity
-        .iter()
-        .map(|term| cluster.query_of(term));
+    let of_terms = (pod.spec.pod_affinity.iter())
+        .filter(|term| term.kind != TermKind::Affinity)
+        .map(|term| cluster.query_of(term))
+        .chain(cluster.partners_of(pod));
     let of_spread = (pod.spec.spread.iter()).map(|constraint| PodQuery::of_spread(pod, constraint));
     (cluster.pods_to_examine(of_terms.chain(of_spread)) > MAX_PODS_EXAMINED)
         .then_some("pod's selectors would examine more than nodesift's limit of 1500000 pods")

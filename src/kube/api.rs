@@ -203,14 +203,12 @@ impl Api {
         namespace: &str,
         name: &str,
         deadline: Instant,
-    ) -> Result<Option<Pod>, ApiError> {
+    ) -> Result<Option<Versioned>, ApiError> {
         match self
             .send(Method::GET, pod_path(namespace, name)?, None, deadline)
             .await
         {
-            Ok(json) => Pod::from_json(&json)
-                .map(Some)
-                .map_err(|error| ApiError::NotSent(format!("cannot read the pod: {error}"))),
+            Ok(json) => Versioned::from_json(&json).map(Some),
             Err(error) if error.is(404) => Ok(None),
             Err(error) => Err(error),
         }
@@ -218,7 +216,9 @@ impl Api {
 
     pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {
         let fresh = self.read_pod(&pod.namespace, &pod.name, deadline).await?;
-        let same = fresh.filter(|fresh| fresh.uid == pod.uid && !fresh.status.finished);
+        let same = fresh
+            .map(|fresh| fresh.pod)
+            .filter(|fresh| fresh.uid == pod.uid && !fresh.status.finished);
         Ok(same.map_or(Found::Gone, |fresh| {
             fresh.node_name.map_or(Found::Pending, Found::Bound)
         }))
@@ -281,10 +281,15 @@ impl Api {
         Versioned::from_json(&self.patch_status(victim, patch).await?)
     }
 
-    pub async fn unmark_preempted(&self, victim: &Pod) -> Result<Versioned, ApiError> {
+    /// Fails with 409 if the pod has changed since.
+    pub async fn unmark_preempted(
+        &self,
+        Versioned { pod, version }: &Versioned,
+    ) -> Result<(), ApiError> {
         let removal = json!({"type": "DisruptionTarget", "$patch": "delete"});
-        let patch = json!({"status": {"conditions": [removal]}});
-        Versioned::from_json(&self.patch_status(victim, patch).await?)
+        let patch =
+            json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [removal]}});
+        self.patch_status(pod, patch).await.map(drop)
     }
 
     /// Runs admission as a delete would, and changes nothing.

@@ -126,7 +126,16 @@ impl Selector {
     }
 
     pub fn and(&self, other: &Self) -> Self {
-        Self::new([self.0.as_slice(), &other.0].concat())
+        Self::all_of([self, other])
+    }
+
+    pub fn all_of<'a>(selectors: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self::new(
+            selectors
+                .into_iter()
+                .flat_map(|one| one.0.clone())
+                .collect(),
+        )
     }
 
     pub fn is_empty(&self) -> bool {

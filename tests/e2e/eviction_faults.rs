@@ -153,3 +153,23 @@ fn a_delete_that_fails_after_its_dry_run_frees_the_node_and_clears_the_condition
     stack.api.create(pod("small").request("cpu", "2"));
     assert_eq!(stack.api.wait_bound("small"), "node");
 }
+
+#[test]
+fn a_delete_whose_reply_is_lost_keeps_its_condition_and_costs_nobody_else() {
+    let plane = plane(&["cheap", "dear"]);
+    plane
+        .api
+        .create_all([noisy("first", 1, "cheap"), noisy("second", 5, "dear")]);
+    let stack = setup("decide").proxied().start_on(plane);
+    let evictions = Evictions::record(&stack.api);
+    stack.proxy().inject(|request| {
+        if is_deletion(request) {
+            Fault::LoseReply
+        } else {
+            Fault::None
+        }
+    });
+    stack.api.create(urgent());
+    evictions.assert_exactly(&["first"]);
+    assert!(is_marked(&stack, "first"));
+}

@@ -112,3 +112,29 @@ fn a_stuck_pod_in_a_busy_cluster_gets_under_sixty_calls_a_minute_and_stays_visib
     assert!(calls.iter().all(|calls| *calls < 60), "{calls:?}");
     assert!(marks >= 10, "{marks}");
 }
+
+#[test]
+fn important_pods_that_stay_hopeless_do_not_starve_the_others() {
+    let mut world = with_full_node();
+    for size in 5..15 {
+        world.reject(
+            &with_priority(cpus(&format!("huge-{size}"), size), 100),
+            &["n"],
+        );
+    }
+    world.reject(&cpus("small", 1), &["n"]);
+    world.delete("filler");
+    let mut actions = Vec::new();
+    for step in 0..15 {
+        world.now += Duration::from_secs(1);
+        world.apply(node("n").label("step", &step.to_string()));
+        actions.extend(
+            world
+                .engine
+                .tick(world.now, || false)
+                .into_iter()
+                .map(describe),
+        );
+    }
+    assert_eq!(actions.first().unwrap(), "wake small");
+}

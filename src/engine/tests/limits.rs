@@ -45,6 +45,15 @@ fn broad_terms_are_served_and_a_pod_past_a_limit_is_told_which() {
             .reason(&including, "empty")
             .contains("limit of 1500000 pods")
     );
+    let term = |own| json!({"labelSelector": {"matchExpressions": [{"key": format!("k{own}"), "operator": "DoesNotExist"}]}, "topologyKey": HOSTNAME});
+    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": Vec::from_iter((0..900).map(term))});
+    let near_all = parse(&pod("p").with(json!({"spec": {"affinity": {"podAffinity": required}}})));
+    let partners = world.engine.cluster().partners_of(&near_all).into_iter();
+    assert_eq!(
+        world.engine.cluster().pods_to_examine(partners),
+        4000 * (1 + 900 / 8),
+        "the terms are matched as one"
+    );
     let scored = (world.engine).prioritize(&parse(&including), &["n"], &[], world.now);
     assert!(scored.unwrap_err().message.contains("limit"));
     let explanation =

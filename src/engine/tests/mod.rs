@@ -126,7 +126,8 @@ impl World {
                         }
                     };
                     let fates: Vec<_> = eviction.victims.iter().map(fate).collect();
-                    self.engine.finish_eviction(eviction, &fates, self.now);
+                    self.engine
+                        .finish_eviction(eviction, &fates, true, self.now);
                 }
                 actions.push(describe(action));
             }

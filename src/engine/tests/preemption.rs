@@ -454,3 +454,25 @@ fn a_rival_cannot_take_the_cleared_place_on_another_node_of_the_zone() {
         );
     }
 }
+
+#[test]
+fn a_victim_that_kube_scheduler_did_not_delete_becomes_nodesifts() {
+    let mut world = guarded(json!({"hardBudgets": true}), &["n"]);
+    world.apply(budget(json!({}), 1));
+    world.apply(cpus("a", 4).on("n"));
+    world.apply(marked(&urgent("p", 4)));
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a"]), ["n: a"]);
+    assert_eq!(world.wait(31), ["verify victim a", "evict [a] for p"]);
+}
+
+#[test]
+fn victims_that_were_all_refused_take_turns() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.apply(cpus("a", 4).label("undeletable", "yes").on("n"));
+    let dearer = with_priority(cpus("b", 4), 1).on("m");
+    world.apply(dearer.clone().label("undeletable", "yes"));
+    world.reject(&urgent("p", 4), &["n", "m"]);
+    world.wait(900);
+    world.apply(dearer);
+    assert_eq!(world.wait(400).last().unwrap(), "evict [b] for p");
+}

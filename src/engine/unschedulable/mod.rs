@@ -165,7 +165,8 @@ impl UnschedulablePods {
             due.truncate(limit);
         }
         due.sort_unstable();
-        if let Some(overdue) = overdue.filter(|overdue| !due.contains(overdue)) {
+        if let Some(overdue) = overdue.filter(|overdue| due[0] != *overdue) {
+            due.retain(|other| *other != overdue);
             due.insert(1, overdue);
         }
         due.into_iter().map(|(_, uid)| uid.clone()).collect()

@@ -111,7 +111,6 @@ impl PodSpec {
         of_nodes
             + required.labels.requirement_count()
             + self.tolerations.len()
-            + self.ports.len() / 16
             + self.pod_requirement_count()
     }
 

@@ -28,7 +28,11 @@ impl Plugin for NodePorts {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         match cycle.pod.spec.ports.as_slice() {
             [] => PreFilter::Skip,
-            wanted => PreFilter::filter(Wanted(wanted)),
+            wanted => {
+                let mut wanted: Vec<_> = wanted.iter().collect();
+                wanted.sort_by_key(|one| one.port);
+                PreFilter::filter(Wanted(wanted))
+            }
         }
     }
 
@@ -37,13 +41,18 @@ impl Plugin for NodePorts {
     }
 }
 
-struct Wanted<'a>(&'a [HostPort]);
+/// Sorted by number, since a pod may ask for a range of thousands.
+struct Wanted<'a>(Vec<&'a HostPort>);
 
 impl Wanted<'_> {
     fn conflicts<'p>(&self, taken: &'p [HostPort]) -> impl Iterator<Item = &'p HostPort> {
-        taken
-            .iter()
-            .filter(|taken| self.0.iter().any(|wanted| wanted.conflicts_with(taken)))
+        taken.iter().filter(|taken| {
+            let from = self.0.partition_point(|wanted| wanted.port < taken.port);
+            let mut alike = self.0[from..]
+                .iter()
+                .take_while(|one| one.port == taken.port);
+            alike.any(|wanted| wanted.conflicts_with(taken))
+        })
     }
 }
 

@@ -73,3 +73,12 @@ pub fn marked_survivors(world: &World) -> Vec<&str> {
         .filter(|pod| condition(pod, "DisruptionTarget").is_some());
     marked.map(name_of).collect()
 }
+
+/// What the disruption controller does for the marks that a killed nodesift leaves.
+pub fn clear_stale_marks(api: &Api) {
+    for pod in api.pods().iter().filter(|pod| !is_terminating(pod)) {
+        if condition(pod, "DisruptionTarget").is_some() {
+            api.patch_status(pod, json!({"conditions": []}));
+        }
+    }
+}

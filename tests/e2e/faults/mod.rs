@@ -88,6 +88,7 @@ impl Run {
             .take_if(|until| Instant::now() > *until)
             .is_some()
         {
+            evictions::clear_stale_marks(&self.stack.api);
             self.stack.nodesift.process.restart();
         }
         let has_ended = self.stack.nodesift.process.exit_status().is_some();

@@ -44,6 +44,10 @@ impl Run {
         }
     }
 
+    fn debits(&self) -> i32 {
+        (self.world.engine.victims).debits(&Sym::new("default"), &Sym::new("budget"))
+    }
+
     fn assert_invariants(&self) {
         for (pod, node) in self.truth.bound() {
             assert!(
@@ -52,6 +56,7 @@ impl Run {
             );
         }
         let (engine, cluster) = (&self.world.engine, self.world.engine.cluster());
+        assert!(self.debits() <= 1, "the budget is overdrawn");
         let nodes = cluster.nodes();
         let placed: usize = nodes.ids().map(|id| nodes.pods(id).len()).sum();
         let bound = cluster.pods().filter(|pod| pod.node_name.is_some());
@@ -124,7 +129,8 @@ fn each_run(mut finish: impl FnMut(&mut Run)) {
 #[test]
 fn no_room_is_held_for_ever_when_kube_scheduler_stops() {
     each_run(|run| {
-        run.settle(Duration::from_mins(30), Duration::from_secs(10), false);
+        run.settle(Duration::from_mins(45), Duration::from_secs(10), false);
+        assert_eq!(run.debits(), 0, "a debit never ended");
         for waiting in run.world.engine.unschedulable.iter() {
             assert_eq!(waiting.state().nominated_node(), None, "{}", waiting.pod());
         }

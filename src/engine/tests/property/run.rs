@@ -44,11 +44,15 @@ impl Run {
         let rule = json!({"selector": {"matchLabels": {"app": "limited"}}, "topologyKey": lab::ZONE, "max": MAX_IN_A_ZONE});
         let profile = lab::profile_with(&json!({
             "PodLimit": {"rules": [rule]},
-            "PreemptionGuard": {"protected": {"matchLabels": {"protected": "true"}}},
+            "PreemptionGuard": {"hardBudgets": true, "protected": {"matchLabels": {"protected": "true"}}},
         }));
         let mut world = World::new(json!({"mode": mode, "profiles": [profile]}), &[]);
         world.engine.rng.seed(seed);
         Truth::nodes().for_each(|node| world.apply(node));
+        world.apply(json!({
+            "kind": "PodDisruptionBudget", "metadata": {"name": "budget"},
+            "spec": {"selector": {"matchLabels": {"app": "limited"}}}, "status": {"disruptionsAllowed": 1},
+        }));
         Self {
             world,
             truth: Truth::default(),
@@ -230,8 +234,13 @@ impl Run {
         let engine = &mut self.world.engine;
         match action {
             Action::Evict(eviction) => {
-                let fates = self.evict(&eviction);
-                (self.actions).extend(self.world.engine.finish_eviction(&eviction, &fates, now));
+                let (fates, was_confirmed) = self.evict(&eviction);
+                (self.actions).extend(self.world.engine.finish_eviction(
+                    &eviction,
+                    &fates,
+                    was_confirmed,
+                    now,
+                ));
             }
             Action::Nominate(pod, node) if fails => engine.nomination_failed(&pod.uid, &node, now),
             _ if fails => {}
@@ -263,14 +272,15 @@ impl Run {
         }
     }
 
-    fn evict(&mut self, eviction: &Eviction) -> Vec<Fate> {
+    fn evict(&mut self, eviction: &Eviction) -> (Vec<Fate>, bool) {
         let names = || eviction.victims.iter().map(|victim| &*victim.name);
         let objection = |name| match self.truth.pods.get(name) {
             None => Some(Fate::Deleted),
             Some(pod) => pod.is_undeletable.then_some(Fate::Refused),
         };
         if names().any(|name| objection(name).is_some()) {
-            return Vec::from_iter(names().map(|name| objection(name).unwrap_or(Fate::Spared)));
+            let fates = names().map(|name| objection(name).unwrap_or(Fate::Spared));
+            return (fates.collect(), false);
         }
         names().for_each(|name| self.truth.edit(name, |pod| pod.is_victim = true));
         self.deliver(usize::MAX);
@@ -283,7 +293,7 @@ impl Run {
                 self.truth
                     .edit(name, |pod| pod.is_victim = pod.is_terminating)
             });
-            return vec![Fate::Spared; eviction.victims.len()];
+            return (vec![Fate::Spared; eviction.victims.len()], false);
         }
         names().for_each(|name| self.assert_victim_is_needed(eviction, name));
         let fate = |name| {
@@ -298,7 +308,7 @@ impl Run {
                 Fate::Deleted
             }
         };
-        names().map(fate).collect()
+        (names().map(fate).collect(), true)
     }
 
     /// Whoever holds room against `pod` in the engine: on nodes, reserved, or nominated.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::DomainSums;
-use crate::cluster::{NodeCounts, NodeId, PodQuery};
+use crate::cluster::{NodeCounts, NodeId};
 use crate::framework::change::{Change, REQUIRED, located};
 use crate::framework::{Cycle, Filter, NodeView, Rejection};
 use crate::model::Selector;
@@ -52,11 +52,7 @@ impl<'a> Terms<'a> {
         let (affinity, anti_affinity) =
             (of_kind(TermKind::Affinity), of_kind(TermKind::AntiAffinity));
         let (mut partners, mut avoided, mut objectors) = (Vec::new(), Vec::new(), Vec::new());
-        if let Some(query) = affinity
-            .iter()
-            .map(|term| cluster.query_of(term))
-            .reduce(both)
-        {
+        if let Some(query) = cluster.partners_of(pod) {
             for term in &affinity {
                 DomainSums::of(&mut partners, cluster, &term.topology_key);
             }
@@ -226,23 +222,6 @@ impl<'a> Terms<'a> {
 fn repels(term: &AffinityTerm, is_sole_judge: bool) -> bool {
     term.kind == TermKind::AntiAffinity
         || (is_sole_judge && term.kind == TermKind::PossibleAntiAffinity)
-}
-
-fn both(first: PodQuery, second: PodQuery) -> PodQuery {
-    let namespaces = match (first.namespaces, second.namespaces) {
-        (Some(first), Some(second)) => Some(
-            first
-                .into_iter()
-                .filter(|name| second.contains(name))
-                .collect(),
-        ),
-        (first, second) => first.or(second),
-    };
-    PodQuery {
-        namespaces,
-        selector: first.selector.and(&second.selector),
-        state: first.state,
-    }
 }
 
 impl Filter for Terms<'_> {
