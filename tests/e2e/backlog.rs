@@ -67,7 +67,7 @@ fn a_backlog_stays_in_backoff_between_binds_and_a_failed_bind_is_retried_at_once
         bind_one(&format!("early-{round}"));
     }
     let queued_ahead = || {
-        let labels = [("queue", "active"), ("event", "assignedPodAdd")];
+        let labels = [("queue", "active"), ("event", "AssignedPodAdd")];
         (stack.scheduler.metrics()).count("scheduler_queue_incoming_pods_total", &labels)
     };
     // Longer than kube-scheduler's own longest backoff.

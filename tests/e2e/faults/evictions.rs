@@ -65,13 +65,19 @@ impl Audit {
     }
 }
 
-/// The pods that carry the mark of a victim, though nobody has deleted them.
+/// The pods that nodesift has marked as victims, and not deleted. kube-scheduler leaves its own
+/// marks for the disruption controller to clear.
 pub fn marked_survivors(world: &World) -> Vec<&str> {
-    let marked = world
-        .pods
-        .iter()
-        .filter(|pod| condition(pod, "DisruptionTarget").is_some());
-    marked.map(name_of).collect()
+    let is_schedulers_mark = |entry: &Value| {
+        let conditions = &entry["fieldsV1"]["f:status"]["f:conditions"];
+        entry["manager"] == "kube-scheduler"
+            && conditions[r#"k:{"type":"DisruptionTarget"}"#].is_object()
+    };
+    let is_marked = |pod: &&Value| {
+        let managers = pod["metadata"]["managedFields"].as_array().unwrap();
+        condition(pod, "DisruptionTarget").is_some() && !managers.iter().any(is_schedulers_mark)
+    };
+    world.pods.iter().filter(is_marked).map(name_of).collect()
 }
 
 /// What the disruption controller does for the marks that a killed nodesift leaves.
