@@ -71,6 +71,7 @@ pub fn run() {
         let mut backlog = Backlog::new((0..count).map(one).collect());
         let mean = (0..100).map(|_| backlog.tick().1).sum::<Duration>() / 100;
         let urgent = plain_pod("urgent").request("cpu", "127").with(json!({
+            "metadata": {"name": "urgent"},
             "spec": {"priority": 1000},
             "status": serde_json::Value::from(held("")) ["status"],
         }));

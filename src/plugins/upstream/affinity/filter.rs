@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::DomainSums;
-use crate::cluster::{NodeCounts, NodeId};
+use crate::cluster::{NodeCounts, NodeId, Nodes};
 use crate::framework::change::{Change, REQUIRED, located};
-use crate::framework::{Cycle, Filter, NodeView, Rejection};
+use crate::framework::{Cycle, Filter, NodeView, Rejection, sift};
 use crate::model::Selector;
 use crate::model::json::text;
 use crate::model::{AffinityTerm, Pod, Sym, TermKind};
@@ -230,6 +230,15 @@ impl Filter for Terms<'_> {
         self.has_partners(node)
             && self.avoided_key(node).is_none()
             && self.objecting_key(node).is_none()
+    }
+
+    fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
+        let shunned = self.avoided.iter().chain(&self.objectors);
+        let shunned: Vec<_> = shunned.filter(|sums| sums.touched).collect();
+        sift(candidates, rejected, |id| {
+            (shunned.iter()).all(|sums| sums.at(id).is_none_or(|count| count <= 0))
+                && self.has_partners(&NodeView::new(nodes, id))
+        });
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

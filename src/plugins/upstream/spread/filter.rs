@@ -124,17 +124,23 @@ impl<'a> Skew<'a> {
             && self.counted.eligible.contains(node.id.index())
         {
             let elsewhere = self.lowest[usize::from(here == lowest)];
-            // Those on this very node are among its added pods.
-            let is_nearby = |held: &&(NodeId, usize)| held.1 == domain && held.0 != node.id;
-            here += self.held.iter().filter(is_nearby).count() as i64;
-            // As in kube-scheduler, a terminating pod counts here though the totals left it out.
-            let selector = &self.counted.constraint.selector;
-            here += node.change(|other| {
-                (other.namespace == pod.namespace && selector.matches(&other.labels)).into()
-            });
+            here += self.change(pod, node, domain);
             lowest = elsewhere.min(here);
         }
         Some((here, if self.too_few_domains { 0 } else { lowest }))
+    }
+
+    /// What victims and nominated pods add to the domain's total. Kept out of the loop over nodes.
+    #[cold]
+    fn change(&self, pod: &Pod, node: &NodeView, domain: usize) -> i64 {
+        // Those on this very node are among its added pods.
+        let is_nearby = |held: &&(NodeId, usize)| held.1 == domain && held.0 != node.id;
+        let nearby = self.held.iter().filter(is_nearby).count() as i64;
+        // As in kube-scheduler, a terminating pod counts here though the totals left it out.
+        let selector = &self.counted.constraint.selector;
+        let matches =
+            |other: &Pod| other.namespace == pod.namespace && selector.matches(&other.labels);
+        nearby + node.change(|other| matches(other).into())
     }
 }
 
