@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use nodesift::internals::{Config, App};
+use nodesift::internals::{App, Config};
 use serde_json::json;
 
 /// The default plugins, and policies that read as much of a pod and a node as any.
