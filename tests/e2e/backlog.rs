@@ -66,19 +66,20 @@ fn a_backlog_stays_in_backoff_between_binds_and_a_failed_bind_is_retried_at_once
         sleep(Duration::from_secs(3));
         bind_one(&format!("early-{round}"));
     }
-    let queued_ahead = || {
-        let labels = [("queue", "active"), ("event", "AssignedPodAdd")];
+    let moved_to = |queue| {
+        let labels = [("queue", queue), ("event", "AssignedPodAdd")];
         (stack.scheduler.metrics()).count("scheduler_queue_incoming_pods_total", &labels)
     };
     // Longer than kube-scheduler's own longest backoff.
     sleep(Duration::from_secs(13));
-    let (before, calls) = (queued_ahead(), stack.nodesift.requests("filter"));
+    let (active, backoff) = (moved_to("active"), moved_to("backoff"));
+    let calls = stack.nodesift.requests("filter");
     bind_one("late");
     wait_for("the backlog to be retried", || {
         stack.nodesift.requests("filter") > calls + HELD
     });
-    assert!(before > 0, "at first the backoffs were short");
-    assert_eq!(queued_ahead(), before);
+    assert!(moved_to("backoff") > backoff);
+    assert_eq!(moved_to("active"), active);
 
     let sent = bindings_sent(stack.proxy());
     stack.proxy().inject(on_bindings(Fault::Refuse(403)));
