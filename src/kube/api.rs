@@ -130,6 +130,7 @@ impl Api {
             .is_none_or(|end| Instant::now() < end)
     }
 
+    /// For writes, which wait for the rate limit and need the Lease.
     async fn send(
         &self,
         method: Method,
@@ -137,9 +138,6 @@ impl Api {
         body: Option<Value>,
         deadline: Instant,
     ) -> Result<String, ApiError> {
-        if method == Method::GET {
-            return self.exchange(method, path, body, deadline).await;
-        }
         if timeout_at(deadline, self.limiter.until_ready())
             .await
             .is_err()
@@ -205,7 +203,7 @@ impl Api {
         deadline: Instant,
     ) -> Result<Option<Versioned>, ApiError> {
         match self
-            .send(Method::GET, pod_path(namespace, name)?, None, deadline)
+            .exchange(Method::GET, pod_path(namespace, name)?, None, deadline)
             .await
         {
             Ok(json) => Versioned::from_json(&json).map(Some),

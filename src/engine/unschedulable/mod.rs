@@ -100,7 +100,7 @@ impl UnschedulablePods {
         let (mut gone, mut events) = (Vec::new(), Vec::new());
         for (uid, known) in &self.pods {
             let is_gone = || cluster.pod(uid).is_none_or(|pod| pod.status.terminating);
-            if known.is_quiet_for(UNSEEN_LIFE, now) && sweeps && is_gone() {
+            if sweeps && known.is_quiet_for(UNSEEN_LIFE, now) && is_gone() {
                 gone.push(uid.clone());
             } else if matches!(known.state(), State::Clearing(_))
                 && is_clearing(cluster, known.pod())
@@ -116,10 +116,15 @@ impl UnschedulablePods {
         }
     }
 
-    /// What was last found for a like pod. Room held for this pod would make it a case of its own.
+    /// What was last found for a like pod.
     pub fn shared_verdict(&self, cluster: &Cluster, uid: &str) -> Option<Hopeless> {
-        let verdict = self.groups.get(self.get(uid)?.group()).hopeless;
-        verdict.filter(|_| cluster.nomination(uid).is_none())
+        self.verdict_of_group(cluster, self.get(uid)?)
+    }
+
+    /// Room held for the pod makes it a case of its own.
+    fn verdict_of_group(&self, cluster: &Cluster, known: &UnschedulablePod) -> Option<Hopeless> {
+        let verdict = self.groups.get(known.group()).hopeless;
+        verdict.filter(|_| cluster.nomination(&known.pod().uid).is_none())
     }
 
     /// Whether something has happened since its last review that could help the pod.
@@ -130,14 +135,11 @@ impl UnschedulablePods {
         moment: Moment,
     ) -> bool {
         let holds = |verdict: Option<Hopeless>| verdict.is_some_and(|one| one.holds(moment));
-        let shares_verdict = || {
-            holds(self.groups.get(known.group()).hopeless)
-                && cluster.nomination(&known.pod().uid).is_none()
-        };
+
         known.state().is_open_to_review()
             && moment.now >= known.review_at()
             && !holds(known.own_verdict())
-            && !shares_verdict()
+            && !holds(self.verdict_of_group(cluster, known))
     }
 
     /// About `limit` pods that need a review: by priority, then each kind of pod in turn, then
