@@ -46,14 +46,21 @@ const FREE: [&str; 6] = [
 thread_local! {
     // The interpreter's functions are plain pointers, with nowhere else to keep a count.
     static SPENT: Cell<u64> = const { Cell::new(0) };
+    static GAP: Cell<Option<String>> = const { Cell::new(None) };
 }
 
 pub fn limited<T>(run: impl FnOnce() -> Result<T, ExecutionError>) -> Result<T, Error> {
     SPENT.set(0);
+    GAP.set(None);
     let result = run();
     // `||` and `exists` swallow errors, so the result does not tell.
     if SPENT.get() > LIMIT {
-        return Err(Error::Invalid(format!("it costs more than {LIMIT}")));
+        // Kubernetes counts in other units, so it may be within its limit there.
+        return Err(Error::Unsupported(format!("it costs more than {LIMIT}")));
+    }
+    // Had the gap been filled, it might have outweighed the error that came out.
+    if let (Err(_), Some(gap)) = (&result, GAP.take()) {
+        return Err(Error::Unsupported(gap));
     }
     Ok(result?)
 }
@@ -62,6 +69,12 @@ pub fn limited<T>(run: impl FnOnce() -> Result<T, ExecutionError>) -> Result<T, 
 pub fn with_cost<T>(run: impl FnOnce() -> T) -> (T, u64) {
     SPENT.set(0);
     (run(), SPENT.get().min(LIMIT))
+}
+
+/// For a function that cannot do what Kubernetes' own might.
+pub fn gap(problem: String) -> ExecutionError {
+    GAP.set(Some(problem));
+    ExecutionError::InternalError(String::new())
 }
 
 pub fn charge(units: u64) -> Result<(), ExecutionError> {

@@ -110,9 +110,25 @@ impl From<ExecutionError> for Error {
     fn from(error: ExecutionError) -> Self {
         // Some of these quote whole values.
         let message = error.to_string().chars().take(200).collect();
-        match error {
-            ExecutionError::UndeclaredReference(_) => Self::Unsupported(message),
-            _ => Self::Invalid(message),
+        // Only these are sure to fail in Kubernetes too. Any other may be a gap here.
+        let is_certain = match &error {
+            ExecutionError::NoSuchKey(_)
+            | ExecutionError::ValuesNotComparable(..)
+            | ExecutionError::UnsupportedBinaryOperator(..)
+            | ExecutionError::DivisionByZero(_)
+            | ExecutionError::RemainderByZero(_)
+            | ExecutionError::Overflow(..)
+            | ExecutionError::IndexOutOfBounds(_) => true,
+            ExecutionError::NoSuchOverload(overload) => overload.function().starts_with('_'),
+            ExecutionError::FunctionError { function, .. } => {
+                matches!(function.as_str(), "quantity" | "asInteger" | "semver")
+            }
+            _ => false,
+        };
+        if is_certain {
+            Self::Invalid(message)
+        } else {
+            Self::Unsupported(message)
         }
     }
 }

@@ -26,7 +26,13 @@ fn kubernetes_functions_are_there() {
         "device.capacity['gpu.io'].memory == quantity('1024Mi')",
         "device.capacity['gpu.io'].memory.compareTo(quantity('1G')) > 0",
         "device.attributes['gpu.io'].version.isGreaterThan(semver('1.2.3-rc.1'))",
-        "quantity('1.5').add(1).sub(quantity('500m')).asInteger() == 2",
+        "quantity('1.5').add(1).sub(quantity('500m')) == quantity('2')",
+        "quantity('1.5k').add(1).asInteger() == 1501 && quantity('1536Mi').isInteger()",
+        "['1.5Gi', '1000m', '1.0', '1Pi', '10E'].all(text, !quantity(text).isInteger())",
+        "[1, 2].first().value() == 1 && [1, 2].last().value() == 2 && ![].first().hasValue()",
+        "optional.unwrap([optional.of(1), optional.none()]) == [optional.of(1)].unwrapOpt()",
+        "[1e6, 123456.0, 0.00001, -1.5, 1e100].map(n, string(n)).join(' ') == '1e+06 123456 1e-05 -1.5 1e+100'",
+        "string(1) + string('a') + string(true) == '1atrue'",
         "!quantity('1m').isInteger() && quantity('-1m').sign() == -1 && !isQuantity('1K')",
         "quantity('250m').asApproximateFloat() == 0.25",
         "semver('v1.02', true) == semver('1.2.0+build') && !isSemver('v1.2.0')",
@@ -55,6 +61,7 @@ fn a_fault_is_named_with_its_place() {
         ("", "line 1, column 1: "),
         ("device.attributes['gpu.io'].size", "No such key: size"),
         ("quantity('1K').sign() == 1", "is not a quantity"),
+        ("device.attributes['gpu.io'].model > 1", "verload"),
         ("1", "of type int, not a bool"),
         (&" ".repeat(20_000), "the limit is 10240"),
     ] {
@@ -73,6 +80,9 @@ fn what_is_lacking_is_told_from_what_is_wrong() {
         "format.dns1123Label().validate('a').hasValue()",
         "{'a': 1}.all(key, value, value > 0)",
         r"'a'.matches('\\pL')",
+        r"'A100-x'.matches(r'^A100[\w-.]+$')",
+        r"'<'.matches(r'\<')",
+        r"device.attributes['gpu.io'].absent == 1 || 'a.'.matches(r'\Qa.\E')",
         &format!("{}true{}", "(".repeat(5_000), ")".repeat(5_000)),
         &format!("device{}", ".a".repeat(5_000)),
         &format!("1{} > 0", "+1".repeat(5_000)),
@@ -100,7 +110,7 @@ fn runaway_work_and_memory_are_stopped() {
             s.replace('', s) == ''))",
         &format!("cel.bind(s, 'a', {doubled})"),
     ] {
-        let expected = Error::Invalid("it costs more than 1000000".into());
+        let expected = Error::Unsupported("it costs more than 1000000".into());
         assert_eq!(test(source), Err(expected), "{source}");
     }
 }

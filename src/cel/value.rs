@@ -65,7 +65,7 @@ impl From<&str> for Value {
 
 impl From<Quantity> for Value {
     fn from(value: Quantity) -> Self {
-        Self(Arc::new(Amount(value)))
+        Self(Arc::new(Amount::from(value)))
     }
 }
 
@@ -132,12 +132,24 @@ pub(super) trait Ordered: StaticVal {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Amount(pub Quantity);
+pub(super) struct Amount {
+    pub value: Quantity,
+    /// In Kubernetes this depends on the spelling: 1536Mi is an integer, and 1.5Gi is not.
+    pub is_integer: bool,
+}
+
+impl From<Quantity> for Amount {
+    fn from(value: Quantity) -> Self {
+        let is_integer = Quantity::from_units(value.units()) == value;
+        Self { value, is_integer }
+    }
+}
+
 opaque!(Amount, "kubernetes.Quantity");
 
 impl Ordered for Amount {
     fn order(&self, other: &Self) -> std::cmp::Ordering {
-        self.0.cmp(&other.0)
+        self.value.cmp(&other.value)
     }
 }
 

@@ -44,6 +44,21 @@ impl Quantity {
         (self.0 / NANOS_PER_UNIT) as f64 + (self.0 % NANOS_PER_UNIT) as f64 / 1e9
     }
 
+    /// Whether Go would hold this text as a plain int64. It judges by the digits, not the value.
+    pub fn is_spelled_as_integer(text: &str) -> bool {
+        let (whole, fraction, suffix) = split(text);
+        let digits = whole.trim_start_matches('0').len().max(1);
+        match scale(suffix) {
+            Some((power, 0)) => {
+                digits + fraction.len() <= 18
+                    && power >= fraction.len() as i64
+                    && parse(text).is_some_and(|nanos| nanos.abs() < LARGEST)
+            }
+            Some((_, power)) => fraction.is_empty() && digits + 3 * power <= 14,
+            None => false,
+        }
+    }
+
     fn rounded(self, step: i128) -> i64 {
         let steps = (self.0 + self.0.signum() * (step - 1)) / step;
         i64::try_from(steps).unwrap_or(if steps < 0 { -i64::MAX } else { i64::MAX })
@@ -80,9 +95,7 @@ fn parse(text: &str) -> Option<i128> {
     if text.is_empty() || text.len() > LONGEST_TEXT {
         return None;
     }
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (whole, rest) = split_digits(unsigned);
-    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    let (whole, fraction, suffix) = split(text);
     if whole.is_empty() && fraction.is_empty() {
         return None;
     }
@@ -118,6 +131,13 @@ fn parse(text: &str) -> Option<i128> {
         .fold(0, append);
     let nanos = (nanos + i128::from(lost.iter().any(|&digit| digit != 0))).min(LARGEST);
     Some(if text.starts_with('-') { -nanos } else { nanos })
+}
+
+/// The digits before and after the point, and the suffix.
+fn split(text: &str) -> (&str, &str, &str) {
+    let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
+    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    (whole, fraction, suffix)
 }
 
 fn split_digits(text: &str) -> (&str, &str) {

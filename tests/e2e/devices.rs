@@ -125,3 +125,15 @@ fn a_bind_does_not_trip_over_the_pods_own_new_allocation() {
         }
     }
 }
+
+#[test]
+fn a_selector_that_only_go_can_evaluate_is_left_to_kube_scheduler() {
+    let plane = ControlPlane::start();
+    plane.api.create_all(["bare", "node"].map(node));
+    let selector = json!({"cel": {"expression": r"device.driver.matches(r'^[\w-.]+$')"}});
+    let claim = gpu_claim("picky", &[json!({"selectors": [selector]})]);
+    let is_served = create_if_served(&plane.api, [gpu_class(), gpus("node", 1), claim]);
+    let stack = setup("decide").start_on(plane);
+    stack.api.create(pod("trainer").with(claiming("picky")));
+    assert!(stack.api.wait_bound("trainer") == "node" || !is_served);
+}

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use cel::common::types::{CelList, DYN_TYPE, LIST_TYPE};
+use cel::common::types::{CelList, CelOptional, DYN_TYPE, LIST_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
 
@@ -29,6 +29,18 @@ pub fn declare(env: &mut Env) -> Declared {
     method(env, "min", &one, |args| extreme(&args, Ordering::Less))?;
     method(env, "max", &one, |args| extreme(&args, Ordering::Greater))?;
     method(env, "sum", &one, sum)?;
+    method(env, "first", &one, |args| {
+        Ok(CowVal::owned(CelOptional::from(
+            items(&args, 0)?.first().cloned(),
+        )))
+    })?;
+    method(env, "last", &one, |args| {
+        Ok(CowVal::owned(CelOptional::from(
+            items(&args, 0)?.last().cloned(),
+        )))
+    })?;
+    function(env, "optional.unwrap", &one, present)?;
+    method(env, "unwrapOpt", &one, present)?;
     function(env, "sets.contains", &two, |args| {
         boolean(covers(&args, 0, 1)?)
     })?;
@@ -83,6 +95,17 @@ fn sum<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
         total = next;
     }
     Ok(CowVal::Owned(total))
+}
+
+/// The values of those optionals that have one.
+fn present<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    let mut values = Vec::new();
+    for item in items(&args, 0)? {
+        let optional = item.downcast_ref::<CelOptional>();
+        let optional = optional.ok_or_else(|| unfit(&**item, "an optional value"))?;
+        values.extend(optional.inner().map(|value| value.clone_as_boxed()));
+    }
+    Ok(CowVal::owned(CelList::from(values)))
 }
 
 fn unfit(value: &dyn Val, lacks: &str) -> ExecutionError {

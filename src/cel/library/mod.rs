@@ -1,5 +1,6 @@
 //! The functions that expressions may call: the crate's, and those that Kubernetes adds.
 
+mod double;
 mod lists;
 mod quantity;
 mod regex;
@@ -51,6 +52,7 @@ fn environment() -> Result<Env, DeclarationError> {
         &[&DYN_TYPE, &INT_TYPE],
         cost::squared,
     )?;
+    double::declare(&mut env)?;
     lists::declare(&mut env)?;
     quantity::declare(&mut env)?;
     regex::declare(&mut env)?;

@@ -11,8 +11,11 @@ use crate::model::Quantity;
 pub fn declare(env: &mut Env) -> Declared {
     let own = Amount::cel_type();
     function(env, "quantity", &[&STRING_TYPE], |args| {
-        let parsed = text(&args, 0)?.parse();
-        quantity(parsed.map_err(|error| ExecutionError::function_error("quantity", error))?)
+        let text = text(&args, 0)?;
+        let value =
+            (text.parse()).map_err(|error| ExecutionError::function_error("quantity", error))?;
+        let is_integer = Quantity::is_spelled_as_integer(text);
+        Ok(CowVal::owned(Amount { value, is_integer }))
     })?;
     function(env, "isQuantity", &[&STRING_TYPE], |args| {
         boolean(text(&args, 0)?.parse::<Quantity>().is_ok())
@@ -20,40 +23,43 @@ pub fn declare(env: &mut Env) -> Declared {
     function(env, "sign", &[own], sign)?;
     method(env, "sign", &[own], sign)?;
     method(env, "isInteger", &[own], |args| {
-        boolean(whole(amount(&args, 0)?).is_some())
+        boolean(amount(&args, 0)?.is_integer)
     })?;
-    method(env, "asInteger", &[own], |args| {
-        int(whole(amount(&args, 0)?)
-            .ok_or_else(|| ExecutionError::function_error("asInteger", "not a whole number"))?)
+    method(env, "asInteger", &[own], |args| match amount(&args, 0)? {
+        Amount {
+            value,
+            is_integer: true,
+        } => int(value.units()),
+        _ => Err(ExecutionError::function_error(
+            "asInteger",
+            "not written as a whole number",
+        )),
     })?;
     method(env, "asApproximateFloat", &[own], |args| {
-        Ok(CowVal::owned(CelDouble::from(amount(&args, 0)?.to_f64())))
+        Ok(CowVal::owned(CelDouble::from(
+            amount(&args, 0)?.value.to_f64(),
+        )))
     })?;
     for other in [own, &INT_TYPE] {
-        method(env, "add", &[own, other], |args| {
-            quantity(amount(&args, 0)? + amount(&args, 1)?)
-        })?;
-        method(env, "sub", &[own, other], |args| {
-            quantity(amount(&args, 0)? + -amount(&args, 1)?)
-        })?;
+        method(env, "add", &[own, other], |args| sum(&args, |other| other))?;
+        method(env, "sub", &[own, other], |args| sum(&args, |other| -other))?;
     }
     comparisons::<Amount>(env)
 }
 
 fn sign<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    int(amount(&args, 0)?.units().signum())
+    int(amount(&args, 0)?.value.units().signum())
 }
 
-fn whole(amount: Quantity) -> Option<i64> {
-    Some(amount.units()).filter(|&units| Quantity::from_units(units) == amount)
+fn amount(args: &[CowVal], index: usize) -> Result<Amount, ExecutionError> {
+    (arg::<Amount>(args, index).cloned())
+        .or_else(|_| Ok(Quantity::from_units(*arg::<CelInt>(args, index)?.inner()).into()))
 }
 
-fn amount(args: &[CowVal], index: usize) -> Result<Quantity, ExecutionError> {
-    arg::<Amount>(args, index)
-        .map(|amount| amount.0)
-        .or_else(|_| Ok(Quantity::from_units(*arg::<CelInt>(args, index)?.inner())))
-}
-
-fn quantity<'b, 'v>(amount: Quantity) -> Outcome<'b, 'v> {
-    Ok(CowVal::owned(Amount(amount)))
+fn sum<'b, 'v>(args: &[CowVal], signed: fn(Quantity) -> Quantity) -> Outcome<'b, 'v> {
+    let (left, right) = (amount(args, 0)?, amount(args, 1)?);
+    Ok(CowVal::owned(Amount {
+        value: left.value + signed(right.value),
+        is_integer: left.is_integer && right.is_integer,
+    }))
 }

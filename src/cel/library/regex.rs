@@ -1,5 +1,7 @@
 //! Regular expressions. As in Go, `\w`, `\d` and `\s` are ASCII.
 
+use std::fmt::Display;
+
 use cel::common::types::{CelInt, CelList, CelString, INT_TYPE, STRING_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
@@ -42,14 +44,17 @@ fn find_all<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 fn pattern(args: &[CowVal]) -> Result<Regex, ExecutionError> {
     let (subject, pattern) = (text(args, 0)?, text(args, 1)?);
     cost::charge((COST_TO_COMPILE + (1 + subject.len() / 10) * pattern.len()) as u64)?;
+    let unusable =
+        |why: &dyn Display| cost::gap(format!("cannot use the pattern {pattern:.100}: {why}"));
+    // These compile, but Go takes `\<` and `\>` literally, and folds the case of any letter.
+    if pattern.contains(r"\<") || pattern.contains(r"\>") {
+        return Err(unusable(&r"write < and > without a backslash"));
+    }
+    if pattern.contains("(?") && !pattern.is_ascii() {
+        return Err(unusable(&"flags work only on ASCII"));
+    }
     let built = RegexBuilder::new(pattern)
         .size_limit(LARGEST_COMPILED)
         .build();
-    built.map_err(|error| {
-        if pattern.contains(r"\p") || pattern.contains(r"\P") {
-            ExecutionError::undeclared_reference("Unicode character classes")
-        } else {
-            ExecutionError::function_error("matches", error)
-        }
-    })
+    built.map_err(|error| unusable(&error))
 }
