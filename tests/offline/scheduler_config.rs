@@ -285,7 +285,7 @@ fn other_extenders_come_first_and_may_conflict() {
     assert_refused(
         &advise,
         &with(json!({"bindVerb": "bind"})),
-        &["extenders[1]", "Remove its bindVerb"],
+        &["extenders[1]", "needs a scheduler of its own"],
     );
     for (extender, remedy) in [
         (

@@ -43,8 +43,10 @@ impl Extender {
         let checks = [
             (
                 !is_ours && has(&self.bind_verb),
-                "binds, and only one extender may. Remove its bindVerb; \
-                 if it is nodesift at another address, set its urlPrefix to the new one",
+                "binds, and only one extender may. It needs a scheduler of its own, since its bind \
+                 may prepare the pod's devices, as HAMi's does: keep this configuration for it, and \
+                 run nodesift with a second kube-scheduler under another schedulerName. \
+                 If it is nodesift at another address, set its urlPrefix to the new one",
             ),
             (
                 !is_ours && decides && has(&self.filter_verb) && self.ignorable == Some(true),

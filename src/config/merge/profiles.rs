@@ -205,7 +205,7 @@ impl Pair<'_> {
         }
         let binds = |plugin| {
             format!(
-                "{plugin} would no longer bind, since nodesift does. Bind with DefaultBinder alone, if you can do without it"
+                "{plugin} would no longer bind, since nodesift does. It needs a scheduler of its own, unless you can bind with DefaultBinder alone"
             )
         };
         let mut conflicts: Vec<_> = binders.into_iter().map(binds).collect();
