@@ -10,6 +10,7 @@ const POLL: Duration = Duration::from_millis(500);
 /// Above the size of any config or certificate.
 const MAX_BYTES: u64 = 2 << 20;
 
+#[derive(Clone)]
 pub struct Changes {
     files: Vec<PathBuf>,
     reported: u64,
@@ -22,6 +23,10 @@ impl Changes {
             reported: fingerprint(&files),
             files,
         }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        fingerprint(&self.files) != self.reported
     }
 
     /// Waits for a new content that lasts for a whole poll, as a half-written one does not.

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use anyhow::{Context, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -27,6 +28,14 @@ pub fn name(path: &Path) -> String {
     } else {
         path.display().to_string()
     }
+}
+
+/// A token, a password or PEM, without the white space that an editor or `echo` leaves around it.
+pub fn read_secret(file: &Path) -> anyhow::Result<String> {
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned();
+    ensure!(!text.is_empty(), "{} is empty", file.display());
+    Ok(text)
 }
 
 /// The JSON of each document in a file that is not empty. `-` is standard input.

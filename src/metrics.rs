@@ -11,6 +11,17 @@ use prometheus_client::registry::{Metric, Registry};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
+const VERBS: [&str; 5] = ["filter", "prioritize", "preempt", "bind", "explain"];
+const OUTCOMES: [&str; 7] = [
+    "ok",
+    "error",
+    "braked",
+    "malformed",
+    "too_large",
+    "too_slow",
+    "overloaded",
+];
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
@@ -25,6 +36,7 @@ pub struct Metrics {
     unmodelled_claims: Family<Labels<1>, Counter>,
     watch_errors: Family<Labels<1>, Counter>,
     reloads: Family<Labels<2>, Counter>,
+    pub load_unmatched: Family<Labels<1>, Gauge>,
     pub config_current: Gauge,
     pub ready: Gauge,
     pub serving: Gauge,
@@ -45,6 +57,10 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
+}
+
+fn start<const N: usize>(family: &Family<Labels<N>, Counter>, labels: Labels<N>) {
+    drop(family.get_or_create(&labels));
 }
 
 impl Metrics {
@@ -82,6 +98,11 @@ impl Metrics {
                 "load_polls",
                 "Reads of the load of nodes, by source and outcome",
             ),
+            load_unmatched: add(
+                all,
+                "load_unmatched",
+                "1 while a source's last reply had a figure for no node",
+            ),
             unreadable_objects: add(
                 all,
                 "unreadable_objects",
@@ -93,7 +114,11 @@ impl Metrics {
                 "Times that a plugin left some of a pod's claims to kube-scheduler",
             ),
             watch_errors: add(all, "watch_errors", "Lists and watches that failed"),
-            reloads: add(all, "reloads", "Changes of the config or the certificates"),
+            reloads: add(
+                all,
+                "reloads",
+                "Changes of the config, the certificates or the kubeconfig",
+            ),
             config_current: add(
                 all,
                 "config_current",
@@ -134,6 +159,45 @@ impl Metrics {
             ),
             registry,
         }
+    }
+
+    /// `increase()` does not see a series' first value, so each must be there at 0 beforehand.
+    pub fn start_counters(&self, kinds: impl Iterator<Item = &'static str>) {
+        for verb in VERBS {
+            for outcome in OUTCOMES {
+                start(&self.requests, [("verb", verb), ("outcome", outcome)]);
+            }
+            drop(self.request_seconds.get_or_create(&[("verb", verb)]));
+        }
+        for file in ["config", "tls", "kubeconfig"] {
+            for outcome in ["ok", "refused"] {
+                start(&self.reloads, [("file", file), ("outcome", outcome)]);
+            }
+        }
+        for kind in kinds {
+            start(&self.watch_errors, [("kind", kind)]);
+            start(&self.unreadable_objects, [("kind", kind)]);
+        }
+    }
+
+    pub fn start_plugin_counters(&self, plugin: &'static str) {
+        for family in [
+            &self.rejections,
+            &self.dry_run_rejections,
+            &self.unmodelled_claims,
+        ] {
+            start(family, [("plugin", plugin)]);
+        }
+    }
+
+    pub fn start_load_polls(&self, source: &'static str) {
+        for outcome in ["ok", "error"] {
+            start(&self.load_polls, [("source", source), ("outcome", outcome)]);
+        }
+    }
+
+    pub fn set_load_unmatched(&self, source: &'static str, is_unmatched: bool) {
+        (self.load_unmatched.get_or_create(&[("source", source)])).set(is_unmatched.into());
     }
 
     pub fn count_request(&self, verb: &'static str, outcome: &'static str, took: Duration) {

@@ -49,16 +49,25 @@ async fn carry_out(app: Arc<App>, action: Action) {
             app.carry_out(further);
         }
         Action::VerifyVictim(victim, evictor) => {
-            eviction::verify(&app, api, &victim, evictor).await
+            let verify = eviction::verify(&app, api, &victim, evictor);
+            app.verifications.run(&victim.uid, verify).await
         }
         Action::Verify(pod) => {
-            let asked_at = Timestamp::now();
-            match api.find(&pod, api.deadline()).await {
-                Ok(found) => app.engine().settle(&pod.uid, found, asked_at),
-                Err(error) => {
-                    debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
-                }
-            }
+            let verify = verify_bind(&app, api, &pod);
+            app.verifications.run(&pod.uid, verify).await
+        }
+    }
+}
+
+async fn verify_bind(app: &App, api: &Api, pod: &Pod) {
+    if !app.engine().is_reserved(&pod.uid) {
+        return;
+    }
+    let asked_at = Timestamp::now();
+    match api.find(pod, api.deadline()).await {
+        Ok(found) => app.engine().settle(&pod.uid, found, asked_at),
+        Err(error) => {
+            debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
         }
     }
 }

@@ -1,27 +1,28 @@
 //! Electing the one replica that serves. It labels its own pod, so that a Service can select it
 //! while every replica stays Ready.
 
+use std::convert::Infallible;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use hyper::Method;
+
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::App;
-use crate::kube::{Api, ApiError, is_name};
+use crate::kube::{Api, ApiError, LeaseApi, is_name};
 
-const LEADER_LABEL: &str = "nodesift/leader";
 /// How long others wait after the last renewal that they saw.
 const LEASE_LIFE: Duration = Duration::from_secs(15);
 /// How long a renewal lets its holder write. The rest of the Lease's life is for writes to land.
 const TERM: Duration = Duration::from_secs(10);
 const ROUND: Duration = Duration::from_secs(2);
-const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+
 /// Time for the watch to show the last leader's last binds.
 const HANDOVER: Duration = Duration::from_secs(1);
 
@@ -49,35 +50,27 @@ pub struct Election {
     app: Arc<App>,
     /// The one whose writes the Lease allows.
     api: Arc<Api>,
-    /// With connections of its own, which never wait for the engine or for other calls.
-    lease_api: Api,
-    lease: LeaseName,
+    lease: LeaseApi,
     /// This replica's pod, in the Lease's namespace.
     pod: String,
 }
 
-fn holder(lease: &Value) -> &str {
-    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+fn holder(spec: Option<&LeaseSpec>) -> &str {
+    (spec.and_then(|spec| spec.holder_identity.as_deref())).unwrap_or_default()
 }
 
 impl Election {
     /// From here on this replica neither serves nor writes until it leads.
-    pub fn new(
-        app: Arc<App>,
-        lease_api: Api,
-        lease: LeaseName,
-        pod: String,
-    ) -> anyhow::Result<Self> {
+    pub fn new(app: Arc<App>, lease: &LeaseName, pod: String) -> anyhow::Result<Self> {
         let api = app.api().context("--lease needs a live cluster")?;
         if !is_name(&pod) {
             bail!("--pod-name: {pod:?} is not a valid name for a pod");
         }
         api.write_until(Instant::now());
         Ok(Self {
+            lease: LeaseApi::new(api.connection(), &lease.namespace, &lease.name),
             app,
             api,
-            lease_api,
-            lease,
             pod,
         })
     }
@@ -85,7 +78,16 @@ impl Election {
     /// Waits for the Lease and keeps it. Ends when it is lost, and the process must then end too.
     pub async fn run(&self) -> anyhow::Error {
         match self.campaign().await {
-            Ok((term_ends, former)) => self.lead(term_ends, former).await,
+            Ok((term_ends, former)) => {
+                sleep(HANDOVER).await;
+                info!("leading");
+                self.api.write_until(term_ends);
+                // Side by side, so that a renewal never waits for a label.
+                tokio::select! {
+                    lost = self.lead(term_ends) => lost,
+                    never = self.take_label(&former) => match never {},
+                }
+            }
             Err(error) => anyhow!("nodesift may not use its Lease or label its pod: {error}"),
         }
     }
@@ -93,30 +95,31 @@ impl Election {
     /// Returns the end of the first term, and the former leader.
     async fn campaign(&self) -> Result<(Instant, String), ApiError> {
         // Judged by this process's clock alone: the Lease's times come from another's.
-        let mut seen: Option<(Value, Instant)> = None;
+        let mut seen: Option<(LeaseSpec, Instant)> = None;
         // The label outlives a container that was leading when it died.
         let mut may_have_label = true;
         loop {
             let round = async {
                 if may_have_label {
-                    self.label(&self.pod, false).await?;
+                    self.lease.label(&self.pod, false).await?;
                     may_have_label = false;
                 }
                 self.app.synced().await;
-                let lease = self.read().await?;
+                let lease = self.lease.read().await?;
                 // A Lease that was deleted under its holder has to run out like any other.
-                let spec = &lease["spec"];
-                if !spec.is_null() && seen.as_ref().is_none_or(|(last, _)| last != spec) {
+                if let Some(spec) = &lease.spec
+                    && seen.as_ref().is_none_or(|(last, _)| last != spec)
+                {
                     seen = Some((spec.clone(), Instant::now()));
                 }
                 let is_free = seen.as_ref().is_none_or(|(spec, since)| {
-                    let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+                    let holder = holder(Some(spec));
                     holder.is_empty() || holder == self.pod || since.elapsed() > LEASE_LIFE
                 });
                 if !is_free || self.app.readiness().is_err() {
                     return Ok(None);
                 }
-                let former = holder(&lease).to_owned();
+                let former = holder(lease.spec.as_ref()).to_owned();
                 Ok(Some((self.claim(lease).await?, former)))
             };
             match round.await {
@@ -130,19 +133,20 @@ impl Election {
         }
     }
 
-    async fn lead(&self, mut term_ends: Instant, former: String) -> anyhow::Error {
-        sleep(HANDOVER).await;
-        info!("leading");
-        let (mut has_label, mut former_has_label) = (false, is_name(&former) && former != self.pod);
+    async fn take_label(&self, former: &str) -> Infallible {
+        let (mut has_label, mut former_has_label) = (false, is_name(former) && former != self.pod);
+        while former_has_label || !has_label {
+            former_has_label = former_has_label && self.lease.label(former, false).await.is_err();
+            has_label = has_label || self.lease.label(&self.pod, true).await.is_ok();
+            sleep(ROUND).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn lead(&self, mut term_ends: Instant) -> anyhow::Error {
         loop {
             self.api.write_until(term_ends);
             let round = async {
-                if former_has_label {
-                    former_has_label = self.label(&former, false).await.is_err();
-                }
-                if !has_label {
-                    has_label = self.label(&self.pod, true).await.is_ok();
-                }
                 sleep(ROUND).await;
                 self.renew().await
             };
@@ -164,8 +168,8 @@ impl Election {
     }
 
     async fn renew(&self) -> Result<Option<Instant>, ApiError> {
-        let lease = self.read().await?;
-        let is_own = lease["spec"].is_null() || holder(&lease) == self.pod;
+        let lease = self.lease.read().await?;
+        let is_own = lease.spec.is_none() || holder(lease.spec.as_ref()) == self.pod;
         if !is_own || self.app.readiness().is_err() {
             return Ok(None);
         }
@@ -179,17 +183,17 @@ impl Election {
         }
         // The next leader knows nothing of a bind in doubt, so then the Lease is left to run out.
         let patience = Instant::now() + ROUND;
-        let is_settled = || self.app.engine().reservations() == 0;
+        let is_settled = || !self.app.engine().has_sent_binds();
         while !is_settled() && Instant::now() < patience {
             sleep(ROUND / 20).await;
         }
         self.api.write_until(Instant::now());
         let release = async {
-            self.label(&self.pod, false).await?;
-            let mut lease = self.read().await?;
-            if holder(&lease) == self.pod && is_settled() {
-                lease["spec"]["holderIdentity"] = Value::Null;
-                self.send(Method::PUT, self.path(), Some(lease)).await?;
+            self.lease.label(&self.pod, false).await?;
+            let mut lease = self.lease.read().await?;
+            if holder(lease.spec.as_ref()) == self.pod && is_settled() {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                self.lease.write(&lease).await?;
             }
             Ok::<_, ApiError>(())
         };
@@ -198,67 +202,18 @@ impl Election {
         }
     }
 
-    fn collection(&self) -> String {
-        let namespace = &self.lease.namespace;
-        format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases")
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{}", self.collection(), self.lease.name)
-    }
-
-    /// One that does not exist yet has no `spec`.
-    async fn read(&self) -> Result<Value, ApiError> {
-        match self.send(Method::GET, self.path(), None).await {
-            Ok(json) => serde_json::from_str(&json)
-                .map(Value::Object)
-                .map_err(|error| ApiError::NoAnswer(error.to_string())),
-            Err(error) if error.is(404) => Ok(json!({"metadata": {"name": self.lease.name}})),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Fails if the Lease has changed since it was read. Returns the end of the new term.
-    async fn claim(&self, mut lease: Value) -> Result<Instant, ApiError> {
-        let (term_ends, now) = (Instant::now() + TERM, format!("{:.6}", Timestamp::now()));
-        let (method, path) = if lease["spec"].is_null() {
-            (Method::POST, self.collection())
-        } else {
-            (Method::PUT, self.path())
-        };
-        let acquired = if holder(&lease) == self.pod {
-            lease["spec"]["acquireTime"].take()
-        } else {
-            json!(now)
-        };
-        lease["spec"] = json!({
-            "holderIdentity": self.pod,
-            "leaseDurationSeconds": LEASE_LIFE.as_secs(),
-            "acquireTime": acquired,
-            "renewTime": now,
+    async fn claim(&self, mut lease: Lease) -> Result<Instant, ApiError> {
+        let (term_ends, now) = (Instant::now() + TERM, MicroTime(Timestamp::now()));
+        let own = (lease.spec.take()).filter(|spec| holder(Some(spec)) == self.pod);
+        lease.spec = Some(LeaseSpec {
+            holder_identity: Some(self.pod.clone()),
+            lease_duration_seconds: Some(LEASE_LIFE.as_secs() as i32),
+            acquire_time: own.map_or(Some(now.clone()), |spec| spec.acquire_time),
+            renew_time: Some(now),
+            ..LeaseSpec::default()
         });
-        self.send(method, path, Some(lease)).await?;
+        self.lease.write(&lease).await?;
         Ok(term_ends)
-    }
-
-    /// The status subresource takes labels too, so this needs no further permission.
-    async fn label(&self, pod: &str, leads: bool) -> Result<(), ApiError> {
-        let namespace = &self.lease.namespace;
-        let path = format!("/api/v1/namespaces/{namespace}/pods/{pod}/status");
-        let patch = json!({"metadata": {"labels": {LEADER_LABEL: leads.then_some("true")}}});
-        match self.send(Method::PATCH, path, Some(patch)).await {
-            Err(error) if !error.is(404) => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        path: String,
-        body: Option<Value>,
-    ) -> Result<String, ApiError> {
-        let deadline = Instant::now() + REQUEST_DEADLINE;
-        self.lease_api.exchange(method, path, body, deadline).await
     }
 }

@@ -9,10 +9,11 @@ use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
 use super::App;
+use crate::cluster::Cluster;
 use crate::engine::{Engine, Settings};
 use crate::kube::load::{Answers, ask};
 use crate::metrics::METRICS;
-use crate::model::{LoadOrigin, Measure, Sym};
+use crate::model::{LoadOrigin, Measure, Node};
 
 /// How soon the pollers follow a change of settings.
 const SETTINGS_CHECK: Duration = Duration::from_millis(200);
@@ -24,6 +25,7 @@ pub async fn follow(app: Arc<App>) -> Infallible {
         let wanted = origins(&app.settings());
         if wanted != polled {
             pollers.shutdown().await;
+            METRICS.load_unmatched.clear();
             app.engine()
                 .loads_mut()
                 .retain(|origin| wanted.contains_key(origin));
@@ -53,13 +55,14 @@ fn origins(settings: &Settings) -> HashMap<LoadOrigin, Duration> {
 }
 
 async fn poll(app: Arc<App>, origin: LoadOrigin, interval: Duration) {
-    let client = app.api().map(|api| api.client());
+    let connection = app.api().map(|api| api.connection().clone());
+    METRICS.start_load_polls(origin.name());
     let mut ticks = tokio::time::interval(interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut last_problem = None;
     loop {
         ticks.tick().await;
-        let answers = ask(&origin, client.as_ref()).await;
+        let answers = ask(&origin, connection.as_ref()).await;
         let problem = keep(&mut app.engine(), &origin, answers).err();
         METRICS.count_load_poll(
             origin.name(),
@@ -83,22 +86,33 @@ async fn poll(app: Arc<App>, origin: LoadOrigin, interval: Duration) {
 
 /// A failed read leaves the earlier samples, until they are too old.
 fn keep(engine: &mut Engine, origin: &LoadOrigin, answers: Answers) -> Result<(), String> {
-    let mut problem = None;
+    let (mut problem, mut is_unmatched) = (None, false);
     for (measure, answer) in Measure::ALL.into_iter().zip(answers) {
         let name = measure.resource().as_str();
         match answer {
             Ok(samples) => {
-                let nodes = engine.cluster().nodes();
-                let is_of_use = |node: &Sym| nodes.count() == 0 || nodes.id(node).is_some();
-                if !samples.keys().any(is_of_use) {
+                let example = samples.keys().min().cloned();
+                engine.loads_mut().set(origin, measure, samples);
+                if is_of_no_node(engine.cluster(), origin, measure) {
+                    is_unmatched = true;
+                    let hint = example.map(|name| {
+                        format!(", and {:?} is no node's name or address", name.as_str())
+                    });
                     problem.get_or_insert(format!(
-                        "the reply has no usable {name} figure for any node"
+                        "the reply has no usable {name} figure for any node{}",
+                        hint.unwrap_or_default()
                     ));
                 }
-                engine.loads_mut().set(origin, measure, samples);
             }
             Err(error) => drop(problem.get_or_insert(format!("{name}: {error:#}"))),
         }
     }
+    METRICS.set_load_unmatched(origin.name(), is_unmatched);
     problem.map_or(Ok(()), Err)
+}
+
+fn is_of_no_node(cluster: &Cluster, origin: &LoadOrigin, measure: Measure) -> bool {
+    let (nodes, readings) = (cluster.nodes(), cluster.loads().get(origin, measure));
+    let has_figure = |node: &Node| readings.is_some_and(|all| all.of(node).is_some());
+    nodes.count() > 0 && !nodes.iter().any(|(_, node)| has_figure(node))
 }

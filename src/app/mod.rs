@@ -7,6 +7,8 @@ mod leadership;
 mod loads;
 mod lock;
 mod reload;
+mod verification;
+mod watchdog;
 mod watches;
 
 use std::sync::Arc;
@@ -20,9 +22,10 @@ pub use self::bind::BindRequest;
 pub use self::leadership::{Election, LeaseName};
 use self::lock::EngineGuard;
 pub use self::reload::ConfigFile;
+use self::verification::Verifications;
 use self::watches::Watch;
 use crate::engine::{Engine, Feed, Settings};
-use crate::kube::watch::Forbidden;
+
 use crate::kube::{Api, version};
 use crate::model::Uid;
 use crate::snapshot;
@@ -45,6 +48,7 @@ pub struct App {
     settings: Mutex<Arc<Settings>>,
     backend: Backend,
     watches: Mutex<Vec<Watch>>,
+    verifications: Verifications,
     /// Whether each kind has been listed once.
     is_synced: Sender<bool>,
 }
@@ -74,6 +78,7 @@ impl App {
             engine: Mutex::new(Engine::new(settings, feed)),
             backend,
             watches: Mutex::default(),
+            verifications: Verifications::default(),
             is_synced: Sender::new(feed != Feed::Live),
         }
     }
@@ -132,14 +137,15 @@ impl App {
         );
     }
 
-    /// Keeps the engine current. Ends only if a permission is missing at start-up.
-    pub async fn run(self: Arc<Self>) -> Forbidden {
+    /// Keeps the engine current. Ends if a permission is missing at start-up, or a watch is beyond help.
+    pub async fn run(self: Arc<Self>) -> anyhow::Error {
         if let Some(api) = self.api() {
-            tokio::spawn(version::announce(api.client()));
+            tokio::spawn(version::announce(api.connection().clone()));
         }
         let needs = self.settings().needs();
         *self.watches.lock() = self.start_watches(needs);
         let mut loads = std::pin::pin!(loads::follow(self.clone()));
+        let mut stuck = std::pin::pin!(self.wait_until_stuck());
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut inherited = None;
@@ -147,9 +153,10 @@ impl App {
             tokio::select! {
                 _ = ticks.tick() => {}
                 never = &mut loads => match never {},
+                stuck = &mut stuck => return stuck,
             }
             match self.check_watches() {
-                Err(forbidden) => return forbidden,
+                Err(forbidden) => return forbidden.into(),
                 Ok(true) if !self.is_synced() => self.note_synced(),
                 Ok(_) => {}
             }

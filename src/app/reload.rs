@@ -27,7 +27,7 @@ impl ConfigFile {
     pub fn open(path: Option<PathBuf>) -> anyhow::Result<(Self, Config)> {
         let changes = Changes::from_now(path.iter().cloned().collect());
         let config = Config::load(path.as_deref())?;
-        log_warnings(&config);
+        announce(&config);
         METRICS.config_current.set(1);
         let file = Self {
             path,
@@ -74,7 +74,7 @@ impl ConfigFile {
             "this change needs a new scheduler configuration: run `nodesift scheduler-config` \
              again, then restart nodesift and kube-scheduler"
         );
-        log_warnings(&config);
+        announce(&config);
         Ok(config)
     }
 }
@@ -83,7 +83,17 @@ fn scheduler_configuration(config: &Config) -> Value {
     config.scheduler_configuration("http://nodesift")
 }
 
-fn log_warnings(config: &Config) {
+/// Logs its warnings, and starts the counters that it can move.
+fn announce(config: &Config) {
+    let settings = &config.settings;
+    METRICS.start_counters(settings.needs().into_iter().map(|kind| kind.api().kind));
+    for filter in settings
+        .profiles
+        .iter()
+        .flat_map(|profile| &profile.filters)
+    {
+        METRICS.start_plugin_counters(filter.name);
+    }
     for warning in &config.warnings {
         tracing::warn!("{warning}");
     }

@@ -44,7 +44,7 @@ impl App {
             let mut task = JoinSet::new();
             let app = self.clone();
             let take = move |event| app.take(kind, event);
-            let follow = watch::follow(api.client(), kind, health.clone(), take);
+            let follow = watch::follow(api.connection().clone(), kind, health.clone(), take);
             task.spawn(follow);
             Watch { kind, health, task }
         };
@@ -74,6 +74,20 @@ impl App {
         let (watches, now) = (self.watches.lock(), Instant::now());
         let is_broken = |watch: &&Watch| watch.health.lock().is_broken(now);
         watches.iter().find(is_broken).map(|watch| watch.kind)
+    }
+
+    /// A broken watch with its last problem, unless that is only that it was told to wait.
+    pub(super) fn stuck_watch(&self) -> Option<(Kind, String)> {
+        let (watches, now) = (self.watches.lock(), Instant::now());
+        watches.iter().find_map(|watch| {
+            let health = watch.health.lock();
+            let problem = match health.last_error.as_ref() {
+                Some(error) if error.is(429) => return None,
+                Some(error) => error.to_string(),
+                None => "it is silent".to_owned(),
+            };
+            health.is_broken(now).then_some((watch.kind, problem))
+        })
     }
 
     /// The engine, told whether its cache can be trusted with an eviction.

@@ -1,13 +1,13 @@
 //! The cluster that a read-only command looks at: the one that kubectl would, or a snapshot.
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use super::terminal::reading_progress;
-use crate::kube::list_all;
+use crate::kube::{Connection, Target, list_all};
 use crate::model::json::{set, text};
 use crate::model::{Defaults, Kind, KindApi, decode};
 use crate::snapshot::{self, Document, Intake, redact};
@@ -26,6 +26,10 @@ pub struct ClusterArgs {
     /// Read the cluster saved in these files or folders
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["kubeconfig", "context"])]
     pub snapshot: Vec<PathBuf>,
+
+    /// Read once, since the kubeconfig may be a pipe.
+    #[arg(skip)]
+    target: OnceCell<Target>,
 }
 
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -40,46 +44,21 @@ pub fn forbidden_note(kinds: &[KindApi]) -> Option<String> {
 }
 
 impl ClusterArgs {
-    /// `None` if there is no kubeconfig to be found.
-    fn kubeconfig(&self) -> anyhow::Result<Option<Kubeconfig>> {
-        let is_set = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let is_at_home =
-            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let read = match &self.kubeconfig {
-            Some(file) => Kubeconfig::read_from(file),
-            None if is_set || is_at_home() => Kubeconfig::read(),
-            None => return Ok(None),
-        };
-        read.map(Some)
-            .map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))
-    }
-
-    async fn client_config(&self) -> anyhow::Result<kube::Config> {
-        let Some(kubeconfig) = self.kubeconfig()? else {
-            return kube::Config::incluster()
-                .map_err(|_| anyhow!("no cluster is known: give --kubeconfig or --snapshot"));
-        };
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        (kube::Config::from_custom_kubeconfig(kubeconfig, &options).await)
-            .map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))
+    fn target(&self) -> anyhow::Result<&Target> {
+        if let Some(target) = self.target.get() {
+            return Ok(target);
+        }
+        let context = self.context.as_deref();
+        let found = (Target::named(self.kubeconfig.as_deref(), context).transpose())
+            .or_else(|| Target::at_home(context).transpose())
+            .or_else(|| Target::in_pod().transpose());
+        let target = found.context("no cluster is known: give --kubeconfig or --snapshot")??;
+        Ok(self.target.get_or_init(|| target))
     }
 
     /// The namespace for what names none: the given one, else the context's.
     pub fn namespace(&self, given: Option<&str>) -> String {
-        let of_context = || {
-            let Some(kubeconfig) = self.kubeconfig().ok()? else {
-                return Some(kube::Config::incluster().ok()?.default_namespace);
-            };
-            let name = self.context.clone().or(kubeconfig.current_context)?;
-            let mut contexts = kubeconfig.contexts.into_iter();
-            contexts
-                .find(|context| context.name == name)?
-                .context?
-                .namespace
-        };
+        let of_context = || self.target().ok()?.namespace.clone();
         (given.map(str::to_owned))
             .or_else(|| self.snapshot.is_empty().then(of_context)?)
             .unwrap_or_else(|| "default".to_owned())
@@ -100,8 +79,7 @@ impl ClusterArgs {
         };
         if self.snapshot.is_empty() {
             return block_on(async {
-                let client = kube::Client::try_from(self.client_config().await?);
-                list_all(&client.context("cannot set up the API client")?, take).await
+                list_all(&Connection::open(self.target()?.clone()).await?, take).await
             });
         }
         snapshot::visit(&self.snapshot, &mut |document| {

@@ -5,16 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use futures_util::future::OptionFuture;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::cluster::block_on;
 use super::listen::Listen;
 use super::logging::{self, LogFormat};
 use crate::app::{App, ConfigFile, Election, LeaseName};
 use crate::config::Config;
-use crate::kube::{Api, ApiOptions};
+use crate::kube::{Api, ApiOptions, Connection, Target};
 use crate::server::{self, EngineThread};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
@@ -90,22 +88,17 @@ impl Serve {
 
     async fn serve(self, engine: EngineThread) -> anyhow::Result<()> {
         let (config_file, config) = ConfigFile::open(self.config.clone())?;
-        let cluster = self.cluster().await?;
-        let app = Arc::new(self.app(&config, cluster.clone(), &engine)?);
-        let election = match self.lease.clone().zip(self.pod_name.clone()) {
-            None => None,
-            Some((lease, pod)) => {
-                let api = self.api(cluster.context("--lease needs a live cluster")?)?;
-                Some(Election::new(app.clone(), api, lease, pod)?)
-            }
-        };
+        let app = Arc::new(self.app(&config).await?);
+        let election = (self.lease.as_ref().zip(self.pod_name.clone()))
+            .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
+            .transpose()?;
         let shutdown = shutdown_signal()?;
         let listener = self.listen.open(&app, &engine).await?;
         tracing::info!(address = %listener.address, mode = ?config.settings.mode, "listening");
         let router = server::router(app.clone(), engine.clone());
         tokio::select! {
             () = listener.serve(router, || app.is_serving(), shutdown) => {}
-            forbidden = engine.run(app.clone().run()) => return Err(forbidden.into()),
+            failure = engine.run(app.clone().run()) => return Err(failure),
             never = engine.run(config_file.follow(app.clone())) => match never {},
             // Ending the process closes every connection and forgets every reservation.
             Some(lost) = OptionFuture::from(election.as_ref().map(Election::run)) => return Err(lost),
@@ -116,59 +109,25 @@ impl Serve {
         Ok(())
     }
 
-    fn app(
-        &self,
-        config: &Config,
-        cluster: Option<kube::Config>,
-        engine: &EngineThread,
-    ) -> anyhow::Result<App> {
+    async fn app(&self, config: &Config) -> anyhow::Result<App> {
         let settings = config.settings.clone();
         if !self.snapshot.is_empty() {
             return Ok(App::snapshot(settings, &self.snapshot)?);
         }
-        let Some(cluster) = cluster else {
+        // Never ~/.kube/config: `serve` binds and evicts.
+        let target = (Target::named(self.kubeconfig.as_deref(), None).transpose())
+            .or_else(|| Target::in_pod().transpose());
+        let Some(target) = target.transpose()? else {
             tracing::warn!("no cluster is given: only the Node objects in each request are judged");
             return Ok(App::none(settings));
         };
-        // A client's tasks run on the thread that it is made for.
-        let _there = engine.0.enter();
-        Ok(App::live(settings, self.api(cluster)?))
-    }
-
-    fn api(&self, cluster: kube::Config) -> anyhow::Result<Api> {
         let options = ApiOptions {
             qps: self.api_qps,
             burst: self.api_burst,
             timeout: self.bind_timeout,
         };
-        Api::new(cluster, &options).context("cannot set up the API client")
-    }
-
-    /// Never falls back on ~/.kube/config: `serve` binds and evicts.
-    async fn cluster(&self) -> anyhow::Result<Option<kube::Config>> {
-        if !self.snapshot.is_empty() {
-            return Ok(None);
-        }
-        let (kubeconfig, origin) = match &self.kubeconfig {
-            Some(file) => (
-                Kubeconfig::read_from(file).map(Some),
-                file.display().to_string(),
-            ),
-            None => (Kubeconfig::from_env(), "$KUBECONFIG".to_owned()),
-        };
-        let unusable = |error| anyhow!("cannot use the kubeconfig {origin}: {error}");
-        if let Some(kubeconfig) = kubeconfig.map_err(unusable)? {
-            return kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-                .await
-                .map(Some)
-                .map_err(unusable);
-        }
-        if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none_or(|host| host.is_empty()) {
-            return Ok(None);
-        }
-        kube::Config::incluster()
-            .map(Some)
-            .map_err(|error| anyhow!("cannot use the pod's service account: {error}"))
+        let connection = Connection::open(target).await?;
+        Ok(App::live(settings, Api::new(connection, &options)))
     }
 }
 

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::nodes::next_stamp;
-use crate::model::{LoadOrigin, Measure, Sample, Sym};
+use crate::model::{LoadOrigin, Measure, Node, Sample, Sym};
 
 /// Kept by origin, so that samples outlive a reload of the config.
 #[derive(Clone, Default)]
@@ -13,11 +13,18 @@ pub struct Loads(Vec<(LoadOrigin, Measure, Readings)>);
 /// One answer of one origin.
 #[derive(Clone)]
 pub struct Readings {
-    /// By the name of the node.
-    pub samples: HashMap<Sym, Sample>,
+    /// By the name of the node, or by one of its addresses.
+    samples: HashMap<Sym, Sample>,
     pub newest: Option<Timestamp>,
     /// Higher than that of any earlier answer.
     pub stamp: u64,
+}
+
+impl Readings {
+    pub fn of(&self, node: &Node) -> Option<&Sample> {
+        let mut names = std::iter::once(&node.name).chain(&node.addresses);
+        names.find_map(|name| self.samples.get(name))
+    }
 }
 
 impl Loads {

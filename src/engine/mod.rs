@@ -135,6 +135,15 @@ impl Engine {
         self.reservations.iter().len()
     }
 
+    /// Whether any Binding was sent whose pod the watch has not yet shown bound.
+    pub fn has_sent_binds(&self) -> bool {
+        self.reservations.iter().any(|one| one.is_sent())
+    }
+
+    pub fn is_reserved(&self, uid: &str) -> bool {
+        self.reservations.get(uid).is_some()
+    }
+
     pub fn waiting_pods(&self) -> usize {
         self.unschedulable
             .iter()

@@ -10,8 +10,9 @@ use crate::cluster::Cluster;
 use crate::model::{Pod, Sym, Uid};
 
 const RESERVATION_LIFE: Duration = Duration::from_secs(30);
-/// How often a pod is read while its bind is in doubt.
-const DOUBT_POLL: Duration = Duration::from_millis(500);
+/// While its bind is in doubt a pod is read after pauses that double.
+const FIRST_DOUBT_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_DOUBT_PAUSE: Duration = Duration::from_secs(8);
 /// How often it is read while it is known to be bound, in case the watch misses its whole life.
 const BOUND_POLL: Duration = Duration::from_secs(30);
 
@@ -48,6 +49,7 @@ enum State {
     InDoubt {
         until: Timestamp,
         read_at: Timestamp,
+        pause: Duration,
     },
     Bound {
         read_at: Timestamp,
@@ -102,12 +104,15 @@ impl State {
                     _ => InDoubt {
                         until: doubt_until?,
                         read_at: now,
+                        pause: FIRST_DOUBT_PAUSE,
                     },
                 }
             }
-            (InDoubt { until, .. }, Due) => InDoubt {
+            (InDoubt { until, pause, .. }, Due) => InDoubt {
                 until,
-                read_at: now + DOUBT_POLL,
+                // The first read after `until` frees the room, so that one is not put off.
+                read_at: (now + pause).min(if now < until { until } else { Timestamp::MAX }),
+                pause: LONGEST_DOUBT_PAUSE.min(2 * pause),
             },
             _ => self,
         })

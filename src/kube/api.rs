@@ -1,16 +1,22 @@
-//! Requests to the API server: rate-limited, each under a deadline, and never retried unasked.
+//! Reads and writes of pods: rate-limited, each under a deadline, and writes only under the Lease.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use hyper::{Method, Request, header};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{self as core, Binding, ObjectReference};
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Resource;
+use kube::api::{DeleteParams, ObjectMeta, Patch, Preconditions};
+use kube::core::Request;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
+use super::{ApiError, Connection};
 use crate::engine::Found;
 use crate::model::json::text;
 use crate::model::{Pod, Sym, decode};
@@ -22,6 +28,11 @@ const WAKE_ANNOTATION: &str = "nodesift/woken-at";
 /// they are busiest. So beyond this many, a write first waits a little for another to finish.
 const USUAL_CONNECTIONS: usize = 16;
 const CONNECTION_WAIT: Duration = Duration::from_millis(500);
+/// However slow the API server is, no more requests than these wait for it.
+const MAX_WRITES_IN_FLIGHT: usize = 256;
+const MAX_READS_IN_FLIGHT: usize = 16;
+/// Pods are read only when something has gone wrong, which is no time to press the API server.
+const MAX_READS_A_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 
 pub struct ApiOptions {
     pub qps: NonZeroU32,
@@ -31,50 +42,38 @@ pub struct ApiOptions {
 }
 
 pub struct Api {
-    client: kube::Client,
-    limiter: DefaultDirectRateLimiter,
-    connections: Semaphore,
+    connection: Connection,
+    reads: Allowance,
+    writes: Allowance,
+    usual_connections: Semaphore,
     timeout: Duration,
     /// The end of this replica's term, if there is an election.
     writes_end: Mutex<Option<Instant>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("{0}")]
-    NotSent(String),
-    #[error("the API server answered {code}: {message}")]
-    Status { code: u16, message: String },
-    #[error("no answer from the API server: {0}")]
-    NoAnswer(String),
+/// A rate, and a number of requests at once.
+struct Allowance {
+    rate: DefaultDirectRateLimiter,
+    in_flight: Semaphore,
 }
 
-impl ApiError {
-    pub fn is(&self, wanted: u16) -> bool {
-        matches!(self, Self::Status { code, .. } if *code == wanted)
+impl Allowance {
+    fn new(quota: Quota, in_flight: usize) -> Self {
+        Self {
+            rate: RateLimiter::direct(quota),
+            in_flight: Semaphore::new(in_flight),
+        }
     }
-}
 
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        if let kube::Error::Api(status) = error {
-            return Self::Status {
-                code: status.code,
-                message: status.message,
-            };
-        }
-        let error = anyhow::Error::new(error);
-        let never_connected = |cause: &(dyn std::error::Error + 'static)| {
-            cause
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|io| io.kind() == std::io::ErrorKind::ConnectionRefused)
-        };
-        let message = error.root_cause().to_string();
-        if error.chain().any(never_connected) {
-            Self::NotSent(format!("cannot reach the API server: {message}"))
-        } else {
-            Self::NoAnswer(message)
-        }
+    async fn turn(&self, deadline: Instant) -> Result<SemaphorePermit<'_>, ApiError> {
+        let late =
+            |what: &str| ApiError::NotSent(format!("the request waited too long for {what}"));
+        let permit = timeout_at(deadline, self.in_flight.acquire()).await;
+        let permit = (permit.ok().and_then(Result::ok))
+            .ok_or_else(|| late("earlier ones: the API server is slow, or --api-qps is low"))?;
+        (timeout_at(deadline, self.rate.until_ready()).await)
+            .map_err(|_| late("nodesift's rate limit (--api-qps)"))?;
+        Ok(permit)
     }
 }
 
@@ -87,9 +86,9 @@ pub fn is_name(text: &str) -> bool {
 }
 
 /// Names come from requests, and must not reach any other path than the pod's own.
-fn pod_path(namespace: &str, name: &str) -> Result<String, ApiError> {
+fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
     if is_name(namespace) && is_name(name) {
-        Ok(format!("/api/v1/namespaces/{namespace}/pods/{name}"))
+        Ok(Request::new(core::Pod::url_path(&(), Some(namespace))))
     } else {
         Err(ApiError::NotSent(
             "that is not a valid name for a pod".to_owned(),
@@ -97,22 +96,37 @@ fn pod_path(namespace: &str, name: &str) -> Result<String, ApiError> {
     }
 }
 
+fn reference(pod: &Pod) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".to_owned()),
+        kind: Some("Pod".to_owned()),
+        namespace: Some(pod.namespace.to_string()),
+        name: Some(pod.name.to_string()),
+        uid: Some(pod.uid.to_string()),
+        ..ObjectReference::default()
+    }
+}
+
+fn encode(object: &impl serde::Serialize) -> Result<Vec<u8>, ApiError> {
+    serde_json::to_vec(object).map_err(|error| ApiError::NotSent(error.to_string()))
+}
+
 impl Api {
-    pub fn new(mut config: kube::Config, options: &ApiOptions) -> kube::Result<Self> {
-        config.default_retry = false;
-        let limiter =
-            RateLimiter::direct(Quota::per_second(options.qps).allow_burst(options.burst));
-        Ok(Self {
-            client: config.try_into()?,
-            limiter,
-            connections: Semaphore::new(USUAL_CONNECTIONS),
+    pub fn new(connection: Connection, options: &ApiOptions) -> Self {
+        let reads = Quota::per_second(options.qps.min(MAX_READS_A_SECOND));
+        let writes = Quota::per_second(options.qps).allow_burst(options.burst);
+        Self {
+            connection,
+            reads: Allowance::new(reads, MAX_READS_IN_FLIGHT),
+            writes: Allowance::new(writes, MAX_WRITES_IN_FLIGHT),
+            usual_connections: Semaphore::new(USUAL_CONNECTIONS),
             timeout: options.timeout,
             writes_end: Mutex::new(None),
-        })
+        }
     }
 
-    pub fn client(&self) -> kube::Client {
-        self.client.clone()
+    pub fn connection(&self) -> &Connection {
+        &self.connection
     }
 
     pub fn deadline(&self) -> Instant {
@@ -130,24 +144,14 @@ impl Api {
             .is_none_or(|end| Instant::now() < end)
     }
 
-    /// For writes, which wait for the rate limit and need the Lease.
-    async fn send(
+    async fn write(
         &self,
-        method: Method,
-        path: String,
-        body: Option<Value>,
+        request: http::Request<Vec<u8>>,
         deadline: Instant,
     ) -> Result<String, ApiError> {
-        if timeout_at(deadline, self.limiter.until_ready())
-            .await
-            .is_err()
-        {
-            return Err(ApiError::NotSent(
-                "the write waited too long for nodesift's rate limit (--api-qps)".to_owned(),
-            ));
-        }
+        let _turn = self.writes.turn(deadline).await?;
         let patience = CONNECTION_WAIT.min(deadline.saturating_duration_since(Instant::now()) / 4);
-        let _turn = tokio::time::timeout(patience, self.connections.acquire()).await;
+        let _connection = tokio::time::timeout(patience, self.usual_connections.acquire()).await;
         if !self.may_write() {
             return Err(ApiError::NotSent(
                 "this replica does not hold the Lease".to_owned(),
@@ -157,42 +161,7 @@ impl Api {
             .writes_end
             .lock()
             .map_or(deadline, |end| end.min(deadline));
-        self.exchange(method, path, body, deadline).await
-    }
-
-    /// Sends a request at once, whatever the rate limit and the Lease say.
-    pub async fn exchange(
-        &self,
-        method: Method,
-        path: String,
-        body: Option<Value>,
-        deadline: Instant,
-    ) -> Result<String, ApiError> {
-        let content_type = if method == Method::PATCH {
-            "application/strategic-merge-patch+json"
-        } else {
-            "application/json"
-        };
-        // The server gives up at the deadline too, which bounds how long an outcome stays unknown.
-        let left = deadline
-            .saturating_duration_since(Instant::now())
-            .as_millis()
-            .max(1);
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{path}?timeout={left}ms"))
-            .header(header::CONTENT_TYPE, content_type)
-            .header(
-                header::USER_AGENT,
-                concat!("nodesift/", env!("CARGO_PKG_VERSION")),
-            )
-            .body(
-                body.map(|body| body.to_string().into_bytes())
-                    .unwrap_or_default(),
-            )
-            .map_err(|error| ApiError::NotSent(error.to_string()))?;
-        let answer = timeout_at(deadline, self.client.request_text(request)).await;
-        Ok(answer.map_err(|_| ApiError::NoAnswer("timed out".to_owned()))??)
+        self.connection.exchange(&request, deadline).await
     }
 
     /// `None` if there is no such pod.
@@ -202,10 +171,9 @@ impl Api {
         name: &str,
         deadline: Instant,
     ) -> Result<Option<Versioned>, ApiError> {
-        match self
-            .exchange(Method::GET, pod_path(namespace, name)?, None, deadline)
-            .await
-        {
+        let request = pods_beside(namespace, name)?.get(name, &Default::default())?;
+        let _turn = self.reads.turn(deadline).await?;
+        match self.connection.exchange(&request, deadline).await {
             Ok(json) => Versioned::from_json(&json).map(Some),
             Err(error) if error.is(404) => Ok(None),
             Err(error) => Err(error),
@@ -223,25 +191,34 @@ impl Api {
     }
 
     pub async fn bind(&self, pod: &Pod, node: &str, deadline: Instant) -> Result<(), ApiError> {
-        let binding = json!({
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid},
-            "target": {"apiVersion": "v1", "kind": "Node", "name": node},
-        });
-        let path = pod_path(&pod.namespace, &pod.name)? + "/binding";
-        self.send(Method::POST, path, Some(binding), deadline)
-            .await
-            .map(drop)
+        let binding = Binding {
+            metadata: ObjectMeta {
+                name: Some(pod.name.to_string()),
+                namespace: Some(pod.namespace.to_string()),
+                uid: Some(pod.uid.to_string()),
+                ..ObjectMeta::default()
+            },
+            target: ObjectReference {
+                kind: Some("Node".to_owned()),
+                name: Some(node.to_owned()),
+                ..ObjectReference::default()
+            },
+        };
+        let (pods, body) = (pods_beside(&pod.namespace, &pod.name)?, encode(&binding)?);
+        let request = pods.create_subresource("binding", &pod.name, &Default::default(), body)?;
+        self.write(request, deadline).await.map(drop)
     }
 
     /// The status subresource takes annotations too, and needs no right to change a pod's spec.
     /// A UID cannot be changed, so naming it makes the patch fail on a later pod of the same name.
     async fn patch_status(&self, pod: &Pod, mut patch: Value) -> Result<String, ApiError> {
         patch["metadata"]["uid"] = json!(pod.uid);
-        let path = pod_path(&pod.namespace, &pod.name)? + "/status";
-        self.send(Method::PATCH, path, Some(patch), self.deadline())
-            .await
+        let (pods, patch) = (
+            pods_beside(&pod.namespace, &pod.name)?,
+            Patch::Strategic(patch),
+        );
+        let request = pods.patch_subresource("status", &pod.name, &Default::default(), &patch)?;
+        self.write(request, self.deadline()).await
     }
 
     pub async fn wake(&self, pod: &Pod) -> Result<(), ApiError> {
@@ -292,21 +269,28 @@ impl Api {
 
     /// Runs admission as a delete would, and changes nothing.
     pub async fn rehearse_delete(&self, pod: &Pod) -> Result<Versioned, ApiError> {
-        let options = json!({"dryRun": ["All"], "preconditions": {"uid": pod.uid}});
-        Versioned::from_json(&self.delete_with(pod, options).await?)
+        let options = DeleteParams::default().dry_run();
+        Versioned::from_json(&self.delete_with(pod, None, options).await?)
     }
 
     /// Fails with 409 if the pod has changed since.
     pub async fn delete(&self, Versioned { pod, version }: &Versioned) -> Result<(), ApiError> {
-        let options = json!({"preconditions": {"uid": pod.uid, "resourceVersion": version}});
-        self.delete_with(pod, options).await.map(drop)
+        let deleted = self.delete_with(pod, Some(version.clone()), DeleteParams::default());
+        deleted.await.map(drop)
     }
 
-    async fn delete_with(&self, pod: &Pod, mut options: Value) -> Result<String, ApiError> {
-        (options["apiVersion"], options["kind"]) = ("v1".into(), "DeleteOptions".into());
-        let path = pod_path(&pod.namespace, &pod.name)?;
-        self.send(Method::DELETE, path, Some(options), self.deadline())
-            .await
+    async fn delete_with(
+        &self,
+        pod: &Pod,
+        resource_version: Option<String>,
+        options: DeleteParams,
+    ) -> Result<String, ApiError> {
+        let options = options.preconditions(Preconditions {
+            uid: Some(pod.uid.to_string()),
+            resource_version,
+        });
+        let request = pods_beside(&pod.namespace, &pod.name)?.delete(&pod.name, &options)?;
+        self.write(request, self.deadline()).await
     }
 
     pub async fn report_preempted(
@@ -315,28 +299,25 @@ impl Api {
         preemptor: &Pod,
         node: &str,
     ) -> Result<(), ApiError> {
-        let reference = |pod: &Pod| json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid});
-        let event = json!({
-            "apiVersion": "events.k8s.io/v1",
-            "kind": "Event",
-            "metadata": {"generateName": "preempted-"},
-            "eventTime": format!("{:.6}", Timestamp::now()),
-            "reportingController": "nodesift",
-            "reportingInstance": "nodesift",
-            "type": "Normal",
-            "reason": "Preempted",
-            "action": "Preempting",
-            "note": format!("Preempted by pod {} on node {node}", preemptor.uid),
-            "regarding": reference(victim),
-            "related": reference(preemptor),
-        });
-        let path = format!(
-            "/apis/events.k8s.io/v1/namespaces/{}/events",
-            victim.namespace
-        );
-        self.send(Method::POST, path, Some(event), self.deadline())
-            .await
-            .map(drop)
+        let event = Event {
+            metadata: ObjectMeta {
+                generate_name: Some("preempted-".to_owned()),
+                ..ObjectMeta::default()
+            },
+            event_time: Some(MicroTime(Timestamp::now())),
+            reporting_controller: Some("nodesift".to_owned()),
+            reporting_instance: Some("nodesift".to_owned()),
+            type_: Some("Normal".to_owned()),
+            reason: Some("Preempted".to_owned()),
+            action: Some("Preempting".to_owned()),
+            note: Some(format!("Preempted by pod {} on node {node}", preemptor.uid)),
+            regarding: Some(reference(victim)),
+            related: Some(reference(preemptor)),
+            ..Event::default()
+        };
+        let events = Request::new(Event::url_path(&(), Some(&victim.namespace)));
+        let request = events.create(&Default::default(), encode(&event)?)?;
+        self.write(request, self.deadline()).await.map(drop)
     }
 }
 

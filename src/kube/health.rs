@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::ApiError;
+
 /// The API server ends each watch after this long, so even a quiet one is heard from.
 pub const WATCH_SECONDS: u32 = 60;
 const LONGEST_FAILURE: Duration = Duration::from_secs(30);
@@ -19,6 +21,9 @@ pub struct Health {
     heard_at: Instant,
     /// The first and the last of a run of errors.
     errors: Option<(Instant, Instant)>,
+    /// The same for a list that starts again and again, although its first pages arrive.
+    failed_lists: Option<(Instant, Instant)>,
+    pub last_error: Option<ApiError>,
 }
 
 impl Health {
@@ -29,6 +34,8 @@ impl Health {
             is_listing: true,
             heard_at: now,
             errors: None,
+            failed_lists: None,
+            last_error: None,
         }
     }
 
@@ -45,6 +52,13 @@ impl Health {
     pub fn note_error(&mut self, now: Instant) {
         let first = self.current_errors(now).map_or(now, |(first, _)| first);
         self.errors = Some((first, now));
+        if self.is_listing {
+            self.failed_lists.get_or_insert((now, now)).1 = now;
+        }
+    }
+
+    pub fn note_list_ended(&mut self) {
+        (self.is_listing, self.failed_lists, self.last_error) = (false, None, None);
     }
 
     fn current_errors(&self, now: Instant) -> Option<(Instant, Instant)> {
@@ -65,7 +79,10 @@ impl Health {
 
     pub fn is_broken(&self, now: Instant) -> bool {
         let errors = self.current_errors(now);
-        errors.is_some_and(|(first, _)| now > first + LONGEST_FAILURE)
+        let keep_failing =
+            |(first, last)| last > first + LONGEST_FAILURE && now < last + LONGEST_FAILURE;
+        self.failed_lists.is_some_and(keep_failing)
+            || errors.is_some_and(|(first, _)| now > first + LONGEST_FAILURE)
             || now > self.heard_at + LONGEST_SILENCE
     }
 }
@@ -88,9 +105,24 @@ mod tests {
     }
 
     #[test]
+    fn a_list_that_never_gets_past_its_first_page_is_broken() {
+        let at = clock();
+        let mut health = Health::new(at(0));
+        for second in (0..=40).step_by(5) {
+            health.note_event(at(second));
+            assert_eq!(health.is_broken(at(second)), second > 35, "{second}");
+            health.note_error(at(second));
+        }
+        health.note_event(at(45));
+        health.note_list_ended();
+        assert!(health.is_current(at(45)));
+    }
+
+    #[test]
     fn a_watch_that_is_accepted_and_fails_at_once_is_broken_until_one_lasts() {
         let at = clock();
         let mut health = Health::new(at(0));
+        health.note_list_ended();
         for second in (0..=40).step_by(5) {
             health.note_answer(at(second));
             assert_eq!(health.is_broken(at(second)), second > 30, "{second}");

@@ -3,14 +3,27 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use kube::api::ListParams;
+use foldhash::HashSet;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::{Resource, core::Request};
 use serde_json::Value;
 
-use super::api::ApiError;
+use super::{ApiError, Connection};
+use crate::model::json::text;
 use crate::model::{Defaults, Kind, KindApi, api_struct};
 
-const PAGE_SIZE: u32 = 500;
-const PAGE_DEADLINE: Duration = Duration::from_secs(90);
+pub(super) const PAGE_SIZE: u32 = 500;
+pub(super) const PAGE_DEADLINE: Duration = Duration::from_secs(90);
+
+pub(super) fn resource(api: &KindApi) -> ApiResource {
+    let version = GroupVersionKind::gvk(api.group, api.version, api.kind);
+    ApiResource::from_gvk_with_plural(&version, api.plural)
+}
+
+/// Finished pods take no room, and a cluster may keep very many.
+pub(super) fn field_selector(api: &KindApi) -> Option<String> {
+    (api.kind == "Pod").then(|| "status.phase!=Succeeded,status.phase!=Failed".to_owned())
+}
 
 api_struct! {
     struct Page {
@@ -26,10 +39,10 @@ api_struct! {
 /// Hands `take` every object that bears on scheduling, with its `apiVersion` and `kind`.
 /// Returns the kinds that the user may not list: without nodes or pods it fails.
 pub async fn list_all(
-    client: &kube::Client,
+    connection: &Connection,
     mut take: impl FnMut(Value),
 ) -> anyhow::Result<Vec<KindApi>> {
-    let mut forbidden = Vec::new();
+    let (client, mut forbidden) = (&connection.client(None), Vec::new());
     for api in Kind::ALL
         .iter()
         .map(|kind| kind.api())
@@ -57,21 +70,33 @@ async fn list(
     api: &KindApi,
     take: &mut impl FnMut(Value),
 ) -> anyhow::Result<()> {
-    let (root, api_version) = match api.group {
-        "" => ("api", api.version.to_owned()),
-        group => ("apis", format!("{group}/{}", api.version)),
+    let resource = resource(api);
+    let collection = Request::new(DynamicObject::url_path(&resource, None));
+    let whole = ListParams {
+        field_selector: field_selector(api),
+        ..ListParams::default()
     };
-    let collection = kube::core::Request::new(format!("/{root}/{api_version}/{}", api.plural));
-    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let (mut params, mut taken) = (whole.clone().limit(PAGE_SIZE), HashSet::default());
     loop {
         let reply = tokio::time::timeout(PAGE_DEADLINE, client.request(collection.list(&params)?));
         let reply = reply.await.context("the API server did not answer")?;
-        let page: Page = reply.map_err(ApiError::from)?;
+        let page: Page = match reply.map_err(ApiError::from) {
+            // The continue token has expired.
+            Err(error) if error.is(410) && params.continue_token.is_some() => {
+                params = whole.clone();
+                continue;
+            }
+            reply => reply?,
+        };
         for mut item in page.items {
+            let name = ["/metadata/namespace", "/metadata/name"].map(|at| text(&item, at));
+            if !taken.insert(name.join("/")) {
+                continue;
+            }
             let Value::Object(fields) = &mut item else {
                 bail!("the reply is not a list of objects");
             };
-            fields.insert("apiVersion".to_owned(), api_version.clone().into());
+            fields.insert("apiVersion".to_owned(), resource.api_version.clone().into());
             fields.insert("kind".to_owned(), api.kind.into());
             take(item);
         }

@@ -1,13 +1,19 @@
 //! The API server and the sources of load figures: lists, watches and writes.
 
 mod api;
+mod connection;
+mod error;
 mod health;
+mod lease;
 mod listing;
 pub mod load;
 mod raw;
 pub mod version;
 pub mod watch;
 
-pub use self::api::{Api, ApiError, ApiOptions, Versioned, is_name};
+pub use self::api::{Api, ApiOptions, Versioned, is_name};
+pub use self::connection::{Connection, Target};
+pub use self::error::ApiError;
 pub use self::health::Health;
+pub use self::lease::LeaseApi;
 pub use self::listing::list_all;

@@ -14,7 +14,8 @@ fn is_tested(major: &str, minor: &str) -> bool {
 }
 
 /// Logs the release once the API server tells it, with a warning if it is not a tested one.
-pub async fn announce(client: kube::Client) {
+pub async fn announce(connection: super::Connection) {
+    let client = connection.client(None);
     let release = loop {
         let asked = tokio::time::timeout(RETRY_AFTER, client.apiserver_version());
         match asked.await {

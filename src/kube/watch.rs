@@ -3,23 +3,32 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::StreamExt;
-
-use kube::api::ApiResource;
+use futures_util::stream::BoxStream;
 use kube::runtime::watcher;
 use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
 
 use super::health::{Health, WATCH_SECONDS};
+use super::listing::{PAGE_DEADLINE, PAGE_SIZE, field_selector, resource};
 use super::raw::Raw;
+use super::{ApiError, Connection};
 use crate::metrics::METRICS;
 use crate::model::{Kind, Object, ObjectKey};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// The client sets no deadline on a page of a list.
-const PAGE_DEADLINE: Duration = Duration::from_secs(90);
+/// The jitter adds up to as much again.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(3))
+    .without_max_times()
+    .with_jitter();
+/// After this long without an error, the pauses start again from the shortest.
+const CALM: Duration = Duration::from_secs(30);
 /// An API that is not served may be turned on later.
-const UNSERVED_PAUSE: Duration = Duration::from_mins(1);
+const UNSERVED_PAUSE: Duration = Duration::from_secs(10);
+/// A watch that breaks off is resumed, which is far cheaper than a list, but not for ever.
+const MAX_RESUMPTIONS: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -44,79 +53,34 @@ pub enum Event {
 
 /// Hands events to `take` for ever, unless the first list or watch is forbidden.
 pub async fn follow(
-    client: kube::Client,
+    connection: Connection,
     kind: Kind,
     health: Arc<Mutex<Health>>,
     take: impl FnMut(Event),
 ) -> Forbidden {
-    let client = noting_answers(client, health.clone());
-    let mut follower = Follower { take, kind, health };
-    let mut events = stream(client.clone(), kind);
-    let (mut pause, mut is_unserved) = (FIRST_PAUSE, false);
+    let client = noting_answers(connection.client(None), health.clone());
+    let mut follower = Follower {
+        take,
+        kind,
+        health,
+        events: stream(client.clone(), kind, Some(PAGE_SIZE)),
+        client,
+        is_served: true,
+        pauses: PAUSES.build(),
+        failed_at: Instant::now(),
+        resumptions: 0,
+    };
     loop {
-        let is_listing = follower.health.lock().is_listing;
-        let next = if is_listing {
-            tokio::time::timeout(PAGE_DEADLINE, events.next())
-                .await
-                .ok()
-                .flatten()
-        } else {
-            events.next().await
-        };
-        let error = match next {
-            Some(Ok(event)) => {
-                // `Init` comes before any request is made, so it proves nothing.
-                if !matches!(event, watcher::Event::Init) {
-                    pause = FIRST_PAUSE;
-                }
+        match follower.next().await {
+            Ok(event) => {
                 follower.handle(event);
                 // The objects of a page come without a wait, and requests share this thread.
                 tokio::task::consume_budget().await;
-                continue;
             }
-            Some(Err(error)) => error,
-            None => {
-                tracing::warn!(
-                    kind = kind.api().kind,
-                    "the list stalled; starting it again"
-                );
-                events = stream(client.clone(), kind);
-                continue;
-            }
-        };
-        match refusal(&error) {
-            Some((verb, 403, message)) if !follower.health.lock().has_watched => {
-                let api = kind.api();
-                let resource = format!("{}.{}", api.plural, api.group)
-                    .trim_end_matches('.')
-                    .to_owned();
-                return Forbidden {
-                    verb,
-                    resource,
-                    message: message.to_owned(),
-                };
-            }
-            Some(("list", 404, _)) if !kind.api().group.is_empty() => {
-                if !std::mem::replace(&mut is_unserved, true) {
-                    tracing::info!(
-                        kind = kind.api().kind,
-                        "the cluster does not serve this kind; going on without it"
-                    );
-                }
-                follower.health.lock().note_event(Instant::now());
-                follower.end_list(false);
-                follower.health.lock().has_watched = true;
-                tokio::time::sleep(UNSERVED_PAUSE).await;
-            }
-            refused => {
-                follower.health.lock().note_error(Instant::now());
-                METRICS.count_watch_error(kind.api().kind);
-                if refused.is_none_or(|(_, code, _)| code != 410) {
-                    tracing::warn!(kind = kind.api().kind, error = ?error.to_string(), "the watch failed; trying again");
-                }
-                tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32())).await;
-                pause = LONGEST_PAUSE.min(2 * pause);
-            }
+            Err(error) => match follower.recover(error) {
+                Ok(pause) => sleep(pause).await,
+                Err(forbidden) => return forbidden,
+            },
         }
     }
 }
@@ -139,49 +103,121 @@ fn noting_answers(client: kube::Client, health: Arc<Mutex<Health>>) -> kube::Cli
     kube::Client::new(service, "default")
 }
 
-fn stream(
-    client: kube::Client,
-    kind: Kind,
-) -> futures_util::stream::BoxStream<'static, watcher::Result<watcher::Event<Raw>>> {
-    let api = kind.api();
-    let version = kube::core::GroupVersionKind::gvk(api.group, api.version, api.kind);
-    let resource = ApiResource::from_gvk_with_plural(&version, api.plural);
-    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
-    if kind == Kind::Pod {
-        config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
-    }
-    watcher::watcher(kube::Api::all_with(client, &resource), config).boxed()
-}
+type Events = BoxStream<'static, watcher::Result<watcher::Event<Raw>>>;
 
-/// The verb, status code and message, if the API server itself said no.
-fn refusal(error: &watcher::Error) -> Option<(&'static str, u16, &str)> {
-    match error {
-        watcher::Error::InitialListFailed(kube::Error::Api(status)) => {
-            Some(("list", status.code, &status.message))
-        }
-        watcher::Error::WatchStartFailed(kube::Error::Api(status))
-        | watcher::Error::WatchFailed(kube::Error::Api(status))
-        | watcher::Error::WatchError(status) => Some(("watch", status.code, &status.message)),
-        _ => None,
-    }
+/// Begins with a list.
+fn stream(client: kube::Client, kind: Kind, page_size: Option<u32>) -> Events {
+    let config = watcher::Config {
+        field_selector: field_selector(&kind.api()),
+        page_size,
+        ..watcher::Config::default().timeout(WATCH_SECONDS)
+    };
+    watcher::watcher(kube::Api::all_with(client, &resource(&kind.api())), config).boxed()
 }
 
 struct Follower<F> {
     take: F,
     kind: Kind,
     health: Arc<Mutex<Health>>,
+    client: kube::Client,
+    events: Events,
+    is_served: bool,
+    pauses: ExponentialBackoff,
+    failed_at: Instant,
+    /// Since the last event.
+    resumptions: u32,
 }
 
 impl<F: FnMut(Event)> Follower<F> {
+    async fn next(&mut self) -> Result<watcher::Event<Raw>, ApiError> {
+        // The watcher limits the silence of a watch, but not that of a list.
+        let next = if self.health.lock().is_listing {
+            timeout(PAGE_DEADLINE, self.events.next())
+                .await
+                .ok()
+                .flatten()
+        } else {
+            self.events.next().await
+        };
+        next.ok_or_else(ApiError::timed_out)?
+            .map_err(|error| match error {
+                watcher::Error::InitialListFailed(error)
+                | watcher::Error::WatchStartFailed(error)
+                | watcher::Error::WatchFailed(error) => error.into(),
+                watcher::Error::WatchError(status) => (*status).into(),
+                other => ApiError::NoAnswer(other.to_string()),
+            })
+    }
+
+    /// Prepares the next attempt, and says how long to wait before it.
+    fn recover(&mut self, error: ApiError) -> Result<Duration, Forbidden> {
+        let (api, now) = (self.kind.api(), Instant::now());
+        let is_listing = self.health.lock().is_listing;
+        if now > std::mem::replace(&mut self.failed_at, now) + CALM {
+            (self.pauses, self.resumptions) = (PAUSES.build(), 0);
+        }
+        let is_resumable = match &error {
+            ApiError::Status { code: 403, message } if !self.health.lock().has_watched => {
+                let resource = format!("{}.{}", api.plural, api.group);
+                return Err(Forbidden {
+                    verb: if is_listing { "list" } else { "watch" },
+                    resource: resource.trim_end_matches('.').to_owned(),
+                    message: message.clone(),
+                });
+            }
+            ApiError::Status { code: 404, .. } if is_listing && !api.group.is_empty() => {
+                self.health.lock().note_event(now);
+                self.end_list(false);
+                self.health.lock().has_watched = true;
+                return Ok(UNSERVED_PAUSE);
+            }
+            ApiError::NotSent(_)
+            | ApiError::Status {
+                code: 401 | 429, ..
+            } => true,
+            ApiError::Status { .. } => false,
+            ApiError::NoAnswer(_) => {
+                self.resumptions += 1;
+                self.resumptions <= MAX_RESUMPTIONS
+            }
+        };
+        if is_listing || !is_resumable {
+            // A list that outlasts its continue token would do so again, so it comes in one piece.
+            let page_size = Some(PAGE_SIZE).filter(|_| !(is_listing && error.is(410)));
+            self.events = stream(self.client.clone(), self.kind, page_size);
+        }
+        METRICS.count_watch_error(api.kind);
+        if !error.is(410) {
+            tracing::warn!(kind = api.kind, error = ?error.to_string(), "the watch failed; trying again");
+        }
+        let mut health = self.health.lock();
+        health.note_error(now);
+        health.last_error = Some(error);
+        Ok(self.pauses.next().unwrap_or_default())
+    }
+
     fn end_list(&mut self, is_served: bool) {
-        self.health.lock().is_listing = false;
+        let kind = self.kind.api().kind;
+        match (std::mem::replace(&mut self.is_served, is_served), is_served) {
+            (true, false) => {
+                tracing::info!(
+                    kind,
+                    "the cluster does not serve this kind; going on without it"
+                )
+            }
+            (false, true) => tracing::info!(kind, "the cluster now serves this kind"),
+            _ => {}
+        }
+        self.health.lock().note_list_ended();
         (self.take)(Event::ListEnded { is_served });
         self.health.lock().has_listed = true;
     }
 
     fn handle(&mut self, event: watcher::Event<Raw>) {
+        // `Init` comes before any request is made, so it proves nothing.
         if !matches!(event, watcher::Event::Init) {
             self.health.lock().note_event(Instant::now());
+            self.resumptions = 0;
         }
         match event {
             watcher::Event::Init => {

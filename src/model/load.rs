@@ -1,5 +1,6 @@
 //! The real use of nodes: where it is read, and what is read there.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub enum Used {
     Amount(i64),
     /// Of what is allocatable.
     Fraction(f64),
+    /// Of the whole machine, as node-exporter has it.
+    FractionOfCapacity(f64),
 }
 
 /// How a profile learns the load of nodes.
@@ -87,7 +90,18 @@ pub struct Prometheus {
     memory_query: Option<String>,
     node_label: Option<String>,
     pub bearer_token_file: Option<PathBuf>,
+    pub basic_auth: Option<BasicAuth>,
     pub ca_file: Option<PathBuf>,
+    /// Sent with each query, such as X-Scope-OrgID.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct BasicAuth {
+    pub username: String,
+    pub password_file: PathBuf,
 }
 
 impl Prometheus {
@@ -103,6 +117,9 @@ impl Prometheus {
                 && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         let is_blank = |query: &Option<String>| query.as_ref().is_some_and(|q| q.trim().is_empty());
+        let is_header = |(name, value): (&String, &String)| {
+            name.parse::<http::HeaderName>().is_ok() && value.parse::<http::HeaderValue>().is_ok()
+        };
         let (field, problem) = if !self.url.parse().is_ok_and(|url| is_plain(&url)) {
             (
                 "url",
@@ -114,6 +131,13 @@ impl Prometheus {
             ("cpuQuery", "is empty")
         } else if is_blank(&self.memory_query) {
             ("memoryQuery", "is empty")
+        } else if !self.headers.iter().all(is_header) {
+            (
+                "headers",
+                "holds a name or a value that HTTP does not allow",
+            )
+        } else if self.basic_auth.is_some() && self.bearer_token_file.is_some() {
+            ("basicAuth", "cannot be used together with bearerTokenFile")
         } else {
             return Ok(());
         };
@@ -126,18 +150,20 @@ impl Prometheus {
         given.map_or_else(|| vec!["node", "instance"], |label| vec![label])
     }
 
+    /// The query that the config gives, if any.
+    pub fn own_query(&self, measure: Measure) -> Option<&String> {
+        match measure {
+            Measure::Cpu => self.cpu_query.as_ref(),
+            Measure::Memory => self.memory_query.as_ref(),
+        }
+    }
+
     /// The defaults read node-exporter.
     pub fn query(&self, measure: Measure) -> String {
-        let (given, free) = match measure {
+        let free = match measure {
             // `rate` would make a new node look busy for its whole window.
-            Measure::Cpu => (
-                &self.cpu_query,
-                r#"irate(node_cpu_seconds_total{mode="idle"}[2m])"#,
-            ),
-            Measure::Memory => (
-                &self.memory_query,
-                "node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
-            ),
+            Measure::Cpu => r#"irate(node_cpu_seconds_total{mode="idle"}[2m])"#,
+            Measure::Memory => "node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
         };
         let by = self.node_labels().join(", ");
         let join = match by.as_str() {
@@ -146,8 +172,8 @@ impl Prometheus {
             }
             _ => "",
         };
-        given
-            .clone()
+        self.own_query(measure)
+            .cloned()
             .unwrap_or_else(|| format!("1 - avg by ({by}) ({free}{join})"))
     }
 }

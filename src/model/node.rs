@@ -6,7 +6,8 @@ use serde_json::value::RawValue;
 use super::resources::ResourceList;
 use super::taint::TaintSpec;
 use super::{
-    FieldError, Labels, Meta, Quantity, ResourceName, Resources, Sym, Taint, api_struct, decode,
+    FieldError, Labels, Measure, Meta, Quantity, ResourceName, Resources, Sym, Taint, api_struct,
+    decode,
 };
 
 api_struct! {
@@ -25,6 +26,11 @@ api_struct! {
         allocatable: Option<ResourceList>,
         capacity: ResourceList,
         images: Vec<Image>,
+        addresses: Vec<Address>,
+    }
+
+    struct Address {
+        address: Sym,
     }
 
     struct Image {
@@ -52,6 +58,10 @@ pub struct Node {
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Allocatable,
+    /// The whole machine's cpu and memory, in the order of [`Measure::ALL`].
+    pub capacity: [i64; 2],
+    /// Its IP addresses and host names.
+    pub addresses: Box<[Sym]>,
     /// The `attachable-volumes-*` among the allocatable, where zero is a limit too.
     pub attach_limits: Box<[(Sym, i64)]>,
     /// Each image name with its size in bytes.
@@ -71,7 +81,8 @@ impl Node {
         let spec_json = spec.map_or("{}", RawValue::get);
         let spec: NodeSpec = decode(spec_json).map_err(|error| error.under("spec"))?;
         // The API server's default, which a file written by hand has not been given.
-        let allocatable = status.allocatable.unwrap_or(status.capacity);
+        let allocatable = status.allocatable.as_ref().unwrap_or(&status.capacity);
+        let capacity = status.capacity.rounded();
         let sized_names = |image: Image| {
             image
                 .names
@@ -95,6 +106,12 @@ impl Node {
                     .get(&ResourceName::Pods)
                     .map_or(0, Quantity::units),
             },
+            capacity: Measure::ALL.map(|measure| capacity.get(measure.resource())),
+            addresses: status
+                .addresses
+                .into_iter()
+                .map(|one| one.address)
+                .collect(),
             attach_limits: (allocatable.iter())
                 .filter(|(name, _)| name.as_str().starts_with("attachable-volumes-"))
                 .map(|(name, limit)| (Sym::new(name.as_str()), limit.units()))

@@ -37,6 +37,7 @@ pub struct Listener {
     tcp: TcpListener,
     tls: Option<Tls>,
     engine: Option<EngineThread>,
+    max_connections: usize,
     pub address: SocketAddr,
 }
 
@@ -50,6 +51,7 @@ impl Listener {
             tcp,
             tls,
             engine: None,
+            max_connections: MAX_CONNECTIONS,
             address,
         })
     }
@@ -78,7 +80,7 @@ impl Listener {
     ) {
         let connections = GracefulShutdown::new();
         let is_closing = watch::Sender::new(());
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let places = Arc::new(Semaphore::new(self.max_connections));
         let mut shutdown = std::pin::pin!(shutdown);
         loop {
             let accept = async {
@@ -173,6 +175,7 @@ where
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_DEADLINE)
         .max_buf_size(MAX_BUFFERED_BYTES)
+        .max_header_size(MAX_BUFFERED_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     // An error is the client's: it hung up, was too slow, or spoke no HTTP.
     let _ = watcher.watch(connection).await;
@@ -182,9 +185,37 @@ where
 mod tests {
     use std::sync::mpsc;
 
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
     use super::*;
     use crate::app::App;
     use crate::config::Config;
+
+    /// With fewer places than the real number, which is above the usual limit on open files.
+    #[tokio::test]
+    async fn a_client_beyond_the_limit_waits_for_a_place() {
+        let mut listener = Listener::open("127.0.0.1:0", None).await.unwrap();
+        listener.max_connections = 2;
+        let address = listener.address;
+        listener.spawn(Router::new());
+        let mut clients = Vec::new();
+        for _ in 0..3 {
+            let mut client = TcpStream::connect(address).await.unwrap();
+            client.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+            clients.push(client);
+        }
+        let mut last = clients.pop().unwrap();
+        for client in &mut clients {
+            assert_eq!(client.read_u8().await.unwrap(), b'H');
+        }
+        assert!(
+            timeout(Duration::from_millis(300), last.read_u8())
+                .await
+                .is_err()
+        );
+        clients.pop();
+        assert_eq!(last.read_u8().await.unwrap(), b'H');
+    }
 
     #[tokio::test]
     async fn probes_and_metrics_are_answered_while_the_engine_is_stuck() {

@@ -13,6 +13,7 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use crate::changes::Changes;
+use crate::files::read_secret;
 use crate::metrics::METRICS;
 
 pub struct TlsFiles {
@@ -42,7 +43,7 @@ impl TlsFiles {
         };
         let (cert, key) = (self.cert.display(), self.key.display());
         let chain = certificates(&self.cert)?;
-        let private = PrivateKeyDer::from_pem_slice(&read_pem(&self.key)?)
+        let private = PrivateKeyDer::from_pem_slice(read_secret(&self.key)?.as_bytes())
             .with_context(|| format!("{key} holds no unencrypted private key in PEM"))?;
         let mut config = (builder.with_single_cert(chain, private))
             .with_context(|| format!("cannot use the key {key} with the certificate {cert}"))?;
@@ -51,14 +52,9 @@ impl TlsFiles {
     }
 }
 
-fn read_pem(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    // Takes off a byte order mark, and reads the UTF-16 that PowerShell saves.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.as_bytes().to_vec())
-}
-
 fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_pem(file)?).collect();
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(read_secret(file)?.as_bytes()).collect();
     let file = file.display();
     let found = found.with_context(|| format!("{file} is not valid PEM"))?;
     ensure!(!found.is_empty(), "{file} holds no certificate in PEM");

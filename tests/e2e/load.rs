@@ -196,3 +196,53 @@ fn a_burst_does_not_pile_onto_the_idle_node() {
         holds_for(A_WHILE, "neither is past it", is_full);
     }
 }
+
+#[test]
+fn the_default_queries_find_a_node_by_its_address_and_measure_against_its_capacity() {
+    let plane = ControlPlane::start();
+    for (name, address) in [("busy", "10.0.0.1"), ("idle", "10.0.0.2")] {
+        let addresses = json!([{"type": "InternalIP", "address": address}]);
+        let status = json!({"addresses": addresses, "capacity": {"cpu": "8"}});
+        plane.api.create(node(name).with(json!({"status": status})));
+    }
+    // 45% of 8 CPUs is 90% of the 4 that are allocatable.
+    let exporters = [("10.0.0.1", 0.45), ("10.0.0.2", 0.05)];
+    let exporters = exporters.map(|(address, cpu)| NodeExporter::start(address, cpu, 0.2));
+    let prometheus = Prometheus::start(&exporters.each_ref(), None);
+    let args = json!({"prometheus": {"url": prometheus.client.url()}, "interval": "200ms"});
+    let stack = Setup::new(BINARY, config_with("advise", "LoadAware", args)).start_on(plane);
+    wait_open(&stack, &["idle"]);
+    let is_unmatched = || stack.nodesift.metrics().value("nodesift_load_unmatched") == 1.0;
+    wait_for("both measures to match", || !is_unmatched());
+
+    for name in NODES {
+        let node = stack.api.get(&format!("/api/v1/nodes/{name}"));
+        stack.api.patch_status(&node, json!({"addresses": null}));
+    }
+    wait_for("the alert's metric", is_unmatched);
+    wait_for("the cause in the log", || {
+        (stack.nodesift.process.log()).contains("is no node's name or address")
+    });
+}
+
+#[test]
+fn a_query_carries_the_given_headers_and_login() {
+    let seen = Arc::new(Mutex::new(None));
+    let last = seen.clone();
+    let mimir = lab::MockServer::start(move |request| {
+        *last.lock() = Some(request.clone());
+        lab::Reply::text(500, "")
+    });
+    let password = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&password, "p@ss\n").unwrap();
+    let source = json!({
+        "url": mimir.url() + "/prometheus", "headers": {"X-Scope-OrgID": "team"},
+        "basicAuth": {"username": "me", "passwordFile": password.path()},
+    });
+    let config = config_with("advise", "LoadAware", json!({"prometheus": source}));
+    let _nodesift = lab::Nodesift::start(BINARY, &config, &[] as &[&str]);
+    let request = wait_for("a query", || seen.lock().take());
+    assert!(request.path.starts_with("/prometheus/api/v1/query?"));
+    assert_eq!(request.header("x-scope-orgid"), Some("team"));
+    assert_eq!(request.header("authorization"), Some("Basic bWU6cEBzcw=="));
+}

@@ -1,6 +1,8 @@
 //! What several topics share.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -220,7 +222,7 @@ impl Evictions {
 }
 
 /// Replaces a folder's files in one step, as the kubelet does for a ConfigMap or a Secret.
-pub fn project(folder: &std::path::Path, files: &[(&str, &[u8])]) {
+pub fn project(folder: &Path, files: &[(&str, &[u8])]) {
     use std::os::unix::fs::symlink;
     let version = format!("..{}", fastrand::u64(..));
     std::fs::create_dir_all(folder.join(&version)).unwrap();
@@ -243,7 +245,7 @@ pub fn pod_limit(mode: &str, topology_key: &str, max: usize) -> Value {
 
 /// `nodesift serve` with these arguments alone.
 pub fn serve(args: &[String]) -> lab::Process {
-    let mut command = std::process::Command::new(BINARY);
+    let mut command = Command::new(BINARY);
     command.arg("serve").args(args);
     command
         .env_remove("KUBECONFIG")
@@ -253,7 +255,7 @@ pub fn serve(args: &[String]) -> lab::Process {
 
 /// The body of a successful reply, or `None`.
 pub fn curl(args: &[&str]) -> Option<String> {
-    let mut command = std::process::Command::new(lab::programs::conda("curl", "curl"));
+    let mut command = Command::new(lab::programs::conda("curl", "curl"));
     let output = command
         .args(["--silent", "--fail", "--noproxy", "*"])
         .args(args)
@@ -265,4 +267,49 @@ pub fn curl(args: &[&str]) -> Option<String> {
 /// Releases before 1.34 lack this API.
 pub fn serves_devices(api: &Api) -> bool {
     api.find("/apis/resource.k8s.io/v1").is_some()
+}
+
+pub fn openssl(folder: &Path, args: &str) -> Command {
+    let mut openssl = Command::new(lab::programs::conda("openssl", "openssl"));
+    openssl.current_dir(folder).args(args.split_whitespace());
+    openssl
+}
+
+/// For `openssl req`: a new key for an administrator.
+pub fn new_key(name: &str) -> String {
+    format!(
+        "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+         -subj /CN={name}/O=system:masters -keyout {name}.key"
+    )
+}
+
+/// Writes `<name>.key`, and `<name>.crt` signed by `issuer` or by itself.
+pub fn certify(folder: &Path, name: &str, issuer: Option<&str>) {
+    let mut args = format!("req -x509 -days 2 {} -out {name}.crt", new_key(name));
+    if let Some(issuer) = issuer {
+        args += &format!(
+            " -CA {issuer}.crt -CAkey {issuer}.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
+        );
+    }
+    lab::run(&mut openssl(folder, &args));
+}
+
+/// `nodesift snapshot`, blind to the environment of whoever runs the tests.
+pub fn snapshot(kubeconfigs: &[&Path]) -> Command {
+    let mut command = Command::new(BINARY);
+    let listed = std::env::join_paths(kubeconfigs).unwrap();
+    command
+        .arg("snapshot")
+        .env_clear()
+        .env("KUBECONFIG", listed);
+    command
+}
+
+/// The message of a command that must fail.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
 }

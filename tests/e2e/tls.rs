@@ -1,29 +1,14 @@
 //! Mutual TLS with kube-scheduler, and who may call without it.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::io::Read;
+use std::net::TcpStream;
+use std::time::Duration;
 
-use lab::{Client, ControlPlane, Metrics, Port, Relay, Scheduler, node, pod, programs, wait_for};
+use lab::{Client, ControlPlane, Metrics, Port, Relay, Scheduler, node, pod, wait_for};
 use serde_json::json;
 
-use crate::support::{BINARY, curl, project, serve};
-
-/// Writes `<name>.key`, and `<name>.crt` signed by `issuer` or by itself.
-fn certify(folder: &Path, name: &str, issuer: Option<&str>) {
-    let mut args = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
-         -subj /CN={name} -keyout {name}.key -out {name}.crt"
-    );
-    if let Some(issuer) = issuer {
-        args += &format!(
-            " -CA {issuer}.crt -CAkey {issuer}.key \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
-        );
-    }
-    let mut openssl = Command::new(programs::conda("openssl", "openssl"));
-    lab::run(openssl.current_dir(folder).args(args.split_whitespace()));
-}
+use crate::support::{BINARY, certify, curl, project, serve};
 
 #[test]
 fn kube_scheduler_keeps_binding_through_a_rotation_and_strangers_stay_out() {
@@ -138,4 +123,21 @@ fn a_live_cluster_is_not_opened_to_the_network_unasked() {
         log.contains("--insecure-allow-anonymous") && !log.contains("listening"),
         "{log}"
     );
+}
+
+#[test]
+fn a_client_that_never_finishes_its_handshake_is_cut_off() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), Port::claim());
+    certify(folder.path(), "tls", None);
+    let mut nodesift = serve(&[
+        format!("--listen={}", port.address()),
+        format!("--tls-cert={}/tls.crt", folder.path().display()),
+        format!("--tls-key={}/tls.key", folder.path().display()),
+    ]);
+    let mut silent = wait_for("it to listen", || TcpStream::connect(port.address()).ok());
+    silent
+        .set_read_timeout(Some(Duration::from_mins(1)))
+        .unwrap();
+    assert_eq!(silent.read(&mut [0]).unwrap(), 0);
+    assert_eq!(nodesift.exit_status(), None);
 }

@@ -41,3 +41,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One filter call in a hundred takes over 100 ms.
+      - alert: NodesiftCredentialsRefused
+        expr: increase(nodesift_reloads_total{job="nodesift", file="kubeconfig", outcome="refused"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The credentials for the API server could not be renewed, and the old ones will expire. The log says why.
+      - alert: NodesiftLoadMatchesNoNode
+        expr: nodesift_load_unmatched{job="nodesift"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The source of load figures answers, but for no node, so LoadAware lets every node pass. Check its queries and nodeLabel.

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Samples, get};
+use super::Samples;
+use crate::kube::Connection;
 use crate::model::{Quantity, Sample, Sym, Used};
 
 #[derive(Deserialize)]
@@ -35,9 +36,10 @@ struct Usage {
 }
 
 /// The samples of cpu, and those of memory.
-pub async fn read(api: Option<&kube::Client>) -> anyhow::Result<[Samples; 2]> {
+pub async fn read(api: Option<&Connection>) -> anyhow::Result<[Samples; 2]> {
     let api = api.context("metrics.k8s.io needs a live cluster; give LoadAware `prometheus`")?;
-    let (status, body) = get(api, "/apis/metrics.k8s.io/v1beta1/nodes").await?;
+    let reply = api.get("/apis/metrics.k8s.io/v1beta1/nodes").await?;
+    let (status, body) = (reply.status(), reply.into_body());
     match status {
         StatusCode::OK => {}
         StatusCode::NOT_FOUND => {

@@ -1,16 +1,18 @@
 //! The load as an instant query of Prometheus gives it.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Samples, get};
+use super::Samples;
+use crate::files::read_secret;
+use crate::kube::connection::Endpoint;
 use crate::model::{Measure, Prometheus, Sample, Sym, Used};
 
 /// Rates overshoot a little, and use can pass allocatable. Anything further out is a wrong query,
@@ -41,8 +43,9 @@ struct Series {
 
 pub async fn read(server: &Prometheus, measure: Measure) -> anyhow::Result<Samples> {
     let query: String = form_urlencoded::byte_serialize(server.query(measure).as_bytes()).collect();
-    let client = connect(server).await?;
-    let (status, body) = get(&client, &format!("/api/v1/query?query={query}")).await?;
+    let request = http::Request::get(format!("/api/v1/query?query={query}")).body(Vec::new())?;
+    let reply = endpoint(server)?.transport()?.fetch(request).await?;
+    let (status, body) = (reply.status(), reply.into_body());
     let data = match serde_json::from_slice(&body) {
         Ok(Reply {
             error: Some(error), ..
@@ -58,46 +61,51 @@ pub async fn read(server: &Prometheus, measure: Measure) -> anyhow::Result<Sampl
         "the query gives a {kind:.20}, not a figure for each node"
     );
     let series = serde_json::from_str(data.result.get()).context("the result is unreadable")?;
-    Ok(samples(series, &server.node_labels(), Timestamp::now()))
+    Ok(samples(series, server, measure, Timestamp::now()))
 }
 
 /// The files are read for each query, so that they can be rotated.
-async fn connect(server: &Prometheus) -> anyhow::Result<kube::Client> {
-    let mut config = kube::Config::new(server.url.parse()?);
-    config.default_retry = false;
+fn endpoint(server: &Prometheus) -> anyhow::Result<Endpoint> {
+    let authority = server.ca_file.as_deref().map(read_secret).transpose()?;
+    let endpoint = Endpoint::new(server.url.parse()?, authority.as_deref().map(str::as_bytes));
+    let mut endpoint = endpoint
+        .with_context(|| format!("caFile {:?}", server.ca_file.clone().unwrap_or_default()))?;
+    let user = &mut endpoint.config.auth_info;
     if let Some(file) = &server.bearer_token_file {
-        let token = tokio::fs::read_to_string(file).await;
-        let token = token.with_context(|| format!("cannot read {}", file.display()))?;
-        config.auth_info.token = Some(token.trim_start_matches('\u{feff}').trim().into());
+        user.token = Some(read_secret(file)?.into());
     }
-    if let Some(file) = &server.ca_file {
-        let pem = tokio::fs::read(file).await;
-        let pem = pem.with_context(|| format!("cannot read {}", file.display()))?;
-        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-        let roots: Vec<_> = CertificateDer::pem_slice_iter(pem)
-            .flatten()
-            .map(|it| it.to_vec())
-            .collect();
-        ensure!(!roots.is_empty(), "{} holds no certificate", file.display());
-        config.root_cert = Some(roots);
-    } else if config.cluster_url.scheme_str() == Some("http") {
-        // Else the system's roots are loaded, and a bare image has none.
-        config.root_cert = Some(Vec::new());
+    if let Some(login) = &server.basic_auth {
+        user.username = Some(login.username.clone());
+        user.password = Some(read_secret(&login.password_file)?.into());
     }
-    Ok(config.try_into()?)
+    for (name, value) in &server.headers {
+        (endpoint.config.headers).push((name.parse()?, value.parse()?));
+    }
+    Ok(endpoint)
 }
 
-fn samples(series: Vec<Series>, node_labels: &[&str], now: Timestamp) -> Samples {
+/// An instance is often `host:port` or `[address]:port`, and a node's name has no colon.
+fn host(instance: &str) -> String {
+    let address = (instance.parse::<SocketAddr>().map(|socket| socket.ip()))
+        .or_else(|_| instance.parse::<IpAddr>());
+    let name = instance.split(':').next().unwrap_or_default();
+    address.map_or_else(|_| name.to_owned(), |address| address.to_string())
+}
+
+fn samples(series: Vec<Series>, server: &Prometheus, measure: Measure, now: Timestamp) -> Samples {
+    let node_labels = server.node_labels();
+    let used = match server.own_query(measure) {
+        Some(_) => Used::Fraction,
+        None => Used::FractionOfCapacity,
+    };
     let read = |series: &Series| {
         let name = node_labels
             .iter()
             .find_map(|&label| series.metric.get(label))?;
-        // An instance is often `host:port`, and a node's name has no colon.
-        let name = name.split(':').next()?;
         let (seconds, figure) = series.value.as_ref()?;
         let fraction: f64 = figure.parse().ok().filter(|it| CREDIBLE.contains(it))?;
         let at = Timestamp::from_millisecond((seconds * 1e3) as i64).ok()?;
-        Some((Sym::new(name), fraction.max(0.0), at.min(now)))
+        Some((Sym::new(&host(name)), fraction.max(0.0), at.min(now)))
     };
     let mut figures: Vec<_> = series.iter().filter_map(read).collect();
     // Of several for one node, the highest stays.
@@ -106,7 +114,7 @@ fn samples(series: Vec<Series>, node_labels: &[&str], now: Timestamp) -> Samples
         (
             name,
             Sample {
-                used: Used::Fraction(fraction),
+                used: used(fraction),
                 at,
             },
         )

@@ -67,11 +67,16 @@ impl<'a> Meter<'a> {
 
     /// The load as it was sampled. `None` without a fresh sample.
     pub fn sampled(&self, node: &NodeView) -> Option<Load> {
-        let sample = self.readings?.samples.get(node.nodes().name(node.id))?;
+        let machine = node.node()?;
+        let sample = self.readings?.of(machine)?;
         let allocatable = node.allocatable().resources.get(self.measure.resource());
         let measured = match sample.used {
             Used::Amount(amount) => amount,
             Used::Fraction(fraction) => (fraction * allocatable as f64).round() as i64,
+            Used::FractionOfCapacity(fraction) => {
+                let capacity = machine.capacity[self.measure as usize].max(allocatable);
+                (fraction * capacity as f64).round() as i64
+            }
         };
         Some(Load {
             measured,

@@ -24,3 +24,14 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: More than a quarter of binds fail.
+  - interval: 1m
+    input_series:
+      - {series: 'nodesift_load_unmatched{job="nodesift", source="prometheus"}', values: 0x2 1x10}
+    alert_rule_test:
+      - {alertname: NodesiftLoadMatchesNoNode, eval_time: 5m, exp_alerts: []}
+      - alertname: NodesiftLoadMatchesNoNode
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: nodesift, source: prometheus}
+            exp_annotations:
+              summary: The source of load figures answers, but for no node, so LoadAware lets every node pass. Check its queries and nodeLabel.

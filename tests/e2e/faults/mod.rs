@@ -3,6 +3,7 @@
 mod evictions;
 mod world;
 
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,8 @@ use crate::support::{BINARY, bindings_sent, forbid_deleting, is_binding, is_dele
 
 const BIND_TIMEOUT: &str = "2s";
 /// For Bindings, and for the deletes of victims.
-const WRITE_FAULTS: [Fault; 5] = [
+const WRITE_FAULTS: [Fault; 6] = [
+    Fault::Throttle(1),
     Fault::Refuse(429),
     Fault::Refuse(500),
     Fault::Swallow,
@@ -27,12 +29,24 @@ const WRITE_FAULTS: [Fault; 5] = [
 ];
 /// Long enough for the killed process's last writes to land: its successor cannot know of them.
 const DOWNTIME: Duration = Duration::from_secs(4);
+const SPELL: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 enum Blow {
     KillNodesift,
     RestartApiServer,
     ExpireWatch(&'static str),
+    /// The old token is refused from the moment that the new one is on disk.
+    RotateCredentials,
+    /// Every request gets this fault, for longer than a bind may take.
+    Spell(Fault),
+}
+
+/// How the API server treats nodesift just now.
+#[derive(Default)]
+struct Weather {
+    token: Option<String>,
+    spell: Option<(Fault, Instant)>,
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -42,6 +56,7 @@ fn setting(name: &str, default: u64) -> u64 {
 struct Run {
     stack: Stack,
     audit: Audit,
+    weather: Arc<Mutex<Weather>>,
     rng: Rng,
     step: u64,
     down_until: Option<Instant>,
@@ -66,7 +81,16 @@ impl Run {
             .start_on(plane);
         let mut rng = Rng::with_seed(seed);
         let dice = Mutex::new(rng.fork());
+        let weather = Arc::<Mutex<Weather>>::default();
+        let current = weather.clone();
         stack.proxy().inject(move |request| {
+            let Weather { token, spell } = &*current.lock();
+            if request.token() != token.as_deref() {
+                return Fault::Refuse(401);
+            }
+            if let Some((fault, _)) = spell.filter(|(_, until)| Instant::now() < *until) {
+                return fault;
+            }
             let roll = (is_binding(request) || is_deletion(request))
                 .then(|| dice.lock().usize(..3 * WRITE_FAULTS.len()));
             *roll
@@ -76,6 +100,7 @@ impl Run {
         Run {
             stack,
             audit,
+            weather,
             rng,
             step: 0,
             down_until: None,
@@ -121,6 +146,12 @@ impl Run {
             }
             Blow::RestartApiServer => self.stack.plane.restart_api_server(),
             Blow::ExpireWatch(resource) => self.stack.proxy().expire(resource),
+            Blow::RotateCredentials => {
+                let token = format!("token-{}", self.step);
+                self.stack.proxy().issue(&token);
+                self.weather.lock().token = Some(token);
+            }
+            Blow::Spell(fault) => self.weather.lock().spell = Some((fault, Instant::now() + SPELL)),
         }
     }
 
@@ -193,6 +224,9 @@ fn fault_run(mode: &str) {
             Blow::RestartApiServer,
             Blow::ExpireWatch("pods"),
             Blow::ExpireWatch("nodes"),
+            Blow::RotateCredentials,
+            Blow::Spell(Fault::Throttle(1)),
+            Blow::Spell(Fault::Swallow),
         ];
         run.rng.shuffle(&mut blows);
         for blow in blows {
@@ -222,6 +256,7 @@ fn soak() {
         Blow::ExpireWatch("pods"),
         Blow::ExpireWatch("nodes"),
         Blow::RestartApiServer,
+        Blow::RotateCredentials,
     ];
     let (mut blows, mut sizes) = (blows.into_iter().cycle(), Vec::new());
     while started.elapsed() < span {

@@ -223,7 +223,8 @@ fn signing_keys() -> (String, String) {
     )
 }
 
-pub(crate) fn kubeconfig(cluster: Value, user: Value) -> Value {
+/// The content of a kubeconfig with one context.
+pub fn kubeconfig(cluster: Value, user: Value) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "lab",
         "clusters": [{"name": "lab", "cluster": cluster}],

@@ -21,10 +21,11 @@ mod proxy;
 mod relay;
 mod scheduler;
 mod stack;
+mod tunnel;
 mod wait;
 
 pub use api::{Api, collection_path, object_path};
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, kubeconfig};
 pub use http::{Client, Reply, Task};
 pub use kubelet::Kubelet;
 pub use metrics::Metrics;
@@ -41,4 +42,5 @@ pub use proxy::{Fault, Proxy};
 pub use relay::Relay;
 pub use scheduler::Scheduler;
 pub use stack::{Setup, Stack};
+pub use tunnel::Tunnel;
 pub use wait::{Outcome, holds_for, wait_for, wait_within};

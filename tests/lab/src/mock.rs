@@ -32,6 +32,10 @@ impl Request {
         serde_json::from_str(&self.body).expect("a request with a JSON body")
     }
 
+    pub fn token(&self) -> Option<&str> {
+        self.header("authorization")?.strip_prefix("Bearer ")
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }

@@ -26,6 +26,8 @@ pub enum Fault {
     None,
     /// Answers with a failed Status of this code. The API server sees nothing.
     Refuse(u16),
+    /// Answers 429, with a Retry-After of this many seconds. The API server sees nothing.
+    Throttle(u32),
     /// Never answers. The API server sees nothing.
     Swallow,
     /// Passes it on, then closes the connection without the reply.
@@ -45,7 +47,7 @@ struct Rules {
     /// Resources whose lists and watch events are kept waiting.
     held: Vec<String>,
     /// Resources whose next watch event is replaced by the end of the watch.
-    expiring: Vec<String>,
+    expiring: Vec<(String, u16)>,
     requests: Vec<Request>,
     /// Paths that the proxy answers itself.
     served: HashMap<String, Arc<Answerer>>,
@@ -55,7 +57,7 @@ struct Rules {
 pub struct Proxy {
     rules: Arc<Mutex<Rules>>,
     kubeconfig: NamedTempFile,
-    _server: MockServer,
+    server: MockServer,
 }
 
 impl Proxy {
@@ -72,13 +74,23 @@ impl Proxy {
         Proxy {
             rules,
             kubeconfig: file,
-            _server: server,
+            server,
         }
     }
 
     /// A kubeconfig that leads through this proxy.
     pub fn kubeconfig(&self) -> &Path {
         self.kubeconfig.path()
+    }
+
+    /// Puts a token in that kubeconfig, in place of any earlier one.
+    pub fn issue(&self, token: &str) {
+        let content = kubeconfig(json!({"server": self.url()}), json!({"token": token}));
+        std::fs::write(self.kubeconfig(), content.to_string()).expect("writing the kubeconfig");
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url()
     }
 
     /// From now on `choose` decides the fate of each request. It must not block.
@@ -106,7 +118,15 @@ impl Proxy {
 
     /// Drops the next watch event of a resource, and says instead that the watch has expired.
     pub fn expire(&self, resource: &str) {
-        self.rules.lock().expiring.push(format!("/{resource}"));
+        self.break_watch(resource, 410);
+    }
+
+    /// The same, with an error of any code.
+    pub fn break_watch(&self, resource: &str, code: u16) {
+        self.rules
+            .lock()
+            .expiring
+            .push((format!("/{resource}"), code));
     }
 
     /// Ends all faults, edits and holds.
@@ -119,6 +139,14 @@ impl Proxy {
     pub fn requests(&self) -> Vec<Request> {
         self.rules.lock().requests.clone()
     }
+}
+
+fn refusal(code: u16) -> Result<Response, Failure> {
+    let status = json!({
+        "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+        "code": code, "message": "refused by the proxy",
+    });
+    respond(Reply::text(code, &status.to_string()))
 }
 
 #[derive(Clone)]
@@ -136,12 +164,11 @@ impl Relay {
         };
         match choose.map_or(Fault::None, |choose| choose(&request)) {
             Fault::None => self.forward(request).await,
-            Fault::Refuse(code) => {
-                let status = json!({
-                    "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
-                    "code": code, "message": "refused by the proxy",
-                });
-                respond(Reply::text(code, &status.to_string()))
+            Fault::Refuse(code) => refusal(code),
+            Fault::Throttle(seconds) => {
+                let mut response = refusal(429)?;
+                response.headers_mut().insert("retry-after", seconds.into());
+                Ok(response)
             }
             Fault::Swallow => std::future::pending().await,
             Fault::LoseReply => self.forward(request).await.and(Err("reply lost".into())),
@@ -195,10 +222,10 @@ impl Relay {
             );
         }
         let expiring = &mut self.rules.lock().expiring;
-        if let Some(index) = expiring.iter().position(|end| resource.ends_with(end)) {
-            expiring.remove(index);
+        if let Some(index) = expiring.iter().position(|(end, _)| resource.ends_with(end)) {
+            let (_, code) = expiring.remove(index);
             let status =
-                json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410});
+                json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": code});
             line = json!({"type": "ERROR", "object": status}).to_string();
         }
         Ok(Frame::data((line + "\n").into()))

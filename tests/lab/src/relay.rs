@@ -61,7 +61,7 @@ impl Drop for Relay {
     }
 }
 
-fn pump(from: &TcpStream, to: &TcpStream) {
+pub(crate) fn pump(from: &TcpStream, to: &TcpStream) {
     let [mut from, mut to] = [from, to].map(|end| end.try_clone().expect("a second handle"));
     thread::spawn(move || {
         let _ = io::copy(&mut from, &mut to);

@@ -81,6 +81,7 @@ impl Rule {
         let expression = Expression::compile(source, yields).map_err(|problem| {
             FieldError::new("expression", format!("{problem} (rule `{name}`)"))
         })?;
+        METRICS.count_rule_errors(&name, 0);
         Ok(Self { name, expression })
     }
 

@@ -1,0 +1,65 @@
+//! The requests of an election. They have sockets of their own and no rate limit, so they never
+//! wait for other calls.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ObjectMeta, Patch};
+use serde_json::json;
+
+use super::{ApiError, Connection};
+
+const LEADER_LABEL: &str = "nodesift/leader";
+const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+
+pub struct LeaseApi {
+    leases: kube::Api<Lease>,
+    pods: kube::Api<Pod>,
+    name: String,
+}
+
+impl LeaseApi {
+    pub fn new(connection: &Connection, namespace: &str, name: &str) -> Self {
+        let client = connection.for_lease().client(Some(REQUEST_DEADLINE));
+        Self {
+            leases: kube::Api::namespaced(client.clone(), namespace),
+            pods: kube::Api::namespaced(client, namespace),
+            name: name.to_owned(),
+        }
+    }
+
+    /// One that does not exist yet has no `spec`.
+    pub async fn read(&self) -> Result<Lease, ApiError> {
+        match self.leases.get(&self.name).await.map_err(ApiError::from) {
+            Err(error) if error.is(404) => Ok(Lease {
+                metadata: ObjectMeta {
+                    name: Some(self.name.clone()),
+                    ..ObjectMeta::default()
+                },
+                spec: None,
+            }),
+            read => read,
+        }
+    }
+
+    /// Fails with 409 if the Lease has changed since it was read.
+    pub async fn write(&self, lease: &Lease) -> Result<(), ApiError> {
+        let options = Default::default();
+        match lease.metadata.resource_version {
+            None => self.leases.create(&options, lease).await?,
+            Some(_) => self.leases.replace(&self.name, &options, lease).await?,
+        };
+        Ok(())
+    }
+
+    /// The status subresource takes labels too, so this needs no further permission.
+    pub async fn label(&self, pod: &str, leads: bool) -> Result<(), ApiError> {
+        let patch = json!({"metadata": {"labels": {LEADER_LABEL: leads.then_some("true")}}});
+        let (options, patch) = (Default::default(), Patch::Strategic(patch));
+        match (self.pods.patch_status(pod, &options, &patch).await).map_err(ApiError::from) {
+            Err(error) if !error.is(404) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
