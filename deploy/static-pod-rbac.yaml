@@ -9,7 +9,7 @@ rules:
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
   # Before Kubernetes 1.34, kube-scheduler's own role lacks some of these.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,14 +1,14 @@
 //! What the fuzz targets share.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use nodesift::internals::{App, Config};
 use serde_json::json;
 
 /// The default plugins, and policies that read as much of a pod and a node as any.
-pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
     let rule =
         json!({"name": "a", "reason": "b", "expression": "size(pod.spec) + size(node.spec) >= 0"});
     let enabled = ["LimitOvercommit", "PreemptionGuard", "Rules"].map(|name| json!({"name": name}));
@@ -16,7 +16,8 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
         "plugins": {"multiPoint": {"enabled": enabled}},
         "pluginConfig": [{"name": "Rules", "args": {"filters": [rule]}}],
     });
-    Config::from_value(&json!({"mode": "decide", "profiles": [profile]})).unwrap()
+    let config = json!({"mode": "decide", "kubernetesVersion": "1.38", "profiles": [profile]});
+    Arc::new(Config::from_value(&config).unwrap())
 });
 
 /// The program reads configs and snapshots from files alone.
@@ -28,12 +29,12 @@ pub fn with_file<T>(content: &[u8], read: impl FnOnce(&Path) -> T) -> T {
     result
 }
 
-pub fn small_cluster(config: &Config) -> App {
+pub fn small_cluster(config: Arc<Config>) -> App {
     let path = PathBuf::from(concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/seeds/snapshot/small.json"
     ));
-    App::snapshot(config.settings.clone(), &[path]).unwrap()
+    App::snapshot(config, &[path]).unwrap()
 }
 
 /// What was read must be safe to use too.

@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
         return;
     }
     let _ = review(json, "nodesift");
-    let app = small_cluster(&CONFIG);
+    let app = small_cluster(CONFIG.clone());
     for verb in [verbs::filter, verbs::prioritize, verbs::preempt] {
         if let Ok(reply) = verb(&app, json) {
             serde_json::from_slice::<&serde_json::value::RawValue>(&reply).unwrap();

@@ -54,7 +54,7 @@ mod tests {
     async fn a_panic_in_the_engine_ends_the_process() {
         const AS_CHILD: &str = "PANIC_UNDER_THE_LOCK";
         if std::env::var_os(AS_CHILD).is_some() {
-            let app = App::none(Config::load(None).unwrap().settings);
+            let app = App::none(Config::load(None).unwrap().into());
             let request = tokio::spawn(async move {
                 let _engine = app.engine();
                 panic!("a bug");

@@ -6,12 +6,14 @@ mod eviction;
 mod leadership;
 mod loads;
 mod lock;
+mod release;
 mod reload;
 mod verification;
 mod watchdog;
 mod watches;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -21,13 +23,15 @@ use tokio::sync::watch::Sender;
 pub use self::bind::BindRequest;
 pub use self::leadership::{Election, LeaseName};
 use self::lock::EngineGuard;
+use self::release::Basis;
 pub use self::reload::ConfigFile;
 use self::verification::Verifications;
 use self::watches::Watch;
 use crate::engine::{Engine, Feed, Settings};
 
-use crate::kube::{Api, version};
-use crate::model::Uid;
+use crate::config::Config;
+use crate::kube::Api;
+use crate::model::{Features, Uid};
 use crate::snapshot;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -46,6 +50,8 @@ pub struct App {
     engine: Mutex<Engine>,
     /// The engine's, for callers that must not wait for it.
     settings: Mutex<Arc<Settings>>,
+    basis: tokio::sync::Mutex<Basis>,
+    knows_release: AtomicBool,
     backend: Backend,
     watches: Mutex<Vec<Watch>>,
     verifications: Verifications,
@@ -54,28 +60,34 @@ pub struct App {
 }
 
 impl App {
-    pub fn live(settings: Arc<Settings>, api: Api) -> Self {
-        Self::new(settings, Feed::Live, Backend::Live(Arc::new(api)))
+    pub fn live(config: Arc<Config>, api: Api) -> Self {
+        Self::new(config, Feed::Live, Backend::Live(Arc::new(api)))
     }
 
-    pub fn snapshot(
-        settings: Arc<Settings>,
-        paths: &[std::path::PathBuf],
-    ) -> Result<Self, snapshot::SnapshotError> {
-        let mut app = Self::new(settings, Feed::Snapshot, Backend::Snapshot);
-        let (engine, now) = (app.engine.get_mut(), Timestamp::now());
-        snapshot::load(paths, |object| engine.apply(object, now))?;
+    pub fn snapshot(config: Arc<Config>, paths: &[std::path::PathBuf]) -> anyhow::Result<Self> {
+        let mut app = Self::new(config, Feed::Snapshot, Backend::Snapshot);
+        let (engine, basis, now) = (app.engine.get_mut(), app.basis.get_mut(), Timestamp::now());
+        let recorded = snapshot::load(paths, |object| engine.apply(object, now))?;
+        basis.found = Features::of_cluster(recorded, engine.cluster().kubelet_releases());
+        let settings = basis.config.settings_for(basis.found)?;
+        tracing::info!("following the rules of {}", settings.features);
+        engine.replace_settings(settings.clone(), now);
+        *app.settings.get_mut() = settings;
         Ok(app)
     }
 
-    pub fn none(settings: Arc<Settings>) -> Self {
-        Self::new(settings, Feed::None, Backend::None)
+    pub fn none(config: Arc<Config>) -> Self {
+        Self::new(config, Feed::None, Backend::None)
     }
 
-    fn new(settings: Arc<Settings>, feed: Feed, backend: Backend) -> Self {
+    fn new(config: Arc<Config>, feed: Feed, backend: Backend) -> Self {
+        let (settings, found) = (config.settings.clone(), Features::default());
+        watches::start_counters(&settings);
         Self {
             settings: Mutex::new(settings.clone()),
             engine: Mutex::new(Engine::new(settings, feed)),
+            basis: Basis { config, found }.into(),
+            knows_release: AtomicBool::new(feed != Feed::Live),
             backend,
             watches: Mutex::default(),
             verifications: Verifications::default(),
@@ -139,12 +151,10 @@ impl App {
 
     /// Keeps the engine current. Ends if a permission is missing at start-up, or a watch is beyond help.
     pub async fn run(self: Arc<Self>) -> anyhow::Error {
-        if let Some(api) = self.api() {
-            tokio::spawn(version::announce(api.connection().clone()));
-        }
         let needs = self.settings().needs();
         *self.watches.lock() = self.start_watches(needs);
         let mut loads = std::pin::pin!(loads::follow(self.clone()));
+        let mut release = std::pin::pin!(self.clone().follow_release());
         let mut stuck = std::pin::pin!(self.wait_until_stuck());
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -153,11 +163,14 @@ impl App {
             tokio::select! {
                 _ = ticks.tick() => {}
                 never = &mut loads => match never {},
+                never = &mut release => match never {},
                 stuck = &mut stuck => return stuck,
             }
             match self.check_watches() {
                 Err(forbidden) => return forbidden.into(),
-                Ok(true) if !self.is_synced() => self.note_synced(),
+                Ok(true) if !self.is_synced() && self.knows_release.load(Ordering::Relaxed) => {
+                    self.note_synced()
+                }
                 Ok(_) => {}
             }
             if self.is_synced() && self.is_serving() {

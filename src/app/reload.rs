@@ -27,7 +27,7 @@ impl ConfigFile {
     pub fn open(path: Option<PathBuf>) -> anyhow::Result<(Self, Config)> {
         let changes = Changes::from_now(path.iter().cloned().collect());
         let config = Config::load(path.as_deref())?;
-        announce(&config);
+        log_warnings(&config);
         METRICS.config_current.set(1);
         let file = Self {
             path,
@@ -49,7 +49,7 @@ impl ConfigFile {
             let loaded = self.load();
             is_worth_retrying = loaded.is_ok();
             let result = match loaded {
-                Ok(config) => app.apply(config.settings).await,
+                Ok(config) => app.reconfigure(config).await,
                 Err(error) => Err(error),
             };
             is_worth_retrying &= result.is_err();
@@ -74,7 +74,7 @@ impl ConfigFile {
             "this change needs a new scheduler configuration: run `nodesift scheduler-config` \
              again, then restart nodesift and kube-scheduler"
         );
-        announce(&config);
+        log_warnings(&config);
         Ok(config)
     }
 }
@@ -83,17 +83,7 @@ fn scheduler_configuration(config: &Config) -> Value {
     config.scheduler_configuration("http://nodesift")
 }
 
-/// Logs its warnings, and starts the counters that it can move.
-fn announce(config: &Config) {
-    let settings = &config.settings;
-    METRICS.start_counters(settings.needs().into_iter().map(|kind| kind.api().kind));
-    for filter in settings
-        .profiles
-        .iter()
-        .flat_map(|profile| &profile.filters)
-    {
-        METRICS.start_plugin_counters(filter.name);
-    }
+fn log_warnings(config: &Config) {
     for warning in &config.warnings {
         tracing::warn!("{warning}");
     }

@@ -13,6 +13,7 @@ use super::{App, Backend, EngineGuard};
 use crate::engine::Settings;
 use crate::kube::Health;
 use crate::kube::watch::{self, Event, Forbidden};
+use crate::metrics::METRICS;
 use crate::model::Kind;
 
 /// How long a reload waits for the kinds that it adds.
@@ -70,6 +71,10 @@ impl App {
         check(&mut self.watches.lock(), |health| health.has_listed)
     }
 
+    pub(super) fn has_listed(&self) -> bool {
+        (self.watches.lock().iter()).all(|watch| watch.health.lock().has_listed)
+    }
+
     pub(super) fn broken_watch(&self) -> Option<Kind> {
         let (watches, now) = (self.watches.lock(), Instant::now());
         let is_broken = |watch: &&Watch| watch.health.lock().is_broken(now);
@@ -108,13 +113,14 @@ impl App {
     }
 
     /// Swaps the settings once the kinds that they add have synced. After an error nothing has changed.
-    pub async fn apply(self: &Arc<Self>, settings: Arc<Settings>) -> anyhow::Result<()> {
+    pub(super) async fn apply(self: &Arc<Self>, settings: Arc<Settings>) -> anyhow::Result<()> {
         let (had, needs) = (self.settings().needs(), settings.needs());
         let mut added = self.start_watches(&needs - &had);
         if let Err(error) = synced(&mut added).await {
             self.end_watches(added).await;
             return Err(error);
         }
+        start_counters(&settings);
         *self.settings.lock() = settings.clone();
         self.engine().replace_settings(settings, Timestamp::now());
         let needless = {
@@ -155,4 +161,16 @@ async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
         tokio::time::sleep(SYNC_POLL).await;
     }
     Ok(())
+}
+
+/// Those that these settings can move.
+pub(super) fn start_counters(settings: &Settings) {
+    METRICS.start_counters(settings.needs().into_iter().map(|kind| kind.api().kind));
+    for filter in settings
+        .profiles
+        .iter()
+        .flat_map(|profile| &profile.filters)
+    {
+        METRICS.start_plugin_counters(filter.name);
+    }
 }

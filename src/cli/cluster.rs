@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use super::terminal::reading_progress;
-use crate::kube::{Connection, Target, list_all};
+use crate::kube::{Connection, ServerVersion, Target, list_all};
 use crate::model::json::{set, text};
-use crate::model::{Defaults, Kind, KindApi, decode};
+use crate::model::{Defaults, Features, Kind, KindApi, Release, decode};
 use crate::snapshot::{self, Document, Intake, redact};
 use crate::tools::simulate::{Entry, Inventory};
 
@@ -30,6 +30,13 @@ pub struct ClusterArgs {
     /// Read once, since the kubeconfig may be a pipe.
     #[arg(skip)]
     target: OnceCell<Target>,
+}
+
+#[derive(Default)]
+pub struct Exported {
+    pub release: Option<Release>,
+    /// The kinds that the user may not list.
+    pub forbidden: Vec<KindApi>,
 }
 
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -64,9 +71,8 @@ impl ClusterArgs {
             .unwrap_or_else(|| "default".to_owned())
     }
 
-    /// Hands `take` each object that bears on scheduling, less its secrets. Returns the kinds
-    /// that the user may not list.
-    pub fn export(&self, mut take: impl FnMut(Value)) -> anyhow::Result<Vec<KindApi>> {
+    /// Hands `take` each object that bears on scheduling, less its secrets.
+    pub fn export(&self, mut take: impl FnMut(Value)) -> anyhow::Result<Exported> {
         let progress = reading_progress();
         let mut take = |mut object: Value| {
             progress.inc(1);
@@ -79,10 +85,16 @@ impl ClusterArgs {
         };
         if self.snapshot.is_empty() {
             return block_on(async {
-                list_all(&Connection::open(self.target()?.clone()).await?, take).await
+                let connection = Connection::open(self.target()?.clone()).await?;
+                let release = ServerVersion::ask(&connection)
+                    .await
+                    .and_then(|version| version.release());
+                let features = Features::of_cluster(release, std::iter::empty());
+                let forbidden = list_all(&connection, features, take).await?;
+                Ok(Exported { release, forbidden })
             });
         }
-        snapshot::visit(&self.snapshot, &mut |document| {
+        let release = snapshot::visit(&self.snapshot, &mut |document| {
             let Document {
                 api_version, kind, ..
             } = document;
@@ -94,12 +106,15 @@ impl ClusterArgs {
             }
             Ok(())
         })?;
-        Ok(Vec::new())
+        Ok(Exported {
+            release,
+            ..Exported::default()
+        })
     }
 
     /// The cluster, and notes on what could not be read.
     pub fn load(&self) -> anyhow::Result<(Inventory, Vec<String>)> {
-        let (mut entries, mut notes, mut forbidden) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut entries, mut notes, mut exported) = (Vec::new(), Vec::new(), Exported::default());
         let mut intake = Intake::new(|object, json: &str| {
             entries.push(Entry {
                 object,
@@ -108,7 +123,7 @@ impl ClusterArgs {
         });
         if self.snapshot.is_empty() {
             // One odd object must not keep anybody from asking about the rest.
-            forbidden = self.export(|object| {
+            exported = self.export(|object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
                 let added = intake.add(api_version, kind, &object.to_string());
@@ -118,10 +133,10 @@ impl ClusterArgs {
                         .map(|error| format!("Cannot read {kind} {name}: {error}.")),
                 );
             })?;
-            notes.extend(forbidden_note(&forbidden));
+            notes.extend(forbidden_note(&exported.forbidden));
         } else {
             let progress = reading_progress();
-            snapshot::visit(&self.snapshot, &mut |document| {
+            exported.release = snapshot::visit(&self.snapshot, &mut |document| {
                 progress.inc(1);
                 intake.add(document.api_version, document.kind, document.json)
             })?;
@@ -131,7 +146,8 @@ impl ClusterArgs {
             self.snapshot.is_empty() || !entries.is_empty(),
             "the snapshot holds no object that scheduling reads"
         );
-        let hidden = forbidden
+        let hidden = exported
+            .forbidden
             .iter()
             .filter_map(|api| Kind::find("", api.kind))
             .collect();
@@ -140,6 +156,7 @@ impl ClusterArgs {
                 entries,
                 defaults,
                 hidden,
+                release: exported.release,
             },
             notes,
         ))

@@ -88,13 +88,14 @@ impl Serve {
 
     async fn serve(self, engine: EngineThread) -> anyhow::Result<()> {
         let (config_file, config) = ConfigFile::open(self.config.clone())?;
-        let app = Arc::new(self.app(&config).await?);
+        let mode = config.settings.mode;
+        let app = Arc::new(self.app(Arc::new(config)).await?);
         let election = (self.lease.as_ref().zip(self.pod_name.clone()))
             .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;
         let shutdown = shutdown_signal()?;
         let listener = self.listen.open(&app, &engine).await?;
-        tracing::info!(address = %listener.address, mode = ?config.settings.mode, "listening");
+        tracing::info!(address = %listener.address, ?mode, "listening");
         let router = server::router(app.clone(), engine.clone());
         tokio::select! {
             () = listener.serve(router, || app.is_serving(), shutdown) => {}
@@ -109,17 +110,16 @@ impl Serve {
         Ok(())
     }
 
-    async fn app(&self, config: &Config) -> anyhow::Result<App> {
-        let settings = config.settings.clone();
+    async fn app(&self, config: Arc<Config>) -> anyhow::Result<App> {
         if !self.snapshot.is_empty() {
-            return Ok(App::snapshot(settings, &self.snapshot)?);
+            return App::snapshot(config, &self.snapshot);
         }
         // Never ~/.kube/config: `serve` binds and evicts.
         let target = (Target::named(self.kubeconfig.as_deref(), None).transpose())
             .or_else(|| Target::in_pod().transpose());
         let Some(target) = target.transpose()? else {
             tracing::warn!("no cluster is given: only the Node objects in each request are judged");
-            return Ok(App::none(settings));
+            return Ok(App::none(config));
         };
         let options = ApiOptions {
             qps: self.api_qps,
@@ -127,7 +127,7 @@ impl Serve {
             timeout: self.bind_timeout,
         };
         let connection = Connection::open(target).await?;
-        Ok(App::live(settings, Api::new(connection, &options)))
+        Ok(App::live(config, Api::new(connection, &options)))
     }
 }
 

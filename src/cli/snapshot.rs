@@ -1,6 +1,7 @@
 //! `nodesift snapshot`.
 
-use super::cluster::{ClusterArgs, forbidden_note};
+use super::cluster::{ClusterArgs, Exported, forbidden_note};
+use crate::snapshot::VERSION_ANNOTATION;
 
 #[derive(clap::Args)]
 pub struct Snapshot {
@@ -21,7 +22,7 @@ impl Snapshot {
     /// Writes nothing until all is read, so that a failure leaves no half of a cluster.
     pub fn run(self) -> anyhow::Result<()> {
         let mut items = Vec::new();
-        let forbidden = self
+        let Exported { release, forbidden } = self
             .cluster
             .export(|object| items.push(object.to_string()))?;
         if let Some(note) = forbidden_note(&forbidden) {
@@ -29,7 +30,12 @@ impl Snapshot {
         }
         // An object a line suits grep and diff.
         let items = items.join(",\n");
-        let json = format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{items}\n]}}\n");
+        let metadata = release.map_or_else(String::new, |release| {
+            format!(r#""metadata":{{"annotations":{{"{VERSION_ANNOTATION}":"{release}"}}}},"#)
+        });
+        let json = format!(
+            "{{\"apiVersion\":\"v1\",\"kind\":\"List\",{metadata}\"items\":[\n{items}\n]}}\n"
+        );
         Ok(super::print(&match self.output {
             Format::Json => json,
             Format::Yaml => serde_saphyr::to_string(&json.parse::<serde_json::Value>()?)?,

@@ -36,7 +36,7 @@ use foldhash::HashMap;
 pub use self::cached::Cached;
 pub use self::column::{Column, ColumnValues};
 pub use self::counts::{NodeCounts, PodQuery, PodState};
-pub use self::devices::{Devices, ResourceSlice};
+pub use self::devices::{Devices, PoolFault, Reached, ResourceSlice};
 pub use self::generation::Generation;
 pub use self::loads::{Loads, Readings};
 pub use self::memo::Memo;
@@ -48,13 +48,15 @@ pub use self::store::Store;
 use self::transaction::UndoLog;
 pub use self::usage::Usage;
 use crate::model::{
-    AffinityTerm, Body, DisruptionBudget, Kind, Labels, Object, ObjectKey, Pod, PriorityClass,
+    AffinityTerm, Body, DisruptionBudget, Features, Kind, Labels, Object, ObjectKey, Pod,
+    PriorityClass,
 };
-use crate::model::{Selector, Sym, TermKind, Uid};
+use crate::model::{Release, Selector, Sym, TermKind, Uid};
 
 /// A clone shares the objects, and copies the indexes.
 #[derive(Clone, Default)]
 pub struct Cluster {
+    features: Features,
     nodes: Nodes,
     /// Every unfinished pod, as the source last told of it.
     pods: HashMap<Uid, Arc<Pod>>,
@@ -91,7 +93,7 @@ impl Cluster {
         let name = || Sym::new(&key.id);
         let changed = match body {
             Body::Pod(pod) if pod.status.finished => return self.remove(&key),
-            Body::Pod(pod) => self.apply_pod(pod),
+            Body::Pod(pod) => self.apply_pod(self.by_own_rules(pod)),
             Body::Node(node) => self
                 .nodes
                 .insert(node.clone())
@@ -141,12 +143,26 @@ impl Cluster {
             | Kind::CSIStorageCapacity
             | Kind::VolumeAttachment => self.storage.remove(key),
             Kind::DeviceClass
+            | Kind::DeviceTaintRule
             | Kind::ResourceSlice
             | Kind::ResourceClaim
             | Kind::ResourceClaimTemplate => self.devices.remove(key),
         }
         let existed = self.listed.remove(key).is_some();
         self.generation.count_if(existed && key.kind != Kind::Pod);
+    }
+
+    /// Reads again the pods that these rules see differently.
+    pub fn set_features(&mut self, features: Features) {
+        self.features = features;
+        let varying = self.pods.values().filter(|pod| pod.reading.is_some());
+        for pod in varying.cloned().collect::<Vec<_>>() {
+            self.apply_pod(self.by_own_rules(pod));
+        }
+    }
+
+    fn by_own_rules(&self, pod: Arc<Pod>) -> Arc<Pod> {
+        pod.under(self.features).map_or(pod, Arc::new)
     }
 
     /// Notes whether the source can tell of a kind at all.
@@ -223,6 +239,7 @@ impl Cluster {
         let Some(name) = pod.node_name.clone() else {
             return;
         };
+        let pod = self.by_own_rules(pod);
         self.log_pod(&pod.uid);
         let frees_something = match self.take_off(&pod.uid) {
             Some(old) => !old.holds_the_same_as(&pod),
@@ -285,6 +302,15 @@ impl Cluster {
     /// Moves on whenever something changes that could let a waiting pod fit.
     pub fn generation(&self) -> Generation {
         self.generation
+    }
+
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
+    /// Those that nodes report.
+    pub fn kubelet_releases(&self) -> impl Iterator<Item = Release> {
+        self.nodes.iter().filter_map(|(_, node)| node.kubelet)
     }
 
     pub fn nodes(&self) -> &Nodes {

@@ -202,6 +202,12 @@ impl Storage {
         driver.is_some_and(|driver| driver.storage_capacity)
     }
 
+    /// Whether a driver asks that no pod of its volumes go to a node that lacks it.
+    pub fn must_be_installed(&self, driver: &str) -> bool {
+        let driver = self.drivers.get(&Sym::new(driver));
+        driver.is_some_and(|driver| driver.prevent_pod_scheduling_if_missing)
+    }
+
     /// The reports of room for a class that cover the node.
     pub fn capacities<'a>(
         &'a self,

@@ -2,9 +2,11 @@
 
 mod merge;
 mod profile;
+mod release;
 mod scheduler;
 pub mod schema;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,9 +15,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use self::profile::ProfileSpec;
+use self::release::Overrides;
 use crate::engine::{Mode, ScoreScale, Settings};
 use crate::files::{self, FileError};
-use crate::model::{FieldError, decode_strictly};
+use crate::model::{Features, FieldError, decode_strictly};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -30,6 +33,11 @@ struct Document {
     mode: Option<Mode>,
     /// The range of the scores that kube-scheduler is given.
     scores: Option<ScoreScale>,
+    /// Whose rules to follow, such as "1.36". By default the cluster's own.
+    #[schemars(schema_with = "schema::version")]
+    kubernetes_version: Value,
+    /// Where kube-scheduler's differ from that release's defaults.
+    feature_gates: Option<BTreeMap<String, bool>>,
     /// As in KubeSchedulerConfiguration.
     #[serde(deserialize_with = "null_as_default")]
     #[schemars(with = "Option<Vec<ProfileSpec>>")]
@@ -64,10 +72,12 @@ pub enum ConfigError {
 
 /// A config that is valid as a whole.
 pub struct Config {
+    /// For a cluster whose release is not known. See [`Config::settings_for`].
     pub settings: Arc<Settings>,
     /// What is allowed, but probably not meant.
     pub warnings: Vec<String>,
     specs: Vec<ProfileSpec>,
+    overrides: Overrides,
 }
 
 impl Config {
@@ -115,6 +125,9 @@ impl Config {
             specs.push(ProfileSpec::default());
         }
         let (mut profiles, mut warnings) = (Vec::new(), Vec::new());
+        let gates = document.feature_gates.unwrap_or_default();
+        let overrides = Overrides::new(&document.kubernetes_version, gates, &mut warnings)?;
+        let features = overrides.apply(Features::default());
         for (index, spec) in specs.iter().enumerate() {
             let place = format!("profiles[{index}]");
             if specs[..index]
@@ -124,7 +137,9 @@ impl Config {
                 let message = format!("`{}` names two profiles", spec.scheduler_name());
                 return Err(FieldError::new("schedulerName", message).under(place));
             }
-            let profile = spec.build(mode).map_err(|error| error.under(&place))?;
+            let profile = spec
+                .build(mode, features)
+                .map_err(|error| error.under(&place))?;
             warnings.extend(
                 spec.warnings(&profile)
                     .into_iter()
@@ -136,10 +151,36 @@ impl Config {
             settings: Arc::new(Settings {
                 mode,
                 scores,
+                features,
                 profiles,
             }),
             warnings,
             specs,
+            overrides,
         })
+    }
+
+    /// `found` is what the cluster says of itself, which the config may override.
+    pub fn settings_for(&self, found: Features) -> Result<Arc<Settings>, FieldError> {
+        let (Settings { mode, scores, .. }, features) =
+            (&*self.settings, self.overrides.apply(found));
+        if features == self.settings.features {
+            return Ok(self.settings.clone());
+        }
+        let build = |(index, spec): (usize, &ProfileSpec)| {
+            (spec.build(*mode, features))
+                .map_err(|error| error.under(format_args!("profiles[{index}]")))
+        };
+        Ok(Arc::new(Settings {
+            mode: *mode,
+            scores: *scores,
+            features,
+            profiles: self
+                .specs
+                .iter()
+                .enumerate()
+                .map(build)
+                .collect::<Result<_, _>>()?,
+        }))
     }
 }

@@ -7,10 +7,11 @@ use serde::de::value::StringDeserializer;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::scheduler::MOVED_FILTERS;
 use super::{null_as_default, schema};
 use crate::engine::Mode;
 use crate::framework::{Args, Enabled, Profile};
-use crate::model::{FieldError, LoadSource, nearest};
+use crate::model::{Features, FieldError, LoadSource, nearest};
 use crate::plugins::{self, Part, REGISTRY};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -48,6 +49,10 @@ pub enum Point {
     PreBind,
     Bind,
     PostBind,
+    PlacementGenerate,
+    PlacementScore,
+    PlacementFeasible,
+    PodGroupPostFilter,
 }
 
 impl Point {
@@ -147,7 +152,7 @@ impl ProfileSpec {
             .unwrap_or_default()
     }
 
-    pub fn build(&self, mode: Mode) -> Result<Profile, FieldError> {
+    pub fn build(&self, mode: Mode, features: Features) -> Result<Profile, FieldError> {
         self.check_sets()?;
         if self
             .scheduler_name()
@@ -164,10 +169,11 @@ impl ProfileSpec {
                 "must be from 0 to 100",
             ));
         }
-        let load_source = self.load_source();
+        let load_source = self.load_source(features);
         let build = |entry: &plugins::Registration, mut args: Args| {
             args.load_source = load_source.clone();
             args.is_sole_judge = mode == Mode::Decide;
+            args.features = features;
             (entry.build)(&args)
         };
         let mut built = BTreeMap::new();
@@ -185,7 +191,7 @@ impl ProfileSpec {
         }
         let mut enabled_at = |point| -> Result<Vec<(Enabled, i64)>, FieldError> {
             let mut enabled = Vec::new();
-            for Named { name, weight } in self.running_at(point) {
+            for Named { name, weight } in self.running_at(point, features) {
                 let entry = check_known(&name)?;
                 let plugin = match built.get(entry.name) {
                     Some(plugin) => plugin.clone(),
@@ -198,6 +204,8 @@ impl ProfileSpec {
                     Enabled {
                         name: entry.name,
                         facts: plugin.facts(),
+                        is_run_by_scheduler: entry.is_in_tree
+                            && !(mode == Mode::Decide && MOVED_FILTERS.contains(&entry.name)),
                         plugin,
                     },
                     weight.unwrap_or(1).max(1).into(),
@@ -211,9 +219,9 @@ impl ProfileSpec {
                 .collect::<Vec<_>>()
         };
         let filters = unweighted(enabled_at(Point::Filter)?);
-        let mut default_filters = REGISTRY
-            .iter()
-            .filter(|entry| entry.default_weight.is_some() && entry.parts.contains(&Part::Filter));
+        let mut default_filters = (plugins::defaults(features).into_iter())
+            .map(|(entry, _)| entry)
+            .filter(|entry| entry.parts.contains(&Part::Filter));
         Ok(Profile {
             scheduler_name: self.scheduler_name().to_owned(),
             has_default_filters: default_filters
@@ -226,10 +234,10 @@ impl ProfileSpec {
     }
 
     /// That of LoadAware, if it runs. Bad arguments are reported when it is built.
-    fn load_source(&self) -> LoadSource {
+    fn load_source(&self, features: Features) -> LoadSource {
         let mut running = [Point::PreFilter, Point::Filter, Point::Score]
             .into_iter()
-            .flat_map(|point| self.running_at(point));
+            .flat_map(|point| self.running_at(point, features));
         let source = running.find_map(|Named { name, .. }| {
             let entry = plugins::find(&name).filter(|entry| entry.name == plugins::LOAD_AWARE)?;
             (entry.build)(&self.args(&name)).ok()?.facts().load_source
@@ -288,16 +296,13 @@ impl ProfileSpec {
     }
 
     /// The defaults that survive, each replaced in place if it is enabled again, then the rest.
-    fn multi_point(&self) -> Vec<Named> {
+    fn multi_point(&self, features: Features) -> Vec<Named> {
         let set = self.set(Point::MultiPoint);
-        let defaults = REGISTRY
-            .iter()
-            .filter(|entry| !set.disables(entry.name))
-            .filter_map(|entry| {
-                Some(Named {
-                    name: entry.name.to_owned(),
-                    weight: Some(entry.default_weight? as u32),
-                })
+        let defaults = (plugins::defaults(features).into_iter())
+            .filter(|(entry, _)| !set.disables(entry.name))
+            .map(|(entry, weight)| Named {
+                name: entry.name.to_owned(),
+                weight: Some(weight as u32),
             });
         let mut all: Vec<_> = defaults.collect();
         for enabled in set.enabled {
@@ -310,14 +315,14 @@ impl ProfileSpec {
     }
 
     /// A point's own entries that override multiPoint's, then multiPoint's others, then its own others.
-    fn running_at(&self, point: Point) -> Vec<Named> {
+    fn running_at(&self, point: Point, features: Features) -> Vec<Named> {
         let own = self.set(point);
         let has_part = |name: &str| {
             plugins::find(name)
                 .zip(point.part())
                 .is_some_and(|(entry, part)| entry.parts.contains(&part))
         };
-        let mut shared = self.multi_point();
+        let mut shared = self.multi_point(features);
         shared.retain(|named| has_part(&named.name) && !own.disables(&named.name));
         let (overriding, added): (Vec<_>, Vec<_>) = own
             .enabled
@@ -328,9 +333,12 @@ impl ProfileSpec {
     }
 
     /// The plugins that run at a point, with their weights.
-    pub fn weights_at(&self, point: Point) -> BTreeMap<String, u32> {
+    pub fn weights_at(&self, point: Point, features: Features) -> BTreeMap<String, u32> {
         let weighted = |named: Named| (named.name, named.weight.unwrap_or(1).max(1));
-        self.running_at(point).into_iter().map(weighted).collect()
+        self.running_at(point, features)
+            .into_iter()
+            .map(weighted)
+            .collect()
     }
 
     /// The plugins that a point's own list enables.
@@ -345,8 +353,7 @@ impl ProfileSpec {
     pub fn warnings(&self, profile: &Profile) -> Vec<String> {
         let is_running = |name: &str| profile.plugins().any(|enabled| enabled.name == name);
         let configured = self.plugin_config.iter().map(|config| config.name.as_str());
-        let is_optional =
-            |name: &&str| plugins::find(name).is_some_and(|entry| entry.default_weight.is_none());
+        let is_optional = |name: &&str| plugins::find(name).is_some_and(|entry| !entry.is_in_tree);
         let idle = configured
             .filter(is_optional)
             .filter(|name| !is_running(name));

@@ -41,6 +41,10 @@ pub(super) fn plugin_name(_: &mut SchemaGenerator) -> Schema {
     Schema::new_ref("#/definitions/plugin".into())
 }
 
+pub(super) fn version(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": ["string", "number", "null"], "pattern": "^v?1[.][0-9]+"})
+}
+
 pub(super) fn allow_wildcard(list: &mut Schema) {
     if let Some(name) = list.pointer_mut("/items/properties/name") {
         *name = json!({"anyOf": [name, {"enum": ["*"]}]});

@@ -9,7 +9,7 @@ use super::placement::attempt;
 use super::reservations::{Event, Reservation};
 use super::{BindOutcome, Engine, Feed, Found, Mode};
 use crate::framework::{Failure, Scope};
-use crate::model::{Pod, Sym};
+use crate::model::{Feature, Pod, Sym};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum BindStart {
@@ -69,7 +69,10 @@ impl Engine {
             }
             (None, _) => {
                 self.release(&pod.uid, now);
-                self.recheck(pod, node, now)?;
+                // The rest of its group is being bound, so a refusal would leave that in part.
+                if pod.spec.group.is_none() {
+                    self.recheck(pod, node, now)?;
+                }
                 (self.reservations).reserve(
                     &mut self.cluster,
                     pod,
@@ -80,7 +83,38 @@ impl Engine {
             }
         }
         (self.reservations).handle(&mut self.cluster, &pod.uid, Event::BindSent, now);
+        self.confirm_trial(pod);
         Ok(BindStart::Proceed)
+    }
+
+    /// For a new version of a pending pod, before the cluster has it. Only its status tells whether
+    /// kube-scheduler still means to bind it.
+    pub(super) fn follow_binding_cycle(&mut self, pod: &Pod, now: Timestamp) {
+        let (Some(reserved), Some(old)) =
+            (self.reservations.get(&pod.uid), self.cluster.pod(&pod.uid))
+        else {
+            return;
+        };
+        if !self
+            .cluster
+            .features()
+            .has(Feature::NominatedNodeNameForExpectation)
+        {
+            return;
+        }
+        let expects_node = |pod: &Pod| pod.status.nominated_node.as_ref() == Some(reserved.node());
+        let has_failed_anew = [old, reserved.pod()]
+            .iter()
+            .all(|it| it.status.last_message != pod.status.last_message);
+        let event = match (expects_node(old), expects_node(pod), has_failed_anew) {
+            (true, false, _) | (_, false, true) => Event::Requeued,
+            (false, true, false) => {
+                self.confirm_trial(pod);
+                Event::Expected
+            }
+            _ => return,
+        };
+        (self.reservations).handle(&mut self.cluster, &pod.uid, event, now);
     }
 
     fn recheck(&mut self, pod: &Pod, node: &str, now: Timestamp) -> Result<(), BindRefusal> {

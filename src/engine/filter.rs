@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::placement::{Attempt, Ties, attempt};
-
+use super::pod_groups::{defers_to_scheduler, permit_wait};
 use super::unschedulable::Event;
 use super::victim_search::clearing_node;
 use super::{Engine, Mode, ScoreScale, Victims};
@@ -79,7 +79,7 @@ impl Offer {
 enum Outcome {
     NoneFits(Vec<NodeId>),
     SomeFit,
-    Chosen { node: Sym, claim_wait: Duration },
+    Chosen { node: Sym, wait: Duration },
 }
 
 struct Judge<'a> {
@@ -97,7 +97,14 @@ impl Judge<'_> {
         let (profile, cycle, nodes) = (attempt.profile(), attempt.cycle(), attempt.nodes());
         let offer = Offer::new(nodes, names);
         let filters = attempt.filters()?;
-        let screened = filters.screen(offer.ids.clone())?;
+        let mut screened = filters.screen(offer.ids.clone())?;
+        let (claim_wait, is_member) = (profile.claim_wait(cycle), cycle.pod.spec.group.is_some());
+        // For these pods a refusal at bind would come too late.
+        let decides = self.mode == Mode::Decide
+            || ((claim_wait.is_some() || is_member) && profile.has_policy_for(cycle));
+        if is_member && (!decides || screened.feasible.is_empty()) {
+            screened.readmit(|id| defers_to_scheduler(attempt, &filters, id));
+        }
         filters
             .tally(&screened)
             .for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
@@ -106,9 +113,6 @@ impl Judge<'_> {
             scorer.plugin.record_scores(cycle, &screened.feasible);
         }
 
-        let claim_wait = profile.claim_wait(cycle);
-        let decides =
-            self.mode == Mode::Decide || (claim_wait.is_some() && profile.has_policy_for(cycle));
         let chosen = if decides {
             attempt.choose(&screened.feasible, &mut Ties::Random(self.rng))?
         } else {
@@ -139,7 +143,9 @@ impl Judge<'_> {
         let outcome = match chosen {
             Some(id) => Outcome::Chosen {
                 node: nodes.name(id).clone(),
-                claim_wait: claim_wait.unwrap_or_default(),
+                wait: claim_wait
+                    .unwrap_or_default()
+                    .saturating_add(permit_wait(cycle.pod)),
             },
             None if screened.feasible.is_empty() => Outcome::NoneFits(offer.ids),
             None => Outcome::SomeFit,
@@ -173,6 +179,7 @@ impl Engine {
         objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
+        self.join_trial(pod, now);
         self.release(&pod.uid, now);
         if let Some(sent) = self.reservations.get(&pod.uid) {
             // A second bind to the same node is safe whatever became of the first.
@@ -207,10 +214,10 @@ impl Engine {
                 }
             }
             Outcome::SomeFit => self.tell(&pod.uid, Event::Accepted, now),
-            Outcome::Chosen { node, claim_wait } => {
+            Outcome::Chosen { node, wait } => {
                 self.tell(&pod.uid, Event::Accepted, now);
                 // Only the room: kube-scheduler chooses the volumes and devices itself.
-                (self.reservations).reserve(&mut self.cluster, pod, node, claim_wait, now);
+                (self.reservations).reserve(&mut self.cluster, pod, node, wait, now);
             }
         }
         Ok(verdicts)

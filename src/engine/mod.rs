@@ -6,6 +6,7 @@ mod eviction;
 mod filter;
 pub mod placement;
 mod plan;
+mod pod_groups;
 mod preempt;
 mod recent;
 mod rejection;
@@ -28,6 +29,7 @@ pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
 pub use self::filter::{FilterError, Verdict};
 use self::placement::{Attempt, attempt};
+use self::pod_groups::Trials;
 pub use self::preempt::{Proposal, Victim};
 use self::recent::RecentPods;
 use self::reservations::Reservations;
@@ -92,6 +94,7 @@ pub struct Engine {
     is_cache_current: bool,
     cluster: Cluster,
     reservations: Reservations,
+    trials: Trials,
     recent: RecentPods,
     unschedulable: UnschedulablePods,
     victims: Victims,
@@ -102,6 +105,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(settings: Arc<Settings>, feed: Feed) -> Self {
         let mut cluster = Cluster::default();
+        cluster.set_features(settings.features);
         for &kind in Kind::ALL {
             cluster.set_served(kind, feed != Feed::None);
         }
@@ -111,6 +115,7 @@ impl Engine {
             is_cache_current: true,
             cluster,
             reservations: Reservations::default(),
+            trials: Trials::default(),
             recent: RecentPods::default(),
             unschedulable: UnschedulablePods::default(),
             victims: Victims::default(),
@@ -157,7 +162,10 @@ impl Engine {
             Body::Pod(pod) if pod.node_name.is_some() || pod.status.finished => {
                 self.retire(&pod.uid)
             }
-            Body::Pod(pod) => pending = Some(pod.uid.clone()),
+            Body::Pod(pod) => {
+                self.follow_binding_cycle(pod, now);
+                pending = Some(pod.uid.clone());
+            }
             Body::DisruptionBudget(budget) => {
                 self.victims
                     .budget_changed(&self.cluster, &object.key, budget, now)
@@ -223,6 +231,7 @@ impl Engine {
             self.next_sweep = now + SWEEP_EVERY;
         }
 
+        self.end_quiet_trials(now);
         let to_verify = self.reservations.tick(&mut self.cluster, now);
         let mut actions: Vec<_> = to_verify.into_iter().map(Action::Verify).collect();
         if self.victims.lapse_refusals(now) {

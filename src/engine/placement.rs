@@ -33,6 +33,8 @@ pub fn attempt<T>(
     let mut without_pod = cluster.transaction();
     without_pod.forget(&pod.uid);
     let cluster = &*without_pod;
+    let reread = pod.under(cluster.features());
+    let pod = reread.as_ref().unwrap_or(pod);
     let cycle = Cycle { cluster, pod, now };
     look(Attempt { profile, cycle })
 }

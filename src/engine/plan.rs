@@ -74,6 +74,10 @@ pub(super) fn assess(
     if let Some(&node) = feasible.iter().find(|node| can_wake && was_offered(node)) {
         return found(Plan::Wake(nodes.name(node).clone()), false);
     }
+    // Room for one member is of no use unless the others have some, which kube-scheduler alone knows.
+    if pod.spec.group.is_some() {
+        return found(Plan::Nothing, is_typical);
+    }
     if let Some(node) = attempt.choose(&feasible, &mut Ties::Random(rng))? {
         return found(Plan::Nominate(nodes.name(node).clone()), false);
     }

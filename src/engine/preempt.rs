@@ -58,11 +58,27 @@ impl Engine {
             self.unschedulable.get(&pod.uid),
             self.settings.profile_for(pod),
         );
-        let (adjusted, is_promised) = match self.is_cache_current {
-            true => attempt(&mut self.cluster, profile, pod, now, |attempt| {
-                adjust_victims(attempt, &proposals, waiting, &self.victims, &mut self.rng)
-            })?,
-            false => Default::default(),
+        // kube-scheduler has counted the pod's group, and other trials if they succeeded.
+        let is_member = pod.spec.group.is_some();
+        let own_rules = is_member.then(|| profile.keeping_filters(|it| !it.is_run_by_scheduler));
+        let on_trial: Vec<_> = self.on_trial().filter(|_| !is_member).cloned().collect();
+        let (adjusted, is_promised) = if self.is_cache_current {
+            let mut cluster = self.cluster.transaction();
+            on_trial.iter().for_each(|uid| cluster.forget(uid));
+            attempt(
+                &mut cluster,
+                own_rules.as_ref().unwrap_or(profile),
+                pod,
+                now,
+                |attempt| {
+                    if !on_trial.is_empty() && fits_an_offered_node(attempt, waiting)? {
+                        return Ok(Default::default());
+                    }
+                    adjust_victims(attempt, &proposals, waiting, &self.victims, &mut self.rng)
+                },
+            )?
+        } else {
+            Default::default()
         };
         let nodes = self.cluster.nodes();
         let proposed: Vec<_> = proposals
@@ -102,13 +118,29 @@ impl Engine {
             let event = Event::PreemptAnswered {
                 proposed: &proposed,
                 has_victims: !answers.is_empty(),
-                promised: promised.map(|candidate| nodes.name(candidate.node).clone()),
+                promised: promised
+                    .filter(|_| !is_member)
+                    .map(|candidate| nodes.name(candidate.node).clone()),
             };
             self.track(pod, now);
             self.tell(&pod.uid, event, now);
         }
         Ok(answers)
     }
+}
+
+fn fits_an_offered_node(
+    attempt: Attempt,
+    waiting: Option<&UnschedulablePod>,
+) -> Result<bool, Failure> {
+    let (nodes, waiting) = (
+        attempt.nodes(),
+        waiting.filter(|it| it.was_rejected_by_filter()),
+    );
+    let was_offered = |id: &NodeId| waiting.is_some_and(|it| it.offers().includes(nodes, *id));
+    Ok(!attempt
+        .feasible(nodes.ids().filter(was_offered).collect())?
+        .is_empty())
 }
 
 /// Also says whether the answer is one node whose victims draw on a hard budget.
@@ -120,7 +152,8 @@ fn adjust_victims(
     rng: &mut fastrand::Rng,
 ) -> Result<(Vec<Adjusted>, bool), Failure> {
     let (cycle, nodes) = (attempt.cycle(), attempt.nodes());
-    let (filters, judges_fully) = (attempt.filters()?, attempt.judges_fully());
+    let filters = attempt.filters()?;
+    let judges_fully = attempt.judges_fully() && cycle.pod.spec.group.is_none();
     let all_nodes = || nodes.ids().collect::<Vec<_>>();
     let fits_outside_sample = match waiting {
         Some(waiting) if judges_fully && waiting.was_rejected_by_filter() => {
@@ -216,6 +249,9 @@ impl Adjuster<'_> {
         {
             match self.cycle.cluster.placed(&victim.uid) {
                 Some((pod, its_node)) if its_node == node => seen.push(pod.clone()),
+                // A group that goes as a whole. kube-scheduler fails on a reply that names pods of
+                // other nodes, and would evict half the group if they were left out.
+                Some((pod, _)) if pod.spec.group.is_some() => return None,
                 _ => unseen.push(victim.clone()),
             }
         }
@@ -237,6 +273,8 @@ impl Adjuster<'_> {
                 victims: seen,
                 violations: proposal.violations,
             }
+        } else if self.cycle.pod.spec.group.is_some() {
+            return None;
         } else {
             // Victims may be swapped only if nodesift knows every reason for which they were chosen.
             let forced: &[_] = if self.judges_fully && unseen.is_empty() {

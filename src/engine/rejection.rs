@@ -71,7 +71,9 @@ impl Engine {
         self.tell(&pod.uid, Event::Rejected { offered }, now);
         let nominated = pod.status.nominated_node.as_ref();
         let nominated = nominated.and_then(|name| self.cluster.nodes().id(name));
-        let brakes = !is_nominated_retry(offered, nominated)
+        // An error for one member would fail its whole group.
+        let brakes = pod.spec.group.is_none()
+            && !is_nominated_retry(offered, nominated)
             && (self.unschedulable.get(&pod.uid)).is_some_and(UnschedulablePod::is_spinning)
             && self.is_hopeless(&pod.uid, now);
         if brakes {

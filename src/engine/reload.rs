@@ -10,6 +10,7 @@ use crate::model::{FailedAttempt, Uid};
 impl Engine {
     /// Reservations stay. The cluster must already hold every kind that `settings` needs.
     pub fn replace_settings(&mut self, settings: Arc<Settings>, now: Timestamp) {
+        self.cluster.set_features(settings.features);
         self.settings = settings;
         self.cluster.note_outside_change();
         // Other plugins may tell other pods apart.

@@ -75,14 +75,9 @@ impl Engine {
             return Plan::Nothing;
         };
         let (pod, profile) = (waiting.pod(), self.settings.profile_for(waiting.pod()));
+        let may_evict = self.is_cache_current && self.on_trial().next().is_none();
         let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            assess(
-                attempt,
-                waiting,
-                &self.victims,
-                self.is_cache_current,
-                &mut self.rng,
-            )
+            assess(attempt, waiting, &self.victims, may_evict, &mut self.rng)
         });
         let Assessment {
             plan,

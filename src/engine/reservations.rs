@@ -10,6 +10,9 @@ use crate::cluster::Cluster;
 use crate::model::{Pod, Sym, Uid};
 
 const RESERVATION_LIFE: Duration = Duration::from_secs(30);
+/// What is left of it once the pod looks to be back in the queue. The news may be of an earlier
+/// attempt, and then a bind or a nomination follows sooner.
+const REQUEUED_LIFE: Duration = Duration::from_secs(1);
 /// While its bind is in doubt a pod is read after pauses that double.
 const FIRST_DOUBT_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_DOUBT_PAUSE: Duration = Duration::from_secs(8);
@@ -39,6 +42,7 @@ enum State {
     /// Filter has chosen the node, and no Binding has been sent.
     Reserved {
         expires: Timestamp,
+        requeued_at: Option<Timestamp>,
     },
     /// `doubt_until` is that of an earlier Binding whose outcome is unknown.
     Binding {
@@ -59,6 +63,10 @@ enum State {
 pub(super) enum Event {
     /// kube-scheduler has begun another attempt, so it will not use the node that it was given.
     Abandoned,
+    /// The pod's status says that an attempt failed, as when it is preempted before its bind.
+    Requeued,
+    /// Its status says that kube-scheduler is preparing to bind it to this node.
+    Expected,
     BindSent,
     BindEnded(BindOutcome),
     /// The event's time is that at which the read was sent.
@@ -79,6 +87,10 @@ impl State {
             (InDoubt { until, .. }, Read(Found::Pending)) if now >= until => return None,
             (_, Read(Found::Bound(_)) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
                 read_at: now + BOUND_POLL,
+            },
+            (Reserved { expires, .. }, Requeued | Expected) => Reserved {
+                expires,
+                requeued_at: matches!(event, Requeued).then_some(now),
             },
             (Reserved { .. }, BindSent) => sending(1, None),
             (InDoubt { until, .. }, BindSent) => sending(1, Some(until)),
@@ -120,7 +132,10 @@ impl State {
 
     fn due(self) -> Option<Timestamp> {
         match self {
-            Self::Reserved { expires } => Some(expires),
+            Self::Reserved {
+                expires,
+                requeued_at,
+            } => Some(requeued_at.map_or(expires, |at| expires.min(at + REQUEUED_LIFE))),
             Self::InDoubt { read_at, .. } | Self::Bound { read_at } => Some(read_at),
             Self::Binding { .. } => None,
         }
@@ -165,22 +180,23 @@ impl Reservations {
         self.0.values()
     }
 
-    /// `claim_wait` is how long kube-scheduler may spend on the pod's claims before it binds.
+    /// `wait` is how long kube-scheduler may wait for the pod's claims or group before it binds.
     pub fn reserve(
         &mut self,
         cluster: &mut Cluster,
         pod: &Arc<Pod>,
         node: Sym,
-        claim_wait: Duration,
+        wait: Duration,
         now: Timestamp,
     ) {
         cluster.assume(Arc::new(pod.placed_on(node.clone(), now)));
-        let expires = now.saturating_add(RESERVATION_LIFE.saturating_add(claim_wait));
+        let expires = now.saturating_add(RESERVATION_LIFE.saturating_add(wait));
         let reservation = Reservation {
             pod: pod.clone(),
             node,
             state: State::Reserved {
                 expires: expires.unwrap_or(Timestamp::MAX),
+                requeued_at: None,
             },
         };
         self.0.insert(pod.uid.clone(), reservation);

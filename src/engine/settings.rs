@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::framework::Profile;
-use crate::model::{Kind, Pod};
+use crate::model::{Features, Kind, Pod};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -31,6 +31,7 @@ pub enum ScoreScale {
 pub struct Settings {
     pub mode: Mode,
     pub scores: ScoreScale,
+    pub features: Features,
     /// Never empty.
     pub profiles: Vec<Profile>,
 }

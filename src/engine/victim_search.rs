@@ -10,7 +10,7 @@ use super::Victims;
 use super::placement::Attempt;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
-use crate::model::{DisruptionBudget, Pod};
+use crate::model::{DisruptionBudget, Feature, Pod};
 
 /// A search ends once it has held the pod's requirements against other pods this many times.
 const MAX_COMPARISONS: usize = 20_000_000;
@@ -107,14 +107,16 @@ impl<'a> VictimSearch<'a> {
         self.guard.is_some_and(Guard::keeps_budgets)
     }
 
-    /// The best of `nodes`. It starts at a random one, and stops when it has seen enough.
+    /// The best of `nodes`. It starts at a random one, and stops when it has seen enough. A member
+    /// of a group gets none, since the other members may not fit.
     pub fn search(
         &self,
         nodes: Vec<NodeId>,
         limits: PreemptionLimits,
         rng: &mut fastrand::Rng,
     ) -> Result<Option<Candidate>, Failure> {
-        if !self.cycle.cluster.has_pods_below(self.cycle.pod) {
+        if !self.cycle.cluster.has_pods_below(self.cycle.pod) || self.cycle.pod.spec.group.is_some()
+        {
             return Ok(None);
         }
         let screened = self.filters.screen(nodes)?;
@@ -233,6 +235,8 @@ impl<'a> VictimSearch<'a> {
             pod.spec.priority < self.cycle.pod.spec.priority
                 && !forced.iter().any(|other| Arc::ptr_eq(other, pod))
                 && !self.is_spared(pod)
+// Its group may be of no use without it.
+&& (pod.spec.group.is_none() || self.chosen.is_leaving(pod))
                 && !self.filters.relies_on(pod)
         };
         let mut pool: Vec<_> = self
@@ -323,17 +327,20 @@ impl<'a> VictimSearch<'a> {
 
     /// The budgets that evicting the pod draws on, each with what it has left.
     pub fn budgets_of(&self, pod: &Pod) -> impl Iterator<Item = (&'a DisruptionBudget, i32)> {
-        let hard = self.keeps_budgets();
+        let (hard, counts_all) = (
+            self.keeps_budgets(),
+            self.cycle.has(Feature::EmptyBudgetSelectorCounts),
+        );
         self.cycle
             .cluster
             .budgets()
             .in_namespace(&pod.namespace)
             .filter_map(move |(name, budget)| {
-                // kube-scheduler overlooks pods without labels, and budgets that select everything.
+                // Older releases overlook pods without labels, and budgets that select everything.
                 let counts = if hard {
                     !self.chosen.is_leaving(pod)
                 } else {
-                    !pod.labels.is_empty() && !budget.selector.is_empty()
+                    counts_all || (!pod.labels.is_empty() && !budget.selector.is_empty())
                 };
                 let applies = counts
                     && budget.selector.matches(&pod.labels)

@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::model::{FieldError, LoadSource, decode_strictly};
+use crate::model::{Features, FieldError, LoadSource, decode_strictly};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Args {
@@ -16,6 +16,7 @@ pub struct Args {
     pub load_source: LoadSource,
     /// Whether kube-scheduler has left spread and pod affinity to nodesift, as in decide mode.
     pub is_sole_judge: bool,
+    pub features: Features,
 }
 
 impl Args {

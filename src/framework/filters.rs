@@ -35,6 +35,15 @@ pub struct Screened {
     rejected: Vec<Group>,
 }
 
+impl Screened {
+    /// Makes some of the rejected nodes feasible after all.
+    pub fn readmit(&mut self, is_readmitted: impl Fn(NodeId) -> bool) {
+        for group in &mut self.rejected {
+            (self.feasible).extend(group.nodes.extract_if(.., |id| is_readmitted(*id)));
+        }
+    }
+}
+
 /// Nodes that one filter rejected. Their reasons are worked out only if somebody asks.
 struct Group {
     step: usize,

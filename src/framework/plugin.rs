@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Filter, Rejection};
 use crate::cluster::{Cluster, NodeId};
-use crate::model::{Kind, LoadSource, Object, Pod, Sym};
+use crate::model::{Feature, Kind, LoadSource, Object, Pod, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
 #[derive(Clone, Copy)]
@@ -15,6 +15,12 @@ pub struct Cycle<'a> {
     pub cluster: &'a Cluster,
     pub pod: &'a Pod,
     pub now: Timestamp,
+}
+
+impl Cycle<'_> {
+    pub fn has(self, feature: Feature) -> bool {
+        self.cluster.features().has(feature)
+    }
 }
 
 /// What holds of a plugin for every pod and cluster.

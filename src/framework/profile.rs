@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cycle, Facts, Guard, Plugin, PreemptionLimits, RuleKind};
-use crate::model::{Kind, LoadSource};
+use crate::model::{Feature, Kind, LoadSource};
 
 #[derive(Clone)]
 pub struct Enabled {
     pub name: &'static str,
     pub facts: Facts,
+    /// Whether kube-scheduler has run the same filter on each node that it offers.
+    pub is_run_by_scheduler: bool,
     pub plugin: Arc<dyn Plugin>,
 }
 
@@ -68,8 +70,11 @@ impl Profile {
 
     /// Whether a node that passes here would pass kube-scheduler's own filters too.
     pub fn judges_fully(&self, cycle: Cycle) -> bool {
+        let spec = &cycle.pod.spec;
         self.has_default_filters
-            && cycle.pod.spec.unmodelled.is_empty()
+            && !cycle.cluster.features().release.is_unknown()
+            && (spec.required_features.is_empty() || cycle.has(Feature::NodeDeclaredFeatures))
+            && spec.unmodelled.is_empty()
             && self
                 .filters
                 .iter()

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{ApiError, Connection};
 use crate::model::json::text;
-use crate::model::{Defaults, Kind, KindApi, api_struct};
+use crate::model::{Defaults, Features, Kind, KindApi, api_struct};
 
 pub(super) const PAGE_SIZE: u32 = 500;
 pub(super) const PAGE_DEADLINE: Duration = Duration::from_secs(90);
@@ -40,11 +40,13 @@ api_struct! {
 /// Returns the kinds that the user may not list: without nodes or pods it fails.
 pub async fn list_all(
     connection: &Connection,
+    features: Features,
     mut take: impl FnMut(Value),
 ) -> anyhow::Result<Vec<KindApi>> {
     let (client, mut forbidden) = (&connection.client(None), Vec::new());
     for api in Kind::ALL
         .iter()
+        .filter(|kind| kind.exists_under(features))
         .map(|kind| kind.api())
         .chain(Defaults::KINDS)
     {

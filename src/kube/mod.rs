@@ -8,7 +8,7 @@ mod lease;
 mod listing;
 pub mod load;
 mod raw;
-pub mod version;
+mod version;
 pub mod watch;
 
 pub use self::api::{Api, ApiOptions, Versioned, is_name};
@@ -17,3 +17,4 @@ pub use self::error::ApiError;
 pub use self::health::Health;
 pub use self::lease::LeaseApi;
 pub use self::listing::list_all;
+pub use self::version::ServerVersion;

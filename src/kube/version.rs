@@ -1,37 +1,31 @@
 //! The cluster's release of Kubernetes.
 
-use std::time::Duration;
+use super::Connection;
+use crate::model::{Release, api_struct};
 
-/// The minor releases of 1 on which the end-to-end tests pass, as listed in docs/versions.md.
-const TESTED: [u32; 2] = [30, 34];
-const RETRY_AFTER: Duration = Duration::from_secs(10);
-
-/// Vendors add to both parts: `v1.34.1-eks-113cf36` has the minor version `34+`.
-fn is_tested(major: &str, minor: &str) -> bool {
-    let number = minor.split(|letter: char| !letter.is_ascii_digit()).next();
-    let minor = number.and_then(|number| number.parse().ok());
-    major == "1" && minor.is_some_and(|minor| TESTED.contains(&minor))
+api_struct! {
+    #[derive(PartialEq)]
+    pub struct ServerVersion {
+        major: String,
+        minor: String,
+        emulation_minor: String,
+        git_version: String,
+    }
 }
 
-/// Logs the release once the API server tells it, with a warning if it is not a tested one.
-pub async fn announce(connection: super::Connection) {
-    let client = connection.client(None);
-    let release = loop {
-        let asked = tokio::time::timeout(RETRY_AFTER, client.apiserver_version());
-        match asked.await {
-            Ok(Ok(release)) => break release,
-            // The watches report what is wrong.
-            _ => tokio::time::sleep(RETRY_AFTER).await,
-        }
-    };
-    let version = release.git_version;
-    if is_tested(&release.major, &release.minor) {
-        tracing::info!(version, "connected to Kubernetes");
-    } else {
-        let tested = TESTED.map(|minor| format!("1.{minor}")).join(" and ");
-        tracing::warn!(
-            version,
-            "nodesift is not tested with this release of Kubernetes, only with {tested}"
-        );
+impl ServerVersion {
+    /// `None` if the API server does not say. The watches report what is wrong with it.
+    pub async fn ask(connection: &Connection) -> Option<Self> {
+        let reply = connection.get("/version").await.ok()?;
+        serde_json::from_slice(reply.body())
+            .ok()
+            .filter(|_| reply.status().is_success())
+    }
+
+    /// A control plane may be told to behave as an earlier release.
+    pub fn release(&self) -> Option<Release> {
+        let numbered =
+            [&self.emulation_minor, &self.minor].map(|it| format!("{}.{it}", self.major));
+        (numbered.iter().chain([&self.git_version])).find_map(|text| text.parse().ok())
     }
 }

@@ -156,6 +156,22 @@ impl<F: FnMut(Event)> Follower<F> {
         if now > std::mem::replace(&mut self.failed_at, now) + CALM {
             (self.pauses, self.resumptions) = (PAUSES.build(), 0);
         }
+        let is_absent = (error.is(404) && is_listing && !api.group.is_empty())
+            || (error.is(403) && self.kind.may_be_forbidden());
+        if is_absent {
+            if self.is_served && error.is(403) {
+                tracing::warn!(
+                    "nodesift may not read {}.{}; grant it list and watch on them",
+                    api.plural,
+                    api.group
+                );
+            }
+            self.events = stream(self.client.clone(), self.kind, Some(PAGE_SIZE));
+            self.health.lock().note_event(now);
+            self.end_list(false);
+            self.health.lock().has_watched = true;
+            return Ok(UNSERVED_PAUSE);
+        }
         let is_resumable = match &error {
             ApiError::Status { code: 403, message } if !self.health.lock().has_watched => {
                 let resource = format!("{}.{}", api.plural, api.group);
@@ -164,12 +180,6 @@ impl<F: FnMut(Event)> Follower<F> {
                     resource: resource.trim_end_matches('.').to_owned(),
                     message: message.clone(),
                 });
-            }
-            ApiError::Status { code: 404, .. } if is_listing && !api.group.is_empty() => {
-                self.health.lock().note_event(now);
-                self.end_list(false);
-                self.health.lock().has_watched = true;
-                return Ok(UNSERVED_PAUSE);
             }
             ApiError::NotSent(_)
             | ApiError::Status {

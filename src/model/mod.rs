@@ -15,6 +15,7 @@ mod object;
 mod pod;
 mod priority_class;
 mod quantity;
+mod release;
 mod resources;
 mod selector;
 mod selector_text;
@@ -35,9 +36,12 @@ pub use meta::{Meta, Owner};
 pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
-pub use pod::{Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodSpec, PodVolume, Uid};
+pub use pod::{
+    Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodSpec, PodVolume, Uid,
+};
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;
+pub use release::{Feature, Features, Release, Witness};
 pub use resources::{ResourceName, Resources, is_extended_resource};
 pub use selector::Selector;
 pub use spread::{SpreadConstraint, SpreadSpec};

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use super::resources::ResourceList;
 use super::taint::TaintSpec;
 use super::{
-    FieldError, Labels, Measure, Meta, Quantity, ResourceName, Resources, Sym, Taint, api_struct,
-    decode,
+    FieldError, Labels, Measure, Meta, Quantity, Release, ResourceName, Resources, Sym, Taint,
+    api_struct, decode,
 };
 
 api_struct! {
@@ -27,6 +27,12 @@ api_struct! {
         capacity: ResourceList,
         images: Vec<Image>,
         addresses: Vec<Address>,
+        declared_features: Vec<Sym>,
+        node_info: NodeInfo,
+    }
+
+    struct NodeInfo {
+        kubelet_version: String,
     }
 
     struct Address {
@@ -62,6 +68,10 @@ pub struct Node {
     pub capacity: [i64; 2],
     /// Its IP addresses and host names.
     pub addresses: Box<[Sym]>,
+    /// The resources that it lists as allocatable with an amount of zero.
+    pub exhausted_resources: Box<[Sym]>,
+    pub declared_features: Box<[Sym]>,
+    pub kubelet: Option<Release>,
     /// The `attachable-volumes-*` among the allocatable, where zero is a limit too.
     pub attach_limits: Box<[(Sym, i64)]>,
     /// Each image name with its size in bytes.
@@ -112,6 +122,12 @@ impl Node {
                 .into_iter()
                 .map(|one| one.address)
                 .collect(),
+            exhausted_resources: (allocatable.iter())
+                .filter(|(_, amount)| amount.units() == 0)
+                .map(|(name, _)| Sym::new(name.as_str()))
+                .collect(),
+            declared_features: status.declared_features.into(),
+            kubelet: status.node_info.kubelet_version.parse().ok(),
             attach_limits: (allocatable.iter())
                 .filter(|(name, _)| name.as_str().starts_with("attachable-volumes-"))
                 .map(|(name, limit)| (Sym::new(name.as_str()), limit.units()))

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::devices::{DeviceClaim, DeviceClass, DeviceObject, ResourceSliceSpec};
+use super::devices::{DeviceClaim, DeviceClass, DeviceObject, ResourceSliceSpec, TaintRule};
 use super::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };
 use super::{
-    DisruptionBudget, FieldError, Labels, Meta, Node, Pod, PriorityClass, Selector, Sym, Uid,
+    DisruptionBudget, Feature, Features, FieldError, Labels, Meta, Node, Pod, PriorityClass,
+    Selector, Sym, Uid,
 };
 use super::{api_struct, decode, workload};
 
@@ -63,12 +64,22 @@ kinds! {
     CSIStorageCapacity: "storage.k8s.io" "v1" "csistoragecapacities", namespaced: true;
     VolumeAttachment: "storage.k8s.io" "v1" "volumeattachments", namespaced: false;
     DeviceClass: "resource.k8s.io" "v1" "deviceclasses", namespaced: false;
+    DeviceTaintRule: "resource.k8s.io" "v1" "devicetaintrules", namespaced: false;
     ResourceSlice: "resource.k8s.io" "v1" "resourceslices", namespaced: false;
     ResourceClaim: "resource.k8s.io" "v1" "resourceclaims", namespaced: true;
     ResourceClaimTemplate: "resource.k8s.io" "v1" "resourceclaimtemplates", namespaced: true;
 }
 
 impl Kind {
+    /// Whether a role that suits an earlier release lacks it. An upgrade must not stop nodesift.
+    pub fn may_be_forbidden(self) -> bool {
+        self == Self::DeviceTaintRule
+    }
+
+    pub fn exists_under(self, features: Features) -> bool {
+        self != Self::DeviceTaintRule || features.has(Feature::DRADeviceTaintRules)
+    }
+
     /// The group tells a Service from a custom resource of the same name. A file may omit it.
     pub fn find(api_version: &str, kind: &str) -> Option<Self> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
@@ -163,6 +174,9 @@ impl Object {
                 Body::Storage(StorageObject::Attachment(Attachment::from_json(json)?))
             }
             Kind::DeviceClass => Body::Device(DeviceObject::Class(DeviceClass::from_json(json)?)),
+            Kind::DeviceTaintRule => {
+                Body::Device(DeviceObject::TaintRule(TaintRule::from_json(json)?))
+            }
             Kind::ResourceSlice => Body::Device(DeviceObject::Slice(
                 ResourceSliceSpec::from_json(json)?.into(),
             )),

@@ -168,6 +168,10 @@ impl ResourceList {
         self.0.iter()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Sets `name` to `amount`, or, where it has a value, to `combine(value, amount)`.
     pub fn put(&mut self, name: &ResourceName, amount: Quantity, combine: Combine) {
         match self.0.iter_mut().find(|(known, _)| known == name) {

@@ -1,8 +1,9 @@
 //! Taints and tolerations.
 
+use std::cmp::Ordering;
 use std::fmt;
 
-use super::{Sym, api_struct};
+use super::{Feature, Features, Sym, api_struct};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
@@ -64,10 +65,7 @@ impl Taint {
         tolerations.iter().any(|toleration| {
             toleration.effect.is_none_or(|effect| effect == self.effect)
                 && toleration.key.as_ref().is_none_or(|key| *key == self.key)
-                && toleration
-                    .value
-                    .as_ref()
-                    .is_none_or(|value| *value == self.value)
+                && toleration.values.include(&self.value)
         })
     }
 }
@@ -93,26 +91,60 @@ pub fn untolerated<'a>(
 /// `None` matches anything.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration {
-    pub key: Option<Sym>,
-    pub value: Option<Sym>,
-    pub effect: Option<Effect>,
+    key: Option<Sym>,
+    values: Values,
+    effect: Option<Effect>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Values {
+    Any,
+    Equal(Sym),
+    /// Whole numbers that are greater, or less, than this one.
+    Beyond(Ordering, Sym),
+}
+
+impl Values {
+    fn include(&self, value: &Sym) -> bool {
+        // `+1` and `01` are not numbers here.
+        let number = |text: &str| text.parse::<i64>().ok().filter(|it| it.to_string() == text);
+        match self {
+            Self::Any => true,
+            Self::Equal(own) => own == value,
+            Self::Beyond(side, bound) => (number(value).zip(number(bound)))
+                .is_some_and(|(it, bound)| it.cmp(&bound) == *side),
+        }
+    }
+}
+
+impl TolerationSpec {
+    pub(super) fn compares(&self) -> bool {
+        matches!(self.operator.as_str(), "Gt" | "Lt")
+    }
 }
 
 impl Toleration {
-    /// An operator from a newer Kubernetes accepts any value: kube-scheduler has compared them.
-    pub(super) fn new(spec: TolerationSpec, unmodelled: &mut Vec<String>) -> Self {
-        let value = match spec.operator.as_str() {
-            "" | "Equal" => Some(spec.value),
-            "Exists" => None,
+    /// An operator that these features lack accepts any value: kube-scheduler has compared them.
+    pub(super) fn new(
+        spec: TolerationSpec,
+        features: Features,
+        unmodelled: &mut Vec<String>,
+    ) -> Self {
+        let may_compare = features.has(Feature::TaintTolerationComparisonOperators);
+        let values = match spec.operator.as_str() {
+            "" | "Equal" => Values::Equal(spec.value),
+            "Exists" => Values::Any,
+            "Gt" if may_compare => Values::Beyond(Ordering::Greater, spec.value),
+            "Lt" if may_compare => Values::Beyond(Ordering::Less, spec.value),
             other => {
                 unmodelled.push(format!("toleration operator {other}"));
-                None
+                Values::Any
             }
         };
         let effect = (!spec.effect.is_empty()).then(|| Effect::new(&spec.effect));
         Self {
             key: Sym::non_empty(Some(spec.key)),
-            value,
+            values,
             effect,
         }
     }

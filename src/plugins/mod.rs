@@ -12,15 +12,16 @@ use self::policy::{
     daemon_ready, device_packing, limit_overcommit, load_aware, pod_limit, preemption_guard,
     resource_packing, rules, startup_throttle, storage_capacity,
 };
+pub use self::upstream::devices::{DeviceSelectors, Supply};
 use self::upstream::resources::{balanced, fit};
 use self::upstream::volumes::{binding, limits, restrictions, zone};
 use self::upstream::{
-    affinity, devices, images, inert, node_affinity, node_name, ports, preemption, spread, taints,
-    unschedulable,
+    affinity, declared_features, devices, images, inert, node_affinity, node_name, ports,
+    preemption, spread, taints, unschedulable,
 };
 
 use crate::framework::{Args, NoArgs, Plugin};
-use crate::model::FieldError;
+use crate::model::{Feature, Features, FieldError};
 
 /// Its arguments say where the whole profile reads the load of nodes.
 pub const LOAD_AWARE: &str = "LoadAware";
@@ -38,8 +39,10 @@ pub enum Part {
 pub struct Registration {
     pub name: &'static str,
     pub parts: &'static [Part],
-    /// Set for the plugins that are on by default.
-    pub default_weight: Option<i64>,
+    /// Set for the plugins that are on by default in every release.
+    default_weight: Option<i64>,
+    /// Whether it is one of kube-scheduler's own.
+    pub is_in_tree: bool,
     /// Checks the arguments too.
     pub build: fn(&Args) -> Built,
     /// Of its arguments.
@@ -56,6 +59,7 @@ const fn on<Arguments: JsonSchema>(
         name,
         parts,
         default_weight: Some(weight),
+        is_in_tree: true,
         build,
         schema: Arguments::json_schema,
     }
@@ -70,8 +74,20 @@ const fn off<Arguments: JsonSchema>(
         name,
         parts,
         default_weight: None,
+        is_in_tree: true,
         build,
         schema: Arguments::json_schema,
+    }
+}
+
+const fn policy<Arguments: JsonSchema>(
+    name: &'static str,
+    parts: &'static [Part],
+    build: fn(&Args) -> Built,
+) -> Registration {
+    Registration {
+        is_in_tree: false,
+        ..off::<Arguments>(name, parts, build)
     }
 }
 
@@ -103,20 +119,38 @@ pub const REGISTRY: &[Registration] = &[
     off::<NoArgs>("CinderLimits", &[Filter], limits::build_old),
 
     off::<NoArgs>("GangScheduling", &[], inert::build),
-    off::<NoArgs>("NodeDeclaredFeatures", &[Filter], inert::build),
+    off::<NoArgs>("NodeDeclaredFeatures", &[Filter], declared_features::build),
+    off::<NoArgs>("TopologyPlacementGenerator", &[], inert::build),
+    off::<NoArgs>("PodGroupPodsCount", &[], inert::build),
+    off::<NoArgs>("DeferredPodScheduling", &[], inert::build),
 
-    off::<preemption_guard::PreemptionGuard>("PreemptionGuard", &[PostFilter], preemption_guard::build),
-    off::<load_aware::Arguments>(LOAD_AWARE, &[Filter, Score], load_aware::build),
-    off::<resource_packing::Arguments>("ResourcePacking", &[Filter, Score], resource_packing::build),
-    off::<pod_limit::Arguments>("PodLimit", &[Filter, Score], pod_limit::build),
-    off::<startup_throttle::Arguments>("StartupThrottle", &[Filter, Score], startup_throttle::build),
-    off::<daemon_ready::Arguments>("DaemonReady", &[Filter, Score], daemon_ready::build),
-    off::<limit_overcommit::Arguments>("LimitOvercommit", &[Filter, Score], limit_overcommit::build),
-    off::<rules::Arguments>("Rules", &[Filter, Score], rules::build),
-    off::<NoArgs>("DevicePacking", &[Score], device_packing::build),
-    off::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
+    policy::<preemption_guard::PreemptionGuard>("PreemptionGuard", &[PostFilter], preemption_guard::build),
+    policy::<load_aware::Arguments>(LOAD_AWARE, &[Filter, Score], load_aware::build),
+    policy::<resource_packing::Arguments>("ResourcePacking", &[Filter, Score], resource_packing::build),
+    policy::<pod_limit::Arguments>("PodLimit", &[Filter, Score], pod_limit::build),
+    policy::<startup_throttle::Arguments>("StartupThrottle", &[Filter, Score], startup_throttle::build),
+    policy::<daemon_ready::Arguments>("DaemonReady", &[Filter, Score], daemon_ready::build),
+    policy::<limit_overcommit::Arguments>("LimitOvercommit", &[Filter, Score], limit_overcommit::build),
+    policy::<rules::Arguments>("Rules", &[Filter, Score], rules::build),
+    policy::<NoArgs>("DevicePacking", &[Score], device_packing::build),
+    policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
 ];
 
 pub fn find(name: &str) -> Option<&'static Registration> {
     REGISTRY.iter().find(|entry| entry.name == name)
+}
+
+/// The plugins that kube-scheduler runs unless told otherwise, in its order, with their weights.
+pub fn defaults(features: Features) -> Vec<(&'static Registration, i64)> {
+    let weighted = |entry: &'static Registration| match entry.name {
+        "DynamicResources" if features.has(Feature::AlternativesScored) => Some((entry, 2)),
+        "NodeDeclaredFeatures" if features.has(Feature::NodeDeclaredFeatures) => Some((entry, 1)),
+        _ => Some((entry, entry.default_weight?)),
+    };
+    let mut all: Vec<_> = REGISTRY.iter().filter_map(weighted).collect();
+    let place = all.iter().position(|(entry, _)| entry.name == "NodeName");
+    if let Some(place) = place.filter(|_| features.has(Feature::NodeNameFirst)) {
+        all.swap(place - 1, place);
+    }
+    all
 }

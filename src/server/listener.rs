@@ -222,7 +222,7 @@ mod tests {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).enable_all().build().unwrap();
         let engine = EngineThread(runtime.handle().clone());
-        let app = Arc::new(App::none(Config::load(None).unwrap().settings));
+        let app = Arc::new(App::none(Config::load(None).unwrap().into()));
         let listener = Listener::open("127.0.0.1:0", None).await.unwrap();
         let url = format!("http://{}", listener.address);
         let router = crate::server::router(app.clone(), engine.clone());

@@ -10,8 +10,10 @@ use serde_json::value::RawValue;
 pub use self::intake::Intake;
 pub use self::redact::redact;
 use crate::files;
-use crate::model::{FieldError, Kind, Object, api_struct, decode};
+use crate::model::{FieldError, Kind, Labels, Object, Release, api_struct, decode};
 
+/// On the List: the release of the API server that it was read from.
+pub const VERSION_ANNOTATION: &str = "nodesift/kubernetes-version";
 const MAX_BYTES: u64 = 4 << 30;
 /// For folders in folders, which links can make endless, and for lists in lists.
 const MAX_NESTING: usize = 16;
@@ -36,13 +38,21 @@ api_struct! {
     struct Envelope<'a> {
         api_version: String,
         kind: String,
-        metadata: Identity,
+        metadata: Identity<'a>,
         items: Option<Vec<&'a RawValue>>,
     }
 
-    struct Identity {
+    struct Identity<'a> {
         name: String,
         namespace: String,
+        annotations: Option<&'a RawValue>,
+    }
+}
+
+impl Identity<'_> {
+    fn release(&self) -> Option<Release> {
+        let annotations: Labels = decode(self.annotations?.get()).ok()?;
+        annotations.get_str(VERSION_ANNOTATION)?.parse().ok()
     }
 }
 
@@ -54,21 +64,25 @@ pub struct Document<'a> {
     pub json: &'a str,
 }
 
-/// Hands `take` each object of a kind that nodesift reads.
-pub fn load(paths: &[PathBuf], mut take: impl FnMut(Object)) -> Result<(), SnapshotError> {
+/// Hands `take` each object of a kind that nodesift reads. Returns the recorded release.
+pub fn load(
+    paths: &[PathBuf],
+    mut take: impl FnMut(Object),
+) -> Result<Option<Release>, SnapshotError> {
     let mut intake = Intake::new(|object, _: &str| take(object));
-    visit(paths, &mut |document| {
+    let recorded = visit(paths, &mut |document| {
         intake.add(document.api_version, document.kind, document.json)
     })?;
     intake.finish();
-    Ok(())
+    Ok(recorded)
 }
 
 type Visitor<'a> = dyn FnMut(Document) -> Result<(), FieldError> + 'a;
 
 /// Walks files, folders and lists. An error of `visitor` is reported with its file and object.
-pub fn visit(paths: &[PathBuf], visitor: &mut Visitor) -> Result<(), SnapshotError> {
-    let mut found = Vec::new();
+/// Returns the newest release that any list records.
+pub fn visit(paths: &[PathBuf], visitor: &mut Visitor) -> Result<Option<Release>, SnapshotError> {
+    let (mut found, mut recorded) = (Vec::new(), None);
     for path in paths {
         let before = found.len();
         find_files(path, 0, &mut found)?;
@@ -90,11 +104,11 @@ pub fn visit(paths: &[PathBuf], visitor: &mut Visitor) -> Result<(), SnapshotErr
                 kind: "",
                 depth: 0,
             };
-            visit_document(json, &place, visitor)
+            visit_document(json, &place, visitor, &mut recorded)
                 .map_err(|problem| SnapshotError::new(&file, problem))?;
         }
     }
-    Ok(())
+    Ok(recorded)
 }
 
 fn find_files(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), SnapshotError> {
@@ -132,7 +146,12 @@ struct Place<'a> {
     depth: usize,
 }
 
-fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<(), String> {
+fn visit_document(
+    json: &str,
+    place: &Place,
+    visitor: &mut Visitor,
+    recorded: &mut Option<Release>,
+) -> Result<(), String> {
     let located = |error: FieldError| format!("{}: {error}", place.name);
     let envelope = if json.starts_with('[') {
         Envelope {
@@ -157,6 +176,7 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
         return Err(format!("holds lists more than {MAX_NESTING} deep"));
     }
     if is_list {
+        *recorded = envelope.metadata.release().max(*recorded);
         let kind = kind.strip_suffix("List").unwrap_or_default();
         let api_version = if kind.is_empty() { "" } else { api_version };
         return envelope
@@ -172,7 +192,7 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
                     kind,
                     depth: place.depth + 1,
                 };
-                visit_document(item.get(), &place, visitor)
+                visit_document(item.get(), &place, visitor, recorded)
             });
     }
     check_kind(kind).map_err(located)?;
@@ -184,8 +204,12 @@ fn visit_document(json: &str, place: &Place, visitor: &mut Visitor) -> Result<()
     })
     .map_err(|error| match &envelope.metadata {
         Identity { name, .. } if name.is_empty() => format!("{} ({kind}): {error}", place.name),
-        Identity { name, namespace } if namespace.is_empty() => format!("{kind} {name}: {error}"),
-        Identity { name, namespace } => format!("{kind} {namespace}/{name}: {error}"),
+        Identity {
+            name, namespace, ..
+        } if namespace.is_empty() => format!("{kind} {name}: {error}"),
+        Identity {
+            name, namespace, ..
+        } => format!("{kind} {namespace}/{name}: {error}"),
     })
 }
 

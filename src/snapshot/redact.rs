@@ -39,7 +39,12 @@ pub fn redact(kind: &str, object: &mut Value) {
         "DeviceClass" => remove(object, "/spec", &["config"]),
         "ResourceClaim" => {
             remove(object, "/spec/devices", &["config"]);
-            remove(object, "/status", &["devices"]);
+            for device in items_mut(object, "/status/devices") {
+                remove(device, "", &["data", "networkData"]);
+                for condition in items_mut(device, "/conditions") {
+                    remove(condition, "", &["message"]);
+                }
+            }
             remove(object, "/status/allocation/devices", &["config"]);
         }
         "ResourceClaimTemplate" => remove(object, "/spec/spec/devices", &["config"]),

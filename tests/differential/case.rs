@@ -7,6 +7,10 @@ use crate::answer::Question;
 #[derive(Clone, Debug)]
 pub struct Case {
     pub question: Question,
+    /// The release of Kubernetes that it is drawn for, such as 34.
+    pub minor: u32,
+    /// The feature gates to turn on, among [`crate::stage::OPTIONAL_GATES`].
+    pub gates: Vec<&'static str>,
     pub profiles: Vec<Value>,
     /// Created in this order, each with its `status`. A pod with a `deletionTimestamp` is left
     /// terminating. A [`uid_placeholder`] becomes the UID of the earlier object that it names.

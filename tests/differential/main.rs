@@ -5,6 +5,7 @@ mod answer;
 mod case;
 mod dice;
 mod families;
+mod record;
 mod shrink;
 mod sift;
 mod stage;
@@ -13,6 +14,7 @@ mod stock;
 use std::collections::BTreeMap;
 use std::env;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::rc::Rc;
 
 use lab::name_of;
@@ -64,7 +66,7 @@ fn nodesift_answers_as_kube_scheduler_does() {
     for family in chosen_families() {
         let mut seen = BTreeMap::<String, usize>::new();
         for seed in chosen_seeds() {
-            let case = family.draw(seed);
+            let case = family.draw(seed, stage.minor);
             let name = format!("{}-{seed}", family.name);
             let comparisons = compare(&stage, &case)
                 .unwrap_or_else(|refused| panic!("{name} is not valid: {}", refused.0));
@@ -72,6 +74,9 @@ fn nodesift_answers_as_kube_scheduler_does() {
                 let probe = name_of(&first.pod);
                 eprintln!("{name}: {probe} differs; looking for a smaller case");
                 panic!("{}", shrink::report(&stage, &name, case, probe));
+            }
+            if let Some(folder) = env::var_os("DIFFERENTIAL_RECORD") {
+                record::write(&Path::new(&folder).join(&name), &case, &comparisons);
             }
             for feature in comparisons.iter().flat_map(|c| c.stock.features()) {
                 *seen.entry(feature).or_default() += 1;

@@ -159,7 +159,7 @@ fn describe(stage: &Stage, name: &str, case: &Case) -> String {
 
 #[test]
 fn a_case_shrinks_to_the_objects_and_fields_that_matter() {
-    let mut case = crate::families::FAMILIES[0].draw(1);
+    let mut case = crate::families::FAMILIES[0].draw(1, lab::programs::kube_minor());
     let marked = case.placed().nth(7).unwrap();
     marked["spec"]["hostname"] = "culprit".into();
     let name = name_of(marked).to_owned();

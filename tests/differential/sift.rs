@@ -17,7 +17,11 @@ pub struct Sift {
 }
 
 pub fn config(case: &Case) -> Value {
-    json!({"apiVersion": "nodesift/v1", "kind": "Config", "scores": "raw", "profiles": case.profiles})
+    let gates: BTreeMap<_, _> = case.gates.iter().map(|gate| (gate, true)).collect();
+    json!({
+        "apiVersion": "nodesift/v1", "kind": "Config", "scores": "raw", "profiles": case.profiles,
+        "kubernetesVersion": format!("1.{}", case.minor), "featureGates": gates,
+    })
 }
 
 impl Sift {

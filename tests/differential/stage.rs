@@ -7,7 +7,22 @@ use serde_json::{Value, json};
 
 use crate::case::{Case, is_probe, uid_placeholder};
 
+/// Off by default in 1.36. From then on the API server has them on, and each case chooses for
+/// kube-scheduler.
+pub const OPTIONAL_GATES: [&str; 4] = [
+    "DRADeviceTaintRules",
+    "StorageCapacityScoring",
+    "TaintTolerationComparisonOperators",
+    "VolumeLimitScaling",
+];
+
+pub fn gate_flag(gates: &[&str]) -> String {
+    let settings: Vec<_> = gates.iter().map(|gate| format!("{gate}=true")).collect();
+    format!("--feature-gates={}", settings.join(","))
+}
+
 pub struct Stage {
+    pub minor: u32,
     pub plane: ControlPlane,
     /// May read everything and write only a pod's status. A kube-scheduler that uses it decides
     /// as usual, but its binds, evictions and allocations fail, so no probe changes the cluster.
@@ -19,12 +34,17 @@ pub struct Refused(pub String);
 
 impl Stage {
     pub fn start() -> Stage {
-        let plane = ControlPlane::with_flags(&[
+        let minor = lab::programs::kube_minor();
+        let gates = gate_flag(if minor >= 36 { &OPTIONAL_GATES } else { &[] });
+        let mut flags = vec![
+            &*gates,
             // Without these a pod states its own priority and overhead.
             "--disable-admission-plugins=Priority,RuntimeClass",
             // A new kube-scheduler must list this case, not what a cache has of the last.
             "--watch-cache=false",
-        ]);
+        ];
+        flags.extend((minor == 36).then_some("--runtime-config=resource.k8s.io/v1beta2=true"));
+        let plane = ControlPlane::with_flags(&flags);
         let rbac = "rbac.authorization.k8s.io";
         let metadata = json!({"name": "observer"});
         let account = plane.api.create(json!({
@@ -51,6 +71,7 @@ impl Stage {
         let kubeconfig = plane.kubeconfig_for(reply.json()["status"]["token"].as_str().unwrap());
         let observer_kubeconfig = plane.write("observer", &kubeconfig.to_string());
         Stage {
+            minor,
             plane,
             observer_kubeconfig,
         }

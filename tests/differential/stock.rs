@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::answer::{Answer, Question};
 use crate::case::Case;
-use crate::stage::Stage;
+use crate::stage::{Stage, gate_flag};
 
 const OFFERED: &str = "offered";
 
@@ -34,7 +34,8 @@ pub fn ask(stage: &Stage, case: &Case, probes: &[&Value]) -> Vec<Asked> {
     let (question, noted) = (case.question, calls.clone());
     let extender = MockServer::start(move |request| extend(question, &noted, request));
     let config = scheduler_config(stage, case, &extender.url());
-    let scheduler = Scheduler::with_flags(&stage.plane, config, &["--vmodule=schedule_one=10"]);
+    let flags = ["--vmodule=schedule_one=10", &gate_flag(&case.gates)];
+    let scheduler = Scheduler::with_flags(&stage.plane, config, &flags);
 
     let api = &stage.plane.api;
     let (sender, changes) = mpsc::channel();

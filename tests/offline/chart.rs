@@ -120,7 +120,8 @@ fn the_extender_may_list_exactly_what_its_config_needs() {
         ),
     ];
     for profile in each.chain(others) {
-        let config = json!({"profiles": [profile]});
+        // The role must suit the newest release too, since a cluster is upgraded under it.
+        let config = json!({"kubernetesVersion": "1.38", "profiles": [profile]});
         let settings = Config::from_value(&config)
             .unwrap_or_else(|e| panic!("{config}: {e}"))
             .settings;

@@ -1,4 +1,5 @@
-//! Decisions recorded from kube-scheduler 1.34.3, asked again in both request forms.
+//! Decisions recorded from kube-scheduler, asked again in both request forms. Cases outside a
+//! release's folder are from 1.34.3.
 
 use std::collections::BTreeMap;
 
@@ -37,6 +38,9 @@ fn check_probe(nodesift: &Nodesift, nodes: &[&Value], probe: &Value, whole: bool
         .client
         .post("/filter", &request(pod, nodes, whole))
         .json();
+    if probe["fails"] == true {
+        return assert_ne!(reply["Error"].as_str().unwrap_or(""), "", "{label}");
+    }
     let mut feasible: Vec<_> = probe["feasible"]
         .as_array()
         .unwrap()
@@ -117,4 +121,23 @@ fn storage() {
 #[test]
 fn devices() {
     ["devices-1", "devices-2"].into_iter().for_each(check_case);
+}
+
+fn check_release(release: &str) {
+    let cases = std::fs::read_dir(data(&format!("cases/{release}"))).unwrap();
+    let names: Vec<_> = cases.map(|case| case.unwrap().file_name()).collect();
+    assert!(!names.is_empty());
+    for name in names {
+        check_case(&format!("{release}/{}", name.display()));
+    }
+}
+
+#[test]
+fn release_1_35() {
+    check_release("1.35");
+}
+
+#[test]
+fn release_1_36() {
+    check_release("1.36");
 }

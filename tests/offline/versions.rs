@@ -12,7 +12,8 @@ fn only_an_untested_release_draws_a_warning() {
         ("30", true),
         ("34+", true),
         ("340", false),
-        ("", false),
+        ("35", false),
+        ("36", true),
     ] {
         let server = MockServer::start(move |request| match request.path.starts_with("/version") {
             true => Reply::ok(&json!({"major": "1", "minor": minor, "gitVersion": "v1-vendor"})),

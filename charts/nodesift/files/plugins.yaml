@@ -1,7 +1,7 @@
 # What each plugin watches besides nodes and pods. A test holds this to the program.
 default:
   DefaultPreemption: [poddisruptionbudgets.policy]
-  DynamicResources: &devices [deviceclasses.resource.k8s.io, resourceclaims.resource.k8s.io, resourceslices.resource.k8s.io]
+  DynamicResources: &devices [deviceclasses.resource.k8s.io, devicetaintrules.resource.k8s.io, resourceclaims.resource.k8s.io, resourceslices.resource.k8s.io]
   InterPodAffinity: [namespaces]
   NodeVolumeLimits: &limits [csinodes.storage.k8s.io, persistentvolumeclaims, persistentvolumes, storageclasses.storage.k8s.io, volumeattachments.storage.k8s.io]
   PodTopologySpread: [replicasets.apps, replicationcontrollers, services, statefulsets.apps]

@@ -114,11 +114,9 @@ impl Explain {
     }
 
     fn work_out(&self) -> anyhow::Result<Explanation> {
-        let (settings, now) = (
-            load_config(self.config.as_deref())?.settings,
-            Timestamp::now(),
-        );
+        let (config, now) = (load_config(self.config.as_deref())?, Timestamp::now());
         let (inventory, mut all_notes) = self.cluster.load()?;
+        let settings = config.settings_for(inventory.features())?;
         all_notes.extend(super::load_note(&settings));
         let (namespace, name) = self.subject();
         let input = manifests::read(&self.files, &namespace, inventory.defaults.clone())?

@@ -47,6 +47,10 @@ pub fn render(explanation: &Explanation) -> Screen {
         screen.line(PLAIN, format!("  {}", explanation.unmodelled.join(", ")));
     }
     screen.notes(&explanation.notes);
+    if !explanation.rules.is_empty() {
+        screen.heading("Rules");
+        screen.line(PLAIN, format!("  {}", explanation.rules));
+    }
     screen
 }
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::cluster::ClusterArgs;
 use super::terminal::placing_progress;
 use super::{load_config, manifests};
+use crate::config::Config;
 use crate::model::Kind;
 use crate::tools::simulate::{Simulation, WhatIf, simulate};
 
@@ -69,8 +70,10 @@ enum Format {
 
 /// A simulation under one config.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Run {
     config: String,
+    kubernetes_version: String,
     #[serde(flatten)]
     result: Simulation,
 }
@@ -96,7 +99,7 @@ impl Simulate {
         manifests::check_stdin(paths.chain(&self.config).chain(&self.compare))?;
         let load = |file: Option<&Path>| {
             let name = file.map_or_else(|| "default config".to_owned(), crate::files::name);
-            anyhow::Ok((name, load_config(file)?.settings))
+            anyhow::Ok((name, load_config(file)?))
         };
         let first = load(self.config.as_deref())?;
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
@@ -110,7 +113,9 @@ impl Simulate {
             fill: self.fill,
         };
         let now = Timestamp::now();
-        let run = |(config, settings): (String, std::sync::Arc<_>)| {
+        let run = |(name, config): (String, Config)| {
+            let settings = config.settings_for(inventory.features())?;
+            let kubernetes_version = settings.features.release.to_string();
             let bar = placing_progress();
             let progress = |done: usize, total: usize| {
                 if bar.length() != Some(total as u64) {
@@ -121,7 +126,11 @@ impl Simulate {
             let load_note = super::load_note(&settings);
             let mut result = simulate(settings, &inventory, &input, &what_if, now, &progress)?;
             result.notes.extend(notes.iter().cloned().chain(load_note));
-            anyhow::Ok(Run { config, result })
+            anyhow::Ok(Run {
+                config: name,
+                kubernetes_version,
+                result,
+            })
         };
         let runs = Runs {
             first: run(first)?,

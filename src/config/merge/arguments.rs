@@ -30,9 +30,10 @@ const fn scoring(plugin: &'static str, name: &'static str, default: &'static str
 }
 
 #[rustfmt::skip]
-pub const ARGUMENTS: [Argument; 14] = [
+pub const ARGUMENTS: [Argument; 15] = [
     general("DefaultPreemption", "minCandidateNodesAbsolute", "100"),
     general("DefaultPreemption", "minCandidateNodesPercentage", "10"),
+    general("DynamicResources", "bindingTimeout", r#""10m""#),
     general("DynamicResources", "filterTimeout", r#""10s""#),
     scoring("InterPodAffinity", "hardPodAffinityWeight", "1"),
     scoring("InterPodAffinity", "ignorePreferredTermsOfExistingPods", "false"),
@@ -44,7 +45,7 @@ pub const ARGUMENTS: [Argument; 14] = [
     general("PodTopologySpread", "defaultConstraints", "null"),
     general("PodTopologySpread", "defaultingType", r#""System""#),
     general("VolumeBinding", "bindTimeoutSeconds", "600"),
-    scoring("VolumeBinding", "shape", "null"),
+    scoring("VolumeBinding", "shape", r#"[{"utilization": 0, "score": 10}, {"utilization": 100}]"#),
 ];
 
 pub fn find(plugin: &str, name: &str) -> Option<&'static Argument> {
@@ -65,7 +66,7 @@ impl Argument {
             "resources" => resources(&value),
             "defaultConstraints" => each(&value, constraint),
             "shape" => shape(&value),
-            "filterTimeout" => duration(&value).unwrap_or(value),
+            "bindingTimeout" | "filterTimeout" => duration(&value).unwrap_or(value),
             _ => value,
         })
     }

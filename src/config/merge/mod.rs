@@ -18,8 +18,8 @@ use super::Config;
 use super::profile::ProfileSpec;
 use super::scheduler::MAX_BACKOFF;
 use crate::files::FileError;
-use crate::model::FieldError;
 use crate::model::json::set_default;
+use crate::model::{Features, FieldError, Release, Witness};
 
 pub struct Merged {
     pub configuration: Value,
@@ -45,7 +45,34 @@ struct Findings {
 impl Config {
     /// `url` is where kube-scheduler reaches nodesift.
     pub fn merge_into(&self, file: &Path, url: &str) -> Result<Merged, MergeError> {
-        let (mut configuration, document) = Document::read(file)?;
+        let (configuration, document) = Document::read(file)?;
+        // The file does not name its release, and may spell out the defaults of any.
+        let merge = |release| {
+            let features = self.overrides.apply(Features::of(release, Witness::Nobody));
+            self.merge(configuration.clone(), &document, url, features)
+        };
+        let (mut configuration, mut findings) = merge(Release::ASSUMED);
+        for (other, other_findings) in Release::later().map(merge) {
+            if other_findings.conflicts.len() < findings.conflicts.len() {
+                (configuration, findings) = (other, other_findings);
+            }
+        }
+        if !findings.conflicts.is_empty() {
+            return Err(MergeError::Conflicts(findings.conflicts));
+        }
+        Ok(Merged {
+            configuration,
+            warnings: findings.warnings,
+        })
+    }
+
+    fn merge(
+        &self,
+        mut configuration: Value,
+        document: &Document,
+        url: &str,
+        features: Features,
+    ) -> (Value, Findings) {
         let (mode, mut findings) = (self.settings.mode, Findings::default());
         extenders::check(&document.extenders, url, mode, &mut findings);
         extenders::register(&mut configuration, &document.extenders, url);
@@ -65,8 +92,9 @@ impl Config {
             let pair = Pair {
                 theirs,
                 ours: self.spec_for(theirs),
-                document: &document,
+                document,
                 mode,
+                features,
             };
             let profile = &mut configuration["profiles"][index];
             let was_merged = document
@@ -87,13 +115,7 @@ impl Config {
             }
         }
 
-        if !findings.conflicts.is_empty() {
-            return Err(MergeError::Conflicts(findings.conflicts));
-        }
-        Ok(Merged {
-            configuration,
-            warnings: findings.warnings,
-        })
+        (configuration, findings)
     }
 
     /// The profile that serves the pods of one of kube-scheduler's.

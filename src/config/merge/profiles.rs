@@ -9,6 +9,7 @@ use super::extenders::Extender;
 use crate::config::profile::{Point, ProfileSpec};
 use crate::config::scheduler::{MOVED_FILTERS, hand_over, push, shared_arguments};
 use crate::engine::Mode;
+use crate::model::Features;
 use crate::plugins;
 
 const POINTS: [Point; 3] = [Point::Filter, Point::PostFilter, Point::Score];
@@ -18,10 +19,11 @@ pub struct Pair<'a> {
     pub ours: &'a ProfileSpec,
     pub document: &'a Document,
     pub mode: Mode,
+    pub features: Features,
 }
 
 fn is_in_tree(plugin: &str) -> bool {
-    plugins::find(plugin).is_some_and(|entry| entry.default_weight.is_some())
+    plugins::find(plugin).is_some_and(|entry| entry.is_in_tree)
 }
 
 /// Whether decide mode takes this part of a plugin away from kube-scheduler.
@@ -104,7 +106,8 @@ impl Pair<'_> {
     }
 
     fn plugin_conflicts(&self, point: Point, was_handed_over: bool) -> Vec<String> {
-        let [theirs, ours] = [self.theirs, self.ours].map(|spec| spec.weights_at(point));
+        let [theirs, ours] =
+            [self.theirs, self.ours].map(|spec| spec.weights_at(point, self.features));
         let (place, at) = (self.our_place(), point.name());
         let conflict = |(plugin, default): (String, u32)| {
             let takes_over = self.takes_over(point, &plugin);
@@ -129,7 +132,7 @@ impl Pair<'_> {
             }
         };
         ProfileSpec::default()
-            .weights_at(point)
+            .weights_at(point, self.features)
             .into_iter()
             .filter_map(conflict)
             .collect()
@@ -156,7 +159,8 @@ impl Pair<'_> {
             .into_iter()
             .any(|other| argument.meaning(other) == meaning);
         let matters_at = |point| {
-            let runs = |spec: &ProfileSpec| spec.weights_at(point).contains_key(plugin);
+            let runs =
+                |spec: &ProfileSpec| spec.weights_at(point, self.features).contains_key(plugin);
             let applies = point == Point::Score || !argument.only_scores;
             applies && (runs(self.ours) || (runs(self.theirs) && self.takes_over(point, plugin)))
         };

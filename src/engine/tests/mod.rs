@@ -2,8 +2,10 @@
 
 mod backlog;
 mod limits;
+mod pod_groups;
 mod preemption;
 mod property;
+mod releases;
 mod requeue;
 mod reservations;
 

@@ -1,14 +1,22 @@
 //! ResourceClaims and DeviceClasses.
 
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::{PoolId, QualifiedName};
+use super::allocation::{AllocationSpec, DeviceStatus};
+use super::{Allocation, Amounts, QualifiedName};
 use crate::model::meta::Owner;
-use crate::model::node_selector::NodeSelectorSpec;
-use crate::model::{FieldError, Meta, NodeSelection, Sym, api_struct, decode};
+use crate::model::taint::TolerationSpec;
+use crate::model::{Features, FieldError, Meta, Pod, Sym, Toleration, api_struct, decode};
+
+/// Marks the claim that kube-scheduler makes for a pod's extended resources.
+const EXTENDED_RESOURCE_CLAIM: &str = "resource.kubernetes.io/extended-resource-claim";
+/// The API's limit.
+const MAX_ALTERNATIVES: i64 = 8;
 
 api_struct! {
-    struct ClassDocument {
+    struct ClassDocument<'a> {
+        metadata: Meta<'a>,
         spec: ClassSpec,
     }
 
@@ -60,35 +68,26 @@ api_struct! {
         allocation_mode: String,
         count: usize,
         admin_access: bool,
-        /// They matter only on devices with taints, which are not modelled.
-        tolerations: Option<IgnoredAny>,
+        tolerations: Vec<TolerationSpec>,
+        capacity: CapacityRequests,
+        ..unknown
+    }
+
+    struct CapacityRequests {
+        requests: Amounts,
         ..unknown
     }
 
     struct ConstraintSpec {
         requests: Vec<String>,
         match_attribute: String,
+        distinct_attribute: Option<String>,
         ..unknown
     }
 
     struct ClaimStatus {
         allocation: Option<AllocationSpec>,
-    }
-
-    struct AllocationSpec {
-        devices: Results,
-        node_selector: Option<NodeSelectorSpec>,
-    }
-
-    struct Results {
-        results: Vec<ResultSpec>,
-    }
-
-    struct ResultSpec {
-        driver: Sym,
-        pool: Sym,
-        device: Sym,
-        admin_access: bool,
+        devices: Vec<DeviceStatus>,
     }
 }
 
@@ -106,22 +105,24 @@ pub struct DeviceClass {
     pub selectors: Vec<Sym>,
     /// The resource under which containers may ask for these devices without a claim.
     pub extended_resource: Option<Sym>,
+    pub created: Option<Timestamp>,
     pub is_modelled: bool,
 }
 
 impl DeviceClass {
     pub(in crate::model) fn from_json(json: &str) -> Result<Self, FieldError> {
-        let ClassDocument { mut spec } = decode(json)?;
+        let ClassDocument { metadata, mut spec } = decode(json)?;
         Ok(Self {
             selectors: expressions(spec.selectors, &mut spec.unknown),
             extended_resource: Sym::non_empty(spec.extended_resource_name),
+            created: metadata.creation_timestamp,
             is_modelled: spec.unknown.is_empty(),
         })
     }
 }
 
 /// One way to meet a request.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Alternative {
     /// `request`, or `request/alternative`.
     pub name: String,
@@ -131,11 +132,19 @@ pub struct Alternative {
     /// `None` for all devices that match.
     pub count: Option<usize>,
     pub admin_access: bool,
-    /// Which of the claim's `matched_attributes` its devices must share.
+    pub tolerations: Vec<Toleration>,
+    /// What it needs of each device.
+    pub capacity: Amounts,
+    /// Which of the claim's constraints bind its devices.
     pub constraints: Vec<usize>,
 }
 
 impl Alternative {
+    /// Whether it stands under `firstAvailable`.
+    pub fn is_one_of_a_list(&self) -> bool {
+        self.name.contains('/')
+    }
+
     fn new(
         request: &str,
         spec: AlternativeSpec,
@@ -151,7 +160,7 @@ impl Alternative {
             let named = &constraints[*index].requests;
             named.is_empty() || named.iter().any(|named| named == request || *named == name)
         };
-        unmodelled.extend(spec.unknown);
+        unmodelled.extend(spec.unknown.into_iter().chain(spec.capacity.unknown));
         if !matches!(spec.allocation_mode.as_str(), "" | "ExactCount" | "All") {
             unmodelled.push(spec.allocation_mode.clone());
         }
@@ -160,23 +169,21 @@ impl Alternative {
             selectors: expressions(spec.selectors, unmodelled),
             count: (spec.allocation_mode != "All").then_some(spec.count.max(1)),
             admin_access: spec.admin_access,
+            tolerations: (spec.tolerations.into_iter())
+                .map(|spec| Toleration::new(spec, Features::default(), unmodelled))
+                .collect(),
+            capacity: spec.capacity.requests,
             constraints: (0..constraints.len()).filter(applies).collect(),
             name,
         }
     }
 }
 
+/// An attribute in which devices must all agree, or all differ.
 #[derive(Clone, Debug, PartialEq)]
-pub struct DeviceId {
-    pub pool: PoolId,
-    pub name: Sym,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Allocation {
-    /// Leaves out admin access, which keeps nobody from a device.
-    pub devices: Vec<DeviceId>,
-    pub nodes: NodeSelection,
+pub struct Constraint {
+    pub attribute: QualifiedName,
+    pub is_distinct: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -186,7 +193,8 @@ pub struct DeviceClaim {
     pub terminating: bool,
     /// Each with its alternatives, best first.
     pub requests: Vec<Vec<Alternative>>,
-    pub matched_attributes: Vec<QualifiedName>,
+    pub constraints: Vec<Constraint>,
+    pub is_for_extended_resources: bool,
     pub allocation: Option<Allocation>,
     /// Whether nodesift knows all that it asks for or, once it is allocated, where it can be used.
     pub is_modelled: bool,
@@ -211,36 +219,61 @@ impl DeviceClaim {
         }
         let allocation = status.allocation.map(|allocation| {
             unmodelled.clear();
-            Allocation::new(allocation, &mut unmodelled)
+            Allocation::new(allocation, &status.devices, &mut unmodelled)
         });
         Ok(Self {
             name: Sym::new(&metadata.name),
             controller: metadata.controller().cloned(),
             terminating: metadata.deletion_timestamp.is_some(),
             requests,
-            matched_attributes: (constraints.iter())
-                .map(|constraint| QualifiedName::new(&constraint.match_attribute, ""))
-                .collect(),
+            constraints: constraints.iter().map(Constraint::new).collect(),
+            is_for_extended_resources: (metadata.annotations()?.get_str(EXTENDED_RESOURCE_CLAIM))
+                .is_some_and(|value| value.as_str() == "true"),
             allocation,
             is_modelled: unmodelled.is_empty(),
         })
     }
+
+    /// The claim that kube-scheduler would make for a pod's extended resources.
+    pub fn on_behalf_of(pod: &Pod, requests: Vec<Alternative>) -> Self {
+        Self {
+            name: Sym::new(&format!("{}-extended-resources", pod.name)),
+            controller: Some(Owner {
+                name: Sym::new(&pod.name),
+                uid: Sym::new(&pod.uid),
+                ..Owner::default()
+            }),
+            terminating: false,
+            requests: requests.into_iter().map(|request| vec![request]).collect(),
+            constraints: Vec::new(),
+            is_for_extended_resources: true,
+            allocation: None,
+            is_modelled: true,
+        }
+    }
+
+    /// Whether it asks for something that came with consumable capacity.
+    pub fn uses_consumable_capacity(&self) -> bool {
+        self.constraints.iter().any(|it| it.is_distinct)
+            || (self.requests.iter().flatten()).any(|it| !it.capacity.is_empty())
+    }
+
+    /// Higher the earlier the alternatives that are met stand in their lists.
+    pub fn preference(&self, is_met: impl Fn(&str) -> bool) -> i64 {
+        let ranked = (self.requests.iter()).flat_map(|request| (0..).zip(request));
+        ranked
+            .filter(|(_, it)| it.is_one_of_a_list() && is_met(&it.name))
+            .map(|(place, _)| (MAX_ALTERNATIVES - place).max(0))
+            .sum()
+    }
 }
 
-impl Allocation {
-    fn new(spec: AllocationSpec, unmodelled: &mut Vec<String>) -> Self {
-        let device = |result: ResultSpec| DeviceId {
-            pool: PoolId {
-                driver: result.driver,
-                name: result.pool,
-            },
-            name: result.device,
-        };
-        let results = spec.devices.results.into_iter();
-        let nodes = (spec.node_selector.as_ref()).map(|spec| NodeSelection::new(spec, unmodelled));
+impl Constraint {
+    fn new(spec: &ConstraintSpec) -> Self {
+        let attribute = (spec.distinct_attribute.as_ref()).unwrap_or(&spec.match_attribute);
         Self {
-            devices: (results.filter(|result| !result.admin_access).map(device)).collect(),
-            nodes: nodes.unwrap_or_default(),
+            attribute: QualifiedName::new(attribute, ""),
+            is_distinct: spec.distinct_attribute.is_some(),
         }
     }
 }

@@ -1,9 +1,15 @@
 //! ResourceSlices: the devices that drivers publish.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use super::capacity::CapacitySpec;
+use super::{Amounts, Capacity};
 use crate::model::node_selector::NodeSelectorSpec;
-use crate::model::{FieldError, NodeSelection, Quantity, Sym, api_struct, decode};
+use crate::model::taint::TaintSpec;
+use crate::model::{
+    Feature, FieldError, Node, NodeSelection, Quantity, Sym, Taint, api_struct, decode,
+};
 
 api_struct! {
     struct SliceDocument {
@@ -16,6 +22,8 @@ api_struct! {
         node_name: Option<Sym>,
         node_selector: Option<NodeSelectorSpec>,
         all_nodes: bool,
+        per_device_node_selection: bool,
+        shared_counters: Vec<CounterSetSpec>,
         devices: Vec<DeviceSpec>,
         ..unknown
     }
@@ -29,7 +37,16 @@ api_struct! {
     struct DeviceSpec {
         name: Sym,
         attributes: BTreeMap<String, AttributeSpec>,
-        capacity: BTreeMap<String, CapacitySpec>,
+        capacity: BTreeMap<Sym, CapacitySpec>,
+        allow_multiple_allocations: bool,
+        consumes_counters: Vec<ConsumptionSpec>,
+        node_name: Option<Sym>,
+        node_selector: Option<NodeSelectorSpec>,
+        all_nodes: bool,
+        taints: Vec<TaintSpec>,
+        binds_to_node: bool,
+        binding_conditions: Vec<String>,
+        binding_failure_conditions: Vec<String>,
         ..unknown
     }
 
@@ -40,7 +57,18 @@ api_struct! {
         version: Option<Sym>,
     }
 
-    struct CapacitySpec {
+    struct CounterSetSpec {
+        name: Sym,
+        counters: BTreeMap<Sym, CounterSpec>,
+    }
+
+    struct ConsumptionSpec {
+        counter_set: Sym,
+        counters: BTreeMap<Sym, CounterSpec>,
+        ..unknown
+    }
+
+    struct CounterSpec {
         value: Quantity,
     }
 }
@@ -77,17 +105,44 @@ pub enum Attribute {
     Version(Sym),
 }
 
+/// An amount that the devices of a pool draw on together, such as the memory of one GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CounterId {
+    pub set: Sym,
+    pub name: Sym,
+}
+
+fn counters(set: &Sym, specs: &BTreeMap<Sym, CounterSpec>) -> Vec<(CounterId, Quantity)> {
+    let id = |name: &Sym| CounterId {
+        set: set.clone(),
+        name: name.clone(),
+    };
+    specs
+        .iter()
+        .map(|(name, it)| (id(name), it.value))
+        .collect()
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Device {
     pub name: Sym,
     pub attributes: Box<[(QualifiedName, Attribute)]>,
-    pub capacity: Box<[(QualifiedName, Quantity)]>,
-    /// False if it has taints, counters, shares or anything else that nodesift does not know.
+    pub capacity: Box<[Capacity]>,
+    /// Whether several claims may each have a share of its capacity.
+    pub is_shareable: bool,
+    pub consumes: Box<[(CounterId, Quantity)]>,
+    /// Set if its slice leaves the choice of nodes to each device.
+    pub reach: Option<Box<Reach>>,
+    pub taints: Box<[Taint]>,
+    /// Whether a claim that has it can be used only on the node that it was allocated for.
+    pub binds_to_node: bool,
+    pub has_binding_conditions: bool,
+    /// False if it has anything that nodesift does not know.
     pub is_modelled: bool,
 }
 
 impl Device {
-    fn new(spec: DeviceSpec, driver: &str, in_modelled_slice: bool) -> Self {
+    fn new(mut spec: DeviceSpec, driver: &str, in_modelled_slice: bool) -> Self {
         let published = spec.attributes.len();
         let attribute = |(name, value): (String, AttributeSpec)| {
             let value = (value.int.map(Attribute::Int))
@@ -97,16 +152,60 @@ impl Device {
             Some((QualifiedName::new(&name, driver), value))
         };
         let attributes: Box<[_]> = spec.attributes.into_iter().filter_map(attribute).collect();
+        let capacity: Box<[_]> = (spec.capacity.into_iter())
+            .map(|(key, capacity)| Capacity::new(key, capacity, driver))
+            .collect();
+        let reach = Reach::new(
+            spec.node_name,
+            spec.node_selector,
+            spec.all_nodes,
+            &mut spec.unknown,
+        );
         Self {
             name: spec.name,
             is_modelled: in_modelled_slice
                 && spec.unknown.is_empty()
-                && attributes.len() == published,
+                && attributes.len() == published
+                && capacity.iter().all(Capacity::is_modelled)
+                && spec
+                    .consumes_counters
+                    .iter()
+                    .all(|it| it.unknown.is_empty()),
             attributes,
-            capacity: (spec.capacity.iter())
-                .map(|(name, capacity)| (QualifiedName::new(name, driver), capacity.value))
+            capacity,
+            is_shareable: spec.allow_multiple_allocations,
+            consumes: (spec.consumes_counters.iter())
+                .flat_map(|it| counters(&it.counter_set, &it.counters))
                 .collect(),
+            reach: reach.map(Box::new),
+            taints: spec.taints.into_iter().map(Taint::from).collect(),
+            binds_to_node: spec.binds_to_node,
+            has_binding_conditions: !spec.binding_conditions.is_empty()
+                || !spec.binding_failure_conditions.is_empty(),
         }
+    }
+
+    /// Whether it has fields that mean something only with this feature.
+    pub fn relies_on(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::DRAConsumableCapacity => self.is_shareable,
+            Feature::DRAPartitionableDevices => !self.consumes.is_empty() || self.reach.is_some(),
+            Feature::DRADeviceTaints => !self.taints.is_empty(),
+            Feature::DRADeviceBindingConditions => {
+                self.has_binding_conditions || self.binds_to_node
+            }
+            _ => false,
+        }
+    }
+
+    /// How much of each capacity a request gets; `None` if the device has no such share.
+    pub fn share_for(&self, wanted: &Amounts) -> Option<Amounts> {
+        let grant = |it: &Capacity| Some((it.key.clone(), it.grant(wanted.get(&it.key).copied())?));
+        let share: Amounts = self.capacity.iter().map(grant).collect::<Option<_>>()?;
+        wanted
+            .keys()
+            .all(|key| share.contains_key(key))
+            .then_some(share)
     }
 
     pub fn attribute(&self, name: &QualifiedName) -> Option<&Attribute> {
@@ -122,13 +221,36 @@ pub enum Reach {
     Selection(NodeSelection),
 }
 
+impl Reach {
+    fn new(
+        node: Option<Sym>,
+        selector: Option<NodeSelectorSpec>,
+        all_nodes: bool,
+        unmodelled: &mut Vec<String>,
+    ) -> Option<Self> {
+        let selection = selector.map(|selector| NodeSelection::new(&selector, unmodelled));
+        let selection = selection.or_else(|| all_nodes.then(NodeSelection::default));
+        (Sym::non_empty(node).map(Self::Node)).or(selection.map(Self::Selection))
+    }
+
+    pub fn includes(&self, node: &Node) -> bool {
+        match self {
+            Self::Node(name) => *name == node.name,
+            Self::Selection(selection) => selection.matches(node),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceSliceSpec {
     pub pool: PoolId,
     pub generation: i64,
     /// How many slices this generation of the pool has.
     pub pool_slices: usize,
-    pub reach: Reach,
+    /// `None` if each device has its own.
+    pub reach: Option<Reach>,
+    pub counter_sets: Box<[Sym]>,
+    pub counters: Box<[(CounterId, Quantity)]>,
     pub devices: Box<[Device]>,
 }
 
@@ -142,20 +264,22 @@ impl ResourceSliceSpec {
             let problem = format!("has more than {} devices", Self::MAX_DEVICES);
             return Err(FieldError::new("spec.devices", problem));
         }
-        let reach = match (Sym::non_empty(spec.node_name), &spec.node_selector) {
-            (Some(node), _) => Reach::Node(node),
-            (None, Some(selector)) => {
-                Reach::Selection(NodeSelection::new(selector, &mut spec.unknown))
-            }
-            // A slice that leaves the choice of nodes to its devices may reach any.
-            (None, None) if spec.all_nodes || !spec.unknown.is_empty() => {
-                Reach::Selection(NodeSelection::default())
-            }
-            (None, None) => {
-                let problem = "needs one of nodeName, nodeSelector and allNodes";
+        let mut reach = Reach::new(
+            spec.node_name,
+            spec.node_selector,
+            spec.all_nodes,
+            &mut spec.unknown,
+        );
+        if reach.is_none() && !spec.per_device_node_selection {
+            if spec.unknown.is_empty() {
+                let problem =
+                    "needs one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection";
                 return Err(FieldError::new("spec", problem));
             }
-        };
+            // A field from a newer Kubernetes may name any node.
+            reach = Some(Reach::Selection(NodeSelection::default()));
+        }
+        let sets = spec.shared_counters.iter();
         let device = |device| Device::new(device, &spec.driver, spec.unknown.is_empty());
         Ok(Self {
             devices: spec.devices.into_iter().map(device).collect(),
@@ -166,6 +290,27 @@ impl ResourceSliceSpec {
             generation: spec.pool.generation,
             pool_slices: spec.pool.resource_slice_count.unwrap_or(1),
             reach,
+            counter_sets: sets.clone().map(|set| set.name.clone()).collect(),
+            counters: sets
+                .flat_map(|set| counters(&set.name, &set.counters))
+                .collect(),
         })
+    }
+
+    /// Together, the nodes that can use some of its devices.
+    pub fn reaches(&self) -> impl Iterator<Item = &Reach> {
+        let of_devices = self.devices.iter().take_while(|_| self.reach.is_none());
+        (self.reach.iter()).chain(of_devices.filter_map(|device| device.reach.as_deref()))
+    }
+
+    /// Such a slice belongs to its pool on every node.
+    pub fn has_only_counters(&self) -> bool {
+        !self.counter_sets.is_empty() && self.devices.is_empty()
+    }
+}
+
+impl fmt::Display for PoolId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.driver, self.name)
     }
 }

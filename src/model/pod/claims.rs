@@ -12,6 +12,7 @@ api_struct! {
         name: String,
         persistent_volume_claim: Option<ClaimSource>,
         ephemeral: Option<IgnoredAny>,
+        image: Option<ImageSource>,
         aws_elastic_block_store: Option<InTreeSpec>,
         gce_persistent_disk: Option<InTreeSpec>,
         azure_disk: Option<InTreeSpec>,
@@ -19,6 +20,10 @@ api_struct! {
         portworx_volume: Option<InTreeSpec>,
         iscsi: Option<InTreeSpec>,
         rbd: Option<InTreeSpec>,
+    }
+
+    pub(super) struct ImageSource {
+        reference: String,
     }
 
     pub(super) struct ClaimSource {

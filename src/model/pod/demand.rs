@@ -3,8 +3,9 @@
 use std::ops::Add;
 
 use super::document::{Container, Spec, Status};
+use super::resize;
 use crate::model::resources::ResourceList;
-use crate::model::{Quantity, ResourceName, Resources};
+use crate::model::{Features, Quantity, ResourceName, Resources};
 
 const DEFAULT_MILLICORES: i64 = 100;
 const DEFAULT_MEMORY: i64 = 200 << 20;
@@ -24,7 +25,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub(super) fn new(spec: &Spec, status: &Status) -> Self {
+    pub(super) fn new(spec: &Spec, status: &Status, features: Features) -> Self {
         let finish = |mut list: ResourceList, pod_level: &ResourceList| {
             for (name, amount) in pod_level
                 .iter()
@@ -36,7 +37,9 @@ impl Demand {
             list
         };
         let requested = |container: &Container, _| container.resources.requests.clone();
-        let resized = |container: &Container, runs_on| resized(container, runs_on, status);
+        let none = ResourceList::default();
+        let holding =
+            |defaults: &ResourceList| finish(resize::held(spec, status, features, defaults), &none);
         let limited = |container: &Container, _| {
             let mut limits = container.resources.requests.clone();
             limits.merge(&container.resources.limits, |_, limit| limit);
@@ -44,13 +47,10 @@ impl Demand {
         };
 
         let pod_level = &spec.resources.requests;
-        let held = finish(total(spec, resized), pod_level);
+        let held = holding(&none);
         let has_pod_level = pod_level.iter().any(|(name, _)| works_at_pod_level(name));
         let defaults = non_zero_defaults(|name| !has_pod_level || held.get(name).is_none());
-        let non_zero = total(spec, |container, runs_on| {
-            or(resized(container, runs_on), &defaults)
-        });
-        let non_zero = finish(non_zero, pod_level).rounded();
+        let non_zero = holding(&defaults).rounded();
         let defaults = non_zero_defaults(|_| true);
         let to_score = total(spec, |container, runs_on| {
             or(requested(container, runs_on), &defaults)
@@ -61,17 +61,17 @@ impl Demand {
             held: held.rounded(),
             held_non_zero: (non_zero.cpu, non_zero.memory),
             to_fit: finish(total(spec, requested), pod_level).rounded(),
-            to_score: finish(to_score, &ResourceList::default()).rounded(),
+            to_score: finish(to_score, &none).rounded(),
             limits: finish(limits, &spec.resources.limits).rounded(),
         }
     }
 }
 
-fn works_at_pod_level(name: &ResourceName) -> bool {
+pub(super) fn works_at_pod_level(name: &ResourceName) -> bool {
     matches!(name, ResourceName::Cpu | ResourceName::Memory) || name.is_huge_pages()
 }
 
-fn non_zero_defaults(applies: impl Fn(&ResourceName) -> bool) -> ResourceList {
+pub(super) fn non_zero_defaults(applies: impl Fn(&ResourceName) -> bool) -> ResourceList {
     let mut defaults = ResourceList::default();
     for (name, amount) in [
         (ResourceName::Cpu, Quantity::from_millis(DEFAULT_MILLICORES)),
@@ -84,14 +84,17 @@ fn non_zero_defaults(applies: impl Fn(&ResourceName) -> bool) -> ResourceList {
     defaults
 }
 
-fn or(mut list: ResourceList, defaults: &ResourceList) -> ResourceList {
+pub(super) fn or(mut list: ResourceList, defaults: &ResourceList) -> ResourceList {
     list.merge(defaults, |given, _| given);
     list
 }
 
 /// The peak over the pod's life: each init container runs beside the sidecars before it, and the
 /// containers beside all of them. `amounts` is told whether the container runs on after start-up.
-fn total(spec: &Spec, amounts: impl Fn(&Container, bool) -> ResourceList) -> ResourceList {
+pub(super) fn total(
+    spec: &Spec,
+    amounts: impl Fn(&Container, bool) -> ResourceList,
+) -> ResourceList {
     let (mut running, mut start_up) = (ResourceList::default(), ResourceList::default());
     for container in &spec.init_containers {
         let mut own = amounts(container, container.is_sidecar());
@@ -107,27 +110,6 @@ fn total(spec: &Spec, amounts: impl Fn(&Container, bool) -> ResourceList) -> Res
     }
     running.merge(&start_up, Quantity::max);
     running
-}
-
-/// During a resize a container holds the most of what it asks for, was granted and has.
-fn resized(container: &Container, runs_on: bool, status: &Status) -> ResourceList {
-    let mut statuses = status
-        .container_statuses
-        .iter()
-        .chain(&status.init_container_statuses);
-    let own = statuses.find(|own| runs_on && own.name == container.name);
-    let Some((own, actual)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else {
-        return container.resources.requests.clone();
-    };
-    let mut amounts = actual.requests.clone();
-    amounts.merge(&own.allocated_resources, Quantity::max);
-    if status
-        .condition("PodResizePending")
-        .is_none_or(|pending| pending.reason != "Infeasible")
-    {
-        amounts.merge(&container.resources.requests, Quantity::max);
-    }
-    amounts
 }
 
 #[cfg(test)]

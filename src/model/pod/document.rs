@@ -1,17 +1,23 @@
 //! A pod as the API writes it, and its conversion.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
 use super::claims::{DeviceClaimSpec, VolumeSpec};
-use super::{Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodSpec, PodStatus, PodVolume};
+use super::{
+    Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodSpec, PodStatus, PodVolume,
+    Reading, resize,
+};
 use crate::model::affinity::PodAffinitySpec;
 use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
 use crate::model::{
-    FieldError, Labels, Meta, NodeAffinity, NodeAffinitySpec, SpreadConstraint, SpreadSpec,
+    Features, FieldError, Labels, Meta, NodeAffinity, NodeAffinitySpec, SpreadConstraint,
+    SpreadSpec,
 };
 use crate::model::{Sym, TermKind, Toleration, api_struct, decode};
 
@@ -39,14 +45,35 @@ api_struct! {
         topology_spread_constraints: Vec<SpreadSpec>,
         volumes: Vec<VolumeSpec>,
         resource_claims: Vec<DeviceClaimSpec>,
-        workload_ref: Option<IgnoredAny>,
-        scheduling_group: Option<IgnoredAny>,
+        host_users: Option<bool>,
+        workload_ref: Option<WorkloadRef>,
+        scheduling_group: Option<SchedulingGroup>,
+    }
+
+    pub(super) struct WorkloadRef {
+        name: String,
+        pod_group: String,
+        pod_group_replica_key: String,
+    }
+
+    pub(super) struct SchedulingGroup {
+        pod_group_name: Sym,
+    }
+
+    pub(super) struct RestartRule {
+        action: String,
+    }
+
+    pub(super) struct Mount {
+        bind_mount_options: Vec<IgnoredAny>,
     }
 
     pub(super) struct Container {
         name: String,
         image: String,
         restart_policy: String,
+        restart_policy_rules: Vec<RestartRule>,
+        volume_mounts: Vec<Mount>,
         ports: Vec<Port>,
         resources: Requirements,
     }
@@ -78,12 +105,15 @@ api_struct! {
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
         resource_claim_statuses: Vec<DeviceClaimSpec>,
+        resources: Option<Requirements>,
+        allocated_resources: ResourceList,
     }
 
     pub(super) struct Condition {
         type_: String,
         status: String,
         reason: String,
+        message: String,
         last_transition_time: Option<Timestamp>,
     }
 
@@ -99,13 +129,67 @@ impl Container {
     pub(super) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
+}
 
-    fn tagged_image(&self) -> Sym {
-        if self.image.rfind(':') > self.image.rfind('/') {
-            Sym::new(&self.image)
-        } else {
-            Sym::new(&format!("{}:latest", self.image))
+fn tagged(image: &str) -> Sym {
+    if image.rfind(':') > image.rfind('/') {
+        Sym::new(image)
+    } else {
+        Sym::new(&format!("{image}:latest"))
+    }
+}
+
+impl Spec {
+    fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    fn required_features(&self) -> Box<[&'static str]> {
+        let mut rules = self
+            .all_containers()
+            .flat_map(|it| &it.restart_policy_rules);
+        let mut mounts = self.all_containers().flat_map(|it| &it.volume_mounts);
+        let features = [
+            (
+                "RestartAllContainersOnContainerExits",
+                rules.any(|rule| rule.action == "RestartAllContainers"),
+            ),
+            (
+                "UserNamespacesHostNetworkSupport",
+                self.host_network && self.host_users == Some(false),
+            ),
+            (
+                "VolumeBindMountOptions",
+                mounts.any(|mount| !mount.bind_mount_options.is_empty()),
+            ),
+        ];
+        let required = features.into_iter().filter(|(_, is_used)| *is_used);
+        required.map(|(name, _)| name).collect()
+    }
+
+    fn resources_by_container(&self) -> Box<[(Sym, i64)]> {
+        if self.all_containers().nth(1).is_none() {
+            return Box::default();
         }
+        let sidecars = self.init_containers.iter().filter(|it| it.is_sidecar());
+        (sidecars.chain(&self.containers))
+            .flat_map(|it| it.resources.requests.rounded().scalars)
+            .collect()
+    }
+
+    fn group(&self) -> Option<PodGroup> {
+        let (name, waits_at_permit) = match (&self.scheduling_group, &self.workload_ref) {
+            (Some(group), _) => (group.pod_group_name.clone(), false),
+            (None, Some(it)) => {
+                let name = format!("{}/{}/{}", it.name, it.pod_group, it.pod_group_replica_key);
+                (Sym::new(&name), true)
+            }
+            (None, None) => return None,
+        };
+        Some(PodGroup {
+            name,
+            waits_at_permit,
+        })
     }
 }
 
@@ -133,7 +217,7 @@ impl Status {
     }
 }
 
-pub(super) fn read(json: &str) -> Result<Pod, FieldError> {
+pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
     let PodDocument {
         metadata,
         spec,
@@ -141,12 +225,27 @@ pub(super) fn read(json: &str) -> Result<Pod, FieldError> {
     } = decode(json)?;
     let namespace = metadata.namespace();
     let node_name = Sym::non_empty(spec.node_name.clone());
+    let varies =
+        spec.tolerations.iter().any(TolerationSpec::compares) || resize::varies(&spec, &status);
+    let reading = || {
+        Arc::new(Reading {
+            json: json.into(),
+            features,
+        })
+    };
     Ok(Pod {
+        reading: varies.then(reading),
         uid: Pod::identify(&namespace, &metadata.name, &metadata.uid),
         name: metadata.name.as_str().into(),
         controller: metadata.controller().cloned(),
         created: metadata.creation_timestamp,
-        spec: Arc::new(convert_spec(spec, &status, &namespace, &metadata.labels)?),
+        spec: Arc::new(convert_spec(
+            spec,
+            &status,
+            &namespace,
+            &metadata.labels,
+            features,
+        )?),
         status: convert_status(&status, metadata.deletion_timestamp.is_some()),
         document: node_name.is_none().then(|| json.into()),
         labels: metadata.labels,
@@ -160,8 +259,17 @@ fn convert_spec(
     status: &Status,
     namespace: &Sym,
     labels: &Labels,
+    features: Features,
 ) -> Result<PodSpec, FieldError> {
-    let demand = Demand::new(&spec, status);
+    let demand = Demand::new(&spec, status, features);
+    let resources_by_container = spec.resources_by_container();
+    let (group, required_features) = (spec.group(), spec.required_features());
+    let images = spec.all_containers().map(|it| tagged(&it.image)).collect();
+    let sources = spec
+        .volumes
+        .iter()
+        .filter_map(|volume| volume.image.as_ref());
+    let volume_images = sources.map(|source| tagged(&source.reference)).collect();
     let ports = host_ports(&spec);
     let mut unmodelled = Vec::new();
     let affinity = spec.affinity;
@@ -203,7 +311,7 @@ fn convert_spec(
     tolerations.extend(
         spec.tolerations
             .into_iter()
-            .map(|spec| Toleration::new(spec, &mut unmodelled)),
+            .map(|spec| Toleration::new(spec, features, &mut unmodelled)),
     );
     Ok(PodSpec {
         scheduler_name: Sym::non_empty(Some(spec.scheduler_name))
@@ -213,12 +321,11 @@ fn convert_spec(
         may_preempt: spec.preemption_policy != "Never",
         demand,
         ports,
-        images: spec
-            .init_containers
-            .iter()
-            .chain(&spec.containers)
-            .map(Container::tagged_image)
-            .collect(),
+        images,
+        resources_by_container,
+        volume_images,
+        required_features,
+        group,
         tolerations,
         node_affinity: NodeAffinity::new(
             &spec.node_selector,
@@ -287,6 +394,7 @@ fn convert_status(status: &Status, terminating: bool) -> PodStatus {
             "SchedulerError" => Some(FailedAttempt::Error),
             _ => None,
         }),
+        last_message: failed_attempt.map_or(0, |it| FixedState::default().hash_one(&it.message)),
         nominated_node: Sym::non_empty(status.nominated_node_name.clone()),
     }
 }

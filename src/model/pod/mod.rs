@@ -3,6 +3,7 @@
 mod claims;
 mod demand;
 mod document;
+mod resize;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,8 +14,8 @@ pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
 use super::meta::Owner;
 use super::{
-    AffinityTerm, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey, SpreadConstraint,
-    Sym, Toleration,
+    AffinityTerm, Features, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey,
+    SpreadConstraint, Sym, Toleration,
 };
 
 pub type Uid = Arc<str>;
@@ -36,6 +37,24 @@ pub struct Pod {
     pub status: PodStatus,
     /// The JSON that it came from, kept only while the pod has no node.
     pub document: Option<Arc<str>>,
+    /// Set for the few pods whose spec reads differently from one release to another.
+    pub reading: Option<Arc<Reading>>,
+}
+
+/// The JSON that a pod's spec was read from, and by which rules.
+#[derive(Debug, PartialEq)]
+pub struct Reading {
+    json: Arc<str>,
+    features: Features,
+}
+
+/// One of Kubernetes' own pod groups, in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodGroup {
+    pub name: Sym,
+    /// With `workloadRef`, members are placed one by one and wait for each other. With
+    /// `schedulingGroup`, one trial places them all, and is undone if it fails.
+    pub waits_at_permit: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,9 +64,16 @@ pub struct PodSpec {
     pub priority_class: Option<Sym>,
     pub may_preempt: bool,
     pub demand: Demand,
+    /// The extended resources of each container that keeps running, if it has several containers.
+    pub resources_by_container: Box<[(Sym, i64)]>,
     pub ports: Vec<HostPort>,
     /// One for each container, init containers included, with its tag spelled out.
     pub images: Vec<Sym>,
+    /// The same, for its image volumes.
+    pub volume_images: Box<[Sym]>,
+    /// What its node must have among `status.declaredFeatures`.
+    pub required_features: Box<[&'static str]>,
+    pub group: Option<PodGroup>,
     pub tolerations: Vec<Toleration>,
     pub node_affinity: NodeAffinity,
     pub pod_affinity: Vec<AffinityTerm>,
@@ -75,6 +101,8 @@ pub struct PodStatus {
     pub started: Option<Timestamp>,
     pub scheduled: Option<Timestamp>,
     pub last_attempt: Option<FailedAttempt>,
+    /// A hash of its message, which tells most failures from the one before.
+    pub last_message: u64,
     pub nominated_node: Option<Sym>,
 }
 
@@ -135,7 +163,18 @@ impl HostPort {
 
 impl Pod {
     pub fn from_json(json: &str) -> Result<Self, FieldError> {
-        document::read(json)
+        document::read(json, Features::default())
+    }
+
+    /// This pod by other rules; `None` if they change nothing.
+    pub fn under(&self, features: Features) -> Option<Self> {
+        let reading = self.reading.as_ref().filter(|it| it.features != features)?;
+        let Self { spec, reading, .. } = document::read(&reading.json, features).ok()?;
+        Some(Self {
+            spec,
+            reading,
+            ..self.clone()
+        })
     }
 
     /// A pod written by hand has no UID, and goes by its name.

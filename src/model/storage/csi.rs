@@ -24,6 +24,7 @@ api_struct! {
     pub struct CsiDriver {
         /// Whether it publishes CSIStorageCapacity objects.
         storage_capacity: bool,
+        prevent_pod_scheduling_if_missing: bool,
     }
 
     struct NodeDocument<'a> {

@@ -6,25 +6,31 @@ use crate::cluster::NodeId;
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
 
+use crate::model::Kind;
 use crate::plugins::Built;
 use crate::plugins::upstream::devices::{self, DeviceSelectors};
 
-#[derive(Default)]
-struct DevicePacking(DeviceSelectors);
+struct DevicePacking {
+    selectors: DeviceSelectors,
+    kinds: Vec<Kind>,
+}
 
 pub fn build(args: &Args) -> Built {
     args.parse::<NoArgs>()?;
-    Ok(Arc::new(DevicePacking::default()))
+    Ok(Arc::new(DevicePacking {
+        selectors: DeviceSelectors::default(),
+        kinds: devices::kinds(args.features),
+    }))
 }
 
 impl Plugin for DevicePacking {
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
-        let Some(mut allocator) = devices::allocator(cycle, &self.0) else {
+        let Some(mut allocator) = devices::allocator(cycle, &self.selectors) else {
             return Scored::Skip;
         };
         let stranded = |id: &NodeId| {
             allocator.try_node(cycle.cluster.nodes().get(*id)?);
-            allocator.left_over().map(i64::from)
+            allocator.left_over()
         };
         let stranded: Vec<_> = nodes.iter().map(stranded).collect();
         let known = || stranded.iter().flatten();
@@ -41,6 +47,6 @@ impl Plugin for DevicePacking {
     }
 
     fn facts(&self) -> Facts {
-        Facts::needing(&devices::KINDS)
+        Facts::needing(&self.kinds)
     }
 }

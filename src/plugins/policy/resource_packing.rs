@@ -1,5 +1,6 @@
 //! ResourcePacking: packs or spreads each resource, and saves scarce ones for pods that need them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -12,7 +13,7 @@ use crate::framework::{Args, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scor
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{Demand, FieldError, Pod, ResourceName};
-use crate::plugins::Built;
+use crate::plugins::{Built, DeviceSelectors, Supply};
 
 const REASON: &str = "node(s) had a scarce resource that the pod does not need";
 
@@ -45,6 +46,7 @@ struct ResourcePacking {
     scarce: Vec<ResourceName>,
     has_scarce: Column<bool>,
     scores: Memo<Demand>,
+    selectors: DeviceSelectors,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -53,7 +55,12 @@ pub fn build(args: &Args) -> Built {
 
 impl Resource {
     /// `None` if the pod asks for none. For cpu and memory it always does, by the scheduler's defaults.
-    fn term(&self, Cycle { cluster, pod, .. }: Cycle) -> Option<Term> {
+    fn term(
+        &self,
+        Cycle { cluster, pod, .. }: Cycle,
+        supply: Option<Supply>,
+        ids: &[NodeId],
+    ) -> Option<Term> {
         let (nodes, demand) = (cluster.nodes(), &pod.spec.demand);
         let amount = match &self.name {
             ResourceName::Cpu => demand.held_non_zero.0,
@@ -61,8 +68,23 @@ impl Resource {
             name => Some(demand.to_fit.get(name)).filter(|&amount| amount > 0)?,
         };
         let weight = f32::from(self.weight.unwrap_or(1));
+        let mut gauges = self.gauges.read(nodes, |id| self.gauge(nodes, id));
+        if let Some(supply) = supply {
+            let gauges = Arc::make_mut(&mut gauges);
+            for &id in ids
+                .iter()
+                .filter(|id| nodes.allocatable(**id).resources.get(&self.name) == 0)
+            {
+                // A reserved pod has its request counted before it has a claim.
+                let (requested, (allocated, total)) =
+                    (nodes.usage(id).requested.get(&self.name), supply.on(id));
+                if total > 0 {
+                    gauges[id.index()] = Gauge::new(allocated.max(requested), total);
+                }
+            }
+        }
         Some(Term {
-            gauges: self.gauges.read(nodes, |id| self.gauge(nodes, id)),
+            gauges,
             amount,
             weight: match self.strategy {
                 Strategy::LeastAllocated => weight,
@@ -86,13 +108,34 @@ impl Resource {
 }
 
 impl ResourcePacking {
+    fn supply<'a>(&self, cycle: Cycle<'a>, name: &ResourceName) -> Option<Supply<'a>> {
+        Supply::new(cycle.cluster, name, &self.selectors)
+    }
+
+    /// The scarce resources that a class supplies. A pod with claims may be after just those.
+    fn scarce_supplies<'a>(&'a self, cycle: Cycle<'a>) -> Vec<(&'a ResourceName, Supply<'a>)> {
+        let names = self
+            .scarce
+            .iter()
+            .filter(|_| cycle.pod.spec.device_claims.is_empty());
+        names
+            .filter_map(|name| Some((name, self.supply(cycle, name)?)))
+            .collect()
+    }
+
     fn scarce_on(&self, nodes: &Nodes, id: NodeId) -> impl Iterator<Item = &ResourceName> {
         let allocatable = &nodes.allocatable(id).resources;
         self.scarce.iter().filter(|name| allocatable.get(name) > 0)
     }
 
-    fn has_scarce(&self, nodes: &Nodes) -> Arc<Vec<bool>> {
-        (self.has_scarce).read(nodes, |id| self.scarce_on(nodes, id).next().is_some())
+    fn off_scarce<'a>(&'a self, cycle: Cycle<'a>) -> OffScarce<'a> {
+        let nodes = cycle.cluster.nodes();
+        OffScarce {
+            policy: self,
+            has_scarce: (self.has_scarce)
+                .read(nodes, |id| self.scarce_on(nodes, id).next().is_some()),
+            supplies: self.scarce_supplies(cycle),
+        }
     }
 }
 
@@ -134,6 +177,7 @@ impl Policy for ResourcePacking {
             scarce,
             has_scarce: Column::default(),
             scores: Memo::default(),
+            selectors: DeviceSelectors::default(),
         })
     }
 
@@ -146,17 +190,14 @@ impl Policy for ResourcePacking {
 
 impl Plugin for ResourcePacking {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
-        PreFilter::filter(OffScarce {
-            policy: self,
-            has_scarce: self.has_scarce(cycle.cluster.nodes()),
-        })
+        PreFilter::filter(self.off_scarce(cycle))
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
         let terms: Vec<_> = self
             .resources
             .iter()
-            .filter_map(|it| it.term(cycle))
+            .filter_map(|it| it.term(cycle, self.supply(cycle, &it.name), nodes))
             .collect();
         let shuns_scarce = self.constrains(cycle.pod);
         if terms.is_empty() && !shuns_scarce {
@@ -167,15 +208,21 @@ impl Plugin for ResourcePacking {
                 scores.fill(MAX_SCORE);
             }
             if shuns_scarce {
-                let has_scarce = self.has_scarce(cycle.cluster.nodes());
+                let off_scarce = self.off_scarce(cycle);
                 for (id, score) in ids.iter().zip(scores) {
-                    *score *= i64::from(!has_scarce[id.index()]);
+                    *score *= i64::from(off_scarce.allows(*id));
                 }
             }
         };
-        let demand = &cycle.pod.spec.demand;
-        self.scores
-            .answer(cycle.cluster.nodes(), demand, nodes, scores, work_out);
+        let mut names = self.resources.iter().map(|it| &it.name).chain(&self.scarce);
+        // A memo does not see the changes of devices.
+        if names.any(|name| self.supply(cycle, name).is_some()) {
+            work_out(nodes, scores);
+        } else {
+            let demand = &cycle.pod.spec.demand;
+            self.scores
+                .answer(cycle.cluster.nodes(), demand, nodes, scores, work_out);
+        }
         Scored::Done
     }
 }
@@ -183,17 +230,32 @@ impl Plugin for ResourcePacking {
 struct OffScarce<'a> {
     policy: &'a ResourcePacking,
     has_scarce: Arc<Vec<bool>>,
+    supplies: Vec<(&'a ResourceName, Supply<'a>)>,
+}
+
+impl OffScarce<'_> {
+    fn supplied_on(&self, id: NodeId) -> impl Iterator<Item = &ResourceName> {
+        let present = self
+            .supplies
+            .iter()
+            .filter(move |(_, supply)| supply.on(id).1 > 0);
+        present.map(|(name, _)| *name)
+    }
+
+    #[inline]
+    fn allows(&self, id: NodeId) -> bool {
+        !self.has_scarce[id.index()] && self.supplied_on(id).next().is_none()
+    }
 }
 
 impl Filter for OffScarce<'_> {
     #[inline]
     fn passes(&self, node: &NodeView) -> bool {
-        !self.has_scarce[node.id.index()]
+        self.allows(node.id)
     }
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
-        let has_scarce = self.has_scarce.as_slice();
-        sift(candidates, rejected, |id| !has_scarce[id.index()]);
+        sift(candidates, rejected, |id| self.allows(id));
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {
@@ -202,7 +264,10 @@ impl Filter for OffScarce<'_> {
 
     fn detail(&self, node: &NodeView, _reason: &str) -> String {
         let scarce = self.policy.scarce_on(node.nodes(), node.id);
-        let names: Vec<_> = scarce.map(ResourceName::as_str).collect();
-        format!("has {}", names.join(" and "))
+        let names: BTreeSet<_> = scarce
+            .chain(self.supplied_on(node.id))
+            .map(ResourceName::as_str)
+            .collect();
+        format!("has {}", Vec::from_iter(names).join(" and "))
     }
 }

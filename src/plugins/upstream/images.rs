@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::cluster::NodeId;
 use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::model::Feature;
 use crate::plugins::Built;
 
 /// Fewer bytes than this score 0.
@@ -20,9 +21,20 @@ pub fn build(args: &Args) -> Built {
 
 impl Plugin for ImageLocality {
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
-        let (nodes, images) = (cycle.cluster.nodes(), &cycle.pod.spec.images);
+        let (nodes, spec) = (cycle.cluster.nodes(), &cycle.pod.spec);
+        let volumes_if = |feature| {
+            if cycle.has(feature) {
+                &spec.volume_images[..]
+            } else {
+                &[]
+            }
+        };
+        let images = spec
+            .images
+            .iter()
+            .chain(volumes_if(Feature::ImageVolumesScored));
         let mut any_present = false;
-        for holders in images.iter().filter_map(|image| nodes.holders_of(image)) {
+        for holders in images.filter_map(|image| nodes.holders_of(image)) {
             // A rare image counts for less, or its pods would all pile onto the nodes that have it.
             let spread = holders.count() as f64 / nodes.count() as f64;
             for (id, bytes) in ids.iter().zip(&mut *scores) {
@@ -31,7 +43,8 @@ impl Plugin for ImageLocality {
             any_present = true;
         }
         if any_present {
-            let most = MAX_BYTES * images.len() as i64;
+            let count = spec.images.len() + volumes_if(Feature::ImageVolumesRaiseBound).len();
+            let most = MAX_BYTES * count.max(1) as i64;
             for bytes in scores {
                 *bytes = MAX_SCORE * ((*bytes).clamp(LEAST_BYTES, most) - LEAST_BYTES)
                     / (most - LEAST_BYTES);

@@ -66,6 +66,8 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
         pod: pod.to_string(),
         unmodelled: fork.attempt(&pod, now, unmodelled),
         notes,
+        kubernetes_version: fork.settings.features.release.to_string(),
+        rules: fork.settings.features.to_string(),
         ..Explanation::default()
     };
     let mut misses = Vec::new();

@@ -20,6 +20,12 @@ pub struct Explanation {
     pub preemption: Option<Preemption>,
     pub unmodelled: Vec<String>,
     pub notes: Vec<String>,
+    /// Such as `1.36`. An older server sends neither this nor `rules`.
+    #[serde(default, rename = "kubernetesVersion")]
+    pub kubernetes_version: String,
+    /// Whose rules were used, and why.
+    #[serde(default)]
+    pub rules: String,
     /// Those that fit, best first, then the others, nearest miss first.
     pub nodes: Vec<NodeReport>,
 }

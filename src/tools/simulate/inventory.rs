@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::model::{Defaults, FieldError, Kind, Object, decode};
+use crate::model::{Body, Defaults, Features, FieldError, Kind, Object, Release, decode};
 
 /// An object with the JSON that it came from, for what must be copied or made anew.
 #[derive(Clone)]
@@ -38,9 +38,23 @@ pub struct Inventory {
     pub defaults: Defaults,
     /// The kinds that could not be listed, so that a missing object proves nothing.
     pub hidden: Vec<Kind>,
+    /// The API server's, if it is known.
+    pub release: Option<Release>,
 }
 
 impl Inventory {
+    /// What the cluster says of itself.
+    pub fn features(&self) -> Features {
+        let kubelets = self
+            .entries
+            .iter()
+            .filter_map(|entry| match &entry.object.body {
+                Body::Node(node) => node.kubelet,
+                _ => None,
+            });
+        Features::of_cluster(self.release, kubelets)
+    }
+
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
         self.entries
             .iter()

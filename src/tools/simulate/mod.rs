@@ -24,6 +24,7 @@ use self::scheduler::Scheduler;
 pub use self::workload::Workload;
 use crate::engine::Settings;
 use crate::model::FieldError;
+use crate::plugins::{DeviceSelectors, Supply};
 
 pub const MAX_PODS: usize = 1_000_000;
 
@@ -123,9 +124,12 @@ pub fn simulate(
     let nodes = sandbox.fork.cluster.nodes();
     let after = nodes.ids().map(|id| nodes.usage(id));
     let names = report::resources_in_use(after.chain(before.values()));
+    let selectors = DeviceSelectors::default();
+    let supply = |name| Some((name, Supply::new(&sandbox.fork.cluster, name, &selectors)?));
+    let supplies = names.iter().filter_map(supply).collect();
     let node_use = |id| {
         let is_drained = drained.binary_search(&id).is_ok();
-        NodeUse::new(nodes, id, before.get(&id), is_drained, &names)
+        NodeUse::new(nodes, id, before.get(&id), is_drained, &names, &supplies)
     };
     let nodes: Vec<_> = nodes.ids().map(node_use).collect();
     let (placements, workloads) = queue.finish(sandbox);

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::cluster::{NodeId, Nodes, Usage};
 use crate::model::{ResourceName, Sym};
+use crate::plugins::Supply;
 use crate::tools::explain::{Fix, NodeReport, Preemption};
 
 const ZONE_LABELS: [&str; 2] = [
@@ -135,6 +136,7 @@ impl NodeUse {
         before: Option<&Usage>,
         is_drained: bool,
         names: &[ResourceName],
+        supplies: &BTreeMap<&ResourceName, Supply>,
     ) -> Self {
         let (allocatable, after) = (
             nodes.allocatable(id),
@@ -148,7 +150,10 @@ impl NodeUse {
             },
             (Some(usage), name) => Share {
                 requested: usage.requested.get(name),
-                allocatable: allocatable.resources.get(name),
+                allocatable: match (allocatable.resources.get(name), supplies.get(name)) {
+                    (0, Some(supply)) => supply.on(id).1,
+                    (amount, _) => amount,
+                },
             },
         };
         let amounts = |name: &ResourceName| {

@@ -37,6 +37,7 @@ impl<'a> Sandbox<'a> {
             claims: ClaimControllers::default(),
             now,
         };
+        (sandbox.fork.cluster).set_features(sandbox.fork.settings.features);
         for &kind in &inventory.hidden {
             sandbox.fork.cluster.set_served(kind, false);
         }

@@ -30,7 +30,7 @@ const IMAGES: [(&[&str], u64); 5] = [
     (&["registry.example:5000/model:latest"], 4100),
     (&["untagged"], 500),
 ];
-const IMAGE_REFERENCES: [&str; 8] = [
+pub const IMAGE_REFERENCES: [&str; 8] = [
     "registry.example/small",
     "registry.example/app",
     "registry.example/app:v1",
@@ -41,7 +41,7 @@ const IMAGE_REFERENCES: [&str; 8] = [
     "untagged",
 ];
 
-pub fn draw(dice: &Dice, question: Question) -> Case {
+pub fn draw(dice: &Dice, question: Question, minor: u32) -> Case {
     let nodes = dice.number(4..=16);
     let profiles: Vec<Value> = PROFILES
         .iter()
@@ -62,6 +62,8 @@ pub fn draw(dice: &Dice, question: Question) -> Case {
     }
     Case {
         question,
+        minor,
+        gates: Vec::new(),
         profiles,
         objects,
     }

@@ -7,9 +7,9 @@ use super::cluster::{make_easy_to_place, node_name};
 use crate::case::{Case, uid_placeholder};
 use crate::dice::Dice;
 
-const GPU: &str = "gpu.example";
-const NIC: &str = "nic.example";
-const NUMA: &str = "topology.example/numa";
+pub const GPU: &str = "gpu.example";
+pub const NIC: &str = "nic.example";
+pub const NUMA: &str = "topology.example/numa";
 
 /// Each has a value on every device of its class, so that none fails by the order of pools.
 const GPU_SELECTORS: [&str; 12] = [
@@ -28,17 +28,17 @@ const GPU_SELECTORS: [&str; 12] = [
 ];
 const FAILING_SELECTOR: &str = "device.attributes['gpu.example'].absent == 1";
 
-fn object(kind: &str, metadata: Value, spec: Value) -> Value {
+pub fn object(kind: &str, metadata: Value, spec: Value) -> Value {
     json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
 }
 
-fn selectors(expressions: &[&str]) -> Value {
+pub fn selectors(expressions: &[&str]) -> Value {
     (expressions.iter())
         .map(|expression| json!({"cel": {"expression": expression}}))
         .collect()
 }
 
-fn selecting(field: &str, key: &str, value: &str) -> Value {
+pub fn selecting(field: &str, key: &str, value: &str) -> Value {
     json!({"nodeSelectorTerms": [{field: [{"key": key, "operator": "In", "values": [value]}]}]})
 }
 

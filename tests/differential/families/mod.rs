@@ -2,7 +2,9 @@
 //! the core plugins, and adds layers. A new one is a file with a `layer` function, and a line here.
 
 mod cluster;
+mod device_features;
 mod devices;
+mod newer;
 mod node_rules;
 mod preemption;
 mod profile;
@@ -45,6 +47,11 @@ pub static FAMILIES: &[Family] = &[
         question: Placement,
         layers: &[devices::layer],
     },
+    Family {
+        name: "device-features",
+        question: Placement,
+        layers: &[devices::layer, device_features::layer],
+    },
 ];
 
 pub struct Family {
@@ -54,14 +61,15 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn draw(&self, seed: u64) -> Case {
+    pub fn draw(&self, seed: u64, minor: u32) -> Case {
         // The name goes into the seed, or all families would share their nodes and pods.
         let mix = |seed: u64, byte| seed.wrapping_mul(257).wrapping_add(u64::from(byte));
         let dice = Dice::new(self.name.bytes().fold(seed, mix));
-        let mut case = cluster::draw(&dice, self.question);
+        let mut case = cluster::draw(&dice, self.question, minor);
         for layer in self.layers {
             layer(&dice, &mut case);
         }
+        newer::layer(&dice, &mut case);
         case.objects
             .iter_mut()
             .chain(&mut case.profiles)

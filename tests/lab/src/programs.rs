@@ -47,6 +47,16 @@ pub fn kube(program: &str) -> PathBuf {
     })
 }
 
+/// The minor release of the Kubernetes that [`kube`] finds, such as 34.
+pub fn kube_minor() -> u32 {
+    let output = Command::new(kube("kube-scheduler"))
+        .arg("--version")
+        .output();
+    let text = String::from_utf8(output.expect("kube-scheduler to run").stdout).expect("text");
+    let minor = text.split('.').nth(1).and_then(|minor| minor.parse().ok());
+    minor.unwrap_or_else(|| panic!("no version in {text:?}"))
+}
+
 /// The path of Prometheus, found or installed as [`kube`] does it.
 pub fn prometheus() -> PathBuf {
     let name = format!("prometheus-{PROMETHEUS_VERSION}");

@@ -37,6 +37,7 @@ pub struct Setup {
     binary: PathBuf,
     config: Value,
     args: Vec<String>,
+    scheduler_flags: Vec<String>,
     edits: Vec<Edit>,
     proxied: bool,
 }
@@ -48,6 +49,7 @@ impl Setup {
             binary: binary.into(),
             config,
             args: Vec::new(),
+            scheduler_flags: Vec::new(),
             edits: Vec::new(),
             proxied: false,
         }
@@ -56,6 +58,12 @@ impl Setup {
     /// Adds arguments to `nodesift serve`.
     pub fn args(mut self, args: &[&str]) -> Setup {
         self.args.extend(args.iter().map(|&arg| arg.to_owned()));
+        self
+    }
+
+    pub fn scheduler_flags(mut self, flags: &[&str]) -> Setup {
+        self.scheduler_flags
+            .extend(flags.iter().map(|&flag| flag.to_owned()));
         self
     }
 
@@ -96,7 +104,8 @@ impl Setup {
         for edit in self.edits {
             edit(&mut config);
         }
-        let scheduler = Scheduler::start(&plane, config);
+        let flags: Vec<_> = self.scheduler_flags.iter().map(String::as_str).collect();
+        let scheduler = Scheduler::with_flags(&plane, config, &flags);
         Stack {
             api: plane.api.clone(),
             scheduler,

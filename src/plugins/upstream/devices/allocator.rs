@@ -3,23 +3,28 @@
 use std::sync::Arc;
 
 use super::demand::ClaimRequests;
-use super::search::{Pick, Search, Stop};
-use super::selectors::Verdicts;
-use crate::cluster::Devices;
-use crate::model::devices::{Allocation, DeviceClaim, DeviceId, Reach};
-use crate::model::{Node, NodeSelection};
+use super::search::{Search, Stop};
+use super::selectors::SELECTOR_BUDGET;
+use super::shortage;
+use super::stock::Pick;
+use crate::cluster::{Devices, PoolFault};
+use crate::framework::Cycle;
+use crate::model::devices::{Allocation, DeviceClaim, HeldDevice, Reach, Readiness};
+use crate::model::{Feature, Features, Node, NodeSelection, Pod};
+
+const INVALID_POOLS: &str = "invalid resource pools were encountered";
 
 /// Every node gets these steps. One that needs more draws on the spare ones, up to the most.
 const OWN_STEPS: usize = 200;
 const MAX_STEPS: usize = 50_000;
 const SPARE_STEPS: usize = 2_000_000;
-/// In CEL's units of cost, for the selectors whose verdicts are not remembered yet.
-const SELECTOR_BUDGET: u64 = 2_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Fits,
     DoesNotFit,
+    /// For this reason, which is about a broken pool.
+    PassedOver(String),
     /// A device or selector is not modelled, or the budget ran out.
     Unknown,
     Fails(String),
@@ -27,18 +32,24 @@ pub enum Outcome {
 
 pub struct Allocator<'a> {
     pub demand: ClaimRequests<'a>,
+    pod: &'a Pod,
     devices: &'a Devices,
+    features: Features,
     search: Search<'a>,
     spare_steps: usize,
     selector_budget: u64,
 }
 
 impl<'a> Allocator<'a> {
-    pub fn new(devices: &'a Devices, demand: ClaimRequests<'a>) -> Self {
+    pub fn new(cycle: Cycle<'a>, demand: ClaimRequests<'a>) -> Self {
+        let mut search = Search::default();
+        search.meets_broken_pools = !cycle.has(Feature::BrokenPoolsSkipped);
         Self {
             demand,
-            devices,
-            search: Search::default(),
+            pod: cycle.pod,
+            devices: cycle.cluster.devices(),
+            features: cycle.cluster.features(),
+            search,
             spare_steps: SPARE_STEPS,
             selector_budget: SELECTOR_BUDGET,
         }
@@ -46,7 +57,13 @@ impl<'a> Allocator<'a> {
 
     /// Looks for devices for the pending claims. The other methods tell of the last node tried.
     pub fn try_node(&mut self, node: &Node) -> Outcome {
-        let is_modelled = self.survey(node);
+        let cluster = (self.devices, self.features);
+        let is_modelled =
+            (self.search.stock).survey(cluster, node, &self.demand, &mut self.selector_budget);
+        if let Some(outcome) = self.wants_all_of_a_broken_pool() {
+            self.search.picks.clear();
+            return outcome;
+        }
         let steps = MAX_STEPS.min(OWN_STEPS + self.spare_steps);
         self.search.steps_left = steps;
         let found = self.search.run(&self.demand);
@@ -57,6 +74,12 @@ impl<'a> Allocator<'a> {
         match found {
             _ if !is_modelled => Outcome::Unknown,
             Ok(true) => Outcome::Fits,
+
+            Ok(false)
+                if (self.search.stock.pools.faults.iter()).any(|it| it.1 == PoolFault::Invalid) =>
+            {
+                Outcome::PassedOver(INVALID_POOLS.to_owned())
+            }
             Ok(false) => Outcome::DoesNotFit,
             Err(Stop::OutOfSteps) => Outcome::Unknown,
             Err(Stop::Invalid(message)) => Outcome::Fails(message),
@@ -64,30 +87,34 @@ impl<'a> Allocator<'a> {
         }
     }
 
-    /// Runs the selectors over what the node reaches. Says whether all that matters is modelled.
-    fn survey(&mut self, node: &Node) -> bool {
-        let (search, mut is_modelled) = (&mut self.search, true);
-        self.devices.reached_from(node, &mut search.slices);
-        search.verdicts.clear();
-        for choice in &self.demand.choices {
-            for slice in &search.slices {
-                let mut verdicts = Verdicts::all_of(slice);
-                for selector in &choice.selectors {
-                    if verdicts.matching != 0 {
-                        verdicts = verdicts.and(selector.judge(slice, &mut self.selector_budget));
-                    }
-                }
-                let relevant = verdicts.matching | verdicts.failing;
-                is_modelled &= verdicts.unknown == 0 && relevant & slice.unmodelled == 0;
-                search.verdicts.push(verdicts);
-            }
-        }
-        is_modelled
+    fn wants_all_of_a_broken_pool(&self) -> Option<Outcome> {
+        let (pool, fault) = self.search.stock.pools.faults.first()?;
+        let choice = self
+            .demand
+            .choices
+            .iter()
+            .find(|it| it.spec.count.is_none())?;
+        let (claim, request) = (&self.demand.pending[choice.claim].name, &choice.spec.name);
+        let request = request.rsplit('/').next().unwrap_or_default();
+        let state = match fault {
+            PoolFault::Incomplete => "being updated",
+            PoolFault::Invalid => "invalid",
+        };
+        let message = format!(
+            "claim {}/{claim}, request {request}: asks for all devices, but resource pool {pool} is currently {state}",
+            self.pod.namespace
+        );
+        Some(
+            match self.features.has(Feature::BrokenPoolFailsOnlyItsNode) {
+                true => Outcome::PassedOver(message),
+                false => Outcome::Fails(message),
+            },
+        )
     }
 
     fn selector_error(&self, Pick { choice, spot }: Pick) -> String {
-        let (choice, device) = (&self.demand.choices[choice], self.search.device(spot));
-        let slice = self.search.slices[spot.slice];
+        let (choice, device) = (&self.demand.choices[choice], self.search.stock.device(spot));
+        let slice = self.search.stock.slices()[spot.slice];
         let cause = choice.selectors.iter().find_map(|selector| {
             let error = selector.error(slice, device)?;
             let excerpt: String = selector.expression.chars().take(200).collect();
@@ -101,71 +128,86 @@ impl<'a> Allocator<'a> {
         )
     }
 
-    /// How many free devices of the kinds asked for the node would still have; `None` unless
-    /// devices were found.
-    pub fn left_over(&self) -> Option<u32> {
-        (!self.search.picks.is_empty()).then(|| self.search.left_over(&self.demand))
+    /// In thousandths, how many devices of the kinds asked for the node would still have; `None`
+    /// unless devices were found.
+    pub fn left_over(&self) -> Option<i64> {
+        let Search { stock, picks, .. } = &self.search;
+        (!picks.is_empty()).then(|| stock.left_over(&self.demand, picks))
     }
 
-    /// What the node has for each request that it cannot meet even alone, or else for all.
+    /// Why the node lacks devices, in figures.
     pub fn shortage(&self) -> String {
-        let describe = |index: usize| {
-            let choice = &self.demand.choices[index];
-            let (matching, free) = self.search.supply(index);
-            let usable = if choice.spec.admin_access {
-                matching
-            } else {
-                free
-            };
-            let wanted = choice.spec.count.unwrap_or(matching.max(1) as usize);
-            let amount = (choice.spec.count).map_or("all".to_owned(), |count| count.to_string());
-            let text = format!(
-                "claim {}, request {} needs {amount} of class {}, {free} of {matching} matching devices free",
-                self.demand.pending[choice.claim].name, choice.spec.name, choice.spec.class
-            );
-            (wanted > usable as usize, text)
-        };
-        let (mut short, mut all) = (Vec::new(), Vec::new());
-        for request in &self.demand.requests {
-            let (is_short, texts): (Vec<_>, Vec<_>) = request.clone().map(describe).unzip();
-            if !is_short.contains(&false) {
-                short.extend_from_slice(&texts);
-            }
-            all.extend(texts);
-        }
-        if short.is_empty() {
-            let all = all.join("; ");
-            return format!("no set of devices meets all requests and constraints together: {all}");
-        }
-        short.join("; ")
+        shortage::describe(&self.demand, &self.search.stock)
+    }
+
+    fn picks_of(&self, claim: usize) -> impl Iterator<Item = &Pick> {
+        (self.search.picks.iter())
+            .filter(move |pick| self.demand.choices[pick.choice].claim == claim)
+    }
+
+    /// See [`DeviceClaim::preference`]; summed over the pod's claims.
+    pub fn preference(&self) -> i64 {
+        let of_allocated = self.demand.allocated.iter().map(|claim| {
+            let met = || claim.allocation.iter().flat_map(|it| &it.alternatives);
+            claim.preference(|name| met().any(|it| it == name))
+        });
+        let of_pending = self
+            .demand
+            .pending
+            .iter()
+            .enumerate()
+            .map(|(index, claim)| {
+                claim.preference(|name| {
+                    self.picks_of(index)
+                        .any(|it| self.demand.choices[it.choice].spec.name == name)
+                })
+            });
+        of_allocated.chain(of_pending).sum()
     }
 
     /// The pending claims, allocated with the devices found.
     pub fn allocated(&self, node: &Node) -> impl Iterator<Item = Arc<DeviceClaim>> {
         let claims = self.demand.pending.iter().enumerate();
-        claims.filter_map(move |(index, &claim)| {
-            let is_own = |pick: &&Pick| self.demand.choices[pick.choice].claim == index;
-            let mut picks = self.search.picks.iter().filter(is_own).peekable();
-            picks.peek()?;
-            let (mut devices, mut nodes) = (Vec::new(), NodeSelection::default());
-            for pick in picks {
-                let spec = &self.search.slices[pick.spot.slice].spec;
-                nodes = match &spec.reach {
-                    Reach::Selection(reach) if reach.is_everything() || *reach == nodes => nodes,
-                    Reach::Selection(reach) if nodes.is_everything() => reach.clone(),
-                    _ => NodeSelection::only(&node.name),
-                };
-                if !self.demand.choices[pick.choice].spec.admin_access {
-                    devices.push(DeviceId {
-                        pool: spec.pool.clone(),
-                        name: self.search.device(pick.spot).name.clone(),
-                    });
-                }
+        claims.filter_map(move |(index, claim)| {
+            self.picks_of(index).next()?;
+            let mut allocation = Allocation {
+                devices: Vec::new(),
+                alternatives: Vec::new(),
+                nodes: NodeSelection::default(),
+                readiness: Readiness::Ready,
+            };
+            for pick in self.picks_of(index) {
+                self.add_to(&mut allocation, pick, node);
             }
             Some(Arc::new(DeviceClaim {
-                allocation: Some(Allocation { devices, nodes }),
-                ..claim.clone()
+                allocation: Some(allocation),
+                ..DeviceClaim::clone(claim)
             }))
         })
+    }
+
+    fn add_to(&self, allocation: &mut Allocation, pick: &Pick, node: &Node) {
+        let (stock, request) = (&self.search.stock, &self.demand.choices[pick.choice].spec);
+        let (slice, device) = (
+            &stock.slices()[pick.spot.slice].spec,
+            stock.device(pick.spot),
+        );
+        let reach =
+            (slice.reach.as_ref().or(device.reach.as_deref())).filter(|_| !device.binds_to_node);
+        match reach {
+            Some(Reach::Selection(it)) if it.is_everything() || *it == allocation.nodes => {}
+            Some(Reach::Selection(it)) if allocation.nodes.is_everything() => {
+                allocation.nodes = it.clone()
+            }
+            _ => allocation.nodes = NodeSelection::only(&node.name),
+        }
+        allocation.alternatives.push(request.name.clone());
+        if !request.admin_access {
+            allocation.devices.push(HeldDevice {
+                pool: slice.pool.clone(),
+                name: device.name.clone(),
+                share: stock.share(&self.demand, pick),
+            });
+        }
     }
 }

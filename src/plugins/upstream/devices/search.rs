@@ -4,33 +4,14 @@
 use smallvec::SmallVec;
 
 use super::demand::ClaimRequests;
-use super::selectors::Verdicts;
+use super::stock::{Offer, Pick, Spot, Stock, members};
 use crate::cluster::ResourceSlice;
-use crate::model::devices::{Device, PoolId};
+use crate::model::devices::Attribute;
 
 /// The API's limit.
 const MAX_DEVICES_PER_CLAIM: usize = 32;
 /// The search recurses for each.
 const MAX_PICKS: usize = 256;
-
-/// A device, by its slice among those that the node reaches and its place in that slice.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Spot {
-    pub slice: usize,
-    pub device: usize,
-}
-
-impl Spot {
-    fn is_in(self, set: u128) -> bool {
-        set >> self.device & 1 == 1
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Pick {
-    pub choice: usize,
-    pub spot: Spot,
-}
 
 /// Why a search ended without an answer.
 pub enum Stop {
@@ -43,93 +24,68 @@ pub enum Stop {
 /// The state of one node's search. Its vectors serve one node after another.
 #[derive(Default)]
 pub struct Search<'a> {
-    pub slices: Vec<&'a ResourceSlice>,
-    /// For each choice, for each slice.
-    pub verdicts: Vec<Verdicts>,
+    pub stock: Stock<'a>,
     pub picks: Vec<Pick>,
     pub steps_left: usize,
-    /// The devices among `picks`, for each slice.
+    /// Whether broken pools are among the slices, as before kube-scheduler passed them over.
+    pub meets_broken_pools: bool,
+    /// For each slice, the devices among `picks` that cannot be shared.
     held: Vec<u128>,
+    distinct_values: Vec<DistinctValue<'a>>,
 }
 
-fn members(mut set: u128) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
-        set &= set - 1;
-        Some(lowest)
-    })
+/// For a `distinctAttribute`, kube-scheduler remembers one value for each request: that of its
+/// latest pick, and none after it has taken a pick back. A stricter rule would strand pods.
+struct DistinctValue<'a> {
+    claim: usize,
+    constraint: usize,
+    request: usize,
+    value: &'a Attribute,
 }
 
 fn invalid_pool(slice: &ResourceSlice, problem: &str) -> Stop {
-    let PoolId { driver, name } = &slice.spec.pool;
-    Stop::Invalid(format!("pool {driver}/{name} {problem}"))
-}
-
-fn check_names(slice: &ResourceSlice) -> Result<(), Stop> {
-    if slice.has_duplicates {
-        return Err(invalid_pool(slice, "lists a device twice"));
-    }
-    Ok(())
+    Stop::Invalid(format!("pool {} {problem}", slice.spec.pool))
 }
 
 impl<'a> Search<'a> {
     /// Says whether all requests can be met. If so, `picks` has the devices.
     pub fn run(&mut self, demand: &ClaimRequests) -> Result<bool, Stop> {
         self.picks.clear();
+        self.distinct_values.clear();
         self.held.clear();
-        self.held.resize(self.slices.len(), 0);
+        self.held.resize(self.stock.slices().len(), 0);
         self.check(demand)?;
         self.meet(demand, 0)
     }
 
-    pub fn device(&self, spot: Spot) -> &'a Device {
-        &self.slices[spot.slice].spec.devices[spot.device]
-    }
-
-    fn verdicts(&self, choice: usize) -> &[Verdicts] {
-        &self.verdicts[choice * self.slices.len()..][..self.slices.len()]
-    }
-
-    /// How many devices match a choice, and how many of those no other claim holds.
-    pub fn supply(&self, choice: usize) -> (u32, u32) {
-        let all = self.verdicts(choice).iter().zip(&self.slices);
-        all.fold((0, 0), |(matching, free), (verdicts, slice)| {
-            (
-                matching + verdicts.matching.count_ones(),
-                free + (verdicts.matching & !slice.taken).count_ones(),
-            )
-        })
-    }
-
-    /// How many free devices that some choice matches are not among the picks.
-    pub fn left_over(&self, demand: &ClaimRequests) -> u32 {
-        let left_in = |(index, slice): (usize, &&ResourceSlice)| {
-            let choices = 0..demand.choices.len();
-            let wanted = choices.fold(0, |set, choice| set | self.verdicts(choice)[index].matching);
-            let picks = self.picks.iter().filter(|pick| pick.spot.slice == index);
-            let used = picks.filter(|pick| !demand.choices[pick.choice].spec.admin_access);
-            let used = used.fold(slice.taken, |set, pick| set | 1 << pick.spot.device);
-            (wanted & !used).count_ones()
-        };
-        self.slices.iter().enumerate().map(left_in).sum()
+    fn check_names(&self, slice: &ResourceSlice) -> Result<(), Stop> {
+        if self.meets_broken_pools && slice.has_duplicates() {
+            return Err(invalid_pool(slice, "lists a device twice"));
+        }
+        Ok(())
     }
 
     fn needed(&self, demand: &ClaimRequests, choice: usize) -> usize {
-        let count = demand.choices[choice].spec.count;
-        count.unwrap_or_else(|| self.supply(choice).0 as usize)
+        match demand.choices[choice].spec.count {
+            _ if self.stock.waived[choice] => 0,
+            Some(count) => count,
+            None => self
+                .stock
+                .count(choice, |offer, _| offer.matching & !offer.too_small),
+        }
     }
 
     /// The faults that kube-scheduler finds before it searches.
     fn check(&self, demand: &ClaimRequests) -> Result<(), Stop> {
         let wants_all = |choice: &usize| demand.choices[*choice].spec.count.is_none();
         for choice in (0..demand.choices.len()).filter(wants_all) {
-            for (index, slice) in self.slices.iter().enumerate() {
-                check_names(slice)?;
-                if !slice.is_complete {
+            for (index, slice) in self.stock.slices().iter().enumerate() {
+                self.check_names(slice)?;
+                if self.meets_broken_pools && !slice.is_complete() {
                     let problem = "is being updated, so not all of its devices are known";
                     return Err(invalid_pool(slice, problem));
                 }
-                if let Some(device) = members(self.verdicts(choice)[index].failing).next() {
+                if let Some(device) = members(self.stock.offers(choice)[index].failing).next() {
                     let spot = Spot {
                         slice: index,
                         device,
@@ -173,6 +129,7 @@ impl<'a> Search<'a> {
             let room = MAX_DEVICES_PER_CLAIM - self.picks_of_claim(demand, choice).count();
             let is_met = match demand.choices[choice].spec.count {
                 _ if self.needed(demand, choice) > room => false,
+                _ if self.stock.waived[choice] => self.meet(demand, request + 1)?,
                 Some(count) => self.pick_some(demand, (request, choice), count, Spot::default())?,
                 None => self.pick_all(demand, (request, choice))?,
             };
@@ -195,21 +152,25 @@ impl<'a> Search<'a> {
             return self.meet(demand, request + 1);
         }
         let mut tried = SmallVec::<[Spot; 4]>::new();
-        for slice in from.slice..self.slices.len() {
-            check_names(self.slices[slice])?;
-            let verdicts = self.verdicts(choice)[slice];
-            let candidates =
-                (verdicts.matching | verdicts.failing) & self.free(demand, choice, slice);
+        for slice in from.slice..self.stock.slices().len() {
+            self.check_names(self.stock.slices()[slice])?;
+            let offer = self.stock.offers(choice)[slice];
+            let usable = offer.matching & !offer.tainted & !offer.too_small;
+            let candidates = (usable | offer.failing) & self.free(demand, choice, slice);
             for device in members(candidates).filter(|it| slice > from.slice || *it >= from.device)
             {
                 let spot = Spot { slice, device };
                 let pick = Pick { choice, spot };
                 self.step(1 + tried.len())?;
-                if spot.is_in(verdicts.failing) {
+                if spot.is_in(offer.failing) {
                     return Err(Stop::SelectorFails(pick));
                 }
-                if !self.agrees(demand, pick)
-                    || (tried.iter()).any(|other| self.are_twins(demand, *other, spot))
+                if tried
+                    .iter()
+                    .any(|other| self.are_twins(demand, *other, spot))
+                    || !self.stock.has_capacity(demand, pick, &self.picks)
+                    || !self.stock.has_counters(spot, &self.picks)
+                    || !self.meets_constraints(demand, pick)
                 {
                     continue;
                 }
@@ -222,8 +183,10 @@ impl<'a> Search<'a> {
                 if self.pick_some(demand, (request, choice), count - 1, from)? {
                     return Ok(true);
                 }
-                self.truncate(kept);
-                tried.push(spot);
+                self.truncate(demand, kept);
+                if self.is_plain(spot) {
+                    tried.push(spot);
+                }
             }
         }
         Ok(false)
@@ -235,42 +198,51 @@ impl<'a> Search<'a> {
         (request, choice): (usize, usize),
     ) -> Result<bool, Stop> {
         let kept = self.picks.len();
-        for slice in 0..self.slices.len() {
-            let free = self.free(demand, choice, slice);
-            for device in members(self.verdicts(choice)[slice].matching) {
+        for slice in 0..self.stock.slices().len() {
+            let offer = self.stock.offers(choice)[slice];
+            let free = self.free(demand, choice, slice) & !offer.tainted;
+            for device in members(offer.matching & !offer.too_small) {
                 let spot = Spot { slice, device };
                 let pick = Pick { choice, spot };
                 self.step(1)?;
-                if !spot.is_in(free) {
-                    self.truncate(kept);
+                if !spot.is_in(free) || !self.stock.has_counters(spot, &self.picks) {
+                    self.truncate(demand, kept);
                     return Ok(false);
                 }
-                if !self.agrees(demand, pick) {
+                if !self.meets_constraints(demand, pick) {
                     return Err(Stop::Invalid(format!(
                         "request {} asks for all devices, but {} breaks a constraint",
                         demand.choices[choice].spec.name,
-                        self.device(spot).name
+                        self.stock.device(spot).name
                     )));
                 }
+                let has_capacity = self.stock.has_capacity(demand, pick, &self.picks);
                 self.push(pick);
+                if !has_capacity {
+                    self.truncate(demand, kept);
+                    return Ok(false);
+                }
             }
         }
         let is_met = self.picks.len() > kept && self.meet(demand, request + 1)?;
         if !is_met {
-            self.truncate(kept);
+            self.truncate(demand, kept);
         }
         Ok(is_met)
     }
 
     fn push(&mut self, pick: Pick) {
-        self.held[pick.spot.slice] |= 1 << pick.spot.device;
+        let Spot { slice, device } = pick.spot;
+        self.held[slice] |= 1 << device & !self.stock.slices()[slice].shareable;
         self.picks.push(pick);
     }
 
-    fn truncate(&mut self, kept: usize) {
+    fn truncate(&mut self, demand: &ClaimRequests, kept: usize) {
         while self.picks.len() > kept
-            && let Some(Pick { spot, .. }) = self.picks.pop()
+            && let Some(Pick { choice, spot }) = self.picks.pop()
         {
+            let request = demand.choices[choice].request;
+            self.distinct_values.retain(|it| it.request != request);
             // With admin access, two claims can hold one device.
             if self.picks.iter().all(|pick| pick.spot != spot) {
                 self.held[spot.slice] &= !(1 << spot.device);
@@ -286,39 +258,87 @@ impl<'a> Search<'a> {
 
     /// The devices of a slice that nothing keeps from a choice.
     fn free(&self, demand: &ClaimRequests, choice: usize, slice: usize) -> u128 {
+        let ResourceSlice {
+            taken, shareable, ..
+        } = self.stock.slices()[slice];
         if !demand.choices[choice].spec.admin_access {
-            return !(self.slices[slice].taken | self.held[slice]);
+            return !(taken | self.held[slice]);
         }
         let own = (self.picks_of_claim(demand, choice)).filter(|pick| pick.spot.slice == slice);
-        own.fold(u128::MAX, |set, pick| set & !(1 << pick.spot.device))
+        own.fold(u128::MAX, |set, pick| set & !(1 << pick.spot.device)) | shareable
     }
 
-    /// Whether a device has each attribute that it must share, with the value of earlier picks.
-    fn agrees(&self, demand: &ClaimRequests, pick: Pick) -> bool {
+    /// Whether a device has each attribute that is constrained, with a value that suits the
+    /// earlier picks. If so, the caller must push the pick.
+    fn meets_constraints(&mut self, demand: &ClaimRequests, pick: Pick) -> bool {
         let choice = &demand.choices[pick.choice];
-        choice.spec.constraints.iter().all(|constraint| {
-            let name = &demand.pending[choice.claim].matched_attributes[*constraint];
-            let value = |pick: &Pick| self.device(pick.spot).attribute(name);
+        let (claim, request) = (choice.claim, choice.request);
+        let suits = |&constraint: &usize| {
+            let spec = &demand.pending[claim].constraints[constraint];
+            let value_of = |pick: &Pick| self.stock.device(pick.spot).attribute(&spec.attribute);
+            let Some(value) = value_of(&pick) else {
+                return false;
+            };
+            if spec.is_distinct {
+                let mut known = self.distinct_values.iter();
+                return !known
+                    .any(|it| (it.claim, it.constraint, it.value) == (claim, constraint, value));
+            }
             let is_bound = |other: &&Pick| {
-                (demand.choices[other.choice].spec.constraints).contains(constraint)
+                demand.choices[other.choice]
+                    .spec
+                    .constraints
+                    .contains(&constraint)
             };
             let earlier = self.picks_of_claim(demand, pick.choice).find(is_bound);
-            value(&pick).is_some() && earlier.is_none_or(|other| value(other) == value(&pick))
-        })
+            earlier.is_none_or(|other| value_of(other) == Some(value))
+        };
+        let constraints = &choice.spec.constraints;
+        let met = constraints.iter().take_while(|it| suits(it)).count();
+        for &constraint in &constraints[..met] {
+            let spec = &demand.pending[claim].constraints[constraint];
+            let value = self.stock.device(pick.spot).attribute(&spec.attribute);
+            (self.distinct_values)
+                .retain(|it| (it.request, it.constraint) != (request, constraint));
+            if let Some(value) = value.filter(|_| spec.is_distinct && met == constraints.len()) {
+                self.distinct_values.push(DistinctValue {
+                    claim,
+                    constraint,
+                    request,
+                    value,
+                });
+            }
+        }
+        met == constraints.len()
     }
 
-    /// Whether no request or constraint can tell two devices apart.
+    /// Whether picking it changes nothing but that it is taken.
+    fn is_plain(&self, spot: Spot) -> bool {
+        let device = self.stock.device(spot);
+        !device.is_shareable && device.consumes.is_empty()
+    }
+
+    /// Whether no request or constraint can tell `b` from `a`, which is plain.
     fn are_twins(&self, demand: &ClaimRequests, a: Spot, b: Spot) -> bool {
-        let agree = |set: &dyn Fn(usize) -> u128| a.is_in(set(a.slice)) == b.is_in(set(b.slice));
         let is_unheld = |spot: Spot| !spot.is_in(self.held[spot.slice]);
-        let mut shared = (demand.pending.iter()).flat_map(|claim| &claim.matched_attributes);
-        is_unheld(a)
+        let is_taken = |spot: Spot| spot.is_in(self.stock.slices()[spot.slice].taken);
+        let look = |choice: usize, spot: Spot| {
+            let Offer {
+                matching,
+                failing,
+                tainted,
+                too_small,
+            } = self.stock.offers(choice)[spot.slice];
+            [matching, failing, tainted, too_small].map(|set| spot.is_in(set))
+        };
+        let mut constraints = demand.pending.iter().flat_map(|claim| &claim.constraints);
+        let value = |spot, name| self.stock.device(spot).attribute(name);
+        self.is_plain(b)
+            && is_unheld(a)
             && is_unheld(b)
-            && agree(&|slice| self.slices[slice].taken)
-            && (0..demand.choices.len()).all(|choice| {
-                let verdicts = self.verdicts(choice);
-                agree(&|slice| verdicts[slice].matching) && agree(&|slice| verdicts[slice].failing)
-            })
-            && shared.all(|name| self.device(a).attribute(name) == self.device(b).attribute(name))
+            && is_taken(a) == is_taken(b)
+            && (0..demand.choices.len()).all(|choice| look(choice, a) == look(choice, b))
+            && constraints
+                .all(|it| !it.is_distinct && value(a, &it.attribute) == value(b, &it.attribute))
     }
 }

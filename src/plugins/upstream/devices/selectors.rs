@@ -19,6 +19,8 @@ const FIELDS: [&str; 4] = [
     "capacity",
     "allowMultipleAllocations",
 ];
+/// For one pod, in CEL's units of cost, for the selectors whose verdicts are not remembered yet.
+pub const SELECTOR_BUDGET: u64 = 2_000_000;
 /// What one run is charged beside its own cost.
 const COST_OF_A_RUN: u64 = 50;
 
@@ -32,7 +34,7 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    pub fn all_of(slice: &ResourceSlice) -> Self {
+    fn all_of(slice: &ResourceSlice) -> Self {
         let unused = u128::BITS - slice.spec.devices.len() as u32;
         Self {
             matching: u128::MAX.checked_shr(unused).unwrap_or(0),
@@ -40,8 +42,17 @@ impl Verdicts {
         }
     }
 
+    /// What a list of selectors says. New runs are paid from `budget`.
+    pub fn of(selectors: &[Arc<DeviceSelector>], slice: &ResourceSlice, budget: &mut u64) -> Self {
+        let judge = |so_far: Self, selector: &Arc<DeviceSelector>| match so_far.matching {
+            0 => so_far,
+            _ => so_far.and(selector.judge(slice, budget)),
+        };
+        selectors.iter().fold(Self::all_of(slice), judge)
+    }
+
     /// A later selector is asked only about the devices that still match.
-    pub fn and(self, later: Self) -> Self {
+    fn and(self, later: Self) -> Self {
         Self {
             matching: self.matching & later.matching,
             failing: self.failing | self.matching & later.failing,
@@ -84,6 +95,7 @@ struct Memory {
 #[derive(PartialEq, Eq, Hash)]
 struct Sight {
     driver: Sym,
+    is_shareable: bool,
     attributes: Vec<(QualifiedName, Attribute)>,
     capacity: Vec<(QualifiedName, Quantity)>,
 }
@@ -100,7 +112,7 @@ impl DeviceSelector {
     }
 
     /// New runs are paid from `budget`. Without any left, the verdict is unknown for now.
-    pub fn judge(&self, slice: &ResourceSlice, budget: &mut u64) -> Verdicts {
+    fn judge(&self, slice: &ResourceSlice, budget: &mut u64) -> Verdicts {
         let unknown = || Verdicts {
             unknown: Verdicts::all_of(slice).matching,
             ..Verdicts::default()
@@ -148,22 +160,24 @@ impl DeviceSelector {
 
 impl Sight {
     fn new(program: &Program, driver: &Sym, device: &Device) -> Self {
-        fn read<T: Clone>(
-            program: &Program,
-            field: &str,
-            entries: &[(QualifiedName, T)],
-        ) -> Vec<(QualifiedName, T)> {
-            let is_read = |(QualifiedName { domain, name }, _): &&(QualifiedName, T)| {
-                let place = ["device", field, domain, name];
-                let leads_there = |path: &cel::Path| path.iter().zip(place).all(|(a, b)| a == b);
-                program.reads().iter().any(leads_there)
-            };
-            entries.iter().filter(is_read).cloned().collect()
-        }
+        let is_read = |field: &str, QualifiedName { domain, name }: &QualifiedName| {
+            let place = ["device", field, domain, name];
+            let leads_there = |path: &cel::Path| path.iter().zip(place).all(|(a, b)| a == b);
+            program.reads().iter().any(leads_there)
+        };
+        let attributes = device
+            .attributes
+            .iter()
+            .filter(|(name, _)| is_read("attributes", name));
+        let capacity = device
+            .capacity
+            .iter()
+            .filter(|it| is_read("capacity", &it.name));
         Self {
             driver: driver.clone(),
-            attributes: read(program, "attributes", &device.attributes),
-            capacity: read(program, "capacity", &device.capacity),
+            is_shareable: device.is_shareable,
+            attributes: attributes.cloned().collect(),
+            capacity: capacity.map(|it| (it.name.clone(), it.value)).collect(),
         }
     }
 
@@ -179,7 +193,7 @@ impl Sight {
             self.driver.as_str().into(),
             attributes,
             capacity,
-            false.into(),
+            self.is_shareable.into(),
         ];
         program.test(&[("device", &Value::map(FIELDS.into_iter().zip(fields)))])
     }

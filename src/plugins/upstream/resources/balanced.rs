@@ -5,11 +5,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
-use crate::cluster::{Memo, NodeId, Nodes};
+use super::{Wanted, WeightedResource, as_default, depend_on_nodes_alone, wanted, with_defaults};
+use crate::cluster::{Memo, NodeId};
 use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
-use crate::model::{FieldError, Resources};
-use crate::plugins::Built;
+use crate::model::{Feature, FieldError, Resources};
+use crate::plugins::{Built, DeviceSelectors};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +17,8 @@ pub struct BalancedAllocation {
     resources: Vec<WeightedResource>,
     #[serde(skip)]
     scores: Memo<Resources>,
+    #[serde(skip)]
+    selectors: DeviceSelectors,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -40,65 +42,82 @@ pub fn build(args: &Args) -> Built {
     }
     Ok(Arc::new(BalancedAllocation {
         resources,
-        scores: Memo::default(),
+        ..BalancedAllocation::default()
     }))
 }
 
 impl Plugin for BalancedAllocation {
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let requests = &cycle.pod.spec.demand.held;
-        let wanted = wanted(&self.resources, requests);
+        let wanted = wanted(cycle, &self.resources, requests, &self.selectors);
         if wanted.iter().all(|one| one.request == 0) {
             return Scored::Skip;
         }
-        let nodes = cycle.cluster.nodes();
         let work_out = |ids: &[NodeId], scores: &mut [i64]| match as_default(&wanted) {
-            Some(default) => score_each(&default, &mut [0.0; 2], nodes, ids, scores),
-            None => score_each(&wanted, &mut vec![0.0; wanted.len()], nodes, ids, scores),
+            Some(default) => score_each(&default, &mut [[0.0; 2]; 2], cycle, ids, scores),
+            None => score_each(
+                &wanted,
+                &mut vec![[0.0; 2]; wanted.len()],
+                cycle,
+                ids,
+                scores,
+            ),
         };
-        self.scores.answer(nodes, requests, ids, scores, work_out);
+        if depend_on_nodes_alone(&wanted) {
+            (self.scores).answer(cycle.cluster.nodes(), requests, ids, scores, work_out);
+        } else {
+            work_out(ids, scores);
+        }
         Scored::Done
     }
 }
 
-/// `shares` is scratch space, as long as `wanted`.
+/// `shares` is scratch space: for each of `wanted`, its share in use without the pod and with it.
 #[inline(always)]
 fn score_each(
     wanted: &[Wanted],
-    shares: &mut [f64],
-    nodes: &Nodes,
+    shares: &mut [[f64; 2]],
+    cycle: Cycle,
     ids: &[NodeId],
     scores: &mut [i64],
 ) {
+    let (nodes, scores_change) = (
+        cycle.cluster.nodes(),
+        cycle.has(Feature::BalanceChangeScored),
+    );
     for (&id, score) in ids.iter().zip(scores) {
-        let (used, allocatable) = (&nodes.usage(id).requested, &nodes.allocatable(id).resources);
         let mut count = 0;
-        for Wanted { name, request, .. } in wanted {
-            let capacity = allocatable.get(name);
+        for resource in wanted {
+            let (used, capacity) = resource.amounts_on(nodes, id);
             if capacity != 0 {
-                let used = used.get(name).saturating_add(*request).min(capacity);
-                shares[count] = used as f64 / capacity as f64;
+                let share = |used: i64| used.min(capacity) as f64 / capacity as f64;
+                shares[count] = [share(used), share(used.saturating_add(resource.request))];
                 count += 1;
             }
         }
-        *score = ((1.0 - deviation(&shares[..count])) * MAX_SCORE as f64) as i64;
+        let balance = |with_pod: bool| {
+            let shares = shares[..count]
+                .iter()
+                .map(|both| both[usize::from(with_pod)]);
+            ((1.0 - deviation(shares)) * MAX_SCORE as f64) as i64
+        };
+        *score = match scores_change {
+            true => MAX_SCORE / 2 + (MAX_SCORE / 2 + balance(true) - balance(false)) / 2,
+            false => balance(true),
+        };
     }
 }
 
-#[inline]
-fn deviation(shares: &[f64]) -> f64 {
-    match shares {
-        [] | [_] => 0.0,
-        [first, second] => ((first - second) / 2.0).abs(),
+#[inline(always)]
+fn deviation(mut shares: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
+    let count = shares.len() as f64;
+    match shares.len() {
+        0 | 1 => 0.0,
+        2 => (shares.next().zip(shares.next())).map_or(0.0, |(a, b)| ((a - b) / 2.0).abs()),
         _ => {
-            let count = shares.len() as f64;
-            let mean = shares.iter().sum::<f64>() / count;
-            (shares
-                .iter()
-                .map(|share| (share - mean) * (share - mean))
-                .sum::<f64>()
-                / count)
-                .sqrt()
+            let mean = shares.clone().sum::<f64>() / count;
+            let squares = shares.map(|share| (share - mean) * (share - mean));
+            (squares.sum::<f64>() / count).sqrt()
         }
     }
 }

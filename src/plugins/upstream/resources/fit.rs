@@ -8,14 +8,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::strategy::Strategy;
+use super::{depend_on_nodes_alone, wanted};
 use crate::cluster::{Memo, NodeId, Nodes, Usage};
 use crate::framework::Facts;
 use crate::framework::change::{Bound, Change};
 use crate::framework::{
     Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, sift,
 };
-use crate::model::{Allocatable, FieldError, ResourceName, Resources, is_extended_resource};
-use crate::plugins::Built;
+use crate::model::{
+    Allocatable, Feature, FieldError, ResourceName, Resources, Sym, is_extended_resource,
+};
+use crate::plugins::{Built, DeviceSelectors};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -24,9 +27,11 @@ pub struct NodeResourcesFit {
     ignored_resource_groups: Vec<String>,
     scoring_strategy: Strategy,
     #[serde(skip)]
-    verdicts: Memo<Resources>,
+    verdicts: Memo<Needs>,
     #[serde(skip)]
     scores: Memo<Resources>,
+    #[serde(skip)]
+    selectors: DeviceSelectors,
 }
 
 pub fn build(args: &Args) -> Built {
@@ -67,27 +72,37 @@ impl Plugin for NodeResourcesFit {
 
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let mut requests = cycle.pod.spec.demand.to_fit.clone();
-        // Where a DeviceClass can supply a resource, a node need not have it among its allocatable.
         let devices = cycle.cluster.devices();
-        (requests.scalars).retain(|(name, _)| !self.ignores(name) && !devices.stand_in_for(name));
+        let is_supplied = |name: &Sym| devices.class_supplying(name).is_some();
+        // Without the feature here, kube-scheduler alone knows what a DeviceClass supplies.
+        let is_judged = |name: &Sym| cycle.has(Feature::DRAExtendedResource) || !is_supplied(name);
+        (requests.scalars).retain(|(name, _)| !self.ignores(name) && is_judged(name));
+        let names = requests.scalars.iter().map(|(name, _)| name);
+        let supplied = names.filter(|name| is_supplied(name)).cloned().collect();
         PreFilter::filter(Room {
-            requests,
+            needs: Needs { requests, supplied },
             verdicts: &self.verdicts,
         })
     }
 
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let (nodes, requests) = (cycle.cluster.nodes(), &cycle.pod.spec.demand.to_score);
-        self.scores
-            .answer(nodes, requests, ids, scores, |ids, scores| {
-                self.scoring_strategy.score(nodes, requests, ids, scores);
-            });
+        let strategy = &self.scoring_strategy;
+        let wanted = wanted(cycle, strategy.resources(), requests, &self.selectors);
+        let work_out =
+            |ids: &[NodeId], scores: &mut [i64]| strategy.score(nodes, &wanted, ids, scores);
+        if depend_on_nodes_alone(&wanted) {
+            self.scores.answer(nodes, requests, ids, scores, work_out);
+        } else {
+            work_out(ids, scores);
+        }
         Scored::Done
     }
 
     fn models(&self, cycle: Cycle) -> bool {
         let mut scalars = cycle.pod.spec.demand.to_fit.scalars.iter();
-        !scalars.any(|(name, _)| cycle.cluster.devices().stand_in_for(name))
+        cycle.has(Feature::DRAExtendedResource)
+            || scalars.all(|(name, _)| cycle.cluster.devices().class_supplying(name).is_none())
     }
 
     fn rule(&self, _cycle: Cycle) -> RuleKind {
@@ -95,10 +110,23 @@ impl Plugin for NodeResourcesFit {
     }
 }
 
-struct Room<'a> {
+#[derive(Clone, Default, PartialEq)]
+struct Needs {
     /// Those that must fit.
     requests: Resources,
-    verdicts: &'a Memo<Resources>,
+    /// Those that DynamicResources judges instead, on a node that has none of them.
+    supplied: Vec<Sym>,
+}
+
+impl Needs {
+    fn is_left_to_devices(&self, name: &Sym, capacity: i64) -> bool {
+        capacity == 0 && self.supplied.contains(name)
+    }
+}
+
+struct Room<'a> {
+    needs: Needs,
+    verdicts: &'a Memo<Needs>,
 }
 
 struct Shortage {
@@ -131,15 +159,20 @@ fn fits(request: i64, used: i64, capacity: i64) -> bool {
 impl Room<'_> {
     #[inline(always)]
     fn fits_beside(&self, usage: &Usage, allocatable: &Allocatable) -> bool {
-        let (wanted, used, capacity) = (&self.requests, &usage.requested, &allocatable.resources);
+        let (wanted, used, capacity) = (
+            &self.needs.requests,
+            &usage.requested,
+            &allocatable.resources,
+        );
         usage.pods < allocatable.pods
             && fits(wanted.cpu, used.cpu, capacity.cpu)
             && fits(wanted.memory, used.memory, capacity.memory)
             && fits(wanted.storage, used.storage, capacity.storage)
-            && wanted
-                .scalars
-                .iter()
-                .all(|(name, request)| fits(*request, used.scalar(name), capacity.scalar(name)))
+            && wanted.scalars.iter().all(|(name, request)| {
+                let capacity = capacity.scalar(name);
+                fits(*request, used.scalar(name), capacity)
+                    || self.needs.is_left_to_devices(name, capacity)
+            })
     }
 
     fn shortages(&self, node: &NodeView) -> impl Iterator<Item = Shortage> {
@@ -150,16 +183,24 @@ impl Room<'_> {
             used: usage.pods,
             capacity: allocatable.pods,
         };
-        let others = self.requests.iter().map(move |(name, request)| Shortage {
-            used: usage.requested.get(&name),
-            capacity: allocatable.resources.get(&name),
-            name,
-            request,
-        });
+        let others = self
+            .needs
+            .requests
+            .iter()
+            .map(move |(name, request)| Shortage {
+                used: usage.requested.get(&name),
+                capacity: allocatable.resources.get(&name),
+                name,
+                request,
+            });
         [pods]
             .into_iter()
             .chain(others)
             .filter(|need| !fits(need.request, need.used, need.capacity))
+            .filter(|need| match &need.name {
+                ResourceName::Scalar(name) => !self.needs.is_left_to_devices(name, need.capacity),
+                _ => true,
+            })
     }
 }
 
@@ -182,7 +223,7 @@ impl Filter for Room<'_> {
             }
         };
         let mut verdicts = vec![0; candidates.len()];
-        (self.verdicts).answer(nodes, &self.requests, candidates, &mut verdicts, work_out);
+        (self.verdicts).answer(nodes, &self.needs, candidates, &mut verdicts, work_out);
         let mut verdicts = verdicts.into_iter();
         sift(candidates, rejected, |_| verdicts.next() == Some(1));
     }

@@ -7,6 +7,9 @@ mod strategy;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::devices::{DeviceSelectors, Supply};
+use crate::cluster::{NodeId, Nodes};
+use crate::framework::Cycle;
 use crate::model::{ResourceName, Resources};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -38,17 +41,43 @@ struct Wanted<'a> {
     name: &'a ResourceName,
     weight: i64,
     request: i64,
+    /// Set if devices stand in for it on nodes that have none of it.
+    supply: Option<Supply<'a>>,
+}
+
+impl Wanted<'_> {
+    /// How much of it is in use on a node, and how much is there.
+    #[inline(always)]
+    fn amounts_on(&self, nodes: &Nodes, id: NodeId) -> (i64, i64) {
+        match (nodes.allocatable(id).resources.get(self.name), &self.supply) {
+            (0, Some(supply)) => supply.on(id),
+            (capacity, _) => (nodes.usage(id).requested.get(self.name), capacity),
+        }
+    }
 }
 
 /// A GPU counts only for pods that want one.
-fn wanted<'a>(resources: &'a [WeightedResource], requests: &Resources) -> Vec<Wanted<'a>> {
-    let all = resources.iter().map(|resource| Wanted {
+fn wanted<'a>(
+    cycle: Cycle<'a>,
+    resources: &'a [WeightedResource],
+    requests: &Resources,
+    selectors: &DeviceSelectors,
+) -> Vec<Wanted<'a>> {
+    let counts = |one: &&WeightedResource| {
+        requests.get(&one.name) > 0 || !matches!(one.name, ResourceName::Scalar(_))
+    };
+    let describe = |resource: &'a WeightedResource| Wanted {
         name: &resource.name,
         weight: resource.weight,
         request: requests.get(&resource.name),
-    });
-    all.filter(|one| one.request > 0 || !matches!(one.name, ResourceName::Scalar(_)))
-        .collect()
+        supply: Supply::new(cycle.cluster, &resource.name, selectors),
+    };
+    resources.iter().filter(counts).map(describe).collect()
+}
+
+/// Whether scores can be remembered. A memo does not see the changes of devices.
+fn depend_on_nodes_alone(wanted: &[Wanted]) -> bool {
+    wanted.iter().all(|one| one.supply.is_none())
 }
 
 /// The same list in constants, if it is the default one. A loop over nodes that is compiled for
@@ -63,6 +92,7 @@ fn as_default(wanted: &[Wanted]) -> Option<[Wanted<'static>; 2]> {
             name,
             weight: 1,
             request: one.request,
+            supply: None,
         })
     };
     Some([

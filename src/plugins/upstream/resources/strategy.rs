@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Wanted, WeightedResource, as_default, wanted, with_defaults};
+use super::{Wanted, WeightedResource, as_default, with_defaults};
 use crate::cluster::{NodeId, Nodes};
-use crate::framework::MAX_SCORE;
-use crate::model::{FieldError, ResourceName, Resources};
+use crate::model::{FieldError, ResourceName};
+use crate::plugins::upstream::shape::{self, Point, percent};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -31,15 +31,6 @@ struct Ratio {
     shape: Vec<Point>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Point {
-    #[schemars(range(min = 0, max = 100))]
-    utilization: i64,
-    #[schemars(range(min = 0, max = 10))]
-    score: i64,
-}
-
 impl Strategy {
     pub fn checked(mut self) -> Result<Self, FieldError> {
         self.resources = with_defaults(self.resources);
@@ -54,26 +45,29 @@ impl Strategy {
             ));
         }
         let shape = &self.requested_to_capacity_ratio.shape;
-        let in_range = |point: &Point| {
-            (0..=100).contains(&point.utilization) && (0..=10).contains(&point.score)
-        };
-        let problem = if shape.is_empty() && self.kind == Kind::RequestedToCapacityRatio {
-            "needs at least one point"
-        } else if !shape.iter().all(in_range) {
-            "utilization must be from 0 to 100, and score from 0 to 10"
-        } else if !shape.is_sorted_by(|a, b| a.utilization < b.utilization) {
-            "utilization must rise from point to point"
+        let checked = if shape.is_empty() && self.kind == Kind::RequestedToCapacityRatio {
+            Err("needs at least one point")
         } else {
-            return Ok(self);
+            shape::check(shape)
         };
-        Err(FieldError::new("requestedToCapacityRatio.shape", problem))
+        checked.map_err(|problem| FieldError::new("requestedToCapacityRatio.shape", problem))?;
+        Ok(self)
     }
 
-    pub fn score(&self, nodes: &Nodes, requests: &Resources, ids: &[NodeId], scores: &mut [i64]) {
-        let wanted = wanted(&self.resources, requests);
-        match as_default(&wanted) {
+    pub(super) fn resources(&self) -> &[WeightedResource] {
+        &self.resources
+    }
+
+    pub(super) fn score(
+        &self,
+        nodes: &Nodes,
+        wanted: &[Wanted],
+        ids: &[NodeId],
+        scores: &mut [i64],
+    ) {
+        match as_default(wanted) {
             Some(default) => self.score_each(&default, nodes, ids, scores),
-            None => self.score_each(&wanted, nodes, ids, scores),
+            None => self.score_each(wanted, nodes, ids, scores),
         }
     }
 
@@ -86,7 +80,7 @@ impl Strategy {
                 let (used, capacity) = match resource.name {
                     ResourceName::Cpu => (usage.non_zero_cpu, allocatable.cpu),
                     ResourceName::Memory => (usage.non_zero_memory, allocatable.memory),
-                    name => (usage.requested.get(name), allocatable.get(name)),
+                    _ => resource.amounts_on(nodes, id),
                 };
                 if let Some(score) = self.score_resource(
                     used.saturating_add(resource.request).min(capacity),
@@ -114,33 +108,9 @@ impl Strategy {
             Kind::LeastAllocated => Some(percent(capacity - used, capacity)),
             Kind::MostAllocated => Some(percent(used, capacity)),
             Kind::RequestedToCapacityRatio => {
-                Some(self.shape_at(percent(used, capacity))).filter(|&score| score > 0)
+                let shape = &self.requested_to_capacity_ratio.shape;
+                Some(shape::score_at(shape, percent(used, capacity))).filter(|&score| score > 0)
             }
         }
-    }
-
-    fn shape_at(&self, utilization: i64) -> i64 {
-        let shape = &self.requested_to_capacity_ratio.shape;
-        let height = |point: &Point| point.score * MAX_SCORE / 10;
-        match shape
-            .iter()
-            .position(|point| utilization <= point.utilization)
-        {
-            None => shape.last().map_or(0, height),
-            Some(0) => height(&shape[0]),
-            Some(index) => {
-                let (left, right) = (&shape[index - 1], &shape[index]);
-                let rise = (height(right) - height(left)) * (utilization - left.utilization);
-                height(left) + rise / (right.utilization - left.utilization)
-            }
-        }
-    }
-}
-
-#[inline]
-fn percent(part: i64, whole: i64) -> i64 {
-    match part.checked_mul(100) {
-        Some(scaled) => scaled / whole,
-        None => (i128::from(part) * 100 / i128::from(whole)) as i64,
     }
 }

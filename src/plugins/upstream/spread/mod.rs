@@ -13,6 +13,7 @@ use serde::Deserialize;
 use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, Topology};
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
+use crate::model::Feature;
 use crate::model::{FieldError, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym};
 use crate::plugins::Built;
 
@@ -218,8 +219,8 @@ fn count<'a>(
             eligible.intersect_with(topology.labelled());
         }
         let query = PodQuery::of_spread(cycle.pod, &constraint);
-        // An empty selector matches every pod, yet kube-scheduler counts none for it.
-        let pods = if query.selector.is_empty() {
+        // An empty selector matches every pod, yet older releases count none for it.
+        let pods = if query.selector.is_empty() && !cycle.has(Feature::EmptySpreadSelectorCounts) {
             Arc::default()
         } else {
             cycle.cluster.count(&query)

@@ -1,23 +1,28 @@
-//! VolumeBinding's filter: the node must reach the pod's bound volumes, and each claim that waits
+//! VolumeBinding: the node must reach the pod's bound volumes, and each claim that waits
 //! for the pod must find a volume there, or get one made.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::{claims_of, find_claim, is_judged, not_owner, provision};
 use crate::cluster::{NodeId, Storage};
 use crate::framework::ClaimBinder;
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection};
+use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Scored};
 use crate::metrics::METRICS;
 use crate::model::storage::{Backing, StorageClass, Volume, VolumeClaim};
-use crate::model::{Kind, Node, NodeSelection, Object, PodVolume, ResourceName, Sym};
+use crate::model::{
+    Feature, FieldError, Kind, Node, NodeSelection, Object, PodVolume, ResourceName, Sym,
+    decode_strictly,
+};
 use crate::plugins::Built;
+use crate::plugins::upstream::shape::{self, Point, percent};
 
 const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
 const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
@@ -29,14 +34,28 @@ const VOLUME_GONE: &str =
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct VolumeBinding {
     bind_timeout_seconds: Option<u32>,
-    /// For kube-scheduler's own scoring, which is behind a feature gate.
-    #[serde(rename = "shape")]
-    #[schemars(with = "serde_json::Value")]
-    _shape: IgnoredAny,
+    /// For the score, where StorageCapacityScoring is on. Elsewhere it is not read.
+    shape: Value,
+    #[serde(skip)]
+    points: Vec<Point>,
 }
 
 pub fn build(args: &Args) -> Built {
-    Ok(Arc::new(args.parse::<VolumeBinding>()?))
+    let mut plugin: VolumeBinding = args.parse()?;
+    if args.features.has(Feature::StorageCapacityScoring) {
+        plugin.points = points(&plugin.shape).map_err(|error| error.under("shape"))?;
+    }
+    Ok(Arc::new(plugin))
+}
+
+/// By default the emptiest storage scores highest.
+fn points(given: &Value) -> Result<Vec<Point>, FieldError> {
+    let mut points = decode_strictly::<Option<Vec<Point>>>(given)?.unwrap_or_default();
+    shape::check(&points).map_err(|problem| FieldError::new("", problem))?;
+    if points.is_empty() {
+        points.extend([(0, 10), (100, 0)].map(|(utilization, score)| Point { utilization, score }));
+    }
+    Ok(points)
 }
 
 impl Plugin for VolumeBinding {
@@ -53,6 +72,30 @@ impl Plugin for VolumeBinding {
                 ..claims
             }),
         }
+    }
+
+    fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
+        let claims =
+            (!self.points.is_empty() && is_judged(cycle)).then(|| PodVolumeClaims::new(cycle));
+        let Some(claims) = claims
+            .and_then(Result::ok)
+            .filter(|it| !it.waiting.is_empty())
+        else {
+            return Scored::Skip;
+        };
+        for (id, score) in ids.iter().zip(scores) {
+            let node = cycle.cluster.nodes().get(*id);
+            let uses = node.map(|node| claims.uses_on(node)).unwrap_or_default();
+            let of_class = |&(requested, capacity): &(i64, i64)| match capacity {
+                1.. if requested <= capacity => {
+                    shape::score_at(&self.points, percent(requested, capacity))
+                }
+                _ => shape::score_at(&self.points, 100),
+            };
+            let sum: i64 = uses.values().map(of_class).sum();
+            *score = (sum as f64 / uses.len().max(1) as f64).round() as i64;
+        }
+        Scored::Done
     }
 
     fn facts(&self) -> Facts {
@@ -237,6 +280,30 @@ impl<'a> PodVolumeClaims<'a> {
             plan.push(volume);
         }
         Ok(plan)
+    }
+
+    /// By class, the bytes asked for and those that they come out of: the volumes that the node
+    /// matches, or if there are none, the room that is reported.
+    fn uses_on(&self, node: &Node) -> BTreeMap<&Sym, (i64, i64)> {
+        let (plan, mut uses) = (self.plan(node).unwrap_or_default(), BTreeMap::new());
+        let has_volumes = plan.iter().any(Option::is_some);
+        for (Waiting { claim, class, .. }, volume) in self.waiting.iter().zip(plan) {
+            let (name, size) = (&claim.wants.class, claim.wants.size.units());
+            let (requested, capacity): (i64, i64) = uses.get(name).copied().unwrap_or_default();
+            let capacity = match volume {
+                Some(volume) => Some(capacity.saturating_add(volume.offers.size.units())),
+                None if has_volumes || !self.storage.tracks_capacity(class) => None,
+                // Of several reports kube-scheduler takes any one.
+                None => (self.storage.capacities(name, node))
+                    .filter(|report| report.limit() >= Some(size))
+                    .map(|report| report.free.unwrap_or_default())
+                    .max(),
+            };
+            uses.extend(
+                capacity.map(|capacity| (name, (requested.saturating_add(size), capacity))),
+            );
+        }
+        uses
     }
 
     fn find_volume(&self, waiting: &Waiting<'a>, node: &Node, plan: &Plan) -> Option<&'a Volume> {

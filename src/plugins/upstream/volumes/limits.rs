@@ -11,7 +11,7 @@ use crate::cluster::Storage;
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection};
 use crate::model::storage::{Backing, ClaimRef, CsiNode, Disk, InTree, VolumeClaim};
-use crate::model::{Kind, Node, Pod, PodVolume, Sym};
+use crate::model::{Feature, Features, Kind, Node, Pod, PodVolume, Sym};
 use crate::plugins::Built;
 
 /// Where a node's limits are read.
@@ -42,6 +42,8 @@ impl Plugin for Limits {
         let mut filter = Attaching {
             limits: *self,
             storage,
+            features: cycle.cluster.features(),
+            required_drivers: Vec::new(),
             wanted: attachables(storage, pod).collect(),
             fault: check_claims(cycle).err(),
             failure: RefCell::default(),
@@ -52,7 +54,18 @@ impl Plugin for Limits {
         if filter.wanted.is_empty() && filter.fault.is_none() {
             return PreFilter::Skip;
         }
+        if *self == Self::CsiNode && cycle.has(Feature::VolumeLimitScaling) {
+            let is_required = |volume: &&Attachable| storage.must_be_installed(volume.driver);
+            filter.required_drivers = filter.wanted.iter().filter(is_required).copied().collect();
+        }
         PreFilter::filter(filter)
+    }
+
+    fn models(&self, cycle: Cycle) -> bool {
+        let storage = cycle.cluster.storage();
+        cycle.has(Feature::VolumeLimitScaling)
+            || attachables(storage, cycle.pod)
+                .all(|volume| !storage.must_be_installed(volume.driver))
     }
 
     fn facts(&self) -> Facts {
@@ -142,10 +155,12 @@ impl<'a> Attachable<'a> {
         }
     }
 
-    /// Portworx volumes go to their CSI driver only on nodes that say so.
-    fn counts_on(&self, node: Option<&CsiNode>) -> bool {
+    /// In older releases Portworx volumes go to their CSI driver only on nodes that say so.
+    fn counts_on(&self, node: Option<&CsiNode>, features: Features) -> bool {
         self.in_tree != Some(InTree::Portworx)
-            || node.is_some_and(|node| node.migrated.contains(&InTree::Portworx))
+            || node.is_some_and(|node| {
+                features.has(Feature::PortworxMigrated) || node.migrated.contains(&InTree::Portworx)
+            })
     }
 }
 
@@ -183,7 +198,10 @@ fn allocatable_limit(node: &Node, driver: &str) -> Option<i64> {
 struct Attaching<'a> {
     limits: Limits,
     storage: &'a Storage,
+    features: Features,
     wanted: Vec<Attachable<'a>>,
+    /// Those of `wanted` whose driver the node must have.
+    required_drivers: Vec<Attachable<'a>>,
     fault: Option<Fault>,
     failure: RefCell<Option<String>>,
     /// Scratch: the handles of one driver's volumes on one node, with the namespace of a claim's.
@@ -215,6 +233,22 @@ impl<'a> Attaching<'a> {
         }
     }
 
+    fn missing_driver(&self, view: &NodeView) -> Option<&'a str> {
+        let mut required = self.required_drivers.iter();
+        let missing =
+            required.find(
+                |volume| match self.storage.csi_node(view.nodes().name(view.id)) {
+                    Some(node) => {
+                        volume.counts_on(Some(node), self.features)
+                            && node.driver(volume.driver).is_none()
+                    }
+                    // Without a CSINode, a volume of an in-tree type is not its driver's.
+                    None => volume.in_tree.is_none(),
+                },
+            );
+        missing.map(|volume| volume.driver)
+    }
+
     fn excess(&self, view: &NodeView) -> Option<Excess<'a>> {
         let node = view.node()?;
         let csi_node = self.storage.csi_node(&node.name);
@@ -239,7 +273,9 @@ impl<'a> Attaching<'a> {
 
     /// How many of a driver's volumes the pod would bring to the node, and how many are there.
     fn count(&self, view: &NodeView, csi_node: Option<&CsiNode>, driver: &str) -> (usize, usize) {
-        let counts = |volume: &Attachable| volume.driver == driver && volume.counts_on(csi_node);
+        let counts = |volume: &Attachable| {
+            volume.driver == driver && volume.counts_on(csi_node, self.features)
+        };
         let mut used = self.used.borrow_mut();
         used.clear();
         let mounted = view.pods().flat_map(|pod| attachables(self.storage, pod));
@@ -248,7 +284,8 @@ impl<'a> Attaching<'a> {
         let is_new =
             |volume: &&Attachable| counts(volume) && !used.contains(&volume.handle.owned());
         let new = self.wanted.iter().filter(is_new).count();
-        for attachment in self.storage.attachments(view.nodes().name(view.id)) {
+        let attachments = self.storage.attachments(view.nodes().name(view.id));
+        for attachment in attachments.filter(|_| self.features.has(Feature::AttachmentsCount)) {
             let volume = (self.storage).volume(&attachment.source.persistent_volume_name);
             if let Some(Backing::Csi { handle, .. }) = volume.map(|volume| &volume.backing)
                 && attachment.attacher.as_str() == driver
@@ -265,14 +302,19 @@ impl Filter for Attaching<'_> {
         if let Some(Fault::NotOwned(message)) = &self.fault {
             (self.failure.borrow_mut()).get_or_insert_with(|| message.clone());
         }
-        self.fault.is_none() && self.excess(node).is_none()
+        self.fault.is_none() && self.missing_driver(node).is_none() && self.excess(node).is_none()
     }
 
-    fn rejection(&self, _node: &NodeView) -> Rejection {
+    fn rejection(&self, node: &NodeView) -> Rejection {
         match &self.fault {
             Some(Fault::Missing(rejection)) => rejection.clone(),
             Some(Fault::NotOwned(message)) => Rejection::unresolvable(message.clone()),
-            None => Rejection::resolvable("node(s) exceed max volume count"),
+            None => match self.missing_driver(node) {
+                Some(driver) => Rejection::resolvable(format!(
+                    "{driver} CSI driver is not installed on the node"
+                )),
+                None => Rejection::resolvable("node(s) exceed max volume count"),
+            },
         }
     }
 

@@ -1,0 +1,93 @@
+//! Following the cluster's release, which an upgrade changes under a running nodesift.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tracing::{error, info, warn};
+
+use super::App;
+use crate::config::Config;
+use crate::kube::ServerVersion;
+use crate::model::{Features, Release};
+
+const POLL: Duration = Duration::from_secs(5);
+/// Until the first answer, without which nothing is served.
+const FIRST_POLL: Duration = Duration::from_millis(200);
+
+/// What the settings are made from.
+pub(super) struct Basis {
+    pub config: Arc<Config>,
+    pub found: Features,
+}
+
+impl App {
+    /// After an error nothing has changed.
+    pub async fn reconfigure(self: &Arc<Self>, config: Config) -> anyhow::Result<()> {
+        let mut basis = self.basis.lock().await;
+        self.apply(config.settings_for(basis.found)?).await?;
+        basis.config = Arc::new(config);
+        Ok(())
+    }
+
+    async fn adopt(self: &Arc<Self>, found: Features) -> anyhow::Result<()> {
+        let mut basis = self.basis.lock().await;
+        if found != basis.found {
+            self.apply(basis.config.settings_for(found)?).await?;
+            basis.found = found;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn follow_release(self: Arc<Self>) -> Infallible {
+        let Some(api) = self.api() else {
+            return std::future::pending().await;
+        };
+        let (mut adopted, mut last_answer) = (None, None);
+        loop {
+            let has_nodes = self.has_listed();
+            let version = ServerVersion::ask(api.connection()).await;
+            let answer = version.as_ref().and_then(ServerVersion::release);
+            let is_first = !self.knows_release.load(Ordering::Relaxed);
+            // While a control plane is being upgraded, its servers may answer in turns.
+            let is_steady = std::mem::replace(&mut last_answer, answer) == answer;
+            let is_news = answer.is_some() && answer != adopted && is_steady;
+            if is_news || (is_first && (answer.is_some() || has_nodes)) {
+                let found =
+                    Features::of_cluster(answer, self.engine().cluster().kubelet_releases());
+                match self.adopt(found).await {
+                    Ok(()) => announce(&version.unwrap_or_default(), self.settings().features),
+                    Err(problem) => {
+                        error!(error = ?format!("{problem:#}"), "cannot follow the rules of {found}")
+                    }
+                }
+                adopted = answer;
+                self.knows_release.store(true, Ordering::Relaxed);
+            }
+            let is_known = self.knows_release.load(Ordering::Relaxed);
+            tokio::time::sleep(if is_known { POLL } else { FIRST_POLL }).await;
+        }
+    }
+}
+
+fn announce(server: &ServerVersion, features: Features) {
+    let (version, release) = (&server.git_version, server.release());
+    let following = format!("following the rules of {features}");
+    if features.release.is_unknown() {
+        warn!(
+            version,
+            "{following}. That release is not tested, so nodesift evicts only on nodes that kube-scheduler has offered or proposed"
+        );
+    } else if release.is_some_and(|release| Release::TESTED.contains(&release)) {
+        info!(version, "{following}");
+    } else {
+        let tested = Release::TESTED
+            .map(|release| release.to_string())
+            .join(", ");
+        warn!(
+            version,
+            "{following}. nodesift is not tested with this cluster's release, only with {tested}"
+        );
+    }
+}
