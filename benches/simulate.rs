@@ -68,19 +68,9 @@ fn create_first_pods(plane: &ControlPlane) {
     }
 }
 
-/// From its first bind to its last, by its log: a watch would load the API server.
 fn stock_rate(plane: &ControlPlane) -> f64 {
     let config = json!({"percentageOfNodesToScore": 100});
-    let scheduler = Scheduler::with_flags(plane, config, &["-v=2"]);
-    let wait_for_binds = |count: usize| {
-        let binds = lab::wait_within(Duration::from_mins(10), "the binds", || {
-            let log = scheduler.process.log();
-            Some(log.matches("Successfully bound pod").count()).filter(|binds| *binds >= count)
-        });
-        (binds, Instant::now())
-    };
-    let ((early, started), (all, ended)) = (wait_for_binds(1), wait_for_binds(STOCK_PODS));
-    (all - early) as f64 / (ended - started).as_secs_f64()
+    support::bind_rate(&Scheduler::with_flags(plane, config, &["-v=2"]), STOCK_PODS)
 }
 
 /// The whole command, from reading its files to writing its JSON.

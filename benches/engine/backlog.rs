@@ -53,7 +53,7 @@ impl Backlog {
         self.now += TICK;
         let passer_by = parse(plain_pod("other").on(&self.bench.names[0]));
         self.bench.engine.apply(passer_by.clone().into(), self.now);
-        self.bench.engine.remove(&passer_by.key());
+        self.bench.engine.remove(&passer_by.key(), self.now);
         let started = Instant::now();
         let actions = (self.bench.engine).tick(self.now, || started.elapsed() < TICK_BUDGET);
         (actions, started.elapsed())

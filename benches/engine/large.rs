@@ -88,7 +88,7 @@ pub fn run() {
     let mut jobs = benches.each_mut().map(|bench| {
         || {
             bench.engine.apply(pod.clone().into(), now);
-            bench.engine.remove(&pod.key());
+            bench.engine.remove(&pod.key(), now);
         }
     });
     let times = medians(jobs.each_mut().map(|job| job as &mut dyn FnMut()));

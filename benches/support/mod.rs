@@ -128,3 +128,17 @@ pub fn medians<const N: usize>(mut jobs: [&mut dyn FnMut(); N]) -> [Duration; N]
 pub fn micros(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }
+
+/// Pods a second, from the first bind to the last of these, by the log of a kube-scheduler with
+/// `-v=2`: a watch would load the API server.
+pub fn bind_rate(scheduler: &lab::Scheduler, pods: usize) -> f64 {
+    let wait_for_binds = |count: usize| {
+        let binds = lab::wait_within(Duration::from_mins(10), "the binds", || {
+            let log = scheduler.process.log();
+            Some(log.matches("Successfully bound pod").count()).filter(|binds| *binds >= count)
+        });
+        (binds, Instant::now())
+    };
+    let ((early, started), (all, ended)) = (wait_for_binds(1), wait_for_binds(pods));
+    (all - early) as f64 / (ended - started).as_secs_f64()
+}

@@ -1,6 +1,8 @@
 # The nodesift config. A profile without a schedulerName is named by scheduler.name.
 config:
   mode: advise
+  # With Ignore, pods are still placed while nodesift is down, without its policies. The default is Fail.
+  # failurePolicy: Ignore
 
 image:
   repository: nodesift

@@ -10,6 +10,7 @@ use tracing::{debug, info};
 
 use super::App;
 use super::actions::report;
+use crate::engine::history::{DECISIONS, eviction_reason};
 use crate::engine::{Confirmation, Eviction, Evictor, Fate};
 use crate::kube::{Api, ApiError, Versioned};
 use crate::metrics::METRICS;
@@ -97,7 +98,8 @@ async fn delete(
         return fate_after(victim, &error);
     }
     METRICS.evictions.inc();
-    info!(victim = ?victim.to_string(), preemptor = ?preemptor.to_string(), ?node, "evicted a pod");
+    let reason = eviction_reason(preemptor, Evictor::Nodesift);
+    info!(target: DECISIONS, victim = ?victim.to_string(), preemptor = ?preemptor.to_string(), ?node, ?reason, "evicted a pod");
     if let Err(error) = api.report_preempted(victim, preemptor, node).await {
         report(victim, "record an event", &error);
     }

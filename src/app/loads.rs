@@ -10,10 +10,11 @@ use tokio::time::MissedTickBehavior;
 
 use super::App;
 use crate::cluster::Cluster;
-use crate::engine::{Engine, Settings};
+use crate::engine::Settings;
+use crate::kube::Connection;
 use crate::kube::load::{Answers, ask};
 use crate::metrics::METRICS;
-use crate::model::{LoadOrigin, Measure, Node};
+use crate::model::{LoadOrigin, Measure, Node, Sample, Sym};
 
 /// How soon the pollers follow a change of settings.
 const SETTINGS_CHECK: Duration = Duration::from_millis(200);
@@ -30,7 +31,14 @@ pub async fn follow(app: Arc<App>) -> Infallible {
                 .loads_mut()
                 .retain(|origin| wanted.contains_key(origin));
             for (origin, &interval) in &wanted {
-                pollers.spawn(poll(app.clone(), origin.clone(), interval));
+                let (connection, app) =
+                    (app.api().map(|api| api.connection().clone()), app.clone());
+                let store = move |origin: &_, measure, samples| {
+                    let mut engine = app.engine();
+                    engine.loads_mut().set(origin, measure, samples);
+                    !is_of_no_node(engine.cluster(), origin, measure)
+                };
+                pollers.spawn(poll(connection, origin.clone(), interval, store));
             }
             polled = wanted;
         }
@@ -39,7 +47,7 @@ pub async fn follow(app: Arc<App>) -> Infallible {
 }
 
 /// Each with the shortest interval that any profile asks of it.
-fn origins(settings: &Settings) -> HashMap<LoadOrigin, Duration> {
+pub(super) fn origins(settings: &Settings) -> HashMap<LoadOrigin, Duration> {
     let mut origins = HashMap::default();
     for source in settings
         .profiles
@@ -54,8 +62,16 @@ fn origins(settings: &Settings) -> HashMap<LoadOrigin, Duration> {
     origins
 }
 
-async fn poll(app: Arc<App>, origin: LoadOrigin, interval: Duration) {
-    let connection = app.api().map(|api| api.connection().clone());
+/// Keeps a reply's samples, and says whether any is a node's.
+pub(super) trait Store: FnMut(&LoadOrigin, Measure, HashMap<Sym, Sample>) -> bool {}
+impl<F: FnMut(&LoadOrigin, Measure, HashMap<Sym, Sample>) -> bool> Store for F {}
+
+pub(super) async fn poll(
+    connection: Option<Connection>,
+    origin: LoadOrigin,
+    interval: Duration,
+    mut store: impl Store,
+) {
     METRICS.start_load_polls(origin.name());
     let mut ticks = tokio::time::interval(interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -63,7 +79,7 @@ async fn poll(app: Arc<App>, origin: LoadOrigin, interval: Duration) {
     loop {
         ticks.tick().await;
         let answers = ask(&origin, connection.as_ref()).await;
-        let problem = keep(&mut app.engine(), &origin, answers).err();
+        let problem = keep(&mut store, &origin, answers).err();
         METRICS.count_load_poll(
             origin.name(),
             if problem.is_some() { "error" } else { "ok" },
@@ -85,15 +101,14 @@ async fn poll(app: Arc<App>, origin: LoadOrigin, interval: Duration) {
 }
 
 /// A failed read leaves the earlier samples, until they are too old.
-fn keep(engine: &mut Engine, origin: &LoadOrigin, answers: Answers) -> Result<(), String> {
+fn keep(store: &mut impl Store, origin: &LoadOrigin, answers: Answers) -> Result<(), String> {
     let (mut problem, mut is_unmatched) = (None, false);
     for (measure, answer) in Measure::ALL.into_iter().zip(answers) {
         let name = measure.resource().as_str();
         match answer {
             Ok(samples) => {
                 let example = samples.keys().min().cloned();
-                engine.loads_mut().set(origin, measure, samples);
-                if is_of_no_node(engine.cluster(), origin, measure) {
+                if !store(origin, measure, samples) {
                     is_unmatched = true;
                     let hint = example.map(|name| {
                         format!(", and {:?} is no node's name or address", name.as_str())
@@ -111,7 +126,7 @@ fn keep(engine: &mut Engine, origin: &LoadOrigin, answers: Answers) -> Result<()
     problem.map_or(Ok(()), Err)
 }
 
-fn is_of_no_node(cluster: &Cluster, origin: &LoadOrigin, measure: Measure) -> bool {
+pub(super) fn is_of_no_node(cluster: &Cluster, origin: &LoadOrigin, measure: Measure) -> bool {
     let (nodes, readings) = (cluster.nodes(), cluster.loads().get(origin, measure));
     let has_figure = |node: &Node| readings.is_some_and(|all| all.of(node).is_some());
     nodes.count() > 0 && !nodes.iter().any(|(_, node)| has_figure(node))

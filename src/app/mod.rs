@@ -8,6 +8,7 @@ mod loads;
 mod lock;
 mod release;
 mod reload;
+pub mod shadow;
 mod verification;
 mod watchdog;
 mod watches;
@@ -135,6 +136,15 @@ impl App {
         match self.broken_watch() {
             Some(kind) => Err(format!("the watch of {} is broken", kind.api().plural)),
             None => Ok(()),
+        }
+    }
+
+    /// An ignorable nodesift stands aside while its cache is out of date, as it does while it is down.
+    pub fn check_fit_to_judge(&self) -> anyhow::Result<()> {
+        match self.settings().role.is_ignorable() {
+            true => (self.readiness())
+                .map_err(|cause| anyhow::anyhow!("nodesift is not ready: {cause}")),
+            false => Ok(()),
         }
     }
 

@@ -44,7 +44,7 @@ impl App {
             let health = Arc::new(Mutex::new(Health::new(Instant::now())));
             let mut task = JoinSet::new();
             let app = self.clone();
-            let take = move |event| app.take(kind, event);
+            let take = move |event, _| app.take(kind, event);
             let follow = watch::follow(api.connection().clone(), kind, health.clone(), take);
             task.spawn(follow);
             Watch { kind, health, task }
@@ -58,11 +58,11 @@ impl App {
             Event::ListStarted => engine.start_list(kind),
             Event::ListEnded { is_served } => {
                 engine.set_served(kind, is_served);
-                engine.finish_list(kind);
+                engine.finish_list(kind, Timestamp::now());
             }
             Event::Applied(object) => engine.apply(object, Timestamp::now()),
             Event::Unreadable(key) => engine.keep(&key),
-            Event::Deleted(key) => engine.remove(&key),
+            Event::Deleted(key) => engine.remove(&key, Timestamp::now()),
         }
     }
 
@@ -138,7 +138,7 @@ impl App {
             watch.task.shutdown().await;
             let mut engine = self.engine();
             engine.start_list(watch.kind);
-            engine.finish_list(watch.kind);
+            engine.finish_list(watch.kind, Timestamp::now());
         }
     }
 }

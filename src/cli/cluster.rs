@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::terminal::reading_progress;
 use crate::kube::{Connection, ServerVersion, Target, list_all};
 use crate::model::json::{set, text};
-use crate::model::{Defaults, Features, Kind, KindApi, Release, decode};
+use crate::model::{Defaults, Features, FieldError, Kind, KindApi, Related, Release, decode};
 use crate::snapshot::{self, Document, Intake, redact};
 use crate::tools::simulate::{Entry, Inventory};
 
@@ -50,8 +50,28 @@ pub fn forbidden_note(kinds: &[KindApi]) -> Option<String> {
         .then(|| format!("You may not list these, so they are missing here: {names}."))
 }
 
+fn typed(document: &Document) -> Result<Value, FieldError> {
+    let mut object = decode(document.json)?;
+    set(&mut object, &["apiVersion"], document.api_version);
+    set(&mut object, &["kind"], document.kind);
+    Ok(object)
+}
+
+/// A saved object, if listing one of these kinds would have given it.
+fn as_related(kinds: &[&Related], document: &Document) -> Option<Value> {
+    let kind = kinds
+        .iter()
+        .find(|it| it.is(document.api_version, document.kind))?;
+    let object = typed(document).ok()?;
+    let has = |fields: &Value, selector: Option<&str>| {
+        (selector.and_then(|it| it.split_once('='))).is_none_or(|(key, value)| fields[key] == value)
+    };
+    (has(&object, kind.field_selector) && has(&object["metadata"]["labels"], kind.label_selector))
+        .then_some(object)
+}
+
 impl ClusterArgs {
-    fn target(&self) -> anyhow::Result<&Target> {
+    pub fn target(&self) -> anyhow::Result<&Target> {
         if let Some(target) = self.target.get() {
             return Ok(target);
         }
@@ -72,7 +92,11 @@ impl ClusterArgs {
     }
 
     /// Hands `take` each object that bears on scheduling, less its secrets.
-    pub fn export(&self, mut take: impl FnMut(Value)) -> anyhow::Result<Exported> {
+    pub fn export(
+        &self,
+        related: &[&Related],
+        mut take: impl FnMut(Value),
+    ) -> anyhow::Result<Exported> {
         let progress = reading_progress();
         let mut take = |mut object: Value| {
             progress.inc(1);
@@ -90,7 +114,7 @@ impl ClusterArgs {
                     .await
                     .and_then(|version| version.release());
                 let features = Features::of_cluster(release, std::iter::empty());
-                let forbidden = list_all(&connection, features, take).await?;
+                let forbidden = list_all(&connection, features, related, take).await?;
                 Ok(Exported { release, forbidden })
             });
         }
@@ -99,9 +123,8 @@ impl ClusterArgs {
                 api_version, kind, ..
             } = document;
             if Kind::find(api_version, kind).is_some() || Defaults::reads(kind) {
-                let mut object = decode(document.json)?;
-                set(&mut object, &["apiVersion"], api_version);
-                set(&mut object, &["kind"], kind);
+                take(typed(&document)?);
+            } else if let Some(object) = as_related(related, &document) {
                 take(object);
             }
             Ok(())
@@ -113,8 +136,9 @@ impl ClusterArgs {
     }
 
     /// The cluster, and notes on what could not be read.
-    pub fn load(&self) -> anyhow::Result<(Inventory, Vec<String>)> {
+    pub fn load(&self, kinds: &[&Related]) -> anyhow::Result<(Inventory, Vec<String>)> {
         let (mut entries, mut notes, mut exported) = (Vec::new(), Vec::new(), Exported::default());
+        let mut related = Vec::new();
         let mut intake = Intake::new(|object, json: &str| {
             entries.push(Entry {
                 object,
@@ -123,9 +147,12 @@ impl ClusterArgs {
         });
         if self.snapshot.is_empty() {
             // One odd object must not keep anybody from asking about the rest.
-            exported = self.export(|object| {
+            exported = self.export(kinds, |object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
+                if kinds.iter().any(|it| it.is(api_version, kind)) {
+                    return related.push(object);
+                }
                 let added = intake.add(api_version, kind, &object.to_string());
                 notes.extend(
                     added
@@ -138,6 +165,7 @@ impl ClusterArgs {
             let progress = reading_progress();
             exported.release = snapshot::visit(&self.snapshot, &mut |document| {
                 progress.inc(1);
+                related.extend(as_related(kinds, &document));
                 intake.add(document.api_version, document.kind, document.json)
             })?;
         }
@@ -154,6 +182,7 @@ impl ClusterArgs {
         Ok((
             Inventory {
                 entries,
+                related,
                 defaults,
                 hidden,
                 release: exported.release,

@@ -11,8 +11,17 @@ pub enum LogFormat {
 }
 
 pub fn start(format: LogFormat) {
+    start_from(format, "info");
+}
+
+/// For a command that prints its own results.
+pub fn start_warnings() {
+    start_from(LogFormat::Text, "warn");
+}
+
+fn start_from(format: LogFormat, level: &str) {
     let levels = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("info,kube_client=off,kube_runtime=off"));
+        .unwrap_or_else(|_| EnvFilter::new(format!("{level},kube_client=off,kube_runtime=off")));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(levels)
         .with_writer(std::io::stderr);

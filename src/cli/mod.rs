@@ -7,8 +7,10 @@ mod explain;
 mod listen;
 mod logging;
 mod manifests;
+mod page;
 mod scheduler_config;
 mod serve;
+mod shadow;
 mod simulate;
 mod snapshot;
 mod terminal;
@@ -36,10 +38,12 @@ enum Command {
     SchedulerConfig(scheduler_config::SchedulerConfig),
     /// Validate a config
     Check(check::Check),
-    /// Say why a pod is Pending, or where it would go
+    /// Say why a pod is Pending or where it would go, or list all that waits
     Explain(explain::Explain),
     /// Place workloads on a copy of the cluster
     Simulate(simulate::Simulate),
+    /// Try a config beside the running scheduler, without writing anything
+    Shadow(shadow::Shadow),
     /// Write what `explain` and `simulate` read, as a List for --snapshot
     Snapshot(snapshot::Snapshot),
     /// Print a shell's completion script
@@ -68,6 +72,7 @@ pub fn run() -> ExitCode {
         Command::Check(command) => status(command.run()),
         Command::Explain(command) => verdict(command.run()),
         Command::Simulate(command) => verdict(command.run()),
+        Command::Shadow(command) => verdict(command.run().map(|()| true)),
         Command::Snapshot(command) => verdict(command.run().map(|()| true)),
         Command::Completions(command) => status(command.run()),
     })
@@ -108,6 +113,27 @@ fn print(text: &str) -> std::io::Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// Listens from now on, so that a signal during start-up is not fatal either.
+#[cfg(unix)]
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 #[cfg(test)]

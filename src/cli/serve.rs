@@ -12,6 +12,7 @@ use super::listen::Listen;
 use super::logging::{self, LogFormat};
 use crate::app::{App, ConfigFile, Election, LeaseName};
 use crate::config::Config;
+use crate::engine::{Role, history};
 use crate::kube::{Api, ApiOptions, Connection, Target};
 use crate::server::{self, EngineThread};
 
@@ -45,6 +46,10 @@ pub struct Serve {
     /// How long a bind may take, at most 25s
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_bind_timeout)]
     bind_timeout: Duration,
+
+    /// For how many of the latest pods to keep the decisions that `explain --server` shows; 0 keeps and logs none
+    #[arg(long, value_name = "PODS", default_value_t = history::DEFAULT_PODS)]
+    history: usize,
 
     /// The level comes from RUST_LOG
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
@@ -88,14 +93,22 @@ impl Serve {
 
     async fn serve(self, engine: EngineThread) -> anyhow::Result<()> {
         let (config_file, config) = ConfigFile::open(self.config.clone())?;
-        let mode = config.settings.mode;
+        let Role {
+            mode,
+            failure_policy,
+        } = config.settings.role;
         let app = Arc::new(self.app(Arc::new(config)).await?);
+        app.engine().limit_history(self.history);
         let election = (self.lease.as_ref().zip(self.pod_name.clone()))
             .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;
-        let shutdown = shutdown_signal()?;
+        let signal = super::shutdown_signal()?;
+        let shutdown = async {
+            signal.await;
+            tracing::info!("finishing the requests in flight");
+        };
         let listener = self.listen.open(&app, &engine).await?;
-        tracing::info!(address = %listener.address, ?mode, "listening");
+        tracing::info!(address = %listener.address, ?mode, ?failure_policy, "listening");
         let router = server::router(app.clone(), engine.clone());
         tokio::select! {
             () = listener.serve(router, || app.is_serving(), shutdown) => {}
@@ -129,26 +142,4 @@ impl Serve {
         let connection = Connection::open(target).await?;
         Ok(App::live(config, Api::new(connection, &options)))
     }
-}
-
-/// Listens from now on, so that a signal during start-up is not fatal either.
-#[cfg(unix)]
-fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tracing::info!("finishing the requests in flight");
-    })
-}
-
-#[cfg(not(unix))]
-fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

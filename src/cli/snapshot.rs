@@ -1,6 +1,7 @@
 //! `nodesift snapshot`.
 
 use super::cluster::{ClusterArgs, Exported, forbidden_note};
+use crate::model::Related;
 use crate::snapshot::VERSION_ANNOTATION;
 
 #[derive(clap::Args)]
@@ -24,7 +25,9 @@ impl Snapshot {
         let mut items = Vec::new();
         let Exported { release, forbidden } = self
             .cluster
-            .export(|object| items.push(object.to_string()))?;
+            .export(&Related::CONTROLLERS.each_ref(), |object| {
+                items.push(object.to_string())
+            })?;
         if let Some(note) = forbidden_note(&forbidden) {
             eprintln!("warning: {note}");
         }

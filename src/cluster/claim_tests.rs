@@ -109,7 +109,7 @@ fn any_history_gives_the_verdicts_of_its_last_state() {
     for step in 0..400 {
         let event = object(&draw(&mut rng));
         if rng.usize(..3) == 0 {
-            followed.remove(&event.key);
+            followed.remove(&event.key, jiff::Timestamp::UNIX_EPOCH);
             state.remove(&event.key);
         } else {
             followed.apply(event.clone(), Timestamp::UNIX_EPOCH);

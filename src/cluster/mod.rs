@@ -326,6 +326,15 @@ impl Cluster {
         self.pods.values()
     }
 
+    /// Any object but a node or a pod.
+    pub fn object(&self, key: &ObjectKey) -> Option<Object> {
+        let body = self.other_objects.get(key)?.clone();
+        Some(Object {
+            key: key.clone(),
+            body,
+        })
+    }
+
     /// Walks all pods.
     pub fn pod_named(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
         self.pods()

@@ -217,6 +217,11 @@ impl Nodes {
         &self.slots[id.index()].pods
     }
 
+    /// Whether it has a pod that would have to move if the node went.
+    pub fn is_in_use(&self, id: NodeId) -> bool {
+        self.pods(id).iter().any(|pod| !pod.belongs_to_node())
+    }
+
     pub fn mounts(&self) -> &Mounts {
         &self.mounts
     }

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use self::profile::ProfileSpec;
 use self::release::Overrides;
-use crate::engine::{Mode, ScoreScale, Settings};
+use crate::engine::{FailurePolicy, Mode, Role, ScoreScale, Settings};
 use crate::files::{self, FileError};
 use crate::model::{Features, FieldError, decode_strictly};
 
@@ -31,6 +31,8 @@ struct Document {
     _kind: Option<DocumentKind>,
     /// Who picks the node: kube-scheduler or nodesift.
     mode: Option<Mode>,
+    /// What kube-scheduler does while nodesift is down.
+    failure_policy: Option<FailurePolicy>,
     /// The range of the scores that kube-scheduler is given.
     scores: Option<ScoreScale>,
     /// Whose rules to follow, such as "1.36". By default the cluster's own.
@@ -97,6 +99,13 @@ impl Config {
         })
     }
 
+    /// From the text of a file.
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        Ok(Self::from_documents(&files::parse_documents(
+            text.as_bytes(),
+        )?)?)
+    }
+
     fn from_documents(documents: &[String]) -> Result<Self, FieldError> {
         match documents {
             [] => Self::from_value(&Value::Null),
@@ -116,10 +125,11 @@ impl Config {
             ));
         }
         let document = decode_strictly::<Option<Document>>(value)?.unwrap_or_default();
-        let (mode, scores) = (
-            document.mode.unwrap_or_default(),
-            document.scores.unwrap_or_default(),
-        );
+        let role = Role {
+            mode: document.mode.unwrap_or_default(),
+            failure_policy: document.failure_policy.unwrap_or_default(),
+        };
+        let scores = document.scores.unwrap_or_default();
         let mut specs = document.profiles;
         if specs.is_empty() {
             specs.push(ProfileSpec::default());
@@ -138,7 +148,7 @@ impl Config {
                 return Err(FieldError::new("schedulerName", message).under(place));
             }
             let profile = spec
-                .build(mode, features)
+                .build(role, features)
                 .map_err(|error| error.under(&place))?;
             warnings.extend(
                 spec.warnings(&profile)
@@ -149,7 +159,7 @@ impl Config {
         }
         Ok(Self {
             settings: Arc::new(Settings {
-                mode,
+                role,
                 scores,
                 features,
                 profiles,
@@ -162,17 +172,17 @@ impl Config {
 
     /// `found` is what the cluster says of itself, which the config may override.
     pub fn settings_for(&self, found: Features) -> Result<Arc<Settings>, FieldError> {
-        let (Settings { mode, scores, .. }, features) =
+        let (Settings { role, scores, .. }, features) =
             (&*self.settings, self.overrides.apply(found));
         if features == self.settings.features {
             return Ok(self.settings.clone());
         }
         let build = |(index, spec): (usize, &ProfileSpec)| {
-            (spec.build(*mode, features))
+            (spec.build(*role, features))
                 .map_err(|error| error.under(format_args!("profiles[{index}]")))
         };
         Ok(Arc::new(Settings {
-            mode: *mode,
+            role: *role,
             scores: *scores,
             features,
             profiles: self

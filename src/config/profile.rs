@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::scheduler::MOVED_FILTERS;
 use super::{null_as_default, schema};
-use crate::engine::Mode;
+use crate::engine::Role;
 use crate::framework::{Args, Enabled, Profile};
 use crate::model::{Features, FieldError, LoadSource, nearest};
 use crate::plugins::{self, Part, REGISTRY};
@@ -152,7 +152,7 @@ impl ProfileSpec {
             .unwrap_or_default()
     }
 
-    pub fn build(&self, mode: Mode, features: Features) -> Result<Profile, FieldError> {
+    pub fn build(&self, role: Role, features: Features) -> Result<Profile, FieldError> {
         self.check_sets()?;
         if self
             .scheduler_name()
@@ -172,7 +172,7 @@ impl ProfileSpec {
         let load_source = self.load_source(features);
         let build = |entry: &plugins::Registration, mut args: Args| {
             args.load_source = load_source.clone();
-            args.is_sole_judge = mode == Mode::Decide;
+            args.is_sole_judge = role.takes_over();
             args.features = features;
             (entry.build)(&args)
         };
@@ -205,7 +205,7 @@ impl ProfileSpec {
                         name: entry.name,
                         facts: plugin.facts(),
                         is_run_by_scheduler: entry.is_in_tree
-                            && !(mode == Mode::Decide && MOVED_FILTERS.contains(&entry.name)),
+                            && !(role.takes_over() && MOVED_FILTERS.contains(&entry.name)),
                         plugin,
                     },
                     weight.unwrap_or(1).max(1).into(),

@@ -1,10 +1,13 @@
 //! The KubeSchedulerConfiguration that matches a config.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::Config;
 use super::profile::ProfileSpec;
-use crate::engine::Mode;
+use crate::engine::{Mode, Role};
+use crate::plugins::REGISTRY;
 
 pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 pub const KIND: &str = "KubeSchedulerConfiguration";
@@ -14,6 +17,9 @@ pub const MOVED_FILTERS: [&str; 2] = ["PodTopologySpread", "InterPodAffinity"];
 
 /// Longer than any bind deadline that `serve` accepts, so that nodesift always answers first.
 const HTTP_TIMEOUT: &str = "30s";
+
+/// A pod meets at most two calls on its way to a node, so a hung nodesift costs it under 2 s.
+const IGNORABLE_HTTP_TIMEOUT: &str = "900ms";
 
 /// kube-scheduler retries a pod ahead of new ones once its backoff is over, and before that only
 /// when idle. So the backoff must outlast one pass over a backlog, which its own 10 seconds do not.
@@ -32,47 +38,64 @@ const SHARED_ARGUMENTS: [(&str, Option<&[&str]>); 4] = [
     ("DefaultPreemption", None),
 ];
 
+/// Plugins whose arguments must go on holding while kube-scheduler is on its own.
+const STANDING_IN: [&str; 5] = [
+    "NodeAffinity",
+    "NodeResourcesFit",
+    "NodeResourcesBalancedAllocation",
+    "PodTopologySpread",
+    "InterPodAffinity",
+];
+
 impl Config {
     /// `url` is where kube-scheduler reaches nodesift.
     pub fn scheduler_configuration(&self, url: &str) -> Value {
         let profiles: Vec<_> = self
             .specs
             .iter()
-            .map(|spec| scheduler_profile(spec, self.settings.mode))
+            .map(|spec| scheduler_profile(spec, self.settings.role))
             .collect();
         json!({
             "apiVersion": API_VERSION,
             "kind": KIND,
             MAX_BACKOFF.0: MAX_BACKOFF.1,
             "profiles": profiles,
-            "extenders": [extender(url)],
+            "extenders": [extender(url, self.settings.role)],
         })
     }
 }
 
-pub fn extender(url: &str) -> Value {
-    json!({
+pub fn extender(url: &str, role: Role) -> Value {
+    let mut extender = json!({
         "urlPrefix": url.trim_end_matches('/'),
         "filterVerb": "filter",
-        "prioritizeVerb": "prioritize",
         "preemptVerb": "preempt",
-        "bindVerb": "bind",
         "weight": 1,
         "nodeCacheCapable": true,
-        "ignorable": false,
-        "httpTimeout": HTTP_TIMEOUT,
-    })
+        "ignorable": role.is_ignorable(),
+        "httpTimeout": IGNORABLE_HTTP_TIMEOUT,
+    });
+    // A refused or slow bind would fall through to the default binder, which would bind a second time.
+    if !role.is_ignorable() {
+        extender["bindVerb"] = "bind".into();
+        extender["httpTimeout"] = HTTP_TIMEOUT.into();
+    }
+    // One chosen node needs no scores, and asking a hung nodesift for them would cost time.
+    if !role.is_ignorable() || role.mode == Mode::Advise {
+        extender["prioritizeVerb"] = "prioritize".into();
+    }
+    extender
 }
 
-fn scheduler_profile(spec: &ProfileSpec, mode: Mode) -> Value {
+fn scheduler_profile(spec: &ProfileSpec, role: Role) -> Value {
     let mut profile = json!({"schedulerName": spec.scheduler_name()});
     if let Some(percentage) = spec.percentage_of_nodes_to_score {
         profile["percentageOfNodesToScore"] = percentage.into();
     }
-    if mode == Mode::Decide {
+    if role.takes_over() {
         hand_over(&mut profile);
     }
-    for (name, args) in shared_arguments(spec) {
+    for (name, args) in shared_arguments(spec, role) {
         push(
             &mut profile["pluginConfig"],
             json!({"name": name, "args": args}),
@@ -107,13 +130,20 @@ pub fn hand_over(profile: &mut Value) {
 }
 
 /// Those that a profile gives, by plugin.
-pub fn shared_arguments(spec: &ProfileSpec) -> Vec<(&'static str, Map<String, Value>)> {
+pub fn shared_arguments(spec: &ProfileSpec, role: Role) -> Vec<(&'static str, Map<String, Value>)> {
     let given = |(plugin, fields): (&'static str, Option<&[&str]>)| {
         let mut args = spec.args(plugin).fields().clone();
         args.retain(|name, _| fields.is_none_or(|fields| fields.contains(&name.as_str())));
         (!args.is_empty()).then_some((plugin, args))
     };
-    SHARED_ARGUMENTS.into_iter().filter_map(given).collect()
+    let mut shared = BTreeMap::from(SHARED_ARGUMENTS);
+    if role.is_ignorable() {
+        shared.extend(STANDING_IN.map(|plugin| (plugin, None)));
+    }
+    let in_order = REGISTRY
+        .iter()
+        .filter_map(|entry| shared.remove_entry(entry.name));
+    in_order.filter_map(given).collect()
 }
 
 /// Appends to a list that may not be there yet.

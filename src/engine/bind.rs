@@ -6,10 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::placement::attempt;
-use super::reservations::{Event, Reservation};
+use super::reservations::{Event, RESERVATION_LIFE, Reservation};
 use super::{BindOutcome, Engine, Feed, Found, Mode};
 use crate::framework::{Failure, Scope};
 use crate::model::{Feature, Pod, Sym};
+
+/// What is left of a reservation once the pod looks to be back in the queue. The news may be of an
+/// earlier attempt, and then a bind or a nomination follows sooner.
+const REQUEUED_LIFE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum BindStart {
@@ -90,24 +94,28 @@ impl Engine {
     /// For a new version of a pending pod, before the cluster has it. Only its status tells whether
     /// kube-scheduler still means to bind it.
     pub(super) fn follow_binding_cycle(&mut self, pod: &Pod, now: Timestamp) {
-        let (Some(reserved), Some(old)) =
-            (self.reservations.get(&pod.uid), self.cluster.pod(&pod.uid))
-        else {
+        let Some(reserved) = self.reservations.get(&pod.uid) else {
             return;
         };
-        if !self
+        let Some(old) = self.cluster.pod(&pod.uid) else {
+            return (self.reservations).handle(&mut self.cluster, &pod.uid, Event::Expected, now);
+        };
+        let names_node = self
             .cluster
             .features()
-            .has(Feature::NominatedNodeNameForExpectation)
-        {
-            return;
-        }
-        let expects_node = |pod: &Pod| pod.status.nominated_node.as_ref() == Some(reserved.node());
+            .has(Feature::NominatedNodeNameForExpectation);
+        let expects_node =
+            |pod: &Pod| names_node && pod.status.nominated_node.as_ref() == Some(reserved.node());
         let has_failed_anew = [old, reserved.pod()]
             .iter()
             .all(|it| it.status.last_message != pod.status.last_message);
         let event = match (expects_node(old), expects_node(pod), has_failed_anew) {
-            (true, false, _) | (_, false, true) => Event::Requeued,
+            (true, false, _) => Event::Doubted(REQUEUED_LIFE),
+            // Here the bind may be slow to follow, and nothing would check it again.
+            (_, false, true) if self.settings.role.is_ignorable() => {
+                Event::Doubted(RESERVATION_LIFE)
+            }
+            (_, false, true) if names_node => Event::Doubted(REQUEUED_LIFE),
             (false, true, false) => {
                 self.confirm_trial(pod);
                 Event::Expected
@@ -120,7 +128,7 @@ impl Engine {
     fn recheck(&mut self, pod: &Pod, node: &str, now: Timestamp) -> Result<(), BindRefusal> {
         // In advise mode kube-scheduler has judged spread and affinity in the right order. In
         // decide mode nobody who remembers has judged this placement at all.
-        let scope = match (self.settings.mode, self.feed) {
+        let scope = match (self.settings.role.mode, self.feed) {
             (Mode::Advise, _) => Scope::Recheck,
             (Mode::Decide, Feed::Live) => Scope::Settled,
             (Mode::Decide, _) => Scope::Everything,

@@ -56,6 +56,11 @@ impl Engine {
             now,
         );
         self.tell(&preemptor.uid, Event::EvictionStarted(node.clone()), now);
+        (self.history).note_victims(
+            &preemptor,
+            Evictor::Nodesift,
+            victims.iter().map(|it| it.uid.clone()),
+        );
         Action::Evict(Eviction {
             preemptor,
             node,

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::history::Answer;
 use super::placement::{Attempt, Ties, attempt};
 use super::pod_groups::{defers_to_scheduler, permit_wait};
+use super::reservations::{self, RESERVATION_LIFE};
 use super::unschedulable::Event;
 use super::victim_search::clearing_node;
-use super::{Engine, Mode, ScoreScale, Victims};
+use super::{Engine, Feed, Mode, Role, ScoreScale, Victims};
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::framework::{Failure, Profile};
+use crate::framework::{Failure, Filters, Profile};
 use crate::metrics::METRICS;
 use crate::model::{Node, Pod, Sym};
 
@@ -21,6 +23,9 @@ const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer
 /// of more nodes than this gets reasons only when none fits.
 const MAX_EXPLAINED_BESIDE_CHOICE: usize = 100;
+
+/// How long a pod may queue behind kube-scheduler's rate limit, where that binds by itself.
+const SCHEDULER_BIND_WAIT: Duration = Duration::from_mins(5);
 
 /// What became of one offered node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,11 +84,16 @@ impl Offer {
 enum Outcome {
     NoneFits(Vec<NodeId>),
     SomeFit,
-    Chosen { node: Sym, wait: Duration },
+    Chosen {
+        node: Sym,
+        answer: Answer,
+        wait: Duration,
+    },
 }
 
 struct Judge<'a> {
-    mode: Mode,
+    role: Role,
+    feed: Feed,
     victims: &'a Victims,
     rng: &'a mut fastrand::Rng,
 }
@@ -99,11 +109,13 @@ impl Judge<'_> {
         let filters = attempt.filters()?;
         let mut screened = filters.screen(offer.ids.clone())?;
         let (claim_wait, is_member) = (profile.claim_wait(cycle), cycle.pod.spec.group.is_some());
-        // For these pods a refusal at bind would come too late.
-        let decides = self.mode == Mode::Decide
-            || ((claim_wait.is_some() || is_member) && profile.has_policy_for(cycle));
+        // For these pods a refusal at bind would come too late, or never be asked for.
+        let is_final = claim_wait.is_some() || is_member || self.role.is_ignorable();
+        let decides = self.role.mode == Mode::Decide || (is_final && profile.has_policy_for(cycle));
         if is_member && (!decides || screened.feasible.is_empty()) {
             screened.readmit(|id| defers_to_scheduler(attempt, &filters, id));
+        } else if !decides && self.role.is_ignorable() && self.feed == Feed::Live {
+            screened.readmit(|id| may_miss_pods_in_flight(profile, &filters, id));
         }
         filters
             .tally(&screened)
@@ -113,11 +125,13 @@ impl Judge<'_> {
             scorer.plugin.record_scores(cycle, &screened.feasible);
         }
 
-        let chosen = if decides {
-            attempt.choose(&screened.feasible, &mut Ties::Random(self.rng))?
+        let choice = if decides {
+            attempt.choose_with_grounds(&screened.feasible, &mut Ties::Random(self.rng))?
         } else {
             None
         };
+
+        let chosen = choice.as_ref().map(|(node, _)| *node);
 
         let mut verdicts = vec![Verdict::LeftOut; names.len()];
         for &id in chosen
@@ -140,9 +154,10 @@ impl Judge<'_> {
                 verdicts[offer.position(id)] = verdict(rejection.into_message());
             }
         }
-        let outcome = match chosen {
-            Some(id) => Outcome::Chosen {
-                node: nodes.name(id).clone(),
+        let outcome = match choice {
+            Some((node, grounds)) => Outcome::Chosen {
+                node: nodes.name(node).clone(),
+                answer: Answer::chosen(nodes, node, &grounds),
                 wait: claim_wait
                     .unwrap_or_default()
                     .saturating_add(permit_wait(cycle.pod)),
@@ -152,6 +167,13 @@ impl Judge<'_> {
         };
         Ok((verdicts, outcome))
     }
+}
+
+/// Whether the node fails only spread or affinity. kube-scheduler has passed it on those, counting
+/// the pods that it is still binding, of which an ignorable nodesift is not told.
+fn may_miss_pods_in_flight(profile: &Profile, filters: &Filters, node: NodeId) -> bool {
+    (filters.all_failing(node))
+        .all(|(plugin, filter, _)| profile.is_run_by_scheduler(plugin) && filter.waits_for_pods())
 }
 
 /// An attempt in which a request's own Node objects stand in for the cached ones.
@@ -179,6 +201,30 @@ impl Engine {
         objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
+        let result = self.judge_offer(pod, names, objects, now);
+        if let Err(FilterError::Plugin(failure)) = &result {
+            self.history
+                .note_rejection(pod, || failure.to_string(), now);
+        }
+        match result {
+            // kube-scheduler would skip an error, and place the pod by its own rules alone.
+            Err(error) if self.settings.role.is_ignorable() => {
+                Ok(vec![
+                    Verdict::Rejected(error.to_string().into());
+                    names.len()
+                ])
+            }
+            result => result,
+        }
+    }
+
+    fn judge_offer(
+        &mut self,
+        pod: &Arc<Pod>,
+        names: &[impl AsRef<str>],
+        objects: &[Arc<Node>],
+        now: Timestamp,
+    ) -> Result<Vec<Verdict>, FilterError> {
         self.join_trial(pod, now);
         self.release(&pod.uid, now);
         if let Some(sent) = self.reservations.get(&pod.uid) {
@@ -193,7 +239,8 @@ impl Engine {
         }
 
         let judge = Judge {
-            mode: self.settings.mode,
+            role: self.settings.role,
+            feed: self.feed,
             victims: &self.victims,
             rng: &mut self.rng,
         };
@@ -209,18 +256,37 @@ impl Engine {
             .insert(pod.clone(), matches!(outcome, Outcome::NoneFits(_)));
         match outcome {
             Outcome::NoneFits(offered) => {
+                self.history
+                    .note_rejection(pod, || distinct_reasons(&verdicts), now);
                 if self.note_rejection(pod, &offered, now) {
                     return Err(FilterError::Braked(distinct_reasons(&verdicts)));
                 }
             }
-            Outcome::SomeFit => self.tell(&pod.uid, Event::Accepted, now),
-            Outcome::Chosen { node, wait } => {
+            Outcome::SomeFit => {
                 self.tell(&pod.uid, Event::Accepted, now);
-                // Only the room: kube-scheduler chooses the volumes and devices itself.
-                (self.reservations).reserve(&mut self.cluster, pod, node, wait, now);
+                self.history.note_answer(pod, Answer::Passed);
+            }
+            Outcome::Chosen { node, answer, wait } => {
+                self.tell(&pod.uid, Event::Accepted, now);
+                self.history.note_answer(pod, answer);
+                self.reserve_choice(pod, node, wait, now);
             }
         }
         Ok(verdicts)
+    }
+
+    /// Only the room: kube-scheduler chooses the volumes and devices itself.
+    fn reserve_choice(&mut self, pod: &Arc<Pod>, node: Sym, wait: Duration, now: Timestamp) {
+        if !self.settings.role.is_ignorable() {
+            return (self.reservations).reserve(&mut self.cluster, pod, node, wait, now);
+        }
+        let wait = wait.saturating_add(SCHEDULER_BIND_WAIT);
+        (self.reservations).reserve(&mut self.cluster, pod, node, wait, now);
+        // A request that comes late may be for a pod that is gone, of which no event will tell.
+        if self.cluster.pod(&pod.uid).is_none() {
+            let doubt = reservations::Event::Doubted(RESERVATION_LIFE);
+            (self.reservations).handle(&mut self.cluster, &pod.uid, doubt, now);
+        }
     }
 
     /// One score for each of `names`; 0 for one that the cache lacks.
@@ -234,7 +300,12 @@ impl Engine {
         let profile = self.settings.profile_for(pod);
         attempt_among(objects, &mut self.cluster, profile, pod, now, |attempt| {
             let offer = Offer::new(attempt.nodes(), names);
-            let mut totals = profile.totals(attempt.cycle(), &offer.ids)?;
+            let table = profile.score_table(attempt.cycle(), &offer.ids)?;
+            let mut totals = table.totals.clone();
+            // A request's own nodes lose their ids when it ends.
+            if objects.is_empty() {
+                self.history.note_scores(&pod.uid, table);
+            }
             if self.settings.scores == ScoreScale::Contract {
                 scale_to_contract(&mut totals);
             }

@@ -4,11 +4,13 @@
 mod bind;
 mod eviction;
 mod filter;
+pub mod history;
 pub mod placement;
 mod plan;
 mod pod_groups;
 mod preempt;
 mod recent;
+mod record;
 mod rejection;
 mod reload;
 mod requeue;
@@ -28,13 +30,15 @@ use jiff::Timestamp;
 pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
 pub use self::filter::{FilterError, Verdict};
+use self::history::History;
 use self::placement::{Attempt, attempt};
 use self::pod_groups::Trials;
 pub use self::preempt::{Proposal, Victim};
 use self::recent::RecentPods;
 use self::reservations::Reservations;
 pub use self::reservations::{BindOutcome, Found};
-pub use self::settings::{Mode, ScoreScale, Settings};
+pub use self::settings::{FailurePolicy, Mode, Role, ScoreScale, Settings};
+pub use self::unschedulable::Likeness;
 use self::unschedulable::UnschedulablePods;
 use self::victim_search::node_with_leaving_victims;
 pub use self::victims::{Evictor, Fate, Victims};
@@ -96,6 +100,7 @@ pub struct Engine {
     reservations: Reservations,
     trials: Trials,
     recent: RecentPods,
+    history: History,
     unschedulable: UnschedulablePods,
     victims: Victims,
     rng: fastrand::Rng,
@@ -117,6 +122,7 @@ impl Engine {
             reservations: Reservations::default(),
             trials: Trials::default(),
             recent: RecentPods::default(),
+            history: History::default(),
             unschedulable: UnschedulablePods::default(),
             victims: Victims::default(),
             rng: fastrand::Rng::new(),
@@ -130,6 +136,15 @@ impl Engine {
 
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// Keeps the decisions about this many pods. With 0 none is kept or logged.
+    pub fn limit_history(&mut self, pods: usize) {
+        self.history = History::new(pods);
     }
 
     pub fn loads_mut(&mut self) -> &mut Loads {
@@ -158,6 +173,9 @@ impl Engine {
 
     pub fn apply(&mut self, object: Object, now: Timestamp) {
         let mut pending = None;
+        if let Body::Pod(pod) = &object.body {
+            self.record_news(pod, now);
+        }
         match &object.body {
             Body::Pod(pod) if pod.node_name.is_some() || pod.status.finished => {
                 self.retire(&pod.uid)
@@ -178,8 +196,9 @@ impl Engine {
         }
     }
 
-    pub fn remove(&mut self, key: &ObjectKey) {
+    pub fn remove(&mut self, key: &ObjectKey, now: Timestamp) {
         if key.kind == Kind::Pod {
+            self.record_deletion(&key.id, now);
             self.retire(&key.id);
         }
         self.cluster.remove(key);
@@ -207,9 +226,9 @@ impl Engine {
     }
 
     /// Removes what the list did not name: no event tells of a deletion while a watch is down.
-    pub fn finish_list(&mut self, kind: Kind) {
+    pub fn finish_list(&mut self, kind: Kind, now: Timestamp) {
         for key in self.cluster.unlisted(kind) {
-            self.remove(&key);
+            self.remove(&key, now);
         }
     }
 

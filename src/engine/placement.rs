@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::framework::{Cycle, Failure, Filters, Profile, Scope};
+use crate::framework::{Cycle, Failure, Filters, Profile, Scope, ScoreTable};
 use crate::model::{Object, Pod, Sym};
 
 /// One pod against a cluster in which it holds no room, so that it is never in its own way.
@@ -20,6 +20,13 @@ pub struct Attempt<'a> {
 pub enum Ties<'a> {
     First,
     Random(&'a mut fastrand::Rng),
+}
+
+/// Why a node was chosen.
+pub enum Grounds {
+    Nominated,
+    OnlyFit,
+    Scores(ScoreTable),
 }
 
 /// Runs `look` with the pod taken off its node, if it is bound or reserved. Changes nothing.
@@ -76,23 +83,34 @@ impl<'a> Attempt<'a> {
 
     /// The node that the pod is nominated to, else one with the highest total score.
     pub fn choose(self, feasible: &[NodeId], ties: &mut Ties) -> Result<Option<NodeId>, Failure> {
+        Ok(self
+            .choose_with_grounds(feasible, ties)?
+            .map(|(node, _)| node))
+    }
+
+    pub fn choose_with_grounds(
+        self,
+        feasible: &[NodeId],
+        ties: &mut Ties,
+    ) -> Result<Option<(NodeId, Grounds)>, Failure> {
         let nominated = self.cycle.cluster.nomination(&self.cycle.pod.uid);
         let nominated = nominated.and_then(|name| self.nodes().id(name));
         if let Some(node) = nominated.filter(|node| feasible.contains(node)) {
-            return Ok(Some(node));
+            return Ok(Some((node, Grounds::Nominated)));
         }
         if feasible.len() < 2 {
-            return Ok(feasible.first().copied());
+            return Ok(feasible.first().map(|node| (*node, Grounds::OnlyFit)));
         }
-        let totals = self.profile.totals(self.cycle, feasible)?;
-        let highest = totals.iter().copied().max().unwrap_or_default();
-        let scored = feasible.iter().zip(&totals);
+        let table = self.profile.score_table(self.cycle, feasible)?;
+        let highest = table.totals.iter().copied().max().unwrap_or_default();
+        let scored = feasible.iter().zip(&table.totals);
         let mut best = scored.filter(|(_, total)| **total == highest);
         let place = match ties {
             Ties::First => 0,
             Ties::Random(rng) => rng.usize(..best.clone().count()),
         };
-        Ok(best.nth(place).map(|(id, _)| *id))
+        let chosen = best.nth(place).map(|(id, _)| *id);
+        Ok(chosen.map(|node| (node, Grounds::Scores(table))))
     }
 
     /// The pod's claims, and what they draw on, as they would be once fixed to the node.
@@ -116,6 +134,20 @@ pub struct Placer<'a> {
 }
 
 impl Placer<'_> {
+    /// The best node, and the pod's claims as they would be once fixed to it. Changes nothing.
+    pub fn find(
+        &mut self,
+        cluster: &mut Cluster,
+        profile: &Profile,
+        pod: &Pod,
+    ) -> Result<Option<(Sym, Vec<Object>)>, Failure> {
+        attempt(cluster, profile, pod, self.now, |attempt| {
+            let feasible = attempt.feasible(self.candidates.to_vec())?;
+            let chosen = attempt.choose(&feasible, &mut self.ties)?;
+            Ok(chosen.map(|node| (attempt.nodes().name(node).clone(), attempt.claims_on(node))))
+        })
+    }
+
     /// Gives the pod its room, volumes and devices on the best node, and names that node.
     pub fn place(
         &mut self,
@@ -123,12 +155,7 @@ impl Placer<'_> {
         profile: &Profile,
         pod: &Pod,
     ) -> Result<Option<Sym>, Failure> {
-        let found = attempt(cluster, profile, pod, self.now, |attempt| {
-            let feasible = attempt.feasible(self.candidates.to_vec())?;
-            let chosen = attempt.choose(&feasible, &mut self.ties)?;
-            Ok(chosen.map(|node| (attempt.nodes().name(node).clone(), attempt.claims_on(node))))
-        });
-        let Some((node, claims)) = found? else {
+        let Some((node, claims)) = self.find(cluster, profile, pod)? else {
             return Ok(None);
         };
         claims.into_iter().for_each(|claim| cluster.apply(claim));

@@ -53,7 +53,7 @@ pub(super) fn defers_to_scheduler(attempt: Attempt, filters: &Filters, node: Nod
         guard.is_some_and(|guard| below.any(|pod| guard.spares(cycle, pod)))
     };
     filters.all_failing(node).all(|(plugin, filter, view)| {
-        (profile.filters.iter()).any(|it| it.name == plugin && it.is_run_by_scheduler)
+        profile.is_run_by_scheduler(plugin)
             && (filter.waits_for_pods()
                 || (filter.rejection(&view).resolvable && !shelters_a_pod()))
     })

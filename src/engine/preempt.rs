@@ -43,6 +43,22 @@ impl Engine {
     pub fn preempt(
         &mut self,
         pod: &Arc<Pod>,
+        proposals: Vec<Proposal>,
+        now: Timestamp,
+    ) -> Result<Vec<Proposal>, Failure> {
+        let answers = match self.answer_proposals(pod, proposals, now) {
+            // kube-scheduler would skip an error, and evict whom it proposed.
+            Err(_) if self.settings.role.is_ignorable() => Vec::new(),
+            answers => answers?,
+        };
+        let victims = answers.iter().flat_map(|answer| &answer.victims);
+        (self.history).note_victims(pod, Evictor::Scheduler, victims.map(|it| it.uid.clone()));
+        Ok(answers)
+    }
+
+    fn answer_proposals(
+        &mut self,
+        pod: &Arc<Pod>,
         mut proposals: Vec<Proposal>,
         now: Timestamp,
     ) -> Result<Vec<Proposal>, Failure> {

@@ -71,8 +71,10 @@ impl Engine {
         self.tell(&pod.uid, Event::Rejected { offered }, now);
         let nominated = pod.status.nominated_node.as_ref();
         let nominated = nominated.and_then(|name| self.cluster.nodes().id(name));
-        // An error for one member would fail its whole group.
+        // An error for one member would fail its whole group, and an ignorable extender's would
+        // let the pod through.
         let brakes = pod.spec.group.is_none()
+            && !self.settings.role.is_ignorable()
             && !is_nominated_retry(offered, nominated)
             && (self.unschedulable.get(&pod.uid)).is_some_and(UnschedulablePod::is_spinning)
             && self.is_hopeless(&pod.uid, now);

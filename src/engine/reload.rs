@@ -22,11 +22,9 @@ impl Engine {
 
     /// The pods of these profiles that kube-scheduler has set aside.
     pub fn unschedulable_pods(&self) -> Vec<Uid> {
-        let profiles = &self.settings.profiles;
-        let is_served = |name: &str| profiles.iter().any(|own| own.scheduler_name == name);
         (self.cluster.pods())
             .filter(|pod| pod.status.last_attempt == Some(FailedAttempt::Unschedulable))
-            .filter(|pod| is_served(&pod.spec.scheduler_name))
+            .filter(|pod| self.settings.serves(&pod.spec.scheduler_name))
             .map(|pod| pod.uid.clone())
             .collect()
     }

@@ -9,10 +9,7 @@ use jiff::Timestamp;
 use crate::cluster::Cluster;
 use crate::model::{Pod, Sym, Uid};
 
-const RESERVATION_LIFE: Duration = Duration::from_secs(30);
-/// What is left of it once the pod looks to be back in the queue. The news may be of an earlier
-/// attempt, and then a bind or a nomination follows sooner.
-const REQUEUED_LIFE: Duration = Duration::from_secs(1);
+pub(super) const RESERVATION_LIFE: Duration = Duration::from_secs(30);
 /// While its bind is in doubt a pod is read after pauses that double.
 const FIRST_DOUBT_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_DOUBT_PAUSE: Duration = Duration::from_secs(8);
@@ -42,7 +39,8 @@ enum State {
     /// Filter has chosen the node, and no Binding has been sent.
     Reserved {
         expires: Timestamp,
-        requeued_at: Option<Timestamp>,
+        /// Set while there is reason to think that no bind will follow.
+        doubted_until: Option<Timestamp>,
     },
     /// `doubt_until` is that of an earlier Binding whose outcome is unknown.
     Binding {
@@ -63,9 +61,9 @@ enum State {
 pub(super) enum Event {
     /// kube-scheduler has begun another attempt, so it will not use the node that it was given.
     Abandoned,
-    /// The pod's status says that an attempt failed, as when it is preempted before its bind.
-    Requeued,
-    /// Its status says that kube-scheduler is preparing to bind it to this node.
+    /// The pod may be back in the queue, or gone. Its room is kept for this long at most.
+    Doubted(Duration),
+    /// kube-scheduler does mean to bind it.
     Expected,
     BindSent,
     BindEnded(BindOutcome),
@@ -88,9 +86,13 @@ impl State {
             (_, Read(Found::Bound(_)) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
                 read_at: now + BOUND_POLL,
             },
-            (Reserved { expires, .. }, Requeued | Expected) => Reserved {
+            (Reserved { expires, .. }, Doubted(life)) => Reserved {
                 expires,
-                requeued_at: matches!(event, Requeued).then_some(now),
+                doubted_until: Some(now + *life),
+            },
+            (Reserved { expires, .. }, Expected) => Reserved {
+                expires,
+                doubted_until: None,
             },
             (Reserved { .. }, BindSent) => sending(1, None),
             (InDoubt { until, .. }, BindSent) => sending(1, Some(until)),
@@ -134,8 +136,8 @@ impl State {
         match self {
             Self::Reserved {
                 expires,
-                requeued_at,
-            } => Some(requeued_at.map_or(expires, |at| expires.min(at + REQUEUED_LIFE))),
+                doubted_until,
+            } => Some(doubted_until.map_or(expires, |until| expires.min(until))),
             Self::InDoubt { read_at, .. } | Self::Bound { read_at } => Some(read_at),
             Self::Binding { .. } => None,
         }
@@ -196,7 +198,7 @@ impl Reservations {
             node,
             state: State::Reserved {
                 expires: expires.unwrap_or(Timestamp::MAX),
-                requeued_at: None,
+                doubted_until: None,
             },
         };
         self.0.insert(pod.uid.clone(), reservation);

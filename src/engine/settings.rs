@@ -28,8 +28,37 @@ pub enum ScoreScale {
     Raw,
 }
 
-pub struct Settings {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum FailurePolicy {
+    /// kube-scheduler places nothing without nodesift's answer.
+    #[default]
+    Fail,
+    /// kube-scheduler goes on alone, without the policies.
+    Ignore,
+}
+
+/// How the work is shared with kube-scheduler.
+#[derive(Clone, Copy, Debug)]
+pub struct Role {
     pub mode: Mode,
+    pub failure_policy: FailurePolicy,
+}
+
+impl Role {
+    /// Whether kube-scheduler skips nodesift's errors, and binds by itself.
+    pub fn is_ignorable(self) -> bool {
+        self.failure_policy == FailurePolicy::Ignore
+    }
+
+    /// Whether kube-scheduler turns off its spread, pod affinity and scoring.
+    pub fn takes_over(self) -> bool {
+        self.mode == Mode::Decide && !self.is_ignorable()
+    }
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub role: Role,
     pub scores: ScoreScale,
     pub features: Features,
     /// Never empty.
@@ -43,6 +72,10 @@ impl Settings {
             .iter()
             .find(|profile| profile.scheduler_name == pod.spec.scheduler_name.as_str())
             .unwrap_or(&self.profiles[0])
+    }
+
+    pub fn serves(&self, scheduler_name: &str) -> bool {
+        (self.profiles.iter()).any(|profile| profile.scheduler_name == scheduler_name)
     }
 
     /// The kinds of object that the profiles read.

@@ -14,7 +14,7 @@ pub struct Args {
     fields: serde_json::Map<String, Value>,
     /// Where the profile reads the load of nodes.
     pub load_source: LoadSource,
-    /// Whether kube-scheduler has left spread and pod affinity to nodesift, as in decide mode.
+    /// Whether kube-scheduler has left spread and pod affinity to nodesift, as in decide mode with `failurePolicy: Fail`.
     pub is_sole_judge: bool,
     pub features: Features,
 }

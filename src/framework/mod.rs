@@ -19,6 +19,6 @@ pub use plugin::{
     ClaimBinder, Cycle, Facts, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind, Scored,
 };
 pub use profile::{Enabled, Profile};
-pub use scores::{MAX_SCORE, normalize, normalize_reversed};
+pub use scores::{MAX_SCORE, ScoreTable, normalize, normalize_reversed};
 pub use status::{Failure, Rejection};
 pub use view::NodeView;

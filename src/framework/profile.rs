@@ -53,6 +53,11 @@ impl Profile {
         profile
     }
 
+    /// Whether kube-scheduler runs this filter too.
+    pub fn is_run_by_scheduler(&self, plugin: &str) -> bool {
+        (self.filters.iter()).any(|it| it.name == plugin && it.is_run_by_scheduler)
+    }
+
     pub fn needs(&self) -> impl Iterator<Item = Kind> {
         self.plugins()
             .flat_map(|enabled| enabled.facts.needs.iter().copied())

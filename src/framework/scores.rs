@@ -5,16 +5,41 @@ use crate::cluster::NodeId;
 
 pub const MAX_SCORE: i64 = 100;
 
+/// Each plugin's score for some nodes.
+pub struct ScoreTable {
+    pub nodes: Vec<NodeId>,
+    /// Weighted, for each of `nodes`.
+    pub totals: Vec<i64>,
+    /// A plugin's name, its weight, and its score for each of `nodes`.
+    rows: Vec<(&'static str, i64, Vec<u8>)>,
+}
+
+impl ScoreTable {
+    /// The weighted scores of the node at this place in `nodes`.
+    pub fn column(&self, place: usize) -> impl Iterator<Item = (&'static str, i64)> {
+        (self.rows.iter())
+            .map(move |(plugin, weight, scores)| (*plugin, weight * i64::from(scores[place])))
+    }
+}
+
 impl Profile {
-    /// The weighted total for each of `nodes`.
-    pub fn totals(&self, cycle: Cycle, nodes: &[NodeId]) -> Result<Vec<i64>, Failure> {
-        let mut totals = vec![0; nodes.len()];
-        self.each_score(cycle, nodes, |_, weight, scores| {
+    pub fn score_table(&self, cycle: Cycle, nodes: &[NodeId]) -> Result<ScoreTable, Failure> {
+        let (mut totals, mut rows) = (vec![0; nodes.len()], Vec::new());
+        self.each_score(cycle, nodes, |plugin, weight, scores| {
             for (total, score) in totals.iter_mut().zip(scores) {
                 *total += weight * score;
             }
+            rows.push((
+                plugin,
+                weight,
+                scores.iter().map(|score| *score as u8).collect(),
+            ));
         })?;
-        Ok(totals)
+        Ok(ScoreTable {
+            nodes: nodes.to_vec(),
+            totals,
+            rows,
+        })
     }
 
     /// Hands `visit` the name, weight and scores of each plugin that does not skip the pod.

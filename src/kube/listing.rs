@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{ApiError, Connection};
 use crate::model::json::text;
-use crate::model::{Defaults, Features, Kind, KindApi, api_struct};
+use crate::model::{Defaults, Features, Kind, KindApi, Related, api_struct};
 
 pub(super) const PAGE_SIZE: u32 = 500;
 pub(super) const PAGE_DEADLINE: Duration = Duration::from_secs(90);
@@ -41,16 +41,34 @@ api_struct! {
 pub async fn list_all(
     connection: &Connection,
     features: Features,
+    related: &[&Related],
     mut take: impl FnMut(Value),
 ) -> anyhow::Result<Vec<KindApi>> {
     let (client, mut forbidden) = (&connection.client(None), Vec::new());
-    for api in Kind::ALL
-        .iter()
-        .filter(|kind| kind.exists_under(features))
+    let kinds = Kind::ALL.iter().filter(|kind| kind.exists_under(features));
+    let whole = kinds
         .map(|kind| kind.api())
         .chain(Defaults::KINDS)
-    {
-        let Err(error) = list(client, &api, &mut take).await else {
+        .map(|api| {
+            let field_selector = field_selector(&api);
+            (
+                api,
+                ListParams {
+                    field_selector,
+                    ..ListParams::default()
+                },
+            )
+        });
+    let selected = related.iter().map(|kind| {
+        let params = ListParams {
+            field_selector: kind.field_selector.map(str::to_owned),
+            label_selector: kind.label_selector.map(str::to_owned),
+            ..ListParams::default()
+        };
+        (kind.api, params)
+    });
+    for (api, params) in whole.chain(selected) {
+        let Err(error) = list(client, &api, params, &mut take).await else {
             continue;
         };
         let has_code = |code| {
@@ -70,14 +88,11 @@ pub async fn list_all(
 async fn list(
     client: &kube::Client,
     api: &KindApi,
+    whole: ListParams,
     take: &mut impl FnMut(Value),
 ) -> anyhow::Result<()> {
     let resource = resource(api);
     let collection = Request::new(DynamicObject::url_path(&resource, None));
-    let whole = ListParams {
-        field_selector: field_selector(api),
-        ..ListParams::default()
-    };
     let (mut params, mut taken) = (whole.clone().limit(PAGE_SIZE), HashSet::default());
     loop {
         let reply = tokio::time::timeout(PAGE_DEADLINE, client.request(collection.list(&params)?));

@@ -40,6 +40,11 @@ impl Raw {
         self.json.get()
     }
 
+    pub fn revision(&self) -> u64 {
+        let version = self.meta.resource_version.as_deref();
+        version.and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
     pub fn identity(&self) -> Identity {
         let envelope = serde_json::from_str::<Envelope>(self.json());
         envelope.unwrap_or_default().metadata

@@ -51,12 +51,15 @@ pub enum Event {
     Deleted(ObjectKey),
 }
 
+/// An object's resource version as a number, or 0.
+pub type Revision = u64;
+
 /// Hands events to `take` for ever, unless the first list or watch is forbidden.
 pub async fn follow(
     connection: Connection,
     kind: Kind,
     health: Arc<Mutex<Health>>,
-    take: impl FnMut(Event),
+    take: impl FnMut(Event, Revision),
 ) -> Forbidden {
     let client = noting_answers(connection.client(None), health.clone());
     let mut follower = Follower {
@@ -128,7 +131,7 @@ struct Follower<F> {
     resumptions: u32,
 }
 
-impl<F: FnMut(Event)> Follower<F> {
+impl<F: FnMut(Event, Revision)> Follower<F> {
     async fn next(&mut self) -> Result<watcher::Event<Raw>, ApiError> {
         // The watcher limits the silence of a watch, but not that of a list.
         let next = if self.health.lock().is_listing {
@@ -219,7 +222,7 @@ impl<F: FnMut(Event)> Follower<F> {
             _ => {}
         }
         self.health.lock().note_list_ended();
-        (self.take)(Event::ListEnded { is_served });
+        (self.take)(Event::ListEnded { is_served }, 0);
         self.health.lock().has_listed = true;
     }
 
@@ -232,20 +235,21 @@ impl<F: FnMut(Event)> Follower<F> {
         match event {
             watcher::Event::Init => {
                 self.health.lock().is_listing = true;
-                (self.take)(Event::ListStarted);
+                (self.take)(Event::ListStarted, 0);
             }
             watcher::Event::InitDone => self.end_list(true),
-            watcher::Event::Delete(raw) => {
-                (self.take)(Event::Deleted(raw.identity().key(self.kind)))
-            }
+            watcher::Event::Delete(raw) => (self.take)(
+                Event::Deleted(raw.identity().key(self.kind)),
+                raw.revision(),
+            ),
             watcher::Event::Apply(raw) | watcher::Event::InitApply(raw) => {
                 match Object::from_json(self.kind, raw.json()) {
-                    Ok(object) => (self.take)(Event::Applied(object)),
+                    Ok(object) => (self.take)(Event::Applied(object), raw.revision()),
                     Err(error) => {
                         let (kind, meta) = (self.kind.api().kind, raw.identity());
                         tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object");
                         METRICS.count_unreadable(kind);
-                        (self.take)(Event::Unreadable(meta.key(self.kind)));
+                        (self.take)(Event::Unreadable(meta.key(self.kind)), raw.revision());
                     }
                 }
             }

@@ -15,6 +15,7 @@ mod object;
 mod pod;
 mod priority_class;
 mod quantity;
+mod related;
 mod release;
 mod resources;
 mod selector;
@@ -37,10 +38,12 @@ pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
 pub use pod::{
-    Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodSpec, PodVolume, Uid,
+    Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodScheduled, PodSpec,
+    PodStatus, PodVolume, SchedulingState, Uid,
 };
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;
+pub use related::Related;
 pub use release::{Feature, Features, Release, Witness};
 pub use resources::{ResourceName, Resources, is_extended_resource};
 pub use selector::Selector;

@@ -13,6 +13,7 @@ use super::{
 use super::{api_struct, decode, workload};
 
 /// Where the API serves a kind.
+#[derive(Clone, Copy)]
 pub struct Api {
     pub kind: &'static str,
     pub group: &'static str,

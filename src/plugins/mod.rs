@@ -154,3 +154,22 @@ pub fn defaults(features: Features) -> Vec<(&'static Registration, i64)> {
     }
     all
 }
+
+/// Words by which each policy's reasons can be told in a pod's condition.
+const POLICY_REASONS: [(&str, &str); 7] = [
+    (LOAD_AWARE, "load threshold"),
+    ("ResourcePacking", "had a scarce resource"),
+    ("PodLimit", "had reached the pod limit"),
+    ("StartupThrottle", "had too many starting pods"),
+    ("DaemonReady", "had a required daemon"),
+    ("LimitOvercommit", "would exceed the cap on"),
+    ("Rules", "didn't satisfy rule"),
+];
+
+/// The policies whose reasons are in this message of kube-scheduler's.
+pub fn policy_behind(message: &str) -> impl Iterator<Item = &'static str> {
+    let found = POLICY_REASONS
+        .iter()
+        .filter(|(_, words)| message.contains(words));
+    found.map(|(policy, _)| *policy)
+}

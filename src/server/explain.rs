@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -12,7 +12,8 @@ use super::wire::read_pod;
 use crate::app::App;
 use crate::cluster::Cluster;
 use crate::model::{Defaults, Pod, api_struct, decode};
-use crate::tools::explain;
+use crate::tools::explain::{self, Explanation};
+use crate::tools::owners::{Owners, WorkloadName};
 
 /// Explanations take turns, since each has a copy of the cluster's indexes.
 static TURN: Mutex<()> = Mutex::new(());
@@ -20,18 +21,46 @@ static TURN: Mutex<()> = Mutex::new(());
 api_struct! {
     struct Request<'a> {
         pod: Option<&'a RawValue>,
+        workload: Option<WorkloadName>,
     }
 }
 
 pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
-    let given = decode::<Request>(json)?.pod;
-    let (pod, json) = (read_pod(given)?, given.map_or("", RawValue::get));
+    let Request {
+        pod: given,
+        workload,
+    } = decode(json)?;
+    let (asked, json) = (read_pod(given)?, given.map_or("", RawValue::get));
     tokio::task::block_in_place(|| {
         let _turn = TURN.lock();
         let mut fork = app.engine().fork();
-        let (pod, note) = complete(&fork.cluster, pod, json)?;
+        let history = |pod: &Pod, uid| app.engine().history().of(&pod.namespace, &pod.name, uid);
+        let found = complete(&fork.cluster, &asked, json)?.or_else(|| {
+            let (pod, note) =
+                Owners::default().representative(fork.cluster.pods(), workload.as_ref()?)?;
+            Some((pod, Some(note)))
+        });
+        let Some((pod, note)) = found else {
+            if let Some(workload) = &workload {
+                bail!("the cluster has no pod of {workload}");
+            }
+            let history = history(&asked, None);
+            ensure!(
+                !history.is_empty(),
+                "the Pod has no spec, and the cluster has no pod {asked}"
+            );
+            let summary = "the pod has ended or was deleted".to_owned();
+            return Ok(serde_json::to_vec(&Explanation {
+                pod: asked.to_string(),
+                summary,
+                history,
+                is_gone: true,
+                ..Explanation::default()
+            })?);
+        };
         let mut explanation = explain::explain(&mut fork, &pod, Timestamp::now());
         explanation.notes.extend(note);
+        explanation.history = history(&pod, Some(&pod.uid));
         Ok(serde_json::to_vec(&explanation)?)
     })
 }
@@ -40,18 +69,17 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
 /// through the API server gets its defaults.
 fn complete(
     cluster: &Cluster,
-    pod: Arc<Pod>,
+    pod: &Arc<Pod>,
     json: &str,
-) -> anyhow::Result<(Arc<Pod>, Option<String>)> {
+) -> anyhow::Result<Option<(Arc<Pod>, Option<String>)>> {
     if Defaults::are_applied(json) {
-        return Ok((pod, None));
+        return Ok(Some((pod.clone(), None)));
     }
     let mut document: Value = decode(json)?;
     let is_spec = |key: &String| key.eq_ignore_ascii_case("spec");
     if !(document.as_object()).is_some_and(|fields| fields.keys().any(is_spec)) {
         let known = cluster.pod_named(&pod.namespace, &pod.name).cloned();
-        let missing = || format!("the Pod has no spec, and the cluster has no pod {pod}");
-        return Ok((known.with_context(missing)?, None));
+        return Ok(known.map(|pod| (pod, None)));
     }
     let mut defaults = Defaults::default();
     for (name, class) in cluster.priority_classes() {
@@ -61,5 +89,8 @@ fn complete(
     let note = Defaults::missing_priority_class(&document).map(|class| {
         format!("The server knows no PriorityClass {class}, so the priority is taken as 0.")
     });
-    Ok((Arc::new(Pod::from_json(&document.to_string())?), note))
+    Ok(Some((
+        Arc::new(Pod::from_json(&document.to_string())?),
+        note,
+    )))
 }

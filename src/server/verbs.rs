@@ -10,6 +10,7 @@ use crate::app::{App, BindRequest};
 use crate::engine::Verdict;
 
 pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
+    app.check_fit_to_judge()?;
     let offer = ExtenderArgs::read(json)?;
     let verdicts = app
         .engine()
@@ -47,6 +48,7 @@ pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
+    app.check_fit_to_judge()?;
     let offer = ExtenderArgs::read(json)?;
     let scores =
         app.engine()
@@ -69,6 +71,7 @@ pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn preempt(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
+    app.check_fit_to_judge()?;
     let (pod, proposals) = wire::read_preempt(json)?;
     let proposed = proposals.len();
     let answers = app

@@ -27,7 +27,7 @@ pub fn redact(kind: &str, object: &mut Value) {
     }
     match kind {
         "Pod" => redact_pod(object),
-        "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
+        "DaemonSet" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
             remove(object, "/spec", &["template"]);
         }
         "PersistentVolume" => {

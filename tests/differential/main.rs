@@ -73,6 +73,10 @@ fn nodesift_answers_as_kube_scheduler_does() {
             if let Some(first) = comparisons.iter().find(|comparison| comparison.differs()) {
                 let probe = name_of(&first.pod);
                 eprintln!("{name}: {probe} differs; looking for a smaller case");
+                eprintln!(
+                    "kube-scheduler: {:?} {:?}\nnodesift: {:?}",
+                    first.stock, first.notes, first.nodesift
+                );
                 panic!("{}", shrink::report(&stage, &name, case, probe));
             }
             if let Some(folder) = env::var_os("DIFFERENTIAL_RECORD") {

@@ -61,6 +61,12 @@ fn try_edit(
 
 /// Removes runs of objects, halving their length down to one.
 fn drop_objects(case: &mut Case, differs: &impl Fn(&Case) -> bool) {
+    // kube-scheduler never tries a pod that lacks one of its ResourceClaims.
+    let probes =
+        Value::from_iter(case.objects.iter().filter(|it| is_probe(it)).cloned()).to_string();
+    let is_claimed = |object: &Value| {
+        object["kind"] == "ResourceClaim" && probes.contains(&format!("{:?}", name_of(object)))
+    };
     let mut length = case.objects.len();
     while length > 1 {
         length = length.div_ceil(2);
@@ -69,7 +75,10 @@ fn drop_objects(case: &mut Case, differs: &impl Fn(&Case) -> bool) {
                 let mut places = 0..;
                 case.objects.retain(|object| {
                     let in_run = (start..start + length).contains(&places.next().unwrap());
-                    !in_run || is_probe(object) || object["kind"] == "Namespace"
+                    !in_run
+                        || is_probe(object)
+                        || object["kind"] == "Namespace"
+                        || is_claimed(object)
                 });
             });
         }

@@ -313,3 +313,47 @@ pub fn refusal(command: &mut Command) -> String {
     assert_eq!(output.status.code(), Some(2), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
 }
+
+/// Runs in the control plane's folder, with its kubeconfig in `$KUBECONFIG`.
+pub fn run(plane: &ControlPlane, arguments: &str) -> std::process::Output {
+    let mut command = Command::new(BINARY);
+    command.args(arguments.split(' ')).current_dir(plane.dir());
+    command
+        .env("KUBECONFIG", plane.kubeconfig())
+        .output()
+        .unwrap()
+}
+
+#[track_caller]
+pub fn json_of(plane: &ControlPlane, arguments: &str) -> Value {
+    let output = run(plane, &format!("{arguments} -o json"));
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+pub fn text_of(plane: &ControlPlane, arguments: &str) -> String {
+    String::from_utf8(run(plane, arguments).stdout).unwrap()
+}
+
+/// A Deployment, StatefulSet or Job whose pods are like this one, and labelled `app=<its name>`.
+pub fn workload(kind: &str, size: usize, pod: lab::Pod) -> Value {
+    let pod = Value::from(pod);
+    let labels = json!({"app": name_of(&pod)});
+    let mut spec = json!({"template": {"metadata": {"labels": labels}, "spec": pod["spec"]}});
+    let (group, rest) = match kind {
+        "Job" => (
+            "batch/v1",
+            json!({"parallelism": size, "template": {"spec": {"restartPolicy": "Never"}}}),
+        ),
+        "StatefulSet" => (
+            "apps/v1",
+            json!({"replicas": size, "selector": {"matchLabels": labels}, "podManagementPolicy": "Parallel"}),
+        ),
+        _ => (
+            "apps/v1",
+            json!({"replicas": size, "selector": {"matchLabels": labels}}),
+        ),
+    };
+    lab::merge(&mut spec, rest);
+    let metadata = json!({"name": name_of(&pod), "namespace": pod["metadata"]["namespace"]});
+    json!({"apiVersion": group, "kind": kind, "metadata": metadata, "spec": spec})
+}

@@ -1,7 +1,6 @@
 //! `explain`, `simulate` and `snapshot` against a real cluster, with kube-scheduler as the judge.
 
 use std::collections::BTreeMap;
-use std::process::{Command, Output};
 use std::time::Duration;
 
 use lab::{
@@ -10,23 +9,7 @@ use lab::{
 };
 use serde_json::{Value, json};
 
-use crate::support::BINARY;
-
-/// Runs in the control plane's folder, with its kubeconfig in `$KUBECONFIG`.
-fn run(plane: &ControlPlane, arguments: &str) -> Output {
-    let mut command = Command::new(BINARY);
-    command.args(arguments.split(' ')).current_dir(plane.dir());
-    command
-        .env("KUBECONFIG", plane.kubeconfig())
-        .output()
-        .unwrap()
-}
-
-#[track_caller]
-fn json_of(plane: &ControlPlane, arguments: &str) -> Value {
-    let output = run(plane, &format!("{arguments} -o json"));
-    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
-}
+use crate::support::{json_of, run};
 
 fn write_list(plane: &ControlPlane, name: &str, items: &[Value]) {
     plane.write(name, &json!({"kind": "List", "items": items}).to_string());

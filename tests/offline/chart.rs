@@ -225,3 +225,21 @@ fn the_manual_lists_exactly_the_metrics_that_exist() {
         );
     }
 }
+
+#[test]
+fn with_failure_policy_ignore_kube_scheduler_neither_waits_for_nodesift_nor_ends_with_it() {
+    let probes = |policy: &str| {
+        let objects = render(&json!({"config": {"failurePolicy": policy}})).unwrap();
+        let pod = &all(&objects, "Deployment").next().unwrap()["spec"]["template"]["spec"];
+        [
+            &pod["initContainers"][1]["startupProbe"],
+            &pod["containers"][0]["livenessProbe"],
+        ]
+        .map(Value::is_object)
+    };
+    assert_eq!((probes("Fail"), probes("Ignore")), ([true; 2], [false; 2]));
+
+    let config =
+        json!({"failurePolicy": "Ignore", "profiles": [{"schedulerName": "default-scheduler"}]});
+    render(&json!({"config": config, "scheduler": {"enabled": false}})).unwrap();
+}

@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No replica of nodesift is ready and serving, so its scheduler places no pod.
+          summary: No replica of nodesift is ready and serving, so its scheduler places no pod, or with failurePolicy Ignore places pods without the policies.
       - alert: NodesiftCacheStale
         expr: nodesift_cache_age_seconds{job="nodesift"} > 120
         for: 2m

@@ -38,10 +38,12 @@ ports:
   {{- if .Values.routing.namespaces }}
   - {name: webhook, containerPort: 9443}
   {{- end }}
+{{- if not (include "nodesift.isIgnorable" .) }}
 startupProbe:
   httpGet: {path: /readyz, port: 8889}
   periodSeconds: 1
   failureThreshold: 600
+{{- end }}
 readinessProbe:
   httpGet: {path: /readyz, port: 8889}
   periodSeconds: 5
@@ -95,12 +97,14 @@ args:
   {{- range .Values.scheduler.extraArgs }}
   - {{ quote . }}
   {{- end }}
+{{- if not (include "nodesift.isIgnorable" .) }}
 # This asks nodesift: kube-scheduler would keep its Lease while it can place nothing.
 livenessProbe:
   httpGet: {path: /readyz, port: 8889}
   periodSeconds: 3
   timeoutSeconds: 3
   failureThreshold: 4
+{{- end }}
 resources:
   {{- toYaml .Values.scheduler.resources | nindent 2 }}
 securityContext:

@@ -40,6 +40,11 @@ labels:
 {{ if or (not .Values.scheduler.enabled) .Values.routing.namespaces }}true{{ end }}
 {{- end -}}
 
+{{/* Whether kube-scheduler goes on alone while nodesift is down. */}}
+{{- define "nodesift.isIgnorable" -}}
+{{ if eq (toString (.Values.config | default dict).failurePolicy) "Ignore" }}true{{ end }}
+{{- end -}}
+
 {{- define "nodesift.securityContext" -}}
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
@@ -56,7 +61,7 @@ capabilities:
   {{- if and $.Values.scheduler.enabled (eq .schedulerName "default-scheduler") -}}
     {{- fail "A second scheduler named default-scheduler would race the cluster's own. Leave schedulerName out of the profile, or extend the default scheduler with the static pod (docs/static-pod.md)." -}}
   {{- end -}}
-  {{- if and (eq .schedulerName $.Values.podSchedulerName) (or $.Values.scheduler.enabled (not $.Values.allowLockout)) -}}
+  {{- if and (eq .schedulerName $.Values.podSchedulerName) (or $.Values.scheduler.enabled (not (or $.Values.allowLockout (include "nodesift.isIgnorable" $)))) -}}
     {{- fail (printf "nodesift's own pods would be placed by %s, which places nothing while nodesift is down, so the cluster could lock itself out. Use the static pod (docs/static-pod.md), or set podSchedulerName to a scheduler that does not call nodesift." .schedulerName) -}}
   {{- end -}}
 {{- end -}}

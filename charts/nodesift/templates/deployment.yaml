@@ -46,7 +46,7 @@ spec:
       {{- if .Values.scheduler.enabled }}
       initContainers:
         - {{ include "nodesift.configureContainer" . | indent 10 | trim }}
-        # A sidecar: kube-scheduler starts once it is ready, and ends before it does.
+        # A sidecar: kube-scheduler starts once its startupProbe, if it has one, passes, and ends before it does.
         - {{ include "nodesift.container" . | indent 10 | trim }}
           restartPolicy: Always
       containers:

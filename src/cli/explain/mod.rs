@@ -1,33 +1,46 @@
 //! `nodesift explain`.
 
+mod backlog;
+mod installed;
 mod remote;
+mod story;
+mod subject;
 pub(super) mod text;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
+use foldhash::HashSet;
 use jiff::Timestamp;
-
+use serde::Serialize;
 use serde_json::json;
 
+use self::subject::{Found, Subject};
 use super::cluster::ClusterArgs;
-use super::terminal::some_of;
+use super::terminal::{Screen, some_of};
 use super::{load_config, manifests};
-use crate::model::{Body, Kind, Pod, nearest};
-use crate::tools::explain::{Explanation, explain};
+use crate::config::Config;
+use crate::engine::Settings;
+use crate::model::{Kind, Pod, Related};
+use crate::tools::explain::{Explanation, explain, list_waiting, survey_controllers};
+use crate::tools::owners::WorkloadName;
 use crate::tools::simulate::{Input, Inventory, Sandbox, Workload};
 
 #[derive(clap::Args)]
 pub struct Explain {
-    /// NAME or NAMESPACE/NAME; with -f, which of several workloads
+    /// A pod's NAME or NAMESPACE/NAME, or a workload such as deploy/NAME; with -f, which of several workloads
     pod: Option<String>,
 
     /// A pod or workload that is not applied yet; - is standard input
     #[arg(long = "filename", short, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// The pod's namespace [default: the context's]
+    /// List everything that waits, by workload and cause
+    #[arg(long, short = 'A', conflicts_with_all = ["pod", "files", "server"])]
+    all_namespaces: bool,
+
+    /// The pod's namespace [default: the context's]. Without a pod, list everything that waits there
     #[arg(long, short)]
     namespace: Option<String>,
 
@@ -38,7 +51,7 @@ pub struct Explain {
     #[arg(long, value_name = "URL", conflicts_with_all = ["snapshot", "config"])]
     server: Option<hyper::Uri>,
 
-    /// The nodesift config; without one, the defaults
+    /// The nodesift config [default: the installed chart's, else kube-scheduler's defaults]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -53,58 +66,70 @@ enum Format {
 }
 
 impl Explain {
-    /// Says whether the pod fits.
+    /// Says whether the pod fits, or for a list whether nothing waits.
     pub fn run(mut self) -> anyhow::Result<bool> {
-        if self.pod.is_none() && self.files.is_empty() {
+        if self.pod.is_none() && self.files.is_empty() && !self.all_namespaces {
             // In `--snapshot a.yaml web`, the list of paths has taken the pod's name.
             let paths = &mut self.cluster.snapshot;
             let has_spare = paths.len() > 1;
             let last = paths.pop_if(|path| has_spare && !path.is_file());
-            self.pod = Some(
-                last.context("name a pod, or give -f FILE")?
-                    .display()
-                    .to_string(),
-            );
+            self.pod = last.map(|name| name.display().to_string());
         }
         manifests::check_stdin(
             (self.files.iter().chain(&self.cluster.snapshot)).chain(&self.config),
         )?;
         let explanation = match &self.server {
+            _ if self.pod.is_none() && self.files.is_empty() => return self.list(),
             Some(server) => self.ask(server)?,
             None => self.work_out()?,
         };
-        match self.output {
-            Format::Text => text::render(&explanation).print()?,
-            Format::Json => super::print(&(serde_json::to_string_pretty(&explanation)? + "\n"))?,
-        }
+        self.print(&explanation, text::render)?;
         Ok(explanation.chosen.is_some())
     }
 
-    /// The namespace and the name, which is empty if none is given.
-    fn subject(&self) -> (String, &str) {
+    fn print<T: Serialize>(
+        &self,
+        report: &T,
+        render: impl FnOnce(&T) -> Screen,
+    ) -> anyhow::Result<()> {
+        Ok(match self.output {
+            Format::Text => render(report).print(),
+            Format::Json => super::print(&(serde_json::to_string_pretty(report)? + "\n")),
+        }?)
+    }
+
+    fn subject(&self) -> Subject<'_> {
         let given = self.pod.as_deref().unwrap_or_default();
+        let own = || self.cluster.namespace(self.namespace.as_deref());
         match given.split_once('/') {
-            Some((namespace, name)) if !matches!(namespace, "pod" | "pods" | "po") => {
-                (namespace.to_owned(), name)
-            }
-            parts => (
-                self.cluster.namespace(self.namespace.as_deref()),
-                parts.map_or(given, |(_, name)| name),
-            ),
+            None => Subject {
+                namespace: own(),
+                name: given,
+                workload: None,
+            },
+            Some(("pod" | "pods" | "po", name)) => Subject {
+                namespace: own(),
+                name,
+                workload: None,
+            },
+            Some((first, name)) => Subject {
+                namespace: first.to_owned(),
+                name,
+                workload: WorkloadName::typed(first, own, name),
+            },
         }
     }
 
     fn ask(&self, server: &hyper::Uri) -> anyhow::Result<Explanation> {
-        let (namespace, name) = self.subject();
+        let subject = self.subject();
         if self.files.is_empty() {
-            return remote::ask(
-                server,
-                &json!({"metadata": {"namespace": namespace, "name": name}}),
-            );
+            let pod = json!({"metadata": {"namespace": subject.namespace, "name": subject.name}});
+            return remote::ask(server, &pod, subject.workload.as_ref());
         }
-        let input = manifests::read(&self.files, &namespace, Default::default())?.finish(false)?;
-        let workload = pick(&input, name)?;
-        let mut explanation = remote::ask(server, &workload.first_pod())?;
+        let input = manifests::read(&self.files, subject.files_namespace(), Default::default())?
+            .finish(false)?;
+        let workload = pick(&input, subject.name)?;
+        let mut explanation = remote::ask(server, &workload.first_pod(), None)?;
         explanation.notes.extend(notes(&input, workload));
         if !input.entries.is_empty() || workload.makes_claims() {
             let note = "The server is sent the pod alone: it knows only the claims and other objects that exist already.";
@@ -113,21 +138,96 @@ impl Explain {
         Ok(explanation)
     }
 
+    /// The given config, and the cluster with notes on what could not be read.
+    fn load(
+        &self,
+        with_controllers: bool,
+    ) -> anyhow::Result<(Option<Config>, Inventory, Vec<String>)> {
+        let config = self
+            .config
+            .as_deref()
+            .map(|file| load_config(Some(file)))
+            .transpose()?;
+        let controllers = Related::CONTROLLERS.iter().filter(|_| with_controllers);
+        let kinds: Vec<_> = controllers
+            .chain(config.is_none().then_some(&Related::CHART_CONFIG))
+            .collect();
+        let (inventory, notes) = self.cluster.load(&kinds)?;
+        Ok((config, inventory, notes))
+    }
+
+    fn list(&self) -> anyhow::Result<bool> {
+        let namespace = self.namespace.as_deref().filter(|_| !self.all_namespaces);
+        ensure!(
+            self.server.is_none() && (self.all_namespaces || namespace.is_some()),
+            "name a pod, or give -f FILE; without --server, -A or -n NAMESPACE lists everything that waits"
+        );
+        let ((config, inventory, mut notes), now) = (self.load(true)?, Timestamp::now());
+        let waiting = inventory
+            .pods()
+            .map(|(pod, _)| pod)
+            .filter(|pod| pod.node_name.is_none());
+        let schedulers: HashSet<_> = waiting
+            .map(|pod| pod.spec.scheduler_name.as_str())
+            .collect();
+        let settings = settings(
+            config,
+            &inventory,
+            |name| schedulers.contains(name),
+            &mut notes,
+        )?;
+        let mut sandbox = Sandbox::new(settings, &inventory, &Input::default(), now)?;
+        if let Some(namespace) = namespace.filter(|name| !inventory.has_namespace(name)) {
+            notes.push(format!("There is no namespace {namespace}."));
+        }
+        let mut found = list_waiting(
+            &mut sandbox.fork,
+            &survey_controllers(&inventory),
+            namespace,
+            now,
+        );
+        found.notes.extend(notes);
+        let scope = namespace.map_or_else(
+            || "in the cluster".to_owned(),
+            |it| format!("in namespace {it}"),
+        );
+        self.print(&found, |found| backlog::render(found, &scope, now))?;
+        Ok(found.workloads.is_empty())
+    }
+
     fn work_out(&self) -> anyhow::Result<Explanation> {
-        let (config, now) = (load_config(self.config.as_deref())?, Timestamp::now());
-        let (inventory, mut all_notes) = self.cluster.load()?;
-        let settings = config.settings_for(inventory.features())?;
-        all_notes.extend(super::load_note(&settings));
-        let (namespace, name) = self.subject();
-        let input = manifests::read(&self.files, &namespace, inventory.defaults.clone())?
-            .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;
-        let mut sandbox = Sandbox::new(settings, &inventory, &input, now)?;
-        let pod = if self.files.is_empty() {
-            find(&inventory, &namespace, name)?
+        let (subject, now) = (self.subject(), Timestamp::now());
+        let (config, inventory, mut all_notes) = self.load(subject.workload.is_some())?;
+        let input = manifests::read(
+            &self.files,
+            subject.files_namespace(),
+            inventory.defaults.clone(),
+        )?
+        .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;
+        let sandbox = |pod: &Pod, notes: &mut Vec<String>| {
+            let settings = settings(
+                config,
+                &inventory,
+                |name| name == pod.spec.scheduler_name.as_str(),
+                notes,
+            )?;
+            anyhow::Ok(Sandbox::new(settings, &inventory, &input, now)?)
+        };
+        let (mut sandbox, pod) = if self.files.is_empty() {
+            let pod = match subject.find(&inventory, &mut all_notes)? {
+                Found::Pod(pod) => pod,
+                Found::NoPods(mut explanation) => {
+                    explanation.notes.extend(all_notes);
+                    return Ok(*explanation);
+                }
+            };
+            (sandbox(&pod, &mut all_notes)?, pod)
         } else {
-            let workload = pick(&input, name)?;
+            let workload = pick(&input, subject.name)?;
             all_notes.extend(notes(&input, workload));
-            sandbox.prepare_first(workload)?
+            let mut sandbox = sandbox(workload.model(), &mut all_notes)?;
+            let pod = sandbox.prepare_first(workload)?;
+            (sandbox, pod)
         };
         let mut explanation = explain(&mut sandbox.fork, &pod, now);
         explanation.notes.extend(all_notes);
@@ -135,26 +235,19 @@ impl Explain {
     }
 }
 
-fn find(inventory: &Inventory, namespace: &str, name: &str) -> anyhow::Result<Arc<Pod>> {
-    let pods = inventory
-        .of_kind(Kind::Pod)
-        .filter_map(|entry| match &entry.object.body {
-            Body::Pod(pod) if !pod.status.finished => Some((pod, &entry.json)),
-            _ => None,
-        });
-    let pods: Vec<_> = pods.collect();
-    let is_it = |pod: &Pod| *pod.name == *name && *pod.namespace == *namespace;
-    if let Some((pod, json)) = pods.iter().rfind(|(pod, _)| is_it(pod)) {
-        let document = Some(Arc::clone(json));
-        return Ok(Arc::new(Pod {
-            document,
-            ..Pod::clone(pod)
-        }));
-    }
-    let similar = nearest(name, pods.iter().map(|(pod, _)| &*pod.name));
-    let similar = pods.iter().find(|(pod, _)| Some(&*pod.name) == similar);
-    let hint = similar.map_or_else(String::new, |(pod, _)| format!("; did you mean {pod}?"));
-    bail!("there is no pending or running pod {namespace}/{name}{hint}")
+/// The given config's, else those that the cluster has for the wanted schedulers.
+fn settings(
+    given: Option<Config>,
+    inventory: &Inventory,
+    is_wanted: impl Fn(&str) -> bool,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Arc<Settings>> {
+    let (settings, sources) = match given {
+        Some(config) => (config.settings_for(inventory.features())?, Vec::new()),
+        None => installed::settings(inventory, is_wanted)?,
+    };
+    notes.extend(sources.into_iter().chain(super::load_note(&settings)));
+    Ok(settings)
 }
 
 fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {

@@ -9,17 +9,26 @@ use serde_json::{Value, json};
 use crate::cli::cluster::block_on;
 use crate::model::decode;
 use crate::tools::explain::Explanation;
+use crate::tools::owners::WorkloadName;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
-pub fn ask(server: &Uri, pod: &Value) -> anyhow::Result<Explanation> {
+pub fn ask(
+    server: &Uri,
+    pod: &Value,
+    workload: Option<&WorkloadName>,
+) -> anyhow::Result<Explanation> {
     ensure!(
         matches!(server.scheme_str(), Some("http" | "https")),
         "--server: expected a URL such as http://127.0.0.1:8888"
     );
     let request = Request::post("/explain")
         .header(header::CONTENT_TYPE, "application/json")
-        .body(json!({"Pod": pod}).to_string().into_bytes())?;
+        .body(
+            json!({"Pod": pod, "Workload": workload})
+                .to_string()
+                .into_bytes(),
+        )?;
     let reply = block_on(async {
         let mut config = kube::Config::new(server.clone());
         config.default_retry = false;

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::story;
 use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, count, some_of};
 use crate::tools::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
 
@@ -13,11 +14,30 @@ const MAX_EXAMPLES: usize = 3;
 pub fn render(explanation: &Explanation) -> Screen {
     let mut screen = Screen::new();
     let pod = &explanation.pod;
-    match &explanation.chosen {
-        Some(node) => screen.line(GOOD, format!("{pod} fits, and would go to {node}.")),
-        None => screen.line(BAD, format!("{pod} fits on no node.")),
+    match (&explanation.bound_to, &explanation.chosen) {
+        _ if explanation.is_gone => {
+            screen.line(BAD, format!("{pod} has ended or was deleted."));
+            story::history(&mut screen, &explanation.history);
+            return screen;
+        }
+        _ if explanation.is_uncreated => screen.line(BAD, format!("{pod} cannot create its pods.")),
+        (Some(node), _) => {
+            screen.line(GOOD, format!("{pod} is on {node}."));
+            story::history(&mut screen, &explanation.history);
+            screen.heading("Judged now, as if it had no node");
+        }
+        (None, Some(node)) if explanation.disagreement.is_some() => screen.line(
+            BAD,
+            format!("{pod} is Pending, although as judged here it fits on {node}."),
+        ),
+        (None, Some(node)) => screen.line(GOOD, format!("{pod} fits, and would go to {node}.")),
+        (None, None) => screen.line(BAD, format!("{pod} fits on no node.")),
     }
     screen.line(PLAIN, &explanation.summary);
+    if explanation.bound_to.is_none() {
+        story::standing(&mut screen, explanation);
+        story::history(&mut screen, &explanation.history);
+    }
     let fitting: Vec<_> = explanation.nodes.iter().filter(|node| node.fits).collect();
     if !fitting.is_empty() {
         ranking(&mut screen, &fitting);

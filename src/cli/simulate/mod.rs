@@ -2,7 +2,7 @@
 
 mod html;
 mod text;
-mod words;
+pub(super) mod words;
 
 use std::path::{Path, PathBuf};
 
@@ -103,7 +103,7 @@ impl Simulate {
         };
         let first = load(self.config.as_deref())?;
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
-        let (inventory, notes) = self.cluster.load()?;
+        let (inventory, notes) = self.cluster.load(&[])?;
         let namespace = self.cluster.namespace(self.namespace.as_deref());
         let input = manifests::read(&self.files, &namespace, inventory.defaults.clone())?
             .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;

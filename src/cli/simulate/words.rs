@@ -6,7 +6,7 @@ use super::{Run, Runs};
 use crate::cli::explain::text::{fix, miss, preemption};
 use crate::cli::terminal::{count, some_of};
 use crate::model::ResourceName;
-use crate::tools::simulate::{LeftOver, NodeState, NodeUse, Outcome, Share, Simulation};
+use crate::tools::simulate::{LeftOver, NodeState, Outcome, Share, Simulation};
 
 pub fn headline(result: &Simulation) -> String {
     let sum = |part: fn(&Outcome) -> usize| result.workloads.iter().map(part).sum::<usize>();
@@ -109,14 +109,14 @@ pub fn advice(left: &LeftOver) -> Vec<(&'static str, String)> {
 }
 
 /// A row for each figure, with a cell for each config.
-pub fn comparison(runs: &Runs) -> Vec<Vec<String>> {
+pub(super) fn comparison(runs: &Runs) -> Vec<Vec<String>> {
     let row = |title: &str, cell: &dyn Fn(&Run) -> String| {
         let cells = runs.iter().map(cell);
         std::iter::once(title.to_owned())
             .chain(cells)
             .collect::<Vec<_>>()
     };
-    let is_in_use = |node: &&NodeUse| node.resources["pods"].after.requested > 0;
+
     let has_gained = |run: &Run| {
         let hosts = run
             .result
@@ -136,7 +136,7 @@ pub fn comparison(runs: &Runs) -> Vec<Vec<String>> {
             run.result
                 .nodes
                 .iter()
-                .filter(is_in_use)
+                .filter(|node| node.is_in_use)
                 .count()
                 .to_string()
         }),

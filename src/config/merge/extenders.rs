@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Findings;
 use crate::config::scheduler::{extender, push};
-use crate::engine::Mode;
+use crate::engine::{Mode, Role};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,19 +37,25 @@ impl Extender {
         ignored.map(|resource| resource.name.as_str())
     }
 
-    fn conflicts(&self, url: &str, mode: Mode) -> Vec<&'static str> {
+    fn conflicts(&self, url: &str, role: Role) -> Vec<&'static str> {
         let has = |verb: &Option<String>| verb.as_ref().is_some_and(|verb| !verb.is_empty());
-        let (is_ours, decides) = (self.is_at(url), mode == Mode::Decide);
+        let (is_ours, decides) = (self.is_at(url), role.mode == Mode::Decide);
+        // Ignorable extenders run after the others, in their own order.
+        let is_required = !role.is_ignorable();
         let checks = [
             (
-                !is_ours && has(&self.bind_verb),
+                !is_ours && is_required && has(&self.bind_verb),
                 "binds, and only one extender may. It needs a scheduler of its own, since its bind \
                  may prepare the pod's devices, as HAMi's does: keep this configuration for it, and \
                  run nodesift with a second kube-scheduler under another schedulerName. \
                  If it is nodesift at another address, set its urlPrefix to the new one",
             ),
             (
-                !is_ours && decides && has(&self.filter_verb) && self.ignorable == Some(true),
+                !is_ours
+                    && is_required
+                    && decides
+                    && has(&self.filter_verb)
+                    && self.ignorable == Some(true),
                 "is ignorable, so it would filter after nodesift has chosen the one node. \
                  Set its ignorable to false, or use advise mode",
             ),
@@ -68,18 +74,18 @@ impl Extender {
     }
 }
 
-pub fn check(extenders: &[Extender], url: &str, mode: Mode, findings: &mut Findings) {
+pub fn check(extenders: &[Extender], url: &str, role: Role, findings: &mut Findings) {
     for (index, extender) in extenders.iter().enumerate() {
         let located = |conflict| format!("extenders[{index}] ({}) {conflict}", extender.url_prefix);
         findings
             .conflicts
-            .extend(extender.conflicts(url, mode).into_iter().map(located));
+            .extend(extender.conflicts(url, role).into_iter().map(located));
     }
 }
 
 /// Puts nodesift last. An earlier entry for it keeps its weight and any fields of the operator's.
-pub fn register(configuration: &mut Value, extenders: &[Extender], url: &str) {
-    let mut entry = extender(url);
+pub fn register(configuration: &mut Value, extenders: &[Extender], url: &str, role: Role) {
+    let mut entry = extender(url, role);
     let list = &mut configuration["extenders"];
     let earlier = extenders
         .iter()
@@ -90,7 +96,8 @@ pub fn register(configuration: &mut Value, extenders: &[Extender], url: &str) {
             continue;
         };
         for (name, value) in fields {
-            if entry.get(&name).is_none() || (name == "weight" && value.as_u64() > Some(0)) {
+            let is_operators = entry.get(&name).is_none() && !name.ends_with("Verb");
+            if is_operators || (name == "weight" && value.as_u64() > Some(0)) {
                 entry[name] = value;
             }
         }

@@ -73,9 +73,9 @@ impl Config {
         url: &str,
         features: Features,
     ) -> (Value, Findings) {
-        let (mode, mut findings) = (self.settings.mode, Findings::default());
-        extenders::check(&document.extenders, url, mode, &mut findings);
-        extenders::register(&mut configuration, &document.extenders, url);
+        let (role, mut findings) = (self.settings.role, Findings::default());
+        extenders::check(&document.extenders, url, role, &mut findings);
+        extenders::register(&mut configuration, &document.extenders, url, role);
 
         let (field, seconds) = MAX_BACKOFF;
         let initial = configuration["podInitialBackoffSeconds"].as_u64();
@@ -93,7 +93,7 @@ impl Config {
                 theirs,
                 ours: self.spec_for(theirs),
                 document,
-                mode,
+                role,
                 features,
             };
             let profile = &mut configuration["profiles"][index];

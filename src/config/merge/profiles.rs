@@ -8,7 +8,7 @@ use super::document::Document;
 use super::extenders::Extender;
 use crate::config::profile::{Point, ProfileSpec};
 use crate::config::scheduler::{MOVED_FILTERS, hand_over, push, shared_arguments};
-use crate::engine::Mode;
+use crate::engine::{Mode, Role};
 use crate::model::Features;
 use crate::plugins;
 
@@ -18,7 +18,7 @@ pub struct Pair<'a> {
     pub theirs: &'a ProfileSpec,
     pub ours: &'a ProfileSpec,
     pub document: &'a Document,
-    pub mode: Mode,
+    pub role: Role,
     pub features: Features,
 }
 
@@ -42,9 +42,13 @@ impl Pair<'_> {
     pub fn check(&self, profile: &Value, was_merged: bool, findings: &mut Findings) {
         let was_handed_over = was_merged && is_handed_over(profile);
         let mut conflicts = Vec::new();
-        if was_handed_over && self.mode == Mode::Advise {
+        if was_handed_over && !self.role.takes_over() {
+            let wanted = match self.role.mode {
+                Mode::Advise => "advise mode",
+                Mode::Decide => "failurePolicy Ignore",
+            };
             conflicts.push(format!(
-                "it is set up for decide mode. For advise mode, stop disabling {} and scoring",
+                "it is set up for decide mode. For {wanted}, stop disabling {} and scoring",
                 MOVED_FILTERS.join(", ")
             ));
         }
@@ -70,7 +74,7 @@ impl Pair<'_> {
     }
 
     pub fn apply(&self, profile: &mut Value) {
-        if self.mode == Mode::Decide {
+        if self.role.takes_over() {
             hand_over(profile);
         }
         if let (None, Some(percentage)) =
@@ -78,7 +82,7 @@ impl Pair<'_> {
         {
             profile["percentageOfNodesToScore"] = percentage.into();
         }
-        for (plugin, args) in shared_arguments(self.ours) {
+        for (plugin, args) in shared_arguments(self.ours, self.role) {
             for (name, value) in args {
                 let is_due = arguments::find(plugin, &name).is_none_or(|argument| {
                     let theirs = argument.meaning(self.their_value(argument).as_ref());
@@ -102,7 +106,8 @@ impl Pair<'_> {
     }
 
     fn takes_over(&self, point: Point, plugin: &str) -> bool {
-        self.mode == Mode::Decide && moves(point, plugin)
+        let chooses = self.role.mode == Mode::Decide && point == Point::Score;
+        chooses || (self.role.takes_over() && moves(point, plugin))
     }
 
     fn plugin_conflicts(&self, point: Point, was_handed_over: bool) -> Vec<String> {
@@ -212,8 +217,12 @@ impl Pair<'_> {
                 "{plugin} would no longer bind, since nodesift does. It needs a scheduler of its own, unless you can bind with DefaultBinder alone"
             )
         };
-        let mut conflicts: Vec<_> = binders.into_iter().map(binds).collect();
-        if self.mode == Mode::Decide {
+        let mut conflicts: Vec<_> = binders
+            .into_iter()
+            .filter(|_| !self.role.is_ignorable())
+            .map(binds)
+            .collect();
+        if self.role.mode == Mode::Decide {
             let scorers: Vec<_> = listed_at(Point::Score).collect();
             conflicts.extend(scorers.iter().map(|plugin| {
                 format!("{plugin} scores, but in decide mode nodesift alone chooses. Remove it from plugins.score.enabled, or use advise mode")

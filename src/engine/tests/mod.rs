@@ -1,6 +1,8 @@
 //! The engine through time, with a clock that the test moves.
 
 mod backlog;
+mod failing_open;
+mod history;
 mod limits;
 mod pod_groups;
 mod preemption;
@@ -83,7 +85,7 @@ impl World {
 
     fn delete(&mut self, name: &str) {
         self.engine
-            .remove(&ObjectKey::new(Kind::Pod, "default", name, ""));
+            .remove(&ObjectKey::new(Kind::Pod, "default", name, ""), self.now);
     }
 
     fn verdicts(&mut self, pod: &lab::Pod, offer: &[&str]) -> Result<Vec<Verdict>, String> {

@@ -36,7 +36,7 @@ fn a_relist_ends_the_reservation_of_a_pod_that_went_meanwhile() {
     world.apply(cpus("a", 3));
     world.filter(&cpus("a", 3), &["n"]);
     world.engine.start_list(Kind::Pod);
-    world.engine.finish_list(Kind::Pod);
+    world.engine.finish_list(Kind::Pod, world.now);
     assert_eq!(world.engine.reservations(), 0);
     assert_eq!(world.filter(&cpus("b", 4), &["n"]), ["n"]);
 }

@@ -4,6 +4,7 @@ mod claims;
 mod demand;
 mod document;
 mod resize;
+mod scheduling;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 
 pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
+pub use self::scheduling::{PodScheduled, SchedulingState};
 use super::meta::Owner;
 use super::{
     AffinityTerm, Features, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey,
@@ -224,6 +226,12 @@ impl Pod {
             .scheduled
             .or(self.status.started)
             .or(self.created)
+    }
+
+    /// A DaemonSet's pod or a static one, which is there only because its node is.
+    pub fn belongs_to_node(&self) -> bool {
+        (self.controller.as_ref())
+            .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
     }
 
     pub fn is_system_critical(&self) -> bool {

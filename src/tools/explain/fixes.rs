@@ -56,6 +56,23 @@ pub(super) fn find(
     fixes
 }
 
+/// That of the nearest node that has one.
+pub(super) fn first(
+    fork: &mut Fork,
+    pod: &Pod,
+    document: &Value,
+    misses: Vec<Miss>,
+    now: Timestamp,
+) -> Option<Fix> {
+    let mut trials = Trials {
+        fork,
+        pod,
+        document,
+        now,
+    };
+    misses.into_iter().find_map(|miss| trials.fix_for(miss))
+}
+
 impl Trials<'_> {
     /// Makes every change that might help, then takes back each that the node can do without.
     fn fix_for(&mut self, Miss { node, mut changes }: Miss) -> Option<Fix> {

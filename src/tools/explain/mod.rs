@@ -2,18 +2,27 @@
 
 mod fixes;
 mod report;
+mod standing;
 mod survey;
+mod uncreated;
+mod waiting;
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::report::{Cause, Explanation, Fix, NodeReport, Preemption, Reason};
+pub use self::report::{Cause, Disagreement, Explanation, Fix, NodeReport, Preemption, Reason};
+pub use self::standing::WaitKind;
+use self::standing::{Obstacle, Standing};
 pub(super) use self::survey::summary;
+pub use self::uncreated::{Uncreated, survey_controllers};
+pub use self::waiting::{Backlog, WaitCause, WaitingWorkload, list_waiting};
 use crate::engine::placement::{Attempt, attempt};
 use crate::engine::victim_search::{VictimSearch, clearing_node};
 use crate::engine::{Fork, Victims};
 use crate::model::json::{items, text};
-use crate::model::{Pod, decode};
+use crate::model::{Pod, SchedulingState, decode};
 
 /// Whom preemption would evict for a pod that fits nowhere, or whom it is waiting for.
 fn foresee_preemption(attempt: Attempt, victims: &Victims) -> Option<Preemption> {
@@ -51,7 +60,7 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
     let mut pod = pod.clone();
     let mut document: Option<Value> = (pod.document.as_deref()).and_then(|json| decode(json).ok());
     let mut notes = Vec::new();
-    if let Some(node) = bound_to {
+    if let Some(node) = &bound_to {
         notes.push(format!(
             "The pod is already on {node}. This is how it would be judged if it were not."
         ));
@@ -83,6 +92,9 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
         }
         Err(failure) => explanation.summary = format!("the pod cannot be judged: {failure}"),
     }
+    explanation.bound_to = bound_to;
+    prefer_own_node(&mut explanation);
+    compare_with_cluster(fork, &pod, &mut explanation, now);
     if explanation.chosen.is_none() {
         if let Some(document) = &document {
             explanation.fixes = fixes::find(fork, &pod, document, misses, now);
@@ -93,6 +105,44 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
         });
     }
     explanation
+}
+
+/// Of equal totals, a bound pod's own node is the one to name.
+fn prefer_own_node(explanation: &mut Explanation) {
+    let nodes = &mut explanation.nodes;
+    let is_own = |node: &NodeReport| node.fits && Some(&node.name) == explanation.bound_to.as_ref();
+    if let Some(own) = nodes
+        .iter()
+        .position(is_own)
+        .filter(|own| nodes[*own].total == nodes[0].total)
+    {
+        nodes[..=own].rotate_right(1);
+        explanation.chosen.clone_from(&explanation.bound_to);
+    }
+}
+
+/// For a pod that waits in the cluster: its condition, and why that differs from the verdict.
+fn compare_with_cluster(fork: &Fork, pod: &Pod, explanation: &mut Explanation, now: Timestamp) {
+    let waits = |known: &&Arc<Pod>| known.node_name.is_none() && known.created.is_some();
+    let Some(pod) = fork.cluster.pod(&pod.uid).filter(waits) else {
+        return;
+    };
+    let state = SchedulingState::of(pod);
+    let standing = Standing {
+        pod,
+        state: &state,
+        settings: &fork.settings,
+        now,
+    };
+    let obstacle = standing
+        .prior_obstacle()
+        .or_else(|| match explanation.chosen {
+            Some(_) => Some(standing.despite_fitting()).filter(|it| it.fix.is_some()),
+            None => standing.besides(&explanation.summary),
+        });
+    explanation.disagreement =
+        obstacle.map(|Obstacle { summary, fix, .. }| Disagreement { summary, fix });
+    explanation.condition = state.condition;
 }
 
 pub(super) fn gates_note(pod: &Value) -> Option<String> {

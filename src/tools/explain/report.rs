@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Sym;
+use crate::engine::history::Decision;
+use crate::model::{PodScheduled, Sym};
 
 type Text = Cow<'static, str>;
 
@@ -15,6 +16,21 @@ pub struct Explanation {
     pub pod: String,
     pub summary: String,
     pub chosen: Option<Sym>,
+    /// The node that the pod has. `chosen` is then where it would go if it had none.
+    #[serde(rename = "boundTo")]
+    pub bound_to: Option<Sym>,
+    pub condition: Option<PodScheduled>,
+    /// Why the cluster treats the pod otherwise than this verdict does.
+    pub disagreement: Option<Disagreement>,
+    /// From a server alone.
+    #[serde(default)]
+    pub history: Vec<Decision>,
+    /// Whether the history is all that is left of the pod.
+    #[serde(default, rename = "gone")]
+    pub is_gone: bool,
+    /// Whether `pod` names a workload whose pods cannot be created.
+    #[serde(default, rename = "notCreated")]
+    pub is_uncreated: bool,
     pub causes: Vec<Cause>,
     pub fixes: Vec<Fix>,
     pub preemption: Option<Preemption>,
@@ -28,6 +44,12 @@ pub struct Explanation {
     pub rules: String,
     /// Those that fit, best first, then the others, nearest miss first.
     pub nodes: Vec<NodeReport>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Disagreement {
+    pub summary: String,
+    pub fix: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -37,10 +37,7 @@ pub(super) fn survey(attempt: Attempt, document: Option<&Value>) -> Result<Surve
     let chosen = attempt.choose(&screened.feasible, &mut Ties::First)?;
 
     let profiles = unmasked(attempt);
-    let layers = profiles
-        .iter()
-        .filter_map(|profile| attempt.under(profile).filters().ok());
-    let layers = Layers(layers.collect());
+    let layers = Layers::new(attempt, &profiles);
     let mut rejected: Vec<_> = rejected
         .into_iter()
         .map(|id| (layers.report(nodes.name(id), id), id))
@@ -69,6 +66,64 @@ pub(super) fn survey(attempt: Attempt, document: Option<&Value>) -> Result<Surve
     })
 }
 
+/// What a list of many pods has room for, at a small part of the cost of a [`survey`].
+pub struct Glance {
+    pub summary: String,
+    pub fits: bool,
+    /// The reasons in `summary`, without their counts.
+    pub reasons: Vec<String>,
+}
+
+pub(super) fn glance(attempt: Attempt) -> Result<Glance, Failure> {
+    let (nodes, filters) = (attempt.nodes(), attempt.filters()?);
+    let screened = filters.screen(nodes.ids().collect())?;
+    let counts = ReasonCounts::new(
+        filters
+            .rejections(&screened)
+            .map(|(_, rejection)| rejection),
+    );
+    Ok(Glance {
+        fits: !screened.feasible.is_empty(),
+        reasons: counts.by_reason.keys().map(ToString::to_string).collect(),
+        summary: counts.summary(nodes.count(), filters.rejects_pod()),
+    })
+}
+
+/// The nearest few nodes, each failing other plugins than the rest.
+pub(super) fn nearest_misses(attempt: Attempt, document: &Value) -> Vec<Miss> {
+    let profiles = unmasked(attempt);
+    let layers = Layers::new(attempt, &profiles);
+    let mut nearest = BTreeMap::<Vec<_>, (i64, NodeId)>::new();
+    let mut plugins = Vec::new();
+    for id in attempt.nodes().ids() {
+        let failing = layers.0.iter().flat_map(|layer| layer.all_failing(id));
+        let mut shortfall = 0.0;
+        plugins.clear();
+        for (plugin, filter, view) in failing {
+            plugins.push(plugin);
+            shortfall += filter.shortfall(&view);
+        }
+        let own = ((1e6 * shortfall) as i64, id);
+        match nearest.get_mut(&plugins) {
+            Some(best) => *best = own.min(*best),
+            None => drop(nearest.insert(plugins.clone(), own)),
+        }
+    }
+    let mut nearest: Vec<_> = (nearest.into_values().map(|(_, id)| id))
+        .map(|id| (layers.report(attempt.nodes().name(id), id), id))
+        .collect();
+    nearest.sort_by_key(|((_, distance), _)| *distance);
+    let miss = |((node, _), id): ((NodeReport, _), _)| Miss {
+        node: node.name,
+        changes: layers.suggestions(id, document),
+    };
+    nearest
+        .into_iter()
+        .take(MAX_NODES_TRIED)
+        .map(miss)
+        .collect()
+}
+
 /// Nodes that are alike in this call for the same changes, and the nearest for the smallest.
 fn kind_of_miss(node: &NodeReport, changes: &[Change]) -> Vec<String> {
     let reasons = node.reasons.iter().map(|one| one.reason.to_string());
@@ -84,25 +139,41 @@ pub fn summary(
     rejects_pod: bool,
     rejections: impl Iterator<Item = Rejection>,
 ) -> String {
-    if nodes == 0 {
-        return "no nodes available to schedule pods".to_owned();
-    }
-    let (mut available, mut counts) = (nodes, BTreeMap::<Cow<str>, usize>::new());
-    for rejection in rejections {
-        available -= 1;
-        for reason in rejection.reasons {
-            *counts.entry(reason).or_default() += 1;
+    ReasonCounts::new(rejections).summary(nodes, rejects_pod)
+}
+
+#[derive(Default)]
+struct ReasonCounts {
+    rejected: usize,
+    by_reason: BTreeMap<Cow<'static, str>, usize>,
+}
+
+impl ReasonCounts {
+    fn new(rejections: impl Iterator<Item = Rejection>) -> Self {
+        let mut counts = Self::default();
+        for rejection in rejections {
+            counts.rejected += 1;
+            for reason in rejection.reasons {
+                *counts.by_reason.entry(reason).or_default() += 1;
+            }
         }
+        counts
     }
-    let item = |(reason, count): (Cow<str>, usize)| match rejects_pod {
-        true => reason.into_owned(),
-        false => format!("{count} {reason}"),
-    };
-    let mut items: Vec<_> = counts.into_iter().map(item).collect();
-    items.sort();
-    let colon = if items.is_empty() { "" } else { ": " };
-    let items = items.join(", ");
-    format!("{available}/{nodes} nodes are available{colon}{items}.")
+
+    fn summary(self, nodes: usize, rejects_pod: bool) -> String {
+        if nodes == 0 {
+            return "no nodes available to schedule pods".to_owned();
+        }
+        let item = |(reason, count): (Cow<str>, usize)| match rejects_pod {
+            true => reason.into_owned(),
+            false => format!("{count} {reason}"),
+        };
+        let mut items: Vec<_> = self.by_reason.into_iter().map(item).collect();
+        items.sort();
+        let colon = if items.is_empty() { "" } else { ": " };
+        let (available, items) = (nodes - self.rejected, items.join(", "));
+        format!("{available}/{nodes} nodes are available{colon}{items}.")
+    }
 }
 
 /// A plugin that rejects the pod as a whole hides those after it. So each profile here lacks
@@ -141,7 +212,16 @@ fn scored(attempt: Attempt, feasible: &[NodeId]) -> Result<Vec<NodeReport>, Fail
 /// The filters of each profile from [`unmasked`].
 struct Layers<'a>(Vec<Filters<'a>>);
 
-impl Layers<'_> {
+impl<'a> Layers<'a> {
+    fn new(attempt: Attempt<'a>, profiles: &'a [Cow<Profile>]) -> Self {
+        Self(
+            profiles
+                .iter()
+                .filter_map(|profile| attempt.under(profile).filters().ok())
+                .collect(),
+        )
+    }
+
     /// Each plugin that rejects the node, once.
     fn failing(
         &self,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::model::{Body, Defaults, Features, FieldError, Kind, Object, Release, decode};
+use crate::model::{Body, Defaults, Features, FieldError, Kind, Object, Pod, Release, decode};
 
 /// An object with the JSON that it came from, for what must be copied or made anew.
 #[derive(Clone)]
@@ -35,6 +35,8 @@ impl Entry {
 #[derive(Default)]
 pub struct Inventory {
     pub entries: Vec<Entry>,
+    /// Objects of the kinds in [`crate::model::Related`].
+    pub related: Vec<Value>,
     pub defaults: Defaults,
     /// The kinds that could not be listed, so that a missing object proves nothing.
     pub hidden: Vec<Kind>,
@@ -53,6 +55,22 @@ impl Inventory {
                 _ => None,
             });
         Features::of_cluster(self.release, kubelets)
+    }
+
+    /// The unfinished ones, each with its JSON.
+    pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, &Arc<str>)> {
+        self.entries
+            .iter()
+            .filter_map(|entry| match &entry.object.body {
+                Body::Pod(pod) if !pod.status.finished => Some((pod, &entry.json)),
+                _ => None,
+            })
+    }
+
+    /// True too if no namespace is known at all.
+    pub fn has_namespace(&self, name: &str) -> bool {
+        let mut known = self.of_kind(Kind::Namespace).peekable();
+        known.peek().is_none() || known.any(|entry| *entry.object.key.id == *name)
     }
 
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Entry> {

@@ -18,13 +18,15 @@ use jiff::Timestamp;
 pub use self::input::{Input, Manifests};
 pub use self::inventory::{Entry, Inventory};
 use self::queue::Queue;
-pub use self::report::{Amounts, LeftOver, NodeState, NodeUse, Outcome, Share, Simulation, Total};
+pub use self::report::{
+    Amounts, LeftOver, NodeState, NodeUse, Outcome, Share, Simulation, Total, node_uses,
+    resources_in_use, totals,
+};
 pub use self::sandbox::Sandbox;
 use self::scheduler::Scheduler;
-pub use self::workload::Workload;
+pub use self::workload::{Workload, WorkloadKind};
 use crate::engine::Settings;
 use crate::model::FieldError;
-use crate::plugins::{DeviceSelectors, Supply};
 
 pub const MAX_PODS: usize = 1_000_000;
 
@@ -124,14 +126,12 @@ pub fn simulate(
     let nodes = sandbox.fork.cluster.nodes();
     let after = nodes.ids().map(|id| nodes.usage(id));
     let names = report::resources_in_use(after.chain(before.values()));
-    let selectors = DeviceSelectors::default();
-    let supply = |name| Some((name, Supply::new(&sandbox.fork.cluster, name, &selectors)?));
-    let supplies = names.iter().filter_map(supply).collect();
-    let node_use = |id| {
-        let is_drained = drained.binary_search(&id).is_ok();
-        NodeUse::new(nodes, id, before.get(&id), is_drained, &names, &supplies)
-    };
-    let nodes: Vec<_> = nodes.ids().map(node_use).collect();
+    let nodes = node_uses(
+        &sandbox.fork.cluster,
+        &names,
+        |id| before.get(&id),
+        &drained,
+    );
     let (placements, workloads) = queue.finish(sandbox);
     Ok(Simulation {
         placements,

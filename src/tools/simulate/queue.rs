@@ -10,6 +10,7 @@ use super::scheduler::Scheduler;
 use super::workload::{Replica, WorkloadKind};
 use super::{LeftOver, MAX_PODS, Outcome, Progress, Sandbox, SimulateError, Workload};
 use crate::tools::explain::{explain, unmodelled};
+use crate::tools::owners::WorkloadName;
 
 use crate::model::{Pod, Sym};
 
@@ -95,12 +96,7 @@ impl Queue {
     pub fn add_homeless(&mut self, pods: Vec<Arc<Pod>>) {
         let mut groups = HashMap::default();
         for pod in pods {
-            let namespace = &pod.namespace;
-            let name = match (WorkloadKind::owner_of(&pod), &pod.controller) {
-                (Some((kind, name)), _) => format!("{kind:?} {namespace}/{name}"),
-                (None, Some(owner)) => format!("{} {namespace}/{}", owner.kind, owner.name),
-                (None, None) => format!("Pod {pod}"),
-            };
+            let name = WorkloadName::of(&pod).to_string();
             let group =
                 *(groups.entry(name)).or_insert_with_key(|name| self.add_group(name.clone()));
             self.add(group, pod);

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::cluster::{NodeId, Nodes, Usage};
+use crate::cluster::{Cluster, NodeId, Nodes, Usage};
 use crate::model::{ResourceName, Sym};
-use crate::plugins::Supply;
+use crate::plugins::{DeviceSelectors, Supply};
 use crate::tools::explain::{Fix, NodeReport, Preemption};
 
 const ZONE_LABELS: [&str; 2] = [
@@ -72,6 +72,9 @@ pub struct NodeUse {
     /// Empty for a node without one.
     pub zone: Sym,
     pub state: NodeState,
+    /// Whether it ends with a pod other than a DaemonSet's or a static one.
+    #[serde(rename = "inUse")]
+    pub is_in_use: bool,
     pub resources: BTreeMap<String, Amounts>,
 }
 
@@ -122,15 +125,31 @@ impl Share {
 }
 
 /// cpu, memory and pod slots, and whatever else a pod requests.
-pub(super) fn resources_in_use<'a>(usages: impl Iterator<Item = &'a Usage>) -> Vec<ResourceName> {
+pub fn resources_in_use<'a>(usages: impl Iterator<Item = &'a Usage>) -> Vec<ResourceName> {
     let requested = usages.flat_map(|usage| usage.requested.iter().map(|(name, _)| name));
     let always = [ResourceName::Cpu, ResourceName::Memory, ResourceName::Pods];
     Vec::from_iter(requested.chain(always).collect::<BTreeSet<_>>())
 }
 
+/// `before` gives `None` for a node that was added. `drained` is sorted.
+pub fn node_uses<'a>(
+    cluster: &Cluster,
+    names: &[ResourceName],
+    before: impl Fn(NodeId) -> Option<&'a Usage>,
+    drained: &[NodeId],
+) -> Vec<NodeUse> {
+    let (nodes, selectors) = (cluster.nodes(), DeviceSelectors::default());
+    let supply = |name| Some((name, Supply::new(cluster, name, &selectors)?));
+    let supplies = names.iter().filter_map(supply).collect();
+    let node_use = |id| {
+        let is_drained = drained.binary_search(&id).is_ok();
+        NodeUse::new(nodes, id, before(id), is_drained, names, &supplies)
+    };
+    nodes.ids().map(node_use).collect()
+}
+
 impl NodeUse {
-    /// `before` is `None` for a node that was added.
-    pub(super) fn new(
+    fn new(
         nodes: &Nodes,
         id: NodeId,
         before: Option<&Usage>,
@@ -185,12 +204,13 @@ impl NodeUse {
                 (_, true) => NodeState::Drained,
                 _ => NodeState::Kept,
             },
+            is_in_use: !is_drained && nodes.is_in_use(id),
             resources: names.iter().map(amounts).collect(),
         }
     }
 }
 
-pub(super) fn totals(nodes: &[NodeUse], names: &[ResourceName]) -> Vec<Total> {
+pub fn totals(nodes: &[NodeUse], names: &[ResourceName]) -> Vec<Total> {
     let mut sums = BTreeMap::<_, Amounts>::new();
     for node in nodes {
         for name in names {

@@ -85,7 +85,7 @@ impl Run {
 
     pub fn create_pod(&mut self) {
         // In advise mode, keeping anti-affinity in a burst is kube-scheduler's part.
-        let apps = 2 + usize::from(self.world.engine.settings().mode == Mode::Decide);
+        let apps = 2 + usize::from(self.world.engine.settings().role.mode == Mode::Decide);
         self.created += 1;
         let name = format!("p{}", self.created);
         self.queue.insert(name.clone());

@@ -45,12 +45,17 @@ fn change(world: &mut World, seed: u64) {
                 .allocatable("cpu", &rng.u8(2..9).to_string())
                 .allocatable("a.io/gpu", &rng.u8(..2).to_string()),
         ),
-        2 => world.engine.remove(&ObjectKey {
-            kind: Kind::Node,
-            namespace: Sym::default(),
-            id: name.into(),
-        }),
-        3 => world.engine.remove(&parse(&pod(&pod_name)).key()),
+        2 => world.engine.remove(
+            &ObjectKey {
+                kind: Kind::Node,
+                namespace: Sym::default(),
+                id: name.into(),
+            },
+            world.now,
+        ),
+        3 => world
+            .engine
+            .remove(&parse(&pod(&pod_name)).key(), world.now),
         4 => world.wait(rng.u64(..70)),
         5 => world.sample(
             Measure::Cpu,

@@ -28,6 +28,7 @@ struct Skew<'a> {
     lowest: [i64; 2],
     /// With fewer than `minDomains`, the lowest total is taken as 0.
     too_few_domains: bool,
+    domains: i64,
     /// 1 if the pod matches its own selector.
     own: i64,
     /// The nodes on which nodesift holds room for a matching pod, each with its domain.
@@ -90,6 +91,7 @@ impl<'a> Skew<'a> {
         Self {
             held,
             too_few_domains: domains < constraint.min_domains,
+            domains: domains.into(),
             counted,
             totals,
             lowest,
@@ -107,6 +109,13 @@ impl<'a> Skew<'a> {
         let key = &constraint.topology_key;
         match topology.domain(node.id).zip(self.level(pod, node)) {
             None => format!("has no label {key}"),
+            Some((domain, (here, _))) if self.too_few_domains => format!(
+                "{key}={} has {here} matching pods; minDomains is {} but the nodes have only {} values of that label, so none may have more than maxSkew, {}",
+                topology.values()[domain],
+                constraint.min_domains,
+                self.domains,
+                constraint.max_skew
+            ),
             Some((domain, (here, lowest))) => format!(
                 "{key}={} has {here} matching pods and the emptiest has {lowest}; maxSkew is {}",
                 topology.values()[domain],
@@ -179,7 +188,26 @@ impl Filter for Skews<'_> {
             ),
         };
         let constraints = located(pod, "/spec/topologySpreadConstraints");
-        constraints.into_iter().map(change).collect()
+        let short = (self.skews.iter()).filter(|skew| skew.too_few_domains && skew.domains > 0);
+        let fewer_domains = short.filter_map(|skew| {
+            let key = &skew.counted.constraint.topology_key;
+            let is_it = |it: &Value| {
+                text(it, "/topologyKey") == key.as_str() && it.get("minDomains").is_some()
+            };
+            let (pointer, _) = constraints.iter().find(|(_, it)| is_it(it))?;
+            Some(Change::Edit {
+                pointer: format!("{pointer}/minDomains"),
+                value: skew.domains.into(),
+                description: format!(
+                    "lower minDomains of the spread over {key} to {}",
+                    skew.domains
+                ),
+            })
+        });
+        // The caller takes changes back from the last, so the gentler one stays if it is enough.
+        let mut changes: Vec<_> = fewer_domains.collect();
+        changes.extend(constraints.into_iter().map(change));
+        changes
     }
 
     fn waits_for_pods(&self) -> bool {

@@ -1,0 +1,110 @@
+//! `nodesift shadow`.
+
+mod report;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+
+use super::cluster::{ClusterArgs, block_on};
+use super::terminal::{count, printable};
+use super::{load_config, logging, shutdown_signal};
+use crate::app::shadow::Observer;
+use crate::kube::Connection;
+use crate::tools::shadow::{Objection, Report};
+
+const PROGRESS_EVERY: Duration = Duration::from_mins(1);
+
+#[derive(clap::Args)]
+#[command(mut_arg("snapshot", |snapshot| snapshot.hide(true)))]
+pub struct Shadow {
+    /// The nodesift config to try; without one, the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    /// Stop after this long, such as 30m or 7d [default: at Ctrl-C]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    duration: Option<Duration>,
+
+    /// Of the summary. With json and html, the lines before it go to standard error
+    #[arg(long, short, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Html,
+}
+
+impl Shadow {
+    pub fn run(self) -> anyhow::Result<()> {
+        ensure!(
+            self.cluster.snapshot.is_empty(),
+            "shadow follows a live cluster; to try a config on a snapshot, use `simulate --compare`"
+        );
+        logging::start_warnings();
+        let found = block_on(self.observe())?;
+        let config = (self.config.as_deref())
+            .map_or_else(|| "the default config".to_owned(), crate::files::name);
+        Ok(match self.output {
+            Format::Text => report::text(&found, &config).print(),
+            Format::Json => super::print(&(serde_json::to_string_pretty(&found)? + "\n")),
+            Format::Html => super::print(&report::html(&found, &config)),
+        }?)
+    }
+
+    async fn observe(&self) -> anyhow::Result<Report> {
+        let config = load_config(self.config.as_deref())?;
+        let mut interrupted = pin!(shutdown_signal()?);
+        let start = async {
+            Observer::start(
+                Connection::open(self.cluster.target()?.clone()).await?,
+                &config,
+            )
+            .await
+        };
+        let mut observer = tokio::select! {
+            observer = start => observer?,
+            () = &mut interrupted => bail!("stopped before the cluster had been read"),
+        };
+        let (nodes, pods) = observer.size();
+        self.say(&format!(
+            "Watching {} and {}. Nothing is written; Ctrl-C sums up.",
+            count(nodes, "node"),
+            count(pods, "pod")
+        ));
+
+        let mut tell = |objection: &Objection| self.say(&report::objection_line(objection));
+        let mut ended = pin!(tokio::time::sleep(self.duration.unwrap_or(Duration::MAX)));
+        loop {
+            let is_last = tokio::select! {
+                failure = observer.follow(&mut tell) => match failure? {},
+                () = tokio::time::sleep(PROGRESS_EVERY) => false,
+                () = &mut ended => true,
+                () = &mut interrupted => true,
+            };
+            let found = observer.report(is_last, &mut tell)?;
+            if is_last {
+                return Ok(found);
+            }
+            self.say(&report::progress_line(&found));
+        }
+    }
+
+    /// A reader that has gone must not cost the summary.
+    fn say(&self, line: &str) {
+        let line = printable(line).replace('\n', " ");
+        let _ = match self.output {
+            Format::Text => writeln!(std::io::stdout(), "{line}"),
+            _ => writeln!(std::io::stderr(), "{line}"),
+        };
+    }
+}

@@ -1,0 +1,69 @@
+//! What a pending pod says of its own scheduling. Only explanations need it, so it is read on demand.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Pod;
+use crate::model::{api_struct, decode};
+
+#[derive(Default)]
+pub struct SchedulingState {
+    pub gates: Vec<String>,
+    pub condition: Option<PodScheduled>,
+}
+
+/// The pod's condition of that type, while it is false.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct PodScheduled {
+    pub reason: String,
+    pub message: String,
+    pub since: Option<Timestamp>,
+}
+
+api_struct! {
+    struct Document {
+        spec: Spec,
+        status: Status,
+    }
+
+    struct Spec {
+        scheduling_gates: Vec<Gate>,
+    }
+
+    struct Gate {
+        name: String,
+    }
+
+    struct Status {
+        conditions: Vec<Condition>,
+    }
+
+    struct Condition {
+        type_: String,
+        status: String,
+        reason: String,
+        message: String,
+        last_transition_time: Option<Timestamp>,
+    }
+}
+
+impl SchedulingState {
+    pub fn of(pod: &Pod) -> Self {
+        let document = pod.document.as_deref().and_then(|json| decode(json).ok());
+        let Document { spec, status } = document.unwrap_or_default();
+        let unmet = (status.conditions.into_iter())
+            .find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        Self {
+            gates: spec
+                .scheduling_gates
+                .into_iter()
+                .map(|gate| gate.name)
+                .collect(),
+            condition: unmet.map(|it| PodScheduled {
+                reason: it.reason,
+                message: it.message,
+                since: it.last_transition_time,
+            }),
+        }
+    }
+}

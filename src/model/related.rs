@@ -1,0 +1,45 @@
+//! The kinds that do not bear on placement, but tell why a workload has no pods or which config
+//! serves it. Only `explain` reads them, and does without any that it may not list.
+
+use super::KindApi;
+
+pub struct Related {
+    pub api: KindApi,
+    pub field_selector: Option<&'static str>,
+    pub label_selector: Option<&'static str>,
+}
+
+const fn namespaced(kind: &'static str, group: &'static str, plural: &'static str) -> Related {
+    Related {
+        api: KindApi {
+            kind,
+            group,
+            version: "v1",
+            plural,
+            namespaced: true,
+        },
+        field_selector: None,
+        label_selector: None,
+    }
+}
+
+impl Related {
+    pub const CONTROLLERS: [Self; 3] = [
+        namespaced("DaemonSet", "apps", "daemonsets"),
+        namespaced("Job", "batch", "jobs"),
+        Self {
+            field_selector: Some("reason=FailedCreate"),
+            ..namespaced("Event", "", "events")
+        },
+    ];
+
+    pub const CHART_CONFIG: Self = Self {
+        label_selector: Some("app.kubernetes.io/name=nodesift"),
+        ..namespaced("ConfigMap", "", "configmaps")
+    };
+
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        self.api.kind == kind && (api_version.is_empty() || self.api.group == group)
+    }
+}

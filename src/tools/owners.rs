@@ -1,0 +1,125 @@
+//! Which workload a pod belongs to.
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::simulate::WorkloadKind;
+use crate::model::json::{items, text};
+use crate::model::{Pod, Sym};
+
+/// Each kind, and the other names that kubectl takes for it besides its plural.
+const KINDS: [(&str, &str); 7] = [
+    ("Deployment", "deploy"),
+    ("ReplicaSet", "rs"),
+    ("ReplicationController", "rc"),
+    ("StatefulSet", "sts"),
+    ("DaemonSet", "ds"),
+    ("Job", "job"),
+    ("CronJob", "cj"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct WorkloadName {
+    pub kind: Sym,
+    pub namespace: Sym,
+    pub name: Sym,
+}
+
+impl WorkloadName {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        let [kind, namespace, name] = [kind, namespace, name].map(Sym::new);
+        Self {
+            kind,
+            namespace,
+            name,
+        }
+    }
+
+    /// `kind` as typed, such as `deploy` or `deployments.apps`.
+    pub fn typed(kind: &str, namespace: impl FnOnce() -> String, name: &str) -> Option<Self> {
+        let typed = kind.split('.').next()?.to_lowercase();
+        let singular = typed.strip_suffix('s').unwrap_or(&typed);
+        let (kind, _) = (KINDS.iter())
+            .find(|(kind, short)| *short == typed || kind.eq_ignore_ascii_case(singular))?;
+        Some(Self::new(kind, &namespace(), name))
+    }
+
+    fn controller_of(pod: &Pod) -> Option<Self> {
+        let owner = pod.controller.as_ref()?;
+        Some(Self::new(&owner.kind, &pod.namespace, &owner.name))
+    }
+
+    /// As far as the pod itself tells. One without a controller is its own workload.
+    pub fn of(pod: &Pod) -> Self {
+        match WorkloadKind::owner_of(pod) {
+            Some((WorkloadKind::Deployment, name)) => Self::new("Deployment", &pod.namespace, name),
+            _ => Self::controller_of(pod)
+                .unwrap_or_else(|| Self::new("Pod", &pod.namespace, &pod.name)),
+        }
+    }
+}
+
+impl fmt::Display for WorkloadName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// The controllers of controllers, such as a Job's CronJob.
+#[derive(Default)]
+pub struct Owners(HashMap<WorkloadName, WorkloadName>);
+
+impl Owners {
+    pub fn learn(&mut self, controller: &WorkloadName, object: &Value) {
+        let mut owners = items(object, "/metadata/ownerReferences").iter();
+        if let Some(owner) = owners.find(|owner| owner["controller"] == true) {
+            let owner = WorkloadName::new(
+                text(owner, "/kind"),
+                &controller.namespace,
+                text(owner, "/name"),
+            );
+            self.0.insert(controller.clone(), owner);
+        }
+    }
+
+    /// The workload that somebody wrote, where this one was made from it.
+    pub fn above(&self, workload: WorkloadName) -> WorkloadName {
+        self.0.get(&workload).cloned().unwrap_or(workload)
+    }
+
+    pub fn of(&self, pod: &Pod) -> WorkloadName {
+        let above = WorkloadName::controller_of(pod).and_then(|own| self.0.get(&own));
+        above.cloned().unwrap_or_else(|| WorkloadName::of(pod))
+    }
+
+    /// The workload's pod that most needs explaining: the one that has waited longest, else the
+    /// newest. Comes with a note that says so.
+    pub fn representative<'a>(
+        &self,
+        pods: impl Iterator<Item = &'a Arc<Pod>>,
+        workload: &WorkloadName,
+    ) -> Option<(Arc<Pod>, String)> {
+        let own = pods.filter(|pod| !pod.status.terminating && self.has(workload, pod));
+        let (waiting, placed): (Vec<_>, Vec<_>) = own.partition(|pod| pod.node_name.is_none());
+        let age = |pod: &&&Arc<Pod>| (pod.created, pod.name.clone());
+        let (pod, which) = match waiting.iter().min_by_key(age) {
+            Some(pod) => (pod, "that has waited longest"),
+            None => (placed.iter().max_by_key(age)?, "that is newest"),
+        };
+        let (waiting, placed) = (waiting.len(), placed.len());
+        let note = format!(
+            "Pods of {workload} with a node: {placed}; without: {waiting}. This is the one {which}."
+        );
+        Some((Arc::clone(pod), note))
+    }
+
+    fn has(&self, workload: &WorkloadName, pod: &Pod) -> bool {
+        pod.namespace == workload.namespace
+            && (WorkloadName::controller_of(pod).as_ref() == Some(workload)
+                || self.of(pod) == *workload)
+    }
+}
