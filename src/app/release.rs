@@ -31,10 +31,16 @@ impl App {
         Ok(())
     }
 
-    async fn adopt(self: &Arc<Self>, found: Features) -> anyhow::Result<()> {
+    async fn adopt(
+        self: &Arc<Self>,
+        found: Features,
+        server: &ServerVersion,
+    ) -> anyhow::Result<()> {
         let mut basis = self.basis.lock().await;
+        let settings = basis.config.settings_for(found)?;
+        announce(server, settings.features);
         if found != basis.found {
-            self.apply(basis.config.settings_for(found)?).await?;
+            self.apply(settings).await?;
             basis.found = found;
         }
         Ok(())
@@ -56,11 +62,8 @@ impl App {
             if is_news || (is_first && (answer.is_some() || has_nodes)) {
                 let found =
                     Features::of_cluster(answer, self.engine().cluster().kubelet_releases());
-                match self.adopt(found).await {
-                    Ok(()) => announce(&version.unwrap_or_default(), self.settings().features),
-                    Err(problem) => {
-                        error!(error = ?format!("{problem:#}"), "cannot follow the rules of {found}")
-                    }
+                if let Err(problem) = self.adopt(found, &version.unwrap_or_default()).await {
+                    error!(error = ?format!("{problem:#}"), "cannot follow the rules of {found}");
                 }
                 adopted = answer;
                 self.knows_release.store(true, Ordering::Relaxed);

@@ -28,6 +28,8 @@ const KEPT_FIELDS: [&str; 7] = [
 
 /// Shrinks a case in which this probe differs, saves it, and describes it.
 pub fn report(stage: &Stage, name: &str, mut case: Case, probe: &str) -> String {
+    // Saved whole first, in case a smaller one keeps kube-scheduler from trying the probe.
+    describe(stage, &format!("{name}-whole"), &case);
     let deadline = Instant::now() + BUDGET;
     let differs = |case: &Case| {
         Instant::now() < deadline
@@ -62,11 +64,8 @@ fn try_edit(
 /// Removes runs of objects, halving their length down to one.
 fn drop_objects(case: &mut Case, differs: &impl Fn(&Case) -> bool) {
     // kube-scheduler never tries a pod that lacks one of its ResourceClaims.
-    let probes =
-        Value::from_iter(case.objects.iter().filter(|it| is_probe(it)).cloned()).to_string();
-    let is_claimed = |object: &Value| {
-        object["kind"] == "ResourceClaim" && probes.contains(&format!("{:?}", name_of(object)))
-    };
+    let is_claimed =
+        |object: &Value| object["kind"] == "ResourceClaim" && name_of(object).starts_with("probe-");
     let mut length = case.objects.len();
     while length > 1 {
         length = length.div_ceil(2);

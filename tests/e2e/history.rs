@@ -24,7 +24,10 @@ fn it_tells_what_became_of_each_pod(mode: &str, failure_policy: &str) {
         wait_for(&format!("{name} to have {events:?}"), || {
             let output = crate::support::run(&stack.plane, &format!("{} -o json", ask(name)));
             let all = serde_json::from_slice::<Value>(&output.stdout).ok()?["history"].take();
-            (all.as_array()?.iter().map(|it| &it["event"]).eq(events)).then_some(all)
+            let mut all = all.as_array()?.clone();
+            // How often a pod is tried while its victims leave is a matter of timing.
+            all.dedup_by_key(|it| it["event"].clone());
+            (all.iter().map(|it| &it["event"]).eq(events)).then_some(all)
         })
     };
 

@@ -37,7 +37,7 @@ api_struct! {
     }
 
     pub(super) struct Condition {
-        r#type: String,
+        type_: String,
         status: String,
     }
 }
@@ -107,7 +107,7 @@ impl ResultSpec {
         let holds = |name: &String| {
             let mut conditions =
                 (statuses.iter().find(is_own).into_iter()).flat_map(|it| &it.conditions);
-            conditions.any(|it| it.r#type == *name && it.status == "True")
+            conditions.any(|it| it.type_ == *name && it.status == "True")
         };
         if self.binding_failure_conditions.iter().any(holds) {
             Readiness::Failed

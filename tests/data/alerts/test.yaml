@@ -16,7 +16,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: No replica of nodesift is ready and serving, so its scheduler places no pod.
+              summary: No replica of nodesift is ready and serving, so its scheduler places no pod, or with failurePolicy Ignore places pods without the policies.
       - {alertname: NodesiftBindsFailing, eval_time: 5m, exp_alerts: []}
       - alertname: NodesiftBindsFailing
         eval_time: 15m
