@@ -107,12 +107,12 @@ impl Owners {
         let (waiting, placed): (Vec<_>, Vec<_>) = own.partition(|pod| pod.node_name.is_none());
         let age = |pod: &&&Arc<Pod>| (pod.created, pod.name.clone());
         let (pod, which) = match waiting.iter().min_by_key(age) {
-            Some(pod) => (pod, "that has waited longest"),
-            None => (placed.iter().max_by_key(age)?, "that is newest"),
+            Some(pod) => (pod, "one that has waited longest"),
+            None => (placed.iter().max_by_key(age)?, "newest"),
         };
         let (waiting, placed) = (waiting.len(), placed.len());
         let note = format!(
-            "Pods of {workload} with a node: {placed}; without: {waiting}. This is the one {which}."
+            "Pods of {workload} with a node: {placed}; without: {waiting}. This is the {which}."
         );
         Some((Arc::clone(pod), note))
     }

@@ -247,9 +247,14 @@ fn with_failure_policy_ignore_kube_scheduler_neither_waits_for_nodesift_nor_ends
 #[test]
 fn every_alert_has_a_runbook() {
     let alerts = include_str!("../../charts/nodesift/files/alerts.yaml").lines();
-    let names: Vec<_> = alerts.filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
+    let names: Vec<_> = alerts
+        .filter_map(|line| line.trim().strip_prefix("- alert: "))
+        .collect();
     assert!(names.len() > 5);
     for name in names {
-        assert!(include_str!("../../docs/operations.md").contains(&format!("| `{name}` |")), "{name}");
+        assert!(
+            include_str!("../../docs/operations.md").contains(&format!("| `{name}` |")),
+            "{name}"
+        );
     }
 }

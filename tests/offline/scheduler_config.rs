@@ -424,13 +424,22 @@ fn failing_open_leaves_kube_scheduler_whole_and_lets_another_extender_bind() {
         let ignoring = json!({"mode": mode, "failurePolicy": "Ignore"});
         let advising = merged(&json!({}), &file(json!({}))).to_string();
         let result = merged(&ignoring, advising.as_bytes());
-        assert_eq!(result["profiles"], json!([{"schedulerName": "default-scheduler"}]));
+        assert_eq!(
+            result["profiles"],
+            json!([{"schedulerName": "default-scheduler"}])
+        );
         let own = &result["extenders"][0];
-        assert_eq!(json!([own["ignorable"], own["httpTimeout"], own["bindVerb"]]), json!([true, "900ms", null]));
+        assert_eq!(
+            json!([own["ignorable"], own["httpTimeout"], own["bindVerb"]]),
+            json!([true, "900ms", null])
+        );
         assert_eq!(own["prioritizeVerb"].is_string(), mode == "advise");
 
         let binder = json!({"urlPrefix": OTHER, "filterVerb": "filter", "bindVerb": "bind"});
-        assert_eq!(merged(&ignoring, &file(json!({"extenders": [binder]})))["extenders"][0], binder);
+        assert_eq!(
+            merged(&ignoring, &file(json!({"extenders": [binder]})))["extenders"][0],
+            binder
+        );
         let deciding = merged(&json!({"mode": "decide"}), &file(json!({}))).to_string();
         assert_refused(&ignoring, deciding.as_bytes(), &["stop disabling"]);
     }

@@ -20,7 +20,7 @@ use crate::cluster::Cluster;
 use crate::engine::Settings;
 use crate::model::{Body, Kind, Object, ObjectKey, Pod};
 
-const SAMPLE_EVERY: Duration = Duration::from_secs(10);
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_mins(1);
 
 pub struct Shadow {

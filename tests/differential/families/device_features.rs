@@ -234,7 +234,10 @@ fn supply_extended_resources(dice: &Dice, case: &mut Case) {
     // kube-scheduler 1.36.3 crashes when BalancedAllocation scores a resource that a class supplies.
     for profile in &mut case.profiles {
         if let Some(Value::Array(configs)) = profile.get_mut("pluginConfig") {
-            configs.retain(|it| it["name"] != "NodeResourcesBalancedAllocation" || !it.to_string().contains(resources::GPU));
+            configs.retain(|it| {
+                it["name"] != "NodeResourcesBalancedAllocation"
+                    || !it.to_string().contains(resources::GPU)
+            });
         }
     }
     let mut left_behind = Vec::new();
