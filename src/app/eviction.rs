@@ -99,7 +99,7 @@ async fn delete(
     }
     METRICS.evictions.inc();
     let reason = eviction_reason(preemptor, Evictor::Nodesift);
-    info!(target: DECISIONS, victim = ?victim.to_string(), preemptor = ?preemptor.to_string(), ?node, ?reason, "evicted a pod");
+    info!(target: DECISIONS, victim = victim.to_string(), preemptor = preemptor.to_string(), node = node.as_str(), reason, "evicted a pod");
     if let Err(error) = api.report_preempted(victim, preemptor, node).await {
         report(victim, "record an event", &error);
     }

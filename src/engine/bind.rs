@@ -115,7 +115,7 @@ impl Engine {
             (_, false, true) if self.settings.role.is_ignorable() => {
                 Event::Doubted(RESERVATION_LIFE)
             }
-            (_, false, true) if names_node => Event::Doubted(REQUEUED_LIFE),
+            (_, false, true) | (true, true, true) if names_node => Event::Doubted(REQUEUED_LIFE),
             (false, true, false) => {
                 self.confirm_trial(pod);
                 Event::Expected

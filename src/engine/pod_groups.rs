@@ -62,7 +62,9 @@ pub(super) fn defers_to_scheduler(attempt: Attempt, filters: &Filters, node: Nod
 impl Engine {
     /// For each filter call. A member that comes round again begins another trial.
     pub(super) fn join_trial(&mut self, pod: &Pod, now: Timestamp) {
-        let Some(key) = trial_key(pod) else {
+        let key = trial_key(pod);
+        self.end_failed_trials(key.as_ref(), now);
+        let Some(key) = key else {
             return;
         };
         let mut trial = self.trials.0.remove(&key).unwrap_or_default();
@@ -76,6 +78,17 @@ impl Engine {
         }
         trial.heard_at = now;
         self.trials.0.insert(key, trial);
+    }
+
+    /// kube-scheduler has gone on to another pod. A group with a rejected member comes round again
+    /// and again, and its room would keep that pod waiting for good.
+    fn end_failed_trials(&mut self, current: Option<&(Sym, PodGroup)>, now: Timestamp) {
+        let is_rejected = |uid: &Uid| self.reservations.get(uid).is_none();
+        let failed = (self.trials.0)
+            .extract_if(|key, trial| Some(key) != current && trial.members.iter().any(is_rejected));
+        for (_, trial) in failed.collect::<Vec<_>>() {
+            self.undo(trial, now);
+        }
     }
 
     /// kube-scheduler is binding this pod, so its whole trial has succeeded.

@@ -104,16 +104,14 @@ fn a_group_that_a_policy_cannot_hold_is_not_bound_in_part_and_keeps_no_room() {
 }
 
 #[test]
-fn members_follow_their_leader() {
+fn a_member_follows_one_that_is_not_bound_yet() {
     for mode in ["advise", "decide"] {
         let stack = start(setup(mode), 2, &[]);
-        stack.api.create(member("a-leader").label("app", "leader"));
-        stack
-            .api
-            .create(member("b-worker").affinity(HOSTNAME, "leader"));
+        let together = |name| member(name).label("app", "gang").affinity(HOSTNAME, "gang");
+        stack.api.create_all(["first", "second"].map(together));
         assert_eq!(
-            stack.api.wait_bound("a-leader"),
-            stack.api.wait_bound("b-worker")
+            stack.api.wait_bound("first"),
+            stack.api.wait_bound("second")
         );
     }
 }

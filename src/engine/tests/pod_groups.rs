@@ -127,3 +127,26 @@ fn a_pod_that_is_requeued_loses_its_room_unless_the_news_was_stale() {
         assert_eq!(world.engine.reservations(), reservations);
     }
 }
+
+#[test]
+fn a_trial_with_a_rejected_member_is_in_no_other_pods_way() {
+    let mut world = world("decide", json!({}), &["a"]);
+    let [first, second] = ["first", "second"].map(|name| member(cpus(name, 4)));
+    assert_eq!(world.filter(&first, &["a"]), ["a"]);
+    assert_eq!(world.filter(&second, &["unknown"]), NOTHING);
+    assert_eq!(world.filter(&cpus("other", 4), &["a"]), ["a"]);
+}
+
+#[test]
+fn a_pod_that_is_requeued_loses_its_room_although_its_status_still_names_the_node() {
+    let mut world = world("decide", json!({}), &["a"]);
+    let victim = cpus("victim", 4);
+    world.apply(victim.clone());
+    world.filter(&victim, &["a"]);
+    let expected = victim.with(json!({"status": {"nominatedNodeName": "a"}}));
+    world.apply(expected.clone());
+    let failure = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": "preempted"});
+    world.apply(expected.with(json!({"status": {"conditions": [failure]}})));
+    world.wait(2);
+    assert_eq!(world.engine.reservations(), 0);
+}

@@ -141,13 +141,30 @@ impl Release {
         if !serves_devices(&self.api) {
             granted.retain(|permission| !permission.contains(" resource.k8s.io/"));
         }
+        if self
+            .api
+            .find("/apis/resource.k8s.io/v1/devicetaintrules")
+            .is_none()
+        {
+            granted.retain(|permission| !permission.ends_with("/devicetaintrules"));
+        }
         let bindings = self
             .api
             .list("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings");
         let own = bindings
             .iter()
             .filter(|binding| binding["subjects"][0]["namespace"] == NAMESPACE);
-        assert_eq!(own.count(), 1, "no built-in role is bound");
+        // A kube-scheduler after 1.34 gets its cluster's two built-in roles.
+        let deployment = self.get("deployments", "nodesift");
+        let has_scheduler = deployment["spec"]["template"]["spec"]["containers"]
+            .to_string()
+            .contains("/kube-scheduler:");
+        let built_in = if has_scheduler && programs::kube_minor() > 34 {
+            2
+        } else {
+            0
+        };
+        assert_eq!(own.count(), 1 + built_in);
 
         let mut reported = BTreeSet::new();
         wait_for("every permission to be used", || {
