@@ -20,7 +20,7 @@ pub struct ConfigFile {
     path: Option<PathBuf>,
     changes: Changes,
     /// What the running kube-scheduler was set up for.
-    scheduler_configuration: Value,
+    scheduler_configuration: [Value; 2],
 }
 
 impl ConfigFile {
@@ -69,18 +69,30 @@ impl ConfigFile {
         let size = self.path.as_ref().and_then(|path| path.metadata().ok());
         ensure!(size.is_none_or(|file| file.len() > 0), "the file is empty");
         let config = Config::load(self.path.as_deref())?;
+        let [essential, whole] = scheduler_configuration(&config);
         ensure!(
-            scheduler_configuration(&config) == self.scheduler_configuration,
+            essential == self.scheduler_configuration[0],
             "this change needs a new scheduler configuration: run `nodesift scheduler-config` \
              again, then restart nodesift and kube-scheduler"
         );
+        if whole != self.scheduler_configuration[1] {
+            tracing::warn!(
+                "kube-scheduler still ranks and samples nodes as the old config had it, so this change has only part \
+                 of its effect: run `nodesift scheduler-config` again, then restart kube-scheduler"
+            );
+        }
         log_warnings(&config);
         Ok(config)
     }
 }
 
-fn scheduler_configuration(config: &Config) -> Value {
-    config.scheduler_configuration("http://nodesift")
+/// Its essential part, and the whole.
+fn scheduler_configuration(config: &Config) -> [Value; 2] {
+    const URL: &str = "http://nodesift";
+    [
+        config.essential_scheduler_configuration(URL),
+        config.scheduler_configuration(URL),
+    ]
 }
 
 fn log_warnings(config: &Config) {

@@ -83,6 +83,19 @@ impl ClusterArgs {
         Ok(self.target.get_or_init(|| target))
     }
 
+    /// Those that point kubectl at the same cluster.
+    pub fn kubectl_flags(&self) -> Vec<String> {
+        let file = (self.kubeconfig.iter())
+            .map(|file| ["--kubeconfig".to_owned(), file.display().to_string()]);
+        file.chain(
+            self.context
+                .iter()
+                .map(|name| ["--context".to_owned(), name.clone()]),
+        )
+        .flatten()
+        .collect()
+    }
+
     /// The namespace for what names none: the given one, else the context's.
     pub fn namespace(&self, given: Option<&str>) -> String {
         let of_context = || self.target().ok()?.namespace.clone();

@@ -3,7 +3,9 @@
 mod check;
 mod cluster;
 mod completions;
+mod consolidate;
 mod explain;
+mod installed;
 mod listen;
 mod logging;
 mod manifests;
@@ -44,6 +46,8 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Try a config beside the running scheduler, without writing anything
     Shadow(shadow::Shadow),
+    /// Say which nodes can be removed, and where their pods would go
+    Consolidate(consolidate::Consolidate),
     /// Write what `explain` and `simulate` read, as a List for --snapshot
     Snapshot(snapshot::Snapshot),
     /// Print a shell's completion script
@@ -73,6 +77,7 @@ pub fn run() -> ExitCode {
         Command::Explain(command) => verdict(command.run()),
         Command::Simulate(command) => verdict(command.run()),
         Command::Shadow(command) => verdict(command.run().map(|()| true)),
+        Command::Consolidate(command) => verdict(command.run().map(|()| true)),
         Command::Snapshot(command) => verdict(command.run().map(|()| true)),
         Command::Completions(command) => status(command.run()),
     })

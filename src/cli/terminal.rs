@@ -141,3 +141,20 @@ pub fn placing_progress() -> ProgressBar {
         "Placing pods",
     )
 }
+
+pub fn planning_progress() -> ProgressBar {
+    progress(
+        "{msg} {wide_bar} {human_pos}/{human_len}",
+        "Trying nodes, then replaying the plan",
+    )
+}
+
+/// Moves a bar when it is told how much is done, and of how much.
+pub fn counting(bar: ProgressBar) -> impl Fn(usize, usize) {
+    move |done, total| {
+        if bar.length() != Some(total as u64) {
+            bar.set_length(total as u64);
+        }
+        bar.set_position(done as u64);
+    }
+}

@@ -1,6 +1,8 @@
 //! The config file, and the kube-scheduler configuration that goes with it.
 
+mod alignment;
 mod merge;
+mod packing;
 mod profile;
 mod release;
 mod scheduler;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::scheduler::MOVED_FILTERS;
-use super::{null_as_default, schema};
+use super::{null_as_default, packing, schema};
 use crate::engine::Role;
 use crate::framework::{Args, Enabled, Profile};
 use crate::model::{Features, FieldError, LoadSource, nearest};
@@ -170,10 +170,14 @@ impl ProfileSpec {
             ));
         }
         let load_source = self.load_source(features);
+        let is_packing = self
+            .weights_at(Point::Score, features)
+            .contains_key(plugins::LEAST_FRAGMENTATION);
         let build = |entry: &plugins::Registration, mut args: Args| {
             args.load_source = load_source.clone();
             args.is_sole_judge = role.takes_over();
             args.features = features;
+            args.is_packing = is_packing;
             (entry.build)(&args)
         };
         let mut built = BTreeMap::new();
@@ -204,6 +208,7 @@ impl ProfileSpec {
                     Enabled {
                         name: entry.name,
                         facts: plugin.facts(),
+                        is_in_tree: entry.is_in_tree,
                         is_run_by_scheduler: entry.is_in_tree
                             && !(role.takes_over() && MOVED_FILTERS.contains(&entry.name)),
                         plugin,
@@ -222,13 +227,17 @@ impl ProfileSpec {
         let mut default_filters = (plugins::defaults(features).into_iter())
             .map(|(entry, _)| entry)
             .filter(|entry| entry.parts.contains(&Part::Filter));
+        let mut scorers = enabled_at(Point::Score)?;
+        if is_packing {
+            packing::make_way(self, &mut scorers);
+        }
         Ok(Profile {
             scheduler_name: self.scheduler_name().to_owned(),
             has_default_filters: default_filters
                 .all(|entry| filters.iter().any(|enabled| enabled.name == entry.name)),
             pre_filters: unweighted(enabled_at(Point::PreFilter)?),
             post_filters: unweighted(enabled_at(Point::PostFilter)?),
-            scorers: enabled_at(Point::Score)?,
+            scorers,
             filters,
         })
     }
@@ -346,6 +355,13 @@ impl ProfileSpec {
         self.set(point).enabled.into_iter().map(|named| named.name)
     }
 
+    /// Whether the profile itself enables the plugin's score, as against leaving it on by default.
+    pub fn names_scorer(&self, plugin: &str) -> bool {
+        [Point::MultiPoint, Point::Score]
+            .into_iter()
+            .any(|point| self.listed_at(point).any(|name| name == plugin))
+    }
+
     pub fn disables_at(&self, point: Point, plugin: &str) -> bool {
         self.set(point).disables(plugin)
     }
@@ -357,11 +373,11 @@ impl ProfileSpec {
         let idle = configured
             .filter(is_optional)
             .filter(|name| !is_running(name));
-        idle.map(|name| {
+        let idle = idle.map(|name| {
             format!(
                 "{name} has arguments but does not run; add it under plugins.multiPoint.enabled"
             )
-        })
-        .collect()
+        });
+        idle.chain(packing::warnings(self, profile)).collect()
     }
 }

@@ -1,13 +1,11 @@
 //! The KubeSchedulerConfiguration that matches a config.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value, json};
 
 use super::Config;
 use super::profile::ProfileSpec;
 use crate::engine::{Mode, Role};
-use crate::plugins::REGISTRY;
+use crate::model::json::items_mut;
 
 pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 pub const KIND: &str = "KubeSchedulerConfiguration";
@@ -38,29 +36,40 @@ const SHARED_ARGUMENTS: [(&str, Option<&[&str]>); 4] = [
     ("DefaultPreemption", None),
 ];
 
-/// Plugins whose arguments must go on holding while kube-scheduler is on its own.
-const STANDING_IN: [&str; 5] = [
-    "NodeAffinity",
-    "NodeResourcesFit",
-    "NodeResourcesBalancedAllocation",
-    "PodTopologySpread",
-    "InterPodAffinity",
-];
-
 impl Config {
     /// `url` is where kube-scheduler reaches nodesift.
     pub fn scheduler_configuration(&self, url: &str) -> Value {
+        let mut configuration = self.essential_scheduler_configuration(url);
+        let defaults = ProfileSpec::default();
+        for (spec, profile) in self
+            .specs
+            .iter()
+            .zip(items_mut(&mut configuration, "/profiles"))
+        {
+            self.align(spec, &defaults, profile, self.settings.features);
+            if let Some(percentage) = self.sample_for(spec) {
+                profile["percentageOfNodesToScore"] = percentage.into();
+            }
+        }
+        configuration["extenders"][0]["weight"] = self.extender_weight().into();
+        configuration
+    }
+
+    /// The part without which the two programs would not work together. The rest only makes
+    /// kube-scheduler rank nodes as the config does.
+    pub fn essential_scheduler_configuration(&self, url: &str) -> Value {
+        let role = self.settings.role;
         let profiles: Vec<_> = self
             .specs
             .iter()
-            .map(|spec| scheduler_profile(spec, self.settings.role))
+            .map(|spec| scheduler_profile(spec, role))
             .collect();
         json!({
             "apiVersion": API_VERSION,
             "kind": KIND,
             MAX_BACKOFF.0: MAX_BACKOFF.1,
             "profiles": profiles,
-            "extenders": [extender(url, self.settings.role)],
+            "extenders": [extender(url, role)],
         })
     }
 }
@@ -95,7 +104,7 @@ fn scheduler_profile(spec: &ProfileSpec, role: Role) -> Value {
     if role.takes_over() {
         hand_over(&mut profile);
     }
-    for (name, args) in shared_arguments(spec, role) {
+    for (name, args) in shared_arguments(spec) {
         push(
             &mut profile["pluginConfig"],
             json!({"name": name, "args": args}),
@@ -130,20 +139,13 @@ pub fn hand_over(profile: &mut Value) {
 }
 
 /// Those that a profile gives, by plugin.
-pub fn shared_arguments(spec: &ProfileSpec, role: Role) -> Vec<(&'static str, Map<String, Value>)> {
+pub fn shared_arguments(spec: &ProfileSpec) -> Vec<(&'static str, Map<String, Value>)> {
     let given = |(plugin, fields): (&'static str, Option<&[&str]>)| {
         let mut args = spec.args(plugin).fields().clone();
         args.retain(|name, _| fields.is_none_or(|fields| fields.contains(&name.as_str())));
         (!args.is_empty()).then_some((plugin, args))
     };
-    let mut shared = BTreeMap::from(SHARED_ARGUMENTS);
-    if role.is_ignorable() {
-        shared.extend(STANDING_IN.map(|plugin| (plugin, None)));
-    }
-    let in_order = REGISTRY
-        .iter()
-        .filter_map(|entry| shared.remove_entry(entry.name));
-    in_order.filter_map(given).collect()
+    SHARED_ARGUMENTS.into_iter().filter_map(given).collect()
 }
 
 /// Appends to a list that may not be there yet.
@@ -151,5 +153,16 @@ pub fn push(list: &mut Value, item: Value) {
     match list {
         Value::Array(items) => items.push(item),
         _ => *list = json!([item]),
+    }
+}
+
+pub fn set_argument(plugin_config: &mut Value, plugin: &str, name: &str, value: Value) {
+    let mut entries = plugin_config.as_array_mut().into_iter().flatten();
+    match entries.find(|entry| entry["name"] == plugin) {
+        Some(entry) => entry["args"][name] = value,
+        None => push(
+            plugin_config,
+            json!({"name": plugin, "args": {name: value}}),
+        ),
     }
 }

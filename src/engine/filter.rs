@@ -1,4 +1,4 @@
-//! The filter and prioritize verbs.
+//! The filter verb.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,13 +8,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::history::Answer;
-use super::placement::{Attempt, Ties, attempt};
+use super::offer::{Offer, attempt_among};
+use super::placement::{Attempt, Ties};
 use super::pod_groups::{defers_to_scheduler, permit_wait};
 use super::reservations::{self, RESERVATION_LIFE};
 use super::unschedulable::Event;
 use super::victim_search::clearing_node;
-use super::{Engine, Feed, Mode, Role, ScoreScale, Victims};
-use crate::cluster::{Cluster, NodeId, Nodes};
+use super::{Engine, Feed, Mode, Role, Victims};
+use crate::cluster::NodeId;
 use crate::framework::{Failure, Filters, Profile};
 use crate::metrics::METRICS;
 use crate::model::{Node, Pod, Sym};
@@ -46,39 +47,6 @@ pub enum FilterError {
     Unsettled(Sym),
     #[error("no node fits, and the pod is being retried too often: {0}")]
     Braked(String),
-}
-
-/// The offered names that the cache knows, once each.
-struct Offer {
-    ids: Vec<NodeId>,
-    /// Where each node stands in the request, by its id.
-    positions: Vec<u32>,
-    unknown: Vec<usize>,
-}
-
-impl Offer {
-    fn new(nodes: &Nodes, names: &[impl AsRef<str>]) -> Self {
-        let mut offer = Self {
-            ids: Vec::with_capacity(names.len()),
-            positions: vec![u32::MAX; nodes.id_limit()],
-            unknown: Vec::new(),
-        };
-        for (position, id) in nodes.id_of_each(names).enumerate() {
-            match id {
-                None => offer.unknown.push(position),
-                Some(id) if offer.positions[id.index()] == u32::MAX => {
-                    offer.positions[id.index()] = position as u32;
-                    offer.ids.push(id);
-                }
-                Some(_) => {}
-            }
-        }
-        offer
-    }
-
-    fn position(&self, id: NodeId) -> usize {
-        self.positions[id.index()] as usize
-    }
 }
 
 enum Outcome {
@@ -176,22 +144,6 @@ fn may_miss_pods_in_flight(profile: &Profile, filters: &Filters, node: NodeId) -
         .all(|(plugin, filter, _)| profile.is_run_by_scheduler(plugin) && filter.waits_for_pods())
 }
 
-/// An attempt in which a request's own Node objects stand in for the cached ones.
-fn attempt_among<T>(
-    objects: &[Arc<Node>],
-    cluster: &mut Cluster,
-    profile: &Profile,
-    pod: &Pod,
-    now: Timestamp,
-    look: impl FnOnce(Attempt) -> T,
-) -> T {
-    let mut cluster = cluster.transaction();
-    objects
-        .iter()
-        .for_each(|node| cluster.apply(node.clone().into()));
-    attempt(&mut cluster, profile, pod, now, look)
-}
-
 impl Engine {
     /// One verdict for each of `names`. `objects` are those of a request that holds whole nodes.
     pub fn filter(
@@ -276,7 +228,13 @@ impl Engine {
     }
 
     /// Only the room: kube-scheduler chooses the volumes and devices itself.
-    fn reserve_choice(&mut self, pod: &Arc<Pod>, node: Sym, wait: Duration, now: Timestamp) {
+    pub(super) fn reserve_choice(
+        &mut self,
+        pod: &Arc<Pod>,
+        node: Sym,
+        wait: Duration,
+        now: Timestamp,
+    ) {
         if !self.settings.role.is_ignorable() {
             return (self.reservations).reserve(&mut self.cluster, pod, node, wait, now);
         }
@@ -287,49 +245,6 @@ impl Engine {
             let doubt = reservations::Event::Doubted(RESERVATION_LIFE);
             (self.reservations).handle(&mut self.cluster, &pod.uid, doubt, now);
         }
-    }
-
-    /// One score for each of `names`; 0 for one that the cache lacks.
-    pub fn prioritize(
-        &mut self,
-        pod: &Pod,
-        names: &[impl AsRef<str>],
-        objects: &[Arc<Node>],
-        now: Timestamp,
-    ) -> Result<Vec<i64>, Failure> {
-        let profile = self.settings.profile_for(pod);
-        attempt_among(objects, &mut self.cluster, profile, pod, now, |attempt| {
-            let offer = Offer::new(attempt.nodes(), names);
-            let table = profile.score_table(attempt.cycle(), &offer.ids)?;
-            let mut totals = table.totals.clone();
-            // A request's own nodes lose their ids when it ends.
-            if objects.is_empty() {
-                self.history.note_scores(&pod.uid, table);
-            }
-            if self.settings.scores == ScoreScale::Contract {
-                scale_to_contract(&mut totals);
-            }
-            let mut scores = vec![0; names.len()];
-            for (id, total) in offer.ids.iter().zip(totals) {
-                scores[offer.position(*id)] = total;
-            }
-            Ok(scores)
-        })
-    }
-}
-
-/// Rounds down, so that only the best total gets 10.
-fn scale_to_contract(totals: &mut [i64]) {
-    const BEST: i64 = 10;
-    let (Some(&least), Some(&most)) = (totals.iter().min(), totals.iter().max()) else {
-        return;
-    };
-    for total in totals {
-        *total = if most == least {
-            BEST
-        } else {
-            BEST * (*total - least) / (most - least)
-        };
     }
 }
 

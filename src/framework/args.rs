@@ -16,6 +16,8 @@ pub struct Args {
     pub load_source: LoadSource,
     /// Whether kube-scheduler has left spread and pod affinity to nodesift, as in decide mode with `failurePolicy: Fail`.
     pub is_sole_judge: bool,
+    /// Whether the profile packs, so that a pod gets no spread that it did not ask for.
+    pub is_packing: bool,
     pub features: Features,
 }
 

@@ -85,6 +85,11 @@ pub trait Plugin: Send + Sync {
         Scored::Skip
     }
 
+    /// For explanations: the figures behind a node's score.
+    fn score_detail(&self, _cycle: Cycle, _node: NodeId) -> Option<String> {
+        None
+    }
+
     /// As [`Filter::record`], for the scores of the nodes that passed every filter.
     fn record_scores(&self, _cycle: Cycle, _nodes: &[NodeId]) {}
 

@@ -10,6 +10,7 @@ use crate::model::{Feature, Kind, LoadSource};
 pub struct Enabled {
     pub name: &'static str,
     pub facts: Facts,
+    pub is_in_tree: bool,
     /// Whether kube-scheduler has run the same filter on each node that it offers.
     pub is_run_by_scheduler: bool,
     pub plugin: Arc<dyn Plugin>,
@@ -56,6 +57,11 @@ impl Profile {
     /// Whether kube-scheduler runs this filter too.
     pub fn is_run_by_scheduler(&self, plugin: &str) -> bool {
         (self.filters.iter()).any(|it| it.name == plugin && it.is_run_by_scheduler)
+    }
+
+    /// Whether a plugin that kube-scheduler lacks takes part in the ranking.
+    pub fn has_own_scores(&self) -> bool {
+        self.scorers.iter().any(|(scorer, _)| !scorer.is_in_tree)
     }
 
     pub fn needs(&self) -> impl Iterator<Item = Kind> {

@@ -78,7 +78,26 @@ pub struct Node {
     pub images: Vec<(Sym, i64)>,
 }
 
+const ZONE_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+];
+
 impl Node {
+    pub fn zone(&self) -> Option<&Sym> {
+        ZONE_LABELS.iter().find_map(|key| self.labels.get_str(key))
+    }
+
+    /// As `kubectl cordon` and the node controller leave it.
+    pub fn cordoned(&self) -> Self {
+        let mut node = Self {
+            unschedulable: true,
+            ..self.clone()
+        };
+        node.taints.push(Taint::cordon());
+        node
+    }
+
     pub fn from_json(json: &str) -> Result<Self, FieldError> {
         let NodeDocument {
             metadata,

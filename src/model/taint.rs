@@ -28,6 +28,16 @@ impl Effect {
 /// The key of the taint that a cordoned node gets.
 pub const CORDON: &str = "node.kubernetes.io/unschedulable";
 
+impl Taint {
+    pub fn cordon() -> Self {
+        Self {
+            key: Sym::new(CORDON),
+            value: Sym::default(),
+            effect: Effect::NoSchedule,
+        }
+    }
+}
+
 api_struct! {
     pub struct TaintSpec {
         key: Sym,

@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use self::Part::{Filter, PostFilter, Score};
 use self::policy::{
-    daemon_ready, device_packing, limit_overcommit, load_aware, pod_limit, preemption_guard,
-    resource_packing, rules, startup_throttle, storage_capacity,
+    daemon_ready, device_packing, least_fragmentation, limit_overcommit, load_aware, pod_limit,
+    preemption_guard, resource_packing, rules, startup_throttle, storage_capacity,
 };
 pub use self::upstream::devices::{DeviceSelectors, Supply};
 use self::upstream::resources::{balanced, fit};
@@ -25,6 +25,9 @@ use crate::model::{Feature, Features, FieldError};
 
 /// Its arguments say where the whole profile reads the load of nodes.
 pub const LOAD_AWARE: &str = "LoadAware";
+
+/// It takes the place of the default scores that favour empty nodes.
+pub const LEAST_FRAGMENTATION: &str = "LeastFragmentation";
 
 type Built = Result<Arc<dyn Plugin>, FieldError>;
 
@@ -132,6 +135,7 @@ pub const REGISTRY: &[Registration] = &[
     policy::<daemon_ready::Arguments>("DaemonReady", &[Filter, Score], daemon_ready::build),
     policy::<limit_overcommit::Arguments>("LimitOvercommit", &[Filter, Score], limit_overcommit::build),
     policy::<rules::Arguments>("Rules", &[Filter, Score], rules::build),
+    policy::<NoArgs>(LEAST_FRAGMENTATION, &[Score], least_fragmentation::build),
     policy::<NoArgs>("DevicePacking", &[Score], device_packing::build),
     policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
 ];

@@ -1,5 +1,6 @@
 //! The commands that only look, each on a cluster of its own.
 
+pub mod consolidate;
 pub mod explain;
 pub mod owners;
 pub mod shadow;

@@ -357,3 +357,12 @@ pub fn workload(kind: &str, size: usize, pod: lab::Pod) -> Value {
     let metadata = json!({"name": name_of(&pod), "namespace": pod["metadata"]["namespace"]});
     json!({"apiVersion": group, "kind": kind, "metadata": metadata, "spec": spec})
 }
+
+/// A ready config from `examples/configs`.
+pub fn example(name: &str) -> Value {
+    let file = format!(
+        "{}/examples/configs/{name}.yaml",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap()
+}

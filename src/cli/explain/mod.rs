@@ -1,14 +1,12 @@
 //! `nodesift explain`.
 
 mod backlog;
-mod installed;
 mod remote;
 mod story;
 mod subject;
 pub(super) mod text;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use foldhash::HashSet;
@@ -18,10 +16,10 @@ use serde_json::json;
 
 use self::subject::{Found, Subject};
 use super::cluster::ClusterArgs;
+use super::installed::settings;
 use super::terminal::{Screen, some_of};
 use super::{load_config, manifests};
 use crate::config::Config;
-use crate::engine::Settings;
 use crate::model::{Kind, Pod, Related};
 use crate::tools::explain::{Explanation, explain, list_waiting, survey_controllers};
 use crate::tools::owners::WorkloadName;
@@ -233,21 +231,6 @@ impl Explain {
         explanation.notes.extend(all_notes);
         Ok(explanation)
     }
-}
-
-/// The given config's, else those that the cluster has for the wanted schedulers.
-fn settings(
-    given: Option<Config>,
-    inventory: &Inventory,
-    is_wanted: impl Fn(&str) -> bool,
-    notes: &mut Vec<String>,
-) -> anyhow::Result<Arc<Settings>> {
-    let (settings, sources) = match given {
-        Some(config) => (config.settings_for(inventory.features())?, Vec::new()),
-        None => installed::settings(inventory, is_wanted)?,
-    };
-    notes.extend(sources.into_iter().chain(super::load_note(&settings)));
-    Ok(settings)
 }
 
 fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {

@@ -89,6 +89,15 @@ fn ranking(screen: &mut Screen, fitting: &[&NodeReport]) {
     rows.push(row("  total", &|node| node.total.to_string()));
     screen.table(&rows);
     screen.rest(fitting.len(), MAX_RANKED, "node");
+    for plugin in best[0].figures.keys() {
+        screen.heading(plugin);
+        for (node, figures) in best
+            .iter()
+            .filter_map(|node| Some((node, node.figures.get(plugin)?)))
+        {
+            screen.line(PLAIN, format!("  {}: {figures}", node.name));
+        }
+    }
 }
 
 fn causes(screen: &mut Screen, explanation: &Explanation, most_lines: usize) {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cluster::ClusterArgs;
-use super::terminal::placing_progress;
+use super::terminal::{counting, placing_progress};
 use super::{load_config, manifests};
 use crate::config::Config;
 use crate::model::Kind;
@@ -116,13 +116,7 @@ impl Simulate {
         let run = |(name, config): (String, Config)| {
             let settings = config.settings_for(inventory.features())?;
             let kubernetes_version = settings.features.release.to_string();
-            let bar = placing_progress();
-            let progress = |done: usize, total: usize| {
-                if bar.length() != Some(total as u64) {
-                    bar.set_length(total as u64);
-                }
-                bar.set_position(done as u64);
-            };
+            let progress = counting(placing_progress());
             let load_note = super::load_note(&settings);
             let mut result = simulate(settings, &inventory, &input, &what_if, now, &progress)?;
             result.notes.extend(notes.iter().cloned().chain(load_note));

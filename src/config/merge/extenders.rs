@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Findings;
+use crate::config::alignment::DECISIVE_WEIGHT;
 use crate::config::scheduler::{extender, push};
 use crate::engine::{Mode, Role};
 
@@ -28,6 +29,10 @@ struct ManagedResource {
 impl Extender {
     pub fn is_at(&self, url: &str) -> bool {
         self.url_prefix.trim_end_matches('/') == url.trim_end_matches('/')
+    }
+
+    pub fn scores(&self) -> bool {
+        (self.prioritize_verb.as_ref()).is_some_and(|verb| !verb.is_empty())
     }
 
     /// These replace NodeResourcesFit's `ignoredResources` in every profile.
@@ -60,7 +65,7 @@ impl Extender {
                  Set its ignorable to false, or use advise mode",
             ),
             (
-                !is_ours && decides && has(&self.prioritize_verb),
+                !is_ours && decides && self.scores(),
                 "scores, but in decide mode nodesift alone chooses. \
                  Remove its prioritizeVerb, or use advise mode",
             ),
@@ -83,9 +88,16 @@ pub fn check(extenders: &[Extender], url: &str, role: Role, findings: &mut Findi
     }
 }
 
-/// Puts nodesift last. An earlier entry for it keeps its weight and any fields of the operator's.
-pub fn register(configuration: &mut Value, extenders: &[Extender], url: &str, role: Role) {
+/// Puts nodesift last. An earlier entry for it keeps any fields of the operator's, a weight too.
+pub fn register(
+    configuration: &mut Value,
+    extenders: &[Extender],
+    url: &str,
+    role: Role,
+    weight: u32,
+) {
     let mut entry = extender(url, role);
+    entry["weight"] = weight.into();
     let list = &mut configuration["extenders"];
     let earlier = extenders
         .iter()
@@ -97,7 +109,9 @@ pub fn register(configuration: &mut Value, extenders: &[Extender], url: &str, ro
         };
         for (name, value) in fields {
             let is_operators = entry.get(&name).is_none() && !name.ends_with("Verb");
-            if is_operators || (name == "weight" && value.as_u64() > Some(0)) {
+            if is_operators
+                || (name == "weight" && value.as_u64() > Some(1) && value != DECISIVE_WEIGHT)
+            {
                 entry[name] = value;
             }
         }

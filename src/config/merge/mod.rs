@@ -75,7 +75,8 @@ impl Config {
     ) -> (Value, Findings) {
         let (role, mut findings) = (self.settings.role, Findings::default());
         extenders::check(&document.extenders, url, role, &mut findings);
-        extenders::register(&mut configuration, &document.extenders, url, role);
+        let mut has_other_scorers =
+            (document.extenders.iter()).any(|it| it.scores() && !it.is_at(url));
 
         let (field, seconds) = MAX_BACKOFF;
         let initial = configuration["podInitialBackoffSeconds"].as_u64();
@@ -102,8 +103,17 @@ impl Config {
                 .iter()
                 .any(|extender| extender.is_at(url));
             pair.check(profile, was_merged, &mut findings);
-            pair.apply(profile);
+            self.align(pair.ours, theirs, profile, features);
+            pair.apply(profile, self.sample_for(pair.ours));
+            has_other_scorers |= pair.may_score_otherwise();
         }
+        let mut weight = self.extender_weight();
+        if weight > 1 && has_other_scorers {
+            findings.warnings.push("another extender or plugin may score, so nodesift's scores are only added to the others and its \
+                 policies count for less than their weights. To let them decide, give its extender a weight such as 1000".to_owned());
+            weight = 1;
+        }
+        extenders::register(&mut configuration, &document.extenders, url, role, weight);
         // Adding these would make this scheduler take pods that belong to another.
         for name in self.specs.iter().map(ProfileSpec::scheduler_name) {
             let mut used = document.profiles.iter().map(|theirs| self.spec_for(theirs));

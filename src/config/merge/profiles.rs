@@ -1,13 +1,13 @@
 //! One of kube-scheduler's profiles beside the nodesift profile that would serve its pods.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Findings;
 use super::arguments::{self, ARGUMENTS, Argument};
 use super::document::Document;
 use super::extenders::Extender;
 use crate::config::profile::{Point, ProfileSpec};
-use crate::config::scheduler::{MOVED_FILTERS, hand_over, push, shared_arguments};
+use crate::config::scheduler::{MOVED_FILTERS, hand_over, set_argument, shared_arguments};
 use crate::engine::{Mode, Role};
 use crate::model::Features;
 use crate::plugins;
@@ -73,16 +73,15 @@ impl Pair<'_> {
             .extend(self.unknown_arguments().into_iter().map(located));
     }
 
-    pub fn apply(&self, profile: &mut Value) {
+    /// `sample` is the percentage of nodes that suits our profile.
+    pub fn apply(&self, profile: &mut Value, sample: Option<u8>) {
         if self.role.takes_over() {
             hand_over(profile);
         }
-        if let (None, Some(percentage)) =
-            (self.their_sample(), self.ours.percentage_of_nodes_to_score)
-        {
+        if let (None, Some(percentage)) = (self.their_sample(), sample) {
             profile["percentageOfNodesToScore"] = percentage.into();
         }
-        for (plugin, args) in shared_arguments(self.ours, self.role) {
+        for (plugin, args) in shared_arguments(self.ours) {
             for (name, value) in args {
                 let is_due = arguments::find(plugin, &name).is_none_or(|argument| {
                     let theirs = argument.meaning(self.their_value(argument).as_ref());
@@ -235,6 +234,16 @@ impl Pair<'_> {
         conflicts
     }
 
+    /// Whether a plugin of the operator's own may take part in the ranking.
+    pub fn may_score_otherwise(&self) -> bool {
+        let listed = [Point::MultiPoint, Point::Score]
+            .into_iter()
+            .flat_map(|point| self.theirs.listed_at(point));
+        listed
+            .filter(|name| !is_in_tree(name))
+            .any(|name| !self.theirs.disables_at(Point::Score, &name))
+    }
+
     fn has_default_binder(&self) -> bool {
         let lists = |point| {
             self.theirs
@@ -262,16 +271,5 @@ impl Pair<'_> {
         (theirs != ours).then(|| {
             format!("percentageOfNodesToScore is {theirs} here and {ours} in the nodesift config. Remove one of them")
         })
-    }
-}
-
-fn set_argument(plugin_config: &mut Value, plugin: &str, name: &str, value: Value) {
-    let mut entries = plugin_config.as_array_mut().into_iter().flatten();
-    match entries.find(|entry| entry["name"] == plugin) {
-        Some(entry) => entry["args"][name] = value,
-        None => push(
-            plugin_config,
-            json!({"name": plugin, "args": {name: value}}),
-        ),
     }
 }

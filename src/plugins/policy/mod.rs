@@ -5,6 +5,7 @@ pub mod daemon_ready;
 pub mod device_packing;
 mod dry_run;
 mod gauge;
+pub mod least_fragmentation;
 pub mod limit_overcommit;
 mod load;
 pub mod load_aware;

@@ -60,6 +60,9 @@ pub struct NodeReport {
     /// Weighted.
     pub scores: BTreeMap<Text, i64>,
     pub total: i64,
+    /// The figures behind some plugins' scores, for the best few nodes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<Text, String>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -102,6 +105,7 @@ impl NodeReport {
             reasons: Vec::new(),
             scores: BTreeMap::new(),
             total: 0,
+            figures: BTreeMap::new(),
         }
     }
 }

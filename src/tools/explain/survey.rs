@@ -14,6 +14,7 @@ use crate::framework::{Change, Failure, Filter, Filters, NodeView, Profile, Reje
 use crate::model::Sym;
 
 const MAX_NODES_TRIED: usize = 16;
+const MAX_NODES_WITH_FIGURES: usize = 20;
 
 pub struct Survey {
     pub summary: String,
@@ -206,6 +207,14 @@ fn scored(attempt: Attempt, feasible: &[NodeId]) -> Result<Vec<NodeReport>, Fail
         })?;
     }
     reports.sort_by_key(|node| std::cmp::Reverse(node.total));
+    for node in reports.iter_mut().take(MAX_NODES_WITH_FIGURES) {
+        for (scorer, _) in &attempt.profile().scorers {
+            let detail = (attempt.nodes().id(&node.name))
+                .and_then(|id| scorer.plugin.score_detail(attempt.cycle(), id));
+            node.figures
+                .extend(detail.map(|detail| (scorer.name.into(), detail)));
+        }
+    }
     Ok(reports)
 }
 

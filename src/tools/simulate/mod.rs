@@ -15,6 +15,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+pub(super) use self::claims::released;
 pub use self::input::{Input, Manifests};
 pub use self::inventory::{Entry, Inventory};
 use self::queue::Queue;
@@ -45,8 +46,8 @@ pub enum SimulateError {
     Object(#[from] FieldError),
     #[error("{0}: {1}")]
     Workload(String, FieldError),
-    #[error("--drain {0}: no node has that name, and as a selector: {1}")]
-    Selector(String, String),
+    #[error("{0} {1}: no node has that name, and as a selector: {2}")]
+    Selector(&'static str, String, String),
     #[error("{flag} {given}: matches no node{hint}")]
     NoSuchNode {
         flag: &'static str,
@@ -73,7 +74,7 @@ pub fn simulate(
     let before: HashMap<_, _> = (nodes.ids().map(|id| (id, nodes.usage(id).clone()))).collect();
     let mut drained = Vec::new();
     for given in &what_if.drain {
-        drained.extend(sandbox.select(given)?);
+        drained.extend(sandbox.select("--drain", given)?);
     }
     drained.sort_unstable();
     drained.dedup();

@@ -9,10 +9,6 @@ use crate::model::{ResourceName, Sym};
 use crate::plugins::{DeviceSelectors, Supply};
 use crate::tools::explain::{Fix, NodeReport, Preemption};
 
-const ZONE_LABELS: [&str; 2] = [
-    "topology.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/zone",
-];
 /// A node with this share of its cpu, memory or pod slots taken has no use for the rest.
 const FULL: f64 = 0.95;
 
@@ -195,10 +191,14 @@ impl NodeUse {
                 },
             )
         };
-        let zone = |key: &&str| nodes.get(id)?.labels.get_str(key).cloned();
+
         Self {
             name: nodes.name(id).clone(),
-            zone: ZONE_LABELS.iter().find_map(zone).unwrap_or_default(),
+            zone: nodes
+                .get(id)
+                .and_then(|node| node.zone())
+                .cloned()
+                .unwrap_or_default(),
             state: match (before, is_drained) {
                 (None, _) => NodeState::Added,
                 (_, true) => NodeState::Drained,

@@ -13,12 +13,6 @@ use crate::model::{Body, CORDON, FieldError, Kind, Pod, Selector, Sym, nearest};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-/// A DaemonSet's pod or a static one, which no other node takes over.
-fn belongs_to_its_node(pod: &Pod) -> bool {
-    let owner = pod.controller.as_ref();
-    owner.is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
-}
-
 impl Sandbox<'_> {
     /// Deletes the pods of workloads that the input defines anew, and says how many.
     pub(super) fn replace_workloads(&mut self, input: &Input) -> Result<usize, FieldError> {
@@ -42,19 +36,19 @@ impl Sandbox<'_> {
     }
 
     /// The nodes that a name or a label selector stands for.
-    pub(super) fn select(&self, given: &str) -> Result<Vec<NodeId>, SimulateError> {
+    pub fn select(&self, flag: &'static str, given: &str) -> Result<Vec<NodeId>, SimulateError> {
         let nodes = self.fork.cluster.nodes();
         if let Some(id) = nodes.id(given) {
             return Ok(vec![id]);
         }
         let selector: Selector = (given.parse())
-            .map_err(|problem| SimulateError::Selector(given.to_owned(), problem))?;
+            .map_err(|problem| SimulateError::Selector(flag, given.to_owned(), problem))?;
         let matching = nodes
             .iter()
             .filter(|(_, node)| selector.matches(&node.labels));
         let ids: Vec<_> = matching.map(|(id, _)| id).collect();
         if ids.is_empty() {
-            return Err(self.no_such_node("--drain", given));
+            return Err(self.no_such_node(flag, given));
         }
         Ok(ids)
     }
@@ -84,7 +78,7 @@ impl Sandbox<'_> {
             .cloned()
             .collect();
         let mut moving: HashSet<_> = (evicted.iter())
-            .filter(|pod| !belongs_to_its_node(pod) && !pod.status.terminating)
+            .filter(|pod| !pod.belongs_to_node() && !pod.status.terminating)
             .map(|pod| &pod.uid)
             .collect();
         self.delete(&evicted)?;
@@ -123,7 +117,7 @@ impl Sandbox<'_> {
         let id = nodes
             .id(like)
             .ok_or_else(|| self.no_such_node("--like", like))?;
-        let daemons = nodes.pods(id).iter().filter(|pod| belongs_to_its_node(pod));
+        let daemons = nodes.pods(id).iter().filter(|pod| pod.belongs_to_node());
         let daemons: Vec<_> = daemons
             .filter(|pod| !pod.status.terminating)
             .cloned()

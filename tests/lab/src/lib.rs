@@ -7,6 +7,7 @@
 mod api;
 pub mod claims;
 mod control_plane;
+mod half_full;
 mod http;
 mod kubelet;
 mod metrics;
@@ -26,6 +27,7 @@ mod wait;
 
 pub use api::{Api, collection_path, object_path};
 pub use control_plane::{ControlPlane, kubeconfig};
+pub use half_full::HalfFull;
 pub use http::{Client, Reply, Task};
 pub use kubelet::Kubelet;
 pub use metrics::Metrics;

@@ -1,8 +1,10 @@
-//! The commands that only read: `explain`, `simulate` and `snapshot`.
+//! The commands that only read: `explain`, `simulate`, `consolidate` and `snapshot`.
 
 mod claims;
+mod consolidate;
 mod explain;
 mod files;
+mod packing;
 mod page;
 mod recorded;
 mod released;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::selectors::{DeviceSelector, DeviceSelectors, SELECTOR_BUDGET, Verdicts};
 use crate::cluster::{Cluster, NodeId, ResourceSlice};
-use crate::model::{Feature, ResourceName};
+use crate::model::{Feature, ResourceName, Sym};
 
 pub struct Supply<'a> {
     cluster: &'a Cluster,
@@ -23,7 +23,11 @@ impl<'a> Supply<'a> {
             }
             _ => return None,
         };
-        let (_, class) = cluster.devices().class_supplying(name)?;
+        Self::of_class(cluster, cluster.devices().class_supplying(name)?.0, known)
+    }
+
+    pub fn of_class(cluster: &'a Cluster, class: &Sym, known: &DeviceSelectors) -> Option<Self> {
+        let class = cluster.devices().class(class)?;
         let compile = |expression| known.get(cluster.nodes(), expression);
         Some(Self {
             cluster,

@@ -54,13 +54,17 @@ pub fn build(args: &Args) -> Built {
                 "must be List when defaultConstraints are given",
             ));
         }
+        let system = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
         specs.extend(
-            [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)].map(|(key, max_skew)| SpreadSpec {
-                max_skew,
-                topology_key: Sym::new(key),
-                when_unsatisfiable: "ScheduleAnyway".to_owned(),
-                ..SpreadSpec::default()
-            }),
+            system
+                .into_iter()
+                .filter(|_| !args.is_packing)
+                .map(|(key, max_skew)| SpreadSpec {
+                    max_skew,
+                    topology_key: Sym::new(key),
+                    when_unsatisfiable: "ScheduleAnyway".to_owned(),
+                    ..SpreadSpec::default()
+                }),
         );
     }
     let mut defaults = Vec::new();

@@ -9,9 +9,24 @@ use crate::engine::Settings;
 use crate::model::json::text;
 use crate::tools::simulate::Inventory;
 
+/// The given config's, else those that the cluster has for the wanted schedulers.
+pub fn settings(
+    given: Option<Config>,
+    inventory: &Inventory,
+    is_wanted: impl Fn(&str) -> bool,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Arc<Settings>> {
+    let (settings, sources) = match given {
+        Some(config) => (config.settings_for(inventory.features())?, Vec::new()),
+        None => installed(inventory, is_wanted)?,
+    };
+    notes.extend(sources.into_iter().chain(super::load_note(&settings)));
+    Ok(settings)
+}
+
 /// The settings by which to judge pods of these schedulers, and notes on where they come from.
 /// A scheduler that no installed chart serves gets kube-scheduler's defaults.
-pub fn settings(
+fn installed(
     inventory: &Inventory,
     is_wanted: impl Fn(&str) -> bool,
 ) -> anyhow::Result<(Arc<Settings>, Vec<String>)> {

@@ -1,0 +1,104 @@
+//! `nodesift consolidate`.
+
+mod report;
+
+use std::path::PathBuf;
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+
+use super::cluster::ClusterArgs;
+use super::terminal::{counting, planning_progress};
+use super::{installed, load_config, manifests};
+use crate::model::Related;
+use crate::tools::consolidate::{Options, consolidate};
+
+#[derive(clap::Args)]
+pub struct Consolidate {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    /// The config of the scheduler that will place the replacements [default: the installed chart's, else kube-scheduler's defaults]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Remove only this node, or only nodes that match this label selector; may be repeated
+    #[arg(long, value_name = "NODE|SELECTOR")]
+    nodes: Vec<String>,
+
+    /// Keep at least this percentage of each requested resource free
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = parse_percent)]
+    headroom: u8,
+
+    /// Keep enough nodes for the pods of any one zone to fit in the others
+    #[arg(long)]
+    survive_zone_loss: bool,
+
+    /// A node label that holds its price; nodes that cost most for their size then go first
+    #[arg(long, value_name = "LABEL")]
+    price_label: Option<String>,
+
+    #[arg(long, short, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Html,
+}
+
+fn parse_percent(text: &str) -> Result<u8, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent
+        .filter(|percent| *percent < 100)
+        .ok_or("expected a whole percentage from 0 to 99")
+}
+
+impl Consolidate {
+    pub fn run(self) -> anyhow::Result<()> {
+        manifests::check_stdin(self.cluster.snapshot.iter().chain(&self.config))?;
+        let config = self
+            .config
+            .as_deref()
+            .map(|file| load_config(Some(file)))
+            .transpose()?;
+        let (inventory, mut notes) = self.cluster.load(
+            config
+                .is_none()
+                .then_some(&Related::CHART_CONFIG)
+                .as_slice(),
+        )?;
+        let schedulers: HashSet<_> = inventory
+            .pods()
+            .map(|(pod, _)| pod.spec.scheduler_name.as_str())
+            .collect();
+        let settings = installed::settings(
+            config,
+            &inventory,
+            |name| schedulers.contains(name),
+            &mut notes,
+        )?;
+        let options = Options {
+            nodes: self.nodes,
+            headroom: self.headroom,
+            survives_zone_loss: self.survive_zone_loss,
+            price_label: self.price_label,
+        };
+        let mut plan = consolidate(
+            settings,
+            &inventory,
+            &options,
+            Timestamp::now(),
+            &counting(planning_progress()),
+        )?;
+        plan.notes.extend(notes);
+        let commands = report::commands(&plan, &self.cluster.kubectl_flags());
+        Ok(match self.output {
+            Format::Text => report::text(&plan, &commands).print(),
+            Format::Json => super::print(&(serde_json::to_string_pretty(&plan)? + "\n")),
+            Format::Html => super::print(&report::html(&plan, &commands)),
+        }?)
+    }
+}

@@ -1,0 +1,186 @@
+//! The typical shapes of a cluster's pods, and how much of a node's free room they could not use.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::dimension::{Dimension, Shape, shape_of};
+use crate::cluster::Cluster;
+use crate::framework::Cycle;
+use crate::plugins::DeviceSelectors;
+
+const MAX_SHAPES: usize = 24;
+pub const MAX_DIMENSIONS: usize = 8;
+const MAX_SAMPLED_PODS: usize = 4000;
+/// Where pods ask for GPUs or the like, a node's worth of cpu or memory counts for this much of a
+/// node's worth of those. Found by trying values on the trace in docs/packing.md.
+const BESIDE_SPECIAL: f32 = 0.03;
+
+/// One figure for each dimension.
+pub type Amounts = [f32; MAX_DIMENSIONS];
+
+#[derive(Default)]
+pub struct Typical {
+    pub axes: Vec<Axis>,
+    /// How many placed pods there were.
+    pub pods: usize,
+}
+
+pub struct Axis {
+    pub dimension: Dimension,
+    /// Of a mean node's whole amount.
+    pub importance: f32,
+    /// Of one unit.
+    pub worth: f32,
+    /// By shape.
+    needs: [f32; MAX_SHAPES],
+    /// Each shape's share of all demand, or 0 if it does not ask for this dimension.
+    shares: [f32; MAX_SHAPES],
+}
+
+impl Typical {
+    /// From the pod at hand and a sample of those that have a node.
+    pub fn learn(Cycle { cluster, pod, .. }: Cycle, selectors: &DeviceSelectors) -> Self {
+        let nodes = cluster.nodes();
+        let pods: usize = nodes.ids().map(|id| nodes.pods(id).len()).sum();
+        let placed = nodes
+            .ids()
+            .flat_map(|id| nodes.pods(id))
+            .step_by((pods / MAX_SAMPLED_PODS) | 1);
+        let own = shape_of(cluster, pod);
+        let mut counts = HashMap::<Shape, usize>::default();
+        for shape in (placed
+            .filter(|it| !it.belongs_to_node())
+            .map(|it| shape_of(cluster, it)))
+        .chain([own.clone()])
+        {
+            *counts.entry(shape).or_default() += 1;
+        }
+        let mut typical = Self {
+            axes: axes(cluster, &own, &counts, selectors),
+            pods,
+        };
+
+        // A shape counts by the capacity that its pods take, so a few large ones are not overlooked.
+        let demand = |(shape, count): (Shape, usize)| {
+            (count as f32 * typical.size(&typical.amounts(&shape)), shape)
+        };
+        let mut shapes: Vec<_> = counts.into_iter().map(demand).collect();
+        shapes.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        shapes.truncate(MAX_SHAPES);
+        let total: f32 = shapes.iter().map(|(demand, _)| demand).sum();
+        for (index, (demand, shape)) in shapes.iter().enumerate().filter(|_| total > 0.0) {
+            let needs = typical.amounts(shape);
+            for (axis, need) in typical
+                .axes
+                .iter_mut()
+                .zip(needs)
+                .filter(|(_, need)| *need > 0.0)
+            {
+                (axis.needs[index], axis.shares[index]) = (need, demand / total);
+            }
+        }
+        typical
+    }
+
+    pub fn covers(&self, shape: &Shape) -> bool {
+        let has_axis = |(dimension, _): &(Dimension, i64)| {
+            self.axes.iter().any(|it| it.dimension == *dimension)
+        };
+        shape.iter().take(MAX_DIMENSIONS).all(has_axis)
+    }
+
+    pub fn amounts(&self, shape: &Shape) -> Amounts {
+        let mut amounts = Amounts::default();
+        for (amount, axis) in amounts.iter_mut().zip(&self.axes) {
+            let own = shape
+                .iter()
+                .find(|(dimension, _)| *dimension == axis.dimension);
+            *amount = own.map_or(0.0, |(_, amount)| *amount as f32);
+        }
+        amounts
+    }
+
+    /// All dimensions as one figure, in mean nodes.
+    #[inline]
+    pub fn size(&self, amounts: &Amounts) -> f32 {
+        self.axes
+            .iter()
+            .zip(amounts)
+            .map(|(axis, amount)| axis.worth * amount)
+            .sum()
+    }
+
+    /// Each free amount, times the share of demand that does not fit there or has no use for it.
+    #[inline]
+    pub fn unusable(&self, free: &Amounts) -> Amounts {
+        let mut fits = [1.0; MAX_SHAPES];
+        for (axis, free) in self.axes.iter().zip(free) {
+            for (fits, need) in fits.iter_mut().zip(&axis.needs) {
+                *fits = if need <= free { *fits } else { 0.0 };
+            }
+        }
+        let mut unusable = *free;
+        for (axis, unusable) in self.axes.iter().zip(&mut unusable) {
+            // Four sums side by side, which the compiler makes one vector of.
+            let mut usable = [0.0; 4];
+            for (shares, fits) in axis.shares.chunks_exact(4).zip(fits.chunks_exact(4)) {
+                for lane in 0..4 {
+                    usable[lane] += shares[lane] * fits[lane];
+                }
+            }
+            *unusable *= 1.0 - usable.iter().sum::<f32>();
+        }
+        unusable
+    }
+}
+
+/// The pod's own dimensions, then those that most pods ask for.
+fn axes(
+    cluster: &Cluster,
+    own: &Shape,
+    counts: &HashMap<Shape, usize>,
+    selectors: &DeviceSelectors,
+) -> Vec<Axis> {
+    let mut askers = BTreeMap::<&Dimension, usize>::new();
+    for (shape, count) in counts {
+        shape
+            .iter()
+            .for_each(|(dimension, _)| *askers.entry(dimension).or_default() += count);
+    }
+    let mut dimensions = Vec::from_iter(askers);
+    let place = |dimension: &Dimension| {
+        own.iter()
+            .position(|(it, _)| it == dimension)
+            .unwrap_or(usize::MAX)
+    };
+    dimensions.sort_by_key(|(dimension, askers)| (place(dimension), std::cmp::Reverse(*askers)));
+    dimensions.truncate(MAX_DIMENSIONS);
+    let has_special = dimensions
+        .iter()
+        .any(|(dimension, _)| dimension.is_special());
+    let axis = |(dimension, _): (&Dimension, usize)| {
+        let meter = dimension.meter(cluster, selectors);
+        let amounts = cluster
+            .nodes()
+            .ids()
+            .map(|id| meter.read(id).1)
+            .filter(|amount| *amount > 0);
+        let (nodes, total) = amounts.fold((0.0, 0.0), |(nodes, total), amount| {
+            (nodes + 1.0, total + amount as f32)
+        });
+        let importance = if has_special && !dimension.is_special() {
+            BESIDE_SPECIAL
+        } else {
+            1.0
+        };
+        Axis {
+            dimension: dimension.clone(),
+            importance,
+            worth: importance * nodes / f32::max(total, 1.0),
+            needs: [0.0; MAX_SHAPES],
+            shares: [0.0; MAX_SHAPES],
+        }
+    };
+    dimensions.into_iter().map(axis).collect()
+}
