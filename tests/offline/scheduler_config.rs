@@ -444,3 +444,44 @@ fn failing_open_leaves_kube_scheduler_whole_and_lets_another_extender_bind() {
         assert_refused(&ignoring, deciding.as_bytes(), &["stop disabling"]);
     }
 }
+
+#[test]
+fn advise_mode_passes_on_the_settings_of_kube_schedulers_own_plugins() {
+    let strategy = json!({"scoringStrategy": {"type": "MostAllocated"}});
+    let mut profile = args("NodeResourcesFit", strategy);
+    let scores = json!({"enabled": [{"name": "NodeResourcesFit", "weight": 4}], "disabled": [{"name": "ImageLocality"}]});
+    profile["plugins"] = json!({"score": scores});
+    let config = config("advise", profile.clone());
+    let plain = lab::scheduler_config(BINARY, &config, URL);
+    let theirs = &plain["profiles"][0];
+    assert_eq!(theirs["pluginConfig"], profile["pluginConfig"]);
+    assert_eq!(
+        theirs["plugins"],
+        json!({"multiPoint": {"enabled": scores["enabled"]}, "score": {"disabled": scores["disabled"]}})
+    );
+    assert_eq!(plain["extenders"][0]["weight"], 1);
+    assert_eq!(merged(&config, &file(json!({}))), plain);
+}
+
+#[test]
+fn a_policy_that_scores_decides_unless_something_else_scores_too() {
+    let packing = listing(
+        "multiPoint",
+        "enabled",
+        json!({"name": "LeastFragmentation"}),
+    );
+    let config = config("advise", packing);
+    let alone = merged(&config, &file(json!({})));
+    assert_eq!(alone["extenders"][0]["weight"], 10_000);
+    assert_eq!(alone["profiles"][0]["percentageOfNodesToScore"], 100);
+
+    let without = merged(&json!({}), alone.to_string().as_bytes());
+    assert_eq!(without["extenders"][0]["weight"], 1);
+
+    let scorer = json!({"urlPrefix": OTHER, "prioritizeVerb": "score", "weight": 5});
+    let shared = file(json!({"extenders": [scorer], "percentageOfNodesToScore": 30}));
+    let beside = merged(&config, &shared);
+    assert_eq!(beside["extenders"][1]["weight"], 1);
+    assert_eq!(beside["profiles"][0].get("percentageOfNodesToScore"), None);
+    assert!(run(&config, &shared, "json").1.contains("count for less"));
+}

@@ -19,10 +19,18 @@ fn stored(ending: &str) -> Vec<std::path::PathBuf> {
 }
 
 #[test]
-fn every_released_config_is_valid_without_a_warning() {
+fn every_released_config_is_valid() {
     for file in stored(".config.yaml") {
         let ran = Ran::of(Desk::new(&[]).command(BINARY, "check").arg(&file));
-        assert_eq!((ran.status, &*ran.stderr), (0, ""), "{}", file.display());
+        // The default spread did undo that example's packing, of which `check` now warns.
+        let expected = usize::from(file.ends_with("f09f7ef/gpu-packing.config.yaml"));
+        assert_eq!(
+            (ran.status, ran.stderr.lines().count()),
+            (0, expected),
+            "{}: {}",
+            file.display(),
+            ran.stderr
+        );
     }
 }
 
