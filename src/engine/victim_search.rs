@@ -235,8 +235,8 @@ impl<'a> VictimSearch<'a> {
             pod.spec.priority < self.cycle.pod.spec.priority
                 && !forced.iter().any(|other| Arc::ptr_eq(other, pod))
                 && !self.is_spared(pod)
-// Its group may be of no use without it.
-&& (pod.spec.group.is_none() || self.chosen.is_leaving(pod))
+                // Its group may be of no use without it.
+                && (pod.spec.group.is_none() || self.chosen.is_leaving(pod))
                 && !self.filters.relies_on(pod)
         };
         let mut pool: Vec<_> = self
