@@ -46,6 +46,11 @@ pub struct Metrics {
     pub wakeups: Counter,
     pub nominations: Counter,
     pub evictions: Counter,
+    pub group_starts: Counter,
+    pub group_releases: Counter,
+    pub waiting_groups: Gauge,
+    pub groups_keeping_room: Gauge,
+    pub partly_bound_groups: Gauge,
     pub reservations: Gauge,
     pub waiting_pods: Gauge,
     pub cached_nodes: Gauge,
@@ -140,6 +145,31 @@ impl Metrics {
             ),
             nominations: add(all, "nominations", "Nodes nominated for pods"),
             evictions: add(all, "evictions", "Pods that nodesift itself evicted"),
+            group_starts: add(
+                all,
+                "group_starts",
+                "Pod groups whose members were all let through to their binds",
+            ),
+            group_releases: add(
+                all,
+                "group_releases",
+                "Plans of pod groups that were given up before any member was bound",
+            ),
+            waiting_groups: add(
+                all,
+                "waiting_groups",
+                "Pod groups with members that cannot be placed",
+            ),
+            groups_keeping_room: add(
+                all,
+                "groups_keeping_room",
+                "Pod groups for which room is kept as it frees up",
+            ),
+            partly_bound_groups: add(
+                all,
+                "partly_bound_groups",
+                "Pod groups that have lacked some of their members for 10 s",
+            ),
             reservations: add(
                 all,
                 "reservations",

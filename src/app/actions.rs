@@ -52,6 +52,12 @@ async fn carry_out(app: Arc<App>, action: Action) {
             let verify = eviction::verify(&app, api, &victim, evictor);
             app.verifications.run(&victim.uid, verify).await
         }
+        Action::Warn(pod, reason, note) => {
+            warn!(pod = ?pod.to_string(), reason, ?note, "a pod group is held up");
+            if let Err(error) = api.warn(&pod, reason, &note).await {
+                report(&pod, "record an event", &error);
+            }
+        }
         Action::Verify(pod) => {
             let verify = verify_bind(&app, api, &pod);
             app.verifications.run(&pod.uid, verify).await

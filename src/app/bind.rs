@@ -14,6 +14,8 @@ use crate::model::{Pod, Sym, api_struct};
 
 /// How long a write may still land after the API server has given up on it.
 const LATE_WRITE: Duration = Duration::from_secs(2);
+/// Before kube-scheduler gives up on the request, however long the bind was held.
+const ANSWER_WITHIN: Duration = Duration::from_secs(27);
 
 api_struct! {
     pub struct BindRequest {
@@ -39,12 +41,10 @@ impl App {
             Backend::Snapshot => {
                 let pod =
                     known.context("the pod is not in the snapshot, and was not filtered here")?;
-                let (mut engine, now) = (self.engine(), Timestamp::now());
-                if engine.begin_bind(&pod, &request.node, now)? == BindStart::Proceed {
-                    engine.apply(
-                        Arc::new(pod.placed_on(Sym::new(&request.node), now)).into(),
-                        now,
-                    );
+                if self.begin_bind(&pod, &request.node).await? == BindStart::Proceed {
+                    let now = Timestamp::now();
+                    let bound = Arc::new(pod.placed_on(Sym::new(&request.node), now));
+                    self.engine().apply(bound.into(), now);
                 }
                 Ok(())
             }
@@ -63,7 +63,8 @@ impl App {
         known: Option<Arc<Pod>>,
         request: &BindRequest,
     ) -> anyhow::Result<()> {
-        let (deadline, node) = (api.deadline(), request.node.as_str());
+        let (mut deadline, node) = (api.deadline(), request.node.as_str());
+        let latest = Instant::now() + ANSWER_WITHIN;
         let pod = match known {
             Some(pod) => pod,
             None => {
@@ -81,8 +82,11 @@ impl App {
                 Arc::new(pod)
             }
         };
-        if self.engine().begin_bind(&pod, node, Timestamp::now())? == BindStart::AlreadyBound {
+        if self.begin_bind(&pod, node).await? == BindStart::AlreadyBound {
             return Ok(());
+        }
+        if pod.gang().is_some() {
+            deadline = api.deadline().min(latest);
         }
         let Err(error) = api.bind(&pod, node, deadline).await else {
             self.engine()

@@ -94,6 +94,7 @@ async fn delete(
     }: &Eviction,
 ) -> Fate {
     let victim = &marked.pod;
+    let node = victim.node_name.as_ref().unwrap_or(node);
     if let Err(error) = api.delete(marked).await {
         return fate_after(victim, &error);
     }

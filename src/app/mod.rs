@@ -1,6 +1,7 @@
 //! The running service: the engine under its lock, what feeds it, and what it asks for.
 
 mod actions;
+mod barrier;
 mod bind;
 mod eviction;
 mod leadership;
@@ -21,6 +22,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 
+use self::barrier::Barrier;
 pub use self::bind::BindRequest;
 pub use self::leadership::{Election, LeaseName};
 use self::lock::EngineGuard;
@@ -56,6 +58,7 @@ pub struct App {
     backend: Backend,
     watches: Mutex<Vec<Watch>>,
     verifications: Verifications,
+    barrier: Barrier,
     /// Whether each kind has been listed once.
     is_synced: Sender<bool>,
 }
@@ -92,6 +95,7 @@ impl App {
             backend,
             watches: Mutex::default(),
             verifications: Verifications::default(),
+            barrier: Barrier::default(),
             is_synced: Sender::new(feed != Feed::Live),
         }
     }
@@ -161,8 +165,8 @@ impl App {
 
     /// Keeps the engine current. Ends if a permission is missing at start-up, or a watch is beyond help.
     pub async fn run(self: Arc<Self>) -> anyhow::Error {
-        let needs = self.settings().needs();
-        *self.watches.lock() = self.start_watches(needs);
+        let settings = self.settings();
+        *self.watches.lock() = self.start_watches(settings.needs(), &settings);
         let mut loads = std::pin::pin!(loads::follow(self.clone()));
         let mut release = std::pin::pin!(self.clone().follow_release());
         let mut stuck = std::pin::pin!(self.wait_until_stuck());
@@ -198,6 +202,7 @@ impl App {
         let mut actions = engine.tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
         let recalled = inherited.drain(inherited.len().saturating_sub(RECALLS_PER_TICK)..);
         actions.extend(recalled.filter_map(|uid| engine.recall(&uid)));
+        self.barrier.follow(&engine);
         drop(engine);
         self.carry_out(actions);
     }

@@ -82,7 +82,7 @@ impl Observer {
             notes: BTreeSet::new(),
         };
         for kind in settings.needs() {
-            observer.watch(connection.clone(), kind);
+            observer.watch(connection.clone(), kind, settings.has_gangs());
         }
         let began = Instant::now();
         while !observer.unlisted.is_empty() {
@@ -110,15 +110,19 @@ impl Observer {
         Ok(observer)
     }
 
-    fn watch(&mut self, connection: Connection, kind: Kind) {
+    fn watch(&mut self, connection: Connection, kind: Kind, with_succeeded: bool) {
         let (events, health) = (
             self.events.clone(),
             Arc::new(Mutex::new(Health::new(Instant::now()))),
         );
         self.healths.push((kind, health.clone()));
         let take = move |event, revision| events.lock().push(kind, event, revision);
-        (self.watches)
-            .spawn(async move { (kind, watch::follow(connection, kind, health, take).await) });
+        (self.watches).spawn(async move {
+            (
+                kind,
+                watch::follow(connection, kind, with_succeeded, health, take).await,
+            )
+        });
     }
 
     /// Somebody waits at a terminal, so a cluster that cannot be reached at all is an error.

@@ -36,7 +36,11 @@ impl Watch {
 }
 
 impl App {
-    pub(super) fn start_watches(self: &Arc<Self>, kinds: BTreeSet<Kind>) -> Vec<Watch> {
+    pub(super) fn start_watches(
+        self: &Arc<Self>,
+        kinds: BTreeSet<Kind>,
+        settings: &Settings,
+    ) -> Vec<Watch> {
         let Backend::Live(api) = &self.backend else {
             return Vec::new();
         };
@@ -45,7 +49,13 @@ impl App {
             let mut task = JoinSet::new();
             let app = self.clone();
             let take = move |event, _| app.take(kind, event);
-            let follow = watch::follow(api.connection().clone(), kind, health.clone(), take);
+            let follow = watch::follow(
+                api.connection().clone(),
+                kind,
+                settings.has_gangs(),
+                health.clone(),
+                take,
+            );
             task.spawn(follow);
             Watch { kind, health, task }
         };
@@ -115,10 +125,13 @@ impl App {
     /// Swaps the settings once the kinds that they add have synced. After an error nothing has changed.
     pub(super) async fn apply(self: &Arc<Self>, settings: Arc<Settings>) -> anyhow::Result<()> {
         let (had, needs) = (self.settings().needs(), settings.needs());
-        let mut added = self.start_watches(&needs - &had);
+        let mut added = self.start_watches(&needs - &had, &settings);
         if let Err(error) = synced(&mut added).await {
             self.end_watches(added).await;
             return Err(error);
+        }
+        if settings.has_gangs() != self.settings().has_gangs() {
+            self.restart_pod_watch(&settings).await;
         }
         start_counters(&settings);
         *self.settings.lock() = settings.clone();
@@ -131,6 +144,19 @@ impl App {
         };
         self.end_watches(needless).await;
         Ok(())
+    }
+
+    /// Only gangs need the pods that have succeeded. Two watches at once would mix up their events.
+    async fn restart_pod_watch(self: &Arc<Self>, settings: &Settings) {
+        let old = (self.watches.lock().iter_mut())
+            .find(|it| it.kind == Kind::Pod)
+            .map(|it| std::mem::take(&mut it.task));
+        if let Some(mut task) = old {
+            task.shutdown().await;
+            let mut watches = self.watches.lock();
+            watches.retain(|watch| watch.kind != Kind::Pod);
+            watches.extend(self.start_watches([Kind::Pod].into(), settings));
+        }
     }
 
     async fn end_watches(&self, watches: Vec<Watch>) {

@@ -113,7 +113,10 @@ impl ClusterArgs {
         let progress = reading_progress();
         let mut take = |mut object: Value| {
             progress.inc(1);
-            let has_ended = matches!(text(&object, "/status/phase"), "Succeeded" | "Failed");
+            let has_ended = match text(&object, "/status/phase") {
+                "Succeeded" => !crate::model::Membership::is_claimed_by(&object),
+                phase => phase == "Failed",
+            };
             let kind = text(&object, "/kind").to_owned();
             if kind != "Pod" || !has_ended {
                 redact(&kind, &mut object);

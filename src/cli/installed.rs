@@ -78,7 +78,16 @@ fn installed(
         Some(place) => joined.profiles.swap(0, place),
         None => joined.profiles.insert(0, default.clone()),
     }
-    Ok((Arc::new(joined), notes))
+    let Settings {
+        role,
+        scores,
+        features,
+        profiles,
+    } = joined;
+    Ok((
+        Arc::new(Settings::new(role, scores, features, profiles)),
+        notes,
+    ))
 }
 
 fn source(map: &Value) -> String {

@@ -105,6 +105,7 @@ impl Serve {
         let signal = super::shutdown_signal()?;
         let shutdown = async {
             signal.await;
+            app.stop_holding_binds();
             tracing::info!("finishing the requests in flight");
         };
         let listener = self.listen.open(&app, &engine).await?;

@@ -10,6 +10,7 @@ mod claim_tests;
 mod column;
 mod counts;
 mod devices;
+mod gangs;
 mod generation;
 mod images;
 mod label_index;
@@ -37,6 +38,7 @@ pub use self::cached::Cached;
 pub use self::column::{Column, ColumnValues};
 pub use self::counts::{NodeCounts, PodQuery, PodState};
 pub use self::devices::{Devices, PoolFault, Reached, ResourceSlice};
+pub use self::gangs::Gangs;
 pub use self::generation::Generation;
 pub use self::loads::{Loads, Readings};
 pub use self::memo::Memo;
@@ -72,6 +74,7 @@ pub struct Cluster {
     priority_classes: HashMap<Sym, PriorityClass>,
     storage: Storage,
     devices: Devices,
+    gangs: Gangs,
     /// The kinds that the source cannot tell of, so that a missing object proves nothing.
     hidden: Vec<Kind>,
     loads: Loads,
@@ -92,7 +95,14 @@ impl Cluster {
         }
         let name = || Sym::new(&key.id);
         let changed = match body {
-            Body::Pod(pod) if pod.status.finished => return self.remove(&key),
+            Body::Pod(pod) if pod.status.finished => {
+                self.remove(&key);
+                if !pod.status.succeeded || pod.gang().is_none() {
+                    return;
+                }
+                self.gangs.succeeded.insert(&pod);
+                false
+            }
             Body::Pod(pod) => self.apply_pod(self.by_own_rules(pod)),
             Body::Node(node) => self
                 .nodes
@@ -112,6 +122,7 @@ impl Cluster {
             }
             Body::Storage(object) => self.storage.apply(&key, object),
             Body::Device(object) => self.devices.apply(&key, object),
+            Body::PodGroup { min_member } => self.gangs.sizes.insert(&key, min_member),
         };
         self.listed.insert(key, true);
         self.generation.count_if(changed);
@@ -127,6 +138,7 @@ impl Cluster {
                 self.generation.count_if(was_nominated);
                 self.forget(&key.id);
                 self.withdraw_nomination(&key.id);
+                self.gangs.succeeded.remove(&key.id);
             }
             Kind::Node => self.nodes.remove(&key.id),
             Kind::Namespace => drop(self.namespaces.remove(&name())),
@@ -147,6 +159,7 @@ impl Cluster {
             | Kind::ResourceSlice
             | Kind::ResourceClaim
             | Kind::ResourceClaimTemplate => self.devices.remove(key),
+            Kind::PodGroup => self.gangs.sizes.remove(key),
         }
         let existed = self.listed.remove(key).is_some();
         self.generation.count_if(existed && key.kind != Kind::Pod);
@@ -220,10 +233,14 @@ impl Cluster {
     /// Notes what the source says of a pod, and says whether its status names another node now.
     fn record_pod(&mut self, uid: &Uid, pod: Option<Arc<Pod>>) -> bool {
         let before = self.nominated_by_status.remove(uid).map(|(_, node)| node);
+        self.gangs.unbound.remove(uid);
         let Some(pod) = pod else {
             self.pods.remove(uid);
             return before.is_some();
         };
+        if pod.node_name.is_none() {
+            self.gangs.unbound.insert(&pod);
+        }
         let waits = pod.node_name.is_none() && !pod.status.terminating;
         let after = pod.status.nominated_node.clone().filter(|_| waits);
         if let Some(node) = &after {
@@ -246,6 +263,7 @@ impl Cluster {
             None => self.nomination(&pod.uid).is_some_and(|node| *node != name),
         };
         let node = self.nodes.add_pod(&name, pod.clone());
+        self.gangs.placed.insert(&pod);
         self.placed.insert(pod, node);
         self.generation.count_arrival();
         self.generation.count_if(frees_something);
@@ -263,6 +281,7 @@ impl Cluster {
     fn take_off(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let (pod, node) = self.placed.remove(uid)?;
         self.nodes.remove_pod(node, &pod);
+        self.gangs.placed.remove(uid);
         Some(pod)
     }
 
@@ -473,6 +492,10 @@ impl Cluster {
 
     pub fn devices(&self) -> &Devices {
         &self.devices
+    }
+
+    pub fn gangs(&self) -> &Gangs {
+        &self.gangs
     }
 
     pub fn loads(&self) -> &Loads {

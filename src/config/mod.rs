@@ -23,6 +23,9 @@ use crate::files::{self, FileError};
 use crate::model::{Features, FieldError, decode_strictly};
 
 const MAX_BYTES: u64 = 1 << 20;
+const UNPROMISED_GANGS: &str = "with `failurePolicy: Ignore`, Coscheduling cannot promise whole groups. \
+    While nodesift is down or slow, kube-scheduler places and evicts members one by one, in any domain. \
+    It also binds by itself, so nodesift cannot hold one member's bind for the others";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -157,15 +160,13 @@ impl Config {
                     .into_iter()
                     .map(|warning| format!("{place}: {warning}")),
             );
+            if role.is_ignorable() && profile.gang_rules().is_some() {
+                warnings.push(format!("{place}: {UNPROMISED_GANGS}"));
+            }
             profiles.push(profile);
         }
         Ok(Self {
-            settings: Arc::new(Settings {
-                role,
-                scores,
-                features,
-                profiles,
-            }),
+            settings: Arc::new(Settings::new(role, scores, features, profiles)),
             warnings,
             specs,
             overrides,
@@ -183,16 +184,8 @@ impl Config {
             (spec.build(*role, features))
                 .map_err(|error| error.under(format_args!("profiles[{index}]")))
         };
-        Ok(Arc::new(Settings {
-            role: *role,
-            scores: *scores,
-            features,
-            profiles: self
-                .specs
-                .iter()
-                .enumerate()
-                .map(build)
-                .collect::<Result<_, _>>()?,
-        }))
+        let profiles = self.specs.iter().enumerate().map(build);
+        let profiles = profiles.collect::<Result<_, _>>()?;
+        Ok(Arc::new(Settings::new(*role, *scores, features, profiles)))
     }
 }

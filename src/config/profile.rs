@@ -239,6 +239,7 @@ impl ProfileSpec {
             post_filters: unweighted(enabled_at(Point::PostFilter)?),
             scorers,
             filters,
+            evicts_gangs_whole: false,
         })
     }
 
@@ -338,7 +339,18 @@ impl ProfileSpec {
             .into_iter()
             .partition(|named| shared.iter().any(|other| other.name == named.name));
         shared.retain(|named| overriding.iter().all(|other| other.name != named.name));
-        [overriding, shared, added].concat()
+        let mut running = [overriding, shared, added].concat();
+        // A profile written for scheduler-plugins needs it at no other point than permit.
+        let is_coscheduling = |named: &Named| named.name == plugins::COSCHEDULING;
+        if point == Point::PostFilter && !running.iter().any(is_coscheduling) {
+            running.extend(
+                self.set(Point::Permit)
+                    .enabled
+                    .into_iter()
+                    .find(is_coscheduling),
+            );
+        }
+        running
     }
 
     /// The plugins that run at a point, with their weights.

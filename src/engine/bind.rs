@@ -20,6 +20,8 @@ pub enum BindStart {
     /// The room is taken: create the Binding, then call [`Engine::finish_bind`].
     Proceed,
     AlreadyBound,
+    /// For the rest of its gang: ask again once [`Engine::barrier_changes`] has moved on.
+    Held,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +32,8 @@ pub enum BindRefusal {
     Unsettled(Sym),
     #[error("the node is not in nodesift's cache")]
     UnknownNode,
+    #[error("its pod group has no plan, or a new one, so the pod will be tried again")]
+    NotPlanned,
     #[error("the pod no longer fits: {0}")]
     NoRoom(String),
     #[error(transparent)]
@@ -67,6 +71,14 @@ impl Engine {
         match (bound_to, reserved) {
             (Some(bound_to), _) if bound_to.as_str() == node => return Ok(BindStart::AlreadyBound),
             (Some(bound_to), _) => return Err(BindRefusal::BoundElsewhere(bound_to.clone())),
+            (None, reserved)
+                if reserved.is_none_or(|it| !it.is_sent())
+                    && let Some(gang) = self.settings.gang_of(pod) =>
+            {
+                if !self.reach_barrier(gang, pod, node, now)? {
+                    return Ok(BindStart::Held);
+                }
+            }
             (None, Some(reserved)) if reserved.node().as_str() == node => {}
             (None, Some(reserved)) if reserved.is_sent() => {
                 return Err(BindRefusal::Unsettled(reserved.node().clone()));
@@ -94,7 +106,9 @@ impl Engine {
     /// For a new version of a pending pod, before the cluster has it. Only its status tells whether
     /// kube-scheduler still means to bind it.
     pub(super) fn follow_binding_cycle(&mut self, pod: &Pod, now: Timestamp) {
-        let Some(reserved) = self.reservations.get(&pod.uid) else {
+        let reserved = self.reservations.get(&pod.uid);
+        // A member's seat outlasts a failed attempt.
+        let Some(reserved) = reserved.filter(|_| self.settings.gang_of(pod).is_none()) else {
             return;
         };
         let Some(old) = self.cluster.pod(&pod.uid) else {
@@ -145,11 +159,13 @@ impl Engine {
 
     pub fn finish_bind(&mut self, uid: &str, outcome: BindOutcome, now: Timestamp) {
         (self.reservations).handle(&mut self.cluster, uid, Event::BindEnded(outcome), now);
+        self.keep_seat(uid, now);
     }
 
     /// Takes note of a read of the pod that was sent at `asked_at`.
     pub fn settle(&mut self, uid: &str, found: Found, asked_at: Timestamp) {
         (self.reservations).handle(&mut self.cluster, uid, Event::Read(found), asked_at);
+        self.keep_seat(uid, asked_at);
     }
 
     /// Gives back the pod's room, unless a Binding for it was sent.

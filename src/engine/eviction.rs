@@ -16,6 +16,8 @@ pub struct Eviction {
     pub node: Sym,
     /// Leaves out victims that are already on their way.
     pub victims: Vec<Arc<Pod>>,
+    /// Whether `preemptor` and `node` stand for all members of its gang.
+    pub is_for_gang: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +67,7 @@ impl Engine {
             preemptor,
             node,
             victims,
+            is_for_gang: false,
         })
     }
 
@@ -77,6 +80,9 @@ impl Engine {
         };
         if !self.is_cache_current || !eviction.victims.iter().all(is_marked) {
             return Confirmation::CacheIsBehind;
+        }
+        if eviction.is_for_gang {
+            return self.confirm_gang_eviction(eviction, now);
         }
         let is_wanted =
             (self.cluster.pod(&preemptor.uid)).is_some_and(|pod| !pod.status.terminating);
@@ -115,14 +121,20 @@ impl Engine {
             preemptor,
             node,
             victims,
+            is_for_gang,
         } = eviction;
         let mut has_learnt = false;
         for (victim, &fate) in victims.iter().zip(fates) {
             has_learnt |= fate == Fate::Refused && !self.victims.was_refused(victim);
             self.victims.note_fate(&victim.uid, fate, now);
         }
-        if !was_confirmed || (fates.iter()).any(|fate| matches!(fate, Fate::Spared | Fate::Refused))
-        {
+        let has_failed = !was_confirmed
+            || (fates.iter()).any(|fate| matches!(fate, Fate::Spared | Fate::Refused));
+        if *is_for_gang {
+            self.finish_gang_eviction(preemptor, has_failed, now);
+            return Vec::new();
+        }
+        if has_failed {
             self.cluster.note_outside_change();
             self.tell(&preemptor.uid, Event::EvictionFailed { has_learnt }, now);
             return Vec::new();
@@ -176,12 +188,21 @@ fn still_holds(
         .collect();
     let search = VictimSearch::new(attempt, &filters, chosen);
     let may_go = |victim: &Arc<Pod>| {
-        let Some(place) = leaving.iter().position(|one| one.uid == victim.uid) else {
-            // It has gone, or has lost its reservation.
-            return false;
+        let is_with_it = |other: &&Arc<Pod>| {
+            other.uid == victim.uid
+                || (attempt.profile().evicts_gangs_whole
+                    && victim.gang().is_some()
+                    && other.gang() == victim.gang())
         };
-        let others = [&leaving[..place], &leaving[place + 1..]].concat();
-        search.may_still_evict(&leaving[place]) && !filters.fits(node, &others)
+        let others: Vec<_> = leaving
+            .iter()
+            .filter(|it| !is_with_it(it))
+            .cloned()
+            .collect();
+        // It may have gone, or have lost its reservation.
+        let current = attempt.cycle().cluster.placed(&victim.uid);
+        current.is_some_and(|(current, _)| search.may_still_evict(current))
+            && !filters.fits(node, &others)
     };
     Some(
         !feasible.iter().any(is_open)

@@ -178,6 +178,14 @@ impl Engine {
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
         self.join_trial(pod, now);
+        self.resume_gangs(now);
+        let is_on_its_way = self.reservations.get(&pod.uid).map_or_else(
+            || self.cluster.placed(&pod.uid).is_some(),
+            |it| it.is_sent(),
+        );
+        if let Some(gang) = self.settings.gang_of(pod).filter(|_| !is_on_its_way) {
+            return self.filter_member(gang, pod, names, now);
+        }
         self.release(&pod.uid, now);
         if let Some(sent) = self.reservations.get(&pod.uid) {
             // A second bind to the same node is safe whatever became of the first.
@@ -190,6 +198,9 @@ impl Engine {
             return Ok(verdicts);
         }
 
+        let claims = self.planned_claims();
+        let mut cluster = self.cluster.transaction();
+        claims.into_iter().for_each(|claim| cluster.apply(claim));
         let judge = Judge {
             role: self.settings.role,
             feed: self.feed,
@@ -198,9 +209,10 @@ impl Engine {
         };
         let profile = self.settings.profile_for(pod);
         let (verdicts, outcome) =
-            attempt_among(objects, &mut self.cluster, profile, pod, now, |attempt| {
+            attempt_among(objects, &mut cluster, profile, pod, now, |attempt| {
                 judge.judge(attempt, names)
             })?;
+        drop(cluster);
         if self.cluster.placed(&pod.uid).is_some() {
             return Ok(verdicts);
         }

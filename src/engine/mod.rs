@@ -1,9 +1,11 @@
 //! The verbs as plain functions over one cluster. Nothing here is async or reads a clock: callers
 //! pass the time, and carry out the [`Action`]s that [`Engine::tick`] returns.
 
+mod admission;
 mod bind;
 mod eviction;
 mod filter;
+pub mod gang;
 pub mod history;
 mod offer;
 pub mod placement;
@@ -29,6 +31,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::admission::Admissions;
 pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
 pub use self::filter::{FilterError, Verdict};
@@ -73,6 +76,8 @@ pub enum Action {
     VerifyVictim(Arc<Pod>, Evictor),
     /// Read the pod afresh, and tell [`Engine::settle`].
     Verify(Arc<Pod>),
+    /// Record a Warning event on the pod, with this reason and note.
+    Warn(Arc<Pod>, &'static str, String),
 }
 
 /// A cluster of a tool's own, with all that bears on judging a pod in it.
@@ -101,6 +106,7 @@ pub struct Engine {
     cluster: Cluster,
     reservations: Reservations,
     trials: Trials,
+    admissions: Admissions,
     recent: RecentPods,
     history: History,
     unschedulable: UnschedulablePods,
@@ -123,6 +129,7 @@ impl Engine {
             cluster,
             reservations: Reservations::default(),
             trials: Trials::default(),
+            admissions: Admissions::default(),
             recent: RecentPods::default(),
             history: History::default(),
             unschedulable: UnschedulablePods::default(),
@@ -171,12 +178,18 @@ impl Engine {
             .iter()
             .filter(|pod| pod.is_waiting())
             .count()
+            + self.waiting_members()
     }
 
     pub fn apply(&mut self, object: Object, now: Timestamp) {
-        let mut pending = None;
+        let (mut pending, mut versions) = (None, None);
         if let Body::Pod(pod) = &object.body {
             self.record_news(pod, now);
+            let old = self
+                .cluster
+                .pod(&pod.uid)
+                .filter(|old| old.gang().is_some());
+            versions = (old.is_some() || pod.gang().is_some()).then(|| (old.cloned(), pod.clone()));
         }
         match &object.body {
             Body::Pod(pod) if pod.node_name.is_some() || pod.status.finished => {
@@ -193,17 +206,23 @@ impl Engine {
             _ => {}
         }
         self.cluster.apply(object);
+        if let Some((old, new)) = versions {
+            self.note_member(old.as_deref(), Some(&new), now);
+        }
         if let Some(uid) = pending {
             self.note_pending(&uid, now);
         }
     }
 
     pub fn remove(&mut self, key: &ObjectKey, now: Timestamp) {
+        let mut old = None;
         if key.kind == Kind::Pod {
             self.record_deletion(&key.id, now);
             self.retire(&key.id);
+            old = self.cluster.pod(&key.id).cloned();
         }
         self.cluster.remove(key);
+        self.note_member(old.as_deref(), None, now);
     }
 
     /// Ends all that is kept for a pod while it waits for a node.
@@ -269,6 +288,7 @@ impl Engine {
                 node_with_leaving_victims(cluster, pod, &self.victims).is_some()
             });
         actions.extend(self.requeue(now, has_time));
+        actions.extend(self.tend_gangs(now));
         actions
     }
 }

@@ -114,7 +114,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// The pod's claims, and what they draw on, as they would be once fixed to the node.
-    fn claims_on(self, node: NodeId) -> Vec<Object> {
+    pub(super) fn claims_on(self, node: NodeId) -> Vec<Object> {
         let filters = self.profile.filters.iter();
         let binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
         binders

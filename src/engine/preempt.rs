@@ -67,6 +67,11 @@ impl Engine {
             proposals.retain(|proposal| !proposal.victims.is_empty());
             return Ok(proposals);
         }
+        if let Some(gang) = self.settings.gang_of(pod) {
+            // Room for one member is of no use, so nodesift evicts for the whole gang or for none.
+            self.follow_gang(gang, pod);
+            return Ok(Vec::new());
+        }
         // This attempt has failed, so an earlier one's node will not be used.
         self.release(&pod.uid, now);
         self.victims.doubt_victims_of(&pod.uid, now);
@@ -212,6 +217,18 @@ fn adjust_victims(
             unseen: Vec::new(),
         }));
     }
+    // kube-scheduler fails on victims of other nodes, so a gang is nodesift's to evict.
+    let spans_nodes = |it: &Adjusted| {
+        let name = Some(nodes.name(it.candidate.node));
+        (it.candidate.victims.iter()).any(|victim| victim.node_name.as_ref() != name)
+    };
+    let cheapest = adjusted
+        .iter()
+        .min_by_key(|it| victim_search.cost(&it.candidate));
+    if judges_fully && cheapest.is_some_and(spans_nodes) {
+        return Ok((Vec::new(), false));
+    }
+    adjusted.retain(|it| !spans_nodes(it));
     let is_free = |adjusted: &Adjusted| {
         adjusted.unseen.is_empty() && victim_search.is_free(&adjusted.candidate)
     };

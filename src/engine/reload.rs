@@ -16,8 +16,12 @@ impl Engine {
         // Other plugins may tell other pods apart.
         let waiting = self.unschedulable.iter().map(|one| one.pod().clone());
         for pod in waiting.collect::<Vec<_>>() {
-            self.track(&pod, now);
+            match self.settings.gang_of(&pod) {
+                Some(_) => self.unschedulable.remove(&mut self.cluster, &pod.uid),
+                None => self.track(&pod, now),
+            }
         }
+        self.refollow_gangs(now);
     }
 
     /// The pods of these profiles that kube-scheduler has set aside.
@@ -25,6 +29,7 @@ impl Engine {
         (self.cluster.pods())
             .filter(|pod| pod.status.last_attempt == Some(FailedAttempt::Unschedulable))
             .filter(|pod| self.settings.serves(&pod.spec.scheduler_name))
+            .filter(|pod| self.settings.gang_of(pod).is_none())
             .map(|pod| pod.uid.clone())
             .collect()
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::framework::Profile;
-use crate::model::{Features, Kind, Pod};
+use crate::framework::{GangRules, Profile};
+use crate::model::{Features, GangId, Kind, Pod};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -66,6 +66,31 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn new(role: Role, scores: ScoreScale, features: Features, profiles: Vec<Profile>) -> Self {
+        let mut settings = Self {
+            role,
+            scores,
+            features,
+            profiles,
+        };
+        let has_gangs = settings.has_gangs();
+        (settings.profiles.iter_mut()).for_each(|it| it.evicts_gangs_whole = has_gangs);
+        settings
+    }
+
+    pub fn has_gangs(&self) -> bool {
+        self.profiles.iter().any(|it| it.gang_rules().is_some())
+    }
+
+    /// The gang that the pod is placed with, if its profile places gangs.
+    pub fn gang_of<'a>(&self, pod: &'a Pod) -> Option<&'a GangId> {
+        pod.gang().filter(|_| self.gang_rules(pod).is_some())
+    }
+
+    pub fn gang_rules(&self, pod: &Pod) -> Option<GangRules> {
+        self.profile_for(pod).gang_rules()
+    }
+
     /// That of the pod's scheduler, else the first.
     pub fn profile_for(&self, pod: &Pod) -> &Profile {
         self.profiles

@@ -2,26 +2,39 @@
 
 use std::cell::Cell;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::Victims;
 use super::placement::Attempt;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
-use crate::model::{DisruptionBudget, Feature, Pod};
+use crate::model::{DisruptionBudget, Feature, GangId, Pod};
 
 /// A search ends once it has held the pod's requirements against other pods this many times.
 const MAX_COMPARISONS: usize = 20_000_000;
 
 pub struct Candidate {
     pub node: NodeId,
-    /// Most important first.
+    /// Most important first. Those of a gang may be on other nodes too.
     pub victims: Vec<Arc<Pod>>,
     /// How many of them a PodDisruptionBudget would rather keep.
     pub violations: usize,
 }
+
+/// Whether anybody has to go, the budgets broken, the top priority, the sum of priorities, the
+/// number of victims, and how lately they started.
+pub type Cost = (
+    bool,
+    usize,
+    Option<i32>,
+    i64,
+    usize,
+    Reverse<Option<Timestamp>>,
+);
 
 pub struct VictimSearch<'a> {
     cycle: Cycle<'a>,
@@ -30,6 +43,9 @@ pub struct VictimSearch<'a> {
     chosen: &'a Victims,
     comparisons_left: Cell<usize>,
     retries_refused: bool,
+    /// Whether the pods are only waited for, and not evicted.
+    is_patient: bool,
+    evicts_gangs_whole: bool,
 }
 
 /// The node to which the pod is nominated, while victims there are still on their way out.
@@ -76,6 +92,8 @@ impl<'a> VictimSearch<'a> {
             chosen,
             comparisons_left: Cell::new(MAX_COMPARISONS),
             retries_refused: false,
+            is_patient: false,
+            evicts_gangs_whole: profile.evicts_gangs_whole,
         }
     }
 
@@ -83,6 +101,15 @@ impl<'a> VictimSearch<'a> {
     pub(super) fn retrying_refused(self) -> Self {
         Self {
             retries_refused: true,
+            ..self
+        }
+    }
+
+    /// Looks for the pods that would have to end by themselves. Any may, but for a node's own.
+    pub(super) fn patient(self) -> Self {
+        Self {
+            is_patient: true,
+            guard: None,
             ..self
         }
     }
@@ -155,8 +182,11 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// Lower is better: kube-scheduler's order of tie-breaks, after a preference for free room.
-    pub fn cost(&self, candidate: &Candidate) -> impl Ord + use<> {
+    pub fn cost(&self, candidate: &Candidate) -> Cost {
         let victims = &candidate.victims;
+        if self.is_patient {
+            return (true, 0, None, 0, victims.len(), Reverse(None));
+        }
         let (top_priority, earliest_start) = victims
             .iter()
             .map(|victim| self.importance(victim))
@@ -186,9 +216,65 @@ impl<'a> VictimSearch<'a> {
         )
     }
 
-    /// Whether the guard lets all of these go together.
+    /// Whether the guard lets all of these go together, and they leave no gang in part.
     pub fn may_evict(&self, victims: &[Arc<Pod>]) -> bool {
-        !victims.iter().any(|victim| self.is_spared(victim)) && !self.breaks_hard_budget(victims)
+        let may_go = |victim: &Arc<Pod>| {
+            !self.is_spared(victim)
+                && (self.gang_of(victim).is_none() || self.is_evictable_member(victim))
+        };
+        victims.iter().all(may_go)
+            && !self.breaks_hard_budget(victims)
+            && self.other_members(victims).is_empty()
+    }
+
+    /// The gang that would have to go with the pod.
+    fn gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangId> {
+        pod.gang()
+            .filter(|_| self.evicts_gangs_whole && !self.is_patient && !self.is_settled(pod))
+    }
+
+    fn members(&self, gang: &GangId) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let placed = self.cycle.cluster.gangs().placed.of(gang);
+        placed.filter(|member| !self.is_settled(member))
+    }
+
+    /// The members of the victims' gangs that are not among them.
+    fn other_members(&self, victims: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
+        let gangs: BTreeSet<_> = victims.iter().filter_map(|pod| self.gang_of(pod)).collect();
+        if gangs.is_empty() {
+            return Vec::new();
+        }
+        let named: HashSet<_> = victims.iter().map(|pod| &pod.uid).collect();
+        let members = gangs.into_iter().flat_map(|gang| self.members(gang));
+        members
+            .filter(|it| !named.contains(&it.uid))
+            .cloned()
+            .collect()
+    }
+
+    fn is_evictable(&self, pod: &Pod) -> bool {
+        if self.is_patient {
+            return !pod.belongs_to_node() && !self.is_own_member(pod);
+        }
+        pod.spec.priority < self.cycle.pod.spec.priority
+&& !self.is_spared(pod)
+// Its group may be of no use without it.
+&& (pod.spec.group.is_none() || self.chosen.is_leaving(pod))
+    }
+
+    fn is_own_member(&self, pod: &Pod) -> bool {
+        pod.gang().is_some() && pod.gang() == self.cycle.pod.gang() && !pod.status.terminating
+    }
+
+    /// A gang that is still being bound is left to finish that.
+    fn is_evictable_member(&self, pod: &Pod) -> bool {
+        let is_bound = (self.cycle.cluster.pod(&pod.uid)).is_none_or(|it| it.node_name.is_some());
+        is_bound && self.is_evictable(pod) && !self.is_own_member(pod)
+    }
+
+    /// Whether it goes in any case. kube-scheduler may not have acted on an earlier answer.
+    fn is_settled(&self, pod: &Pod) -> bool {
+        self.chosen.is_leaving(pod) && !self.chosen.was_named_for(pod, &self.cycle.pod.uid)
     }
 
     /// As [`VictimSearch::may_evict`], for a victim whose budgets are debited already.
@@ -219,10 +305,7 @@ impl<'a> VictimSearch<'a> {
             true => self.chosen.was_refused_lately(pod),
             false => self.chosen.was_refused(pod),
         };
-        // kube-scheduler may not have acted on an earlier answer, so the guard is asked again.
-        let is_settled =
-            self.chosen.is_leaving(pod) && !self.chosen.was_named_for(pod, &self.cycle.pod.uid);
-        !is_settled && (is_refused || self.is_spared_by_guard(pod))
+        !self.is_settled(pod) && (is_refused || self.is_spared_by_guard(pod))
     }
 
     fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {
@@ -232,11 +315,11 @@ impl<'a> VictimSearch<'a> {
     /// The victims on one node, `forced` among them; `None` if no eviction there would do.
     pub fn on_node(&self, node: NodeId, forced: &[Arc<Pod>]) -> Option<Candidate> {
         let is_evictable = |pod: &&Arc<Pod>| {
-            pod.spec.priority < self.cycle.pod.spec.priority
+            self.is_evictable(pod)
                 && !forced.iter().any(|other| Arc::ptr_eq(other, pod))
-                && !self.is_spared(pod)
-                // Its group may be of no use without it.
-                && (pod.spec.group.is_none() || self.chosen.is_leaving(pod))
+                && self
+                    .gang_of(pod)
+                    .is_none_or(|gang| self.members(gang).all(|it| self.is_evictable_member(it)))
                 && !self.filters.relies_on(pod)
         };
         let mut pool: Vec<_> = self
@@ -249,8 +332,16 @@ impl<'a> VictimSearch<'a> {
             .cloned()
             .collect();
         // A pod that another preemption has claimed is the last to be reprieved.
-        pool.sort_by_cached_key(|pod| (self.chosen.is_preempted(pod), self.importance(pod)));
-        let mut candidate = self.reprieve(node, forced, &pool)?;
+        pool.sort_by_cached_key(|pod| {
+            let (priority, started) = self.importance(pod);
+            (
+                self.chosen.is_preempted(pod),
+                priority,
+                self.gang_of(pod).is_none(),
+                started,
+            )
+        });
+        let mut candidate = self.choose(node, forced, &pool)?;
         while self.breaks_hard_budget(&candidate.victims) {
             // Keep one covered victim after another, for as long as others can go in its place.
             let covered = candidate
@@ -264,7 +355,7 @@ impl<'a> VictimSearch<'a> {
                     .cloned()
                     .collect();
                 Some((
-                    self.reprieve(node, forced, &rest)
+                    self.choose(node, forced, &rest)
                         .filter(|_| rest.len() < pool.len())?,
                     rest,
                 ))
@@ -274,6 +365,37 @@ impl<'a> VictimSearch<'a> {
             candidate.violations = 0;
         }
         Some(candidate)
+    }
+
+    /// The victims that the node needs, and the rest of their gangs.
+    fn choose(&self, node: NodeId, forced: &[Arc<Pod>], pool: &[Arc<Pod>]) -> Option<Candidate> {
+        let mut candidate = self.reprieve(node, forced, pool)?;
+        let mut others = self.other_members(&candidate.victims);
+        if others.is_empty() {
+            return Some(candidate);
+        }
+        // Members on the same node free more of it, so that other pods may stay.
+        let name = Some(self.cycle.cluster.nodes().name(node));
+        let mut going: Vec<_> = others
+            .extract_if(.., |pod| pod.node_name.as_ref() == name)
+            .collect();
+        let is_going = |pod: &mut Arc<Pod>| {
+            self.gang_of(pod).is_some() || forced.iter().any(|it| Arc::ptr_eq(it, pod))
+        };
+        going.extend(candidate.victims.extract_if(.., is_going));
+        let mut victims = self.reprieve(node, &going, &candidate.victims)?.victims;
+        victims.append(&mut others);
+        victims.sort_by_key(|victim| self.importance(victim));
+        let violations = self
+            .over_budget(&victims)
+            .into_iter()
+            .filter(|over| *over)
+            .count();
+        Some(Candidate {
+            node,
+            victims,
+            violations,
+        })
     }
 
     /// Takes all of `pool` off the node, then puts back each pod that can stay, those that a

@@ -93,6 +93,18 @@ impl Victims {
         (pod.status.terminating && pod.status.preempted) || self.chosen.contains_key(&pod.uid)
     }
 
+    /// Walks all pods.
+    pub fn preempted(&self, cluster: &Cluster) -> Vec<Arc<Pod>> {
+        let placed = cluster
+            .nodes()
+            .ids()
+            .flat_map(|node| cluster.nodes().pods(node));
+        placed
+            .filter(|pod| self.is_preempted(pod))
+            .cloned()
+            .collect()
+    }
+
     /// Whether the pod will go even if nobody evicts it now.
     pub fn is_leaving(&self, pod: &Pod) -> bool {
         pod.status.terminating || self.chosen.contains_key(&pod.uid)

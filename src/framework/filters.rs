@@ -237,6 +237,29 @@ impl<'a> Filters<'a> {
         self.verdict_step(id, removed).is_none()
     }
 
+    /// At most how many of `copies`, which are like the pod, fit on a node together. Rules that
+    /// other pods' arrival could satisfy are taken to be met.
+    pub fn room_for(&self, id: NodeId, copies: &[Arc<Pod>]) -> usize {
+        let fits_beside = |added| {
+            let view = NodeView::new(self.nodes, id).with(&copies[..added]);
+            (self.steps.iter()).all(|(_, filter)| filter.waits_for_pods() || filter.passes(&view))
+        };
+        // Few fit as a rule, so the search begins at the low end.
+        let (mut fitting, mut too_many) = (0, 1);
+        while too_many <= copies.len() && fits_beside(too_many - 1) {
+            (fitting, too_many) = (too_many, 2 * too_many);
+        }
+        too_many = too_many.min(copies.len() + 1);
+        while fitting + 1 < too_many {
+            let middle = fitting.midpoint(too_many);
+            match fits_beside(middle - 1) {
+                true => fitting = middle,
+                false => too_many = middle,
+            }
+        }
+        fitting
+    }
+
     /// The first rejection of one node.
     pub fn check(&self, id: NodeId) -> Option<Rejection> {
         self.verdict_step(id, &[])

@@ -16,7 +16,8 @@ pub use change::Change;
 pub use filter::{Filter, SetFilter, sift};
 pub use filters::{Filters, Scope};
 pub use plugin::{
-    ClaimBinder, Cycle, Facts, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind, Scored,
+    ClaimBinder, Cycle, Facts, GangRules, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind,
+    Scored,
 };
 pub use profile::{Enabled, Profile};
 pub use scores::{MAX_SCORE, ScoreTable, normalize, normalize_reversed};

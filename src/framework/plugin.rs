@@ -34,6 +34,8 @@ pub struct Facts {
     pub changes_with_time: bool,
     /// Turns preemption on for the profile.
     pub preemption: Option<PreemptionLimits>,
+    /// Has the engine place the profile's gangs as wholes.
+    pub gangs: Option<GangRules>,
     /// Whether the kubelet makes the same check, so that it holds for a pod that names its node.
     pub is_checked_by_kubelet: bool,
 }
@@ -152,6 +154,15 @@ pub enum Scored {
 pub struct PreemptionLimits {
     pub percentage: usize,
     pub absolute: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct GangRules {
+    /// How long a planned gang holds its room while no member gets any further.
+    pub patience: Duration,
+    /// How long it then waits before it is planned again.
+    pub backoff: Duration,
+    pub keep_room_after: Duration,
 }
 
 /// Keeps pods from being preempted.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cycle, Facts, Guard, Plugin, PreemptionLimits, RuleKind};
+use super::{Cycle, Facts, GangRules, Guard, Plugin, PreemptionLimits, RuleKind};
 use crate::model::{Feature, Kind, LoadSource};
 
 #[derive(Clone)]
@@ -33,6 +33,8 @@ pub struct Profile {
     pub scorers: Vec<(Enabled, i64)>,
     /// Whether every filter that kube-scheduler runs by default is among `filters`.
     pub has_default_filters: bool,
+    /// Whether any profile of the config places gangs, which this one then never evicts in part.
+    pub evicts_gangs_whole: bool,
 }
 
 impl Profile {
@@ -109,6 +111,10 @@ impl Profile {
         self.post_filters
             .iter()
             .find_map(|enabled| enabled.facts.preemption)
+    }
+
+    pub fn gang_rules(&self) -> Option<GangRules> {
+        self.plugins().find_map(|enabled| enabled.facts.gangs)
     }
 
     pub fn guard(&self) -> Option<&dyn Guard> {

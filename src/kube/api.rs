@@ -300,22 +300,40 @@ impl Api {
         node: &str,
     ) -> Result<(), ApiError> {
         let event = Event {
+            type_: Some("Normal".to_owned()),
+            action: Some("Preempting".to_owned()),
+            note: Some(format!("Preempted by pod {} on node {node}", preemptor.uid)),
+            related: Some(reference(preemptor)),
+            ..Event::default()
+        };
+        self.record(victim, "Preempted", event).await
+    }
+
+    pub async fn warn(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {
+        const LONGEST_NOTE: usize = 1024;
+        let event = Event {
+            type_: Some("Warning".to_owned()),
+            action: Some("Scheduling".to_owned()),
+            note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].to_owned()),
+            ..Event::default()
+        };
+        self.record(pod, reason, event).await
+    }
+
+    async fn record(&self, pod: &Pod, reason: &str, event: Event) -> Result<(), ApiError> {
+        let event = Event {
             metadata: ObjectMeta {
-                generate_name: Some("preempted-".to_owned()),
+                generate_name: Some(reason.to_lowercase() + "-"),
                 ..ObjectMeta::default()
             },
             event_time: Some(MicroTime(Timestamp::now())),
             reporting_controller: Some("nodesift".to_owned()),
             reporting_instance: Some("nodesift".to_owned()),
-            type_: Some("Normal".to_owned()),
-            reason: Some("Preempted".to_owned()),
-            action: Some("Preempting".to_owned()),
-            note: Some(format!("Preempted by pod {} on node {node}", preemptor.uid)),
-            regarding: Some(reference(victim)),
-            related: Some(reference(preemptor)),
-            ..Event::default()
+            reason: Some(reason.to_owned()),
+            regarding: Some(reference(pod)),
+            ..event
         };
-        let events = Request::new(Event::url_path(&(), Some(&victim.namespace)));
+        let events = Request::new(Event::url_path(&(), Some(&pod.namespace)));
         let request = events.create(&Default::default(), encode(&event)?)?;
         self.write(request, self.deadline()).await.map(drop)
     }

@@ -1,5 +1,6 @@
 //! Reading a cluster once, for the commands that only look.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use super::{ApiError, Connection};
 use crate::model::json::text;
-use crate::model::{Defaults, Features, Kind, KindApi, Related, api_struct};
+use crate::model::{Defaults, Features, Kind, KindApi, Membership, Related, api_struct};
 
 pub(super) const PAGE_SIZE: u32 = 500;
 pub(super) const PAGE_DEADLINE: Duration = Duration::from_secs(90);
@@ -20,9 +21,14 @@ pub(super) fn resource(api: &KindApi) -> ApiResource {
     ApiResource::from_gvk_with_plural(&version, api.plural)
 }
 
-/// Finished pods take no room, and a cluster may keep very many.
-pub(super) fn field_selector(api: &KindApi) -> Option<String> {
-    (api.kind == "Pod").then(|| "status.phase!=Succeeded,status.phase!=Failed".to_owned())
+/// Finished pods take no room, and a cluster may keep very many. But one that has succeeded still
+/// counts towards its gang.
+pub(super) fn field_selector(api: &KindApi, with_succeeded: bool) -> Option<String> {
+    let selector = match with_succeeded {
+        true => "status.phase!=Failed",
+        false => "status.phase!=Succeeded,status.phase!=Failed",
+    };
+    (api.kind == "Pod").then(|| selector.to_owned())
 }
 
 api_struct! {
@@ -50,7 +56,7 @@ pub async fn list_all(
         .map(|kind| kind.api())
         .chain(Defaults::KINDS)
         .map(|api| {
-            let field_selector = field_selector(&api);
+            let field_selector = field_selector(&api, false);
             (
                 api,
                 ListParams {
@@ -67,7 +73,17 @@ pub async fn list_all(
         };
         (kind.api, params)
     });
+    let mut with_gangs = BTreeSet::new();
     for (api, params) in whole.chain(selected) {
+        let mut take = |object: Value| {
+            if api.kind == "Pod"
+                && text(&object, "/spec/nodeName").is_empty()
+                && Membership::is_claimed_by(&object)
+            {
+                with_gangs.insert(text(&object, "/metadata/namespace").to_owned());
+            }
+            take(object)
+        };
         let Err(error) = list(client, &api, params, &mut take).await else {
             continue;
         };
@@ -77,10 +93,20 @@ pub async fn list_all(
                 .is_some_and(|one: &ApiError| one.is(code))
         };
         if has_code(403) && !matches!(api.kind, "Node" | "Pod") {
-            forbidden.push(api);
+            // Few clusters have this kind, and a role refuses it whether it exists or not.
+            forbidden
+                .extend(Some(api).filter(|it| it.kind != "PodGroup" || !with_gangs.is_empty()));
         } else if !has_code(404) || api.group.is_empty() {
             return Err(error.context(format!("cannot list {}", api.plural)));
         }
+    }
+    for namespace in with_gangs {
+        let params = ListParams::default().fields(&format!(
+            "status.phase=Succeeded,metadata.namespace={namespace}"
+        ));
+        list(client, &Kind::Pod.api(), params, &mut take)
+            .await
+            .context("cannot list pods")?;
     }
     Ok(forbidden)
 }

@@ -58,15 +58,18 @@ pub type Revision = u64;
 pub async fn follow(
     connection: Connection,
     kind: Kind,
+    with_succeeded: bool,
     health: Arc<Mutex<Health>>,
     take: impl FnMut(Event, Revision),
 ) -> Forbidden {
     let client = noting_answers(connection.client(None), health.clone());
+    let selector = field_selector(&kind.api(), with_succeeded);
     let mut follower = Follower {
         take,
         kind,
         health,
-        events: stream(client.clone(), kind, Some(PAGE_SIZE)),
+        events: stream(client.clone(), kind, selector.clone(), Some(PAGE_SIZE)),
+        selector,
         client,
         is_served: true,
         pauses: PAUSES.build(),
@@ -109,9 +112,14 @@ fn noting_answers(client: kube::Client, health: Arc<Mutex<Health>>) -> kube::Cli
 type Events = BoxStream<'static, watcher::Result<watcher::Event<Raw>>>;
 
 /// Begins with a list.
-fn stream(client: kube::Client, kind: Kind, page_size: Option<u32>) -> Events {
+fn stream(
+    client: kube::Client,
+    kind: Kind,
+    field_selector: Option<String>,
+    page_size: Option<u32>,
+) -> Events {
     let config = watcher::Config {
-        field_selector: field_selector(&kind.api()),
+        field_selector,
         page_size,
         ..watcher::Config::default().timeout(WATCH_SECONDS)
     };
@@ -121,6 +129,7 @@ fn stream(client: kube::Client, kind: Kind, page_size: Option<u32>) -> Events {
 struct Follower<F> {
     take: F,
     kind: Kind,
+    selector: Option<String>,
     health: Arc<Mutex<Health>>,
     client: kube::Client,
     events: Events,
@@ -169,7 +178,12 @@ impl<F: FnMut(Event, Revision)> Follower<F> {
                     api.group
                 );
             }
-            self.events = stream(self.client.clone(), self.kind, Some(PAGE_SIZE));
+            self.events = stream(
+                self.client.clone(),
+                self.kind,
+                self.selector.clone(),
+                Some(PAGE_SIZE),
+            );
             self.health.lock().note_event(now);
             self.end_list(false);
             self.health.lock().has_watched = true;
@@ -197,7 +211,12 @@ impl<F: FnMut(Event, Revision)> Follower<F> {
         if is_listing || !is_resumable {
             // A list that outlasts its continue token would do so again, so it comes in one piece.
             let page_size = Some(PAGE_SIZE).filter(|_| !(is_listing && error.is(410)));
-            self.events = stream(self.client.clone(), self.kind, page_size);
+            self.events = stream(
+                self.client.clone(),
+                self.kind,
+                self.selector.clone(),
+                page_size,
+            );
         }
         METRICS.count_watch_error(api.kind);
         if !error.is(410) {

@@ -37,6 +37,7 @@ pub use meta::{Meta, Owner};
 pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
+pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
     Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodScheduled, PodSpec,
     PodStatus, PodVolume, SchedulingState, Uid,

@@ -69,12 +69,13 @@ kinds! {
     ResourceSlice: "resource.k8s.io" "v1" "resourceslices", namespaced: false;
     ResourceClaim: "resource.k8s.io" "v1" "resourceclaims", namespaced: true;
     ResourceClaimTemplate: "resource.k8s.io" "v1" "resourceclaimtemplates", namespaced: true;
+    PodGroup: "scheduling.x-k8s.io" "v1alpha1" "podgroups", namespaced: true;
 }
 
 impl Kind {
     /// Whether a role that suits an earlier release lacks it. An upgrade must not stop nodesift.
     pub fn may_be_forbidden(self) -> bool {
-        self == Self::DeviceTaintRule
+        matches!(self, Self::DeviceTaintRule | Self::PodGroup)
     }
 
     pub fn exists_under(self, features: Features) -> bool {
@@ -103,6 +104,14 @@ pub struct ObjectKey {
 api_struct! {
     struct Envelope<'a> {
         metadata: Meta<'a>,
+    }
+
+    struct PodGroupDocument {
+        spec: PodGroupSpec,
+    }
+
+    struct PodGroupSpec {
+        min_member: i64,
     }
 }
 
@@ -137,6 +146,10 @@ pub enum Body {
     PriorityClass(PriorityClass),
     Storage(StorageObject),
     Device(DeviceObject),
+    /// scheduler-plugins' kind.
+    PodGroup {
+        min_member: i64,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -185,6 +198,9 @@ impl Object {
                 Body::Device(DeviceObject::Claim(DeviceClaim::from_json(json)?.into()))
             }
             Kind::ResourceClaimTemplate => Body::Device(DeviceObject::Template),
+            Kind::PodGroup => Body::PodGroup {
+                min_member: decode::<PodGroupDocument>(json)?.spec.min_member,
+            },
         };
         let Envelope { metadata } = decode(json)?;
         if metadata.name.is_empty() {

@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use self::Part::{Filter, PostFilter, Score};
 use self::policy::{
-    daemon_ready, device_packing, least_fragmentation, limit_overcommit, load_aware, pod_limit,
-    preemption_guard, resource_packing, rules, startup_throttle, storage_capacity,
+    coscheduling, daemon_ready, device_packing, least_fragmentation, limit_overcommit, load_aware,
+    pod_limit, preemption_guard, resource_packing, rules, startup_throttle, storage_capacity,
 };
 pub use self::upstream::devices::{DeviceSelectors, Supply};
 use self::upstream::resources::{balanced, fit};
@@ -28,6 +28,8 @@ pub const LOAD_AWARE: &str = "LoadAware";
 
 /// It takes the place of the default scores that favour empty nodes.
 pub const LEAST_FRAGMENTATION: &str = "LeastFragmentation";
+
+pub const COSCHEDULING: &str = "Coscheduling";
 
 type Built = Result<Arc<dyn Plugin>, FieldError>;
 
@@ -136,6 +138,7 @@ pub const REGISTRY: &[Registration] = &[
     policy::<limit_overcommit::Arguments>("LimitOvercommit", &[Filter, Score], limit_overcommit::build),
     policy::<rules::Arguments>("Rules", &[Filter, Score], rules::build),
     policy::<NoArgs>(LEAST_FRAGMENTATION, &[Score], least_fragmentation::build),
+    policy::<coscheduling::Coscheduling>(COSCHEDULING, &[Filter, PostFilter], coscheduling::build),
     policy::<NoArgs>("DevicePacking", &[Score], device_packing::build),
     policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
 ];
@@ -160,7 +163,8 @@ pub fn defaults(features: Features) -> Vec<(&'static Registration, i64)> {
 }
 
 /// Words by which each policy's reasons can be told in a pod's condition.
-const POLICY_REASONS: [(&str, &str); 7] = [
+const POLICY_REASONS: [(&str, &str); 8] = [
+    (COSCHEDULING, "pod group \""),
     (LOAD_AWARE, "load threshold"),
     ("ResourcePacking", "had a scarce resource"),
     ("PodLimit", "had reached the pod limit"),

@@ -42,6 +42,10 @@ async fn metrics(app: Arc<App>, engine: EngineThread) -> impl IntoResponse {
         let cluster = engine.cluster();
         METRICS.reservations.set(engine.reservations() as i64);
         METRICS.waiting_pods.set(engine.waiting_pods() as i64);
+        let gangs = engine.gang_counts();
+        METRICS.waiting_groups.set(gangs.waiting as i64);
+        METRICS.groups_keeping_room.set(gangs.keeping_room as i64);
+        METRICS.partly_bound_groups.set(gangs.partly_bound as i64);
         METRICS.cached_nodes.set(cluster.nodes().count() as i64);
         METRICS.cached_pods.set(cluster.pods().len() as i64);
         METRICS

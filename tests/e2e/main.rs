@@ -13,6 +13,7 @@ mod examples;
 mod explain;
 mod failing_open;
 mod faults;
+mod gangs;
 mod history;
 mod large;
 mod lifecycle;

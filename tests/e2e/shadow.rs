@@ -284,3 +284,31 @@ fn it_ends_after_its_duration_and_names_a_missing_permission() {
             .contains("may not list")
     );
 }
+
+#[test]
+fn a_group_that_is_placed_in_part_is_reported_and_waits_whole_in_the_twin() {
+    let plane = ControlPlane::start();
+    plane.api.create_all(["a", "b"].map(node));
+    let shadow = Shadow::start(
+        &plane,
+        plane.kubeconfig().to_str().unwrap(),
+        &crate::support::example("training-jobs"),
+        "json",
+    );
+    plane.api.create_all((0..3).map(|index| {
+        pod(&format!("g-{index}"))
+            .request("cpu", "4")
+            .member_of("g", 3)
+    }));
+    let _scheduler = Scheduler::start(&plane, json!({}));
+    plane.api.wait_unbound(1);
+    let report: Value = serde_json::from_str(&shadow.sum_up()).unwrap();
+    let waiting = ["actual", "twin"].map(|side| &report[side]["podsWaiting"]);
+    assert_eq!(waiting, [1, 3]);
+    let rejected = report["wouldReject"].as_array().unwrap();
+    let is_of_group = |it: &Value| it["plugin"] == "Coscheduling" && it["wouldWait"] == true;
+    assert!(
+        rejected.len() == 2 && rejected.iter().all(is_of_group),
+        "{rejected:?}"
+    );
+}

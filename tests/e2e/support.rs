@@ -338,7 +338,7 @@ pub fn text_of(plane: &ControlPlane, arguments: &str) -> String {
 pub fn workload(kind: &str, size: usize, pod: lab::Pod) -> Value {
     let pod = Value::from(pod);
     let labels = json!({"app": name_of(&pod)});
-    let mut spec = json!({"template": {"metadata": {"labels": labels}, "spec": pod["spec"]}});
+    let mut spec = json!({"template": {"metadata": {"labels": labels, "annotations": pod["metadata"]["annotations"]}, "spec": pod["spec"]}});
     let (group, rest) = match kind {
         "Job" => (
             "batch/v1",

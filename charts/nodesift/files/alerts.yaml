@@ -52,3 +52,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The source of load figures answers, but for no node, so LoadAware lets every node pass. Check its queries and nodeLabel.
+      - alert: NodesiftGroupPartlyBound
+        expr: nodesift_partly_bound_groups{job="nodesift"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A pod group holds nodes while some of its members have none. Events with the reason PodGroupPartlyBound name it.

@@ -11,6 +11,7 @@ default:
 optional:
   AzureDiskLimits: *limits
   CinderLimits: *limits
+  Coscheduling: [podgroups.scheduling.x-k8s.io]
   DevicePacking: *devices
   EBSLimits: *limits
   GCEPDLimits: *limits

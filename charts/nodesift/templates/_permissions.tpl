@@ -19,6 +19,9 @@
   {{- if has "DefaultPreemption" $running -}}
     {{- $_ := set $needs "evicts" true -}}
   {{- end -}}
+  {{- if has "Coscheduling" $running -}}
+    {{- $_ := set $needs "warns" true -}}
+  {{- end -}}
   {{- $args := dict -}}
   {{- range .pluginConfig -}}
     {{- $_ := set $args .name .args -}}

@@ -22,6 +22,8 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- if $needs.evicts }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
+  {{- if or $needs.evicts $needs.warns }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
   {{- if $needs.metrics }}

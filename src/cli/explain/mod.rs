@@ -224,6 +224,7 @@ impl Explain {
             let workload = pick(&input, subject.name)?;
             all_notes.extend(notes(&input, workload));
             let mut sandbox = sandbox(workload.model(), &mut all_notes)?;
+            sandbox.add_other_members(&input, workload)?;
             let pod = sandbox.prepare_first(workload)?;
             (sandbox, pod)
         };
@@ -251,7 +252,7 @@ fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {
 }
 
 fn notes(input: &Input, workload: &Workload) -> impl Iterator<Item = String> {
-    let several = (workload.replicas > 1).then(|| {
+    let several = (workload.replicas > 1 && workload.model().gang().is_none()).then(|| {
         format!(
             "This is the first of {} replicas; `simulate` places them all.",
             workload.replicas

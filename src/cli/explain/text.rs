@@ -7,6 +7,7 @@ use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, count, some_of};
 use crate::tools::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
 
 const MAX_RANKED: usize = 5;
+const MAX_MEMBERS: usize = 8;
 /// For the groups of rejected nodes together.
 const MAX_CAUSE_LINES: usize = 22;
 const MAX_EXAMPLES: usize = 3;
@@ -31,14 +32,33 @@ pub fn render(explanation: &Explanation) -> Screen {
             format!("{pod} is Pending, although as judged here it fits on {node}."),
         ),
         (None, Some(node)) => screen.line(GOOD, format!("{pod} fits, and would go to {node}.")),
+        (None, None) if explanation.group.is_some() => {
+            screen.line(BAD, format!("{pod} waits for its group."))
+        }
         (None, None) => screen.line(BAD, format!("{pod} fits on no node.")),
     }
     screen.line(PLAIN, &explanation.summary);
+    if let Some(fix) = explanation.group.as_ref().and_then(|it| it.fix.as_ref()) {
+        screen.line(PLAIN, format!("  fix: {fix}"));
+    }
     if explanation.bound_to.is_none() {
         story::standing(&mut screen, explanation);
         story::history(&mut screen, &explanation.history);
     }
-    let fitting: Vec<_> = explanation.nodes.iter().filter(|node| node.fits).collect();
+    // Scores of the pod alone do not say where its group goes.
+    let is_ranked = |node: &&NodeReport| node.fits && explanation.group.is_none();
+    let fitting: Vec<_> = explanation.nodes.iter().filter(is_ranked).collect();
+    if let Some(group) = explanation
+        .group
+        .as_ref()
+        .filter(|it| !it.members.is_empty())
+    {
+        screen.heading("Where its group would go");
+        for (member, node) in group.members.iter().take(MAX_MEMBERS) {
+            screen.line(PLAIN, format!("  {member}: {node}"));
+        }
+        screen.rest(group.members.len(), MAX_MEMBERS, "member");
+    }
     if !fitting.is_empty() {
         ranking(&mut screen, &fitting);
     }
@@ -139,7 +159,12 @@ pub fn fix(fix: &Fix) -> String {
 }
 
 pub fn preemption(preemption: &Preemption) -> String {
-    let (victims, node) = (some_of(preemption.victims.iter(), 8), &preemption.node);
+    let victims = some_of(preemption.victims.iter(), 8);
+    let node = if preemption.spans_nodes {
+        "several nodes"
+    } else {
+        &preemption.node
+    };
     match preemption.budget_violations {
         _ if preemption.under_way => format!("is waiting for {victims} to leave {node}"),
         0 => format!("would evict {victims} from {node}"),

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod failing_open;
+mod gangs;
 mod history;
 mod limits;
 mod pod_groups;
@@ -49,6 +50,7 @@ fn describe(action: Action) -> String {
         Action::WithdrawNomination(pod) => format!("withdraw {}", pod.name),
         Action::VerifyVictim(pod, _) => format!("verify victim {}", pod.name),
         Action::Verify(pod) => format!("verify {}", pod.name),
+        Action::Warn(_, reason, note) => format!("{reason}: {note}"),
         Action::Evict(Eviction {
             preemptor, victims, ..
         }) => {

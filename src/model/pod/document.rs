@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
 use super::claims::{DeviceClaimSpec, VolumeSpec};
+use super::membership::Membership;
 use super::{
     Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodSpec, PodStatus, PodVolume,
     Reading, resize,
@@ -48,6 +49,7 @@ api_struct! {
         host_users: Option<bool>,
         workload_ref: Option<WorkloadRef>,
         scheduling_group: Option<SchedulingGroup>,
+        scheduling_gates: Vec<IgnoredAny>,
     }
 
     pub(super) struct WorkloadRef {
@@ -239,13 +241,7 @@ pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
         name: metadata.name.as_str().into(),
         controller: metadata.controller().cloned(),
         created: metadata.creation_timestamp,
-        spec: Arc::new(convert_spec(
-            spec,
-            &status,
-            &namespace,
-            &metadata.labels,
-            features,
-        )?),
+        spec: Arc::new(convert_spec(spec, &status, &metadata, features)?),
         status: convert_status(&status, metadata.deletion_timestamp.is_some()),
         document: node_name.is_none().then(|| json.into()),
         labels: metadata.labels,
@@ -257,13 +253,14 @@ pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
 fn convert_spec(
     spec: Spec,
     status: &Status,
-    namespace: &Sym,
-    labels: &Labels,
+    metadata: &Meta,
     features: Features,
 ) -> Result<PodSpec, FieldError> {
+    let (namespace, labels) = (&metadata.namespace(), &metadata.labels);
     let demand = Demand::new(&spec, status, features);
     let resources_by_container = spec.resources_by_container();
     let (group, required_features) = (spec.group(), spec.required_features());
+    let membership = Membership::read(metadata, !spec.scheduling_gates.is_empty())?;
     let images = spec.all_containers().map(|it| tagged(&it.image)).collect();
     let sources = spec
         .volumes
@@ -325,6 +322,7 @@ fn convert_spec(
         resources_by_container,
         volume_images,
         required_features,
+        membership: membership.filter(|_| group.is_none()).map(Arc::new),
         group,
         tolerations,
         node_affinity: NodeAffinity::new(
@@ -379,6 +377,7 @@ fn convert_status(status: &Status, terminating: bool) -> PodStatus {
         .filter(|condition| condition.status == "False");
     PodStatus {
         finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+        succeeded: status.phase == "Succeeded",
         terminating,
         preempted: status
             .holds("DisruptionTarget")

@@ -3,6 +3,7 @@
 mod claims;
 mod demand;
 mod document;
+pub mod membership;
 mod resize;
 mod scheduling;
 
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 
 pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
+use self::membership::{GangId, Membership};
 pub use self::scheduling::{PodScheduled, SchedulingState};
 use super::meta::Owner;
 use super::{
@@ -76,6 +78,8 @@ pub struct PodSpec {
     /// What its node must have among `status.declaredFeatures`.
     pub required_features: Box<[&'static str]>,
     pub group: Option<PodGroup>,
+    /// Never set beside `group`, which is kube-scheduler's to place.
+    pub membership: Option<Arc<Membership>>,
     pub tolerations: Vec<Toleration>,
     pub node_affinity: NodeAffinity,
     pub pod_affinity: Vec<AffinityTerm>,
@@ -94,6 +98,7 @@ pub struct PodSpec {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodStatus {
     pub finished: bool,
+    pub succeeded: bool,
     pub terminating: bool,
     /// Marked as the victim of a preemption.
     pub preempted: bool,
@@ -194,6 +199,10 @@ impl Pod {
             namespace: self.namespace.clone(),
             id: self.uid.clone(),
         }
+    }
+
+    pub fn gang(&self) -> Option<&GangId> {
+        self.spec.membership.as_ref().map(|it| &it.gang)
     }
 
     /// This pod as it will be once bound.

@@ -1,6 +1,7 @@
 //! Plugins that kube-scheduler does not have.
 
 mod common;
+pub mod coscheduling;
 pub mod daemon_ready;
 pub mod device_packing;
 mod dry_run;

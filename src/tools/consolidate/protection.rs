@@ -153,7 +153,9 @@ fn in_any_case(cluster: &Cluster, pod: &Pod) -> Option<String> {
         [(first, _), (second, _), ..] => format!(
             "is under two disruption budgets, {first} and {second}, so the API server refuses to evict it"
         ),
-        _ if pod.spec.group.is_some() => "is a member of a pod group".to_owned(),
+        _ if pod.spec.group.is_some() || pod.gang().is_some() => {
+            "is a member of a pod group".to_owned()
+        }
         _ if Taint::cordon().is_tolerated(&pod.spec.tolerations) => {
             "tolerates a cordon, so its replacement could return to a drained node".to_owned()
         }

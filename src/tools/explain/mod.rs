@@ -1,6 +1,7 @@
 //! Why a pod fits where it does, and what would make it fit where it does not.
 
 mod fixes;
+mod gang;
 mod report;
 mod standing;
 mod survey;
@@ -12,7 +13,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::report::{Cause, Disagreement, Explanation, Fix, NodeReport, Preemption, Reason};
+pub use self::report::{
+    Cause, Disagreement, Explanation, Fix, GroupReport, NodeReport, Preemption, Reason,
+};
 pub use self::standing::WaitKind;
 use self::standing::{Obstacle, Standing};
 pub(super) use self::survey::summary;
@@ -39,6 +42,7 @@ fn foresee_preemption(attempt: Attempt, victims: &Victims) -> Option<Preemption>
             victims: leaving.map(ToString::to_string).collect(),
             budget_violations: 0,
             under_way: true,
+            spans_nodes: false,
         });
     }
     // A fixed seed, so that asking twice gives one answer.
@@ -51,6 +55,7 @@ fn foresee_preemption(attempt: Attempt, victims: &Victims) -> Option<Preemption>
         victims: candidate.victims.iter().map(ToString::to_string).collect(),
         budget_violations: candidate.violations,
         under_way: false,
+        spans_nodes: Preemption::spans_nodes(&candidate.victims),
     })
 }
 
@@ -94,8 +99,11 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
     }
     explanation.bound_to = bound_to;
     prefer_own_node(&mut explanation);
+    let fits_alone = explanation.chosen.is_some();
+    let is_member = gang::amend(fork, &pod, &mut explanation, now);
     compare_with_cluster(fork, &pod, &mut explanation, now);
-    if explanation.chosen.is_none() {
+    // Fixes are tried on the pod alone, and say nothing of its gang.
+    if !fits_alone && !is_member {
         if let Some(document) = &document {
             explanation.fixes = fixes::find(fork, &pod, document, misses, now);
         }
@@ -138,6 +146,7 @@ fn compare_with_cluster(fork: &Fork, pod: &Pod, explanation: &mut Explanation, n
         .prior_obstacle()
         .or_else(|| match explanation.chosen {
             Some(_) => Some(standing.despite_fitting()).filter(|it| it.fix.is_some()),
+            None if explanation.group.is_some() => None,
             None => standing.besides(&explanation.summary),
         });
     explanation.disagreement =

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::history::Decision;
-use crate::model::{PodScheduled, Sym};
+use crate::model::{Pod, PodScheduled, Sym};
 
 type Text = Cow<'static, str>;
 
@@ -34,6 +35,9 @@ pub struct Explanation {
     pub causes: Vec<Cause>,
     pub fixes: Vec<Fix>,
     pub preemption: Option<Preemption>,
+    /// For a pod that is placed with its group, of which `summary` and `chosen` then speak.
+    #[serde(default)]
+    pub group: Option<GroupReport>,
     pub unmodelled: Vec<String>,
     pub notes: Vec<String>,
     /// Such as `1.36`. An older server sends neither this nor `rules`.
@@ -44,6 +48,14 @@ pub struct Explanation {
     pub rules: String,
     /// Those that fit, best first, then the others, nearest miss first.
     pub nodes: Vec<NodeReport>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct GroupReport {
+    pub name: String,
+    /// Where each waiting member would go; empty if the group cannot start.
+    pub members: BTreeMap<String, Sym>,
+    pub fix: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -95,6 +107,17 @@ pub struct Preemption {
     pub budget_violations: usize,
     /// Whether the victims are already leaving.
     pub under_way: bool,
+    /// Whether some are on other nodes than `node`, as a group's may be.
+    #[serde(default)]
+    pub spans_nodes: bool,
+}
+
+impl Preemption {
+    pub(super) fn spans_nodes(victims: &[Arc<Pod>]) -> bool {
+        victims
+            .windows(2)
+            .any(|pair| pair[0].node_name != pair[1].node_name)
+    }
 }
 
 impl NodeReport {

@@ -25,6 +25,8 @@ pub enum WaitKind {
     /// The pod fits as judged here, but its scheduler has rejected it.
     RejectedByScheduler,
     NotCreated,
+    /// Its pod group lacks members or room, or is described wrongly.
+    GroupWaits,
 }
 
 /// What keeps a pod waiting that this config's filters do not show.
@@ -136,8 +138,13 @@ impl Standing<'_> {
 
     fn unknown_policy(&self, message: &str) -> Option<Obstacle> {
         let profile = self.settings.profile_for(self.pod);
-        let policy = policy_behind(message)
-            .find(|name| profile.filters.iter().all(|it| it.name != *name))?;
+        let policy = policy_behind(message).find(|name| {
+            profile
+                .filters
+                .iter()
+                .chain(&profile.post_filters)
+                .all(|it| it.name != *name)
+        })?;
         obstacle(
             WaitKind::RejectedByScheduler,
             format!(

@@ -152,10 +152,19 @@ struct ReasonCounts {
 impl ReasonCounts {
     fn new(rejections: impl Iterator<Item = Rejection>) -> Self {
         let mut counts = Self::default();
-        for rejection in rejections {
-            counts.rejected += 1;
+        let mut rejections = rejections.peekable();
+        while let Some(rejection) = rejections.next() {
+            // Neighbours mostly fail alike.
+            let mut run = 1;
+            while rejections
+                .next_if(|next| next.reasons == rejection.reasons)
+                .is_some()
+            {
+                run += 1;
+            }
+            counts.rejected += run;
             for reason in rejection.reasons {
-                *counts.by_reason.entry(reason).or_default() += 1;
+                *counts.by_reason.entry(reason).or_default() += run;
             }
         }
         counts

@@ -90,6 +90,7 @@ impl WaitCause {
 /// Judges like pods once.
 struct Verdicts<'a> {
     fork: &'a mut Fork,
+    gangs: HashMap<crate::model::GangId, Option<crate::engine::gang::Obstacle>>,
     known: HashMap<Likeness, Arc<Glance>>,
     now: Timestamp,
 }
@@ -132,6 +133,17 @@ impl Verdicts<'_> {
         found
     }
 
+    fn gang_obstacle(&mut self, pod: &Pod) -> Option<Obstacle> {
+        let id = self.fork.settings.gang_of(pod)?.clone();
+        let found = (self.gangs.entry(id))
+            .or_insert_with(|| super::gang::plan(self.fork, pod, self.now)?.err());
+        found.as_ref().map(|it| Obstacle {
+            kind: WaitKind::GroupWaits,
+            summary: it.detail(),
+            fix: Some(it.fix().to_owned()),
+        })
+    }
+
     fn cause(&mut self, pod: &Arc<Pod>) -> WaitCause {
         let (state, settings) = (SchedulingState::of(pod), self.fork.settings.clone());
         let standing = Standing {
@@ -142,6 +154,7 @@ impl Verdicts<'_> {
         };
         let cause = standing
             .prior_obstacle()
+            .or_else(|| self.gang_obstacle(pod))
             .map(WaitCause::new)
             .unwrap_or_else(|| {
                 let Glance {
@@ -240,6 +253,7 @@ pub fn list_waiting(
     let mut verdicts = Verdicts {
         fork,
         known: HashMap::default(),
+        gangs: HashMap::default(),
         now,
     };
 

@@ -3,6 +3,7 @@
 
 mod figures;
 mod findings;
+mod gangs;
 mod judge;
 mod twin;
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use self::figures::Figures;
 use self::figures::Means;
 pub use self::findings::{Findings, Objection};
+use self::gangs::GangJudge;
 use self::twin::Twin;
 use crate::cluster::Cluster;
 use crate::engine::Settings;
@@ -27,6 +29,7 @@ pub struct Shadow {
     settings: Arc<Settings>,
     actual: Cluster,
     twin: Twin,
+    gangs: GangJudge,
     findings: Findings,
     /// Set once every kind has been listed.
     started: Option<Timestamp>,
@@ -56,6 +59,7 @@ impl Shadow {
             settings,
             actual,
             findings: Findings::default(),
+            gangs: GangJudge::default(),
             started: None,
             means: Default::default(),
             next_sample: Timestamp::UNIX_EPOCH,
@@ -83,6 +87,8 @@ impl Shadow {
         let objection = match &object.body {
             Body::Pod(pod) if pod.status.finished => {
                 self.remove(&object.key);
+                // One that has succeeded still counts towards its gang.
+                (self.clusters_mut().into_iter()).for_each(|it| it.apply(object.clone()));
                 return None;
             }
             Body::Pod(pod) if self.started.is_some() => {
@@ -116,7 +122,13 @@ impl Shadow {
             })
         });
         let (profile, node) = (self.settings.profile_for(&pod), bound.node_name.as_ref()?);
-        let objections = judge::objections(&mut self.actual, profile, &pod, node, now);
+        let mut objections = judge::objections(&mut self.actual, profile, &pod, node, now);
+        if self.settings.gang_of(&pod).is_some() {
+            objections.extend(
+                self.gangs
+                    .objection(&mut self.actual, profile, &pod, node, now),
+            );
+        }
         self.findings.note_placement(objections)
     }
 
@@ -152,6 +164,7 @@ impl Shadow {
         }
         if now >= self.next_sweep {
             self.next_sweep = now + SWEEP_EVERY;
+            self.gangs.sweep(&self.actual);
             self.clusters_mut().into_iter().for_each(Cluster::sweep);
         }
     }

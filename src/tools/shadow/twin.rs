@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use crate::cluster::{Cluster, Generation};
 use crate::engine::placement::{Placer, Ties};
-use crate::engine::{Likeness, Settings};
-use crate::framework::{Cycle, Profile};
+use crate::engine::{Likeness, Settings, gang};
+use crate::framework::Cycle;
 use crate::model::devices::DeviceObject;
 use crate::model::{Body, Kind, Object, ObjectKey, Pod, PodStatus, SchedulingState, Sym, Uid};
 
@@ -93,8 +93,12 @@ impl Twin {
             return;
         }
         let pod = self.enqueue(pod, old);
-        if !pod.status.terminating {
-            self.place(&pod, now);
+        if self.settings.gang_of(&pod).is_none() {
+            if !pod.status.terminating {
+                self.place(&pod, now);
+            }
+        } else if old.is_none_or(|old| old.spec != pod.spec) {
+            self.last_retry = None;
         }
     }
 
@@ -142,6 +146,23 @@ impl Twin {
         else {
             return false;
         };
+        self.settle(pod, node, claims, now);
+        true
+    }
+
+    /// Whole or not at all. Nothing is evicted or kept for it.
+    fn place_gang(&mut self, members: Vec<Arc<Pod>>, now: Timestamp) {
+        let (profile, nodes) = (
+            self.settings.profile_for(&members[0]),
+            self.cluster.nodes().ids().collect(),
+        );
+        for seat in gang::plan(&mut self.cluster, profile, members, nodes, now).unwrap_or_default()
+        {
+            self.settle(&seat.pod, seat.node, seat.claims, now);
+        }
+    }
+
+    fn settle(&mut self, pod: &Pod, node: Sym, claims: Vec<Object>, now: Timestamp) {
         for claim in claims {
             self.own_claims.insert(claim.key.clone());
             self.claims_by_pod
@@ -152,7 +173,6 @@ impl Twin {
         }
         self.waiting.remove(&pod.uid);
         self.put(pod, Some(node), Some(now));
-        true
     }
 
     pub fn retry(&mut self, now: Timestamp) {
@@ -160,7 +180,7 @@ impl Twin {
             .settings
             .profiles
             .iter()
-            .any(Profile::changes_with_time);
+            .any(|it| it.changes_with_time() || it.gang_rules().is_some());
         let generation = self.cluster.generation();
         if (self.last_retry)
             .is_some_and(|(then, at)| then == generation && (!is_timed || now < at + TIMED_RETRY))
@@ -175,8 +195,21 @@ impl Twin {
             .filter(|pod| !pod.status.terminating);
         let mut queue: Vec<_> = queue.collect();
         queue.sort_by_key(|pod| (Reverse(pod.spec.priority), pod.created, pod.name.clone()));
-        let mut refused = HashSet::default();
+        let (mut refused, mut gangs) = (HashSet::default(), HashMap::<_, Vec<_>>::default());
+        for (gang, pod) in queue
+            .iter()
+            .filter_map(|it| Some((self.settings.gang_of(it)?, it)))
+        {
+            gangs.entry(gang).or_default().push(pod.clone());
+        }
         for pod in &queue {
+            if let Some(gang) = self.settings.gang_of(pod) {
+                gangs
+                    .remove(gang)
+                    .into_iter()
+                    .for_each(|members| self.place_gang(members, now));
+                continue;
+            }
             let cycle = Cycle {
                 cluster: &self.cluster,
                 pod,

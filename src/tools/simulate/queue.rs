@@ -12,7 +12,8 @@ use super::{LeftOver, MAX_PODS, Outcome, Progress, Sandbox, SimulateError, Workl
 use crate::tools::explain::{explain, unmodelled};
 use crate::tools::owners::WorkloadName;
 
-use crate::model::{Pod, Sym};
+use crate::engine::gang::Obstacle;
+use crate::model::{GangId, Pod, Sym};
 
 /// Further workloads with pods left over get the summary alone.
 const MAX_EXPLAINED: usize = 50;
@@ -21,6 +22,8 @@ pub struct Queue {
     scheduler: Scheduler,
     items: Vec<Item>,
     groups: Vec<Group>,
+    /// Why the last plan of each gang failed.
+    obstacles: HashMap<GangId, Obstacle>,
 }
 
 struct Item {
@@ -34,6 +37,7 @@ struct Item {
 struct Group {
     outcome: Outcome,
     first: Option<Arc<Pod>>,
+    starts_in_order: bool,
     /// The replica at which filling stopped.
     one_too_many: Option<Arc<Pod>>,
 }
@@ -44,6 +48,7 @@ impl Queue {
             scheduler,
             items: Vec::new(),
             groups: Vec::new(),
+            obstacles: HashMap::default(),
         }
     }
 
@@ -82,6 +87,7 @@ impl Queue {
         }
         for workload in workloads {
             let group = self.add_group(workload.to_string());
+            self.groups[group].starts_in_order = workload.starts_in_order;
             let replicas = (0..most(workload)).filter_map(|index| match workload.kind {
                 WorkloadKind::DaemonSet => workload.daemon(&open[index]),
                 _ => Some(workload.replica(index)),
@@ -115,7 +121,25 @@ impl Queue {
         let (total, mut placed) = (self.items.len(), 0);
         loop {
             let (placed_before, mut refused) = (placed, None);
-            for (index, item) in self.items.iter_mut().enumerate() {
+            let mut gangs = HashMap::<_, Vec<_>>::default();
+            for (index, item) in self
+                .items
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.node.is_none())
+            {
+                if let Some(gang) = sandbox.gang_of(&item.pod) {
+                    gangs.entry(gang.clone()).or_default().push(index);
+                }
+            }
+            for index in 0..total {
+                if let Some(gang) = sandbox.gang_of(&self.items[index].pod) {
+                    if let Some((gang, members)) = gangs.remove_entry(gang) {
+                        placed += self.place_gang(sandbox, gang, &members);
+                    }
+                    continue;
+                }
+                let item = &mut self.items[index];
                 // A replica that shares its spec with one just refused fares no better.
                 if item.node.is_some() || refused == Some(Arc::as_ptr(&item.pod.spec)) {
                     continue;
@@ -129,6 +153,31 @@ impl Queue {
                 return;
             }
         }
+    }
+
+    /// Takes places in `items`, and returns how many of them got a node.
+    fn place_gang(&mut self, sandbox: &mut Sandbox, gang: GangId, members: &[usize]) -> usize {
+        let mut begun = foldhash::HashSet::default();
+        let existing = (members.iter().map(|index| &self.items[*index]))
+            .filter(|it| begun.insert(it.group) || !self.groups[it.group].starts_in_order);
+        let seats = match self
+            .scheduler
+            .place_gang(sandbox, existing.map(|it| it.pod.clone()).collect())
+        {
+            Ok(seats) => seats,
+            Err(obstacle) => {
+                self.obstacles.insert(gang, obstacle);
+                return 0;
+            }
+        };
+        let nodes: HashMap<_, _> = seats
+            .iter()
+            .map(|seat| (&seat.pod.uid, &seat.node))
+            .collect();
+        for &index in members {
+            self.items[index].node = nodes.get(&self.items[index].pod.uid).copied().cloned();
+        }
+        seats.len()
     }
 
     /// Adds one replica of each workload in turn, until none fits.
@@ -196,14 +245,18 @@ impl Queue {
             let outcome = &mut group.outcome;
             outcome.placed = outcome.nodes.values().sum::<usize>() - outcome.more.unwrap_or(0);
             if let Some(pod) = refused.or(group.one_too_many.take()) {
+                let obstacle = pod.gang().and_then(|gang| self.obstacles.get(gang));
                 let report = outcome.left_over.insert(LeftOver {
                     pod: pod.to_string(),
-                    summary: self.scheduler.why_not(&mut sandbox, &pod),
+                    summary: obstacle.map_or_else(
+                        || self.scheduler.why_not(&mut sandbox, &pod),
+                        Obstacle::detail,
+                    ),
                     nearest: None,
                     fixes: Vec::new(),
                     preemption: None,
                 });
-                left_over.push((pod, report));
+                left_over.extend(obstacle.is_none().then_some((pod, report)));
             }
         }
         let nodes = sandbox.fork.cluster.nodes();

@@ -10,7 +10,7 @@ use super::workload::Replica;
 use super::{Entry, Input, Inventory, Workload};
 use crate::cluster::Cluster;
 use crate::engine::{Fork, Settings, Victims};
-use crate::model::{FieldError, Kind, Object, Pod};
+use crate::model::{FieldError, GangId, Kind, Object, Pod};
 
 pub struct Sandbox<'a> {
     pub fork: Fork,
@@ -62,6 +62,14 @@ impl<'a> Sandbox<'a> {
         Ok(sandbox)
     }
 
+    /// A pod that names its node passes the scheduler by.
+    pub(super) fn gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangId> {
+        self.fork
+            .settings
+            .gang_of(pod)
+            .filter(|_| pod.node_name.is_none())
+    }
+
     pub(super) fn add(&mut self, entry: &Entry) {
         self.claims.learn(entry);
         self.apply([entry.object.clone()]);
@@ -81,6 +89,34 @@ impl<'a> Sandbox<'a> {
             self.fork.cluster.remove(&old.key());
         }
         Ok(pod)
+    }
+
+    /// Adds the rest of the gang of a workload's first pod, in place of any pods that those workloads have.
+    pub fn add_other_members(
+        &mut self,
+        input: &Input,
+        workload: &Workload,
+    ) -> Result<(), FieldError> {
+        let Some(gang) = self.fork.settings.gang_of(workload.model()) else {
+            return Ok(());
+        };
+        self.replace_workloads(input)?;
+        for other in input
+            .workloads
+            .iter()
+            .filter(|it| it.model().gang() == Some(gang))
+        {
+            let at_once = if other.starts_in_order {
+                1
+            } else {
+                other.replicas
+            };
+            for index in usize::from(std::ptr::eq(other, workload))..at_once {
+                let pod = self.prepare(other.replica(index))?;
+                self.apply([pod.into()]);
+            }
+        }
+        Ok(())
     }
 
     /// Makes a pod's claims. The pod itself is not added.

@@ -1,10 +1,12 @@
 //! The stand-in for kube-scheduler: one pod after another, each on the best of all nodes.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::Sandbox;
 use crate::cluster::NodeId;
 use crate::engine::Settings;
+use crate::engine::gang::{self, Obstacle, Seat};
 use crate::engine::placement::{Placer, Ties, attempt};
 use crate::framework::{Failure, Profile, Rejection};
 use crate::model::{Pod, Sym};
@@ -28,7 +30,32 @@ impl Scheduler {
         &self.open
     }
 
-    pub fn place(&self, Sandbox { fork, now, .. }: &mut Sandbox, pod: &Pod) -> Option<Sym> {
+    /// Takes the members of one gang that exist and have no node.
+    pub fn place_gang(
+        &self,
+        Sandbox { fork, now, .. }: &mut Sandbox,
+        members: Vec<Arc<Pod>>,
+    ) -> Result<Vec<Seat>, Obstacle> {
+        let profile = members.first().map_or(&fork.settings.profiles[0], |it| {
+            fork.settings.profile_for(it)
+        });
+        let seats = gang::plan(&mut fork.cluster, profile, members, self.open.clone(), *now)?;
+        seats
+            .iter()
+            .for_each(|seat| seat.take(&mut fork.cluster, true, *now));
+        Ok(seats)
+    }
+
+    pub fn place(&self, sandbox: &mut Sandbox, pod: &Arc<Pod>) -> Option<Sym> {
+        if sandbox.gang_of(pod).is_some() {
+            return Some(
+                self.place_gang(sandbox, vec![pod.clone()])
+                    .ok()?
+                    .pop()?
+                    .node,
+            );
+        }
+        let Sandbox { fork, now, .. } = sandbox;
         let mut placer = Placer {
             candidates: &self.open,
             ties: Ties::First,

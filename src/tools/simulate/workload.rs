@@ -72,6 +72,7 @@ api_struct! {
         parallelism: Option<u32>,
         completions: Option<u32>,
         suspend: bool,
+        pod_management_policy: String,
         ordinals: Ordinals,
         selector: Option<Selector>,
         template: Option<&'a RawValue>,
@@ -102,6 +103,8 @@ pub struct Workload {
     pub name: String,
     /// A DaemonSet has one for each node instead.
     pub replicas: usize,
+    /// Whether each pod is created only once the one before it runs.
+    pub starts_in_order: bool,
     first_ordinal: usize,
     /// A pod under the workload's own name, with the API server's defaults.
     template: Value,
@@ -190,6 +193,8 @@ impl Workload {
             kind,
             name: name.to_owned(),
             replicas: spec.replicas(kind),
+            starts_in_order: kind == WorkloadKind::StatefulSet
+                && spec.pod_management_policy != "Parallel",
             first_ordinal: spec.ordinals.start as usize,
             model: Arc::new(Pod::from_json(&template.to_string()).map_err(located)?),
             template,

@@ -71,8 +71,7 @@ impl Run {
         forbid_deleting(&plane.api, UNDELETABLE);
         let audit = Audit::start(&plane.api);
         let limit = json!({"selector": {"matchLabels": {"app": "limited"}}, "topologyKey": ZONE, "max": MAX_IN_A_ZONE});
-        let plugins =
-            json!({"PodLimit": {"rules": [limit]}, "PreemptionGuard": evictions::guard()});
+        let plugins = json!({"PodLimit": {"rules": [limit]}, "PreemptionGuard": evictions::guard(), "Coscheduling": {}});
         let config = json!({"mode": mode, "profiles": [lab::profile_with(&plugins)]});
         let stack = Setup::new(BINARY, config)
             .args(&["--bind-timeout", BIND_TIMEOUT])
@@ -168,15 +167,16 @@ impl Run {
                 world.waiting_pods_that_fit(),
                 is_up.then(|| nodesift.reservations()),
             );
-            let marked = marked_survivors(&world);
+            let (marked, partly_bound) = (marked_survivors(&world), world.partly_bound_groups());
             let state = format!(
-                "waiting though they fit: {fitting:?}; reservations: {held:?}; marked: {marked:?}"
+                "waiting though they fit: {fitting:?}; reservations: {held:?}; marked: {marked:?}; partly bound: {partly_bound:?}"
             );
             if state != reported {
                 println!("{state}");
                 reported = state;
             }
-            (fitting.is_empty() && held == Some(0) && marked.is_empty()).then_some(world)
+            (fitting.is_empty() && held == Some(0) && marked.is_empty() && partly_bound.is_empty())
+                .then_some(world)
         });
         wait_for("the cache to equal a fresh list", || {
             let fresh = self.look();
@@ -185,7 +185,11 @@ impl Run {
         assert_eq!(self.stack.nodesift.reservations(), 0);
         let bindings = bindings_sent(self.stack.proxy());
         let evictions = self.audit.count();
-        assert!(bindings > 0 && evictions > 0);
+        let requests = self.stack.proxy().requests();
+        let of_members = requests
+            .iter()
+            .filter(|it| is_binding(it) && it.path.contains("/group-"));
+        assert!(of_members.count() > 0 && evictions > 0);
         let (steps, pods) = (self.step, world.pods.len());
         println!(
             "{steps} steps, {bindings} Bindings sent, {evictions} evictions, {pods} pods at the end"

@@ -1,5 +1,7 @@
 //! The pods and nodes of a fault run, and its hard rules, judged without nodesift.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use lab::{Api, HOSTNAME, ZONE, name_of, node, node_of, object_path, pod};
 use serde_json::{Value, json};
@@ -15,6 +17,8 @@ pub const PRIORITIES: [i32; 2] = [10, 100];
 /// Admission refuses to delete a pod with this label.
 pub const UNDELETABLE: &str = "undeletable";
 const NODES: std::ops::RangeInclusive<usize> = 4..=8;
+const GROUP: &str = "scheduling.x-k8s.io/pod-group";
+const GROUP_SIZE: usize = 3;
 
 /// A fresh list.
 pub struct World {
@@ -119,18 +123,49 @@ impl World {
                 .iter()
                 .any(|node| self.broken_rule(node, Some(pod)).is_none())
         };
+        let has_room = |pod: &Value| {
+            let room = |node| ((NODE_MILLIS - self.used_millis(node)) / millis(pod)) as usize;
+            label(pod, GROUP).is_empty() || self.nodes.iter().map(room).sum::<usize>() >= GROUP_SIZE
+        };
         let waiting = self.pods.iter().filter(|pod| node_of(pod).is_none());
-        waiting.filter(|pod| fits(pod)).map(name_of).collect()
+        waiting
+            .filter(|pod| fits(pod) && has_room(pod))
+            .map(name_of)
+            .collect()
+    }
+
+    /// Bound in part, or evicted in part.
+    pub fn partly_bound_groups(&self) -> Vec<&str> {
+        let mut bound = BTreeMap::<_, usize>::new();
+        for pod in self.pods.iter().filter(|pod| node_of(pod).is_some()) {
+            *bound.entry(label(pod, GROUP)).or_default() += 1;
+        }
+        bound.retain(|group, members| !group.is_empty() && *members != GROUP_SIZE);
+        bound.into_keys().collect()
+    }
+
+    /// A job that loses a pod to its owner or with a node ends as a whole.
+    fn end_with_their_groups(&mut self, api: &Api, ends: impl Fn(&Value) -> bool) {
+        let groups = self
+            .pods
+            .iter()
+            .filter(|pod| ends(pod))
+            .map(|pod| label(pod, GROUP).to_owned());
+        let groups: Vec<_> = groups.filter(|group| !group.is_empty()).collect();
+        let ending = self.pods.extract_if(.., |pod| {
+            ends(pod) || groups.iter().any(|it| it == label(pod, GROUP))
+        });
+        ending.for_each(|pod| delete(api, &pod));
     }
 
     /// Does what the pod garbage collector and the kubelets would.
     pub fn delete_leftovers(&mut self, api: &Api) {
-        let is_gone = |name: &str| self.nodes.iter().all(|node| name_of(node) != name);
-        for orphan in self.pods.extract_if(.., |pod| {
-            node_of(pod).is_some_and(is_gone) || is_terminating(pod)
-        }) {
-            delete(api, &orphan);
-        }
+        let names: Vec<_> = self.nodes.iter().map(|it| name_of(it).to_owned()).collect();
+        self.end_with_their_groups(api, |pod| {
+            node_of(pod).is_some_and(|node| names.iter().all(|it| it != node))
+        });
+        (self.pods.extract_if(.., |pod| is_terminating(pod)))
+            .for_each(|victim| delete(api, &victim));
     }
 
     /// Every name and label is new, so that whatever is kept of one shows as growth.
@@ -155,10 +190,21 @@ impl World {
             }
             roll if self.pods.len() >= MAX_PODS || roll < 35 => {
                 rng.shuffle(&mut self.pods);
-                self.pods
-                    .iter()
-                    .take(rng.usize(1..6))
-                    .for_each(|pod| delete(api, pod));
+                let ending = self.pods.iter().take(rng.usize(1..6));
+                let ending: Vec<_> = ending.map(|pod| name_of(pod).to_owned()).collect();
+                self.end_with_their_groups(api, |pod| ending.iter().any(|it| it == name_of(pod)));
+            }
+            85.. => {
+                let (group, millis) = (format!("group-{step}"), rng.u64(100..1000).to_string());
+                let priority = PRIORITIES[usize::from(rng.u8(..4) == 0)];
+                let member = |index| {
+                    pod(&format!("{group}-{index}"))
+                        .member_of(&group, GROUP_SIZE)
+                        .priority(priority)
+                        .label("millis", &millis)
+                        .request("cpu", &format!("{millis}m"))
+                };
+                api.create_all((0..GROUP_SIZE).map(member));
             }
             _ => {
                 let names = (0..rng.usize(1..8)).map(|index| format!("pod-{step}-{index}"));

@@ -106,6 +106,16 @@ impl Pod {
         self.with(json!({"metadata": {"labels": {key: value}}}))
     }
 
+    pub fn annotation(self, key: &str, value: &str) -> Pod {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    /// Makes it one of a group that Coscheduling starts whole.
+    pub fn member_of(self, group: &str, size: usize) -> Pod {
+        self.label("scheduling.x-k8s.io/pod-group", group)
+            .annotation("nodesift/min-members", &size.to_string())
+    }
+
     /// Places the pod without a scheduler.
     pub fn on(self, node: &str) -> Pod {
         self.with(json!({"spec": {"nodeName": node}}))

@@ -4,6 +4,7 @@ mod claims;
 mod consolidate;
 mod explain;
 mod files;
+mod gangs;
 mod packing;
 mod page;
 mod recorded;
@@ -146,7 +147,7 @@ fn workload(kind: &str, replicas: usize, pod: lab::Pod) -> Value {
         "spec": {
             count: replicas,
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": pod["spec"]},
+            "template": {"metadata": {"labels": labels, "annotations": pod["metadata"]["annotations"]}, "spec": pod["spec"]},
         },
     })
 }

@@ -244,6 +244,7 @@ impl Run {
             }
             Action::Nominate(pod, node) if fails => engine.nomination_failed(&pod.uid, &node, now),
             _ if fails => {}
+            Action::Warn(..) => {}
             Action::Wake(pod) => drop(self.queue.insert(pod.name.to_string())),
             Action::Nominate(pod, node) => {
                 (self.truth).edit(&pod.name, |pod| pod.nominated = Some(node.to_string()));

@@ -1,0 +1,122 @@
+//! Planning and binding a group of 1,000 pods on 5,000 nodes. docs/pod-groups.md has the method.
+
+mod support;
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use lab::{ControlPlane, Setup, wait_within};
+use nodesift::internals::{Feed, Kind};
+use serde_json::{Value, json};
+use support::{Bench, parse, plain_pod};
+
+const NODES: usize = 5000;
+const PODS: usize = 1000;
+/// As many as kube-scheduler offers of those.
+const OFFERED: usize = 500;
+const ROUNDS: usize = 3;
+const TOPOLOGIES: [(&str, &str, &str); 3] = [
+    ("no topology", "nodesift/preferred-topology", ""),
+    ("one zone required", "nodesift/required-topology", lab::ZONE),
+    (
+        "racks and zones preferred",
+        "nodesift/preferred-topology",
+        "rack,topology.kubernetes.io/zone",
+    ),
+];
+
+fn config() -> Value {
+    json!({"mode": "decide", "profiles": [lab::profile_with(&json!({"Coscheduling": {}}))]})
+}
+
+fn node(index: usize) -> lab::Node {
+    support::node(index).label("rack", &format!("rack-{}", index / 60))
+}
+
+fn single(index: usize) -> lab::Pod {
+    plain_pod("train")
+        .request("cpu", "24")
+        .with(json!({"metadata": {"name": format!("pod-{index}")}}))
+}
+
+fn member(index: usize, (_, key, value): (&str, &str, &str)) -> lab::Pod {
+    single(index)
+        .member_of("train", PODS)
+        .annotation(key, value)
+}
+
+fn median(mut measure: impl FnMut() -> Duration) -> Duration {
+    *[(); ROUNDS]
+        .map(|()| measure())
+        .select_nth_unstable(ROUNDS / 2)
+        .1
+}
+
+fn engine_with(pod: impl Fn(usize) -> lab::Pod) -> Bench {
+    let mut bench = Bench::with_feed(&config(), 0, Feed::Live);
+    (0..NODES).for_each(|index| bench.apply(Kind::Node, node(index)));
+    bench.names = (0..NODES).map(support::node_name).collect();
+    bench.fill(10, plain_pod);
+    (0..PODS).for_each(|index| bench.apply(Kind::Pod, pod(index)));
+    bench
+}
+
+fn print_plans() {
+    let singles = median(|| {
+        let (mut bench, pods) = (
+            engine_with(single),
+            Vec::from_iter((0..PODS).map(single).map(parse)),
+        );
+        let started = Instant::now();
+        pods.iter().for_each(|pod| bench.filter(pod, OFFERED));
+        started.elapsed()
+    });
+    println!(
+        "1,000 single decisions take {singles:.1?}.\n\n| plan | time | ratio (target: at most 10) |\n|---|--:|--:|"
+    );
+    for topology in TOPOLOGIES {
+        let plan = median(|| {
+            let mut bench = engine_with(|index| member(index, topology));
+            let started = Instant::now();
+            bench.engine.tick(Timestamp::now(), || true);
+            assert_eq!(bench.engine.reservations(), PODS);
+            started.elapsed()
+        });
+        println!(
+            "| {} | {plan:.1?} | {:.1} |",
+            topology.0,
+            plan.div_duration_f64(singles)
+        );
+    }
+}
+
+/// From the creation of the first pod until the last is bound.
+fn time_to_bind(pod: impl Fn(usize) -> lab::Pod) -> Duration {
+    let plane = ControlPlane::start();
+    plane.api.create_all((0..NODES).map(node));
+    let stack = Setup::new(env!("CARGO_BIN_EXE_nodesift"), config()).start_on(plane);
+    let started = Instant::now();
+    stack.api.create_all((0..PODS).map(pod));
+    let bound = [("verb", "bind"), ("outcome", "ok")];
+    wait_within(Duration::from_mins(5), "the binds", || {
+        stack
+            .nodesift
+            .metrics()
+            .count("nodesift_requests_total", &bound)
+            >= PODS as u64
+    });
+    started.elapsed()
+}
+
+fn main() {
+    print_plans();
+    let rate = |time: Duration| PODS as f64 / time.as_secs_f64();
+    let singles = rate(median(|| time_to_bind(single)));
+    println!(
+        "\nSingle pods are bound at {singles:.0} a second.\n\n| group | pods a second | ratio (target: at least 0.5) |\n|---|--:|--:|"
+    );
+    for topology in [TOPOLOGIES[0], TOPOLOGIES[2]] {
+        let group = rate(median(|| time_to_bind(|index| member(index, topology))));
+        println!("| {} | {group:.0} | {:.2} |", topology.0, group / singles);
+    }
+}

@@ -1,0 +1,57 @@
+//! The members of each gang.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Store;
+use crate::model::{GangId, Pod, Uid};
+
+#[derive(Clone, Default)]
+pub struct Gangs {
+    /// As the source last told of them, so a reserved one is here and in `placed`.
+    pub unbound: Members,
+    pub placed: Members,
+    pub succeeded: Members,
+    /// The `minMember` of each PodGroup.
+    pub sizes: Store<i64>,
+}
+
+#[derive(Clone, Default)]
+pub struct Members {
+    by_gang: HashMap<GangId, HashMap<Uid, Arc<Pod>>>,
+    gang_of: HashMap<Uid, GangId>,
+}
+
+impl Members {
+    /// Passes over a pod that is in no gang.
+    pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
+        if let Some(gang) = pod.gang() {
+            self.gang_of.insert(pod.uid.clone(), gang.clone());
+            self.by_gang
+                .entry(gang.clone())
+                .or_default()
+                .insert(pod.uid.clone(), pod.clone());
+        }
+    }
+
+    pub(super) fn remove(&mut self, uid: &str) {
+        if let Some(gang) = self.gang_of.remove(uid)
+            && let Some(members) = self.by_gang.get_mut(&gang)
+        {
+            members.remove(uid);
+            if members.is_empty() {
+                self.by_gang.remove(&gang);
+            }
+        }
+    }
+
+    /// In no particular order.
+    pub fn of(&self, gang: &GangId) -> impl Iterator<Item = &Arc<Pod>> + Clone + use<'_> {
+        self.by_gang.get(gang).into_iter().flat_map(HashMap::values)
+    }
+
+    pub fn gangs(&self) -> impl Iterator<Item = &GangId> {
+        self.by_gang.keys()
+    }
+}

@@ -1,0 +1,253 @@
+//! A planned gang on its way through kube-scheduler, which must accept each member's node before
+//! any is bound.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use crate::engine::gang::{Gang, Seat};
+use crate::model::{Pod, Uid};
+
+/// kube-scheduler's own update of the pod would undo a nomination that came sooner.
+const ATTEMPT_ENDS_WITHIN: Duration = Duration::from_millis(200);
+/// Its cache may be behind, so it must refuse a node this often, and this far apart.
+const STRIKES: u32 = 3;
+const STRIKE_PAUSE: Duration = Duration::from_secs(1);
+/// A nomination or a passed node that it has not acted on by then was lost.
+const ACTS_WITHIN: Duration = Duration::from_secs(5);
+
+pub(super) struct Seating {
+    places: HashMap<Uid, Place>,
+    needed: usize,
+    is_open: bool,
+    /// Whether the gang would run in part if no more members were bound.
+    is_partly_bound: bool,
+    /// Whether kube-scheduler binds by itself, so that filter is the only barrier.
+    is_ignorable: bool,
+    /// When a member last got further than it had been.
+    progress_at: Timestamp,
+}
+
+struct Place {
+    seat: Seat,
+    /// How long kube-scheduler may spend on its claims before it binds.
+    claim_wait: Option<Duration>,
+    was_offered: bool,
+    /// It stays accepted if its bind then times out or fails.
+    was_accepted: bool,
+    turn: Turn,
+    strikes: u32,
+    struck_at: Timestamp,
+}
+
+/// Where kube-scheduler's current attempt stands.
+#[derive(Clone, Copy)]
+enum Turn {
+    /// It is to be nominated from then on.
+    Queued(Timestamp),
+    Nominated(Timestamp),
+    Passed(Timestamp),
+    Binding,
+}
+
+impl Place {
+    /// Refusals do not add up while other members advance: one may be waiting for its partner.
+    fn strike(&mut self, progress_at: Timestamp, now: Timestamp) {
+        if now >= self.struck_at + STRIKE_PAUSE {
+            self.strikes = if progress_at > self.struck_at {
+                1
+            } else {
+                self.strikes + 1
+            };
+            self.struck_at = now;
+        }
+        self.turn = Turn::Queued((self.struck_at + STRIKE_PAUSE).max(now + ATTEMPT_ENDS_WITHIN));
+    }
+}
+
+impl Seating {
+    pub fn new(gang: &Gang, is_ignorable: bool, now: Timestamp) -> Self {
+        Self {
+            places: HashMap::default(),
+            needed: gang.needed,
+            is_open: gang.needed <= 1,
+            is_partly_bound: gang.is_partly_bound(),
+            is_ignorable,
+            progress_at: now,
+        }
+    }
+
+    pub fn add(&mut self, seat: Seat, claim_wait: Option<Duration>, now: Timestamp) {
+        let place = Place {
+            seat,
+            claim_wait,
+            was_offered: false,
+            was_accepted: false,
+            turn: Turn::Queued(now),
+            strikes: 0,
+            struck_at: Timestamp::UNIX_EPOCH,
+        };
+        self.places.insert(place.seat.pod.uid.clone(), place);
+    }
+
+    pub fn remove(&mut self, uid: &str) -> bool {
+        self.places.remove(uid).is_some()
+    }
+
+    pub fn seat(&self, uid: &str) -> Option<&Seat> {
+        self.places.get(uid).map(|place| &place.seat)
+    }
+
+    pub fn seats(&self) -> impl Iterator<Item = &Seat> {
+        self.places.values().map(|place| &place.seat)
+    }
+
+    /// Those whose claims kube-scheduler has yet to fix.
+    pub fn unclaimed(&self) -> impl Iterator<Item = &Seat> {
+        let places = self.places.values().filter(|place| !place.was_accepted);
+        places.map(|place| &place.seat)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub fn is_partly_bound(&self) -> bool {
+        self.is_partly_bound
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.places.len() < if self.is_open { 1 } else { self.needed }
+    }
+
+    /// Says whether it has opened just now.
+    pub fn try_to_open(&mut self) -> bool {
+        let is_ready =
+            |place: &Place| place.was_accepted || (self.is_ignorable && place.was_offered);
+        let opens = !self.is_open && !self.is_short() && self.places.values().all(is_ready);
+        self.is_open |= opens;
+        opens
+    }
+
+    fn are_all_offered(&self) -> bool {
+        self.is_open || self.places.values().all(|place| place.was_offered)
+    }
+
+    /// Once it has a node, kube-scheduler fixes a pod's claims to it, and does not undo that. So such
+    /// a member, and one whose bind cannot be held, waits until every member's node has been offered.
+    fn waits_for_offers(&self, place: &Place) -> bool {
+        self.is_ignorable || place.claim_wait.is_some()
+    }
+
+    /// For a filter call. Says whether the member is given its node.
+    pub fn note_offer(&mut self, pod: &Pod, has_its_node: bool, now: Timestamp) -> bool {
+        if let Some(place) = self
+            .places
+            .get_mut(&pod.uid)
+            .filter(|it| has_its_node && !it.was_offered)
+        {
+            (place.was_offered, self.progress_at) = (true, now);
+        }
+        let must_wait = (self.places.get(&pod.uid)).is_some_and(|it| {
+            it.was_offered && self.waits_for_offers(it) && !self.are_all_offered()
+        });
+        let Some(place) = self.places.get_mut(&pod.uid) else {
+            return false;
+        };
+        let is_nominated = pod.status.nominated_node.as_ref() == Some(&place.seat.node);
+        match (must_wait, has_its_node, is_nominated) {
+            (false, true, _) => place.turn = Turn::Passed(now),
+            (false, false, true) => place.strike(self.progress_at, now),
+            _ => place.turn = Turn::Queued(now + ATTEMPT_ENDS_WITHIN),
+        }
+        has_its_node && !must_wait
+    }
+
+    /// An attempt that finds no node at all makes no filter call. Only the pod's status tells of it.
+    pub fn note_status(&mut self, old: &Pod, new: &Pod, now: Timestamp) {
+        if let Some(place) = self.places.get_mut(&new.uid)
+            && matches!(place.turn, Turn::Nominated(_) | Turn::Passed(_))
+            && old.status.nominated_node.as_ref() == Some(&place.seat.node)
+            && new.status.nominated_node.is_none()
+        {
+            place.strike(self.progress_at, now);
+        }
+    }
+
+    pub fn note_bind(&mut self, uid: &str, now: Timestamp) {
+        if let Some(place) = self.places.get_mut(uid) {
+            if !place.was_accepted {
+                self.progress_at = now;
+            }
+            (
+                place.was_offered,
+                place.was_accepted,
+                place.turn,
+                place.strikes,
+            ) = (true, true, Turn::Binding, 0);
+        }
+    }
+
+    /// kube-scheduler will try again by itself, but may not offer the same node.
+    pub fn note_failed_bind(&mut self, uid: &str, now: Timestamp) {
+        if let Some(place) = self.places.get_mut(uid) {
+            place.turn = Turn::Queued(now + ATTEMPT_ENDS_WITHIN);
+        }
+    }
+
+    /// If anybody else has bound one member, holding back the others would only leave it alone.
+    pub fn note_bound(&mut self, uid: &str, now: Timestamp) {
+        if self.remove(uid) {
+            (self.is_open, self.progress_at) = (true, now);
+            self.is_partly_bound |= self.needed > 1;
+        }
+    }
+
+    /// Up to `limit` members to nominate, in the order of kube-scheduler's queue.
+    pub fn take_nominations(
+        &mut self,
+        limit: usize,
+        needs_one: impl Fn(&Pod) -> bool,
+        now: Timestamp,
+    ) -> Vec<Seat> {
+        let (are_all_offered, progress_at) = (self.are_all_offered(), self.progress_at);
+        let is_lost = |since: Timestamp| now >= since.max(progress_at) + ACTS_WITHIN;
+        for place in self.places.values_mut() {
+            match place.turn {
+                Turn::Nominated(at) if is_lost(at) => place.turn = Turn::Queued(now),
+                Turn::Passed(at) if is_lost(at + place.claim_wait.unwrap_or_default()) => {
+                    place.strike(progress_at, now)
+                }
+                _ => {}
+            }
+        }
+        let due = self.places.values().filter(|place| {
+            matches!(place.turn, Turn::Queued(at) if now >= at)
+                && (are_all_offered || !place.was_offered || !self.waits_for_offers(place))
+                && needs_one(&place.seat.pod)
+        });
+        let mut due: Vec<_> = due.map(|place| &place.seat).collect();
+        due.sort_by_key(|seat| (seat.pod.created, seat.pod.name.len(), &seat.pod.name));
+        let due: Vec<_> = due.into_iter().take(limit).cloned().collect();
+        for seat in &due {
+            (self.places.entry(seat.pod.uid.clone()))
+                .and_modify(|it| it.turn = Turn::Nominated(now));
+        }
+        due
+    }
+
+    /// The seats that kube-scheduler keeps refusing.
+    pub fn declined(&self) -> impl Iterator<Item = &Seat> {
+        let places = self
+            .places
+            .values()
+            .filter(|place| place.strikes >= STRIKES);
+        places.map(|place| &place.seat)
+    }
+
+    pub fn has_stalled(&self, patience: Duration, now: Timestamp) -> bool {
+        let is_claiming = |place: &Place| matches!((place.turn, place.claim_wait), (Turn::Passed(at), Some(wait)) if now < at + wait);
+        now >= self.progress_at + patience && !self.places.values().any(is_claiming)
+    }
+}

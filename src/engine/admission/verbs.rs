@@ -1,0 +1,128 @@
+//! Filter and bind, for the member of a gang.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::engine::bind::BindRefusal;
+use crate::engine::gang::about;
+use crate::engine::history::Answer;
+use crate::engine::{Engine, Feed, FilterError, Verdict};
+use crate::metrics::METRICS;
+use crate::model::{GangId, Pod};
+use crate::plugins::COSCHEDULING;
+
+impl Engine {
+    pub(in crate::engine) fn filter_member(
+        &mut self,
+        id: &GangId,
+        pod: &Arc<Pod>,
+        names: &[impl AsRef<str>],
+        now: Timestamp,
+    ) -> Result<Vec<Verdict>, FilterError> {
+        if self.feed == Feed::None {
+            let reason = about(
+                Some(id),
+                "cannot be planned without a cluster; start nodesift with --kubeconfig or --snapshot",
+            );
+            return Ok(vec![Verdict::Rejected(reason.into()); names.len()]);
+        }
+        // No watch will tell of it.
+        if self.feed == Feed::Snapshot && self.cluster.pod(&pod.uid).is_none() {
+            self.apply(pod.clone().into(), now);
+        }
+        self.follow_gang(id, pod);
+        if !self.is_reserved(&pod.uid) {
+            self.admit(Some(id), now);
+        }
+        let Some(admission) = self.admissions.gangs.get_mut(id) else {
+            return Ok(vec![Verdict::LeftOut; names.len()]);
+        };
+        let seat =
+            (admission.seating.as_mut()).and_then(|it| Some((it.seat(&pod.uid)?.node.clone(), it)));
+        let reason = match (seat, &admission.obstacle) {
+            (Some((node, seating)), _) => {
+                let position = names.iter().position(|name| name.as_ref() == node.as_str());
+                let passes = seating.note_offer(pod, position.is_some(), now);
+                METRICS.group_starts.inc_by(seating.try_to_open().into());
+                if let Some(position) = position.filter(|_| passes) {
+                    let reason = format!("nodesift planned it with the rest of pod group {id}");
+                    (self.history).note_answer(
+                        pod,
+                        Answer::Chosen {
+                            node,
+                            reason,
+                            ranking: [None, None],
+                        },
+                    );
+                    let mut verdicts = vec![Verdict::LeftOut; names.len()];
+                    verdicts[position] = Verdict::Fits;
+                    return Ok(verdicts);
+                }
+                if position.is_none() {
+                    admission.offered = self.cluster.nodes().id_of_each(names).flatten().collect();
+                }
+                about(Some(id), "is being placed")
+            }
+            (None, _) if now < admission.backs_off_until => about(
+                Some(id),
+                "was given up for now: kube-scheduler did not take every member to its node",
+            ),
+            (None, Some(obstacle)) => obstacle.reason(),
+            (None, None) => about(Some(id), "is waiting to be planned"),
+        };
+        METRICS.count_rejections(COSCHEDULING, names.len());
+        self.history.note_rejection(pod, || reason.clone(), now);
+        // An ignorable extender's error would let the pod through.
+        let may_brake = self.feed == Feed::Live
+            && !self.settings.role.is_ignorable()
+            && self.reservations.get(&pod.uid).is_none();
+        if may_brake
+            && admission
+                .brakes
+                .entry(pod.uid.clone())
+                .or_default()
+                .note_rejection(pod)
+        {
+            return Err(FilterError::Braked(reason));
+        }
+        Ok(vec![Verdict::Rejected(Cow::Owned(reason)); names.len()])
+    }
+
+    /// Says whether kube-scheduler has accepted a node for every member, so that this one may be bound.
+    pub(in crate::engine) fn reach_barrier(
+        &mut self,
+        id: &GangId,
+        pod: &Pod,
+        node: &str,
+        now: Timestamp,
+    ) -> Result<bool, BindRefusal> {
+        let seating = self
+            .admissions
+            .gangs
+            .get_mut(id)
+            .and_then(|it| it.seating.as_mut());
+        let seating = seating.filter(|it| {
+            it.seat(&pod.uid)
+                .is_some_and(|seat| seat.node.as_str() == node)
+        });
+        let seating = seating.ok_or(BindRefusal::NotPlanned)?;
+        seating.note_bind(&pod.uid, now);
+        if seating.try_to_open() {
+            METRICS.group_starts.inc();
+            self.admissions.barrier_changes += 1;
+        }
+        Ok(seating.is_open())
+    }
+
+    /// For a bind that can be held no longer. The member keeps its seat.
+    pub fn leave_barrier(&mut self, pod: &Pod, now: Timestamp) {
+        let seating = pod
+            .gang()
+            .and_then(|id| self.admissions.gangs.get_mut(id)?.seating.as_mut());
+        seating
+            .into_iter()
+            .for_each(|it| it.note_failed_bind(&pod.uid, now));
+    }
+}

@@ -1,0 +1,259 @@
+//! Who the members of a gang are, what they ask for, and how many must start together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+
+use super::{Cause, Obstacle};
+use crate::cluster::Cluster;
+use crate::model::membership::{
+    Lead, MAX_GANG_SIZE, MAX_TOPOLOGY_LEVELS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Size,
+};
+use crate::model::{GangId, Membership, Owner, Pod, Sym};
+
+/// A controller that has created no member for this long is taken to have created all that it will.
+const CREATED_WITHIN: Duration = Duration::from_secs(10);
+
+/// A gang that has the members to start, or has started.
+pub struct Gang {
+    pub id: GangId,
+    /// Never empty.
+    pub waiting: Vec<Arc<Pod>>,
+    /// How many of them must be placed in one step. Once the gang runs, each may go alone.
+    pub needed: usize,
+    pub running: usize,
+    /// How far its running and succeeded members fall short of its size.
+    pub missing: usize,
+    /// The nodes of those members.
+    pub anchors: Vec<Sym>,
+    pub required: Option<Sym>,
+    /// Narrow to wide.
+    pub preferred: Vec<Sym>,
+}
+
+fn membership(pod: &Pod) -> Option<&Membership> {
+    pod.spec.membership.as_deref()
+}
+
+/// The one answer of those members that give any.
+fn agreed<T: Ord + Clone>(
+    what: &'static str,
+    answers: impl Iterator<Item = T> + Clone,
+    show: fn(T) -> String,
+) -> Result<Option<T>, Cause> {
+    match (answers.clone().min(), answers.max()) {
+        (Some(least), Some(most)) if least != most => {
+            Err(Cause::Disagreement(what, [least, most].map(show)))
+        }
+        (answer, _) => Ok(answer),
+    }
+}
+
+fn size_of(cluster: &Cluster, id: &GangId, waiting: &[Arc<Pod>]) -> Result<usize, Cause> {
+    let sizes = waiting
+        .iter()
+        .filter_map(|pod| Some(&membership(pod)?.size));
+    let unreadable = sizes.clone().filter_map(|size| match size {
+        Size::Unreadable { annotation, text } => Some((*annotation, text.clone())),
+        _ => None,
+    });
+    if let Some((annotation, text)) = unreadable.min() {
+        return Err(Cause::UnreadableSize { annotation, text });
+    }
+    let of_pod_group = cluster
+        .gangs()
+        .sizes
+        .get(&id.namespace, &id.name)
+        .filter(|_| id.is_named_by_label());
+    let answers = sizes.filter_map(|size| match size {
+        Size::Given(size) => Some(*size as i64),
+        _ => of_pod_group.copied(),
+    });
+    match agreed("its size", answers, |size| size.to_string())? {
+        Some(size) if size > MAX_GANG_SIZE as i64 => Err(Cause::PodGroupTooLarge(size)),
+        Some(2..) if id.is_of_one_pod() => Err(Cause::NoTie),
+        Some(size) => Ok(size.max(1) as usize),
+        None if id.is_named_by_label() => Err(Cause::NoPodGroup),
+        None => Err(Cause::NoSize),
+    }
+}
+
+/// The required label and the preferred ones.
+fn topology_of<'a>(
+    cluster: &Cluster,
+    members: impl Iterator<Item = &'a Arc<Pod>> + Clone,
+) -> Result<(Option<Sym>, Vec<Sym>), Cause> {
+    let wishes = members.filter_map(|pod| membership(pod));
+    let required = wishes.clone().filter_map(|it| it.required.as_ref());
+    let required = agreed(REQUIRED_TOPOLOGY, required, Sym::to_string)?;
+    let preferred = wishes
+        .map(|it| &it.preferred[..])
+        .filter(|it| !it.is_empty());
+    let listed = |labels: &[Sym]| Vec::from_iter(labels.iter().map(Sym::as_str)).join(",");
+    let preferred = agreed(PREFERRED_TOPOLOGY, preferred, listed)?.unwrap_or_default();
+    if preferred.len() > MAX_TOPOLOGY_LEVELS {
+        return Err(Cause::TooManyLevels);
+    }
+    let mut labels = (required.map(|it| (REQUIRED_TOPOLOGY, it)).into_iter())
+        .chain(preferred.iter().map(|it| (PREFERRED_TOPOLOGY, it)));
+    match labels.find(|(_, label)| !cluster.nodes().any_has_label(label)) {
+        Some((annotation, label)) => Err(Cause::UnknownLabel {
+            annotation,
+            label: label.clone(),
+        }),
+        None => Ok((required.cloned(), preferred.to_vec())),
+    }
+}
+
+/// The controllers of the members that wait.
+struct Controllers<'a>(HashSet<&'a Owner>);
+
+impl Controllers<'_> {
+    fn own(&self, pod: &Pod) -> bool {
+        pod.controller
+            .as_ref()
+            .is_some_and(|it| self.0.contains(it))
+    }
+
+    /// Whether the pod's controller was deleted, and another of the same name has taken its place.
+    fn have_replaced(&self, pod: &Pod) -> bool {
+        let is_namesake = |old: &Owner| {
+            self.0
+                .iter()
+                .any(|new| new.kind == old.kind && new.name == old.name)
+        };
+        !self.own(pod) && pod.controller.as_ref().is_some_and(is_namesake)
+    }
+}
+
+impl Gang {
+    /// `waiting` has the members of one gang that have no node.
+    pub fn count(
+        cluster: &Cluster,
+        waiting: Vec<Arc<Pod>>,
+        now: Timestamp,
+    ) -> Result<Self, Obstacle> {
+        let gang = waiting.iter().find_map(|pod| pod.gang()).cloned();
+        let counted =
+            (gang.clone().ok_or(Cause::NoSize)).and_then(|id| Self::new(cluster, id, waiting, now));
+        counted.map_err(|cause| Obstacle { gang, cause })
+    }
+
+    /// The cluster's members of a gang that have neither a node nor a reservation.
+    pub fn unplaced(cluster: &Cluster, id: &GangId) -> Vec<Arc<Pod>> {
+        let unbound = cluster.gangs().unbound.of(id);
+        unbound
+            .filter(|pod| !pod.status.terminating && cluster.placed(&pod.uid).is_none())
+            .cloned()
+            .collect()
+    }
+
+    fn new(
+        cluster: &Cluster,
+        id: GangId,
+        mut waiting: Vec<Arc<Pod>>,
+        now: Timestamp,
+    ) -> Result<Self, Cause> {
+        let size = size_of(cluster, &id, &waiting)?;
+        agreed(
+            "schedulerName",
+            waiting.iter().map(|pod| &pod.spec.scheduler_name),
+            Sym::to_string,
+        )?;
+        let controllers = Controllers(
+            waiting
+                .iter()
+                .filter_map(|pod| pod.controller.as_ref())
+                .collect(),
+        );
+        let is_current = |pod: &&Arc<Pod>| {
+            !pod.status.terminating && !pod.status.preempted && !controllers.have_replaced(pod)
+        };
+        let running: Vec<_> = cluster.gangs().placed.of(&id).filter(is_current).collect();
+        let (mut succeeded, of_others): (Vec<_>, Vec<_>) =
+            (cluster.gangs().succeeded.of(&id).filter(is_current))
+                .partition(|pod| controllers.own(pod));
+        let (mut required, mut preferred) = topology_of(cluster, waiting.iter())?;
+        if required.is_none() && preferred.is_empty() {
+            (required, preferred) =
+                topology_of(cluster, running.iter().copied()).unwrap_or_default();
+        }
+        let controller = controllers.0.iter().map(|owner| &owner.kind).min().cloned();
+
+        let gated = waiting
+            .extract_if(.., |pod| membership(pod).is_some_and(|it| it.is_gated))
+            .count();
+        let newest = waiting.iter().filter_map(|pod| pod.created).max();
+        let is_quiet = newest.is_none_or(|created| now >= created + CREATED_WITHIN);
+        let lead = |pod: &Pod| membership(pod)?.lead;
+        let has_started = running.iter().any(|pod| lead(pod).is_none());
+        // These may be left from an earlier run under the same label, so they count as a last resort.
+        let is_short = running.len() + succeeded.len() + waiting.len() < size;
+        if of_others.len() < size && (has_started || (is_short && is_quiet)) {
+            succeeded.extend(of_others);
+        }
+        let missing = size.saturating_sub(running.len() + succeeded.len());
+        let mut needed = if has_started { 1 } else { missing.max(1) };
+        if waiting.len() < needed {
+            let present = size - missing + waiting.len();
+            waiting.retain(|pod| {
+                lead(pod).is_some_and(|it| {
+                    it == Lead::Always || (is_quiet && present == 1 && gated == 0)
+                })
+            });
+            if waiting.is_empty() {
+                return Err(Cause::Incomplete {
+                    size,
+                    present,
+                    gated,
+                    controller,
+                });
+            }
+            needed = 1;
+        }
+        waiting.truncate(MAX_GANG_SIZE);
+        let anchoring = if running.is_empty() {
+            &succeeded
+        } else {
+            &running
+        };
+        Ok(Self {
+            anchors: anchoring
+                .iter()
+                .filter_map(|pod| pod.node_name.clone())
+                .collect(),
+            running: running.len(),
+            id,
+            waiting,
+            needed,
+            missing,
+            required,
+            preferred,
+        })
+    }
+
+    /// Whether some members run, and hold their nodes for nothing without the others.
+    pub fn is_partly_bound(&self) -> bool {
+        self.running > 0 && self.missing > 0
+    }
+
+    /// How many members must fit for room to be made. Part of what a running gang lacks is no use.
+    pub(super) fn worth_clearing_for(&self) -> usize {
+        self.needed.max(self.missing.min(self.waiting.len()))
+    }
+
+    /// That of its least important member.
+    pub fn priority(&self) -> i32 {
+        self.waiting
+            .iter()
+            .map(|pod| pod.spec.priority)
+            .min()
+            .unwrap_or_default()
+    }
+
+    pub fn waits_since(&self) -> Option<Timestamp> {
+        self.waiting.iter().filter_map(|pod| pod.created).min()
+    }
+}

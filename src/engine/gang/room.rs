@@ -1,0 +1,274 @@
+//! Finding the pods that have to go before a gang fits.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::sync::Arc;
+
+use super::fill::{Manner, Member};
+use super::topology::domains;
+use super::{Planner, Seat};
+use crate::cluster::{Cluster, NodeId};
+use crate::engine::placement::Attempt;
+use crate::engine::victim_search::{Candidate, Cost, VictimSearch};
+use crate::engine::{Evictor, Victims};
+use crate::model::Pod;
+
+/// What the search for one node's victims costs, counted in nodes.
+const SEARCH_WORK: usize = 50;
+const MAX_REPRIEVE_WORK: usize = 5_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Eviction,
+    /// The pods end by themselves, whatever their priority.
+    Waiting,
+}
+
+pub struct Clearance {
+    /// Empty if the victims of earlier preemptions free enough.
+    pub victims: Vec<Arc<Pod>>,
+    pub budget_violations: usize,
+    pub seats: Vec<Seat>,
+}
+
+impl Clearance {
+    fn cost(&self, way: Way) -> impl Ord + use<> {
+        let priorities = || {
+            self.victims
+                .iter()
+                .map(|it| i64::from(it.spec.priority) + (1 << 31))
+        };
+        let harm = (
+            self.budget_violations,
+            priorities().max(),
+            priorities().sum::<i64>(),
+        );
+        ((way == Way::Eviction).then_some(harm), self.victims.len())
+    }
+}
+
+/// The nodes for one shape, by what their victims cost when each was last looked at.
+#[derive(Default)]
+struct Ranking {
+    shape: Option<usize>,
+    nodes: BinaryHeap<Reverse<(Cost, NodeId)>>,
+}
+
+impl Ranking {
+    fn cheapest(
+        &mut self,
+        attempt: Attempt,
+        member: &Member,
+        nodes: &[NodeId],
+        chosen: &Victims,
+        way: Way,
+    ) -> Option<Candidate> {
+        let filters = attempt.filters().ok()?;
+        let search = match way {
+            Way::Eviction => VictimSearch::new(attempt, &filters, chosen),
+            Way::Waiting => VictimSearch::new(attempt, &filters, chosen).patient(),
+        };
+        // Members with volumes of their own may each reach other nodes.
+        if self.shape.replace(member.shape) != Some(member.shape)
+            || self.nodes.is_empty()
+            || !member.pod.spec.volumes.is_empty()
+        {
+            let candidates = nodes.iter().filter_map(|node| search.on_node(*node, &[]));
+            self.nodes = candidates
+                .map(|it| Reverse((search.cost(&it), it.node)))
+                .collect();
+        }
+        while let Some(Reverse((known, node))) = self.nodes.pop() {
+            let Some(candidate) = search.on_node(node, &[]) else {
+                continue;
+            };
+            let cost = search.cost(&candidate);
+            self.nodes.push(Reverse((cost, node)));
+            if cost <= known {
+                return Some(candidate);
+            }
+        }
+        None
+    }
+}
+
+impl Planner<'_> {
+    /// Whether each member may preempt, and would be given any node that it fits on here.
+    pub fn may_evict(&mut self, cluster: &mut Cluster) -> bool {
+        let mut shapes = self
+            .members
+            .chunk_by(|a, b| a.shape == b.shape)
+            .map(|like| &like[0].pod);
+        self.filler.profile.preemption().is_some()
+            && self
+                .members
+                .iter()
+                .any(|it| cluster.has_pods_below(&it.pod))
+            && shapes.all(|pod| {
+                pod.spec.may_preempt && self.filler.attempt(cluster, pod, 0, |it| it.judges_fully())
+            })
+    }
+
+    /// Whether the gang fits once these pods have gone.
+    pub fn fits_without<'p>(
+        &mut self,
+        cluster: &mut Cluster,
+        gone: impl Iterator<Item = &'p Arc<Pod>>,
+    ) -> Option<Vec<Seat>> {
+        let mut cluster = cluster.transaction();
+        self.drop_own_nominations(&mut cluster);
+        gone.for_each(|pod| cluster.forget(&pod.uid));
+        self.arrange(&mut cluster)
+    }
+
+    /// `None` if the gang would not start whoever went.
+    pub fn clear(
+        &mut self,
+        cluster: &mut Cluster,
+        chosen: &Victims,
+        way: Way,
+    ) -> Option<Clearance> {
+        let mut cluster = cluster.transaction();
+        self.drop_own_nominations(&mut cluster);
+        self.filler.work += cluster.pods().len();
+        let leaving = chosen.preempted(&cluster);
+        leaving.iter().for_each(|pod| cluster.forget(&pod.uid));
+        if !leaving.is_empty()
+            && let Some(seats) = self.arrange(&mut cluster)
+        {
+            return Some(Clearance {
+                victims: Vec::new(),
+                budget_violations: 0,
+                seats,
+            });
+        }
+        let domains = domains(cluster.nodes(), self.gang.required.as_slice(), &self.nodes);
+        let cleared = domains.iter().filter_map(|nodes| {
+            self.clear_domain(&mut cluster.transaction(), nodes, chosen.clone(), way)
+        });
+        let mut best = cleared.min_by_key(|it| it.cost(way))?;
+        if way == Way::Eviction {
+            self.reprieve(&mut cluster.transaction(), &mut best);
+            // The plan that will be made once they have gone.
+            best.seats = self.fits_without(&mut cluster, best.victims.iter())?;
+        }
+        Some(best)
+    }
+
+    /// Takes the cheapest victims for one member after another.
+    fn clear_domain(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        mut chosen: Victims,
+        way: Way,
+    ) -> Option<Clearance> {
+        let (mut left, mut ranking) = (self.members.clone(), Ranking::default());
+        let mut found = Clearance {
+            victims: Vec::new(),
+            budget_violations: 0,
+            seats: Vec::new(),
+        };
+        self.filler.fill(
+            cluster,
+            &mut left,
+            nodes,
+            Manner::BestScore,
+            &mut found.seats,
+        );
+
+        let target = self.gang.worth_clearing_for();
+        while found.seats.len() < target {
+            if found.seats.len() + left.len() < target || self.filler.is_spent() {
+                return None;
+            }
+            let member = left.first()?.clone();
+            let ranks_anew =
+                ranking.shape != Some(member.shape) || !member.pod.spec.volumes.is_empty();
+            let work = SEARCH_WORK * if ranks_anew { nodes.len() } else { 2 };
+            let candidate = self.filler.attempt(cluster, &member.pod, work, |it| {
+                ranking.cheapest(it, &member, nodes, &chosen, way)
+            });
+            let Some(Candidate {
+                victims,
+                violations,
+                ..
+            }) = candidate
+            else {
+                left.retain(|other| other.shape != member.shape);
+                continue;
+            };
+            // This debits their budgets for the next search.
+            chosen.record(
+                cluster,
+                &member.pod.uid,
+                Evictor::Nodesift,
+                &victims,
+                self.filler.now,
+            );
+            let freed: BTreeSet<_> = victims
+                .iter()
+                .filter_map(|it| Some(cluster.placed(&it.uid)?.1))
+                .collect();
+            let freed: Vec<_> = nodes
+                .iter()
+                .copied()
+                .filter(|node| freed.contains(node))
+                .collect();
+            victims
+                .iter()
+                .for_each(|victim| cluster.forget(&victim.uid));
+            found.victims.extend(victims);
+            found.budget_violations += violations;
+            self.filler.fill(
+                cluster,
+                &mut left,
+                &freed,
+                Manner::BestScore,
+                &mut found.seats,
+            );
+        }
+        Some(found)
+    }
+
+    /// A later victim, above all a gang, may free enough for an earlier one to stay.
+    fn reprieve(&mut self, cluster: &mut Cluster, found: &mut Clearance) {
+        let names = (found.seats.iter().map(|seat| &seat.node))
+            .chain(found.victims.iter().filter_map(|it| it.node_name.as_ref()));
+        let touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
+        let (table, own) = (
+            cluster.nodes(),
+            found
+                .seats
+                .first()
+                .and_then(|seat| cluster.nodes().id(&seat.node)),
+        );
+        let domain = |node: NodeId| table.topology(self.gang.required.as_ref()?).domain(node);
+        let nodes: Vec<_> = (self.nodes.iter().copied())
+            .filter(|node| touched.contains(node) && domain(*node) == own.and_then(domain))
+            .collect();
+
+        let mut units = BTreeMap::<_, Vec<_>>::new();
+        for victim in found.victims.drain(..) {
+            cluster.forget(&victim.uid);
+            let unit = victim.gang().cloned().ok_or_else(|| victim.uid.clone());
+            units.entry(unit).or_default().push(victim);
+        }
+        let mut units: Vec<_> = units.into_values().collect();
+        units.sort_by_key(|pods| {
+            Reverse((pods.iter().map(|it| it.spec.priority).max(), pods.len()))
+        });
+        let target = self.gang.worth_clearing_for();
+        let limit = self.filler.work + MAX_REPRIEVE_WORK;
+        for pods in units {
+            let mut cluster = cluster.transaction();
+            pods.iter().for_each(|pod| cluster.assume(pod.clone()));
+            if self.filler.work < limit && self.fill_any_way(&mut cluster, &nodes, target).is_some()
+            {
+                cluster.commit();
+            } else {
+                found.victims.extend(pods);
+            }
+        }
+    }
+}

@@ -1,0 +1,412 @@
+//! Choosing a gang's domains: the tightest one that holds it, or else as few as will do.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::fill::{Manner, Member, without_claims};
+use super::{Cause, Gang, Obstacle, Planner, Seat};
+use crate::cluster::{Cluster, NodeId, Nodes};
+use crate::engine::placement::Attempt;
+use crate::framework::Failure;
+use crate::model::{Sym, TermKind};
+
+/// A small gang of several shapes that fits in neither usual way is tried in this many other orders.
+const SHUFFLES: usize = 24;
+const MAX_SHUFFLED: usize = 32;
+/// The pods that a node may have, as a rule.
+const MAX_ROOM_OF_NODE: usize = 128;
+
+/// How many members of the commonest shape each node has room for.
+struct Room {
+    shape: usize,
+    /// Never too low, so a domain that is short by this need not be tried.
+    at_most: Vec<usize>,
+    /// With no room where a member's volumes or devices cannot be had.
+    likely: Vec<usize>,
+}
+
+impl Room {
+    fn members(&self, members: &[Member]) -> usize {
+        members.iter().filter(|it| it.shape == self.shape).count()
+    }
+}
+
+fn total(by_node: &[usize], nodes: &[NodeId]) -> usize {
+    nodes.iter().map(|node| by_node[node.index()]).sum()
+}
+
+/// The nodes that agree in each of `labels`, since two blocks may each have a rack of one name.
+/// Those that lack the first label are left out.
+pub(super) fn domains(table: &Nodes, labels: &[Sym], nodes: &[NodeId]) -> Vec<Vec<NodeId>> {
+    let topologies: Vec<_> = labels.iter().map(|label| table.topology(label)).collect();
+    let mut domains = BTreeMap::<Vec<_>, Vec<_>>::new();
+    for &node in nodes {
+        let values: Vec<_> = topologies.iter().map(|it| it.domain(node)).collect();
+        if values.first() != Some(&None) {
+            domains.entry(values).or_default().push(node);
+        }
+    }
+    domains.into_values().collect()
+}
+
+/// The required domain is the one that most of the gang is in already, if any of it is placed.
+pub(super) fn keep_to_own_domain(table: &Nodes, gang: &Gang, nodes: &mut Vec<NodeId>) {
+    let Some(label) = &gang.required else {
+        return;
+    };
+    let (topology, mut members) = (table.topology(label), BTreeMap::<_, usize>::new());
+    for domain in gang
+        .anchors
+        .iter()
+        .filter_map(|name| topology.domain(table.id(name)?))
+    {
+        *members.entry(domain).or_default() += 1;
+    }
+    let own = members.into_iter().max_by_key(|(_, count)| *count);
+    nodes.retain(|node| {
+        topology
+            .domain(*node)
+            .is_some_and(|domain| own.is_none_or(|(own, _)| own == domain))
+    });
+}
+
+impl Gang {
+    /// Whether the node is within its required domain.
+    pub fn may_use(&self, table: &Nodes, node: &str) -> bool {
+        let mut nodes = Vec::from_iter(table.id(node));
+        keep_to_own_domain(table, self, &mut nodes);
+        !nodes.is_empty()
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn arrange(&mut self, cluster: &mut Cluster) -> Option<Vec<Seat>> {
+        let (levels, nodes, needed) = (self.levels(cluster), self.nodes.clone(), self.gang.needed);
+        if levels.is_empty() {
+            return self.fill_any_way(cluster, &nodes, needed);
+        }
+        let table = cluster.nodes();
+        let anchors: Vec<_> = self
+            .gang
+            .anchors
+            .iter()
+            .filter_map(|name| table.id(name))
+            .collect();
+        let is_pinned = |label: &Sym| {
+            anchors
+                .iter()
+                .any(|node| table.topology(label).domain(*node).is_some())
+        };
+        if !anchors.is_empty() && self.gang.required.as_ref().is_none_or(is_pinned) {
+            let near = self.fill_near(&mut cluster.transaction(), &anchors, &levels);
+            return Some(near)
+                .filter(|seats| seats.len() >= needed)
+                .or_else(|| self.fill_any_way(cluster, &nodes, needed));
+        }
+        let (room, all) = (self.room(cluster), self.members.len());
+        let whole = self.choose_domains(cluster, &levels, &room, all);
+        whole.or_else(|| {
+            (needed < all).then(|| self.choose_domains(cluster, &levels, &room, needed))?
+        })
+    }
+
+    /// Narrow to wide. Members that must be near each other by pod affinity need a domain that
+    /// holds them all just as much, though the first of them would fit anywhere.
+    fn levels(&self, cluster: &Cluster) -> Vec<Sym> {
+        let shapes = || {
+            self.members
+                .chunk_by(|a, b| a.shape == b.shape)
+                .map(|like| &like[0].pod)
+        };
+        let terms = shapes()
+            .flat_map(|pod| &pod.spec.pod_affinity)
+            .filter(|term| term.kind == TermKind::Affinity);
+        let mutual = terms.filter(|term| shapes().any(|pod| term.selector.matches(&pod.labels)));
+        let mut implied =
+            Vec::from_iter(BTreeSet::from_iter(mutual.map(|term| &term.topology_key)));
+        implied.sort_by_key(|label| Reverse(cluster.nodes().topology(label).values().len()));
+        let mut levels: Vec<Sym> = Vec::new();
+        for label in self.gang.preferred.iter().chain(implied) {
+            if !levels.contains(label) && self.gang.required.as_ref() != Some(label) {
+                levels.push(label.clone());
+            }
+        }
+        levels.extend(self.gang.required.clone());
+        levels
+    }
+
+    fn room(&mut self, cluster: &mut Cluster) -> Room {
+        let mut at_most = vec![0; cluster.nodes().id_limit()];
+        let shapes = self.members.chunk_by(|a, b| a.shape == b.shape);
+        let Some([sample, ..]) = shapes.rev().max_by_key(|like| like.len()) else {
+            return Room {
+                shape: 0,
+                likely: at_most.clone(),
+                at_most,
+            };
+        };
+        let (plain, nodes) = (
+            std::sync::Arc::new(without_claims(&sample.pod)),
+            &self.nodes,
+        );
+        let copies = vec![plain.clone(); self.members.len().max(MAX_ROOM_OF_NODE)];
+        self.filler
+            .attempt(cluster, &plain, 8 * nodes.len(), |attempt| {
+                if let Ok(filters) = attempt.filters() {
+                    nodes
+                        .iter()
+                        .for_each(|node| at_most[node.index()] = filters.room_for(*node, &copies));
+                }
+            });
+        let mut likely = vec![0; at_most.len()];
+        self.filler
+            .attempt(cluster, &sample.pod, nodes.len(), |attempt| {
+                if let Ok(filters) = attempt.filters() {
+                    let open = nodes.iter().filter(|node| {
+                        at_most[node.index()] > 0 && filters.room_for(**node, &copies[..1]) > 0
+                    });
+                    open.for_each(|node| likely[node.index()] = at_most[node.index()]);
+                }
+            });
+        Room {
+            shape: sample.shape,
+            at_most,
+            likely,
+        }
+    }
+
+    /// The narrowest level at which one domain holds `target` members.
+    fn choose_domains(
+        &mut self,
+        cluster: &mut Cluster,
+        levels: &[Sym],
+        room: &Room,
+        target: usize,
+    ) -> Option<Vec<Seat>> {
+        let least = room
+            .members(&self.members)
+            .saturating_sub(self.members.len() - target);
+        // The members that are left over, or yet to be created, must join the others later.
+        let wants_spare = target < self.members.len().max(self.gang.missing);
+        for level in 0..levels.len() {
+            self.filler.work += self.nodes.len();
+            let mut domains = domains(cluster.nodes(), &levels[level..], &self.nodes);
+            domains.retain(|nodes| total(&room.at_most, nodes) >= least);
+            domains.sort_by_cached_key(|nodes| {
+                let likely = total(&room.likely, nodes) as i64;
+                (
+                    likely < least as i64,
+                    if wants_spare { -likely } else { likely },
+                )
+            });
+            let found = domains
+                .iter()
+                .find_map(|nodes| self.fill_domain(cluster, nodes, &levels[..level], room, target));
+            if found.is_some() {
+                return found;
+            }
+        }
+        let nodes = self.nodes.clone();
+        let may_split = self.gang.required.is_none() && total(&room.at_most, &nodes) >= least;
+        may_split.then(|| self.fill_domain(cluster, &nodes, levels, room, target))?
+    }
+
+    fn fill_domain(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        narrower: &[Sym],
+        room: &Room,
+        target: usize,
+    ) -> Option<Vec<Seat>> {
+        if !narrower.is_empty() {
+            let (mut left, mut seats) = (self.members.clone(), Vec::new());
+            self.split(
+                &mut cluster.transaction(),
+                nodes,
+                narrower,
+                room,
+                &mut left,
+                &mut seats,
+            );
+            if seats.len() >= target {
+                return Some(seats);
+            }
+        }
+        self.fill_any_way(cluster, nodes, target)
+    }
+
+    /// At each level, fills the roomiest domains until the tightest one holds the rest. Members go
+    /// in the order of their ranks, so neighbours share a domain.
+    fn split(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        levels: &[Sym],
+        room: &Room,
+        left: &mut Vec<Member>,
+        seats: &mut Vec<Seat>,
+    ) {
+        let Some((widest, narrower)) = levels.split_last() else {
+            return self
+                .filler
+                .fill(cluster, left, nodes, Manner::BestScore, seats);
+        };
+        let topology = cluster.nodes().topology(widest);
+        let domains = domains(cluster.nodes(), std::slice::from_ref(widest), nodes).into_iter();
+        let mut domains: Vec<_> = domains
+            .map(|nodes| (total(&room.likely, &nodes), nodes))
+            .collect();
+        domains.sort_by_key(|(room, _)| *room);
+        while !left.is_empty() && !domains.is_empty() {
+            let wanted = room.members(left);
+            let tightest = domains.partition_point(|(room, _)| *room < wanted);
+            let (_, nodes) = domains.remove(tightest.min(domains.len() - 1));
+            self.split(cluster, &nodes, narrower, room, left, seats);
+        }
+        let unlabelled: Vec<_> = nodes
+            .iter()
+            .copied()
+            .filter(|node| topology.domain(*node).is_none())
+            .collect();
+        if !left.is_empty() && !unlabelled.is_empty() {
+            self.split(cluster, &unlabelled, narrower, room, left, seats);
+        }
+    }
+
+    /// In the domains that the gang has already, narrow to wide, and then anywhere.
+    fn fill_near(
+        &mut self,
+        cluster: &mut Cluster,
+        anchors: &[NodeId],
+        levels: &[Sym],
+    ) -> Vec<Seat> {
+        let (mut left, mut seats) = (self.members.clone(), Vec::new());
+        for level in 0..=levels.len() {
+            let topologies: Vec<_> = levels[level..]
+                .iter()
+                .map(|it| cluster.nodes().topology(it))
+                .collect();
+            let values =
+                |node: &NodeId| Vec::from_iter(topologies.iter().map(|it| it.domain(*node)));
+            let own: BTreeSet<_> = anchors.iter().map(values).collect();
+            let near: Vec<_> = self
+                .nodes
+                .iter()
+                .copied()
+                .filter(|it| own.contains(&values(it)))
+                .collect();
+            self.filler
+                .fill(cluster, &mut left, &near, Manner::BestScore, &mut seats);
+        }
+        seats
+    }
+
+    /// By the profile's scores, and failing that in any way that fits.
+    pub(super) fn fill_any_way(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        target: usize,
+    ) -> Option<Vec<Seat>> {
+        let is_mixed = self.members.last().is_some_and(|it| it.shape > 0);
+        let shuffles = if self.members.len() <= MAX_SHUFFLED {
+            SHUFFLES
+        } else {
+            0
+        };
+        let (mut nodes, mut rng) = (nodes.to_vec(), fastrand::Rng::with_seed(0));
+        for round in 0..if is_mixed { 2 + shuffles } else { 1 } {
+            let (mut left, mut seats) = (self.members.clone(), Vec::new());
+            if round > 1 {
+                rng.shuffle(&mut left);
+                rng.shuffle(&mut nodes);
+            }
+            let manner = if round == 0 {
+                Manner::BestScore
+            } else {
+                Manner::FirstFit
+            };
+            self.filler.fill(
+                &mut cluster.transaction(),
+                &mut left,
+                &nodes,
+                manner,
+                &mut seats,
+            );
+            if seats.len() >= target {
+                return Some(seats);
+            }
+            // Another order seldom gains more than a few.
+            if seats.len() + 2 + target / 4 < target {
+                break;
+            }
+        }
+        None
+    }
+
+    /// For a gang that does not fit: how near it comes.
+    pub(super) fn shortage(&mut self, cluster: &mut Cluster) -> Obstacle {
+        const DOMAINS_TRIED: usize = 3;
+        let (gang, label) = (Some(self.gang.id.clone()), self.gang.required.clone());
+        if self.filler.is_spent() {
+            return Obstacle {
+                gang,
+                cause: Cause::TooCostly,
+            };
+        }
+        let mut domains = domains(cluster.nodes(), label.as_slice(), &self.nodes);
+        if domains.len() > DOMAINS_TRIED {
+            let room = self.room(cluster);
+            domains.sort_by_cached_key(|nodes| Reverse(total(&room.likely, nodes)));
+        }
+        let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
+            let (mut cluster, mut left, mut seats) =
+                (cluster.transaction(), self.members.clone(), Vec::new());
+            self.filler.fill(
+                &mut cluster,
+                &mut left,
+                nodes,
+                Manner::BestScore,
+                &mut seats,
+            );
+            let reason = left.first().map(|next| {
+                self.filler
+                    .attempt(&mut cluster, &next.pod, nodes.len(), |it| {
+                        chief_reason(it, nodes)
+                    })
+            });
+            let value = |label| cluster.nodes().get(nodes[0])?.labels.get(label).cloned();
+            let reason = reason.map(|it| it.unwrap_or_else(|failure| failure.to_string().into()));
+            (Reverse(seats.len()), label.as_ref().and_then(value), reason)
+        });
+        let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
+        let reason = reason.unwrap_or("no node is left to try".into());
+        Obstacle {
+            gang,
+            cause: Cause::NoRoom {
+                needed: self.gang.needed,
+                room,
+                label,
+                domain,
+                reason,
+            },
+        }
+    }
+}
+
+/// The commonest reason of those nodes that only lack room, or else of any.
+fn chief_reason(attempt: Attempt, nodes: &[NodeId]) -> Result<Cow<'static, str>, Failure> {
+    let (filters, mut counts) = (attempt.filters()?, BTreeMap::<_, usize>::new());
+    let screened = filters.screen(nodes.to_vec())?;
+    for (_, rejection) in filters.rejections(&screened) {
+        for reason in rejection.reasons {
+            *counts.entry((rejection.resolvable, reason)).or_default() += 1;
+        }
+    }
+    let chief = counts
+        .into_iter()
+        .max_by_key(|((resolvable, _), count)| (*resolvable, *count));
+    Ok(chief.map(|((_, reason), _)| reason).unwrap_or_default())
+}

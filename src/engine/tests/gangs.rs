@@ -1,0 +1,284 @@
+//! Gangs through time: their order, the barrier, and evictions for and of them.
+
+use super::*;
+
+const NODES: [&str; 4] = ["a", "b", "c", "d"];
+
+fn world(plugins: Value) -> World {
+    let mut plugins = plugins;
+    lab::merge(&mut plugins, json!({"Coscheduling": {}}));
+    World::new(json!({"profiles": [lab::profile_with(&plugins)]}), &NODES)
+}
+
+/// Each takes a whole node.
+fn gang(name: &str, size: usize) -> Vec<lab::Pod> {
+    (0..size)
+        .map(|index| cpus(&format!("{name}-{index}"), 4).member_of(name, size))
+        .collect()
+}
+
+fn created(pod: lab::Pod, time: &str) -> lab::Pod {
+    pod.with(json!({"metadata": {"creationTimestamp": format!("2026-01-01T{time}Z")}}))
+}
+
+impl World {
+    fn add(&mut self, pods: impl IntoIterator<Item = lab::Pod>) {
+        pods.into_iter().for_each(|pod| self.apply(pod));
+    }
+
+    /// Those of the members that have a node or a seat.
+    fn seated(&self, name: &str) -> usize {
+        let placed = self
+            .engine
+            .cluster
+            .pods()
+            .filter(|it| self.engine.cluster.placed(&it.uid).is_some());
+        placed
+            .filter(|pod| pod.gang().is_some_and(|it| it.name.as_str() == name))
+            .count()
+    }
+
+    fn accept(&mut self, member: &lab::Pod) -> BindStart {
+        let node = self.filter(member, &NODES)[0];
+        self.bind(member, node).unwrap()
+    }
+}
+
+#[test]
+fn binds_wait_for_the_last_member_also_after_a_hold_has_timed_out() {
+    let (mut world, members) = (world(json!({})), gang("g", 3));
+    world.add(members.clone());
+    assert_eq!(world.accept(&members[0]), BindStart::Held);
+    world.engine.leave_barrier(&parse(&members[0]), world.now);
+    assert_eq!(world.accept(&members[1]), BindStart::Held);
+    let changes = world.engine.barrier_changes();
+    assert_eq!(world.accept(&members[2]), BindStart::Proceed);
+    assert!(world.engine.barrier_changes() > changes);
+    assert_eq!(world.accept(&members[0]), BindStart::Proceed);
+}
+
+#[test]
+fn a_member_that_is_deleted_behind_the_barrier_frees_all_room() {
+    let (mut world, members) = (world(json!({})), gang("g", 3));
+    world.add(members.clone());
+    let node = world.filter(&members[0], &NODES)[0];
+    assert_eq!(world.engine.reservations(), 3);
+    world.delete("g-2");
+    assert_eq!(world.engine.reservations(), 0);
+    assert!(
+        world
+            .bind(&members[0], node)
+            .unwrap_err()
+            .contains("no plan")
+    );
+}
+
+#[test]
+fn a_plan_that_kube_scheduler_does_not_follow_is_given_up_and_tried_later() {
+    let mut world = world(json!({}));
+    world.add(gang("g", 4));
+    for (seconds, reserved) in [(59, 4), (2, 0), (28, 0), (2, 4)] {
+        world.wait(seconds);
+        assert_eq!(world.engine.reservations(), reserved);
+    }
+}
+
+#[test]
+fn gangs_go_by_priority_and_then_by_age() {
+    for (priority, winner) in [(0, "old"), (1, "young")] {
+        let mut world = world(json!({}));
+        let young = gang("young", 3)
+            .into_iter()
+            .map(|it| with_priority(created(it, "11:59:59"), priority));
+        let young: Vec<_> = young.collect();
+        world.add(young.clone());
+        world.add(gang("old", 3).into_iter().map(|it| created(it, "11:59:00")));
+        world.filter(&young[0], &NODES);
+        assert_eq!((world.seated(winner), world.engine.reservations()), (3, 3));
+    }
+}
+
+#[test]
+fn another_schedulers_gang_and_gated_members_are_left_alone() {
+    let mut world = world(json!({}));
+    world.add(
+        gang("theirs", 2)
+            .into_iter()
+            .map(|it| it.with(json!({"spec": {"schedulerName": "other"}}))),
+    );
+    let members = gang("gated", 2);
+    world.add([
+        members[0].clone(),
+        members[1]
+            .clone()
+            .with(json!({"spec": {"schedulingGates": [{"name": "queue"}]}})),
+    ]);
+    assert_eq!(
+        (world.wait(2), world.engine.reservations()),
+        (Vec::new(), 0)
+    );
+    world.apply(members[1].clone());
+    world.wait(1);
+    assert_eq!(world.seated("gated"), 2);
+}
+
+#[test]
+fn a_leader_that_stays_alone_goes_first_and_its_workers_then_go_together() {
+    let mut world = world(json!({}));
+    let member = |index: usize| {
+        let key = |name: &str| format!("leaderworkerset.sigs.k8s.io/{name}");
+        let labels = json!({key("name"): "set", key("group-index"): "0", key("group-key"): "k", key("worker-index"): index.to_string()});
+        let pod = cpus(&format!("set-{index}"), 4).with(json!({"metadata": {"labels": labels}}));
+        created(pod.annotation(&key("size"), "3"), "12:00:00")
+    };
+    world.apply(member(0));
+    world.wait(9);
+    assert_eq!(world.seated("set-0"), 0);
+    world.wait(3);
+    assert_eq!(world.accept(&member(0)), BindStart::Proceed);
+    world.add([member(0).on("a"), member(1)]);
+    world.wait(2);
+    assert_eq!(world.seated("set-0"), 1);
+    world.apply(member(2));
+    assert_eq!(world.accept(&member(1)), BindStart::Held);
+}
+
+#[test]
+fn the_running_pods_of_a_deleted_job_do_not_count_for_its_successor() {
+    let of_job = |uid: &str, pod: lab::Pod| {
+        pod.with(json!({"metadata": {"ownerReferences": [{"kind": "Job", "name": "job", "uid": uid, "controller": true}]}}))
+    };
+    let mut world = world(json!({}));
+    world.add(
+        NODES[..3]
+            .iter()
+            .map(|it| of_job("old", cpus(it, 4).member_of("g", 3).on(it))),
+    );
+    world.add(gang("g", 3).into_iter().map(|it| of_job("new", it)));
+    world.wait(2);
+    assert_eq!(world.engine.reservations(), 0);
+}
+
+#[test]
+fn a_member_whose_message_keeps_changing_is_braked_for_seconds_only() {
+    let (mut world, member) = (world(json!({})), gang("g", 5).remove(0));
+    let mut is_braked = |message: usize| {
+        let condition =
+            json!({"type": "PodScheduled", "status": "False", "message": message.to_string()});
+        world
+            .verdicts(
+                &member
+                    .clone()
+                    .with(json!({"status": {"conditions": [condition]}})),
+                &NODES,
+            )
+            .is_err()
+    };
+    assert!(!(0..20).any(|_| is_braked(0)));
+    assert_eq!(
+        Vec::from_iter((1..10).filter(|message| is_braked(*message))),
+        [5, 6, 7]
+    );
+}
+
+fn urgent(size: usize) -> impl Iterator<Item = lab::Pod> {
+    gang("urgent", size)
+        .into_iter()
+        .map(|it| with_priority(it, 10))
+}
+
+#[test]
+fn a_victim_gang_that_frees_enough_spares_the_cheaper_pod() {
+    let mut world = world(json!({}));
+    world.add(
+        gang("v", 3)
+            .into_iter()
+            .zip(NODES)
+            .map(|(pod, node)| pod.on(node)),
+    );
+    world.apply(cpus("single", 4).on("d"));
+    world.add(urgent(3));
+    let [eviction] = &world.wait(5)[..] else {
+        panic!("not one eviction")
+    };
+    assert!(
+        ["v-0", "v-1", "v-2"].iter().all(|it| eviction.contains(it))
+            && !eviction.contains("single"),
+        "{eviction}"
+    );
+}
+
+#[test]
+fn one_guarded_member_protects_its_gang_and_a_hard_budget_counts_every_victim() {
+    let guard = json!({"hardBudgets": true, "protected": {"matchLabels": {"keep": "yes"}}});
+    let mut world = world(json!({"PreemptionGuard": guard}));
+    world.add([
+        gang("v", 2).remove(0).on("a"),
+        gang("v", 2).remove(1).label("keep", "yes").on("b"),
+    ]);
+    world.add(["c", "d"].map(|node| cpus(node, 4).label("app", "web").on(node)));
+    let budget = |allowed: u32| {
+        json!({
+            "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
+            "spec": {"selector": {"matchLabels": {"app": "web"}}}, "status": {"disruptionsAllowed": allowed},
+        })
+    };
+    world.apply(budget(1));
+    world.add(urgent(2));
+    assert_eq!(world.wait(5), NOTHING);
+    world.apply(budget(2));
+    assert_eq!(world.wait(3), ["evict [c d] for urgent-0"]);
+}
+
+#[test]
+fn a_gang_that_did_not_start_on_cleared_nodes_evicts_no_more() {
+    let mut world = world(json!({}));
+    world.add(NODES.map(|node| cpus(node, 4).on(node)));
+    world.add(urgent(4));
+    assert_eq!(world.wait(1).len(), 1);
+    NODES.iter().for_each(|name| world.delete(name));
+    world.wait(62);
+    world.add(NODES.map(|node| cpus(&format!("{node}-again"), 4).on(node)));
+    assert!(!world.wait(120).iter().any(|it| it.starts_with("evict")));
+}
+
+/// Against trying every assignment.
+#[test]
+fn members_of_several_sizes_are_placed_whenever_they_can_be() {
+    fn fits(free: &mut [u32], sizes: &[u32]) -> bool {
+        let Some((size, rest)) = sizes.split_first() else {
+            return true;
+        };
+        (0..free.len()).any(|node| {
+            let mut free = free.to_vec();
+            free[node].checked_sub(*size).is_some_and(|left| {
+                free[node] = left;
+                fits(&mut free, rest)
+            })
+        })
+    }
+    for seed in 0..150 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut free = [0; 4].map(|_| rng.u32(2..9));
+        let sizes = Vec::from_iter((0..rng.usize(3..8)).map(|_| rng.u32(1..6)));
+        let mut world = world(json!({}));
+        (NODES.iter().zip(free))
+            .for_each(|(name, cpu)| world.apply(node(name).allocatable("cpu", &cpu.to_string())));
+        world.add(
+            sizes.iter().enumerate().map(|(index, size)| {
+                cpus(&format!("m-{index}"), *size).member_of("g", sizes.len())
+            }),
+        );
+        world.wait(1);
+        let expected = if fits(&mut free, &sizes) {
+            sizes.len()
+        } else {
+            0
+        };
+        assert_eq!(
+            world.seated("g"),
+            expected,
+            "seed {seed}: {sizes:?} on {free:?}"
+        );
+    }
+}

@@ -1,0 +1,148 @@
+//! Who counts as a member, as pods and their PodGroup come and go.
+
+use super::*;
+
+fn labelled(name: &str, group: &str) -> Pod {
+    worker(name)
+        .label("app", group)
+        .label("scheduling.x-k8s.io/pod-group", group)
+}
+
+#[test]
+fn a_pod_group_gives_the_size_once_its_kind_is_installed() {
+    let pasted = json!({
+        "plugins": {
+            "multiPoint": {"enabled": [{"name": "Coscheduling"}]},
+            "queueSort": {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "*"}]},
+        },
+        "pluginConfig": [{"name": "Coscheduling", "args": {"permitWaitingTimeSeconds": 10, "podGroupBackoffSeconds": 1}}],
+    });
+    let stack = Setup::new(BINARY, json!({"profiles": [pasted]})).start_on(plane_with(&[3]));
+    let api = &stack.api;
+    api.create_all(["a-0", "a-1"].map(|name| labelled(name, "a")));
+    wait_reason(api, "a", "there is no PodGroup of that name");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    api.create(json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "podgroups.scheduling.x-k8s.io"},
+        "spec": {
+            "group": "scheduling.x-k8s.io", "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"},
+            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+        },
+    }));
+    wait_for("the kind to be served", || {
+        api.find("/apis/scheduling.x-k8s.io/v1alpha1/podgroups")
+    });
+    let group = api.create(json!({
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup",
+        "metadata": {"name": "a", "namespace": "default"},
+        "spec": {"minMember": 3}, "status": {"phase": "Running", "running": 3},
+    }));
+    // The size counts a launcher that is not created yet, and the status is of an earlier run.
+    wait_reason(api, "a", "is waiting until all 3 members exist");
+    assert!(wait_event(api, "PodGroupWaiting").contains("launcher"));
+    assert_holds_nothing(&stack, "a");
+    api.client()
+        .send(
+            "PATCH",
+            &lab::object_path(&group),
+            "application/merge-patch+json",
+            r#"{"spec": {"minMember": 2}}"#,
+        )
+        .unwrap();
+    wait_whole(api, "a", 2);
+}
+
+#[test]
+fn a_replacement_goes_alone_into_its_domain_although_the_others_have_finished() {
+    for mode in MODES {
+        let mut stack = start(mode, &[2, 3, 8]);
+        let api = stack.api.clone();
+        let _controllers = stack.plane.controller_manager(&["job"]);
+        api.create(job("a", 3));
+        assert_eq!(wait_whole(&api, "a", 3), ["r2"]);
+        // An old failure spares the test the Job controller's backoff.
+        let ended = json!({"terminated": {"exitCode": 1, "finishedAt": "2020-01-01T00:00:00Z"}});
+        let fail = |pod: &Value| {
+            api.patch_status(
+                pod,
+                json!({"phase": "Failed", "containerStatuses": [{"name": "main", "state": ended}]}),
+            )
+        };
+        fail(&pods_of(&api, "a")[0]);
+        assert_eq!(wait_whole(&api, "a", 3), ["r2"]);
+
+        stack.nodesift.process.kill();
+        let pods = pods_of(&api, "a");
+        fail(&pods[0]);
+        pods[1..]
+            .iter()
+            .for_each(|pod| drop(api.patch_status(pod, json!({"phase": "Succeeded"}))));
+        stack.nodesift.restart();
+        assert_eq!(wait_whole(&api, "a", 3), ["r2"]);
+    }
+}
+
+#[test]
+fn the_pods_of_an_earlier_run_do_not_let_part_of_a_new_one_bind() {
+    let stack = start("advise", &[3]);
+    let api = &stack.api;
+    let old = api.create_all(members("a", 3));
+    wait_whole(api, "a", 3);
+    api.patch_status(&old[0], json!({"phase": "Succeeded"}));
+    old[1..].iter().for_each(|pod| api.terminate(pod));
+    api.create_all((3..6).map(|index| member("a", index, 3).label("app", "again")));
+    wait_reason(api, "again", "does not fit as a whole");
+    assert_holds_nothing(&stack, "again");
+    old[1..].iter().for_each(|pod| api.delete(pod));
+    wait_whole(api, "again", 3);
+}
+
+#[test]
+fn bad_descriptions_are_named_on_the_pods() {
+    let stack = start("decide", &[4]);
+    let api = &stack.api;
+    api.create_all([
+        member("word", 0, 1).annotation("nodesift/min-members", "two\u{1b}[2J"),
+        member("split", 0, 2),
+        member("split", 1, 3),
+        member("lost", 0, 1).annotation(REQUIRED, "rak"),
+    ]);
+    wait_reason(
+        api,
+        "word",
+        r#"nodesift/min-members "two\u{1b}[2J"; it must be a whole number"#,
+    );
+    wait_reason(api, "split", r#"disagree on its size: "2" and "3""#);
+    wait_reason(
+        api,
+        "lost",
+        r#"names "rak" in nodesift/required-topology but no node has that label"#,
+    );
+    api.patch(
+        &api.pod("split-1").unwrap(),
+        json!({"metadata": {"annotations": {"nodesift/min-members": "2"}}}),
+    );
+    wait_whole(api, "split", 2);
+}
+
+#[test]
+fn turning_the_plugin_on_and_off_takes_effect_without_a_restart() {
+    let stack = Setup::new(BINARY, json!({})).start_on(plane_with(&[2]));
+    let reload = |config: Value, count| {
+        std::fs::write(stack.nodesift.config_path(), config.to_string()).unwrap();
+        let labels = [("file", "config"), ("outcome", "ok")];
+        wait_for("the reload", || {
+            stack
+                .nodesift
+                .metrics()
+                .count("nodesift_reloads_total", &labels)
+                == count
+        });
+    };
+    reload(example("training-jobs"), 1);
+    stack.api.create_all(members("a", 3));
+    wait_reason(&stack.api, "a", "does not fit as a whole");
+    reload(json!({}), 2);
+    wait_whole(&stack.api, "a", 2);
+}

@@ -1,0 +1,81 @@
+//! Groups against other pods: keeping room, evicting, and being evicted.
+
+use lab::Kubelet;
+
+use super::*;
+use crate::support::Evictions;
+
+fn small(index: usize) -> Pod {
+    pod(&format!("small-{index}"))
+        .label("app", "small")
+        .limit(GPU, "4")
+}
+
+#[test]
+fn a_stream_of_small_pods_does_not_starve_a_large_group() {
+    for mode in MODES {
+        let stack = Setup::new(BINARY, config(mode, json!({"keepRoomAfter": "1s"})))
+            .start_on(plane_with(&[4]));
+        let api = &stack.api;
+        api.create_all(members("never", 5));
+        wait_event(api, "PodGroupWaiting");
+        let first = api.create_all((0..8).map(small));
+        wait_whole(api, "small", 8);
+        api.create_all(members("large", 4));
+        wait_for("room to be kept", || {
+            stack
+                .nodesift
+                .metrics()
+                .value("nodesift_groups_keeping_room")
+                == 1.0
+        });
+        for (index, pod) in first.iter().enumerate() {
+            api.create(small(8 + index));
+            api.wait_unscheduled(&format!("small-{}", 8 + index));
+            api.delete(pod);
+        }
+        wait_whole(api, "large", 4);
+        assert_eq!(nodes_of(api, "small"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_group_evicts_only_if_all_of_it_can_start_and_only_what_it_needs() {
+    for mode in MODES {
+        let plane = plane_with(&[4, 4]);
+        let api = plane.api.clone();
+        api.create_all(
+            ["r1-0", "r1-1", "r1-2", "r2-0", "r2-1"].map(|it| worker(&format!("low-{it}")).on(it)),
+        );
+        api.create_all(["r1-3"].map(|it| worker("high").priority(100).on(it)));
+        let _kubelet = Kubelet::start(&api, Duration::ZERO, Duration::from_secs(1));
+        let stack = Setup::new(BINARY, config(mode, json!({}))).start_on(plane);
+        let evictions = Evictions::record(&api);
+        api.create_all(members("huge", 5).map(|it| it.priority(10).annotation(REQUIRED, RACK)));
+        wait_reason(&api, "huge", "does not fit as a whole");
+        assert_holds_nothing(&stack, "huge");
+        evictions.assert_exactly(&[]);
+
+        api.create_all(members("a", 4).map(|it| it.priority(10).annotation(REQUIRED, RACK)));
+        assert_eq!(wait_whole(&api, "a", 4), ["r2"]);
+        evictions.assert_exactly(&["low-r2-0", "low-r2-1"]);
+    }
+}
+
+#[test]
+fn a_running_group_is_evicted_last_and_then_whole() {
+    for mode in MODES {
+        let stack = start(mode, &[4]);
+        let api = &stack.api;
+        let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+        api.create_all(members("a", 3).chain([worker("single")]));
+        api.wait_unbound(0);
+        let evictions = Evictions::record(api);
+        api.create(worker("first").priority(100));
+        api.wait_bound("first");
+        evictions.assert_exactly(&["single"]);
+        api.create(worker("second").priority(100));
+        api.wait_bound("second");
+        evictions.assert_exactly(&["single", "a-0", "a-1", "a-2"]);
+    }
+}
