@@ -178,7 +178,7 @@ impl Engine {
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
         self.join_trial(pod, now);
-        self.resume_gangs(now);
+        self.note_filter_call(now);
         let is_on_its_way = self.reservations.get(&pod.uid).map_or_else(
             || self.cluster.placed(&pod.uid).is_some(),
             |it| it.is_sent(),

@@ -30,6 +30,8 @@ features! {
     /// A volume that is attached counts against the node's limit, although no pod uses it.
     Rule AttachmentsCount: 32,
     Gate InPlacePodVerticalScaling: 33,
+    /// An idle kube-scheduler does not wait out a rejected pod's backoff.
+    Rule PopsFromBackoff: 33,
     Gate DRAPrioritizedList: 34,
 
     /// DynamicResources prefers nodes that give a request an earlier alternative.

@@ -34,6 +34,8 @@ pub(super) struct Admissions {
     /// Planning rests until then, so that it takes a small share of the time.
     resume_at: Timestamp,
     has_planned: bool,
+    /// The last filter call, for any pod.
+    filtered_at: Timestamp,
     /// How often a barrier has opened, or a seat behind one was given up.
     barrier_changes: u64,
     /// Writes that were decided during a request, and go out with the next tick.
@@ -57,10 +59,17 @@ struct Admission {
     declined: HashMap<Sym, Timestamp>,
     /// What it offered in their place.
     offered: Vec<NodeId>,
-    brakes: HashMap<Uid, Brake>,
+    rejected: HashMap<Uid, Rejected>,
     trouble: Option<Trouble>,
     /// When stray nominations are next looked for.
     tidy_at: Timestamp,
+}
+
+/// A member that filter has turned away.
+#[derive(Default)]
+struct Rejected {
+    reason: Sym,
+    brake: Brake,
 }
 
 /// What the members' events tell of, once it has lasted.
@@ -84,7 +93,7 @@ impl Admission {
             room: Room::default(),
             declined: HashMap::default(),
             offered: Vec::new(),
-            brakes: HashMap::default(),
+            rejected: HashMap::default(),
             trouble: None,
             tidy_at: Timestamp::UNIX_EPOCH,
         }
@@ -146,7 +155,7 @@ impl Engine {
             };
             admission.invalidate();
             if pending.is_none() {
-                admission.brakes.remove(&pod.uid);
+                admission.rejected.remove(&pod.uid);
             }
             if new.is_some_and(|it| it.node_name.is_some()) {
                 (admission.seating.iter_mut()).for_each(|it| it.note_bound(&pod.uid, now));

@@ -105,8 +105,10 @@ impl Engine {
         self.admissions.resume_at = if rest < LEAST_REST { now } else { now + rest };
     }
 
-    /// An earlier process may have bound half a gang, and no other pod may take the rest of its room.
-    pub(in crate::engine) fn resume_gangs(&mut self, now: Timestamp) {
+    /// For each filter call. An earlier process may have bound half a gang, and no other pod may take the
+    /// rest of its room.
+    pub(in crate::engine) fn note_filter_call(&mut self, now: Timestamp) {
+        self.admissions.filtered_at = now;
         if !self.admissions.has_planned {
             self.admit(None, now);
         }

@@ -16,6 +16,7 @@ const STRIKES: u32 = 3;
 const STRIKE_PAUSE: Duration = Duration::from_secs(1);
 /// A nomination or a passed node that it has not acted on by then was lost.
 const ACTS_WITHIN: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Seating {
     places: HashMap<Uid, Place>,
@@ -36,6 +37,8 @@ struct Place {
     was_offered: bool,
     /// It stays accepted if its bind then times out or fails.
     was_accepted: bool,
+    /// kube-scheduler will not try it again until other members are bound.
+    is_excused: bool,
     turn: Turn,
     strikes: u32,
     struck_at: Timestamp,
@@ -49,6 +52,14 @@ enum Turn {
     Nominated(Timestamp),
     Passed(Timestamp),
     Binding,
+}
+
+/// Why a nomination has brought no filter call. It wakes no pod that kube-scheduler's own plugins
+/// have rejected on every node.
+pub(super) enum Silence {
+    /// Its spread or affinity is met only once other members count.
+    WaitsForMembers,
+    Refused,
 }
 
 impl Place {
@@ -84,6 +95,7 @@ impl Seating {
             claim_wait,
             was_offered: false,
             was_accepted: false,
+            is_excused: false,
             turn: Turn::Queued(now),
             strikes: 0,
             struck_at: Timestamp::UNIX_EPOCH,
@@ -123,15 +135,20 @@ impl Seating {
 
     /// Says whether it has opened just now.
     pub fn try_to_open(&mut self) -> bool {
-        let is_ready =
-            |place: &Place| place.was_accepted || (self.is_ignorable && place.was_offered);
+        let is_ready = |place: &Place| {
+            place.was_accepted || place.is_excused || (self.is_ignorable && place.was_offered)
+        };
         let opens = !self.is_open && !self.is_short() && self.places.values().all(is_ready);
         self.is_open |= opens;
         opens
     }
 
     fn are_all_offered(&self) -> bool {
-        self.is_open || self.places.values().all(|place| place.was_offered)
+        self.is_open
+            || self
+                .places
+                .values()
+                .all(|place| place.was_offered || place.is_excused)
     }
 
     /// Once it has a node, kube-scheduler fixes a pod's claims to it, and does not undo that. So such
@@ -201,6 +218,28 @@ impl Seating {
         if self.remove(uid) {
             (self.is_open, self.progress_at) = (true, now);
             self.is_partly_bound |= self.needed > 1;
+        }
+    }
+
+    /// Says nothing until kube-scheduler has shown, by another member, that it is at work.
+    pub fn judge_silences(&mut self, cause: impl Fn(&Pod) -> Option<Silence>, now: Timestamp) {
+        if now < self.progress_at + SILENCE
+            || !(self.is_open
+                || self
+                    .places
+                    .values()
+                    .any(|it| it.was_offered && !it.is_excused))
+        {
+            return;
+        }
+        let is_silent =
+            |place: &&mut Place| matches!(place.turn, Turn::Nominated(at) if now >= at + SILENCE);
+        for place in self.places.values_mut().filter(is_silent) {
+            match cause(&place.seat.pod) {
+                Some(Silence::WaitsForMembers) => place.is_excused = true,
+                Some(Silence::Refused) => place.strike(self.progress_at, now),
+                None => {}
+            }
         }
     }
 

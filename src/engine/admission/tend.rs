@@ -4,18 +4,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::seating::Silence;
 use super::{Admission, Trouble};
 use crate::cluster::Cluster;
 use crate::engine::gang::about;
 use crate::engine::{Action, Engine};
 use crate::metrics::METRICS;
-use crate::model::{GangId, Pod};
+use crate::model::{FailedAttempt, Feature, GangId, Pod, SchedulingState, Sym};
+use crate::plugins::policy_behind;
 
 const MAX_WRITES_PER_TICK: usize = 100;
 /// In a cluster no larger, kube-scheduler offers every node that fits.
 const UNSAMPLED_NODES: usize = 100;
 const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+const IDLE_AFTER: Duration = Duration::from_secs(1);
 const REPORT_AFTER: Duration = Duration::from_secs(10);
 
 impl Engine {
@@ -68,6 +71,9 @@ impl Engine {
             }
             return;
         };
+        let is_idle = now >= self.admissions.filtered_at + IDLE_AFTER
+            && self.cluster.features().has(Feature::PopsFromBackoff);
+        seating.judge_silences(|pod| silence(self.cluster.pod(&pod.uid)?, is_idle), now);
         if seating.try_to_open() {
             METRICS.group_starts.inc();
             self.admissions.barrier_changes += 1;
@@ -99,26 +105,55 @@ impl Engine {
     }
 }
 
+/// A busy kube-scheduler may only be slow.
+fn silence(pod: &Pod, is_idle: bool) -> Option<Silence> {
+    let message = SchedulingState::of(pod)
+        .condition
+        .filter(|it| it.reason == "Unschedulable")?
+        .message;
+    if policy_behind(&message).next().is_some() {
+        return None;
+    }
+    let waits = [
+        "match pod affinity rules",
+        "match pod topology spread constraints",
+    ]
+    .iter()
+    .any(|words| message.contains(words));
+    waits
+        .then_some(Silence::WaitsForMembers)
+        .or(is_idle.then_some(Silence::Refused))
+}
+
 impl Admission {
-    /// A member without a seat holds nothing, and shows autoscalers that it waits.
+    /// A member without a seat holds nothing, gives the current reason, and shows autoscalers that it waits.
     fn tidy(&mut self, cluster: &Cluster, id: &GangId, actions: &mut Vec<Action>) {
-        self.brakes.retain(|uid, _| cluster.pod(uid).is_some());
-        for pod in cluster
+        self.rejected.retain(|uid, _| cluster.pod(uid).is_some());
+        let reason = self
+            .obstacle
+            .as_ref()
+            .filter(|_| self.seating.is_none())
+            .map(|it| Sym::new(&it.reason()));
+        let unseated = cluster
             .gangs()
             .unbound
             .of(id)
-            .filter(|it| cluster.placed(&it.uid).is_none())
-        {
+            .filter(|it| cluster.placed(&it.uid).is_none());
+        let writes = unseated.filter_map(|pod| {
             if pod.status.nominated_node.is_some() {
-                actions.push(Action::WithdrawNomination(pod.clone()));
-            } else if self
-                .brakes
-                .get_mut(&pod.uid)
-                .is_some_and(|it| it.take_mark(pod))
-            {
-                actions.push(Action::MarkUnschedulable(pod.clone()));
+                return Some(Action::WithdrawNomination(pod.clone()));
             }
-        }
+            let rejected = self.rejected.get_mut(&pod.uid)?;
+            if rejected.brake.take_mark(pod) {
+                return Some(Action::MarkUnschedulable(pod.clone()));
+            }
+            let is_marked = pod.status.last_attempt == Some(FailedAttempt::Unschedulable);
+            rejected.reason = reason
+                .clone()
+                .filter(|it| is_marked && *it != rejected.reason)?;
+            Some(Action::Wake(pod.clone()))
+        });
+        actions.extend(writes.take(MAX_WRITES_PER_TICK));
     }
 
     /// One event for each trouble that lasts. kube-scheduler asks nodesift nothing about a pod that it

@@ -10,7 +10,7 @@ use crate::engine::gang::about;
 use crate::engine::history::Answer;
 use crate::engine::{Engine, Feed, FilterError, Verdict};
 use crate::metrics::METRICS;
-use crate::model::{GangId, Pod};
+use crate::model::{GangId, Pod, Sym};
 use crate::plugins::COSCHEDULING;
 
 impl Engine {
@@ -65,7 +65,7 @@ impl Engine {
                 }
                 about(Some(id), "is being placed")
             }
-            (None, _) if now < admission.backs_off_until => about(
+            (None, None) if now < admission.backs_off_until => about(
                 Some(id),
                 "was given up for now: kube-scheduler did not take every member to its node",
             ),
@@ -78,13 +78,9 @@ impl Engine {
         let may_brake = self.feed == Feed::Live
             && !self.settings.role.is_ignorable()
             && self.reservations.get(&pod.uid).is_none();
-        if may_brake
-            && admission
-                .brakes
-                .entry(pod.uid.clone())
-                .or_default()
-                .note_rejection(pod)
-        {
+        let rejected = admission.rejected.entry(pod.uid.clone()).or_default();
+        rejected.reason = Sym::new(&reason);
+        if may_brake && rejected.brake.note_rejection(pod) {
             return Err(FilterError::Braked(reason));
         }
         Ok(vec![Verdict::Rejected(Cow::Owned(reason)); names.len()])

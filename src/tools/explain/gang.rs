@@ -62,11 +62,14 @@ pub(super) fn amend(
                     .map(|seat| (seat.pod.to_string(), seat.node.clone())),
             );
             let what = match explanation.chosen {
-Some(_) => format!("has room for {} of its waiting members", seats.len()),
-None => format!("has room for {} of its waiting members, but not for this one", seats.len()),
-};
-gang::about(Some(id), &what)
-}
+                Some(_) => format!("has room for {} of its waiting members", seats.len()),
+                None => format!(
+                    "has room for {} of its waiting members, but not for this one",
+                    seats.len()
+                ),
+            };
+            gang::about(Some(id), &what)
+        }
         Err(obstacle) => {
             report.fix = Some(obstacle.fix().to_owned());
             explanation.preemption = foresee_preemption(fork, pod, now);

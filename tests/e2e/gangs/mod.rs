@@ -219,6 +219,44 @@ fn members_with_rack_affinity_get_the_rack_that_holds_them_all() {
     }
 }
 
+/// In advise mode kube-scheduler rejects these by itself, and tries them again only when a pod is bound.
+#[test]
+fn members_that_need_other_members_in_place_do_not_wait_for_ever() {
+    for mode in MODES {
+        let stack = start(mode, &[3, 3, 3]);
+        stack.api.create(
+            member("led", 0, 3)
+                .label("app", "follower")
+                .affinity(RACK, "led"),
+        );
+        stack.api.wait_unscheduled("led-0");
+        stack
+            .api
+            .create_all((1..3).map(|index| member("led", index, 3).annotation(REQUIRED, RACK)));
+        assert_eq!(
+            wait_whole(&stack.api, "led", 2),
+            wait_whole(&stack.api, "follower", 1)
+        );
+        stack.api.create_all(members("even", 6).map(|it| {
+            it.spread(RACK, "even")
+                .with(json!({"spec": {"affinity": outside("r1")}}))
+        }));
+        assert_eq!(wait_whole(&stack.api, "even", 6), ["r2", "r3"]);
+        assert_eq!(
+            stack
+                .nodesift
+                .metrics()
+                .value("nodesift_group_releases_total"),
+            0.0
+        );
+    }
+}
+
+fn outside(rack: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": RACK, "operator": "NotIn", "values": [rack]}]});
+    json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}})
+}
+
 /// On a release without the API the claims count for nothing, and both groups run.
 #[test]
 fn members_with_resource_claims_get_all_their_devices_or_none() {
