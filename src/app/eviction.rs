@@ -39,7 +39,10 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
     for (victim, mark) in victims().zip(marks) {
         endings.push(async move {
             let fate = match mark {
-                Ok(marked) if may_delete => delete(api, &marked, eviction).await,
+                Ok(marked) if may_delete => {
+                    let is_member = victim.gang().is_some() && app.settings().has_gangs();
+                    delete(api, &marked, is_member, eviction).await
+                }
                 Ok(_) => Fate::Spared,
                 Err(error) => fate_after(victim, &error),
             };
@@ -89,13 +92,19 @@ async fn is_confirmed(app: &App, eviction: &Eviction) -> bool {
 async fn delete(
     api: &Api,
     marked: &Versioned,
+    is_member: bool,
     Eviction {
         preemptor, node, ..
     }: &Eviction,
 ) -> Fate {
     let victim = &marked.pod;
     let node = victim.node_name.as_ref().unwrap_or(node);
-    if let Err(error) = api.delete(marked).await {
+    let deleted = match api.delete(marked).await {
+        // The rest of its gang is going, and would be replaced one by one beside a survivor.
+        Err(error) if is_member && error.is(409) => api.delete_as_it_is(victim).await,
+        deleted => deleted,
+    };
+    if let Err(error) = deleted {
         return fate_after(victim, &error);
     }
     METRICS.evictions.inc();

@@ -38,11 +38,11 @@ impl App {
     ) -> anyhow::Result<()> {
         let mut basis = self.basis.lock().await;
         let settings = basis.config.settings_for(found)?;
-        announce(server, settings.features);
         if found != basis.found {
-            self.apply(settings).await?;
+            self.apply(settings.clone()).await?;
             basis.found = found;
         }
+        announce(server, settings.features);
         Ok(())
     }
 
@@ -50,7 +50,7 @@ impl App {
         let Some(api) = self.api() else {
             return std::future::pending().await;
         };
-        let (mut adopted, mut last_answer) = (None, None);
+        let (mut adopted, mut refused, mut last_answer) = (None, None, None);
         loop {
             let has_nodes = self.has_listed();
             let version = ServerVersion::ask(api.connection()).await;
@@ -62,10 +62,13 @@ impl App {
             if is_news || (is_first && (answer.is_some() || has_nodes)) {
                 let found =
                     Features::of_cluster(answer, self.engine().cluster().kubelet_releases());
-                if let Err(problem) = self.adopt(found, &version.unwrap_or_default()).await {
-                    error!(error = ?format!("{problem:#}"), "cannot follow the rules of {found}");
+                match self.adopt(found, &version.unwrap_or_default()).await {
+                    Ok(()) => (adopted, refused) = (answer, None),
+                    Err(problem) if refused.replace(found) != Some(found) => {
+                        error!(error = ?format!("{problem:#}"), "cannot follow the rules of {found} yet; trying again")
+                    }
+                    Err(_) => {}
                 }
-                adopted = answer;
                 self.knows_release.store(true, Ordering::Relaxed);
             }
             let is_known = self.knows_release.load(Ordering::Relaxed);

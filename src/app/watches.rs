@@ -97,7 +97,7 @@ impl App {
         watches.iter().find_map(|watch| {
             let health = watch.health.lock();
             let problem = match health.last_error.as_ref() {
-                Some(error) if error.is(429) => return None,
+                _ if health.is_throttled(now) => return None,
                 Some(error) => error.to_string(),
                 None => "it is silent".to_owned(),
             };

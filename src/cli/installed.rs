@@ -55,6 +55,15 @@ fn installed(
             .filter(|it| is_wanted(&it.scheduler_name))
         {
             let name = &profile.scheduler_name;
+            // Anybody who may write a ConfigMap could otherwise have every pod fit anywhere.
+            if profile
+                .filters
+                .iter()
+                .all(|it| it.name != "NodeResourcesFit")
+            {
+                notes.push(format!("The profile {name} in {source} does not check requests, and is passed over; give it with --config to use it."));
+                continue;
+            }
             let joined = joined.get_or_insert_with(|| Settings {
                 profiles: Vec::new(),
                 ..Settings::clone(&settings)

@@ -86,8 +86,9 @@ impl Engine {
             (None, _) => {
                 self.release(&pod.uid, now);
                 // The rest of its group is being bound, so a refusal would leave that in part.
-                if pod.spec.group.is_none() {
-                    self.recheck(pod, node, now)?;
+                match pod.spec.group {
+                    None => self.recheck(pod, node, now)?,
+                    Some(_) => self.doubt_promises(now),
                 }
                 (self.reservations).reserve(
                     &mut self.cluster,

@@ -79,7 +79,10 @@ impl Judge<'_> {
         let (claim_wait, is_member) = (profile.claim_wait(cycle), cycle.pod.spec.group.is_some());
         // For these pods a refusal at bind would come too late, or never be asked for.
         let is_final = claim_wait.is_some() || is_member || self.role.is_ignorable();
-        let decides = self.role.mode == Mode::Decide || (is_final && profile.has_policy_for(cycle));
+        // Only by counting the other members can a guard tell that the group needs victims.
+        let has_own_rules =
+            profile.has_policy_for(cycle) || (is_member && profile.guard().is_some());
+        let decides = self.role.mode == Mode::Decide || (is_final && has_own_rules);
         if is_member && (!decides || screened.feasible.is_empty()) {
             screened.readmit(|id| defers_to_scheduler(attempt, &filters, id));
         } else if !decides && self.role.is_ignorable() && self.feed == Feed::Live {

@@ -10,7 +10,7 @@ use super::Engine;
 use super::placement::Attempt;
 use super::reservations::Event;
 use crate::cluster::NodeId;
-use crate::framework::Filters;
+use crate::framework::{Cycle, Filters};
 use crate::model::{Pod, PodGroup, Sym, Uid};
 
 /// The binds of a trial that succeeds follow it at once.
@@ -54,8 +54,10 @@ pub(super) fn defers_to_scheduler(attempt: Attempt, filters: &Filters, node: Nod
     };
     filters.all_failing(node).all(|(plugin, filter, view)| {
         profile.is_run_by_scheduler(plugin)
-            && (filter.waits_for_pods()
-                || (filter.rejection(&view).resolvable && !shelters_a_pod()))
+            && match filter.rejection(&view).resolvable {
+                true => !shelters_a_pod(),
+                false => filter.waits_for_pods(),
+            }
     })
 }
 
@@ -108,7 +110,36 @@ impl Engine {
             .0
             .extract_if(|_, trial| now >= trial.heard_at + TRIAL_LIFE);
         for (_, trial) in quiet.collect::<Vec<_>>() {
-            self.undo(trial, now);
+            if !self.may_be_claiming(&trial, now) {
+                self.undo(trial, now);
+            }
+        }
+    }
+
+    /// A group that has preempted names its nodes already, so nothing shows that kube-scheduler is
+    /// preparing its claims. Its reservations then run out by themselves.
+    fn may_be_claiming(&self, trial: &Trial, now: Timestamp) -> bool {
+        let is_claiming = |uid: &Uid| {
+            let (cluster, reserved) = (&self.cluster, self.reservations.get(uid)?);
+            let pod = cluster
+                .pod(uid)
+                .filter(|it| it.status.nominated_node.as_ref() == Some(reserved.node()))?;
+            self.settings
+                .profile_for(pod)
+                .claim_wait(Cycle { cluster, pod, now })
+        };
+        trial.members.iter().all(|uid| self.is_reserved(uid))
+            && trial.members.iter().any(|uid| is_claiming(uid).is_some())
+    }
+
+    /// For a member that is bound although its room was given back: any pod that was promised a node
+    /// since must be checked again at its own bind.
+    pub(super) fn doubt_promises(&mut self, now: Timestamp) {
+        let pods = self.reservations.iter().map(|it| it.pod());
+        let singles =
+            pods.filter(|pod| pod.spec.group.is_none() && self.settings.gang_of(pod).is_none());
+        for uid in singles.map(|pod| pod.uid.clone()).collect::<Vec<_>>() {
+            self.release(&uid, now);
         }
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::offer::{Offer, attempt_among};
 use super::placement::Attempt;
 use super::{Engine, Feed, ScoreScale};
-use crate::framework::{Failure, Scope, ScoreTable};
+use crate::framework::{Failure, Profile, Scope, ScoreTable};
 use crate::model::{Node, Pod};
 
 const BEST: i64 = 10;
@@ -26,10 +26,10 @@ impl Engine {
             self.settings.profile_for(pod),
             self.settings.scores == ScoreScale::Contract,
         );
-        // kube-scheduler then follows nodesift's ranking. The next pod may be scored before this
-        // one's bind, and must find it on its node, or a burst would be neither packed nor spread.
+        // kube-scheduler then follows nodesift's ranking, in every profile. The next pod may be scored before
+        // this one's bind, and must find it on its node, or a burst would be neither packed nor spread.
         let expects_bind = self.feed == Feed::Live
-            && profile.has_own_scores()
+            && self.settings.profiles.iter().any(Profile::has_own_scores)
             && pod.spec.group.is_none()
             && self.recent.get(&pod.uid).is_some()
             && self.cluster.placed(&pod.uid).is_none();

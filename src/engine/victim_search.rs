@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::Victims;
@@ -312,25 +312,34 @@ impl<'a> VictimSearch<'a> {
         self.keeps_budgets() && self.over_budget(victims).contains(&true)
     }
 
-    /// The victims on one node, `forced` among them; `None` if no eviction there would do.
-    pub fn on_node(&self, node: NodeId, forced: &[Arc<Pod>]) -> Option<Candidate> {
+    fn evictable_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
         let is_evictable = |pod: &&Arc<Pod>| {
             self.is_evictable(pod)
-                && !forced.iter().any(|other| Arc::ptr_eq(other, pod))
                 && self
                     .gang_of(pod)
                     .is_none_or(|gang| self.members(gang).all(|it| self.is_evictable_member(it)))
                 && !self.filters.relies_on(pod)
         };
-        let mut pool: Vec<_> = self
-            .cycle
+        self.cycle
             .cluster
             .nodes()
             .pods(node)
             .iter()
             .filter(is_evictable)
-            .cloned()
-            .collect();
+    }
+
+    /// All who could go from these nodes, with the rest of their gangs.
+    pub(super) fn all_on(&self, nodes: &[NodeId]) -> Vec<Arc<Pod>> {
+        let on_nodes = nodes.iter().flat_map(|node| self.evictable_on(*node));
+        let mut victims: Vec<_> = on_nodes.cloned().collect();
+        victims.extend(self.other_members(&victims));
+        victims
+    }
+
+    /// The victims on one node, `forced` among them; `None` if no eviction there would do.
+    pub fn on_node(&self, node: NodeId, forced: &[Arc<Pod>]) -> Option<Candidate> {
+        let is_open = |pod: &&Arc<Pod>| !forced.iter().any(|other| Arc::ptr_eq(other, pod));
+        let mut pool: Vec<_> = self.evictable_on(node).filter(is_open).cloned().collect();
         // A pod that another preemption has claimed is the last to be reprieved.
         pool.sort_by_cached_key(|pod| {
             let (priority, started) = self.importance(pod);
@@ -347,6 +356,7 @@ impl<'a> VictimSearch<'a> {
             let covered = candidate
                 .victims
                 .iter()
+                .filter(|victim| pool.iter().any(|pod| Arc::ptr_eq(pod, victim)))
                 .filter(|victim| self.budgets_of(victim).next().is_some());
             (candidate, pool) = covered.into_iter().find_map(|kept| {
                 let rest: Vec<_> = pool
@@ -354,11 +364,7 @@ impl<'a> VictimSearch<'a> {
                     .filter(|pod| !Arc::ptr_eq(pod, kept))
                     .cloned()
                     .collect();
-                Some((
-                    self.choose(node, forced, &rest)
-                        .filter(|_| rest.len() < pool.len())?,
-                    rest,
-                ))
+                Some((self.choose(node, forced, &rest)?, rest))
             })?;
         }
         if self.keeps_budgets() {
@@ -386,11 +392,7 @@ impl<'a> VictimSearch<'a> {
         let mut victims = self.reprieve(node, &going, &candidate.victims)?.victims;
         victims.append(&mut others);
         victims.sort_by_key(|victim| self.importance(victim));
-        let violations = self
-            .over_budget(&victims)
-            .into_iter()
-            .filter(|over| *over)
-            .count();
+        let violations = self.violations(&victims);
         Some(Candidate {
             node,
             victims,
@@ -429,18 +431,22 @@ impl<'a> VictimSearch<'a> {
         })
     }
 
+    pub(super) fn violations(&self, victims: &[Arc<Pod>]) -> usize {
+        self.over_budget(victims)
+            .into_iter()
+            .filter(|over| *over)
+            .count()
+    }
+
     /// For each pod, whether evicting it after those before it would overdraw a budget.
     fn over_budget(&self, pods: &[Arc<Pod>]) -> Vec<bool> {
-        let mut spent: Vec<&DisruptionBudget> = Vec::new();
+        let mut spent = HashMap::<*const DisruptionBudget, i32>::default();
         let overdraws = |pod: &Arc<Pod>| {
             let mut overdrawn = false;
             for (budget, allowed) in self.budgets_of(pod) {
-                spent.push(budget);
-                overdrawn |= spent
-                    .iter()
-                    .filter(|other| std::ptr::eq(**other, budget))
-                    .count() as i64
-                    > allowed.into();
+                let spent = spent.entry(budget).or_default();
+                *spent += 1;
+                overdrawn |= *spent > allowed;
             }
             overdrawn
         };

@@ -279,6 +279,12 @@ impl Api {
         deleted.await.map(drop)
     }
 
+    pub async fn delete_as_it_is(&self, pod: &Pod) -> Result<(), ApiError> {
+        self.delete_with(pod, None, DeleteParams::default())
+            .await
+            .map(drop)
+    }
+
     async fn delete_with(
         &self,
         pod: &Pod,

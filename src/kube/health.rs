@@ -24,6 +24,7 @@ pub struct Health {
     /// The same for a list that starts again and again, although its first pages arrive.
     failed_lists: Option<(Instant, Instant)>,
     pub last_error: Option<ApiError>,
+    throttled_at: Option<Instant>,
 }
 
 impl Health {
@@ -36,6 +37,7 @@ impl Health {
             errors: None,
             failed_lists: None,
             last_error: None,
+            throttled_at: None,
         }
     }
 
@@ -55,6 +57,17 @@ impl Health {
         if self.is_listing {
             self.failed_lists.get_or_insert((now, now)).1 = now;
         }
+    }
+
+    /// Until the request gets through, the cache falls behind.
+    pub fn note_throttle(&mut self, now: Instant) {
+        self.throttled_at = Some(now);
+        self.note_error(now);
+    }
+
+    pub fn is_throttled(&self, now: Instant) -> bool {
+        self.throttled_at
+            .is_some_and(|at| now < at + LONGEST_SILENCE)
     }
 
     pub fn note_list_ended(&mut self) {
@@ -102,6 +115,17 @@ mod tests {
         let health = Health::new(at(0));
         assert!(!health.is_broken(at(89)) && health.is_broken(at(91)));
         assert_eq!(health.age(at(50)), Duration::from_secs(50));
+    }
+
+    #[test]
+    fn a_watch_that_waits_out_a_long_retry_after_is_throttled_and_not_current() {
+        let at = clock();
+        let mut health = Health::new(at(0));
+        health.note_list_ended();
+        health.note_throttle(at(5));
+        assert!(!health.is_current(at(6)) && health.is_throttled(at(66)));
+        health.note_event(at(66));
+        assert!(health.is_current(at(66)) && !health.is_throttled(at(100)));
     }
 
     #[test]

@@ -19,6 +19,12 @@ pub struct LeaseApi {
     name: String,
 }
 
+/// The client's own deadline ends with the head of the reply.
+async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    let reply = tokio::time::timeout(REQUEST_DEADLINE, call).await;
+    Ok(reply.map_err(|_| ApiError::timed_out())??)
+}
+
 impl LeaseApi {
     pub fn new(connection: &Connection, namespace: &str, name: &str) -> Self {
         let client = connection.for_lease().client(Some(REQUEST_DEADLINE));
@@ -31,7 +37,7 @@ impl LeaseApi {
 
     /// One that does not exist yet has no `spec`.
     pub async fn read(&self) -> Result<Lease, ApiError> {
-        match self.leases.get(&self.name).await.map_err(ApiError::from) {
+        match in_time(self.leases.get(&self.name)).await {
             Err(error) if error.is(404) => Ok(Lease {
                 metadata: ObjectMeta {
                     name: Some(self.name.clone()),
@@ -47,8 +53,8 @@ impl LeaseApi {
     pub async fn write(&self, lease: &Lease) -> Result<(), ApiError> {
         let options = Default::default();
         match lease.metadata.resource_version {
-            None => self.leases.create(&options, lease).await?,
-            Some(_) => self.leases.replace(&self.name, &options, lease).await?,
+            None => in_time(self.leases.create(&options, lease)).await?,
+            Some(_) => in_time(self.leases.replace(&self.name, &options, lease)).await?,
         };
         Ok(())
     }
@@ -57,7 +63,7 @@ impl LeaseApi {
     pub async fn label(&self, pod: &str, leads: bool) -> Result<(), ApiError> {
         let patch = json!({"metadata": {"labels": {LEADER_LABEL: leads.then_some("true")}}});
         let (options, patch) = (Default::default(), Patch::Strategic(patch));
-        match (self.pods.patch_status(pod, &options, &patch).await).map_err(ApiError::from) {
+        match in_time(self.pods.patch_status(pod, &options, &patch)).await {
             Err(error) if !error.is(404) => Err(error),
             _ => Ok(()),
         }

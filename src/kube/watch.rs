@@ -62,6 +62,9 @@ pub async fn follow(
     health: Arc<Mutex<Health>>,
     take: impl FnMut(Event, Revision),
 ) -> Forbidden {
+    let throttled = health.clone();
+    let connection =
+        connection.noting_throttles(move || throttled.lock().note_throttle(Instant::now()));
     let client = noting_answers(connection.client(None), health.clone());
     let selector = field_selector(&kind.api(), with_succeeded);
     let mut follower = Follower {

@@ -58,3 +58,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A pod group holds nodes while some of its members have none. Events with the reason PodGroupPartlyBound name it.
+      - alert: NodesiftReplicaDown
+        expr: up{job="nodesift"} == 0 or nodesift_ready{job="nodesift"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: One replica of nodesift is down or unready. With failurePolicy Ignore, the kube-scheduler beside it may be placing pods without the policies.

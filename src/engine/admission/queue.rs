@@ -73,7 +73,7 @@ impl Engine {
     /// Plans the gangs that are due in their order, as far as `last`.
     pub(super) fn admit(&mut self, last: Option<&GangId>, now: Timestamp) {
         let admissions = &mut self.admissions;
-        admissions.has_planned = true;
+        let is_first = !std::mem::replace(&mut admissions.has_planned, true);
         let mut has_news = false;
         for (id, admission) in (admissions.gangs.iter_mut()).filter(|(_, it)| now >= it.count_at) {
             let before = admission.order;
@@ -95,6 +95,16 @@ impl Engine {
             return;
         }
         let (end, mut work) = (end.flatten(), 0);
+        if is_first {
+            let partly_bound = self
+                .admissions
+                .round
+                .iter()
+                .filter(|(order, _)| order.is_partly_bound());
+            for (_, id) in partly_bound.cloned().collect::<Vec<_>>() {
+                work += self.review_gang(&id, now);
+            }
+        }
         let is_wanted = |next: &mut _| end.as_ref().is_none_or(|end| *next <= *end);
         while work < WORK_AT_ONCE
             && let Some((_, id)) = self.admissions.round.pop_front_if(is_wanted)
@@ -197,7 +207,10 @@ impl Engine {
         let mut cluster = self.cluster.transaction();
         claims.into_iter().for_each(|claim| cluster.apply(claim));
         let own = (gangs.get(&gang.id).and_then(|it| it.order), &gang.id);
-        let behind = gangs.iter().filter(|(id, it)| (it.order, *id) > own);
+        // Room may be kept in the hope that this very gang ends, which it cannot while it is short.
+        let behind = gangs
+            .iter()
+            .filter(|(id, it)| (it.order, *id) > own || gang.is_partly_bound());
         for uid in behind.flat_map(|(_, it)| it.room.kept()) {
             cluster.withdraw_nomination(uid);
         }

@@ -35,7 +35,7 @@ struct Place {
     /// How long kube-scheduler may spend on its claims before it binds.
     claim_wait: Option<Duration>,
     was_offered: bool,
-    /// It stays accepted if its bind then times out or fails.
+    /// That holds when its bind times out or fails, but not once its node is refused.
     was_accepted: bool,
     /// kube-scheduler will not try it again until other members are bound.
     is_excused: bool,
@@ -117,7 +117,10 @@ impl Seating {
 
     /// Those whose claims kube-scheduler has yet to fix.
     pub fn unclaimed(&self) -> impl Iterator<Item = &Seat> {
-        let places = self.places.values().filter(|place| !place.was_accepted);
+        let places = self
+            .places
+            .values()
+            .filter(|place| !matches!(place.turn, Turn::Binding));
         places.map(|place| &place.seat)
     }
 
@@ -136,7 +139,9 @@ impl Seating {
     /// Says whether it has opened just now.
     pub fn try_to_open(&mut self) -> bool {
         let is_ready = |place: &Place| {
-            place.was_accepted || place.is_excused || (self.is_ignorable && place.was_offered)
+            (place.was_accepted && place.strikes == 0)
+                || place.is_excused
+                || (self.is_ignorable && place.was_offered)
         };
         let opens = !self.is_open && !self.is_short() && self.places.values().all(is_ready);
         self.is_open |= opens;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
+use super::fill::without_claims;
 use super::{Cause, Obstacle};
 use crate::cluster::Cluster;
 use crate::model::membership::{
@@ -17,6 +18,7 @@ use crate::model::{GangId, Membership, Owner, Pod, Sym};
 const CREATED_WITHIN: Duration = Duration::from_secs(10);
 
 /// A gang that has the members to start, or has started.
+#[derive(Clone)]
 pub struct Gang {
     pub id: GangId,
     /// Never empty.
@@ -117,6 +119,12 @@ impl Controllers<'_> {
             .is_some_and(|it| self.0.contains(it))
     }
 
+    /// Whether the pod has another controller of the same kind.
+    fn have_peer_of(&self, pod: &Pod) -> bool {
+        let is_peer = |other: &Owner| self.0.iter().any(|own| own.kind == other.kind);
+        !self.own(pod) && pod.controller.as_ref().is_some_and(is_peer)
+    }
+
     /// Whether the pod's controller was deleted, and another of the same name has taken its place.
     fn have_replaced(&self, pod: &Pod) -> bool {
         let is_namesake = |old: &Owner| {
@@ -171,7 +179,7 @@ impl Gang {
         let is_current = |pod: &&Arc<Pod>| {
             !pod.status.terminating && !pod.status.preempted && !controllers.have_replaced(pod)
         };
-        let running: Vec<_> = cluster.gangs().placed.of(&id).filter(is_current).collect();
+        let mut running: Vec<_> = cluster.gangs().placed.of(&id).filter(is_current).collect();
         let (mut succeeded, of_others): (Vec<_>, Vec<_>) =
             (cluster.gangs().succeeded.of(&id).filter(is_current))
                 .partition(|pod| controllers.own(pod));
@@ -180,6 +188,10 @@ impl Gang {
             (required, preferred) =
                 topology_of(cluster, running.iter().copied()).unwrap_or_default();
         }
+        let lead = |pod: &Pod| membership(pod)?.lead;
+        let is_of_other_run =
+            |pod: &&Arc<Pod>| lead(pod).is_none() && controllers.have_peer_of(pod);
+        let may_be_leftovers = running.iter().all(is_of_other_run);
         let controller = controllers.0.iter().map(|owner| &owner.kind).min().cloned();
 
         let gated = waiting
@@ -187,7 +199,10 @@ impl Gang {
             .count();
         let newest = waiting.iter().filter_map(|pod| pod.created).max();
         let is_quiet = newest.is_none_or(|created| now >= created + CREATED_WITHIN);
-        let lead = |pod: &Pod| membership(pod)?.lead;
+        // Another Job under the same label may be an earlier run, or another part of this one.
+        if may_be_leftovers && (waiting.len() >= size || !is_quiet) {
+            running.clear();
+        }
         let has_started = running.iter().any(|pod| lead(pod).is_none());
         // These may be left from an earlier run under the same label, so they count as a last resort.
         let is_short = running.len() + succeeded.len() + waiting.len() < size;
@@ -242,6 +257,25 @@ impl Gang {
     /// How many members must fit for room to be made. Part of what a running gang lacks is no use.
     pub(super) fn worth_clearing_for(&self) -> usize {
         self.needed.max(self.missing.min(self.waiting.len()))
+    }
+
+    /// For a leader whose followers do not exist yet: the gang as it would be if they were like it.
+    pub(super) fn with_followers(&self) -> Option<Self> {
+        let leader = self
+            .waiting
+            .first()
+            .filter(|_| self.running == 0 && self.waiting.len() < self.missing)?;
+        let follower = |index| {
+            Arc::new(Pod {
+                uid: format!("{}/{index}", leader.uid).into(),
+                ..without_claims(leader)
+            })
+        };
+        Some(Self {
+            waiting: (0..self.missing).map(follower).collect(),
+            needed: self.missing,
+            ..self.clone()
+        })
     }
 
     /// That of its least important member.

@@ -11,17 +11,33 @@ use crate::cluster::{Cluster, NodeId};
 use crate::engine::placement::Attempt;
 use crate::engine::victim_search::{Candidate, Cost, VictimSearch};
 use crate::engine::{Evictor, Victims};
+use crate::framework::Filters;
 use crate::model::Pod;
 
 /// What the search for one node's victims costs, counted in nodes.
 const SEARCH_WORK: usize = 50;
 const MAX_REPRIEVE_WORK: usize = 5_000_000;
+const MAX_EMPTIED_NODES: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     Eviction,
     /// The pods end by themselves, whatever their priority.
     Waiting,
+}
+
+impl Way {
+    fn search<'a>(
+        self,
+        attempt: Attempt<'a>,
+        filters: &'a Filters<'a>,
+        chosen: &'a Victims,
+    ) -> VictimSearch<'a> {
+        match self {
+            Self::Eviction => VictimSearch::new(attempt, filters, chosen),
+            Self::Waiting => VictimSearch::new(attempt, filters, chosen).patient(),
+        }
+    }
 }
 
 pub struct Clearance {
@@ -50,6 +66,8 @@ impl Clearance {
 /// The nodes for one shape, by what their victims cost when each was last looked at.
 #[derive(Default)]
 struct Ranking {
+    /// Counts only the victims on the node, since a gang that goes frees other nodes too.
+    is_local: bool,
     shape: Option<usize>,
     nodes: BinaryHeap<Reverse<(Cost, NodeId)>>,
 }
@@ -64,9 +82,14 @@ impl Ranking {
         way: Way,
     ) -> Option<Candidate> {
         let filters = attempt.filters().ok()?;
-        let search = match way {
-            Way::Eviction => VictimSearch::new(attempt, &filters, chosen),
-            Way::Waiting => VictimSearch::new(attempt, &filters, chosen).patient(),
+        let search = way.search(attempt, &filters, chosen);
+        let cost = |candidate: &Candidate| {
+            let name = Some(attempt.nodes().name(candidate.node));
+            let counts = |it: &&Arc<Pod>| !self.is_local || it.node_name.as_ref() == name;
+            search.cost(&Candidate {
+                victims: candidate.victims.iter().filter(counts).cloned().collect(),
+                ..*candidate
+            })
         };
         // Members with volumes of their own may each reach other nodes.
         if self.shape.replace(member.shape) != Some(member.shape)
@@ -74,15 +97,13 @@ impl Ranking {
             || !member.pod.spec.volumes.is_empty()
         {
             let candidates = nodes.iter().filter_map(|node| search.on_node(*node, &[]));
-            self.nodes = candidates
-                .map(|it| Reverse((search.cost(&it), it.node)))
-                .collect();
+            self.nodes = candidates.map(|it| Reverse((cost(&it), it.node))).collect();
         }
         while let Some(Reverse((known, node))) = self.nodes.pop() {
             let Some(candidate) = search.on_node(node, &[]) else {
                 continue;
             };
-            let cost = search.cost(&candidate);
+            let cost = cost(&candidate);
             self.nodes.push(Reverse((cost, node)));
             if cost <= known {
                 return Some(candidate);
@@ -130,6 +151,18 @@ impl Planner<'_> {
     ) -> Option<Clearance> {
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
+        if let Some(whole) = self.gang.with_followers() {
+            let mut planner = Planner::new(
+                &mut cluster,
+                self.filler.profile,
+                &whole,
+                self.nodes.clone(),
+                self.filler.now,
+            );
+            let could_start = planner.clear(&mut cluster, chosen, way);
+            self.filler.work += planner.work();
+            could_start?;
+        }
         self.filler.work += cluster.pods().len();
         let leaving = chosen.preempted(&cluster);
         leaving.iter().for_each(|pod| cluster.forget(&pod.uid));
@@ -142,28 +175,107 @@ impl Planner<'_> {
                 seats,
             });
         }
-        let domains = domains(cluster.nodes(), self.gang.required.as_slice(), &self.nodes);
-        let cleared = domains.iter().filter_map(|nodes| {
-            self.clear_domain(&mut cluster.transaction(), nodes, chosen.clone(), way)
-        });
-        let mut best = cleared.min_by_key(|it| it.cost(way))?;
+        let mut labels = self.affinity_levels(&cluster);
+        let scopes = labels.len();
+        labels.extend(self.gang.required.clone());
+        let mut best = (0..=scopes).find_map(|level| {
+            let domains = domains(cluster.nodes(), &labels[level..], &self.nodes);
+            let cleared = domains
+                .iter()
+                .filter_map(|nodes| self.clear_domain(&mut cluster, nodes, chosen, way));
+            cleared.min_by_key(|it| it.cost(way))
+        })?;
         if way == Way::Eviction {
-            self.reprieve(&mut cluster.transaction(), &mut best);
             // The plan that will be made once they have gone.
             best.seats = self.fits_without(&mut cluster, best.victims.iter())?;
         }
         Some(best)
     }
 
-    /// Takes the cheapest victims for one member after another.
     fn clear_domain(
         &mut self,
         cluster: &mut Cluster,
         nodes: &[NodeId],
+        chosen: &Victims,
+        way: Way,
+    ) -> Option<Clearance> {
+        let has_gangs = way == Way::Eviction && cluster.gangs().placed.gangs().next().is_some();
+        let rankings = [false]
+            .into_iter()
+            .chain(has_gangs.then_some(true))
+            .map(|is_local| Ranking {
+                is_local,
+                ..Ranking::default()
+            });
+        let tried = rankings.map_while(|ranking| {
+            let mut found = self.clear_in_turn(
+                &mut cluster.transaction(),
+                nodes,
+                ranking,
+                chosen.clone(),
+                way,
+            )?;
+            if way == Way::Eviction {
+                self.reprieve(&mut cluster.transaction(), nodes, &mut found);
+            }
+            Some(found)
+        });
+        let best = tried.min_by_key(|it| it.cost(way));
+        best.or_else(|| self.clear_at_once(cluster, nodes, chosen, way))
+    }
+
+    /// Members of several sizes may fit only if they are packed on emptied nodes.
+    fn clear_at_once(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        chosen: &Victims,
+        way: Way,
+    ) -> Option<Clearance> {
+        let members = self
+            .members
+            .iter()
+            .filter(|_| self.is_mixed() && nodes.len() <= MAX_EMPTIED_NODES);
+        let pod = members.min_by_key(|it| it.pod.spec.priority)?.pod.clone();
+        let victims = self
+            .filler
+            .attempt(cluster, &pod, SEARCH_WORK * nodes.len(), |attempt| {
+                Some(
+                    way.search(attempt, &attempt.filters().ok()?, chosen)
+                        .all_on(nodes),
+                )
+            })?;
+        let mut emptied = cluster.transaction();
+        victims
+            .iter()
+            .for_each(|victim| emptied.forget(&victim.uid));
+        let seats = self.fill_any_way(&mut emptied, nodes, self.gang.worth_clearing_for())?;
+        drop(emptied);
+        let mut found = Clearance {
+            victims,
+            budget_violations: 0,
+            seats,
+        };
+        let is_least = self.reprieve(&mut cluster.transaction(), nodes, &mut found);
+        found.budget_violations = self.filler.attempt(cluster, &pod, 0, |attempt| {
+            let filters = attempt.filters().ok()?;
+            let search = way.search(attempt, &filters, chosen);
+            (way == Way::Waiting || (is_least && search.may_evict(&found.victims)))
+                .then(|| search.violations(&found.victims))
+        })?;
+        Some(found)
+    }
+
+    /// Takes the cheapest victims for one member after another.
+    fn clear_in_turn(
+        &mut self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        mut ranking: Ranking,
         mut chosen: Victims,
         way: Way,
     ) -> Option<Clearance> {
-        let (mut left, mut ranking) = (self.members.clone(), Ranking::default());
+        let mut left = self.members.clone();
         let mut found = Clearance {
             victims: Vec::new(),
             budget_violations: 0,
@@ -220,10 +332,17 @@ impl Planner<'_> {
                 .for_each(|victim| cluster.forget(&victim.uid));
             found.victims.extend(victims);
             found.budget_violations += violations;
+            // One more member in place may open free nodes to the next, by spread or affinity.
+            let spec = &member.pod.spec;
+            let open = if spec.spread.is_empty() && spec.pod_affinity.is_empty() {
+                &freed
+            } else {
+                nodes
+            };
             self.filler.fill(
                 cluster,
                 &mut left,
-                &freed,
+                open,
                 Manner::BestScore,
                 &mut found.seats,
             );
@@ -231,21 +350,21 @@ impl Planner<'_> {
         Some(found)
     }
 
-    /// A later victim, above all a gang, may free enough for an earlier one to stay.
-    fn reprieve(&mut self, cluster: &mut Cluster, found: &mut Clearance) {
+    /// A later victim, above all a gang, may free enough for an earlier one to stay. Says whether
+    /// there was time to try each.
+    fn reprieve(
+        &mut self,
+        cluster: &mut Cluster,
+        domain: &[NodeId],
+        found: &mut Clearance,
+    ) -> bool {
         let names = (found.seats.iter().map(|seat| &seat.node))
             .chain(found.victims.iter().filter_map(|it| it.node_name.as_ref()));
         let touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
-        let (table, own) = (
-            cluster.nodes(),
-            found
-                .seats
-                .first()
-                .and_then(|seat| cluster.nodes().id(&seat.node)),
-        );
-        let domain = |node: NodeId| table.topology(self.gang.required.as_ref()?).domain(node);
-        let nodes: Vec<_> = (self.nodes.iter().copied())
-            .filter(|node| touched.contains(node) && domain(*node) == own.and_then(domain))
+        let nodes: Vec<_> = domain
+            .iter()
+            .copied()
+            .filter(|node| touched.contains(node))
             .collect();
 
         let mut units = BTreeMap::<_, Vec<_>>::new();
@@ -263,12 +382,16 @@ impl Planner<'_> {
         for pods in units {
             let mut cluster = cluster.transaction();
             pods.iter().for_each(|pod| cluster.assume(pod.clone()));
-            if self.filler.work < limit && self.fill_any_way(&mut cluster, &nodes, target).is_some()
-            {
-                cluster.commit();
-            } else {
-                found.victims.extend(pods);
+            let seats =
+                (self.filler.work < limit).then(|| self.fill_any_way(&mut cluster, &nodes, target));
+            match seats.flatten() {
+                Some(seats) => {
+                    found.seats = seats;
+                    cluster.commit();
+                }
+                None => found.victims.extend(pods),
             }
         }
+        self.filler.work < limit
     }
 }

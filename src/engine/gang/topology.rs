@@ -18,8 +18,10 @@ const MAX_SHUFFLED: usize = 32;
 const MAX_ROOM_OF_NODE: usize = 128;
 
 /// How many members of the commonest shape each node has room for.
+#[derive(Clone)]
 struct Room {
-    shape: usize,
+    /// `None` takes every member to need as much as those.
+    shape: Option<usize>,
     /// Never too low, so a domain that is short by this need not be tried.
     at_most: Vec<usize>,
     /// With no room where a member's volumes or devices cannot be had.
@@ -28,7 +30,10 @@ struct Room {
 
 impl Room {
     fn members(&self, members: &[Member]) -> usize {
-        members.iter().filter(|it| it.shape == self.shape).count()
+        members
+            .iter()
+            .filter(|it| self.shape.is_none_or(|shape| shape == it.shape))
+            .count()
     }
 }
 
@@ -99,7 +104,8 @@ impl Planner<'_> {
                 .any(|node| table.topology(label).domain(*node).is_some())
         };
         if !anchors.is_empty() && self.gang.required.as_ref().is_none_or(is_pinned) {
-            let near = self.fill_near(&mut cluster.transaction(), &anchors, &levels);
+            let room = self.room(cluster);
+            let near = self.fill_near(&mut cluster.transaction(), &anchors, &levels, &room);
             return Some(near)
                 .filter(|seats| seats.len() >= needed)
                 .or_else(|| self.fill_any_way(cluster, &nodes, needed));
@@ -112,8 +118,8 @@ impl Planner<'_> {
     }
 
     /// Narrow to wide. Members that must be near each other by pod affinity need a domain that
-    /// holds them all just as much, though the first of them would fit anywhere.
-    fn levels(&self, cluster: &Cluster) -> Vec<Sym> {
+    /// holds them all, though the first of them would fit anywhere.
+    pub(super) fn affinity_levels(&self, cluster: &Cluster) -> Vec<Sym> {
         let shapes = || {
             self.members
                 .chunk_by(|a, b| a.shape == b.shape)
@@ -126,8 +132,18 @@ impl Planner<'_> {
         let mut implied =
             Vec::from_iter(BTreeSet::from_iter(mutual.map(|term| &term.topology_key)));
         implied.sort_by_key(|label| Reverse(cluster.nodes().topology(label).values().len()));
+        implied.into_iter().cloned().collect()
+    }
+
+    /// Narrow to wide.
+    fn levels(&self, cluster: &Cluster) -> Vec<Sym> {
         let mut levels: Vec<Sym> = Vec::new();
-        for label in self.gang.preferred.iter().chain(implied) {
+        for label in self
+            .gang
+            .preferred
+            .iter()
+            .chain(&self.affinity_levels(cluster))
+        {
             if !levels.contains(label) && self.gang.required.as_ref() != Some(label) {
                 levels.push(label.clone());
             }
@@ -141,7 +157,7 @@ impl Planner<'_> {
         let shapes = self.members.chunk_by(|a, b| a.shape == b.shape);
         let Some([sample, ..]) = shapes.rev().max_by_key(|like| like.len()) else {
             return Room {
-                shape: 0,
+                shape: None,
                 likely: at_most.clone(),
                 at_most,
             };
@@ -170,7 +186,7 @@ impl Planner<'_> {
                 }
             });
         Room {
-            shape: sample.shape,
+            shape: Some(sample.shape),
             at_most,
             likely,
         }
@@ -220,7 +236,16 @@ impl Planner<'_> {
         room: &Room,
         target: usize,
     ) -> Option<Vec<Seat>> {
-        if !narrower.is_empty() {
+        // A launcher may fit beside the workers, or take the place of one.
+        let of_all = self.is_mixed().then(|| Room {
+            shape: None,
+            ..room.clone()
+        });
+        let rooms = [room]
+            .into_iter()
+            .chain(&of_all)
+            .filter(|_| !narrower.is_empty());
+        let splits = rooms.filter_map(|room| {
             let (mut left, mut seats) = (self.members.clone(), Vec::new());
             self.split(
                 &mut cluster.transaction(),
@@ -230,11 +255,22 @@ impl Planner<'_> {
                 &mut left,
                 &mut seats,
             );
-            if seats.len() >= target {
-                return Some(seats);
-            }
-        }
-        self.fill_any_way(cluster, nodes, target)
+            let used: Vec<_> = seats
+                .iter()
+                .filter_map(|seat| cluster.nodes().id(&seat.node))
+                .collect();
+            let wide_first = (0..narrower.len()).rev();
+            let counts: Vec<_> = wide_first
+                .map(|level| domains(cluster.nodes(), &narrower[level..], &used).len())
+                .collect();
+            (seats.len() >= target).then_some((counts, seats))
+        });
+        let fewest = splits.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, seats)| seats);
+        fewest.or_else(|| self.fill_any_way(cluster, nodes, target))
+    }
+
+    pub(super) fn is_mixed(&self) -> bool {
+        self.members.last().is_some_and(|it| it.shape > 0)
     }
 
     /// At each level, fills the roomiest domains until the tightest one holds the rest. Members go
@@ -281,6 +317,7 @@ impl Planner<'_> {
         cluster: &mut Cluster,
         anchors: &[NodeId],
         levels: &[Sym],
+        room: &Room,
     ) -> Vec<Seat> {
         let (mut left, mut seats) = (self.members.clone(), Vec::new());
         for level in 0..=levels.len() {
@@ -297,8 +334,14 @@ impl Planner<'_> {
                 .copied()
                 .filter(|it| own.contains(&values(it)))
                 .collect();
-            self.filler
-                .fill(cluster, &mut left, &near, Manner::BestScore, &mut seats);
+            self.split(
+                cluster,
+                &near,
+                &levels[..level],
+                room,
+                &mut left,
+                &mut seats,
+            );
         }
         seats
     }
@@ -310,14 +353,13 @@ impl Planner<'_> {
         nodes: &[NodeId],
         target: usize,
     ) -> Option<Vec<Seat>> {
-        let is_mixed = self.members.last().is_some_and(|it| it.shape > 0);
         let shuffles = if self.members.len() <= MAX_SHUFFLED {
             SHUFFLES
         } else {
             0
         };
         let (mut nodes, mut rng) = (nodes.to_vec(), fastrand::Rng::with_seed(0));
-        for round in 0..if is_mixed { 2 + shuffles } else { 1 } {
+        for round in 0..if self.is_mixed() { 2 + shuffles } else { 1 } {
             let (mut left, mut seats) = (self.members.clone(), Vec::new());
             if round > 1 {
                 rng.shuffle(&mut left);

@@ -282,3 +282,120 @@ fn members_of_several_sizes_are_placed_whenever_they_can_be() {
         );
     }
 }
+
+fn of_job(job: &str, pod: lab::Pod) -> lab::Pod {
+    pod.with(json!({"metadata": {"ownerReferences": [{"kind": "Job", "name": job, "uid": job, "controller": true}]}}))
+}
+
+#[test]
+fn a_leftover_of_another_job_does_not_start_a_new_run_in_part() {
+    let mut world = world(json!({}));
+    world.apply(of_job(
+        "first",
+        cpus("leftover", 4).member_of("g", 4).on("a"),
+    ));
+    for member in gang("g", 4) {
+        world.apply(of_job("second", created(member, "12:00:00")));
+        world.wait(1);
+    }
+    world.wait(20);
+    assert_eq!(world.engine.reservations(), 0);
+}
+
+#[test]
+fn a_member_that_is_refused_after_its_hold_keeps_the_barrier_closed() {
+    let (mut world, members) = (world(json!({})), gang("g", 2));
+    world.add(members.clone());
+    let node = world.filter(&members[0], &NODES)[0];
+    assert_eq!(world.bind(&members[0], node), Ok(BindStart::Held));
+    world.engine.leave_barrier(&parse(&members[0]), world.now);
+    let nominated = members[0]
+        .clone()
+        .with(json!({"status": {"nominatedNodeName": node}}));
+    assert_eq!(world.filter(&nominated, &["d"]), NOTHING);
+    assert_eq!(world.accept(&members[1]), BindStart::Held);
+}
+
+#[test]
+fn room_that_is_kept_in_the_hope_that_a_gang_ends_does_not_block_its_replacement() {
+    let (mut world, running) = (world(json!({})), gang("running", 4));
+    world.add((running.iter().zip(NODES).skip(1)).map(|(pod, node)| pod.clone().on(node)));
+    world
+        .add(urgent(4).map(|it| {
+            created(it, "11:00:00").with(json!({"spec": {"preemptionPolicy": "Never"}}))
+        }));
+    world.wait(1);
+    assert_eq!(world.engine.gang_counts().keeping_room, 1);
+    world.apply(running[0].clone());
+    world.wait(1);
+    assert_eq!(world.seated("running"), 4);
+}
+
+fn victims(world: &mut World) -> Vec<String> {
+    let actions = world.wait(3);
+    let lists = actions
+        .iter()
+        .filter_map(|it| it.strip_prefix("evict [")?.split_once(']'));
+    let mut names: Vec<_> = lists
+        .flat_map(|(list, _)| list.split(' ').map(str::to_owned))
+        .collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn gangs_with_spread_affinity_or_several_sizes_find_their_victims() {
+    let zoned = |zones: [&str; 4], taken: &[&str]| {
+        let mut world = world(json!({}));
+        (NODES.iter().zip(zones))
+            .for_each(|(name, zone)| world.apply(node(name).label(lab::ZONE, zone)));
+        world.add(taken.iter().map(|node| cpus(node, 4).on(node)));
+        world
+    };
+    let mut world = zoned(["1", "1", "2", "2"], &["c", "d"]);
+    world.add(urgent(4).map(|it| it.label("app", "u").spread(lab::ZONE, "u")));
+    assert_eq!(victims(&mut world), ["c", "d"]);
+
+    let mut world = zoned(["1", "2", "2", "2"], &["b", "c", "d"]);
+    world.add(urgent(3).map(|it| it.label("app", "u").affinity(lab::ZONE, "u")));
+    assert_eq!(victims(&mut world), ["b", "c", "d"]);
+
+    let mut world = zoned(["1"; 4], &["b"]);
+    world.add(["c", "d"].map(|node| with_priority(cpus(node, 4), 99).on(node)));
+    let sizes = ["1600m", "1600m", "1200m", "1200m", "1200m", "1200m"];
+    world.add(
+        urgent(6)
+            .zip(sizes)
+            .map(|(pod, size)| pod.request("cpu", size)),
+    );
+    assert_eq!(victims(&mut world), ["b"]);
+}
+
+#[test]
+fn one_gang_goes_in_place_of_more_single_pods_and_none_for_a_leader_whose_gang_cannot_fit() {
+    let mut world = world(json!({}));
+    world.add(
+        gang("v", 3)
+            .into_iter()
+            .zip(NODES)
+            .map(|(pod, node)| pod.on(node)),
+    );
+    ["e", "f"]
+        .into_iter()
+        .for_each(|name| world.apply(node(name)));
+    world.add(
+        ["d", "e", "f"]
+            .into_iter()
+            .flat_map(|node| [1, 2].map(|index| cpus(&format!("{node}{index}"), 2).on(node))),
+    );
+    let leader = urgent(7)
+        .next()
+        .unwrap()
+        .member_of("led", 7)
+        .label("batch.kubernetes.io/job-completion-index", "0");
+    world.apply(leader.annotation("alpha.jobset.sigs.k8s.io/exclusive-topology", "rack"));
+    assert_eq!(victims(&mut world), NOTHING);
+    world.delete("urgent-0");
+    world.add(urgent(3));
+    assert_eq!(victims(&mut world), ["v-0", "v-1", "v-2"]);
+}

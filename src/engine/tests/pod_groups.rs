@@ -150,3 +150,32 @@ fn a_pod_that_is_requeued_loses_its_room_although_its_status_still_names_the_nod
     world.wait(2);
     assert_eq!(world.engine.reservations(), 0);
 }
+
+#[test]
+fn a_guard_counts_earlier_members_and_holds_against_spread_too() {
+    let guard = json!({"PreemptionGuard": {"protected": {"matchLabels": {"app": "kept"}}}});
+    let mut world = world("advise", guard, &["a", "b"]);
+    world.apply(
+        with_priority(cpus("kept", 1), -1)
+            .label("app", "kept")
+            .on("a"),
+    );
+    let spread = member(pod("spread").label("app", "kept").spread(HOSTNAME, "kept"));
+    assert_eq!(world.filter(&spread, &["a"]), NOTHING);
+    assert_eq!(world.filter(&member(cpus("first", 2)), &["a"]), ["a"]);
+    assert_eq!(world.filter(&member(cpus("second", 2)), &["a"]), NOTHING);
+}
+
+#[test]
+fn a_member_that_is_bound_after_all_has_the_pod_in_its_room_checked_again() {
+    let mut world = world("decide", json!({}), &["a"]);
+    let solitary = |name| pod(name).label("app", "x").anti_affinity(HOSTNAME, "x");
+    assert_eq!(world.filter(&member(solitary("first")), &["a"]), ["a"]);
+    assert_eq!(world.filter(&member(solitary("surplus")), &["a"]), NOTHING);
+    assert_eq!(world.filter(&solitary("other"), &["a"]), ["a"]);
+    assert_eq!(
+        world.bind(&member(solitary("first")), "a"),
+        Ok(BindStart::Proceed)
+    );
+    assert!(world.bind(&solitary("other"), "a").is_err());
+}

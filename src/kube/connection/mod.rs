@@ -40,6 +40,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 pub struct Connection {
     credentials: Arc<Credentials>,
     is_for_lease: bool,
+    on_throttle: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 struct Credentials {
@@ -70,6 +71,7 @@ impl Connection {
         Ok(Self {
             credentials: Arc::new(credentials),
             is_for_lease: false,
+            on_throttle: None,
         })
     }
 
@@ -77,6 +79,14 @@ impl Connection {
     pub(super) fn for_lease(&self) -> Self {
         Self {
             is_for_lease: true,
+            ..self.clone()
+        }
+    }
+
+    /// Calls `note` for each 429, also one that is waited out.
+    pub(super) fn noting_throttles(&self, note: impl Fn() + Send + Sync + 'static) -> Self {
+        Self {
+            on_throttle: Some(Arc::new(note)),
             ..self.clone()
         }
     }
@@ -154,6 +164,11 @@ impl Connection {
                 if renewed.is_some_and(|renewed| !Arc::ptr_eq(&renewed, &login)) {
                     continue;
                 }
+            }
+            if let (StatusCode::TOO_MANY_REQUESTS, Some(note)) =
+                (response.status(), &self.on_throttle)
+            {
+                note();
             }
             let pause = asked_pause(request.method(), &response).zip(pauses.next());
             let pause = pause.map(|(asked, own)| asked.max(own));

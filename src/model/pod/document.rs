@@ -133,6 +133,12 @@ impl Container {
     }
 }
 
+/// Durations are added to these times, which must not overflow.
+fn within_reach(time: Timestamp) -> Timestamp {
+    const YEAR_9000: Timestamp = Timestamp::constant(221_845_392_000, 0);
+    time.min(YEAR_9000)
+}
+
 fn tagged(image: &str) -> Sym {
     if image.rfind(':') > image.rfind('/') {
         Sym::new(image)
@@ -240,7 +246,7 @@ pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
         uid: Pod::identify(&namespace, &metadata.name, &metadata.uid),
         name: metadata.name.as_str().into(),
         controller: metadata.controller().cloned(),
-        created: metadata.creation_timestamp,
+        created: metadata.creation_timestamp.map(within_reach),
         spec: Arc::new(convert_spec(spec, &status, &metadata, features)?),
         status: convert_status(&status, metadata.deletion_timestamp.is_some()),
         document: node_name.is_none().then(|| json.into()),
@@ -384,10 +390,11 @@ fn convert_status(status: &Status, terminating: bool) -> PodStatus {
             .is_some_and(|target| target.reason == "PreemptionByScheduler"),
         ready: status.holds("Ready").is_some(),
         has_been_ready: status.has_been_ready(),
-        started: status.start_time,
+        started: status.start_time.map(within_reach),
         scheduled: status
             .holds("PodScheduled")
-            .and_then(|condition| condition.last_transition_time),
+            .and_then(|condition| condition.last_transition_time)
+            .map(within_reach),
         last_attempt: failed_attempt.and_then(|condition| match condition.reason.as_str() {
             "Unschedulable" => Some(FailedAttempt::Unschedulable),
             "SchedulerError" => Some(FailedAttempt::Error),

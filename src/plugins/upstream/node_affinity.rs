@@ -175,9 +175,12 @@ impl Filter for Requirements<'_> {
 
 fn dropping_each_requirement(pod: &Value) -> Vec<Change> {
     let terms = located(pod, &node_terms()).into_iter();
-    let lists = terms.flat_map(|(term, _)| {
-        ["matchExpressions", "matchFields"].map(|list| format!("{term}/{list}"))
-    });
+    // The DaemonSet controller ties each pod to its node, and nobody can drop that.
+    let is_daemon = items(pod, "/metadata/ownerReferences")
+        .iter()
+        .any(|it| it["kind"] == "DaemonSet");
+    let names = &["matchExpressions", "matchFields"][..if is_daemon { 1 } else { 2 }];
+    let lists = terms.flat_map(|(term, _)| names.iter().map(move |list| format!("{term}/{list}")));
     let change = |(pointer, requirement): (String, &Value)| {
         let values = items(requirement, "/values").iter();
         let values: Vec<_> = values.map(|value| text(value, "")).collect();

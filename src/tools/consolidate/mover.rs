@@ -131,6 +131,35 @@ impl Mover {
             .ok()?
     }
 
+    /// Goes round while any pod finds a node, since one may be waiting for its partner. Returns each
+    /// pod's node, or a pod that got none.
+    pub fn place_all(
+        &self,
+        cluster: &mut Cluster,
+        mut pods: Vec<Arc<Pod>>,
+        candidates: &[NodeId],
+        mut rng: Option<&mut fastrand::Rng>,
+    ) -> Result<Vec<(Arc<Pod>, Sym)>, Arc<Pod>> {
+        let mut placed = Vec::new();
+        while let Some(first) = pods.first().cloned() {
+            let before = placed.len();
+            for pod in std::mem::take(&mut pods) {
+                let ties = rng.as_deref_mut().map_or(Ties::First, Ties::Random);
+                match self.place(cluster, &pod, candidates, ties) {
+                    Some(node) => placed.push((pod, node)),
+                    None if pod.spec.pod_affinity.is_empty() && pod.spec.spread.is_empty() => {
+                        return Err(pod);
+                    }
+                    None => pods.push(pod),
+                }
+            }
+            if placed.len() == before {
+                return Err(first);
+            }
+        }
+        Ok(placed)
+    }
+
     /// kube-scheduler's message for a pod that fits on none of these nodes.
     pub fn why_not(&self, cluster: &mut Cluster, pod: &Pod, candidates: &[NodeId]) -> String {
         let message = attempt(

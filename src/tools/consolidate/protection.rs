@@ -83,7 +83,13 @@ pub fn of_pod(cluster: &Cluster, pod: &Pod, json: &str, now: Timestamp) -> Fate 
             .map(|value| value.as_str())
     };
     if pod.status.terminating {
-        return Fate::Ends;
+        return match pod.controller.as_ref().map(|it| it.kind.as_str()) {
+            Some("StatefulSet") => Fate::Stays(
+                "is terminating, and its StatefulSet may need the room to create it again"
+                    .to_owned(),
+            ),
+            _ => Fate::Ends,
+        };
     }
     if let Some(value) =
         annotation(DO_NOT_DISRUPT).filter(|value| forbids_disruption(value, pod, now))

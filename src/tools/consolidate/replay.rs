@@ -33,22 +33,22 @@ impl Replay<'_> {
             self.rng.shuffle(&mut pods);
             let mut step = cluster.transaction();
             pods.iter().for_each(|pod| self.mover.evict(&mut step, pod));
-            let stuck = pods.iter().find(|pod| {
-                let to = self
-                    .mover
-                    .place(&mut step, pod, &open, Ties::Random(&mut self.rng));
-                moves.extend(to.clone().map(|to| Move {
-                    pod: pod.to_string(),
-                    from: node.name.clone(),
-                    to,
-                }));
-                to.is_none()
-            });
-            let Some(pod) = stuck else {
-                step.commit();
-                continue;
+            let pod = match self
+                .mover
+                .place_all(&mut step, pods, &open, Some(&mut self.rng))
+            {
+                Ok(placed) => {
+                    moves.extend(placed.into_iter().map(|(pod, to)| Move {
+                        pod: pod.to_string(),
+                        from: node.name.clone(),
+                        to,
+                    }));
+                    step.commit();
+                    continue;
+                }
+                Err(stuck) => stuck,
             };
-            let why = self.mover.why_not(&mut step, pod, &open);
+            let why = self.mover.why_not(&mut step, &pod, &open);
             drop(step);
             cluster.apply(node.clone().into());
             open.push(*id);

@@ -1,10 +1,9 @@
 //! A first plan: taking away one node after another, for as long as its pods fit on the rest.
 
 use super::mover::Mover;
-use super::sizes::{Prices, Totals};
+use super::sizes::{Headroom, Prices, Totals};
 use super::{Draft, Progress};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::placement::Ties;
 
 /// Those that cost most for what they give come first, and of like nodes the emptiest.
 fn in_order(cluster: &Cluster, draft: &Draft, totals: &Totals, prices: &Prices) -> Vec<NodeId> {
@@ -39,16 +38,30 @@ pub fn first_plan(
     headroom: u8,
     progress: Progress,
 ) {
-    let (whole, mut left) = (Totals::new(cluster.nodes()), Totals::new(cluster.nodes()));
+    let whole = Totals::new(cluster.nodes());
     let (order, mut open) = (
         in_order(cluster, draft, &whole, prices),
         Vec::from_iter(cluster.nodes().ids()),
     );
+    let mut left = Headroom::new(cluster.nodes(), &open, headroom);
     let mut trial = cluster.transaction();
     for (done, &node) in order.iter().enumerate() {
         progress(done, order.len());
-        let after = left.without(trial.nodes(), node);
-        if let Some(name) = after.short_of(&left, headroom) {
+        let others: Vec<_> = open.iter().copied().filter(|id| *id != node).collect();
+        let mut pods = mover.movers_on(&trial, node);
+        pods.sort_by(|a, b| whole.size_of_pod(b).total_cmp(&whole.size_of_pod(a)));
+        let mut step = trial.transaction();
+        pods.iter().for_each(|pod| mover.evict(&mut step, pod));
+        if let Err(pod) = mover.place_all(&mut step, pods, &others, None) {
+            let why = mover.why_not(&mut step, &pod, &others);
+            draft.kept.insert(
+                node,
+                format!("without it pod {pod} would fit on no node that stays: {why}"),
+            );
+            continue;
+        }
+        let after = Headroom::new(step.nodes(), &others, headroom);
+        if let Some(name) = after.short_of(&left) {
             draft.kept.insert(
                 node,
                 format!(
@@ -58,27 +71,8 @@ pub fn first_plan(
             );
             continue;
         }
-        let others: Vec<_> = open.iter().copied().filter(|id| *id != node).collect();
-        let mut pods = mover.movers_on(&trial, node);
-        pods.sort_by(|a, b| whole.size_of_pod(b).total_cmp(&whole.size_of_pod(a)));
-        let mut step = trial.transaction();
-        pods.iter().for_each(|pod| mover.evict(&mut step, pod));
-        match pods
-            .iter()
-            .find(|pod| mover.place(&mut step, pod, &others, Ties::First).is_none())
-        {
-            Some(pod) => {
-                let why = mover.why_not(&mut step, pod, &others);
-                draft.kept.insert(
-                    node,
-                    format!("without it pod {pod} would fit on no node that stays: {why}"),
-                );
-            }
-            None => {
-                step.commit();
-                draft.remove.push(node);
-                (left, open) = (after, others);
-            }
-        }
+        step.commit();
+        draft.remove.push(node);
+        (left, open) = (after, others);
     }
 }

@@ -4,16 +4,23 @@ use std::collections::BTreeMap;
 
 use super::{ConsolidateError, protection};
 use crate::cluster::{NodeId, Nodes};
-use crate::model::{Pod, ResourceName};
+use crate::model::{Effect, Pod, ResourceName, Sym};
 use crate::tools::simulate::resources_in_use;
+
+/// Kubernetes' own, on a node that is cordoned, unreachable or under pressure.
+const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
 /// The requests and the capacity of the nodes that take ordinary pods.
 pub struct Totals(BTreeMap<ResourceName, (f64, f64)>);
 
 fn takes_pods(nodes: &Nodes, id: NodeId) -> bool {
-    nodes
-        .get(id)
-        .is_some_and(|node| !node.unschedulable && !protection::is_control_plane(node))
+    nodes.get(id).is_some_and(|node| {
+        let is_ailing = node
+            .taints
+            .iter()
+            .any(|it| it.key.starts_with(CONDITION_TAINTS));
+        !node.unschedulable && !is_ailing && !protection::is_control_plane(node)
+    })
 }
 
 fn capacity(nodes: &Nodes, id: NodeId, name: &ResourceName) -> f64 {
@@ -73,28 +80,53 @@ impl Totals {
         };
         self.0.iter().map(share).sum()
     }
+}
 
-    /// The totals once a node has gone, with the pods that belong to it.
-    pub fn without(&self, nodes: &Nodes, id: NodeId) -> Self {
-        let lessened = |(name, (requested, all)): (&ResourceName, &(f64, f64))| {
-            let ending = nodes.pods(id).iter().filter(|pod| pod.belongs_to_node());
-            let ended: f64 = ending.map(|pod| request(pod, name)).sum();
-            (
-                name.clone(),
-                (requested - ended, all - capacity(nodes, id, name)),
-            )
-        };
-        Self(self.0.iter().map(lessened).collect())
+/// The requests and the capacity of each pool: the nodes that have the same taints, since room
+/// behind a taint is of no use to other pods.
+pub struct Headroom {
+    percent: u8,
+    pools: BTreeMap<(Pool, ResourceName), (f64, f64)>,
+}
+
+/// The keys and values of the taints that its nodes share.
+type Pool = Vec<(Sym, Sym)>;
+
+impl Headroom {
+    pub fn new(nodes: &Nodes, staying: &[NodeId], percent: u8) -> Self {
+        let staying = if percent > 0 { staying } else { &[] };
+        let names = resources_in_use(staying.iter().map(|id| nodes.usage(*id)));
+        let mut pools = BTreeMap::<_, (f64, f64)>::new();
+        for (id, node) in staying.iter().filter_map(|id| Some((*id, nodes.get(*id)?))) {
+            let taints = node.taints.iter().filter(|it| {
+                it.effect != Effect::PreferNoSchedule && !it.key.starts_with(CONDITION_TAINTS)
+            });
+            let mut pool: Vec<_> = taints
+                .map(|it| (it.key.clone(), it.value.clone()))
+                .collect();
+            pool.sort();
+            for name in names.iter().filter(|_| !protection::is_control_plane(node)) {
+                let (requested, all) = pools.entry((pool.clone(), name.clone())).or_default();
+                *requested += match name {
+                    ResourceName::Pods => nodes.usage(id).pods,
+                    name => nodes.usage(id).requested.get(name),
+                } as f64;
+                *all += capacity(nodes, id, name);
+            }
+        }
+        Self { percent, pools }
     }
 
-    /// A resource that has shrunk since `before`, and of which less than this share is free.
-    pub fn short_of(&self, before: &Self, percent: u8) -> Option<&ResourceName> {
-        let is_short = |(name, (requested, all)): &(&ResourceName, &(f64, f64))| {
-            percent > 0
-                && *all < before.0[*name].1
-                && 100.0 * requested > f64::from(100 - percent) * all
+    /// A resource of which less is free than `before`, and less than the wanted share.
+    pub fn short_of(&self, before: &Self) -> Option<&ResourceName> {
+        let is_short = |(key, (requested, all)): &(_, &(f64, f64))| {
+            100.0 * requested > f64::from(100 - self.percent) * all
+                && before
+                    .pools
+                    .get(*key)
+                    .is_some_and(|(taken, had)| all - requested < had - taken)
         };
-        self.0.iter().find(is_short).map(|(name, _)| name)
+        self.pools.iter().find(is_short).map(|((_, name), _)| name)
     }
 }
 

@@ -240,3 +240,46 @@ fn a_half_full_cluster_shrinks_to_near_what_its_requests_need() {
         );
     }
 }
+
+#[test]
+fn room_that_pods_cannot_use_is_no_headroom() {
+    let busy = |name| objects![node(name), replica(&format!("on-{name}"), "1500m").on(name)];
+    for taint in ["example.com/reserved", "node.kubernetes.io/unreachable"] {
+        let idle = objects![
+            node("idle")
+                .allocatable("cpu", "64")
+                .taint(taint, "", "NoSchedule")
+        ];
+        let cluster = [&busy("a")[..], &busy("b"), &idle].concat();
+        assert_eq!(removed(&plan(&cluster, "--nodes a")), ["a"]);
+        assert!(
+            removed(&plan(&cluster, "--nodes a --headroom 50")).is_empty(),
+            "{taint}"
+        );
+    }
+}
+
+#[test]
+fn a_terminating_pod_of_a_stateful_set_keeps_its_node() {
+    let leaving = json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
+    let reason = |kind| {
+        reason_to_stay(
+            node("a"),
+            &objects![owned_by(kind, pod("db").on("a")).with(leaving.clone())],
+        )
+    };
+    assert!(reason("StatefulSet").unwrap().contains("is terminating"));
+    assert_eq!(reason("ReplicaSet"), None);
+}
+
+#[test]
+fn a_pod_moves_after_the_partner_that_it_needs() {
+    let large = replica("web", "2").affinity(lab::HOSTNAME, "cache");
+    assert_eq!(
+        reason_to_stay(
+            node("a"),
+            &objects![large.on("a"), replica("cache", "1").on("a")]
+        ),
+        None
+    );
+}

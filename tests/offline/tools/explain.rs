@@ -304,3 +304,15 @@ fn five_thousand_nodes_fit_one_screen_with_the_nearest_first() {
         "{text}"
     );
 }
+
+#[test]
+fn a_pod_from_the_end_of_time_is_explained() {
+    let late = pod("late").with(json!({"metadata": {"creationTimestamp": "9999-12-30T21:59:59Z"}}));
+    let desk = Desk::new(&objects![node("a"), late]);
+    assert_eq!(
+        desk.run("explain late --snapshot cluster.json -o json")
+            .json()["chosen"],
+        "a"
+    );
+    assert_eq!(desk.run("explain -A --snapshot cluster.json").status, 1);
+}

@@ -196,3 +196,30 @@ fn check_takes_a_profile_with_permit_alone_and_warns_of_failing_open() {
     assert_eq!(ran.status, 0, "{}", ran.stderr);
     assert!((ran.stdout + &ran.stderr).contains("Coscheduling cannot promise whole groups"));
 }
+
+#[test]
+fn a_member_in_place_or_of_another_shape_costs_no_further_rack() {
+    let racks_used = |cluster: &[Value], pods: Vec<Pod>| {
+        let member = |pod: Pod| {
+            Value::from(
+                pod.label("scheduling.x-k8s.io/pod-group", "g")
+                    .annotation(PREFERRED, "rack"),
+            )
+        };
+        let result = desk(cluster).simulate(
+            "--config config.yaml",
+            &Vec::from_iter(pods.into_iter().map(member)),
+        );
+        let rack = |one: &Value| one["node"].as_str().unwrap()[..3].to_owned();
+        std::collections::BTreeSet::from_iter(list(&result["placements"]).iter().map(rack)).len()
+    };
+    let workers = |count, size| (0..count).map(move |index| worker(&format!("w-{index}"), size));
+    let mut cluster = racks(&[("a", "1", 3), ("a", "2", 2), ("a", "3", 2), ("a", "4", 1)]);
+    let launcher = worker("launcher", 5).request("memory", "1Gi");
+    assert_eq!(
+        racks_used(&cluster, workers(4, 5).chain([launcher]).collect()),
+        2
+    );
+    cluster.push(worker("first", 4).member_of("g", 4).on("a.2.0").into());
+    assert_eq!(racks_used(&cluster, workers(3, 4).collect()), 2);
+}
