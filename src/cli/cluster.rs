@@ -9,8 +9,10 @@ use serde_json::Value;
 use super::terminal::reading_progress;
 use crate::kube::{Connection, ServerVersion, Target, list_all};
 use crate::model::json::{set, text};
-use crate::model::{Defaults, Features, FieldError, Kind, KindApi, Related, Release, decode};
-use crate::snapshot::{self, Document, Intake, redact};
+use crate::model::{
+    Defaults, Features, FieldError, Kind, KindApi, Packer, Related, Release, decode,
+};
+use crate::snapshot::{self, Document, Intake, Purpose, Visited, redact};
 use crate::tools::simulate::{Entry, Inventory};
 
 #[derive(clap::Args)]
@@ -37,6 +39,7 @@ pub struct Exported {
     pub release: Option<Release>,
     /// The kinds that the user may not list.
     pub forbidden: Vec<KindApi>,
+    pub notes: Vec<String>,
 }
 
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -131,34 +134,40 @@ impl ClusterArgs {
                     .and_then(|version| version.release());
                 let features = Features::of_cluster(release, std::iter::empty());
                 let forbidden = list_all(&connection, features, related, take).await?;
-                Ok(Exported { release, forbidden })
+                Ok(Exported {
+                    release,
+                    forbidden,
+                    notes: Vec::new(),
+                })
             });
         }
-        let release = snapshot::visit(&self.snapshot, &mut |document| {
-            let Document {
-                api_version, kind, ..
-            } = document;
-            if Kind::find(api_version, kind).is_some() || Defaults::reads(kind) {
-                take(typed(&document)?);
-            } else if let Some(object) = as_related(related, &document) {
-                take(object);
-            }
-            Ok(())
-        })?;
+        let Visited { release, notes } =
+            snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
+                let Document {
+                    api_version, kind, ..
+                } = document;
+                if Kind::find(api_version, kind).is_some() || Defaults::reads(kind) {
+                    take(typed(&document)?);
+                } else if let Some(object) = as_related(related, &document) {
+                    take(object);
+                }
+                Ok(())
+            })?;
         Ok(Exported {
             release,
-            ..Exported::default()
+            notes,
+            forbidden: Vec::new(),
         })
     }
 
     /// The cluster, and notes on what could not be read.
     pub fn load(&self, kinds: &[&Related]) -> anyhow::Result<(Inventory, Vec<String>)> {
         let (mut entries, mut notes, mut exported) = (Vec::new(), Vec::new(), Exported::default());
-        let mut related = Vec::new();
+        let (mut related, mut packer) = (Vec::new(), Packer::default());
         let mut intake = Intake::new(|object, json: &str| {
             entries.push(Entry {
                 object,
-                json: json.into(),
+                json: packer.pack(json),
             });
         });
         if self.snapshot.is_empty() {
@@ -179,7 +188,10 @@ impl ClusterArgs {
             notes.extend(forbidden_note(&exported.forbidden));
         } else {
             let progress = reading_progress();
-            exported.release = snapshot::visit(&self.snapshot, &mut |document| {
+            Visited {
+                release: exported.release,
+                notes,
+            } = snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
                 progress.inc(1);
                 related.extend(as_related(kinds, &document));
                 intake.add(document.api_version, document.kind, document.json)
@@ -190,20 +202,14 @@ impl ClusterArgs {
             self.snapshot.is_empty() || !entries.is_empty(),
             "the snapshot holds no object that scheduling reads"
         );
-        let hidden = exported
-            .forbidden
-            .iter()
-            .filter_map(|api| Kind::find("", api.kind))
-            .collect();
-        Ok((
-            Inventory {
-                entries,
-                related,
-                defaults,
-                hidden,
-                release: exported.release,
-            },
-            notes,
-        ))
+        let inventory = Inventory {
+            entries,
+            related,
+            defaults,
+            forbidden: exported.forbidden.iter().map(|api| api.kind).collect(),
+            release: exported.release,
+        };
+        notes.extend(inventory.missing_claims_note());
+        Ok((inventory, notes))
     }
 }

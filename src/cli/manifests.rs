@@ -1,13 +1,14 @@
 //! The files given with `-f`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
+use super::terminal::count;
 use crate::files;
-use crate::model::Defaults;
-use crate::snapshot;
-use crate::tools::simulate::Manifests;
+use crate::snapshot::{self, Purpose};
+use crate::tools::simulate::{Input, Inventory, Manifests};
 
 /// Standard input can be read only once.
 pub fn check_stdin<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
@@ -16,10 +17,16 @@ pub fn check_stdin<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> anyhow::Resu
     Ok(())
 }
 
-pub fn read(paths: &[PathBuf], namespace: &str, defaults: Defaults) -> anyhow::Result<Manifests> {
-    let mut manifests = Manifests::new(namespace, defaults);
+/// `inventory` is `None` if the cluster cannot be seen.
+pub fn read(
+    paths: &[PathBuf],
+    namespace: &str,
+    inventory: Option<&Inventory>,
+    ignored_kinds: &[String],
+) -> anyhow::Result<Input> {
+    let mut manifests = Manifests::new(namespace, inventory, ignored_kinds);
     let mut is_empty = true;
-    snapshot::visit(paths, &mut |document| {
+    let visited = snapshot::visit(paths, Purpose::Manifests, &mut |document| {
         is_empty = false;
         let file = files::name(document.file);
         manifests.add(&file, document.api_version, document.kind, document.json)
@@ -28,5 +35,33 @@ pub fn read(paths: &[PathBuf], namespace: &str, defaults: Defaults) -> anyhow::R
     if let Some(path) = paths.first() {
         ensure!(!is_empty, "{}: holds no object", files::name(path));
     }
-    Ok(manifests)
+    let mut input = manifests.finish()?;
+    input.notes.extend(visited.notes);
+    Ok(input)
+}
+
+/// A gate must not pass while there may be pods that it has not placed.
+pub fn check_all_known(input: &Input) -> anyhow::Result<()> {
+    let Some(first) = input.opaque.first() else {
+        return Ok(());
+    };
+    let kinds: BTreeSet<_> = input
+        .opaque
+        .iter()
+        .map(|it| it.name.kind.as_str())
+        .collect();
+    let others = match input.opaque.len() - 1 {
+        0 => String::new(),
+        more => format!(
+            " The pods of {} are unknown too.",
+            count(more, "more object")
+        ),
+    };
+    bail!(
+        "{}: {}: {}.{others} To judge the rest alone, add `--ignore-kind {}`",
+        first.file,
+        first.name,
+        first.reason,
+        Vec::from_iter(kinds).join(",")
+    )
 }

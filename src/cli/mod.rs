@@ -98,11 +98,12 @@ fn is_kubectl_plugin() -> bool {
 /// Loads a config for a command that has no log.
 fn load_config(file: Option<&Path>) -> anyhow::Result<Config> {
     let config = Config::load(file)?;
-    config
-        .warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {warning}"));
+    config.warnings.iter().for_each(warn);
     Ok(config)
+}
+
+fn warn(warning: impl AsRef<str>) {
+    eprintln!("warning: {}", terminal::printable(warning.as_ref()));
 }
 
 /// Only `serve` samples the nodes' real use.
@@ -112,9 +113,13 @@ fn load_note(settings: &crate::engine::Settings) -> Option<String> {
     sources.next().map(|_| note.to_owned())
 }
 
-/// A reader that has seen enough, as `head` does, is no error.
 fn print(text: &str) -> std::io::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    unless_closed(std::io::stdout().write_all(text.as_bytes()))
+}
+
+/// A reader that has seen enough, as `head` does, is no error.
+fn unless_closed(written: std::io::Result<()>) -> std::io::Result<()> {
+    match written {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }

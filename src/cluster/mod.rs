@@ -305,6 +305,11 @@ impl Cluster {
             .count_if(self.nominated_here.remove(uid).is_some());
     }
 
+    /// For a simulation, which asks whether a pod would run and not only whether it gets a node.
+    pub fn add_up_claims(&mut self) {
+        self.storage.adds_up_claims = true;
+    }
+
     pub fn loads_mut(&mut self) -> &mut Loads {
         &mut self.loads
     }

@@ -18,6 +18,8 @@ type Place = (Sym, Sym);
 
 #[derive(Clone, Default)]
 pub struct Storage {
+    /// kube-scheduler holds each claim against the free room alone, and provisioning may then fail.
+    pub adds_up_claims: bool,
     claims: Store<Arc<VolumeClaim>>,
     volumes: HashMap<Sym, Arc<Volume>>,
     /// The available volumes that name no claim, by class.

@@ -10,10 +10,15 @@ use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym, Uid};
 /// committed. Transactions nest: an outer one takes back what an inner one has committed.
 pub struct Transaction<'a> {
     cluster: &'a mut Cluster,
+    savepoint: Savepoint,
+    is_committed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Savepoint {
     /// Where this transaction's part of the log begins.
     start: usize,
     generation: Generation,
-    is_committed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -40,13 +45,36 @@ enum Before {
 
 impl Cluster {
     pub fn transaction(&mut self) -> Transaction<'_> {
-        self.undo.open_transactions += 1;
         Transaction {
-            start: self.undo.entries.len(),
-            generation: self.generation,
+            savepoint: self.save(),
             is_committed: false,
             cluster: self,
         }
+    }
+
+    /// Opens a transaction for a caller that cannot lend the cluster out. It must be finished.
+    pub fn save(&mut self) -> Savepoint {
+        self.undo.open_transactions += 1;
+        Savepoint {
+            start: self.undo.entries.len(),
+            generation: self.generation,
+        }
+    }
+
+    pub fn finish(&mut self, savepoint: Savepoint, commits: bool) {
+        // With the log taken out, putting things back is not logged in its turn.
+        let mut undo = std::mem::take(&mut self.undo);
+        if !commits {
+            for before in undo.entries.drain(savepoint.start..).rev() {
+                self.put_back(before);
+            }
+            self.generation = savepoint.generation;
+        }
+        undo.open_transactions -= 1;
+        if undo.open_transactions == 0 {
+            undo.entries.clear();
+        }
+        self.undo = undo;
     }
 
     /// To be called before any change to a pod's placement or nomination.
@@ -124,19 +152,7 @@ impl Transaction<'_> {
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        // With the log taken out, putting things back is not logged in its turn.
-        let mut undo = std::mem::take(&mut self.cluster.undo);
-        if !self.is_committed {
-            for before in undo.entries.drain(self.start..).rev() {
-                self.cluster.put_back(before);
-            }
-            self.cluster.generation = self.generation;
-        }
-        undo.open_transactions -= 1;
-        if undo.open_transactions == 0 {
-            undo.entries.clear();
-        }
-        self.cluster.undo = undo;
+        self.cluster.finish(self.savepoint, self.is_committed);
     }
 }
 

@@ -92,7 +92,7 @@ impl Config {
     pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
         let name = || file.unwrap_or(Path::new("the default config")).to_owned();
         let documents = file
-            .map(|file| files::read_documents(file, MAX_BYTES))
+            .map(|file| files::read_documents(file, MAX_BYTES, files::Dialect::Config))
             .transpose();
         let documents = documents.map_err(|error| ConfigError::File {
             file: name(),

@@ -1,6 +1,6 @@
 //! Profiles, in the shape of kube-scheduler's, and its rules for which plugins run where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::de::value::StringDeserializer;
@@ -11,8 +11,8 @@ use super::scheduler::MOVED_FILTERS;
 use super::{null_as_default, packing, schema};
 use crate::engine::Role;
 use crate::framework::{Args, Enabled, Profile};
-use crate::model::{Features, FieldError, LoadSource, nearest};
-use crate::plugins::{self, Part, REGISTRY};
+use crate::model::{Features, FieldError, LoadSource, misspelled};
+use crate::plugins::{self, Part, REGISTRY, RETIRED_PLUGINS};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -126,11 +126,14 @@ fn sets_by_point<'de, D: Deserializer<'de>>(
 
 fn check_known(name: &str) -> Result<&'static plugins::Registration, FieldError> {
     plugins::find(name).ok_or_else(|| {
-        let hint = nearest(name, REGISTRY.iter().map(|entry| entry.name)).unwrap_or_default();
-        FieldError::new(
-            "name",
-            format!("unknown plugin `{name}`; did you mean `{hint}`?"),
-        )
+        let problem = if RETIRED_PLUGINS.contains(&name) {
+            format!("`{name}` is no longer part of kube-scheduler; leave it out")
+        } else if let Some(meant) = misspelled(name, REGISTRY.iter().map(|entry| entry.name)) {
+            format!("unknown plugin `{name}`; did you mean `{meant}`?")
+        } else {
+            format!("unknown plugin `{name}`. If it is another scheduler's, leave it out: nodesift runs only kube-scheduler's plugins and its own policies")
+        };
+        FieldError::new("name", problem)
     })
 }
 
@@ -262,11 +265,13 @@ impl ProfileSpec {
             .filter_map(|(point, set)| Some((point, set.as_ref()?)))
         {
             let place = |list, index| format!("plugins.{}.{list}[{index}]", point.name());
-            for (index, disabled) in set
-                .disabled
-                .iter()
-                .enumerate()
-                .filter(|(_, disabled)| disabled.name != "*")
+            for (index, disabled) in
+                set.disabled
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, Named { name, .. })| {
+                        name != "*" && !RETIRED_PLUGINS.contains(&name.as_str())
+                    })
             {
                 check_known(&disabled.name)
                     .map_err(|error| error.under(place("disabled", index)))?;
@@ -390,6 +395,17 @@ impl ProfileSpec {
                 "{name} has arguments but does not run; add it under plugins.multiPoint.enabled"
             )
         });
-        idle.chain(packing::warnings(self, profile)).collect()
+        let enabled = self.plugins.values().flatten().flat_map(|set| &set.enabled);
+        let inert: BTreeSet<_> = enabled
+            .map(|named| named.name.as_str())
+            .filter(|name| !is_running(name))
+            .collect();
+        let inert = inert.into_iter().map(|name| match plugins::find(name).is_some_and(|it| it.parts.is_empty()) {
+            true => format!("{name} is enabled but does nothing here, since it neither filters nor scores; it takes effect only in kube-scheduler's own configuration"),
+            false => format!("{name} is enabled but does nothing here, since it is on at none of filter, postFilter and score"),
+        });
+        idle.chain(inert)
+            .chain(packing::warnings(self, profile))
+            .collect()
     }
 }

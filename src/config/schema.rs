@@ -47,7 +47,7 @@ pub(super) fn version(_: &mut SchemaGenerator) -> Schema {
 
 pub(super) fn allow_wildcard(list: &mut Schema) {
     if let Some(name) = list.pointer_mut("/items/properties/name") {
-        *name = json!({"anyOf": [name, {"enum": ["*"]}]});
+        *name = json!({"anyOf": [name, {"enum": ([&["*"], crate::plugins::RETIRED_PLUGINS].concat())}]});
     }
 }
 

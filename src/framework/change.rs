@@ -1,12 +1,13 @@
 //! The changes that plugins suggest for a pod that they reject, as edits of its JSON.
 
 use std::fmt;
+use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::json::{fields, items, items_mut, push, text};
-use crate::model::{CONTAINER_LISTS, Quantity, ResourceName, Sym, Taint};
+use crate::model::{Body, CONTAINER_LISTS, ObjectKey, Quantity, ResourceName, Sym, Taint};
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const MEBIBYTE: i64 = 1 << 20;
@@ -26,6 +27,17 @@ pub enum Change {
     Edit {
         pointer: String,
         value: Value,
+        description: String,
+    },
+    /// Edits another object, such as a claim.
+    Amend {
+        key: ObjectKey,
+        edit: Rc<dyn Fn(&mut Body)>,
+        description: String,
+    },
+    /// Something to do outside the pod, after which this plugin passes this one node.
+    Satisfy {
+        plugin: &'static str,
         description: String,
     },
 }
@@ -56,6 +68,13 @@ impl Change {
             from,
             to,
         })
+    }
+
+    pub fn satisfying(plugin: &'static str, description: impl fmt::Display) -> Self {
+        Self::Satisfy {
+            plugin,
+            description: description.to_string(),
+        }
     }
 
     pub fn dropping(pointer: String, what: impl fmt::Display) -> Self {
@@ -112,10 +131,14 @@ pub fn apply(document: &Value, changes: &[Change]) -> Value {
                 let toleration = json!({"key": taint.key, "value": taint.value, "effect": effect});
                 push(&mut pod, &["spec", "tolerations"], toleration);
             }
-            Change::Uncordon(_) => {}
+            Change::Uncordon(_) | Change::Amend { .. } | Change::Satisfy { .. } => {}
             Change::Edit { pointer, value, .. } => {
                 if let Some(field) = pod.pointer_mut(pointer) {
                     field.clone_from(value);
+                } else if let Some((parent, key)) = pointer.rsplit_once('/')
+                    && let Some(Value::Object(fields)) = pod.pointer_mut(parent)
+                {
+                    fields.insert(key.to_owned(), value.clone());
                 }
             }
         }
@@ -203,7 +226,9 @@ impl fmt::Display for Change {
             }
             Self::Tolerate(taint) => write!(f, "tolerate {taint}"),
             Self::Uncordon(node) => write!(f, "uncordon {node}"),
-            Self::Edit { description, .. } => f.write_str(description),
+            Self::Edit { description, .. }
+            | Self::Amend { description, .. }
+            | Self::Satisfy { description, .. } => f.write_str(description),
         }
     }
 }

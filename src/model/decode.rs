@@ -109,6 +109,14 @@ pub fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> Opt
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
+/// The valid name of which `given` is a slip of the pen, if any.
+pub fn misspelled<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let start: String = given.to_lowercase().chars().take(100).collect();
+    let edits = |name: &str| strsim::damerau_levenshtein(&start, &name.to_lowercase());
+    let best = valid.into_iter().min_by_key(|name| edits(name))?;
+    (edits(best) <= (best.len() / 4).clamp(1, 3)).then_some(best)
+}
+
 /// Declares structs that read as Go's would: keys in any letter case, `null` as absent, unknown
 /// keys ignored. `node_name` reads `nodeName`, and `type_` reads `type`. A last line `..name`
 /// collects the unknown keys.

@@ -59,7 +59,7 @@ api_struct! {
 pub struct Defaults {
     priority_classes: BTreeMap<String, PriorityClass>,
     /// By namespace and name.
-    limit_ranges: BTreeMap<(String, String), Value>,
+    pub(super) limit_ranges: BTreeMap<(String, String), Value>,
     runtime_classes: BTreeMap<String, Value>,
 }
 
@@ -139,10 +139,10 @@ impl Defaults {
             "" => "default",
             namespace => namespace,
         };
-        let ranges: Vec<_> = (self.limit_ranges.iter())
-            .filter(|((own, _), _)| own == namespace)
-            .flat_map(|(_, ranges)| items(ranges, "/spec/limits"))
-            .filter(|range| range["type"] == "Container")
+        let namespace = namespace.to_owned();
+        let ranges: Vec<_> = self
+            .ranges(&namespace, "Container")
+            .map(|(_, range)| range)
             .collect();
         let mut requested = Vec::new();
         for list in CONTAINER_LISTS {

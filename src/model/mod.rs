@@ -1,6 +1,7 @@
 //! Compact forms of the API's objects, converted once on arrival.
 
 mod affinity;
+mod bounds;
 mod budget;
 mod decode;
 mod defaults;
@@ -12,6 +13,7 @@ mod meta;
 mod node;
 mod node_selector;
 mod object;
+mod packed;
 mod pod;
 mod priority_class;
 mod quantity;
@@ -27,9 +29,10 @@ mod taint;
 mod workload;
 
 pub use affinity::{AffinityTerm, TermKind};
+pub use bounds::check_requests;
 pub use budget::DisruptionBudget;
 pub(crate) use decode::api_struct;
-pub use decode::{FieldError, decode, decode_strictly, nearest};
+pub use decode::{FieldError, decode, decode_strictly, misspelled, nearest};
 pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};
 pub use labels::Labels;
 pub use load::{LoadOrigin, LoadSource, Measure, Prometheus, Sample, Used};
@@ -37,6 +40,7 @@ pub use meta::{Meta, Owner};
 pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
+pub use packed::{Packed, Packer};
 pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
     Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodScheduled, PodSpec,
@@ -50,7 +54,7 @@ pub use resources::{ResourceName, Resources, is_extended_resource};
 pub use selector::Selector;
 pub use spread::{SpreadConstraint, SpreadSpec};
 pub use symbol::Sym;
-pub use taint::{CORDON, Effect, Taint, Toleration, untolerated};
+pub use taint::{CORDON, Effect, REMOVAL_TAINTS, Taint, Toleration, untolerated};
 
 /// What `api_struct!` expands to.
 pub(crate) mod support {

@@ -1,5 +1,5 @@
-//! The kinds that do not bear on placement, but tell why a workload has no pods or which config
-//! serves it. Only `explain` reads them, and does without any that it may not list.
+//! The kinds that do not bear on placement, but tell how many pods a workload has or which config
+//! serves it. Only the tools read them, and do without any that they may not list.
 
 use super::KindApi;
 
@@ -24,8 +24,20 @@ const fn namespaced(kind: &'static str, group: &'static str, plural: &'static st
 }
 
 impl Related {
+    pub const DAEMON_SETS: Self = namespaced("DaemonSet", "apps", "daemonsets");
+
+    /// What sets the most and the least pods that there may be.
+    pub const BOUNDS: [Self; 2] = [
+        namespaced("ResourceQuota", "", "resourcequotas"),
+        namespaced(
+            "HorizontalPodAutoscaler",
+            "autoscaling",
+            "horizontalpodautoscalers",
+        ),
+    ];
+
     pub const CONTROLLERS: [Self; 3] = [
-        namespaced("DaemonSet", "apps", "daemonsets"),
+        Self::DAEMON_SETS,
         namespaced("Job", "batch", "jobs"),
         Self {
             field_selector: Some("reason=FailedCreate"),

@@ -27,6 +27,13 @@ impl Effect {
 
 /// The key of the taint that a cordoned node gets.
 pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+/// cluster-autoscaler's and Karpenter's, on a node that they mean to remove.
+pub const REMOVAL_TAINTS: [&str; 4] = [
+    "DeletionCandidateOfClusterAutoscaler",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+];
 
 impl Taint {
     pub fn cordon() -> Self {

@@ -143,6 +143,14 @@ pub const REGISTRY: &[Registration] = &[
     policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
 ];
 
+/// Those that kube-scheduler once had. Old profiles still disable them.
+#[rustfmt::skip]
+pub const RETIRED_PLUGINS: &[&str] = &[
+    "DefaultPodTopologySpread", "NodeLabel", "NodePreferAvoidPods", "NodeResourceLimits",
+    "NodeResourcesLeastAllocated", "NodeResourcesMostAllocated", "RequestedToCapacityRatio",
+    "SelectorSpread", "ServiceAffinity",
+];
+
 pub fn find(name: &str) -> Option<&'static Registration> {
     REGISTRY.iter().find(|entry| entry.name == name)
 }

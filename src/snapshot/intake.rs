@@ -1,15 +1,14 @@
 //! Turning saved objects into the model's. Pods written by hand get the API server's defaults.
 
-use serde_json::Value;
-
-use crate::model::{Body, Defaults, FieldError, Kind, Object, decode};
+use crate::model::{Body, Defaults, FieldError, Kind, Object, Packed, Packer, decode};
 
 /// Hands each object, with its JSON, to `take`.
 pub struct Intake<F> {
     take: F,
     defaults: Defaults,
     /// These wait for the end, since their PriorityClass may be in a later file.
-    hand_written: Vec<(Object, Value)>,
+    hand_written: Vec<Packed>,
+    packer: Packer,
 }
 
 impl<F: FnMut(Object, &str)> Intake<F> {
@@ -18,6 +17,7 @@ impl<F: FnMut(Object, &str)> Intake<F> {
             take,
             defaults: Defaults::default(),
             hand_written: Vec::new(),
+            packer: Packer::default(),
         }
     }
 
@@ -35,7 +35,7 @@ impl<F: FnMut(Object, &str)> Intake<F> {
                 return Err(FieldError::new("metadata.name", "is missing"));
             }
             Body::Pod(_) if !Defaults::are_applied(json) => {
-                self.hand_written.push((object, decode(json)?));
+                self.hand_written.push(self.packer.pack(json));
                 return Ok(());
             }
             Body::PriorityClass(class) => self.defaults.learn_priority_class(&object.key.id, class),
@@ -46,11 +46,17 @@ impl<F: FnMut(Object, &str)> Intake<F> {
     }
 
     pub fn finish(mut self) -> Defaults {
-        for (as_written, mut pod) in self.hand_written {
-            self.defaults.apply(&mut pod);
-            let json = pod.to_string();
-            let object = Object::from_json(Kind::Pod, &json);
-            (self.take)(object.unwrap_or(as_written), &json);
+        for packed in self.hand_written {
+            let as_written = packed.unpack();
+            let defaulted = decode(&as_written).map(|mut pod| {
+                self.defaults.apply(&mut pod);
+                pod.to_string()
+            });
+            let mut versions = defaulted.as_deref().into_iter().chain([&*as_written]);
+            let read = |json| Some((Object::from_json(Kind::Pod, json).ok()?, json));
+            if let Some((object, json)) = versions.find_map(read) {
+                (self.take)(object, json);
+            }
         }
         self.defaults
     }

@@ -27,7 +27,13 @@ pub fn redact(kind: &str, object: &mut Value) {
     }
     match kind {
         "Pod" => redact_pod(object),
-        "DaemonSet" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
+        // Its template says which new nodes would run its pods.
+        "DaemonSet" => {
+            if let Some(template) = object.pointer_mut("/spec/template") {
+                redact("Pod", template);
+            }
+        }
+        "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
             remove(object, "/spec", &["template"]);
         }
         "PersistentVolume" => {

@@ -48,13 +48,19 @@ impl WorkloadName {
         Some(Self::new(kind, &namespace(), name))
     }
 
-    fn controller_of(pod: &Pod) -> Option<Self> {
+    pub fn controller_of(pod: &Pod) -> Option<Self> {
         let owner = pod.controller.as_ref()?;
         Some(Self::new(&owner.kind, &pod.namespace, &owner.name))
     }
 
     /// As far as the pod itself tells. One without a controller is its own workload.
     pub fn of(pod: &Pod) -> Self {
+        let hash = pod.labels.get_str("rollouts-pod-template-hash");
+        let rollout = (pod.controller.as_ref().zip(hash))
+            .and_then(|(set, hash)| set.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+        if let Some(name) = rollout {
+            return Self::new("Rollout", &pod.namespace, name);
+        }
         match WorkloadKind::owner_of(pod) {
             Some((WorkloadKind::Deployment, name)) => Self::new("Deployment", &pod.namespace, name),
             _ => Self::controller_of(pod)

@@ -14,6 +14,7 @@ mod explain;
 mod failing_open;
 mod faults;
 mod gangs;
+mod gate;
 mod history;
 mod large;
 mod lifecycle;

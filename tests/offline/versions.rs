@@ -17,6 +17,8 @@ fn only_an_untested_release_draws_a_warning() {
     ] {
         let server = MockServer::start(move |request| match request.path.starts_with("/version") {
             true => Reply::ok(&json!({"major": "1", "minor": minor, "gitVersion": "v1-vendor"})),
+            // Newer rules are adopted only once it is known whether their kinds are served.
+            false if request.path.contains("devicetaintrules") => Reply::text(404, "no such kind"),
             false => Reply::text(503, "not today"),
         });
         let kubeconfig = json!({

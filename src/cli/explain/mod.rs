@@ -20,10 +20,10 @@ use super::installed::settings;
 use super::terminal::{Screen, some_of};
 use super::{load_config, manifests};
 use crate::config::Config;
-use crate::model::{Kind, Pod, Related};
-use crate::tools::explain::{Explanation, explain, list_waiting, survey_controllers};
+use crate::model::{Pod, Related};
+use crate::tools::explain::{Explanation, daemon, explain, list_waiting, survey_controllers};
 use crate::tools::owners::WorkloadName;
-use crate::tools::simulate::{Input, Inventory, Sandbox, Workload};
+use crate::tools::simulate::{Input, Inventory, Sandbox, Workload, WorkloadKind};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -124,10 +124,12 @@ impl Explain {
             let pod = json!({"metadata": {"namespace": subject.namespace, "name": subject.name}});
             return remote::ask(server, &pod, subject.workload.as_ref());
         }
-        let input = manifests::read(&self.files, subject.files_namespace(), Default::default())?
-            .finish(false)?;
+        let input = manifests::read(&self.files, subject.files_namespace(), None, &[])?;
         let workload = pick(&input, subject.name)?;
         let mut explanation = remote::ask(server, &workload.first_pod(), None)?;
+        if workload.kind == WorkloadKind::DaemonSet {
+            daemon::amend(&mut explanation);
+        }
         explanation.notes.extend(notes(&input, workload));
         if !input.entries.is_empty() || workload.makes_claims() {
             let note = "The server is sent the pod alone: it knows only the claims and other objects that exist already.";
@@ -199,9 +201,9 @@ impl Explain {
         let input = manifests::read(
             &self.files,
             subject.files_namespace(),
-            inventory.defaults.clone(),
-        )?
-        .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;
+            Some(&inventory),
+            &[],
+        )?;
         let sandbox = |pod: &Pod, notes: &mut Vec<String>| {
             let settings = settings(
                 config,
@@ -224,6 +226,11 @@ impl Explain {
             let workload = pick(&input, subject.name)?;
             all_notes.extend(notes(&input, workload));
             let mut sandbox = sandbox(workload.model(), &mut all_notes)?;
+            if workload.kind == WorkloadKind::DaemonSet {
+                let mut explanation = daemon::explain_on_every_node(&mut sandbox, workload, now)?;
+                explanation.notes.extend(all_notes);
+                return Ok(explanation);
+            }
             sandbox.add_other_members(&input, workload)?;
             let pod = sandbox.prepare_first(workload)?;
             (sandbox, pod)
@@ -236,18 +243,29 @@ impl Explain {
 
 fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {
     let all = &input.workloads;
+    if let Some(opaque) = input.opaque.first().filter(|_| all.is_empty()) {
+        bail!("{}: {}: {}", opaque.file, opaque.name, opaque.reason);
+    }
     ensure!(
         !all.is_empty(),
-        "the input has no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet or Job"
+        "the input has no Pod, and no workload that makes one"
     );
     let mut named = all.iter().filter(|one| name.is_empty() || one.name == name);
     match (named.next(), named.next()) {
         (Some(only), None) => Ok(only),
         _ => bail!(
             "the input has {}: name one, as in `explain {} -f FILE`, or use `simulate`",
-            some_of(all.iter(), 10),
+            some_of(all.iter().map(described), 10),
             all[0].name
         ),
+    }
+}
+
+/// One of several parts of an object goes by its own name.
+fn described(workload: &Workload) -> String {
+    match *workload.source.name == *workload.name {
+        true => workload.to_string(),
+        false => format!("{} of {workload}", workload.name),
     }
 }
 
@@ -258,5 +276,9 @@ fn notes(input: &Input, workload: &Workload) -> impl Iterator<Item = String> {
             workload.replicas
         )
     });
-    input.notes.iter().cloned().chain(several)
+    let opaque = input
+        .opaque
+        .iter()
+        .map(|it| format!("{} is passed over: {}.", it.name, it.reason));
+    input.notes.iter().cloned().chain(opaque).chain(several)
 }

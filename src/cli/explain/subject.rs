@@ -38,7 +38,7 @@ impl Subject<'_> {
         let pods = || inventory.pods().map(|(pod, _)| pod);
         let with_document = |is_it: &dyn Fn(&Pod) -> bool| {
             let (pod, json) = inventory.pods().filter(|(pod, _)| is_it(pod)).last()?;
-            let document = Some(Arc::clone(json));
+            let document = Some(json.unpack());
             Some(Found::Pod(Arc::new(Pod {
                 document,
                 ..Pod::clone(pod)

@@ -22,6 +22,13 @@ pub fn render(explanation: &Explanation) -> Screen {
             return screen;
         }
         _ if explanation.is_uncreated => screen.line(BAD, format!("{pod} cannot create its pods.")),
+        _ if let Some(set) = &explanation.daemon_set => match &set.does_not_fit[..] {
+            [] => screen.line(GOOD, format!("{pod} fits on every node that needs it.")),
+            missed => screen.line(
+                BAD,
+                format!("{pod} does not fit on {}.", some_of(missed.iter(), 5)),
+            ),
+        },
         (Some(node), _) => {
             screen.line(GOOD, format!("{pod} is on {node}."));
             story::history(&mut screen, &explanation.history);
@@ -46,7 +53,9 @@ pub fn render(explanation: &Explanation) -> Screen {
         story::history(&mut screen, &explanation.history);
     }
     // Scores of the pod alone do not say where its group goes.
-    let is_ranked = |node: &&NodeReport| node.fits && explanation.group.is_none();
+    let is_ranked = |node: &&NodeReport| {
+        node.fits && explanation.group.is_none() && explanation.daemon_set.is_none()
+    };
     let fitting: Vec<_> = explanation.nodes.iter().filter(is_ranked).collect();
     if let Some(group) = explanation
         .group

@@ -5,7 +5,7 @@ mod heat_map;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::heat_map::{Moment, heat_maps};
-use super::terminal::count;
+use super::terminal::{count, printable};
 
 const STYLE: &str = include_str!("page.css");
 pub const MAX_ROWS: usize = 200;
@@ -46,7 +46,7 @@ impl Page<'_> {
                 }
             }
         };
-        page.into_string() + "\n"
+        printable(&page.into_string()) + "\n"
     }
 }
 

@@ -21,7 +21,7 @@ pub fn render(runs: &Runs) -> String {
     }
     let page = Page {
         headline: words::headline(result),
-        is_bad_news: result.left_over() > 0,
+        is_bad_news: !result.passes(false),
         subtitle: format!(
             "nodesift simulate: {}, {}",
             words::cluster_line(result),
@@ -39,6 +39,21 @@ pub fn render(runs: &Runs) -> String {
             }
         }
         (left_over(runs))
+        @if !result.blocking_budgets.is_empty() {
+            section #budgets {
+                h2 { (words::BUDGETS) }
+                ul { @for budget in result.blocking_budgets.iter().take(MAX_ROWS) { li { (budget.name) ": " (budget.reason) } } }
+                (rest(result.blocking_budgets.len(), MAX_ROWS))
+            }
+        }
+        @if let Some(losses) = &result.losses {
+            section #losses {
+                h2 { "The loss of each " (losses.label) }
+                @if let Some(cause) = words::cause_of_worst(losses) { p { (cause) } }
+                (table(&words::losses(losses, MAX_ROWS)))
+                (rest(losses.results.len(), MAX_ROWS))
+            }
+        }
         (usage(result))
         (workloads(runs))
     })

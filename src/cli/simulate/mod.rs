@@ -13,7 +13,7 @@ use super::cluster::ClusterArgs;
 use super::terminal::{counting, placing_progress};
 use super::{load_config, manifests};
 use crate::config::Config;
-use crate::model::Kind;
+use crate::model::Related;
 use crate::tools::simulate::{Simulation, WhatIf, simulate};
 
 const MAX_ADDED_NODES: i64 = 100_000;
@@ -22,7 +22,7 @@ const MAX_ADDED_NODES: i64 = 100_000;
 pub struct Simulate {
     /// The pods and workloads to place, in files or folders; - is standard input
     #[arg(long = "filename", short, value_name = "FILE", num_args = 1..)]
-    #[arg(required_unless_present_any = ["drain", "add_nodes"])]
+    #[arg(required_unless_present_any = ["drain", "add_nodes", "lose_each"])]
     files: Vec<PathBuf>,
 
     /// The namespace of objects that name none [default: the context's]
@@ -48,6 +48,18 @@ pub struct Simulate {
     /// Go on adding replicas until no more fit
     #[arg(long, requires = "files")]
     fill: bool,
+
+    /// Then try the loss of each value of this node label, such as topology.kubernetes.io/zone or kubernetes.io/hostname
+    #[arg(long, value_name = "LABEL", conflicts_with = "fill")]
+    lose_each: Option<String>,
+
+    /// Exit 1 only for pods of the workloads in the input, not for other pods that lose their node
+    #[arg(long, requires = "files")]
+    only_input: bool,
+
+    /// Pass over objects of these kinds, such as an operator's whose pods nodesift cannot tell; KIND or KIND.GROUP
+    #[arg(long, value_name = "KIND", value_delimiter = ',', requires = "files")]
+    ignore_kind: Vec<String>,
 
     /// The nodesift config; without one, the defaults
     #[arg(long, value_name = "FILE")]
@@ -103,14 +115,19 @@ impl Simulate {
         };
         let first = load(self.config.as_deref())?;
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
-        let (inventory, notes) = self.cluster.load(&[])?;
+        let daemon_sets = self.add_nodes.map(|_| &Related::DAEMON_SETS);
+        let bounds = Related::BOUNDS.iter().filter(|_| !self.files.is_empty());
+        let (inventory, notes) = self
+            .cluster
+            .load(&Vec::from_iter(bounds.chain(daemon_sets)))?;
         let namespace = self.cluster.namespace(self.namespace.as_deref());
-        let input = manifests::read(&self.files, &namespace, inventory.defaults.clone())?
-            .finish(!inventory.hidden.contains(&Kind::PriorityClass))?;
+        let input = manifests::read(&self.files, &namespace, Some(&inventory), &self.ignore_kind)?;
+        manifests::check_all_known(&input)?;
         let what_if = WhatIf {
             drain: self.drain,
             add_nodes: self.add_nodes.map(|count| count as usize).zip(self.like),
             fill: self.fill,
+            lose_each: self.lose_each,
         };
         let now = Timestamp::now();
         let run = |(name, config): (String, Config)| {
@@ -135,6 +152,6 @@ impl Simulate {
             Format::Json => super::print(&(serde_json::to_string_pretty(&runs)? + "\n"))?,
             Format::Html => super::print(&html::render(&runs))?,
         }
-        Ok(runs.first.result.left_over() == 0)
+        Ok(runs.first.result.passes(self.only_input))
     }
 }

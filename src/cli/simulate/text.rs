@@ -10,12 +10,14 @@ const MAX_LEFT_OVER: usize = 10;
 pub fn render(runs: &Runs) -> Screen {
     let (mut screen, result) = (Screen::new(), &runs.first.result);
     screen.line(
-        if result.left_over() == 0 { GOOD } else { BAD },
+        if result.passes(false) { GOOD } else { BAD },
         words::headline(result),
     );
     screen.line(PLAIN, words::cluster_line(result) + ".");
     workloads(&mut screen, result);
     left_over(&mut screen, result);
+    budgets(&mut screen, result);
+    losses(&mut screen, result);
     usage(&mut screen, result);
     if let Some(other) = &runs.compare {
         let mut rows = words::comparison(runs);
@@ -58,6 +60,30 @@ fn left_over(screen: &mut Screen, result: &Simulation) {
         }
     }
     screen.rest(all.len(), MAX_LEFT_OVER, "workload");
+}
+
+fn budgets(screen: &mut Screen, result: &Simulation) {
+    let all = &result.blocking_budgets;
+    if !all.is_empty() {
+        screen.heading(words::BUDGETS);
+    }
+    for budget in all.iter().take(MAX_LEFT_OVER) {
+        screen.line(PLAIN, format!("  {}: {}", budget.name, budget.reason));
+    }
+    screen.rest(all.len(), MAX_LEFT_OVER, "budget");
+}
+
+fn losses(screen: &mut Screen, result: &Simulation) {
+    let Some(losses) = &result.losses else { return };
+    let mut rows = words::losses(losses, MAX_LEFT_OVER);
+    rows[1..]
+        .iter_mut()
+        .for_each(|row| row[0].insert_str(0, "  "));
+    screen.table(&rows);
+    screen.rest(losses.results.len(), MAX_LEFT_OVER, "result");
+    if let Some(cause) = words::cause_of_worst(losses) {
+        screen.line(CAUSE, format!("  {cause}"));
+    }
 }
 
 fn usage(screen: &mut Screen, result: &Simulation) {

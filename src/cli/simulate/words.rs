@@ -6,7 +6,7 @@ use super::{Run, Runs};
 use crate::cli::explain::text::{fix, miss, preemption};
 use crate::cli::terminal::{count, some_of};
 use crate::model::ResourceName;
-use crate::tools::simulate::{LeftOver, NodeState, Outcome, Share, Simulation};
+use crate::tools::simulate::{LeftOver, Loss, Losses, NodeState, Outcome, Share, Simulation};
 
 pub fn headline(result: &Simulation) -> String {
     let sum = |part: fn(&Outcome) -> usize| result.workloads.iter().map(part).sum::<usize>();
@@ -26,8 +26,60 @@ pub fn headline(result: &Simulation) -> String {
             sum(|one| one.more.unwrap_or(0))
         );
     }
-    line
+    match result.losses.as_ref().map(worst_loss) {
+        Some(worst) if wanted == 0 => worst,
+        Some(worst) => format!("{line} {worst}"),
+        None => line,
+    }
 }
+
+fn worst_loss(Losses { label, results, .. }: &Losses) -> String {
+    let failing = results.iter().filter(|loss| loss.left_over > 0).count();
+    match results.first() {
+        Some(worst) if failing > 0 => format!(
+            "Losing {label}={} is the worst: it leaves {} over. Losses that leave any: {failing} of {}.",
+            worst.value,
+            count(worst.left_over, "pod"),
+            results.len()
+        ),
+        Some(worst) => format!(
+            "Every pod finds a node after the loss of any one {label}. The worst is {}, with {} to move.",
+            worst.value,
+            count(worst.displaced, "pod")
+        ),
+        None => String::new(),
+    }
+}
+
+/// A row for each of the worst few losses.
+pub fn losses(losses: &Losses, most: usize) -> Vec<Vec<String>> {
+    let heading = ["Loss of", "Nodes", "Pods to move", "Left over"]
+        .map(String::from)
+        .into();
+    let row = |loss: &Loss| {
+        let figures = [loss.nodes, loss.displaced, loss.left_over].map(|it| it.to_string());
+        std::iter::once(loss.value.to_string())
+            .chain(figures)
+            .collect()
+    };
+    std::iter::once(heading)
+        .chain(losses.results.iter().take(most).map(row))
+        .collect()
+}
+
+/// Why the worst loss leaves a pod over.
+pub fn cause_of_worst(losses: &Losses) -> Option<String> {
+    let worst = losses.results.first()?;
+    Some(format!(
+        "Without {value}, {}: {} Add `--drain {}={value}` for the fixes.",
+        worst.pod.as_ref()?,
+        worst.summary.as_ref()?,
+        losses.label,
+        value = worst.value
+    ))
+}
+
+pub const BUDGETS: &str = "Disruption budgets that would block the drain";
 
 pub fn cluster_line(result: &Simulation) -> String {
     let in_state = |state| {
@@ -98,7 +150,8 @@ pub fn left_over(result: &Simulation) -> Vec<(String, &LeftOver)> {
 /// What to know about a pod that was left over, each line with its label.
 pub fn advice(left: &LeftOver) -> Vec<(&'static str, String)> {
     let nearest = left.nearest.iter().filter(|node| !node.fits);
-    (nearest.map(|node| ("nearest", miss(node))))
+    (left.rollout.iter().map(|stall| ("rollout", stall.clone())))
+        .chain(nearest.map(|node| ("nearest", miss(node))))
         .chain(left.fixes.iter().take(2).map(|one| ("fix", fix(one))))
         .chain(
             left.preemption

@@ -42,7 +42,7 @@ pub struct Document {
 impl Document {
     /// Returns the whole file too.
     pub fn read(file: &Path) -> Result<(Value, Self), MergeError> {
-        let documents = files::read_documents(file, MAX_BYTES)?;
+        let documents = files::read_documents(file, MAX_BYTES, files::Dialect::Config)?;
         let [json] = documents.as_slice() else {
             let message = format!("holds {} documents; a {KIND} is one", documents.len());
             return Err(FieldError::new("", message).into());

@@ -139,7 +139,7 @@ impl Target {
 
 /// What an earlier file has set stays.
 fn merge_file(mut merged: Kubeconfig, file: &Path) -> anyhow::Result<Kubeconfig> {
-    for json in files::read_documents(file, MAX_BYTES)? {
+    for json in files::read_documents(file, MAX_BYTES, files::Dialect::Kubectl)? {
         let mut document: Value = decode(&json)?;
         tidy(&mut document, file.parent().unwrap_or(file));
         merged = merged.merge(serde_path_to_error::deserialize(document)?)?;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::common::{self, Policy, arguments};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, Pod, Selector, Sym};
@@ -104,6 +105,22 @@ impl Filter for Served<'_> {
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         let ready = self.ready.as_slice();
         sift(candidates, rejected, |id| ready[id.index()]);
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let name = node.nodes().name(node.id);
+        let start = |Daemon {
+                         namespace,
+                         selector,
+                     }: &Daemon| {
+            Change::satisfying(
+                DaemonReady::NAME,
+                format_args!(
+                    "get the daemons on {name} Ready, first the one with {selector} in namespace {namespace}"
+                ),
+            )
+        };
+        Vec::from_iter(self.policy.missing(node).map(start))
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

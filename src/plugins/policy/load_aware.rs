@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::common::{self, Policy, arguments, some_duration};
 use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::DurationText;
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
 use crate::plugins::Built;
@@ -220,6 +221,14 @@ impl Filter for Dials<'_> {
         sift(candidates, rejected, |id| {
             cpu.0 <= cpu.1[id.index()].room && memory.0 <= memory.1[id.index()].room
         });
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let name = node.nodes().name(node.id);
+        vec![Change::satisfying(
+            LoadAware::NAME,
+            format_args!("lower the load on {name}, or raise LoadAware's thresholds"),
+        )]
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::common::{self, Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
+use crate::framework::{Args, Change, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{Demand, FieldError, Pod, ResourceName};
@@ -256,6 +257,16 @@ impl Filter for OffScarce<'_> {
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         sift(candidates, rejected, |id| self.allows(id));
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let (name, why) = (node.nodes().name(node.id), self.detail(node, REASON));
+        vec![Change::satisfying(
+            ResourcePacking::NAME,
+            format_args!(
+                "exempt the pod from ResourcePacking with exemptNamespaces or podSelector, since {name} {why}"
+            ),
+        )]
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::common::{self, Policy, arguments, some_duration};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::DurationText;
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, Pod};
@@ -114,6 +115,16 @@ impl Filter for Throttle<'_> {
         sift(candidates, rejected, |id| {
             i64::from(starting[id.index()]) < max
         });
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let name = node.nodes().name(node.id);
+        vec![Change::satisfying(
+            StartupThrottle::NAME,
+            format_args!(
+                "wait until the pods that are starting on {name} are Ready, or raise StartupThrottle's maxStarting"
+            ),
+        )]
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

@@ -75,12 +75,23 @@ impl Filter for Wanted<'_> {
     }
 
     fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
+        let on_host_network = pod["spec"]["hostNetwork"] == true;
         let change = |(pointer, port): (String, &Value)| {
             let number = port["hostPort"]
                 .as_i64()
                 .or(port["containerPort"].as_i64())?;
             let is_on_host = self.0.iter().any(|wanted| i64::from(wanted.port) == number);
-            is_on_host.then(|| Change::dropping(pointer, format_args!("the host port {number}")))
+            let description = match on_host_network {
+                true => format!(
+                    "listen on another port than {number}, which hostNetwork makes a host port"
+                ),
+                false => format!("drop the host port {number}"),
+            };
+            is_on_host.then_some(Change::Edit {
+                pointer,
+                value: Value::Null,
+                description,
+            })
         };
         let containers = CONTAINER_LISTS
             .into_iter()

@@ -248,6 +248,7 @@ fn keep_protected(
         else {
             continue;
         };
+        let json = &json.unpack();
         let reason = match protection::of_pod(cluster, pod, json, now) {
             Fate::Ends => continue,
             Fate::Stays(reason) => Some(reason),

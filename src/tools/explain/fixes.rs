@@ -1,5 +1,6 @@
 //! The smallest changes that let a pod fit. Each is found and checked by running the filters.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -87,8 +88,11 @@ impl Trials<'_> {
                 changes.insert(index, change);
             }
         }
+        let is_for_one_node = changes
+            .iter()
+            .any(|it| matches!(it, Change::Satisfy { .. }));
         let mut nodes = self
-            .fitting(&changes, None)
+            .fitting(&changes, is_for_one_node.then_some(&node))
             .filter(|_| !changes.is_empty())?;
         nodes.sort();
         Some(Fix {
@@ -102,14 +106,26 @@ impl Trials<'_> {
         let mut pod = Pod::from_json(&change::apply(self.document, changes).to_string()).ok()?;
         pod.uid = self.pod.uid.clone();
         let mut cluster = self.fork.cluster.transaction();
+        let mut profile = Cow::Borrowed(self.fork.settings.profile_for(&pod));
         for change in changes {
-            if let Change::Uncordon(name) = change {
-                let node = uncordoned(cluster.nodes().get(cluster.nodes().id(name)?)?);
-                cluster.apply(node.into());
+            match change {
+                Change::Uncordon(name) => {
+                    let node = uncordoned(cluster.nodes().get(cluster.nodes().id(name)?)?);
+                    cluster.apply(node.into());
+                }
+                Change::Amend { key, edit, .. } => {
+                    if let Some(mut object) = cluster.object(key) {
+                        edit(&mut object.body);
+                        cluster.apply(object);
+                    }
+                }
+                Change::Satisfy { plugin, .. } => {
+                    profile = Cow::Owned(profile.keeping_filters(|it| it.name != *plugin))
+                }
+                Change::Lower { .. } | Change::Tolerate(_) | Change::Edit { .. } => {}
             }
         }
-        let profile = self.fork.settings.profile_for(&pod);
-        attempt(&mut cluster, profile, &pod, self.now, |attempt| {
+        attempt(&mut cluster, &profile, &pod, self.now, |attempt| {
             let nodes = attempt.nodes();
             let candidates = match only {
                 Some(name) => vec![nodes.id(name)?],

@@ -1,5 +1,6 @@
 //! Why a pod fits where it does, and what would make it fit where it does not.
 
+pub mod daemon;
 mod fixes;
 mod gang;
 mod report;
@@ -165,7 +166,7 @@ pub(super) fn gates_note(pod: &Value) -> Option<String> {
     })
 }
 
-fn scheduler_note(attempt: Attempt) -> Option<String> {
+pub(super) fn scheduler_note(attempt: Attempt) -> Option<String> {
     let (profile, cycle) = (attempt.profile(), attempt.cycle());
     let wanted = &cycle.pod.spec.scheduler_name;
     (profile.scheduler_name != wanted.as_str()).then(|| {

@@ -38,6 +38,10 @@ pub struct Explanation {
     /// For a pod that is placed with its group, of which `summary` and `chosen` then speak.
     #[serde(default)]
     pub group: Option<GroupReport>,
+    /// For a DaemonSet in a file. `nodes` then has those that it selects, and `chosen` is set only
+    /// if it fits on all.
+    #[serde(default, rename = "daemonSet", skip_serializing_if = "Option::is_none")]
+    pub daemon_set: Option<DaemonReport>,
     pub unmodelled: Vec<String>,
     pub notes: Vec<String>,
     /// Such as `1.36`. An older server sends neither this nor `rules`.
@@ -56,6 +60,13 @@ pub struct GroupReport {
     /// Where each waiting member would go; empty if the group cannot start.
     pub members: BTreeMap<String, Sym>,
     pub fix: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DaemonReport {
+    pub selected: usize,
+    pub does_not_fit: Vec<Sym>,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -295,7 +295,8 @@ impl<'a> Layers<'a> {
             Change::Lower { .. } => 0,
             Change::Uncordon(_) => 1,
             Change::Tolerate(_) => 2,
-            Change::Edit { .. } => 3,
+            Change::Edit { .. } | Change::Amend { .. } => 3,
+            Change::Satisfy { .. } => 4,
         });
         changes
     }

@@ -2,6 +2,7 @@
 //! do not wait for it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
@@ -12,14 +13,18 @@ use crate::model::json::{items, push, remove, set, set_default, text};
 use crate::model::{FieldError, Kind, Labels, Object, ObjectKey, Quantity, Selector};
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
-const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+const DEFAULT_CLASS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 
 #[derive(Default)]
 pub struct ClaimControllers {
     /// Of volumes and of devices.
     existing: HashSet<ObjectKey>,
     classes: BTreeMap<String, Value>,
-    available_volumes: BTreeMap<String, Value>,
+    /// Shared until one is taken, so that a trial can put them back.
+    pub available_volumes: Arc<BTreeMap<String, Value>>,
     templates: HashMap<ObjectKey, Value>,
     /// Whether a volume was provisioned without regard to a pod, and so in a zone unknown here.
     pub has_provisioned: bool,
@@ -50,7 +55,7 @@ impl ClaimControllers {
                 self.existing.insert(key.clone());
                 let volume = entry.value();
                 if volume["status"]["phase"] == "Available" {
-                    self.available_volumes.insert(key.id.to_string(), volume);
+                    Arc::make_mut(&mut self.available_volumes).insert(key.id.to_string(), volume);
                 }
             }
             _ => {}
@@ -150,8 +155,11 @@ impl ClaimControllers {
     /// Of several, the newest.
     fn default_class(&self) -> Option<&str> {
         let classes = self.classes.iter().rev();
-        let marked =
-            classes.filter(|(_, class)| class["metadata"]["annotations"][DEFAULT_CLASS] == "true");
+        let marked = classes.filter(|(_, class)| {
+            DEFAULT_CLASS
+                .iter()
+                .any(|key| class["metadata"]["annotations"][key] == "true")
+        });
         let newest = marked.max_by_key(|(_, class)| text(class, "/metadata/creationTimestamp"));
         newest.map(|(name, _)| name.as_str())
     }
@@ -160,7 +168,7 @@ impl ClaimControllers {
     fn immediate_volume(&mut self, claim: &Value) -> Option<Value> {
         let named = text(claim, "/spec/volumeName");
         if !named.is_empty() {
-            return self.available_volumes.remove(named);
+            return Arc::make_mut(&mut self.available_volumes).remove(named);
         }
         let class = self.classes.get(text(claim, "/spec/storageClassName"));
         if class.is_some_and(|class| class["volumeBindingMode"] == "WaitForFirstConsumer") {
@@ -168,7 +176,8 @@ impl ClaimControllers {
         }
         let suiting = (self.available_volumes.iter()).filter(|(_, volume)| suits(volume, claim));
         if let Some((name, _)) = suiting.min_by_key(|(_, volume)| size(volume, "/spec/capacity")) {
-            return self.available_volumes.remove(&name.clone());
+            let name = name.clone();
+            return Arc::make_mut(&mut self.available_volumes).remove(&name);
         }
         let volume = provision(class?, claim)?;
         self.has_provisioned = true;
@@ -231,16 +240,19 @@ fn provision(class: &Value, claim: &Value) -> Option<Value> {
     Some(volume)
 }
 
+/// The references to those that keep a claim as it is.
+pub fn users(kind: Kind, claim: &Value) -> &[Value] {
+    match kind {
+        Kind::ResourceClaim => items(claim, "/status/reservedFor"),
+        _ => items(claim, "/metadata/ownerReferences"),
+    }
+}
+
 /// A claim as it is once these pods have gone: a device claim that only they used is free again,
 /// and an ephemeral volume's claim is made anew. `None` if they leave it as it is.
 pub fn released(entry: &Entry, has_gone: impl Fn(&str) -> bool) -> Option<Value> {
-    let users = match entry.kind() {
-        Kind::ResourceClaim => "/status/reservedFor",
-        Kind::PersistentVolumeClaim => "/metadata/ownerReferences",
-        _ => return None,
-    };
     let mut claim = entry.value();
-    let users = items(&claim, users);
+    let users = users(entry.kind(), &claim);
     if users.is_empty() || !users.iter().all(|user| has_gone(text(user, "/uid"))) {
         return None;
     }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::model::{Body, Defaults, Features, FieldError, Kind, Object, Pod, Release, decode};
+use crate::model::{
+    Body, Defaults, Features, FieldError, Kind, Object, Packed, Pod, PodVolume, Release, decode,
+};
 
 /// An object with the JSON that it came from, for what must be copied or made anew.
 #[derive(Clone)]
 pub struct Entry {
     pub object: Object,
-    pub json: Arc<str>,
+    pub json: Packed,
 }
 
 impl Entry {
@@ -18,7 +20,7 @@ impl Entry {
         let json = value.to_string();
         Ok(Self {
             object: Object::from_json(kind, &json)?,
-            json: json.into(),
+            json: Packed::Plain(json.into()),
         })
     }
 
@@ -28,7 +30,7 @@ impl Entry {
 
     /// Null if it is nested too deeply to be edited.
     pub fn value(&self) -> Value {
-        decode(&self.json).unwrap_or_default()
+        decode(&self.json.unpack()).unwrap_or_default()
     }
 }
 
@@ -39,7 +41,7 @@ pub struct Inventory {
     pub related: Vec<Value>,
     pub defaults: Defaults,
     /// The kinds that could not be listed, so that a missing object proves nothing.
-    pub hidden: Vec<Kind>,
+    pub forbidden: Vec<&'static str>,
     /// The API server's, if it is known.
     pub release: Option<Release>,
 }
@@ -58,13 +60,35 @@ impl Inventory {
     }
 
     /// The unfinished ones, each with its JSON.
-    pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, &Arc<str>)> {
+    pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, &Packed)> {
         self.entries
             .iter()
             .filter_map(|entry| match &entry.object.body {
                 Body::Pod(pod) if !pod.status.finished => Some((pod, &entry.json)),
                 _ => None,
             })
+    }
+
+    pub fn related_of(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.related
+            .iter()
+            .filter(move |object| object["kind"] == kind)
+    }
+
+    /// `kubectl cluster-info dump` and `kubectl get all` leave claims out.
+    pub fn missing_claims_note(&self) -> Option<String> {
+        const KIND: Kind = Kind::PersistentVolumeClaim;
+        if self.of_kind(KIND).next().is_some() || self.forbidden.contains(&KIND.api().kind) {
+            return None;
+        }
+        let is_claim = |volume: &PodVolume| !matches!(volume, PodVolume::Inline(_));
+        let is_user = |(pod, _): &(&Arc<Pod>, _)| {
+            pod.node_name.is_some() && pod.spec.volumes.iter().any(is_claim)
+        };
+        let (pod, _) = self.pods().find(is_user)?;
+        Some(format!(
+            "The dump holds no PersistentVolumeClaim, although pods such as {pod} mount one, so those fit nowhere here. `nodesift snapshot` saves claims and volumes too."
+        ))
     }
 
     /// True too if no namespace is known at all.

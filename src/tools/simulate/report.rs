@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::budgets::BlockingBudget;
+use super::losses::Losses;
 use crate::cluster::{Cluster, NodeId, Nodes, Usage};
 use crate::model::{ResourceName, Sym};
 use crate::plugins::{DeviceSelectors, Supply};
@@ -20,6 +22,11 @@ pub struct Simulation {
     /// For the whole cluster, then for each zone.
     pub usage: Vec<Total>,
     pub nodes: Vec<NodeUse>,
+    /// The disruption budgets that would block the drain.
+    #[serde(rename = "blockingBudgets")]
+    pub blocking_budgets: Vec<BlockingBudget>,
+    #[serde(rename = "loseEach", skip_serializing_if = "Option::is_none")]
+    pub losses: Option<Losses>,
     pub notes: Vec<String>,
 }
 
@@ -27,12 +34,18 @@ pub struct Simulation {
 pub struct Placement {
     pub pod: String,
     pub node: Option<Sym>,
+    /// The drained node that it was on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Sym>,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub name: String,
+    /// As against a workload of the cluster whose pods were drained.
+    #[serde(rename = "inInput")]
+    pub is_input: bool,
     pub wanted: usize,
     pub placed: usize,
     /// How many replicas fit beyond those wanted.
@@ -49,6 +62,9 @@ pub struct Outcome {
 pub struct LeftOver {
     pub pod: String,
     pub summary: String,
+    /// Why old pods of its workload stay, if any do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<String>,
     pub nearest: Option<NodeReport>,
     pub fixes: Vec<Fix>,
     pub preemption: Option<Preemption>,
@@ -104,8 +120,38 @@ impl Simulation {
         unplaced.count()
     }
 
+    /// Whether no pod is left over, now or after any one loss. `only_input` counts the input's alone.
+    pub fn passes(&self, only_input: bool) -> bool {
+        let mut counted = self
+            .workloads
+            .iter()
+            .filter(|it| it.is_input || !only_input);
+        let mut losses = self.losses.iter().flat_map(|it| &it.results);
+        counted.all(|it| it.placed == it.wanted)
+            && losses.all(|it| if only_input { it.input_left_over } else { it.left_over } == 0)
+    }
+
     pub fn cluster_totals(&self) -> impl Iterator<Item = &Total> {
         self.usage.iter().filter(|total| total.zone.is_none())
+    }
+}
+
+impl Outcome {
+    /// Adds another part of the same object, and says whether it was one.
+    pub(super) fn absorb(&mut self, part: &mut Self) -> bool {
+        if !self.is_input || !part.is_input || self.name != part.name {
+            return false;
+        }
+        if self.placed == self.wanted && (self.left_over.is_none() || part.placed < part.wanted) {
+            self.left_over = part.left_over.take();
+        }
+        self.wanted += part.wanted;
+        self.placed += part.placed;
+        self.more = self.more.into_iter().chain(part.more).reduce(|a, b| a + b);
+        for (node, pods) in std::mem::take(&mut part.nodes) {
+            *self.nodes.entry(node).or_default() += pods;
+        }
+        true
     }
 }
 

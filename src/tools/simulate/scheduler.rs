@@ -1,20 +1,26 @@
 //! The stand-in for kube-scheduler: one pod after another, each on the best of all nodes.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::Sandbox;
 use crate::cluster::NodeId;
 use crate::engine::Settings;
 use crate::engine::gang::{self, Obstacle, Seat};
-use crate::engine::placement::{Placer, Ties, attempt};
+use crate::engine::placement::{Attempt, Placer, Ties, attempt};
 use crate::framework::{Failure, Profile, Rejection};
 use crate::model::{Pod, Sym};
 use crate::tools::explain::summary;
 
+/// How many nodes that fit make a sample: as many as kube-scheduler finds at least.
+pub const SAMPLE: usize = 100;
+
 pub struct Scheduler {
     /// The nodes that are not drained, by name, so that a tie goes to the first name.
     open: Vec<NodeId>,
+    /// If it scores only a sample: where in `open` the next one begins.
+    next_sample: Option<Cell<usize>>,
 }
 
 impl Scheduler {
@@ -23,7 +29,41 @@ impl Scheduler {
         let is_open = |id: &NodeId| drained.binary_search(id).is_err();
         let mut open: Vec<_> = nodes.ids().filter(is_open).collect();
         open.sort_by_key(|&id| nodes.name(id));
-        Self { open }
+        Self {
+            open,
+            next_sample: None,
+        }
+    }
+
+    /// `lost` is sorted.
+    pub fn without(&self, lost: &[NodeId]) -> Self {
+        let open = self
+            .open
+            .iter()
+            .filter(|id| lost.binary_search(id).is_err());
+        Self {
+            open: open.copied().collect(),
+            next_sample: None,
+        }
+    }
+
+    /// From now on a pod costs about the same, however many nodes there are.
+    pub fn start_sampling(&mut self) {
+        self.next_sample = (self.open.len() > SAMPLE).then(Cell::default);
+    }
+
+    /// Goes round the nodes from where it last stopped. Empty only if no node fits.
+    fn sample(&self, attempt: Attempt, next: &Cell<usize>) -> Result<Vec<NodeId>, Failure> {
+        let (filters, mut found) = (attempt.filters()?, Vec::new());
+        let (passed, ahead) = self.open.split_at(next.get());
+        for nodes in ahead.chunks(SAMPLE).chain(passed.chunks(SAMPLE)) {
+            found.extend(filters.screen(nodes.to_vec())?.feasible);
+            next.set((next.get() + nodes.len()) % self.open.len());
+            if found.len() >= SAMPLE {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     pub fn open(&self) -> &[NodeId] {
@@ -56,16 +96,21 @@ impl Scheduler {
             );
         }
         let Sandbox { fork, now, .. } = sandbox;
+        let profile = judging(&fork.settings, pod);
+        let sample = |next| {
+            attempt(&mut fork.cluster, &profile, pod, *now, |it| {
+                self.sample(it, next)
+            })
+        };
+        let sample = self.next_sample.as_ref().map(sample).transpose().ok()?;
         let mut placer = Placer {
-            candidates: &self.open,
+            candidates: sample.as_ref().unwrap_or(&self.open),
             ties: Ties::First,
             now: *now,
             // The result is the cluster once all has settled.
             skips_startup: true,
         };
-        placer
-            .place(&mut fork.cluster, &judging(&fork.settings, pod), pod)
-            .ok()?
+        placer.place(&mut fork.cluster, &profile, pod).ok()?
     }
 
     /// kube-scheduler's message for a pod that was not placed.

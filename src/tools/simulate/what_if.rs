@@ -1,40 +1,26 @@
-//! Changes to the cluster that come before any pod is placed.
+//! Choosing nodes, and taking their pods away.
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use serde_json::json;
+use foldhash::{HashMap, HashSet};
+use serde_json::{Value, json};
 
-use super::workload::WorkloadKind;
-use super::{Entry, Input, Sandbox, SimulateError};
+use super::{Sandbox, SimulateError};
 use crate::cluster::NodeId;
-use crate::model::json::{push, remove, set, text};
-use crate::model::{Body, CORDON, FieldError, Kind, Pod, Selector, Sym, nearest};
+use crate::model::json::{remove, set};
+use crate::model::{FieldError, Node, Pod, PodStatus, Selector, Sym, Taint, decode, nearest};
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The pod that a controller would make in this one's place.
+pub(super) fn replacement(pod: &Pod) -> Pod {
+    Pod {
+        node_name: None,
+        created: None,
+        status: PodStatus::default(),
+        ..pod.clone()
+    }
+}
 
 impl Sandbox<'_> {
-    /// Deletes the pods of workloads that the input defines anew, and says how many.
-    pub(super) fn replace_workloads(&mut self, input: &Input) -> Result<usize, FieldError> {
-        let redefined: HashSet<_> = (input.workloads.iter())
-            .map(|one| (&one.model().namespace, one.kind, one.name.as_str()))
-            .collect();
-        let is_redefined = |pod: &&Arc<Pod>| {
-            let as_itself = (WorkloadKind::Pod, &*pod.name);
-            let mut names = WorkloadKind::owner_of(pod).into_iter().chain([as_itself]);
-            names.any(|(kind, name)| redefined.contains(&(&pod.namespace, kind, name)))
-        };
-        let old: Vec<_> = self
-            .fork
-            .cluster
-            .pods()
-            .filter(is_redefined)
-            .cloned()
-            .collect();
-        self.delete(&old)?;
-        Ok(old.len())
-    }
-
     /// The nodes that a name or a label selector stands for.
     pub fn select(&self, flag: &'static str, given: &str) -> Result<Vec<NodeId>, SimulateError> {
         let nodes = self.fork.cluster.nodes();
@@ -53,7 +39,7 @@ impl Sandbox<'_> {
         Ok(ids)
     }
 
-    fn no_such_node(&self, flag: &'static str, given: &str) -> SimulateError {
+    pub(super) fn no_such_node(&self, flag: &'static str, given: &str) -> SimulateError {
         let names = self
             .fork
             .cluster
@@ -68,108 +54,64 @@ impl Sandbox<'_> {
         }
     }
 
-    /// Cordons nodes and deletes their pods. Returns the pods that need another node.
+    /// Cordons nodes and deletes their pods. Returns those that need another node, by name.
     pub(super) fn drain(&mut self, drained: &[NodeId]) -> Result<Vec<Arc<Pod>>, FieldError> {
         let nodes = self.fork.cluster.nodes();
-        let names: HashSet<_> = drained.iter().map(|&id| nodes.name(id).clone()).collect();
-        let evicted: Vec<_> = drained
+        let mut evicted: Vec<_> = drained
             .iter()
             .flat_map(|&id| nodes.pods(id))
             .cloned()
             .collect();
-        let mut moving: HashSet<_> = (evicted.iter())
-            .filter(|pod| !pod.belongs_to_node() && !pod.status.terminating)
-            .map(|pod| &pod.uid)
-            .collect();
-        self.delete(&evicted)?;
-        let mut homeless = Vec::new();
-        // Of two entries for one object, the later counts.
-        for entry in &self.inventory.entries {
-            if matches!(&entry.object.body, Body::Node(node) if names.contains(&node.name)) {
-                let mut node = entry.value();
-                let cordon = json!({"key": CORDON, "effect": "NoSchedule"});
-                set(&mut node, &["spec", "unschedulable"], true);
-                push(&mut node, &["spec", "taints"], cordon);
-                self.add(&Entry::new(Kind::Node, &node)?);
-            }
-        }
-        for entry in self.inventory.entries.iter().rev() {
-            if matches!(&entry.object.body, Body::Pod(pod) if moving.remove(&pod.uid)) {
-                let mut pod = entry.value();
-                let claims = pod["status"]["resourceClaimStatuses"].clone();
-                set(
-                    &mut pod,
-                    &["status"],
-                    json!({"resourceClaimStatuses": claims}),
-                );
-                remove(&mut pod, "/spec", &["nodeName"]);
-                remove(&mut pod, "/metadata", &["creationTimestamp"]);
-                homeless.push(Arc::new(Pod::from_json(&pod.to_string())?));
-            }
-        }
-        homeless.sort_by_cached_key(ToString::to_string);
-        Ok(homeless)
-    }
-
-    /// Adds copies of a node, each with its daemons, volume limits and devices.
-    pub(super) fn add_nodes(&mut self, count: usize, like: &str) -> Result<(), SimulateError> {
-        let nodes = self.fork.cluster.nodes();
-        let id = nodes
-            .id(like)
-            .ok_or_else(|| self.no_such_node("--like", like))?;
-        let daemons = nodes.pods(id).iter().filter(|pod| pod.belongs_to_node());
-        let daemons: Vec<_> = daemons
-            .filter(|pod| !pod.status.terminating)
-            .cloned()
-            .collect();
-        let is_part = |entry: &&Entry| match entry.kind() {
-            Kind::Node | Kind::CSINode => *entry.object.key.id == *like,
-            Kind::ResourceSlice => entry.value()["spec"]["nodeName"] == like,
-            _ => false,
+        let cordoned = |node: &Arc<Node>| {
+            let mut node = Node::clone(node);
+            node.unschedulable = true;
+            node.taints.push(Taint::cordon());
+            Arc::new(node).into()
         };
-        let parts: Vec<_> = self.inventory.entries.iter().filter(is_part).collect();
-        let names = (1..).map(|number| Sym::new(&format!("{like}-new-{number}")));
-        let names: Vec<_> = names
-            .filter(|name| nodes.id(name).is_none())
-            .take(count)
-            .collect();
-        for name in &names {
-            for part in &parts {
-                self.add(&copy_for(part, name)?);
-            }
-            for daemon in &daemons {
-                let mut copy = Pod::clone(daemon);
-                copy.uid = format!("{}/{name}", daemon.uid).into();
-                copy.name = format!("{}-{name}", daemon.name).into();
-                copy.node_name = Some(name.clone());
-                self.apply([Arc::new(copy).into()]);
-            }
-        }
-        Ok(())
+        self.apply(Vec::from_iter(
+            drained.iter().filter_map(|&id| nodes.get(id).map(cordoned)),
+        ));
+        self.delete(&evicted)?;
+        evicted.retain(|pod| !pod.belongs_to_node() && !pod.status.terminating);
+        evicted.sort_by_cached_key(ToString::to_string);
+        Ok(evicted)
     }
-}
 
-/// A Node, CSINode or ResourceSlice as a new node would have it.
-fn copy_for(entry: &Entry, node: &str) -> Result<Entry, FieldError> {
-    let mut copy = entry.value();
-    if entry.kind() == Kind::ResourceSlice {
-        let pool = format!("{node}/{}", text(&copy, "/spec/pool/name"));
-        set(
-            &mut copy,
-            &["metadata", "name"],
-            format!("{node}-{}", entry.object.key.id),
-        );
-        set(&mut copy, &["spec", "nodeName"], node);
-        set(&mut copy, &["spec", "pool", "name"], pool);
-        return Entry::new(entry.kind(), &copy);
+    /// The replacements of drained pods, each with the node that it has left. They are read from
+    /// their JSON, which fixes are then tried on.
+    pub(super) fn homeless(
+        &self,
+        evicted: &[Arc<Pod>],
+    ) -> Result<Vec<(Arc<Pod>, Sym)>, FieldError> {
+        let moving: HashSet<_> = evicted.iter().map(|pod| &pod.uid).collect();
+        // Of two entries for one object, the later counts.
+        let saved: HashMap<_, _> = (self
+            .inventory
+            .pods()
+            .filter(|(pod, _)| moving.contains(&pod.uid)))
+        .map(|(pod, json)| (&pod.uid, json))
+        .collect();
+        let homeless = |old: &Arc<Pod>| {
+            let Some(json) = saved.get(&old.uid) else {
+                return Ok(replacement(old));
+            };
+            let mut pod: Value = decode(&json.unpack())?;
+            let claims = pod["status"]["resourceClaimStatuses"].clone();
+            set(
+                &mut pod,
+                &["status"],
+                json!({"resourceClaimStatuses": claims}),
+            );
+            remove(&mut pod, "/spec", &["nodeName"]);
+            remove(&mut pod, "/metadata", &["creationTimestamp"]);
+            Pod::from_json(&pod.to_string())
+        };
+        (evicted.iter().map(|old| {
+            Ok((
+                Arc::new(homeless(old)?),
+                old.node_name.clone().unwrap_or_default(),
+            ))
+        }))
+        .collect()
     }
-    set(&mut copy, &["metadata", "name"], node);
-    set(&mut copy, &["metadata", "labels", HOSTNAME], node);
-    // It is healthy and open, whatever the state of its model, and has pulled no image.
-    remove(&mut copy, "/spec", &["unschedulable"]);
-    remove(&mut copy, "/status", &["images"]);
-    if let Some(serde_json::Value::Array(taints)) = copy.pointer_mut("/spec/taints") {
-        taints.retain(|taint| !text(taint, "/key").starts_with("node.kubernetes.io/"));
-    }
-    Entry::new(entry.kind(), &copy)
 }

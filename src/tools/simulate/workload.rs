@@ -8,12 +8,14 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::strategy::Strategy;
 use super::{Entry, MAX_PODS};
 use crate::model::json::{items, push, remove, set, set_default, text};
 use crate::model::{
     Defaults, FieldError, Kind, Meta, Node, Object, Pod, Selector, api_struct, decode, tolerate,
     untolerated,
 };
+use crate::tools::owners::WorkloadName;
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
 /// What the DaemonSet controller lets its pods tolerate, besides what every pod does.
@@ -29,6 +31,7 @@ pub enum WorkloadKind {
     Pod,
     Deployment,
     ReplicaSet,
+    ReplicationController,
     StatefulSet,
     DaemonSet,
     Job,
@@ -40,6 +43,7 @@ impl WorkloadKind {
             "Pod" => (Self::Pod, ""),
             "Deployment" => (Self::Deployment, "apps"),
             "ReplicaSet" => (Self::ReplicaSet, "apps"),
+            "ReplicationController" => (Self::ReplicationController, ""),
             "StatefulSet" => (Self::StatefulSet, "apps"),
             "DaemonSet" => (Self::DaemonSet, "apps"),
             "Job" => (Self::Job, "batch"),
@@ -74,7 +78,6 @@ api_struct! {
         suspend: bool,
         pod_management_policy: String,
         ordinals: Ordinals,
-        selector: Option<Selector>,
         template: Option<&'a RawValue>,
         volume_claim_templates: Vec<&'a RawValue>,
     }
@@ -84,13 +87,15 @@ api_struct! {
     }
 
     struct Named {
-        metadata: Names,
         spec: Containers,
     }
 
-    struct Names {
-        name: String,
-        generate_name: String,
+    struct Selecting {
+        spec: SelectingSpec,
+    }
+
+    struct SelectingSpec {
+        selector: Option<Selector>,
     }
 
     struct Containers {
@@ -98,14 +103,43 @@ api_struct! {
     }
 }
 
+/// One of Kubernetes' own workloads, which is all or part of an object in the input.
+pub(super) struct Part {
+    pub kind: WorkloadKind,
+    pub object: Value,
+    /// Where the user wrote its pod template.
+    pub template_path: String,
+    /// Whether the cluster would have such an object too, as against its standing in for pods.
+    pub exists_in_cluster: bool,
+    /// Where `object` cannot say it.
+    pub strategy: Option<Strategy>,
+}
+
+impl Part {
+    pub fn whole(kind: WorkloadKind, object: Value) -> Self {
+        Self {
+            kind,
+            object,
+            template_path: "spec.template".to_owned(),
+            exists_in_cluster: true,
+            strategy: None,
+        }
+    }
+}
+
 pub struct Workload {
+    /// The object that the user wrote.
+    pub source: WorkloadName,
+    /// What the cluster's pods would name as their workload, if not `source`.
+    pub(super) alias: Option<WorkloadName>,
+    pub(super) strategy: Strategy,
     pub kind: WorkloadKind,
     pub name: String,
     /// A DaemonSet has one for each node instead.
     pub replicas: usize,
     /// Whether each pod is created only once the one before it runs.
     pub starts_in_order: bool,
-    first_ordinal: usize,
+    pub(super) first_ordinal: usize,
     /// A pod under the workload's own name, with the API server's defaults.
     template: Value,
     model: Arc<Pod>,
@@ -113,7 +147,7 @@ pub struct Workload {
     /// The ReplicaSet or StatefulSet whose selector gives the pods their default spread.
     pub controller: Option<Entry>,
     /// Whether it is a pod that was saved from a cluster, and so has its claims already.
-    is_stored: bool,
+    pub(super) is_stored: bool,
 }
 
 /// A pod that is yet to get its claims.
@@ -128,15 +162,11 @@ pub enum Replica {
 impl Workload {
     /// Finds the faults of an object on its own.
     pub(super) fn check(kind: WorkloadKind, json: &str) -> Result<(), FieldError> {
-        let Names {
-            name,
-            generate_name,
-        } = decode::<Named>(json)?.metadata;
-        if name.is_empty() && generate_name.is_empty() {
-            return Err(FieldError::new("metadata.name", "is missing"));
-        }
         if kind == WorkloadKind::Pod {
             return check_pod(json);
+        }
+        if kind != WorkloadKind::ReplicationController {
+            decode::<Selecting>(json)?;
         }
         let spec = decode::<Document>(json)?.spec;
         if spec.replicas(kind) > MAX_PODS {
@@ -157,10 +187,11 @@ impl Workload {
     }
 
     pub(super) fn new(
-        kind: WorkloadKind,
-        object: Value,
+        source: WorkloadName,
+        part: Part,
         defaults: &Defaults,
     ) -> Result<Self, FieldError> {
+        let Part { kind, object, .. } = part;
         let (json, name) = (object.to_string(), text(&object, "/metadata/name"));
         let is_pod = kind == WorkloadKind::Pod;
         let located = |error: FieldError| {
@@ -178,18 +209,18 @@ impl Workload {
         let (mut template, controller) = if is_pod {
             (object.clone(), None)
         } else {
-            adopt(kind, &object)?
+            adopt(&source, kind, &object)?
         };
         let is_stored = is_pod && !text(&object, "/metadata/uid").is_empty();
         if !is_pod || !Defaults::are_applied(&json) {
             defaults.apply(&mut template);
         }
-        set_default(
-            &mut template,
-            &["metadata", "uid"],
-            uid(kind, &object, name),
-        );
+        set_default(&mut template, &["metadata", "uid"], uid(&source, name));
         Ok(Self {
+            alias: (part.exists_in_cluster)
+                .then(|| WorkloadName::new(&format!("{kind:?}"), &source.namespace, name)),
+            strategy: (part.strategy).map_or_else(|| Strategy::read(kind, &object["spec"]), Ok)?,
+            source,
             kind,
             name: name.to_owned(),
             replicas: spec.replicas(kind),
@@ -213,20 +244,13 @@ impl Workload {
         &self.model
     }
 
-    /// The API server refuses such a pod.
-    pub fn check_priority_class(&self) -> Result<(), FieldError> {
-        let Some(class) = Defaults::missing_priority_class(&self.template) else {
-            return Ok(());
-        };
-        let parent = if self.kind == WorkloadKind::Pod {
-            ""
-        } else {
-            "spec.template."
-        };
-        Err(FieldError::new(
-            format!("{parent}spec.priorityClassName"),
-            format!("there is no PriorityClass {class} in the cluster or the input"),
-        ))
+    /// `node` is for a DaemonSet.
+    pub(super) fn pod_name(&self, index: usize, node: Option<&Node>) -> String {
+        match node {
+            Some(node) => format!("{}-{}", self.name, node.name),
+            None if self.kind == WorkloadKind::Pod && index == 0 => self.name.clone(),
+            None => format!("{}-{}", self.name, self.first_ordinal + index),
+        }
     }
 
     pub fn replica(&self, index: usize) -> Replica {
@@ -236,14 +260,11 @@ impl Workload {
         if is_original && (self.is_stored || !has_own_claims) {
             return Replica::Ready(self.model.clone());
         }
-        let name = if is_original {
-            self.name.clone()
-        } else {
-            format!("{}-{ordinal}", self.name)
-        };
-        if !has_own_claims {
+        let name = self.pod_name(index, None);
+        // A copy of a saved pod is read anew, so that it has neither its node nor its status.
+        if !has_own_claims && !self.is_stored {
             return Replica::Ready(Arc::new(Pod {
-                uid: uid(self.kind, &self.template, &name).into(),
+                uid: uid(&self.source, &name).into(),
                 name: name.into(),
                 ..Pod::clone(&self.model)
             }));
@@ -276,18 +297,23 @@ impl Workload {
         !self.claim_templates.is_empty() || self.has_claim_templates()
     }
 
-    /// A DaemonSet's pod for one node, if it is to run there.
-    pub fn daemon(&self, node: &Node) -> Option<Replica> {
-        let (spec, named) = (&self.model.spec, self.model.node_name.as_ref());
-        if !spec.node_affinity.required.matches(node)
-            || untolerated(&node.taints, &spec.tolerations)
+    /// Whether a DaemonSet's controller makes a pod for the node.
+    pub fn runs_on(&self, node: &Node) -> bool {
+        let spec = &self.model.spec;
+        spec.node_affinity.required.matches(node)
+            && untolerated(&node.taints, &spec.tolerations)
                 .next()
-                .is_some()
-            || named.is_some_and(|name| *name != node.name)
-        {
-            return None;
-        }
-        let mut pod = self.named(&format!("{}-{}", self.name, node.name));
+                .is_none()
+            && self
+                .model
+                .node_name
+                .as_ref()
+                .is_none_or(|name| *name == node.name)
+    }
+
+    /// A DaemonSet's pod for one node.
+    pub fn daemon(&self, node: &Node) -> Replica {
+        let mut pod = self.named(&self.pod_name(0, Some(node)));
         let field = json!({"key": "metadata.name", "operator": "In", "values": [node.name]});
         let required = "requiredDuringSchedulingIgnoredDuringExecution";
         let terms = json!({"nodeSelectorTerms": [{"matchFields": [field]}]});
@@ -296,21 +322,20 @@ impl Workload {
             &["spec", "affinity", "nodeAffinity", required],
             terms,
         );
-        Some(Replica::WithClaims {
+        Replica::WithClaims {
             pod,
             volume_claims: Vec::new(),
-        })
+        }
     }
 
     fn named(&self, name: &str) -> Value {
         let mut pod = self.template.clone();
         set(&mut pod, &["metadata", "name"], name);
-        set(
-            &mut pod,
-            &["metadata", "uid"],
-            uid(self.kind, &self.template, name),
-        );
+        set(&mut pod, &["metadata", "uid"], uid(&self.source, name));
         remove(&mut pod, "", &["status"]);
+        if self.is_stored {
+            remove(&mut pod, "/spec", &["nodeName"]);
+        }
         pod
     }
 
@@ -326,7 +351,7 @@ impl Workload {
 
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}/{}", self.kind, self.model.namespace, self.name)
+        self.source.fmt(f)
     }
 }
 
@@ -351,8 +376,8 @@ fn check_pod(json: &str) -> Result<(), FieldError> {
     Ok(())
 }
 
-fn uid(kind: WorkloadKind, object: &Value, name: &str) -> String {
-    format!("{kind:?}/{}/{name}", text(object, "/metadata/namespace"))
+fn uid(source: &WorkloadName, name: &str) -> String {
+    format!("{}/{}/{name}", source.kind, source.namespace)
 }
 
 fn set_label(pod: &mut Value, key: &str, value: &str) {
@@ -360,14 +385,21 @@ fn set_label(pod: &mut Value, key: &str, value: &str) {
 }
 
 /// The template as its controller fills it in, and that controller if scheduling reads it.
-fn adopt(kind: WorkloadKind, object: &Value) -> Result<(Value, Option<Entry>), FieldError> {
+fn adopt(
+    source: &WorkloadName,
+    kind: WorkloadKind,
+    object: &Value,
+) -> Result<(Value, Option<Entry>), FieldError> {
     let (mut pod, mut owner) = (object["spec"]["template"].clone(), object.clone());
     let name = text(object, "/metadata/name");
     let mut hasher = DefaultHasher::new();
     (name, pod.to_string()).hash(&mut hasher);
     let hash = format!("{:08x}", hasher.finish() >> 32);
-    let labels = json!({"matchLabels": pod["metadata"]["labels"]});
-    set_default(&mut owner, &["spec", "selector"], labels);
+    let selector = match kind {
+        WorkloadKind::ReplicationController => pod["metadata"]["labels"].clone(),
+        _ => json!({"matchLabels": pod["metadata"]["labels"]}),
+    };
+    set_default(&mut owner, &["spec", "selector"], selector);
     let (mut owner_kind, mut api_version) = (kind, "apps/v1");
     match kind {
         WorkloadKind::Deployment => {
@@ -396,12 +428,13 @@ fn adopt(kind: WorkloadKind, object: &Value) -> Result<(Value, Option<Entry>), F
                 set_label(&mut pod, &format!("{prefix}controller-uid"), &hash);
             }
         }
+        WorkloadKind::ReplicationController => api_version = "v1",
         WorkloadKind::Pod | WorkloadKind::ReplicaSet => {}
     }
     let (owner_kind, owner_name) = (format!("{owner_kind:?}"), text(&owner, "/metadata/name"));
     let reference = json!({
         "apiVersion": api_version, "kind": owner_kind, "name": owner_name,
-        "uid": uid(kind, object, owner_name), "controller": true,
+        "uid": uid(source, owner_name), "controller": true,
     });
     remove(&mut pod, "/metadata", &["uid", "creationTimestamp"]);
     set(&mut pod, &["metadata", "ownerReferences"], vec![reference]);

@@ -228,7 +228,7 @@ fn preemption_uses_the_classes_and_limits_of_pods_written_by_hand() {
         .json();
     assert_eq!(
         explanation["preemption"],
-        json!({"node": "a", "victims": ["default/low"], "budgetViolations": 0, "underWay": false})
+        json!({"node": "a", "victims": ["default/low"], "budgetViolations": 0, "underWay": false, "spansNodes": false})
     );
     let never = pod("p")
         .priority(50)

@@ -27,13 +27,17 @@ fn each_kind_makes_its_pods_and_other_kinds_are_passed_over() {
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}),
         json!({"apiVersion": "batch.example.com/v1", "kind": "Job", "metadata": {"name": "j"}}),
     ];
-    let result = desk.simulate("", &input);
+    let ignoring = "--ignore-kind Job.batch.example.com";
+    let result = desk.simulate(ignoring, &input);
     assert_eq!(
         placements(&result),
         "own/one:a web-0:a web-1:a rs-0:a set-5:a set-6:a agent-a:a agent-c:c job-0:a job-1:a"
     );
     assert_notes(&result, "Passed over: 1 Job, 1 Secret.");
-    assert!(placements(&desk.simulate("-n shop", &input)).starts_with("own/one:a shop/web-0:a"));
+    assert!(
+        placements(&desk.simulate(&format!("{ignoring} -n shop"), &input))
+            .starts_with("own/one:a shop/web-0:a")
+    );
 }
 
 #[test]
@@ -98,10 +102,9 @@ fn a_workload_that_exists_is_replaced() {
         old("web-abc-1", "web-abc"),
         old("web-api-abc-1", "web-api-abc")
     ]);
-    let result = desk.simulate(
-        "",
-        &[workload("Deployment", 2, pod("web").request("cpu", "2"))],
-    );
+    let mut update = workload("Deployment", 2, pod("web").request("cpu", "2"));
+    update["spec"]["strategy"] = json!({"type": "Recreate"});
+    let result = desk.simulate("", &[update]);
     assert_eq!(placements(&result), "web-0:a web-1:-");
     assert_notes(&result, "Existing pods that the input replaces: 1.");
 }

@@ -13,6 +13,7 @@ use self::dimension::{Meter, Shape, shape_of};
 use self::typical::{Amounts, Typical};
 use crate::cluster::{Cached, NodeId, Nodes};
 use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::model::REMOVAL_TAINTS;
 use crate::plugins::{Built, DeviceSelectors};
 
 /// What it costs to open an empty node, for each dimension that it has.
@@ -25,13 +26,6 @@ const DECISIONS_PER_LESSON: (usize, usize) = (8, 1000);
 const LESSON_LIFE: Duration = Duration::from_secs(10);
 /// A cost that is less than this above the lowest is a rounding error.
 const LEAST_EXCESS: f32 = 5e-7;
-/// cluster-autoscaler's and Karpenter's, on a node that they mean to remove.
-const REMOVAL_TAINTS: [&str; 4] = [
-    "DeletionCandidateOfClusterAutoscaler",
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
-];
 
 #[derive(Default)]
 struct LeastFragmentation {

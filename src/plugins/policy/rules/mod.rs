@@ -13,7 +13,7 @@ use serde_json::Value;
 use self::expression::{Expression, Outcome, Prepared, Yields};
 use super::common::{self, Policy, arguments};
 use crate::cluster::{Cached, NodeId, Nodes};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
@@ -270,6 +270,21 @@ impl Filter for Checks<'_> {
                 sift(candidates, rejected, |id| table.outcome(id) == HOLDS);
             }
         }
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let broken = self
+            .0
+            .iter()
+            .filter(|check| check.objection(node).is_some());
+        let names = Vec::from_iter(broken.map(|check| check.rule.name.to_string())).join(" and ");
+        vec![Change::satisfying(
+            Rules::NAME,
+            format_args!(
+                "change the pod or {} to meet the rule {names}, or exempt the pod with exemptNamespaces or podSelector",
+                node.nodes().name(node.id)
+            ),
+        )]
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

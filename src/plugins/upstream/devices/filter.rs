@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::allocator::{Allocator, Outcome};
 use super::demand::ClaimRequests;
-use super::extended;
+use super::{extended, fixes};
 use crate::cluster::NodeId;
-use crate::framework::{Cycle, Filter, NodeView, Rejection};
+use crate::framework::{Change, Cycle, Filter, NodeView, Rejection};
 use crate::metrics::METRICS;
 use crate::model::devices::{DeviceClaim, Readiness};
 use crate::model::{Feature, Node, Sym};
@@ -21,7 +23,10 @@ const CLAIM_LEFT_BEHIND: &str = "cannot schedule extended resource claim";
 type Reason = Cow<'static, str>;
 
 pub struct DeviceFilter<'a> {
+    namespace: &'a Sym,
     allocated: Vec<&'a DeviceClaim>,
+    /// Less the one that stands for extended resources.
+    pending: Vec<&'a DeviceClaim>,
     /// One whose devices failed to get ready, or took too long.
     unready: Option<&'a DeviceClaim>,
     left_behind: Option<&'a DeviceClaim>,
@@ -51,7 +56,12 @@ impl<'a> DeviceFilter<'a> {
             cycle.cluster.nodes().id_limit()
         };
         Self {
+            namespace: &cycle.pod.namespace,
             allocated: demand.allocated.clone(),
+            pending: Vec::from_iter(demand.pending.iter().filter_map(|claim| match claim {
+                Cow::Borrowed(claim) => Some(*claim),
+                Cow::Owned(_) => None,
+            })),
             unready: demand.allocated.iter().copied().find(is_unready),
             left_behind: demand.left_behind,
             unsupplied: demand.unsupplied.clone(),
@@ -150,6 +160,13 @@ impl Filter for DeviceFilter<'_> {
             }
         });
         detail.unwrap_or_default()
+    }
+
+    fn suggestions(&self, _node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let claims = self.pending.iter();
+        claims
+            .flat_map(|claim| fixes::smaller(self.namespace, claim))
+            .collect()
     }
 
     fn record(&self, _rejected: &[NodeId], _feasible: &[NodeId]) {

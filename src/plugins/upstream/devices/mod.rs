@@ -5,6 +5,7 @@ mod allocator;
 mod demand;
 mod extended;
 mod filter;
+mod fixes;
 mod search;
 mod selectors;
 mod shortage;

@@ -26,6 +26,8 @@ struct Skew<'a> {
     /// The two lowest totals. Altering one node moves one domain, so the lowest is always one of
     /// these or that domain's own.
     lowest: [i64; 2],
+    /// A domain with the lowest total.
+    emptiest: usize,
     /// With fewer than `minDomains`, the lowest total is taken as 0.
     too_few_domains: bool,
     domains: i64,
@@ -74,8 +76,16 @@ impl<'a> Skew<'a> {
                 .for_each(|domain| in_use[domain] = true);
         }
         let (mut domains, mut lowest) = (0, [i64::from(i32::MAX); 2]);
-        for (total, _) in totals.iter().zip(in_use).filter(|(_, in_use)| *in_use) {
+        let mut emptiest = 0;
+        for (domain, total) in totals
+            .iter()
+            .enumerate()
+            .filter(|(domain, _)| in_use[*domain])
+        {
             let total = i64::from(*total);
+            if total < lowest[0] {
+                emptiest = domain;
+            }
             lowest = [lowest[0].min(total), lowest[1].min(lowest[0].max(total))];
             domains += 1;
         }
@@ -95,6 +105,7 @@ impl<'a> Skew<'a> {
             counted,
             totals,
             lowest,
+            emptiest,
             own,
         }
     }
@@ -117,8 +128,9 @@ impl<'a> Skew<'a> {
                 constraint.max_skew
             ),
             Some((domain, (here, lowest))) => format!(
-                "{key}={} has {here} matching pods and the emptiest has {lowest}; maxSkew is {}",
+                "{key}={} has {here} matching pods and the emptiest, {}, has {lowest}; maxSkew is {}",
                 topology.values()[domain],
+                topology.values()[self.emptiest],
                 constraint.max_skew
             ),
         }
@@ -206,6 +218,17 @@ impl Filter for Skews<'_> {
         });
         // The caller takes changes back from the last, so the gentler one stays if it is enough.
         let mut changes: Vec<_> = fewer_domains.collect();
+        let blind = constraints
+            .iter()
+            .filter(|(_, it)| it["nodeTaintsPolicy"] != "Honor");
+        changes.extend(blind.map(|(pointer, constraint)| Change::Edit {
+            pointer: format!("{pointer}/nodeTaintsPolicy"),
+            value: "Honor".into(),
+            description: format!(
+                "set nodeTaintsPolicy: Honor on the spread over {}, so that nodes with taints it does not tolerate do not count",
+                text(constraint, "/topologyKey")
+            ),
+        }));
         changes.extend(constraints.into_iter().map(change));
         changes
     }

@@ -2,6 +2,7 @@
 //! for the pod must find a volume there, or get one made.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,16 +15,19 @@ use super::{claims_of, find_claim, is_judged, not_owner, provision};
 use crate::cluster::{NodeId, Storage};
 use crate::framework::ClaimBinder;
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Scored};
+use crate::framework::{
+    Args, Change, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Scored,
+};
 use crate::metrics::METRICS;
-use crate::model::storage::{Backing, StorageClass, Volume, VolumeClaim};
+use crate::model::storage::{Backing, StorageClass, StorageObject, Volume, VolumeClaim};
 use crate::model::{
-    Feature, FieldError, Kind, Node, NodeSelection, Object, PodVolume, ResourceName, Sym,
-    decode_strictly,
+    Body, Feature, FieldError, Kind, Node, NodeSelection, Object, ObjectKey, PodVolume, Quantity,
+    ResourceName, Sym, decode_strictly,
 };
 use crate::plugins::Built;
 use crate::plugins::upstream::shape::{self, Point, percent};
 
+const GIBIBYTE: i64 = 1 << 30;
 const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
 const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
 const NO_ROOM: &str = "node(s) did not have enough free storage";
@@ -275,7 +279,9 @@ impl<'a> PodVolumeClaims<'a> {
         for waiting in &self.waiting {
             let volume = self.find_volume(waiting, node, &plan);
             if volume.is_none() {
-                (self.check_provision(waiting, node)).map_err(|why| (waiting.claim, why))?;
+                (self.check_provision(waiting, node))
+                    .and_then(|()| self.check_total(waiting, node, &plan))
+                    .map_err(|why| (waiting.claim, why))?;
             }
             plan.push(volume);
         }
@@ -338,6 +344,35 @@ impl<'a> PodVolumeClaims<'a> {
         }
     }
 
+    /// Whether the claim's room is still there once the pod's earlier claims have theirs.
+    fn check_total(
+        &self,
+        waiting: &Waiting<'a>,
+        node: &Node,
+        earlier: &Plan,
+    ) -> Result<(), Obstacle<'a>> {
+        let wants = &waiting.claim.wants;
+        if !self.storage.adds_up_claims || !waiting.needs_room {
+            return Ok(());
+        }
+        let made = (self.waiting.iter().zip(earlier))
+            .filter(|(it, volume)| volume.is_none() && it.claim.wants.class == wants.class);
+        let taken = made.fold(0, |sum, (it, _)| {
+            it.claim.wants.size.units().saturating_add(sum)
+        });
+        let reports = self.storage.capacities(&wants.class, node);
+        let free = reports
+            .filter_map(|report| report.free)
+            .reduce(i64::saturating_add);
+        match free
+            .filter(|_| taken > 0)
+            .map(|free| free.saturating_sub(taken))
+        {
+            Some(left) if left < wants.size.units() => Err(Obstacle::NoRoom(Some(left.max(0)))),
+            _ => Ok(()),
+        }
+    }
+
     /// In the order in which kube-scheduler lists their reasons.
     fn refusals(&self, view: &NodeView) -> impl Iterator<Item = Refusal<'a>> {
         let both = |node: &Arc<Node>| [self.check_bound(node).err(), self.plan(node).err()];
@@ -357,6 +392,44 @@ impl Obstacle<'_> {
             Self::SelectedElsewhere(_) | Self::NoProvisioner | Self::NotAllowed(_) => NO_VOLUME,
             Self::NoRoom(_) => NO_ROOM,
         }
+    }
+
+    fn remedy(self, claim: &VolumeClaim, node: &Sym) -> Change {
+        let show = |bytes| ResourceName::Storage.show(bytes);
+        let (name, class, size) = (
+            &claim.id.name,
+            &claim.wants.class,
+            show(claim.wants.size.units()),
+        );
+        let advice = match self {
+            Self::NoRoom(Some(room)) if room >= GIBIBYTE => {
+                let smaller = room / GIBIBYTE;
+                let edit = move |body: &mut Body| {
+                    if let Body::Storage(StorageObject::Claim(claim)) = body {
+                        Arc::make_mut(claim).wants.size = Quantity::from_units(smaller * GIBIBYTE);
+                    }
+                };
+                return Change::Amend {
+                    key: ObjectKey::new(Kind::PersistentVolumeClaim, &claim.id.namespace, name, ""),
+                    edit: Rc::new(edit),
+                    description: format!("create the claim {name} with {smaller}Gi, not {size}"),
+                };
+            }
+            Self::NoRoom(_) => {
+                format!("add storage of class {class} to {node}, for the claim {name}")
+            }
+            Self::NoProvisioner => format!(
+                "create a {size} volume of class {class} that {node} can reach, for the claim {name}"
+            ),
+            Self::NotAllowed(_) => {
+                format!("give the claim {name} a class whose allowedTopologies include {node}")
+            }
+            Self::SelectedElsewhere(_) => format!("delete the claim {name} and create it again"),
+            Self::VolumeGone | Self::OutOfReach(..) => {
+                format!("restore the data of the claim {name} to a volume that {node} can reach")
+            }
+        };
+        Change::satisfying("VolumeBinding", advice)
     }
 
     fn describe(self, claim: &VolumeClaim) -> String {
@@ -391,6 +464,13 @@ impl Filter for PodVolumeClaims<'_> {
         if self.is_unmodelled {
             METRICS.count_unmodelled_claims("VolumeBinding");
         }
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let name = node.nodes().name(node.id);
+        self.refusals(node)
+            .map(|(claim, why)| why.remedy(claim, name))
+            .collect()
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

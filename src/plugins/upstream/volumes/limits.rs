@@ -5,11 +5,14 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use serde_json::Value;
 
 use super::{find_claim, is_judged, not_owner};
 use crate::cluster::Storage;
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection};
+use crate::framework::{
+    Args, Change, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection,
+};
 use crate::model::storage::{Backing, ClaimRef, CsiNode, Disk, InTree, VolumeClaim};
 use crate::model::{Feature, Features, Kind, Node, Pod, PodVolume, Sym};
 use crate::plugins::Built;
@@ -303,6 +306,22 @@ impl Filter for Attaching<'_> {
             (self.failure.borrow_mut()).get_or_insert_with(|| message.clone());
         }
         self.fault.is_none() && self.missing_driver(node).is_none() && self.excess(node).is_none()
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let name = node.nodes().name(node.id);
+        let advice = match (self.missing_driver(node), self.excess(node)) {
+            _ if self.fault.is_some() => None,
+            (Some(driver), _) => Some(format!("install the CSI driver {driver} on {name}")),
+            (_, excess) => excess.map(|it| {
+                format!(
+                    "move pods that use {} of {}'s volumes off {name}",
+                    (it.new + it.used) as i64 - it.limit,
+                    it.driver
+                )
+            }),
+        };
+        Vec::from_iter(advice.map(|advice| Change::satisfying("NodeVolumeLimits", advice)))
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

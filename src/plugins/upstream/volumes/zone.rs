@@ -1,10 +1,13 @@
 //! VolumeZone: a volume's zone and region labels must agree with the node's.
 
+use serde_json::Value;
 use std::sync::Arc;
 
 use super::{find_claim, is_judged};
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection};
+use crate::framework::{
+    Args, Change, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection,
+};
 use crate::model::storage::{REGION_LABELS, Volume, ZONE_LABELS, ZONE_SEPARATOR};
 use crate::model::{Kind, Labels, Sym};
 use crate::plugins::Built;
@@ -123,6 +126,24 @@ impl Zones<'_> {
 impl Filter for Zones<'_> {
     fn passes(&self, node: &NodeView) -> bool {
         (node.node()).is_some_and(|node| self.unmet(&node.labels).is_none())
+    }
+
+    fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
+        let name = node.nodes().name(node.id);
+        let restore = |demand: &ZoneRequirement| {
+            Change::satisfying(
+                "VolumeZone",
+                format_args!(
+                    "restore the data of the volume {} to one in the zone of {name}",
+                    demand.volume.name
+                ),
+            )
+        };
+        Vec::from_iter(
+            node.node()
+                .and_then(|node| self.unmet(&node.labels))
+                .map(restore),
+        )
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

@@ -1,0 +1,186 @@
+//! The amounts for which the API server refuses a pod or a claim.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::{fields, items, text};
+use super::{CONTAINER_LISTS, Defaults, FieldError, Pod, Quantity, ResourceName};
+
+fn quantity(value: &Value) -> Option<Quantity> {
+    Quantity::deserialize(value)
+        .ok()
+        .filter(|_| !value.is_null())
+}
+
+fn shown(name: &str, amount: Quantity) -> String {
+    ResourceName::new(name).show(if name == "cpu" {
+        amount.millis()
+    } else {
+        amount.units()
+    })
+}
+
+/// The `resources` of each container, with its path.
+fn container_resources(pod: &Value) -> impl Iterator<Item = (String, &Value)> {
+    CONTAINER_LISTS.into_iter().flat_map(move |list| {
+        let containers = items(pod, list).iter().enumerate();
+        containers.map(move |(index, it)| {
+            (
+                format!("{}[{index}].resources", list[1..].replace('/', ".")),
+                &it["resources"],
+            )
+        })
+    })
+}
+
+pub fn check_requests(pod: &Value) -> Result<(), FieldError> {
+    let of_pod = ("spec.resources".to_owned(), &pod["spec"]["resources"]);
+    for (path, resources) in container_resources(pod).chain([of_pod]) {
+        for (name, request) in fields(resources, "/requests") {
+            let both = quantity(request).zip(quantity(&resources["limits"][name]));
+            if let Some((request, limit)) = both.filter(|(request, limit)| request > limit) {
+                let problem = format!(
+                    "{} is above the limit of {}",
+                    shown(name, request),
+                    shown(name, limit)
+                );
+                return Err(FieldError::new(format!("{path}.requests.{name}"), problem));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Defaults {
+    /// For a pod that has its defaults, and passed [`check_requests`] before it got them.
+    pub fn check_pod_bounds(&self, document: &Value, pod: &Pod) -> Result<(), FieldError> {
+        check_requests(document).map_err(|error| {
+            FieldError::new(
+                error.path,
+                error.message + ", which a LimitRange gives by default",
+            )
+        })?;
+        for (name, range) in self.ranges(&pod.namespace, "Container") {
+            for (path, resources) in container_resources(document) {
+                let amounts = |resource: &str| {
+                    ["requests", "limits"].map(|list| quantity(&resources[list][resource]))
+                };
+                check_range(name, range, "a container", true, amounts)
+                    .map_err(|problem| FieldError::new(path, problem))?;
+            }
+        }
+        for (name, range) in self.ranges(&pod.namespace, "Pod") {
+            let total = |list: &str, resource: &str, sums: &super::Resources| {
+                let mut all = container_resources(document)
+                    .map(|(_, it)| it)
+                    .chain([&document["spec"]["resources"]]);
+                let amount = sums.get(&ResourceName::new(resource));
+                let amount = if resource == "cpu" {
+                    Quantity::from_millis(amount)
+                } else {
+                    Quantity::from_units(amount)
+                };
+                all.any(|it| !it[list][resource].is_null())
+                    .then_some(amount)
+            };
+            let demand = &pod.spec.demand;
+            let amounts = |resource: &str| {
+                [
+                    total("requests", resource, &demand.to_fit),
+                    total("limits", resource, &demand.limits),
+                ]
+            };
+            check_range(name, range, "a pod", true, amounts)
+                .map_err(|problem| FieldError::new("spec", problem))?;
+        }
+        Ok(())
+    }
+
+    pub fn check_claim_bounds(&self, namespace: &str, claim: &Value) -> Result<(), FieldError> {
+        for (name, range) in self.ranges(namespace, "PersistentVolumeClaim") {
+            let amounts = |resource: &str| {
+                [
+                    quantity(&claim["spec"]["resources"]["requests"][resource]),
+                    None,
+                ]
+            };
+            check_range(name, range, "a claim", false, amounts)
+                .map_err(|problem| FieldError::new("spec.resources", problem))?;
+        }
+        Ok(())
+    }
+
+    /// The namespace's limits of one type, each with the name of its LimitRange.
+    pub(super) fn ranges<'a>(
+        &'a self,
+        namespace: &'a str,
+        of: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a Value)> {
+        let own = self
+            .limit_ranges
+            .iter()
+            .filter(move |((own, _), _)| own == namespace);
+        own.flat_map(|((_, name), it)| {
+            items(it, "/spec/limits")
+                .iter()
+                .map(|range| (name.as_str(), range))
+        })
+        .filter(move |(_, range)| text(range, "/type") == of)
+    }
+}
+
+/// `amounts` gives a resource's request and limit.
+fn check_range(
+    name: &str,
+    range: &Value,
+    subject: &str,
+    needs_limit: bool,
+    amounts: impl Fn(&str) -> [Option<Quantity>; 2],
+) -> Result<(), String> {
+    let bounds =
+        |list| fields(range, list).filter_map(|(resource, it)| Some((resource, quantity(it)?)));
+    let refusal = |rule: String, resource: &str| {
+        let [request, limit] =
+            amounts(resource).map(|it| it.map_or("none".to_owned(), |it| shown(resource, it)));
+        let limit = if needs_limit {
+            format!(" and the limit is {limit}")
+        } else {
+            String::new()
+        };
+        Err(format!(
+            "the LimitRange {name} allows {subject} {rule}, but the request is {request}{limit}"
+        ))
+    };
+    for (resource, least) in bounds("/min") {
+        let [request, limit] = amounts(resource);
+        if request < Some(least) || limit.is_some_and(|limit| limit < least) {
+            return refusal(
+                format!("no less than {} {resource}", shown(resource, least)),
+                resource,
+            );
+        }
+    }
+    for (resource, most) in bounds("/max") {
+        let [request, limit] = amounts(resource);
+        if request.max(limit) > Some(most) || (needs_limit && limit.is_none()) {
+            return refusal(
+                format!("no more than {} {resource}", shown(resource, most)),
+                resource,
+            );
+        }
+    }
+    for (resource, ratio) in bounds("/maxLimitRequestRatio") {
+        let [request, limit] = amounts(resource).map(|it| it.unwrap_or_default().to_f64());
+        // The margin is for rounding.
+        if limit == 0.0 || limit > request * ratio.to_f64() * (1.0 + 1e-9) {
+            return refusal(
+                format!(
+                    "a {resource} limit of at most {} times its request",
+                    ratio.to_f64()
+                ),
+                resource,
+            );
+        }
+    }
+    Ok(())
+}

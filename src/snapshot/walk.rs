@@ -1,0 +1,222 @@
+//! The objects of one file, through its documents and lists.
+
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::{Document, MAX_BYTES, MAX_NESTING, VERSION_ANNOTATION, Visitor};
+use crate::files::{self, FileError, Piece};
+use crate::model::{FieldError, Kind, Labels, Packed, Packer, Release, api_struct, decode};
+
+api_struct! {
+    struct Envelope<'a> {
+        api_version: String,
+        kind: String,
+        metadata: Identity<'a>,
+        items: Option<Vec<&'a RawValue>>,
+        spec: Option<IgnoredAny>,
+    }
+
+    struct Identity<'a> {
+        name: String,
+        namespace: String,
+        annotations: Option<&'a RawValue>,
+    }
+}
+
+impl Identity<'_> {
+    fn release(&self) -> Option<Release> {
+        let annotations: Labels = decode(self.annotations?.get()).ok()?;
+        annotations.get_str(VERSION_ANNOTATION)?.parse().ok()
+    }
+}
+
+pub(super) struct Walk<'a, 'v> {
+    pub file: &'a Path,
+    pub visitor: &'a mut Visitor<'v>,
+    /// Whether the file was only found in a dump's folder, and may hold anything.
+    pub may_be_foreign: bool,
+    pub found: Found,
+}
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub release: Option<Release>,
+    /// Whether something that is no Kubernetes object was passed over.
+    pub has_foreign: bool,
+    pub has_infinity: bool,
+}
+
+/// Where a document is, and the type that the list around it implies.
+#[derive(Clone)]
+struct Place {
+    name: String,
+    api_version: String,
+    kind: String,
+    depth: usize,
+}
+
+impl Place {
+    fn of_document(number: usize) -> Self {
+        Self {
+            name: format!("document {number}"),
+            api_version: String::new(),
+            kind: String::new(),
+            depth: 0,
+        }
+    }
+
+    /// The same place, with the type that a document gives itself.
+    fn typed_by(&self, envelope: &Envelope) -> Self {
+        let either =
+            |own: &String, implied: &String| if own.is_empty() { implied } else { own }.clone();
+        Self {
+            api_version: either(&envelope.api_version, &self.api_version),
+            kind: either(&envelope.kind, &self.kind),
+            name: self.name.clone(),
+            depth: self.depth,
+        }
+    }
+
+    fn of_item(&self, number: usize) -> Self {
+        let kind = self.kind.strip_suffix("List").unwrap_or_default();
+        Self {
+            name: format!("{}, item {number}", self.name),
+            api_version: if kind.is_empty() {
+                ""
+            } else {
+                &self.api_version
+            }
+            .to_owned(),
+            kind: kind.to_owned(),
+            depth: self.depth + 1,
+        }
+    }
+}
+
+impl Walk<'_, '_> {
+    pub fn run(&mut self) -> Result<(), String> {
+        let (mut documents, mut items) = (1, 0);
+        let mut list = Place::of_document(documents);
+        // Items without a type, in a list that names its own only at its end.
+        let (mut untyped, mut packer) = (Vec::<(usize, Packed)>::new(), Packer::default());
+        for piece in files::stream(self.file, MAX_BYTES).map_err(|error| error.to_string())? {
+            match piece.map_err(|error| Self::describe(&error))? {
+                Piece::Head(json) => list = list.typed_by(&decode(&json).unwrap_or_default()),
+                Piece::Item(json) => {
+                    items += 1;
+                    let lacks_kind = || decode(&json).is_ok_and(|it: Envelope| it.kind.is_empty());
+                    if list.kind.is_empty() && (!untyped.is_empty() || lacks_kind()) {
+                        untyped.push((items, packer.pack(&json)));
+                    } else {
+                        self.visit(&json, &list.of_item(items))?;
+                    }
+                }
+                Piece::Rest(json) => {
+                    list = list.typed_by(&decode(&json).unwrap_or_default());
+                    if list.kind.is_empty() || list.kind.ends_with("List") {
+                        for (number, item) in &untyped {
+                            self.visit(&item.unpack(), &list.of_item(*number))?;
+                        }
+                    }
+                    self.visit(&json, &Place::of_document(documents))?;
+                    (documents, items, untyped) = (documents + 1, 0, Vec::new());
+                    list = Place::of_document(documents);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(error: &FileError) -> String {
+        let advice = match error {
+            FileError::NotText => {
+                ". If it is an archive, such as a support bundle, unpack it and give the folder"
+            }
+            FileError::Json(_)
+            | FileError::Yaml {
+                formats: "JSON or YAML",
+                ..
+            } => {
+                ". If it is from `kubectl cluster-info dump`, which mixes in logs, run that with `--all-namespaces --output-directory DIR` and give the folder"
+            }
+            _ => "",
+        };
+        format!("{error}{advice}")
+    }
+
+    fn visit(&mut self, json: &str, around: &Place) -> Result<(), String> {
+        let located = |error: FieldError| format!("{}: {error}", around.name);
+        let envelope = match json.starts_with('[') {
+            true => decode(json).map(|items| Envelope {
+                items,
+                ..Envelope::default()
+            }),
+            false => decode(json),
+        };
+        if self.may_be_foreign
+            && around.kind.is_empty()
+            && envelope
+                .as_ref()
+                .map_or_else(|_| !json.contains("\"kind\":"), Envelope::is_foreign)
+        {
+            self.found.has_foreign = true;
+            return Ok(());
+        }
+        let envelope = envelope.map_err(located)?;
+        let place = around.typed_by(&envelope);
+        let kind = &*place.kind;
+        let has_items = envelope.items.is_some();
+        // A custom kind may have such a name too.
+        if (kind.ends_with("List") && envelope.spec.is_none()) || (kind.is_empty() && has_items) {
+            if place.depth >= MAX_NESTING {
+                return Err(format!("holds lists more than {MAX_NESTING} deep"));
+            }
+            self.found.release = envelope.metadata.release().max(self.found.release);
+            let mut items = envelope.items.iter().flatten().zip(1..);
+            return items
+                .try_for_each(|(item, number)| self.visit(item.get(), &place.of_item(number)));
+        }
+        check_kind(kind).map_err(located)?;
+        self.found.has_infinity |= json.contains("\".inf\"");
+        let document = Document {
+            file: self.file,
+            api_version: &place.api_version,
+            kind,
+            json,
+        };
+        (self.visitor)(document).map_err(|error| match &envelope.metadata {
+            Identity { name, .. } if name.is_empty() => format!("{} ({kind}): {error}", place.name),
+            Identity {
+                name, namespace, ..
+            } if namespace.is_empty() => format!("{kind} {name}: {error}"),
+            Identity {
+                name, namespace, ..
+            } => format!("{kind} {namespace}/{name}: {error}"),
+        })
+    }
+}
+
+impl Envelope<'_> {
+    /// Whether nothing suggests an object, not even one whose kind was forgotten.
+    fn is_foreign(&self) -> bool {
+        self.kind.is_empty()
+            && self.items.is_none()
+            && (self.metadata.name.is_empty() || self.spec.is_none())
+    }
+}
+
+/// Unknown kinds are passed over, so a mistyped one would go unnoticed.
+fn check_kind(kind: &str) -> Result<(), FieldError> {
+    let known = Kind::ALL.iter().map(|known| known.api().kind);
+    let mut known = known.chain(["Deployment", "DaemonSet", "Job"]);
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
+    let problem = match known.find(|known| known.eq_ignore_ascii_case(kind)) {
+        Some(meant) if meant != kind => format!("`{kind}` must be written `{meant}`"),
+        _ if kind.is_empty() => "is missing".to_owned(),
+        _ if !kind.chars().all(is_allowed) => "may hold only ASCII letters and digits".to_owned(),
+        _ => return Ok(()),
+    };
+    Err(FieldError::new("kind", problem))
+}

@@ -1,0 +1,373 @@
+//! The objects that a user is about to apply.
+
+mod admission;
+mod custom;
+mod fields;
+mod kinds;
+mod replicas;
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+
+use self::admission::Admission;
+use self::custom::Translation;
+use self::replicas::{Autoscaler, Counts};
+use super::workload::{Part, Workload, WorkloadKind};
+use super::{Entry, Inventory};
+use crate::model::json::{items, set, set_default, text};
+use crate::model::{Body, Defaults, FieldError, Kind, Object, Pod, decode};
+use crate::tools::explain::gates_note;
+use crate::tools::owners::WorkloadName;
+
+/// Objects as they are read, in any order: a pod may come before its PriorityClass.
+pub struct Manifests<'a> {
+    namespace: String,
+    /// `None` if the cluster cannot be seen.
+    inventory: Option<&'a Inventory>,
+    ignored_kinds: &'a [String],
+    defaults: Defaults,
+    sources: Vec<(Given, Maker)>,
+    autoscalers: Vec<Given>,
+    volume_claims: Vec<Given>,
+    passed_over: BTreeMap<String, usize>,
+    input: Input,
+}
+
+struct Given {
+    file: String,
+    name: WorkloadName,
+    object: Value,
+}
+
+/// How an object comes to have pods.
+#[derive(Clone, Copy)]
+enum Maker {
+    BuiltIn(WorkloadKind),
+    Custom(Translation),
+}
+
+#[derive(Default)]
+pub struct Input {
+    /// Those that are parts of one object stand together.
+    pub workloads: Vec<Workload>,
+    /// The other objects that scheduling reads, such as claims and Services.
+    pub entries: Vec<Entry>,
+    pub quotas: Vec<Value>,
+    /// The objects that may make pods in a way that nodesift cannot tell.
+    pub opaque: Vec<Opaque>,
+    pub notes: Vec<String>,
+}
+
+pub struct Opaque {
+    pub file: String,
+    pub name: WorkloadName,
+    pub reason: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {object}: {error}")]
+pub struct InputError {
+    file: String,
+    object: WorkloadName,
+    error: FieldError,
+}
+
+impl Given {
+    fn refused(&self, error: FieldError) -> InputError {
+        InputError {
+            file: self.file.clone(),
+            object: self.name.clone(),
+            error,
+        }
+    }
+
+    fn opaque(&self, reason: String) -> Opaque {
+        Opaque {
+            file: self.file.clone(),
+            name: self.name.clone(),
+            reason,
+        }
+    }
+
+    /// Its controller and, for a pod, the workload above that.
+    fn owners(&self) -> impl Iterator<Item = WorkloadName> {
+        let references = items(&self.object, "/metadata/ownerReferences").iter();
+        let named = |it: &Value| {
+            WorkloadName::new(text(it, "/kind"), &self.name.namespace, text(it, "/name"))
+        };
+        let pod = (self.name.kind.as_str() == "Pod")
+            .then(|| Pod::from_json(&self.object.to_string()).ok());
+        (references.filter(|it| it["controller"] == true).map(named))
+            .chain(pod.flatten().map(|pod| WorkloadName::of(&pod)))
+            .filter(|owner| *owner != self.name)
+    }
+}
+
+impl<'a> Manifests<'a> {
+    /// `namespace` is for the objects that name none. A kind may be given as `Kind.group`.
+    pub fn new(
+        namespace: &str,
+        inventory: Option<&'a Inventory>,
+        ignored_kinds: &'a [String],
+    ) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            inventory,
+            ignored_kinds,
+            defaults: inventory.map(|it| it.defaults.clone()).unwrap_or_default(),
+            sources: Vec::new(),
+            autoscalers: Vec::new(),
+            volume_claims: Vec::new(),
+            passed_over: BTreeMap::new(),
+            input: Input::default(),
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        file: &str,
+        api_version: &str,
+        kind: &str,
+        json: &str,
+    ) -> Result<(), FieldError> {
+        let mut given = self.read(file, kind, json)?;
+        let names = [
+            kind.to_owned(),
+            format!("{kind}.{}", kinds::group_of(api_version)),
+        ];
+        if self
+            .ignored_kinds
+            .iter()
+            .any(|it| names.iter().any(|name| name.eq_ignore_ascii_case(it)))
+        {
+            return self.pass_over(kind);
+        }
+        if kinds::is_idle_hook(&given.object) {
+            return self.pass_over("Helm hook for tests, deletion or rollback");
+        }
+        kinds::check_served(api_version, kind)?;
+        if kind == "Pod" && ["Succeeded", "Failed"].contains(&text(&given.object, "/status/phase"))
+        {
+            return self.pass_over("finished Pod");
+        }
+        let built_in = WorkloadKind::find(api_version, kind).map(Maker::BuiltIn);
+        if let Some(maker) = built_in.or(custom::translation(api_version, kind).map(Maker::Custom))
+        {
+            if given.name.name.is_empty() {
+                return Err(FieldError::new("metadata.name", "is missing"));
+            }
+            if let Maker::BuiltIn(kind) = maker {
+                Workload::check(kind, json)?;
+            }
+            self.sources.push((given, maker));
+        } else if let Some(kind) = Kind::find(api_version, kind) {
+            Object::from_json(kind, json)?;
+            if kind == Kind::PersistentVolume {
+                set_default(&mut given.object, &["status", "phase"], "Available");
+            }
+            let entry = Entry::new(kind, &given.object)?;
+            if let Body::PriorityClass(class) = &entry.object.body {
+                (self.defaults).learn_priority_class(&entry.object.key.id, class);
+            }
+            self.input.entries.push(entry);
+            self.volume_claims
+                .extend((kind == Kind::PersistentVolumeClaim).then_some(given));
+        } else if Defaults::reads(kind) {
+            self.defaults.learn(kind, &given.object.to_string())?;
+        } else if kind == "ResourceQuota" {
+            super::quota::check(&given.object)?;
+            self.input.quotas.push(given.object);
+        } else if Autoscaler::read(kind, &given.object).is_some() {
+            self.autoscalers.push(given);
+        } else if kinds::makes_no_pods(api_version, kind, &given.object) {
+            return self.pass_over(kind);
+        } else {
+            self.input.opaque.push(given.opaque(match kinds::group_of(api_version) {
+                "kustomize.config.k8s.io" => "it must be rendered first: `kubectl kustomize DIR | nodesift simulate -f -`".to_owned(),
+                "" | "apps" | "batch" => format!("Kubernetes has no kind {kind} in {api_version}"),
+                _ => "nodesift cannot tell which pods this kind makes".to_owned(),
+            }));
+        }
+        Ok(())
+    }
+
+    fn pass_over(&mut self, what: &str) -> Result<(), FieldError> {
+        *self.passed_over.entry(what.to_owned()).or_default() += 1;
+        Ok(())
+    }
+
+    /// Gives the object its namespace, and a name if it asks for one.
+    fn read(&self, file: &str, kind: &str, json: &str) -> Result<Given, FieldError> {
+        let mut object: Value = decode(json)?;
+        if text(&object, "/metadata/namespace").is_empty() {
+            set(&mut object, &["metadata", "namespace"], &*self.namespace);
+        }
+        let prefix = text(&object, "/metadata/generateName");
+        if text(&object, "/metadata/name").is_empty() && !prefix.is_empty() {
+            let name = format!("{prefix}{}", self.sources.len());
+            set(&mut object, &["metadata", "name"], name);
+        }
+        Ok(Given {
+            file: file.to_owned(),
+            name: WorkloadName::new(
+                kind,
+                text(&object, "/metadata/namespace"),
+                text(&object, "/metadata/name"),
+            ),
+            object,
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Input, InputError> {
+        let mut sources = self.distinct_sources();
+        let unseen = Inventory::default();
+        let read = |it: &Given| Autoscaler::read(&it.name.kind, &it.object);
+        let counts = Counts::new(
+            self.inventory.unwrap_or(&unseen),
+            self.autoscalers.iter().filter_map(read),
+        );
+        let (mut input, admission) = (self.input, Admission::new(&self.defaults, self.inventory));
+        for given in &self.autoscalers {
+            let Some(Autoscaler { target, least, .. }) = read(given) else {
+                continue;
+            };
+            let is_given = sources.iter().any(|(source, _)| source.name == target);
+            if !is_given
+                && counts
+                    .live(&target)
+                    .is_some_and(|live| (1..least).contains(&live))
+            {
+                let reason = format!(
+                    "it raises {target} to {least} replicas, and the input lacks that workload"
+                );
+                input.opaque.push(given.opaque(reason));
+            }
+        }
+        for claim in &self.volume_claims {
+            let checked = self
+                .defaults
+                .check_claim_bounds(&claim.name.namespace, &claim.object);
+            checked.map_err(|error| claim.refused(error))?;
+        }
+        input.opaque.extend(resolve_references(&mut sources));
+        for (mut given, maker) in sources {
+            input
+                .notes
+                .extend(counts.settle(&given.name, &mut given.object));
+            let parts = match maker {
+                Maker::BuiltIn(kind) => Ok(vec![Part::whole(kind, given.object.clone())]),
+                Maker::Custom(translate) => translate(&given.object),
+            };
+            for part in parts.map_err(|error| given.refused(error))? {
+                let workload = admission.admit(&given.name, part, &mut input.notes);
+                input
+                    .workloads
+                    .push(workload.map_err(|error| given.refused(error))?);
+            }
+        }
+        if !self.passed_over.is_empty() {
+            let counts = self.passed_over.iter();
+            let kinds: Vec<_> = counts.map(|(kind, n)| format!("{n} {kind}")).collect();
+            (input.notes).push(format!("Passed over: {}.", kinds.join(", ")));
+        }
+        Ok(input)
+    }
+
+    /// Each workload once, and none whose owner is in the input too.
+    fn distinct_sources(&mut self) -> Vec<(Given, Maker)> {
+        let (mut sources, mut places) = (Vec::<(Given, Maker)>::new(), HashMap::default());
+        for (given, maker) in std::mem::take(&mut self.sources) {
+            let group = kinds::group_of(text(&given.object, "/apiVersion"));
+            let group = matches!(maker, Maker::Custom(_)).then(|| group.to_owned());
+            // As with `kubectl apply`, the later of two objects with one name wins.
+            let place = *places
+                .entry((group, given.name.clone()))
+                .or_insert(sources.len());
+            if place < sources.len() {
+                (self.input.notes).push(format!(
+                    "{} is given twice; the later one counts.",
+                    given.name
+                ));
+                sources[place] = (given, maker);
+            } else {
+                sources.push((given, maker));
+            }
+        }
+        let owned = |names: &HashSet<WorkloadName>, given: &Given| {
+            given.owners().any(|it| names.contains(&it))
+        };
+        let all: HashSet<_> = sources
+            .iter()
+            .map(|(given, _)| given.name.clone())
+            .collect();
+        // Grown from the objects without an owner, so that a ring of owners is not lost whole.
+        let mut counted: HashSet<_> = (sources.iter().map(|(given, _)| given))
+            .filter(|given| !owned(&all, given))
+            .map(|given| given.name.clone())
+            .collect();
+        loop {
+            let below: Vec<_> = sources
+                .extract_if(.., |(given, _)| owned(&counted, given))
+                .collect();
+            if below.is_empty() {
+                return sources;
+            }
+            *self
+                .passed_over
+                .entry("whose owner is in the input".to_owned())
+                .or_default() += below.len();
+            counted.extend(below.into_iter().map(|(given, _)| given.name));
+        }
+    }
+}
+
+/// A Rollout may take its template from a Deployment. Takes out those whose Deployment is missing.
+fn resolve_references(sources: &mut Vec<(Given, Maker)>) -> Vec<Opaque> {
+    let target = |given: &Given| {
+        let reference = given.object.pointer("/spec/workloadRef")?;
+        let name = WorkloadName::new(
+            text(reference, "/kind"),
+            &given.name.namespace,
+            text(reference, "/name"),
+        );
+        (given.name.kind.as_str() == "Rollout").then_some(name)
+    };
+    let wanted: HashSet<_> = sources
+        .iter()
+        .filter_map(|(given, _)| target(given))
+        .collect();
+    let specs: HashMap<_, _> = (sources
+        .iter()
+        .filter(|(given, _)| wanted.contains(&given.name)))
+    .map(|(given, _)| (given.name.clone(), given.object["spec"].clone()))
+    .collect();
+    let mut missing = Vec::new();
+    sources.retain_mut(|(given, _)| {
+        let Some(target) = target(given) else {
+            return true;
+        };
+        let Some(spec) = specs.get(&target) else {
+            missing.push(given.opaque(format!(
+                "it takes its pods from {target}, which the input lacks"
+            )));
+            return false;
+        };
+        for field in ["template", "selector"] {
+            set_default(&mut given.object, &["spec", field], spec[field].clone());
+        }
+        true
+    });
+    missing
+}
+
+impl Input {
+    /// What keeps the workloads' pods Pending although they are placed here.
+    pub(super) fn gate_notes(&self) -> impl Iterator<Item = String> {
+        let note = |workload: &Workload| {
+            gates_note(workload.template()).map(|note| format!("{workload}: {note}"))
+        };
+        self.workloads.iter().filter_map(note)
+    }
+}

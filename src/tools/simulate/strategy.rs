@@ -1,0 +1,105 @@
+//! How a workload's controller treats the pods that it has when its template changes.
+
+use serde_json::Value;
+
+use super::workload::WorkloadKind;
+use crate::model::FieldError;
+use crate::model::json::text;
+
+#[derive(Clone, Copy)]
+pub enum Strategy {
+    /// They all go before a new one comes.
+    Recreate,
+    /// They stay, and only missing pods get the new template.
+    Keep,
+    /// They all stay until every new pod runs.
+    BlueGreen,
+    Rolling {
+        surge: Amount,
+        unavailable: Amount,
+        /// The first ordinal that is updated.
+        partition: usize,
+    },
+}
+
+/// A number of pods, or a share of them.
+#[derive(Clone, Copy)]
+pub enum Amount {
+    Pods(usize),
+    Percent(usize),
+}
+
+impl Amount {
+    pub fn read(value: &Value) -> Option<Self> {
+        let whole = |number: u64| u32::try_from(number).ok().map(|it| it as usize);
+        let percent = || whole(value.as_str()?.strip_suffix('%')?.parse().ok()?);
+        (value.as_u64().and_then(whole).map(Self::Pods)).or_else(|| percent().map(Self::Percent))
+    }
+
+    pub fn rounded_up(self, all: usize) -> usize {
+        match self {
+            Self::Pods(pods) => pods,
+            Self::Percent(percent) => (percent * all).div_ceil(100),
+        }
+    }
+
+    pub fn rounded_down(self, all: usize) -> usize {
+        match self {
+            Self::Pods(pods) => pods,
+            Self::Percent(percent) => percent * all / 100,
+        }
+    }
+}
+
+impl Strategy {
+    pub fn read(kind: WorkloadKind, spec: &Value) -> Result<Self, FieldError> {
+        let (field, defaults) = match kind {
+            WorkloadKind::Pod | WorkloadKind::Job => return Ok(Self::Recreate),
+            WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController => {
+                return Ok(Self::Keep);
+            }
+            WorkloadKind::Deployment => ("strategy", [Amount::Percent(25); 2]),
+            WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => {
+                ("updateStrategy", [Amount::Pods(0), Amount::Pods(1)])
+            }
+        };
+        let refusal =
+            |path: &str, problem: &str| FieldError::new(format!("spec.{field}.{path}"), problem);
+        let pace = &spec[field]["rollingUpdate"];
+        let amount = |name: &str, default| match &pace[name] {
+            Value::Null => Ok(default),
+            given => Amount::read(given).ok_or_else(|| {
+                refusal(
+                    &format!("rollingUpdate.{name}"),
+                    "must be a whole number, or a share such as 25%",
+                )
+            }),
+        };
+        match text(&spec[field], "/type") {
+            "Recreate" => return Ok(Self::Recreate),
+            "OnDelete" if kind != WorkloadKind::Deployment => return Ok(Self::Keep),
+            "" | "RollingUpdate" => {}
+            other => {
+                return Err(refusal(
+                    "type",
+                    &format!("a {kind:?} has no strategy {other:?}"),
+                ));
+            }
+        }
+        let (surge, unavailable) = (
+            amount("maxSurge", defaults[0])?,
+            amount("maxUnavailable", defaults[1])?,
+        );
+        if surge.rounded_up(1) + unavailable.rounded_up(1) == 0 {
+            return Err(refusal(
+                "rollingUpdate.maxUnavailable",
+                "may not be 0 when maxSurge is 0",
+            ));
+        }
+        Ok(Self::Rolling {
+            surge,
+            unavailable,
+            partition: pace["partition"].as_u64().unwrap_or(0) as usize,
+        })
+    }
+}

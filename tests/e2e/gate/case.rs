@@ -1,0 +1,229 @@
+//! A generated release, with the nodes and the namespace that it has to itself.
+//!
+//! No outcome may rest on a tie or a race. So where there are several nodes all pods have one
+//! size, and a Deployment that grows has the same pods as before and may lose one at a time.
+
+use fastrand::Rng;
+use lab::claims::with;
+use lab::{HOSTNAME, node, pod};
+use serde_json::{Value, json};
+
+pub struct Case {
+    /// Of its namespace, and the value of the label `case` on its nodes.
+    pub name: String,
+    pub nodes: Vec<Value>,
+    /// What runs before the release. It all fits.
+    pub old: Vec<Value>,
+    /// A quota or a LimitRange, created once `old` runs.
+    pub rule: Option<Value>,
+    pub release: Vec<Value>,
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    millicores: usize,
+    has_host_port: bool,
+    shuns_its_kind: bool,
+}
+
+fn pick<T: Clone>(rng: &mut Rng, all: &[T]) -> T {
+    all[rng.usize(..all.len())].clone()
+}
+
+impl Case {
+    pub fn draw(seed: u64) -> Self {
+        let (rng, name) = (&mut Rng::with_seed(seed), format!("case-{seed}"));
+        let cpus = Vec::from_iter((0..rng.usize(1..=3)).map(|_| rng.usize(1..=3)));
+        let own_node = |(index, cpu): (usize, &usize)| {
+            node(&format!("{name}-{index}"))
+                .label("case", &name)
+                .allocatable("cpu", &cpu.to_string())
+                .into()
+        };
+        let nodes = cpus.iter().enumerate().map(own_node).collect();
+        let mut case = Self {
+            name,
+            nodes,
+            old: Vec::new(),
+            rule: None,
+            release: Vec::new(),
+        };
+
+        let old = Shape {
+            millicores: 1000,
+            has_host_port: rng.u8(..5) == 0,
+            shuns_its_kind: rng.u8(..5) == 0,
+        };
+        let room = if old.has_host_port || old.shuns_its_kind {
+            cpus.len()
+        } else {
+            cpus.iter().sum()
+        };
+        let is_update = rng.u8(..4) > 0;
+        let kinds: &[_] = match is_update {
+            true => &[
+                "Deployment",
+                "Deployment",
+                "Deployment",
+                "StatefulSet",
+                "DaemonSet",
+            ],
+            false => &[
+                "Deployment",
+                "StatefulSet",
+                "DaemonSet",
+                "Job",
+                "ReplicaSet",
+                "ReplicationController",
+            ],
+        };
+        let kind = pick(rng, kinds);
+        let before = room.saturating_sub(pick(rng, &[0, 0, 0, 1, 2])).max(1);
+        let after = if kind == "DaemonSet" {
+            cpus.len()
+        } else {
+            (before + pick(rng, &[1, 1, 1, 0, 2]) - 1).max(1)
+        };
+        let grows = kind == "Deployment" && is_update && after > before;
+        let may_resize = !grows && (cpus.len() == 1 || kind == "DaemonSet" || !is_update);
+        let new = Shape {
+            millicores: if may_resize {
+                pick(rng, &[500, 1000, 1500])
+            } else {
+                1000
+            },
+            ..old
+        };
+
+        let strategy = strategy(rng, kind, grows);
+        case.old.extend(
+            is_update.then(|| with(case.workload(kind, before, old, "old"), strategy.clone())),
+        );
+        let mut release = with(case.workload(kind, after, new, "new"), strategy);
+        let core = |kind: &str, spec: Value| {
+            Some(
+                json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "rule", "namespace": case.name}, "spec": spec}),
+            )
+        };
+        let spec = &mut release["spec"]["template"]["spec"];
+        let range = |rule: Value| core("LimitRange", json!({"limits": [rule]}));
+        case.rule = match rng.u8(..20) {
+            0 | 1 => core(
+                "ResourceQuota",
+                json!({"hard": {"pods": after + rng.usize(..3) - 1}}),
+            ),
+            2 | 3 => core(
+                "ResourceQuota",
+                json!({"hard": {"requests.cpu": after + rng.usize(..3) - 1}}),
+            ),
+            4 => core(
+                "ResourceQuota",
+                json!({"hard": {"limits.cpu": 99}, "scopes": [pick(rng, &["Terminating", "NotTerminating"])]}),
+            ),
+            5 => range(
+                json!({"type": "Container", pick(rng, &["min", "max", "default"]): {"cpu": pick(rng, &["700m", "1"])}}),
+            ),
+            6 => range(json!({"type": "Pod", pick(rng, &["min", "max"]): {"cpu": "1"}})),
+            7 => {
+                spec["containers"][0]["resources"]["limits"] =
+                    json!({"cpu": pick(rng, &["400m", "2"])});
+                None
+            }
+            8 => {
+                let mistakes = [
+                    json!({"runtimeClassName": "none"}),
+                    json!({"nodeSelectors": {}}),
+                    json!({"priorityClassName": "none"}),
+                ];
+                lab::merge(spec, pick(rng, &mistakes));
+                None
+            }
+            _ => None,
+        };
+        case.release.push(release);
+        case
+    }
+
+    fn workload(&self, kind: &str, replicas: usize, shape: Shape, version: &str) -> Value {
+        let mut pod = pod("app")
+            .request("cpu", &format!("{}m", shape.millicores))
+            .with(json!({"spec": {"nodeSelector": {"case": self.name}}}));
+        if shape.shuns_its_kind {
+            pod = pod.anti_affinity(HOSTNAME, "app");
+        }
+        let mut spec = Value::from(pod)["spec"].clone();
+        if shape.has_host_port {
+            spec["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
+        }
+        let selector = json!({"matchLabels": {"app": "app"}});
+        let (api_version, own) = match kind {
+            "Job" => (
+                "batch/v1",
+                json!({"parallelism": replicas, "template": {"spec": {"restartPolicy": "Never"}}}),
+            ),
+            "ReplicationController" => (
+                "v1",
+                json!({"replicas": replicas, "selector": {"app": "app"}}),
+            ),
+            "DaemonSet" => ("apps/v1", json!({"selector": selector})),
+            "StatefulSet" => (
+                "apps/v1",
+                json!({"replicas": replicas, "selector": selector, "serviceName": "app"}),
+            ),
+            _ => (
+                "apps/v1",
+                json!({"replicas": replicas, "selector": selector}),
+            ),
+        };
+        let template =
+            json!({"metadata": {"labels": {"app": "app", "version": version}}, "spec": spec});
+        json!({
+            "apiVersion": api_version, "kind": kind, "metadata": {"name": "app", "namespace": self.name},
+            "spec": with(json!({"template": template}), own),
+        })
+    }
+
+    /// Whether these, the pods of its namespace, are just those that the workloads ask for, and run.
+    pub fn has_rolled_out(&self, workloads: &[Value], pods: &[&Value]) -> bool {
+        let [Value::Object(workload)] = workloads else {
+            return pods.is_empty();
+        };
+        let spec = &workload["spec"];
+        let wanted = spec["replicas"].as_u64().or(spec["parallelism"].as_u64());
+        let runs = |pod: &&Value| {
+            pod["status"]["phase"] == "Running"
+                && pod["metadata"]["labels"]["version"]
+                    == spec["template"]["metadata"]["labels"]["version"]
+        };
+        pods.len() == wanted.map_or(self.nodes.len(), |it| it as usize) && pods.iter().all(runs)
+    }
+}
+
+fn strategy(rng: &mut Rng, kind: &str, grows: bool) -> Value {
+    let pace = |surge: Value, unavailable: Value| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+    let safe = [
+        pace(json!(0), json!(1)),
+        pace(json!(1), json!(1)),
+        json!({"type": "Recreate"}),
+    ];
+    let others = [
+        json!({}),
+        pace(json!(1), json!(0)),
+        pace(json!("100%"), json!(0)),
+        pace(json!("50%"), json!("40%")),
+        pace(json!(0), json!("10%")),
+    ];
+    match kind {
+        "Deployment" if grows || rng.u8(..3) == 0 => {
+            json!({"spec": {"strategy": pick(rng, &safe)}})
+        }
+        "Deployment" => json!({"spec": {"strategy": pick(rng, &others)}}),
+        "DaemonSet" => {
+            json!({"spec": {"updateStrategy": pick(rng, &[json!({}), pace(json!(1), json!(0)), pace(json!(0), json!("50%"))])}})
+        }
+        "StatefulSet" => {
+            json!({"spec": {"podManagementPolicy": pick(rng, &["OrderedReady", "Parallel"])}})
+        }
+        _ => json!({}),
+    }
+}
