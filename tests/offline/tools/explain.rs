@@ -93,11 +93,11 @@ fn a_plugins_first_check_hides_none_of_its_others() {
         .anti_affinity(HOSTNAME, "p");
     let explanation = desk.explain(subject);
     let reasons = list(&explanation["nodes"][1]["reasons"]).iter();
-    let skew = "has 1 matching pods and the emptiest has 0; maxSkew is 1";
+    let skew = |name| format!("has 1 matching pods and the emptiest, {name}, has 0; maxSkew is 1");
     assert_eq!(
         Vec::from_iter(reasons.map(|one| one["detail"].clone())),
         [
-            format!("{ZONE}=x {skew}; {HOSTNAME}=a {skew}"),
+            format!("{ZONE}=x {}; {HOSTNAME}=a {}", skew("y"), skew("b")),
             format!("no pod with app=db has the same {ZONE}"),
             format!("avoids default/old in {HOSTNAME}=a"),
             format!("is avoided by default/old in {ZONE}=x"),
