@@ -120,11 +120,8 @@ fn main() -> std::io::Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     write_cluster(&folder.join("large.json"), NODES, NODES * PODS_PER_NODE)?;
-    write_cluster(
-        &folder.join("small.json"),
-        NODES / 10,
-        NODES / 10 * PODS_PER_NODE,
-    )?;
+    write_cluster(&folder.join("few-nodes.json"), NODES / 10, 0)?;
+    write_cluster(&folder.join("many-nodes.json"), NODES, 0)?;
     std::fs::write(folder.join("web.json"), replica_set("web", 1).to_string())?;
     let simulate = |flags: &str| measure(folder, &format!("simulate --snapshot {flags}"), "result");
 
@@ -139,8 +136,12 @@ fn main() -> std::io::Result<()> {
     let (loading, from_json) = simulate("large.json -f web.json");
     let (_, from_yaml) = simulate("large.yaml -f web.json");
     let (losing, _) = simulate(&format!("large.json --lose-each {}", lab::HOSTNAME));
-    let [small, large] =
-        ["small", "large"].map(|size| simulate(&format!("{size}.json -f web.json --fill")).0);
+    let [small, large] = ["few", "many"].map(|size| {
+        let mut times =
+            [(); 3].map(|()| simulate(&format!("{size}-nodes.json -f web.json --fill")).0);
+        times.sort_by(f64::total_cmp);
+        times[1]
+    });
 
     let (memory, losses, growth) = (
         writing.max(from_json).max(from_yaml),

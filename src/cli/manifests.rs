@@ -45,11 +45,7 @@ pub fn check_all_known(input: &Input) -> anyhow::Result<()> {
     let Some(first) = input.opaque.first() else {
         return Ok(());
     };
-    let kinds: BTreeSet<_> = input
-        .opaque
-        .iter()
-        .map(|it| it.name.kind.as_str())
-        .collect();
+    let kinds: BTreeSet<_> = input.opaque.iter().map(|it| it.kind.as_str()).collect();
     let others = match input.opaque.len() - 1 {
         0 => String::new(),
         more => format!(

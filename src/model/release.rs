@@ -84,8 +84,6 @@ impl Release {
     /// For when nothing tells of the cluster's.
     pub const ASSUMED: Self = Self(34);
     pub const NEWEST: Self = Self(38);
-    /// The one whose types k8s-openapi is built with.
-    pub const OF_API_TYPES: Self = Self(37);
     /// Those on which the end-to-end tests have passed, as listed in docs/versions.md.
     pub const TESTED: [Self; 3] = [Self(30), Self(34), Self(36)];
 
@@ -96,6 +94,11 @@ impl Release {
     /// Whether it is newer than the table, so that it may have rules that nodesift lacks.
     pub fn is_unknown(self) -> bool {
         self > Self::NEWEST
+    }
+
+    /// Whether it is newer than the types that k8s-openapi is built with.
+    pub fn may_have_unknown_fields(self) -> bool {
+        self > Self(37)
     }
 
     /// Those after [`Release::ASSUMED`].

@@ -1,5 +1,6 @@
 //! The objects of one file, through its documents and lists.
 
+use std::io::Read;
 use std::path::Path;
 
 use serde::de::IgnoredAny;
@@ -97,6 +98,16 @@ impl Place {
 
 impl Walk<'_, '_> {
     pub fn run(&mut self) -> Result<(), String> {
+        match self.read() {
+            Err(_) if self.may_be_foreign && !mentions_objects(self.file) => {
+                self.found.has_foreign = true
+            }
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<(), String> {
         let (mut documents, mut items) = (1, 0);
         let mut list = Place::of_document(documents);
         // Items without a type, in a list that names its own only at its end.
@@ -155,16 +166,11 @@ impl Walk<'_, '_> {
             }),
             false => decode(json),
         };
-        if self.may_be_foreign
-            && around.kind.is_empty()
-            && envelope
-                .as_ref()
-                .map_or_else(|_| !json.contains("\"kind\":"), Envelope::is_foreign)
-        {
+        let envelope = envelope.map_err(located)?;
+        if self.may_be_foreign && around.kind.is_empty() && envelope.is_foreign() {
             self.found.has_foreign = true;
             return Ok(());
         }
-        let envelope = envelope.map_err(located)?;
         let place = around.typed_by(&envelope);
         let kind = &*place.kind;
         let has_items = envelope.items.is_some();
@@ -196,6 +202,14 @@ impl Walk<'_, '_> {
             } => format!("{kind} {namespace}/{name}: {error}"),
         })
     }
+}
+
+/// Tells a damaged dump, which must not pass for a smaller cluster, from any other file.
+fn mentions_objects(file: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = std::fs::File::open(file).and_then(|it| it.take(1 << 16).read_to_end(&mut start));
+    let text = encoding_rs::UTF_8.decode(&start).0;
+    read.is_err() || text.contains("apiVersion") || text.contains("metadata")
 }
 
 impl Envelope<'_> {

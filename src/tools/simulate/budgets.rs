@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::strategy::Amount;
@@ -21,6 +21,7 @@ pub struct BlockingBudget {
 /// A budget with the pods under it that a drain evicts.
 pub struct Guard {
     name: String,
+    selector: Selector,
     allowed: usize,
     evicted: Vec<Arc<Pod>>,
 }
@@ -49,6 +50,7 @@ impl Sandbox<'_> {
             let evicted: Vec<_> = own.copied().cloned().collect();
             (!evicted.is_empty()).then(|| Guard {
                 name: format!("{}/{}", key.namespace, key.id),
+                selector: budget.selector.clone(),
                 allowed: self.allowed(entry, &budget.selector),
                 evicted,
             })
@@ -82,20 +84,24 @@ pub fn blocking<'a>(
     guards: &[Guard],
     unplaced: impl Iterator<Item = &'a Arc<Pod>>,
 ) -> Vec<BlockingBudget> {
-    let unplaced: HashSet<_> = unplaced.map(|pod| &pod.uid).collect();
+    let unplaced: Vec<_> = unplaced.filter(|pod| pod.controller.is_some()).collect();
     let mut guards_of = HashMap::<_, usize>::default();
     for pod in guards.iter().flat_map(|guard| &guard.evicted) {
         *guards_of.entry(&pod.uid).or_default() += 1;
     }
-    let block = |Guard {
-                     name,
-                     allowed,
-                     evicted,
-                 }: &Guard| {
-        let lost = evicted
+    let block = |guard: &Guard| {
+        let Guard {
+            name,
+            selector,
+            allowed,
+            evicted,
+        } = guard;
+        let namespace = &evicted.first()?.namespace;
+        let waiting = unplaced
             .iter()
-            .filter(|pod| pod.controller.is_none() || unplaced.contains(&pod.uid))
-            .count();
+            .filter(|pod| pod.namespace == *namespace && selector.matches(&pod.labels));
+        let unowned = evicted.iter().filter(|pod| pod.controller.is_none());
+        let lost = (waiting.count() + unowned.count()).min(evicted.len());
         let reason = if let Some(pod) = evicted.iter().find(|pod| guards_of[&pod.uid] > 1) {
             format!("{pod} is under another budget too, and the API server evicts no such pod")
         } else if *allowed == 0 {

@@ -21,6 +21,8 @@ const MUST_BE_STATED: [&str; 4] = [
     "limits.memory",
 ];
 
+const COUNTED_LIMITS: [&str; 3] = ["limits.cpu", "limits.memory", "limits.ephemeral-storage"];
+
 api_struct! {
     struct Document {
         spec: Spec,
@@ -66,6 +68,8 @@ pub struct Charge(Vec<Amounts>);
 pub struct Quotas {
     by_namespace: HashMap<String, Vec<Quota>>,
     charges: HashMap<Uid, Charge>,
+    /// Those of ephemeral volumes, by the pods with which they go.
+    claim_charges: HashMap<Uid, Vec<Charge>>,
 }
 
 pub fn check(quota: &Value) -> Result<(), FieldError> {
@@ -229,6 +233,7 @@ impl Quotas {
         for entry in inventory.of_kind(Kind::PersistentVolumeClaim) {
             if let Body::Storage(StorageObject::Claim(claim)) = &entry.object.body {
                 quotas.add(&claim.id.namespace, &quotas.claim_charge(claim), 1);
+                quotas.note_owner(claim);
             }
         }
         // A dump may lack objects that the quota's own count includes.
@@ -264,11 +269,15 @@ impl Quotas {
         let all = || {
             let limits = demand.limits.iter().map(|it| named("limits", it));
             (demand.held.iter().map(|it| named("requests", it)))
-                .chain(limits.filter(|(name, _)| {
-                    containers(document)
-                        .chain([&document["spec"]])
-                        .any(|it| states(it, name))
-                }))
+                .chain(
+                    limits
+                        .filter(|(name, _)| COUNTED_LIMITS.contains(&name.as_str()))
+                        .filter(|(name, _)| {
+                            containers(document)
+                                .chain([&document["spec"]])
+                                .any(|it| states(it, name))
+                        }),
+                )
                 .chain([("pods".to_owned(), 1)])
         };
         let share = |quota: &Quota| quota.counted(all().filter(|_| quota.covers(document)));
@@ -342,11 +351,28 @@ impl Quotas {
 
     pub fn admit_claim(&mut self, claim: &VolumeClaim) -> Result<(), String> {
         let taken = self.take(&claim.id.namespace, &self.claim_charge(claim));
-        taken.map_err(|problem| format!("for the claim {}, {problem}", claim.id.name))
+        taken.map_err(|problem| format!("for the claim {}, {problem}", claim.id.name))?;
+        self.note_owner(claim);
+        Ok(())
+    }
+
+    fn note_owner(&mut self, claim: &VolumeClaim) {
+        if let Some(owner) = claim
+            .controller
+            .as_ref()
+            .filter(|_| self.limits(&claim.id.namespace))
+        {
+            let charge = self.claim_charge(claim);
+            self.claim_charges
+                .entry(owner.uid.as_str().into())
+                .or_default()
+                .push(charge);
+        }
     }
 
     pub fn release(&mut self, pod: &Pod) {
-        if let Some(charge) = self.charges.remove(&pod.uid) {
+        let claims = self.claim_charges.remove(&pod.uid).unwrap_or_default();
+        for charge in claims.into_iter().chain(self.charges.remove(&pod.uid)) {
             self.add(&pod.namespace, &charge, -1);
         }
     }

@@ -79,22 +79,8 @@ pub fn existing_pods<'a>(
     }
     for pod in pods.filter(|_| !places.is_empty()) {
         let controller = WorkloadName::controller_of(pod);
-        // A CronJob names each Job after itself and the minute.
-        let cron_job = controller
-            .as_ref()
-            .filter(|it| it.kind.as_str() == "Job")
-            .and_then(|job| {
-                let (name, minute) = job.name.rsplit_once('-')?;
-                (minute.len() >= 8 && minute.parse::<u64>().is_ok())
-                    .then(|| WorkloadName::new("CronJob", &pod.namespace, name))
-            });
         let itself = WorkloadName::new("Pod", &pod.namespace, &pod.name);
-        let names = [
-            Some(WorkloadName::of(pod)),
-            controller,
-            cron_job,
-            Some(itself),
-        ];
+        let names = [Some(WorkloadName::of(pod)), controller, Some(itself)];
         if let Some(&index) = names.iter().flatten().find_map(|name| places.get(name)) {
             found[index].push(pod.clone());
         }
@@ -225,8 +211,8 @@ impl Rollout {
                     continue;
                 }
                 Some(pod) if is_available(&pod) || !is_daemon => {
-                    // A StatefulSet that goes in order updates nothing while a pod of its own is Pending.
-                    if workload.starts_in_order && pod.node_name.is_none() {
+                    // A StatefulSet that goes in order updates nothing while a pod of its own is not Ready.
+                    if workload.starts_in_order && !is_available(&pod) {
                         paired.most_unplaced = 0;
                     }
                     // The highest ordinal goes first.
@@ -286,7 +272,7 @@ impl Rollout {
             )),
             Pace::Paired(Paired { waiting, most_unplaced: 0, .. }) => (
                 waiting.len(),
-                "One of them is Pending, and with OrderedReady none is updated until that pod runs or is deleted.".to_owned(),
+                "One of them is not Ready, and with OrderedReady none is updated until that pod is Ready or is deleted.".to_owned(),
             ),
             Pace::Paired(Paired { waiting, outgoing: Some(outgoing), .. }) => (
                 waiting.len() + outgoing.len(),

@@ -173,7 +173,8 @@ impl<'a> Sandbox<'a> {
         objects.extend(own.iter().cloned());
         let as_new_claim = |object: &Object| match &object.body {
             Body::Storage(StorageObject::Claim(claim))
-                if self.fork.cluster.object(&object.key).is_none() =>
+                if claim.controller.is_some()
+                    || self.fork.cluster.object(&object.key).is_none() =>
             {
                 Some(claim.clone())
             }

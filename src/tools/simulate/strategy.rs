@@ -76,6 +76,15 @@ impl Strategy {
             }),
         };
         match text(&spec[field], "/type") {
+            "Recreate" if pace.is_object() => {
+                return Err(refusal(
+                    "rollingUpdate",
+                    "may not be given with the type Recreate",
+                ));
+            }
+            _ if kind == WorkloadKind::Deployment && spec["paused"] == true => {
+                return Ok(Self::Keep);
+            }
             "Recreate" => return Ok(Self::Recreate),
             "OnDelete" if kind != WorkloadKind::Deployment => return Ok(Self::Keep),
             "" | "RollingUpdate" => {}
@@ -90,11 +99,16 @@ impl Strategy {
             amount("maxSurge", defaults[0])?,
             amount("maxUnavailable", defaults[1])?,
         );
-        if surge.rounded_up(1) + unavailable.rounded_up(1) == 0 {
-            return Err(refusal(
-                "rollingUpdate.maxUnavailable",
-                "may not be 0 when maxSurge is 0",
-            ));
+        let problem = match (surge.rounded_up(1), unavailable.rounded_up(1), unavailable) {
+            (0, 0, _) => "may not be 0 when maxSurge is 0",
+            (1.., 1.., _) if kind == WorkloadKind::DaemonSet => {
+                "must be set to 0 when a DaemonSet has a maxSurge"
+            }
+            (.., Amount::Percent(101..)) => "may not be above 100%",
+            _ => "",
+        };
+        if !problem.is_empty() {
+            return Err(refusal("rollingUpdate.maxUnavailable", problem));
         }
         Ok(Self::Rolling {
             surge,

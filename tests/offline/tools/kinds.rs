@@ -313,3 +313,45 @@ fn explain_judges_a_daemon_set_on_every_node_that_it_selects() {
     );
     assert_eq!(desk.apply("explain", &[agent("500m")]).status, 0);
 }
+
+#[test]
+fn a_workload_that_looks_idle_counts_if_something_will_start_it() {
+    let job = |patch| lab::claims::with(workload("Job", 2, pod("run")), patch);
+    let paused = object(
+        "batch/v1",
+        "CronJob",
+        json!({"suspend": true, "jobTemplate": {"spec": {"template": template()}}}),
+    );
+    let scaled = object(
+        "keda.sh/v1alpha1",
+        "ScaledObject",
+        json!({"scaleTargetRef": {"name": "x"}, "minReplicaCount": 3}),
+    );
+    for (input, count) in [
+        (vec![job(json!({"spec": {"suspend": true}}))], 0),
+        (
+            vec![job(
+                json!({"spec": {"suspend": true}, "metadata": {"labels": {"kueue.x-k8s.io/queue-name": "q"}}}),
+            )],
+            2,
+        ),
+        (
+            vec![job(
+                json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}}),
+            )],
+            0,
+        ),
+        (
+            vec![
+                paused,
+                job(
+                    json!({"metadata": {"ownerReferences": [{"kind": "CronJob", "name": "x", "controller": true}]}}),
+                ),
+            ],
+            2,
+        ),
+        (vec![scaled, workload("Deployment", 0, pod("x"))], 3),
+    ] {
+        assert_eq!(wanted(&large().simulate("", &input)), count, "{input:?}");
+    }
+}

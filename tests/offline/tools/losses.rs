@@ -149,6 +149,11 @@ fn a_drain_says_where_pods_came_from_and_which_budgets_block_it() {
             .run("simulate --snapshot cluster.json --drain a -o json")
             .json();
         assert_eq!(result["placements"][0]["from"], "a");
+        let again = desk.simulate(
+            "--drain a",
+            &[workload("StatefulSet", 2, pod("db").request("cpu", "2"))],
+        );
+        assert_eq!(again["blockingBudgets"], result["blockingBudgets"]);
         let blocking = &result["blockingBudgets"];
         assert_eq!(list(blocking).len(), usize::from(reason.is_some()));
         assert!(

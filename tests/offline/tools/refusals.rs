@@ -65,6 +65,45 @@ fn mistakes_in_a_manifest_are_named() {
             "2Gi is above the limit of 1Gi",
         ),
         (
+            with(
+                web(1, json!({})),
+                json!({"spec": {"template": {"nodeSelector": {}}}}),
+            ),
+            "spec.template.nodeSelector: unknown field at this level",
+        ),
+        (
+            with(web(1, json!({})), json!({"spec": {"replica": 50}})),
+            "did you mean `replicas`?",
+        ),
+        (
+            with(
+                workload("DaemonSet", 1, pod("a")),
+                json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}}}),
+            ),
+            "must be set to 0",
+        ),
+        (
+            with(
+                core("JobSet", json!({"replicatedJob": []})),
+                json!({"apiVersion": "jobset.x-k8s.io/v1alpha2"}),
+            ),
+            "spec.replicatedJobs: is missing",
+        ),
+        (
+            with(
+                web(1, json!({})),
+                json!({"apiVersion": "apps.kruise.io/v1beta1", "kind": "StatefulSet"}),
+            ),
+            "`--ignore-kind StatefulSet.apps.kruise.io`",
+        ),
+        (
+            with(
+                core("MetalLB", json!({})),
+                json!({"apiVersion": "metallb.io/v1beta1"}),
+            ),
+            "cannot tell which pods",
+        ),
+        (
             web(1, json!({"nodeselector": {}})),
             "did you mean `nodeSelector`?",
         ),
@@ -252,4 +291,41 @@ fn the_beta_annotation_makes_a_class_the_default() {
             placed
         );
     }
+}
+
+#[test]
+fn a_quota_is_not_charged_for_what_the_api_server_leaves_out() {
+    let hard = json!({"pods": 1, "requests.storage": "15Gi", "limits.example.com/gpu": 0});
+    let saved = with(
+        core("ResourceQuota", json!({"hard": hard})),
+        json!({"status": {"used": {"pods": 1}}}),
+    );
+    let claim = with(
+        volume_claim("old-scratch", "fast"),
+        json!({
+            "metadata": {"ownerReferences": [{"kind": "Pod", "name": "old", "uid": "u", "controller": true}]},
+            "spec": {"resources": {"requests": {"storage": "10Gi"}}},
+        }),
+    );
+    let volumes = json!({"spec": {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}]}});
+    let old = owned(
+        pod("old")
+            .with(json!({"metadata": {"uid": "u"}}))
+            .with(volumes.clone())
+            .on("a"),
+        "Job",
+        "job",
+    );
+    let desk = Desk::new(&objects![
+        node("a").allocatable("example.com/gpu", "1"),
+        storage_class("fast"),
+        claim,
+        old
+    ]);
+    let job = workload(
+        "Job",
+        1,
+        pod("job").limit("example.com/gpu", "1").with(volumes),
+    );
+    assert_eq!(placements(&desk.simulate("", &[saved, job])), "job-0:a");
 }

@@ -139,3 +139,32 @@ fn a_replica_set_only_adds_what_it_lacks() {
     assert_eq!(placements(&result), "web-2:a");
     assert_notes(&result, "leaves 2 of its pods as they are");
 }
+
+#[test]
+fn below_its_partition_a_stateful_set_grows_by_old_pods() {
+    let strategy = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 5}}}});
+    let update = with(
+        workload("StatefulSet", 5, web().request("cpu", "1m")),
+        strategy,
+    );
+    assert_eq!(
+        placements(&running("StatefulSet", 3).simulate("", &[update])),
+        "web-3:a web-4:-"
+    );
+}
+
+#[test]
+fn a_pod_that_is_not_ready_stops_an_ordered_stateful_set() {
+    let status = json!({"status": {"startTime": lab::now(), "conditions": [{"type": "Ready", "status": "False"}]}});
+    let desk = Desk::new(&objects![
+        node("a"),
+        owned(pod("web-0").with(status).on("a"), "StatefulSet", "web")
+    ]);
+    for (policy, status) in [("OrderedReady", 1), ("Parallel", 0)] {
+        let update = with(
+            workload("StatefulSet", 1, web()),
+            json!({"spec": {"podManagementPolicy": policy}}),
+        );
+        assert_eq!(desk.apply("simulate", &[update]).status, status);
+    }
+}

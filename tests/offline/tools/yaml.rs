@@ -120,11 +120,12 @@ fn a_bundle_loads_without_its_side_files() {
     desk.write_list("dump/nodes.json", &objects![node("a")]);
     desk.write("dump/pods-errors.json", r#"["forbidden"]"#);
     desk.write("dump/groups.json", r#"[{"name": "apps", "versions": []}]"#);
+    desk.write("dump/values.yaml", "a: {{ .Values.a }");
     desk.write_list("input.json", &objects![pod("p")]);
     let command = "simulate --snapshot dump -f input.json -o json";
     assert_notes(
         &desk.run(command).json(),
-        "no Kubernetes object in dump/groups.json and 1 more",
+        "no Kubernetes object in dump/groups.json and 2 more",
     );
     desk.write(
         "dump/pod.json",

@@ -60,7 +60,7 @@ impl<'a> Admission<'a> {
             &part.object["spec"]["template"]
         };
         let release = self.inventory.and_then(|it| it.release);
-        let may_be_newer = release.is_none_or(|release| release > Release::OF_API_TYPES);
+        let may_be_newer = release.is_none_or(Release::may_have_unknown_fields);
         let newer = fields::check_template(template, may_be_newer).map_err(in_template)?;
         if !newer.is_empty() {
             notes.push(format!(

@@ -59,6 +59,24 @@ fn count(object: &Value, parent: &str, field: &str, default: u64) -> Result<u64,
     }
 }
 
+/// `parent` is the path of `object`.
+fn list<'a>(
+    object: &'a Value,
+    parent: &str,
+    field: &str,
+    is_required: bool,
+) -> Result<&'a [Value], FieldError> {
+    match &object[field] {
+        Value::Array(items) => Ok(items),
+        Value::Null if !is_required => Ok(&[]),
+        Value::Null => Err(FieldError::new(format!("{parent}.{field}"), "is missing")),
+        _ => Err(FieldError::new(
+            format!("{parent}.{field}"),
+            "must be a list",
+        )),
+    }
+}
+
 fn check_parts(parts: u64, path: &str) -> Result<(), FieldError> {
     match parts {
         ..=MAX_PARTS => Ok(()),
@@ -186,7 +204,10 @@ fn rollout(object: &Value) -> Parts {
 fn job_set(object: &Value) -> Parts {
     let (set_name, mut parts) = (text(object, "/metadata/name"), Vec::new());
     let exclusive = format!("alpha.{JOBSET}/exclusive-topology");
-    for (place, replicated) in items(object, "/spec/replicatedJobs").iter().enumerate() {
+    for (place, replicated) in list(&object["spec"], "spec", "replicatedJobs", true)?
+        .iter()
+        .enumerate()
+    {
         let (name, path) = (
             text(replicated, "/name"),
             format!("spec.replicatedJobs[{place}]"),
@@ -297,7 +318,7 @@ fn ray_cluster(object: &Value, path: &str) -> Parts {
         &format!("{path}.headGroupSpec"),
     );
     let mut parts = vec![head.label("ray.io/node-type", "head")];
-    for (index, group) in items(spec, "/workerGroupSpecs")
+    for (index, group) in list(spec, path, "workerGroupSpecs", false)?
         .iter()
         .enumerate()
         .filter(|(_, it)| it["suspend"] != true)
@@ -375,7 +396,11 @@ fn volcano_job(object: &Value) -> Parts {
             .label("volcano.sh/job-name", text(object, "/metadata/name"))
             .label("volcano.sh/task-spec", name))
     };
-    items(spec, "/tasks").iter().enumerate().map(task).collect()
+    list(spec, "spec", "tasks", true)?
+        .iter()
+        .enumerate()
+        .map(task)
+        .collect()
 }
 
 /// A new revision, which starts beside the old ones.
@@ -418,7 +443,15 @@ fn knative_service(object: &Value) -> Parts {
 
 fn kubeflow_job(object: &Value) -> Parts {
     let mut parts = Vec::new();
-    let lists = fields(object, "/spec").filter(|(name, _)| name.ends_with("ReplicaSpecs"));
+    let is_roles =
+        |(name, roles): &(&String, &Value)| name.ends_with("ReplicaSpecs") && roles.is_object();
+    let mut lists = fields(object, "/spec").filter(is_roles).peekable();
+    if lists.peek().is_none() {
+        return Err(FieldError::new(
+            "spec",
+            "has no replica specs, such as pytorchReplicaSpecs",
+        ));
+    }
     for (list, roles) in lists.filter(|_| object["spec"]["runPolicy"]["suspend"] != true) {
         for (role, spec) in fields(roles, "") {
             let (path, role) = (format!("spec.{list}.{role}"), role.to_lowercase());

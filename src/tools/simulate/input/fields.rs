@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::Value;
 
-use crate::model::FieldError;
 use crate::model::json::fields;
+use crate::model::{FieldError, misspelled};
 
 static SCHEMA: LazyLock<Value> =
     LazyLock::new(|| schemars::schema_for!(PodTemplateSpec).to_value());
@@ -28,8 +28,11 @@ pub fn check_template(template: &Value, may_be_newer: bool) -> Result<Vec<String
         may_be_newer,
         newer: Vec::new(),
     };
-    for part in ["metadata", "spec"] {
-        check.value(&template[part], &SCHEMA["properties"][part], part)?;
+    // A Pod has these too.
+    for (name, value) in fields(template, "")
+        .filter(|(name, _)| !["apiVersion", "kind", "status"].contains(&name.as_str()))
+    {
+        check.field(name, value, &SCHEMA, "")?;
     }
     Ok(check.newer)
 }
@@ -46,6 +49,28 @@ pub fn check_beside_template(spec: &Value) -> Result<(), FieldError> {
         )),
         None => Ok(()),
     }
+}
+
+/// A slip in a workload's field that decides how many pods there are, or how they are replaced.
+pub fn check_spelling(spec: &Value) -> Result<(), FieldError> {
+    const DECISIVE: [&str; 7] = [
+        "completions",
+        "parallelism",
+        "replicas",
+        "strategy",
+        "updateStrategy",
+        "volumeClaimTemplates",
+        "workerGroupSpecs",
+    ];
+    for (name, _) in fields(spec, "") {
+        if let Some(meant) = misspelled(name, DECISIVE).filter(|meant| meant != name) {
+            return Err(FieldError::new(
+                format!("spec.{name}"),
+                format!("unknown field; did you mean `{meant}`?"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn resolved(schema: &Value) -> &Value {
@@ -99,14 +124,14 @@ impl Check {
         parent: &Value,
         path: &str,
     ) -> Result<(), FieldError> {
-        let path = format!("{path}.{name}");
+        let path = format!("{path}{}{name}", if path.is_empty() { "" } else { "." });
         let Some(known) = parent["properties"].as_object() else {
             return self.value(value, &parent["additionalProperties"], &path);
         };
         if let Some(schema) = known.get(name) {
             return self.value(value, schema, &path);
         }
-        let problem = match crate::model::misspelled(name, known.keys().map(String::as_str)) {
+        let problem = match misspelled(name, known.keys().map(String::as_str)) {
             Some(meant) => format!("unknown field; did you mean `{meant}`?"),
             None if known.contains_key("requests") => {
                 "unknown field; amounts go under `requests` or `limits`".to_owned()

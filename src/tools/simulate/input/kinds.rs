@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::model::FieldError;
-use crate::model::json::text;
+use crate::model::json::{items, remove, text};
 
 /// Each version that no supported release serves, the kinds that it had unless all are gone, and
 /// its successor.
@@ -73,6 +73,17 @@ const PODLESS_GROUPS: &[&str] = &[
     "source.toolkit.fluxcd.io", "telemetry.istio.io", "traefik.containo.us", "traefik.io",
 ];
 
+/// Kinds that order pods, although their groups or names suggest otherwise.
+const WITH_PODS: [(&str, &str); 7] = [
+    ("apps.openshift.io", "DeploymentConfig"),
+    ("build.openshift.io", "BuildConfig"),
+    ("k8s.nginx.org", "NginxIngressController"),
+    ("metallb.io", "MetalLB"),
+    ("nvidia.com", "ClusterPolicy"),
+    ("operator.gatekeeper.sh", "Gatekeeper"),
+    ("operator.external-secrets.io", "OperatorConfig"),
+];
+
 /// How the names of kinds end that only describe or configure something.
 #[rustfmt::skip]
 const PODLESS_ENDINGS: &[&str] = &[
@@ -122,6 +133,9 @@ pub fn makes_no_pods(api_version: &str, kind: &str, object: &Value) -> bool {
     if !api_version.is_empty() && WORKLOAD_GROUPS.contains(&group) {
         return PODLESS_CORE_KINDS.contains(&kind);
     }
+    if WITH_PODS.contains(&(group, kind)) {
+        return false;
+    }
     let is_under = |parent: &&str| {
         group
             .strip_suffix(parent)
@@ -150,4 +164,25 @@ pub fn is_idle_hook(object: &Value) -> bool {
         && !hooks
             .split(',')
             .any(|hook| RELEASE_HOOKS.contains(&hook.trim()))
+}
+
+/// A saved Pod or Job that has run its course.
+pub fn has_finished(kind: &str, object: &Value) -> bool {
+    let is_final =
+        |it: &Value| ["Complete", "Failed"].contains(&text(it, "/type")) && it["status"] == "True";
+    match kind {
+        "Pod" => ["Succeeded", "Failed"].contains(&text(object, "/status/phase")),
+        "Job" => items(object, "/status/conditions").iter().any(is_final),
+        _ => false,
+    }
+}
+
+/// A job for Kueue is written suspended, and Kueue starts it.
+pub fn admit_from_queue(object: &mut Value) {
+    if !text(object, "/metadata/labels/kueue.x-k8s.io~1queue-name").is_empty()
+        && object["kind"] != "CronJob"
+    {
+        remove(object, "/spec", &["suspend"]);
+        remove(object, "/spec/runPolicy", &["suspend"]);
+    }
 }

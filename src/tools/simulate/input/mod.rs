@@ -16,7 +16,7 @@ use self::custom::Translation;
 use self::replicas::{Autoscaler, Counts};
 use super::workload::{Part, Workload, WorkloadKind};
 use super::{Entry, Inventory};
-use crate::model::json::{items, set, set_default, text};
+use crate::model::json::{items, remove, set, set_default, text};
 use crate::model::{Body, Defaults, FieldError, Kind, Object, Pod, decode};
 use crate::tools::explain::gates_note;
 use crate::tools::owners::WorkloadName;
@@ -63,6 +63,8 @@ pub struct Input {
 pub struct Opaque {
     pub file: String,
     pub name: WorkloadName,
+    /// What `--ignore-kind` needs to pass over this kind and no other.
+    pub kind: String,
     pub reason: String,
 }
 
@@ -84,7 +86,19 @@ impl Given {
     }
 
     fn opaque(&self, reason: String) -> Opaque {
+        let (kind, group) = (
+            &self.name.kind,
+            kinds::group_of(text(&self.object, "/apiVersion")),
+        );
+        let is_shared = WorkloadKind::find("", kind).is_some()
+            || Kind::find("", kind).is_some()
+            || kind.as_str() == "CronJob";
         Opaque {
+            kind: if is_shared {
+                format!("{kind}.{group}")
+            } else {
+                kind.to_string()
+            },
             file: self.file.clone(),
             name: self.name.clone(),
             reason,
@@ -133,6 +147,7 @@ impl<'a> Manifests<'a> {
         json: &str,
     ) -> Result<(), FieldError> {
         let mut given = self.read(file, kind, json)?;
+        set(&mut given.object, &["apiVersion"], api_version);
         let names = [
             kind.to_owned(),
             format!("{kind}.{}", kinds::group_of(api_version)),
@@ -148,10 +163,10 @@ impl<'a> Manifests<'a> {
             return self.pass_over("Helm hook for tests, deletion or rollback");
         }
         kinds::check_served(api_version, kind)?;
-        if kind == "Pod" && ["Succeeded", "Failed"].contains(&text(&given.object, "/status/phase"))
-        {
-            return self.pass_over("finished Pod");
+        if kinds::has_finished(kind, &given.object) {
+            return self.pass_over(&format!("finished {kind}"));
         }
+        kinds::admit_from_queue(&mut given.object);
         let built_in = WorkloadKind::find(api_version, kind).map(Maker::BuiltIn);
         if let Some(maker) = built_in.or(custom::translation(api_version, kind).map(Maker::Custom))
         {
@@ -178,6 +193,8 @@ impl<'a> Manifests<'a> {
             self.defaults.learn(kind, &given.object.to_string())?;
         } else if kind == "ResourceQuota" {
             super::quota::check(&given.object)?;
+            // The API server counts anew, whatever a saved copy says.
+            remove(&mut given.object, "", &["status"]);
             self.input.quotas.push(given.object);
         } else if Autoscaler::read(kind, &given.object).is_some() {
             self.autoscalers.push(given);
@@ -253,6 +270,7 @@ impl<'a> Manifests<'a> {
         }
         input.opaque.extend(resolve_references(&mut sources));
         for (mut given, maker) in sources {
+            fields::check_spelling(&given.object["spec"]).map_err(|error| given.refused(error))?;
             input
                 .notes
                 .extend(counts.settle(&given.name, &mut given.object));
@@ -298,12 +316,14 @@ impl<'a> Manifests<'a> {
         let owned = |names: &HashSet<WorkloadName>, given: &Given| {
             given.owners().any(|it| names.contains(&it))
         };
-        let all: HashSet<_> = sources
-            .iter()
-            .map(|(given, _)| given.name.clone())
-            .collect();
+        // A Job that was made by hand from a suspended CronJob runs all the same.
+        let is_active = |given: &&Given| {
+            given.name.kind.as_str() != "CronJob" || given.object["spec"]["suspend"] != true
+        };
+        let active = || sources.iter().map(|(given, _)| given).filter(is_active);
+        let all: HashSet<_> = active().map(|given| given.name.clone()).collect();
         // Grown from the objects without an owner, so that a ring of owners is not lost whole.
-        let mut counted: HashSet<_> = (sources.iter().map(|(given, _)| given))
+        let mut counted: HashSet<_> = active()
             .filter(|given| !owned(&all, given))
             .map(|given| given.name.clone())
             .collect();

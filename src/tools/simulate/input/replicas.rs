@@ -24,6 +24,8 @@ pub struct Autoscaler {
     pub target: WorkloadName,
     pub least: u64,
     most: u64,
+    /// A HorizontalPodAutoscaler leaves a workload without replicas alone.
+    starts_from_zero: bool,
 }
 
 impl Autoscaler {
@@ -41,6 +43,7 @@ impl Autoscaler {
             ),
             _ => return None,
         };
+        let starts_from_zero = kind == "ScaledObject";
         let kind = spec["scaleTargetRef"]["kind"]
             .as_str()
             .unwrap_or("Deployment");
@@ -50,6 +53,7 @@ impl Autoscaler {
         Some(Self {
             target: WorkloadName::new(kind, namespace, text(spec, "/scaleTargetRef/name")),
             least,
+            starts_from_zero,
             most: most.as_u64().unwrap_or(u64::MAX),
         })
     }
@@ -95,8 +99,9 @@ impl<'a> Counts<'a> {
         let live = written.is_null().then(|| self.live(name)).flatten();
         let base = written.as_u64().or(live).unwrap_or(1);
         let (count, reason) = match self.autoscalers.get(name) {
-            // No replicas turns a HorizontalPodAutoscaler off.
-            Some(it) if base < it.least && written != 0 => (it.least, "its autoscaler's minimum"),
+            Some(it) if base < it.least && (written != 0 || it.starts_from_zero) => {
+                (it.least, "its autoscaler's minimum")
+            }
             Some(it) if base > it.most && live.is_some() => (it.most, "its autoscaler's maximum"),
             _ => (live?, "as it has now"),
         };

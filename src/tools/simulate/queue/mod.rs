@@ -67,6 +67,8 @@ struct Group<'w> {
     /// `None` for pods of the cluster that are moved.
     workload: Option<&'w Workload>,
     rollout: Rollout,
+    /// One of the pods that the workload had.
+    old_model: Option<Arc<Pod>>,
     first_item: usize,
 }
 
@@ -136,6 +138,7 @@ impl<'w> Queue<'w> {
             return Err(SimulateError::TooManyPods);
         }
         for (workload, old) in workloads.iter().zip(existing) {
+            let old_model = old.first().cloned();
             let is_leaving = |pod: &Arc<Pod>| {
                 pod.status.terminating || sandbox.fork.cluster.pod(&pod.uid).is_none()
             };
@@ -150,6 +153,7 @@ impl<'w> Queue<'w> {
             let (mut rollout, slots) = Rollout::plan(workload, old, &open);
             rollout.replaced = rollout.replaced.min(before) + leaving.len();
             (self.groups[group].workload, self.groups[group].rollout) = (Some(workload), rollout);
+            self.groups[group].old_model = old_model;
             for slot in slots {
                 self.add(group, Origin::Input(slot));
             }
@@ -211,10 +215,15 @@ impl<'w> Queue<'w> {
         sandbox: &mut Sandbox,
         progress: Progress,
     ) -> Result<(), SimulateError> {
-        let mut placed = 0;
+        let (mut placed, mut is_first) = (0, true);
         loop {
-            let (has_stepped, placed_before) = (self.step_controllers(sandbox)?, placed);
+            let (stepped, placed_before) = (self.step_controllers(sandbox)?, placed);
+            let has_stepped = stepped.contains(&true);
             let mut turns: Vec<_> = self.waiting.iter().copied().collect();
+            // A rollout may take thousands of steps. Others' pods have their next try when it rests.
+            if has_stepped && !std::mem::take(&mut is_first) {
+                turns.retain(|turn| stepped[self.items[turn.item].group]);
+            }
             turns.retain(|turn| self.create(turn.item));
             let mut gangs = HashMap::<_, Vec<_>>::default();
             for Turn { item, .. } in &turns {
@@ -250,8 +259,8 @@ impl<'w> Queue<'w> {
         }
     }
 
-    /// Says whether any of them did something.
-    fn step_controllers(&mut self, sandbox: &mut Sandbox) -> Result<bool, SimulateError> {
+    /// Says for each group whether its controller did something.
+    fn step_controllers(&mut self, sandbox: &mut Sandbox) -> Result<Vec<bool>, SimulateError> {
         let steps: Vec<_> = self
             .groups
             .iter_mut()
@@ -269,7 +278,8 @@ impl<'w> Queue<'w> {
         }
         Ok(steps
             .iter()
-            .any(|(_, step)| !step.delete.is_empty() || !step.create.is_empty()))
+            .map(|(_, step)| !step.delete.is_empty() || !step.create.is_empty())
+            .collect())
     }
 
     fn prepare(&mut self, sandbox: &mut Sandbox, item: usize) -> Result<(), SimulateError> {
@@ -283,8 +293,20 @@ impl<'w> Queue<'w> {
             }
             _ => return Ok(()),
         };
-        let Prepared { pod, new_claims } = (sandbox.prepare(replica))
+        let Prepared {
+            mut pod,
+            new_claims,
+        } = (sandbox.prepare(replica))
             .map_err(|error| SimulateError::Workload(workload.to_string(), error))?;
+        // Below its partition, a StatefulSet makes pods from its old template.
+        if let (Some(old), Origin::Input(Slot::Replica(index)), Strategy::Rolling { partition, .. }) = (
+            &self.groups[item.group].old_model,
+            &item.origin,
+            workload.strategy,
+        ) && *index < partition
+        {
+            Arc::make_mut(&mut Arc::make_mut(&mut pod).spec).demand = old.spec.demand.clone();
+        }
         (item.pod, item.new_claims) = (Some(pod), new_claims);
         Ok(())
     }
