@@ -47,9 +47,11 @@ impl Scheduler {
         }
     }
 
-    /// From now on a pod costs about the same, however many nodes there are.
-    pub fn start_sampling(&mut self) {
+    /// From now on a pod costs about the same, however many nodes there are. False if there are
+    /// too few to sample.
+    pub fn start_sampling(&mut self) -> bool {
         self.next_sample = (self.open.len() > SAMPLE).then(Cell::default);
+        self.next_sample.is_some()
     }
 
     /// Goes round the nodes from where it last stopped. Empty only if no node fits.

@@ -376,7 +376,15 @@ impl<'w> Queue<'w> {
 
     /// Adds one replica of each workload in turn, until none fits.
     pub fn fill(&mut self, sandbox: &mut Sandbox, progress: Progress) -> Result<(), SimulateError> {
-        self.scheduler.start_sampling();
+        // A soft spread counts the workload's pods on every node, for each pod. It only changes
+        // the order in which nodes fill up.
+        if self.scheduler.start_sampling() {
+            for profile in &mut Arc::make_mut(&mut sandbox.fork.settings).profiles {
+                profile
+                    .scorers
+                    .retain(|(it, _)| it.name != "PodTopologySpread");
+            }
+        }
         let workloads = self
             .groups
             .iter()
