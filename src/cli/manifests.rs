@@ -54,10 +54,7 @@ pub fn check_all_known(input: &Input) -> anyhow::Result<()> {
         ),
     };
     bail!(
-        "{}: {}: {}.{others} To judge the rest alone, add `--ignore-kind {}`",
-        first.file,
-        first.name,
-        first.reason,
+        "{first}.{others} To judge the rest alone, add `--ignore-kind {}`",
         Vec::from_iter(kinds).join(",")
     )
 }

@@ -22,11 +22,8 @@ pub enum FileError {
     NotText,
     #[error("is not valid JSON: {0}")]
     Json(#[from] serde_json::Error),
-    #[error("is not valid {formats}: {problem}")]
-    Yaml {
-        formats: &'static str,
-        problem: String,
-    },
+    #[error("is not valid {}YAML: {problem}", if *may_be_json { "JSON or " } else { "" })]
+    Yaml { may_be_json: bool, problem: String },
 }
 
 /// What to call a file in a message.

@@ -63,7 +63,7 @@ pub(super) fn each_document<T: DeserializeOwned>(
     };
     for document in serde_saphyr::read_with_options(&mut text, options(dialect, size)) {
         let document = document.map_err(|error| FileError::Yaml {
-            formats: if has_bracket { "JSON or YAML" } else { "YAML" },
+            may_be_json: has_bracket,
             problem: error.render_with_formatter(&UserMessageFormatter),
         })?;
         if !take(document) {

@@ -107,7 +107,6 @@ impl<'de> Visitor<'de> for Document {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Value, A::Error> {
-        send(Ok(Piece::Head("{}".to_owned())));
         Items.visit_seq(items)?;
         Ok(Value::Array(Vec::new()))
     }

@@ -39,7 +39,7 @@ pub use load::{LoadOrigin, LoadSource, Measure, Prometheus, Sample, Used};
 pub use meta::{Meta, Owner};
 pub use node::{Allocatable, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
-pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey};
+pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};
 pub use packed::{Packed, Packer};
 pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
@@ -54,7 +54,7 @@ pub use resources::{ResourceName, Resources, is_extended_resource};
 pub use selector::Selector;
 pub use spread::{SpreadConstraint, SpreadSpec};
 pub use symbol::Sym;
-pub use taint::{CORDON, Effect, REMOVAL_TAINTS, Taint, Toleration, untolerated};
+pub use taint::{CONDITION_TAINTS, CORDON, Effect, REMOVAL_TAINTS, Taint, Toleration, untolerated};
 
 /// What `api_struct!` expands to.
 pub(crate) mod support {

@@ -22,6 +22,11 @@ pub struct Api {
     pub namespaced: bool,
 }
 
+/// Empty for the core group.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 macro_rules! kinds {
     ($($kind:ident: $group:literal $version:literal $plural:literal, namespaced: $namespaced:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -84,7 +89,7 @@ impl Kind {
 
     /// The group tells a Service from a custom resource of the same name. A file may omit it.
     pub fn find(api_version: &str, kind: &str) -> Option<Self> {
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = group_of(api_version);
         Self::ALL.iter().copied().find(|known| {
             let api = known.api();
             api.kind == kind && (api_version.is_empty() || api.group == group)

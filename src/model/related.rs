@@ -1,7 +1,7 @@
 //! The kinds that do not bear on placement, but tell how many pods a workload has or which config
 //! serves it. Only the tools read them, and do without any that they may not list.
 
-use super::KindApi;
+use super::{KindApi, group_of};
 
 pub struct Related {
     pub api: KindApi,
@@ -51,7 +51,7 @@ impl Related {
     };
 
     pub fn is(&self, api_version: &str, kind: &str) -> bool {
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = group_of(api_version);
         self.api.kind == kind && (api_version.is_empty() || self.api.group == group)
     }
 }

@@ -27,6 +27,8 @@ impl Effect {
 
 /// The key of the taint that a cordoned node gets.
 pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+/// How the keys of Kubernetes' own taints begin, on a node that is cordoned, unreachable or under pressure.
+pub const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 /// cluster-autoscaler's and Karpenter's, on a node that they mean to remove.
 pub const REMOVAL_TAINTS: [&str; 4] = [
     "DeletionCandidateOfClusterAutoscaler",

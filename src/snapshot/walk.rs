@@ -50,7 +50,6 @@ pub(super) struct Found {
 }
 
 /// Where a document is, and the type that the list around it implies.
-#[derive(Clone)]
 struct Place {
     name: String,
     api_version: String,
@@ -147,8 +146,7 @@ impl Walk<'_, '_> {
             }
             FileError::Json(_)
             | FileError::Yaml {
-                formats: "JSON or YAML",
-                ..
+                may_be_json: true, ..
             } => {
                 ". If it is from `kubectl cluster-info dump`, which mixes in logs, run that with `--all-namespaces --output-directory DIR` and give the folder"
             }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::simulate::WorkloadKind;
+use super::simulate::{TEMPLATE_HASH, WorkloadKind};
 use crate::model::json::{items, text};
 use crate::model::{Pod, Sym};
 
@@ -55,17 +55,29 @@ impl WorkloadName {
 
     /// As far as the pod itself tells. One without a controller is its own workload.
     pub fn of(pod: &Pod) -> Self {
-        let hash = pod.labels.get_str("rollouts-pod-template-hash");
-        let rollout = (pod.controller.as_ref().zip(hash))
-            .and_then(|(set, hash)| set.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-        if let Some(name) = rollout {
-            return Self::new("Rollout", &pod.namespace, name);
-        }
-        match WorkloadKind::owner_of(pod) {
-            Some((WorkloadKind::Deployment, name)) => Self::new("Deployment", &pod.namespace, name),
-            _ => Self::controller_of(pod)
-                .unwrap_or_else(|| Self::new("Pod", &pod.namespace, &pod.name)),
-        }
+        let Some(owner) = &pod.controller else {
+            return Self::new("Pod", &pod.namespace, &pod.name);
+        };
+        // These name their ReplicaSets after themselves and their template's hash.
+        let above = |kind: &str, label: &str| {
+            let hash = pod.labels.get_str(label)?;
+            let name = owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')?;
+            Some(Self::new(kind, &pod.namespace, name))
+        };
+        let is_replica_set =
+            WorkloadKind::find(&owner.api_version, &owner.kind) == Some(WorkloadKind::ReplicaSet);
+        above("Rollout", "rollouts-pod-template-hash")
+            .or_else(|| is_replica_set.then(|| above("Deployment", TEMPLATE_HASH))?)
+            .unwrap_or_else(|| Self::new(&owner.kind, &pod.namespace, &owner.name))
+    }
+
+    /// Those that an object's JSON names as its controller; the API server allows one.
+    pub fn controllers_in(&self, object: &Value) -> impl Iterator<Item = Self> {
+        let owners = items(object, "/metadata/ownerReferences").iter();
+        let named = |owner| Self::new(text(owner, "/kind"), &self.namespace, text(owner, "/name"));
+        owners
+            .filter(|owner| owner["controller"] == true)
+            .map(named)
     }
 }
 
@@ -81,13 +93,7 @@ pub struct Owners(HashMap<WorkloadName, WorkloadName>);
 
 impl Owners {
     pub fn learn(&mut self, controller: &WorkloadName, object: &Value) {
-        let mut owners = items(object, "/metadata/ownerReferences").iter();
-        if let Some(owner) = owners.find(|owner| owner["controller"] == true) {
-            let owner = WorkloadName::new(
-                text(owner, "/kind"),
-                &controller.namespace,
-                text(owner, "/name"),
-            );
+        if let Some(owner) = controller.controllers_in(object).next() {
             self.0.insert(controller.clone(), owner);
         }
     }

@@ -244,7 +244,7 @@ impl Explain {
 fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {
     let all = &input.workloads;
     if let Some(opaque) = input.opaque.first().filter(|_| all.is_empty()) {
-        bail!("{}: {}: {}", opaque.file, opaque.name, opaque.reason);
+        bail!("{opaque}");
     }
     ensure!(
         !all.is_empty(),

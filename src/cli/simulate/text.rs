@@ -20,11 +20,7 @@ pub fn render(runs: &Runs) -> Screen {
     losses(&mut screen, result);
     usage(&mut screen, result);
     if let Some(other) = &runs.compare {
-        let mut rows = words::comparison(runs);
-        rows[1..]
-            .iter_mut()
-            .for_each(|row| row[0].insert_str(0, "  "));
-        screen.table(&rows);
+        screen.table(&indented(words::comparison(runs)));
         screen.line(
             PLAIN,
             format!("  {}", words::difference(result, &other.result)),
@@ -32,6 +28,14 @@ pub fn render(runs: &Runs) -> Screen {
     }
     screen.notes(&result.notes);
     screen
+}
+
+/// Sets the rows in from their heading.
+fn indented(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
+    rows[1..]
+        .iter_mut()
+        .for_each(|row| row[0].insert_str(0, "  "));
+    rows
 }
 
 fn workloads(screen: &mut Screen, result: &Simulation) {
@@ -75,11 +79,7 @@ fn budgets(screen: &mut Screen, result: &Simulation) {
 
 fn losses(screen: &mut Screen, result: &Simulation) {
     let Some(losses) = &result.losses else { return };
-    let mut rows = words::losses(losses, MAX_LEFT_OVER);
-    rows[1..]
-        .iter_mut()
-        .for_each(|row| row[0].insert_str(0, "  "));
-    screen.table(&rows);
+    screen.table(&indented(words::losses(losses, MAX_LEFT_OVER)));
     screen.rest(losses.results.len(), MAX_LEFT_OVER, "result");
     if let Some(cause) = words::cause_of_worst(losses) {
         screen.line(CAUSE, format!("  {cause}"));

@@ -219,6 +219,16 @@ impl Pod {
         }
     }
 
+    /// The pod that a controller would make in this one's place.
+    pub fn replacement(&self) -> Self {
+        Self {
+            node_name: None,
+            created: None,
+            status: PodStatus::default(),
+            ..self.clone()
+        }
+    }
+
     /// Whether another version of this pod is in others' way just as much, readiness aside.
     pub fn holds_the_same_as(&self, other: &Self) -> bool {
         let is_leaving = |pod: &Self| (pod.status.terminating, pod.status.preempted);

@@ -11,7 +11,7 @@ use crate::engine::placement::{Placer, Ties, attempt};
 use crate::framework::Failure;
 use crate::model::devices::DeviceObject;
 use crate::model::json::{items, text};
-use crate::model::{Body, FieldError, Kind, Object, ObjectKey, Pod, PodStatus, Sym, Uid};
+use crate::model::{Body, FieldError, Kind, Object, ObjectKey, Pod, Sym, Uid};
 use crate::tools::explain::summary;
 use crate::tools::simulate::{Entry, Inventory, released};
 
@@ -54,11 +54,8 @@ impl Mover {
     /// For a pod that its controller would create again. Its node is drained only if it may move.
     pub fn learn(&mut self, pod: &Pod, json: &Arc<str>) {
         let replacement = Pod {
-            node_name: None,
-            created: None,
-            status: PodStatus::default(),
             document: Some(json.clone()),
-            ..pod.clone()
+            ..pod.replacement()
         };
         self.replacements
             .insert(pod.uid.clone(), Arc::new(replacement));

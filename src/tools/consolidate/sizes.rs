@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{ConsolidateError, protection};
 use crate::cluster::{NodeId, Nodes};
-use crate::model::{Effect, Pod, ResourceName, Sym};
+use crate::model::{CONDITION_TAINTS, Effect, Pod, ResourceName, Sym};
 use crate::tools::simulate::resources_in_use;
-
-/// Kubernetes' own, on a node that is cordoned, unreachable or under pressure.
-const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
 /// The requests and the capacity of the nodes that take ordinary pods.
 pub struct Totals(BTreeMap<ResourceName, (f64, f64)>);

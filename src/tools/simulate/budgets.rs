@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::strategy::Amount;
+use super::what_if::is_moved_by_drain;
 use super::{Entry, Input, Sandbox};
 use crate::cluster::NodeId;
 use crate::model::{Body, Kind, Pod, Selector};
@@ -36,9 +37,7 @@ impl Sandbox<'_> {
         .collect();
         let nodes = self.fork.cluster.nodes();
         let pods = drained.iter().flat_map(|&id| nodes.pods(id));
-        let pods: Vec<_> = pods
-            .filter(|pod| !pod.belongs_to_node() && !pod.status.terminating)
-            .collect();
+        let pods: Vec<_> = pods.filter(|pod| is_moved_by_drain(pod)).collect();
         let guard = |entry: &Entry| {
             let (key, Body::DisruptionBudget(budget)) = (&entry.object.key, &entry.object.body)
             else {

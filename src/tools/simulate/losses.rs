@@ -11,7 +11,6 @@ use super::queue::Queue;
 use super::quota::Quotas;
 use super::rollout::existing_pods;
 use super::scheduler::{SAMPLE, Scheduler};
-use super::what_if::replacement;
 use super::{Progress, Sandbox, SimulateError, Workload};
 use crate::cluster::NodeId;
 use crate::model::{Sym, Uid, misspelled};
@@ -137,7 +136,7 @@ fn lose(
     );
     let homeless = evicted.iter().map(|pod| {
         (
-            Arc::new(replacement(pod)),
+            Arc::new(pod.replacement()),
             pod.node_name.clone().unwrap_or_default(),
         )
     });

@@ -33,7 +33,7 @@ pub use self::report::{
 };
 pub use self::sandbox::Sandbox;
 use self::scheduler::Scheduler;
-pub use self::workload::{Workload, WorkloadKind};
+pub use self::workload::{TEMPLATE_HASH, Workload, WorkloadKind};
 use crate::engine::Settings;
 use crate::model::{FieldError, Kind, Sym};
 

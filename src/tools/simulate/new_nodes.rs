@@ -11,7 +11,9 @@ use super::workload::{Part, Workload, WorkloadKind};
 use super::{Entry, Sandbox, SimulateError};
 use crate::model::json::{fields, items, items_mut, remove, set, text};
 use crate::model::storage::StorageObject;
-use crate::model::{Body, FieldError, Kind, Node, Pod, Quantity, REMOVAL_TAINTS, Selector, Sym};
+use crate::model::{
+    Body, CONDITION_TAINTS, FieldError, Kind, Node, Pod, Quantity, REMOVAL_TAINTS, Selector, Sym,
+};
 use crate::tools::owners::WorkloadName;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -237,7 +239,7 @@ impl Blueprint {
                 remove(&mut copy, "/status", &["images"]);
                 if let Some(Value::Array(taints)) = copy.pointer_mut("/spec/taints") {
                     let is_passing = |key: &str| {
-                        key.starts_with("node.kubernetes.io/") || REMOVAL_TAINTS.contains(&key)
+                        key.starts_with(CONDITION_TAINTS) || REMOVAL_TAINTS.contains(&key)
                     };
                     taints.retain(|taint| !is_passing(text(taint, "/key")));
                 }

@@ -280,7 +280,10 @@ impl Quotas {
                 )
                 .chain([("pods".to_owned(), 1)])
         };
-        let share = |quota: &Quota| quota.counted(all().filter(|_| quota.covers(document)));
+        let share = |quota: &Quota| match quota.covers(document) {
+            true => quota.counted(all()),
+            false => Amounts::new(),
+        };
         Charge(self.of(&pod.namespace).iter().map(share).collect())
     }
 

@@ -12,7 +12,6 @@ use crate::model::{Node, Pod, Sym};
 use crate::tools::owners::WorkloadName;
 
 /// A pod that a controller is to create.
-#[derive(Clone)]
 pub enum Slot {
     Replica(usize),
     Daemon(Arc<Node>),

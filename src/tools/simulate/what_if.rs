@@ -8,16 +8,11 @@ use serde_json::{Value, json};
 use super::{Sandbox, SimulateError};
 use crate::cluster::NodeId;
 use crate::model::json::{remove, set};
-use crate::model::{FieldError, Node, Pod, PodStatus, Selector, Sym, Taint, decode, nearest};
+use crate::model::{FieldError, Node, Pod, Selector, Sym, decode, nearest};
 
-/// The pod that a controller would make in this one's place.
-pub(super) fn replacement(pod: &Pod) -> Pod {
-    Pod {
-        node_name: None,
-        created: None,
-        status: PodStatus::default(),
-        ..pod.clone()
-    }
+/// Whether a drain evicts the pod, so that it needs another node.
+pub(super) fn is_moved_by_drain(pod: &Pod) -> bool {
+    !pod.belongs_to_node() && !pod.status.terminating
 }
 
 impl Sandbox<'_> {
@@ -62,17 +57,12 @@ impl Sandbox<'_> {
             .flat_map(|&id| nodes.pods(id))
             .cloned()
             .collect();
-        let cordoned = |node: &Arc<Node>| {
-            let mut node = Node::clone(node);
-            node.unschedulable = true;
-            node.taints.push(Taint::cordon());
-            Arc::new(node).into()
-        };
+        let cordoned = |node: &Arc<Node>| Arc::new(node.cordoned()).into();
         self.apply(Vec::from_iter(
             drained.iter().filter_map(|&id| nodes.get(id).map(cordoned)),
         ));
         self.delete(&evicted)?;
-        evicted.retain(|pod| !pod.belongs_to_node() && !pod.status.terminating);
+        evicted.retain(|pod| is_moved_by_drain(pod));
         evicted.sort_by_cached_key(ToString::to_string);
         Ok(evicted)
     }
@@ -93,7 +83,7 @@ impl Sandbox<'_> {
         .collect();
         let homeless = |old: &Arc<Pod>| {
             let Some(json) = saved.get(&old.uid) else {
-                return Ok(replacement(old));
+                return Ok(old.replacement());
             };
             let mut pod: Value = decode(&json.unpack())?;
             let claims = pod["status"]["resourceClaimStatuses"].clone();

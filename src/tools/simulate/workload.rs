@@ -17,7 +17,7 @@ use crate::model::{
 };
 use crate::tools::owners::WorkloadName;
 
-const TEMPLATE_HASH: &str = "pod-template-hash";
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// What the DaemonSet controller lets its pods tolerate, besides what every pod does.
 const DAEMON_TAINTS: [&str; 4] = [
     "disk-pressure",
@@ -52,17 +52,6 @@ impl WorkloadKind {
         let given = api_version.split_once('/').map(|(group, _)| group);
         given.is_none_or(|given| given == group).then_some(found)
     }
-
-    /// The workload that a pod of the cluster belongs to. A Deployment names its ReplicaSets
-    /// after itself and their template's hash.
-    pub fn owner_of(pod: &Pod) -> Option<(Self, &str)> {
-        let owner = pod.controller.as_ref()?;
-        let kind = Self::find(&owner.api_version, &owner.kind)?;
-        let deployment = (pod.labels.get_str(TEMPLATE_HASH))
-            .and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'))
-            .filter(|_| kind == Self::ReplicaSet);
-        Some(deployment.map_or((kind, &owner.name), |name| (Self::Deployment, name)))
-    }
 }
 
 api_struct! {
@@ -86,7 +75,7 @@ api_struct! {
         start: u32,
     }
 
-    struct Named {
+    struct PodDocument {
         spec: Containers,
     }
 
@@ -139,7 +128,7 @@ pub struct Workload {
     pub replicas: usize,
     /// Whether each pod is created only once the one before it runs.
     pub starts_in_order: bool,
-    pub(super) first_ordinal: usize,
+    first_ordinal: usize,
     /// A pod under the workload's own name, with the API server's defaults.
     template: Value,
     model: Arc<Pod>,
@@ -370,7 +359,7 @@ impl Spec<'_> {
 
 fn check_pod(json: &str) -> Result<(), FieldError> {
     Pod::from_json(json)?;
-    if decode::<Named>(json)?.spec.containers.is_empty() {
+    if decode::<PodDocument>(json)?.spec.containers.is_empty() {
         return Err(FieldError::new("spec.containers", "is missing"));
     }
     Ok(())

@@ -32,7 +32,7 @@ pub enum Outcome {
 
 pub struct Allocator<'a> {
     pub demand: ClaimRequests<'a>,
-    pod: &'a Pod,
+    pub pod: &'a Pod,
     devices: &'a Devices,
     features: Features,
     search: Search<'a>,

@@ -23,10 +23,7 @@ const CLAIM_LEFT_BEHIND: &str = "cannot schedule extended resource claim";
 type Reason = Cow<'static, str>;
 
 pub struct DeviceFilter<'a> {
-    namespace: &'a Sym,
     allocated: Vec<&'a DeviceClaim>,
-    /// Less the one that stands for extended resources.
-    pending: Vec<&'a DeviceClaim>,
     /// One whose devices failed to get ready, or took too long.
     unready: Option<&'a DeviceClaim>,
     left_behind: Option<&'a DeviceClaim>,
@@ -56,12 +53,7 @@ impl<'a> DeviceFilter<'a> {
             cycle.cluster.nodes().id_limit()
         };
         Self {
-            namespace: &cycle.pod.namespace,
             allocated: demand.allocated.clone(),
-            pending: Vec::from_iter(demand.pending.iter().filter_map(|claim| match claim {
-                Cow::Borrowed(claim) => Some(*claim),
-                Cow::Owned(_) => None,
-            })),
             unready: demand.allocated.iter().copied().find(is_unready),
             left_behind: demand.left_behind,
             unsupplied: demand.unsupplied.clone(),
@@ -163,9 +155,11 @@ impl Filter for DeviceFilter<'_> {
     }
 
     fn suggestions(&self, _node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let claims = self.pending.iter();
+        let Allocator { demand, pod, .. } = &*self.allocator.borrow();
+        // An owned one only stands for extended resources.
+        let claims = (demand.pending.iter()).filter(|claim| matches!(claim, Cow::Borrowed(_)));
         claims
-            .flat_map(|claim| fixes::smaller(self.namespace, claim))
+            .flat_map(|claim| fixes::smaller(&pod.namespace, claim))
             .collect()
     }
 

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::kinds::group_of;
-use crate::model::FieldError;
 use crate::model::json::{entry, fields, items, push, remove, set, set_default, text};
+use crate::model::membership::{
+    JOBSET_EXCLUSIVE, LWS_EXCLUSIVE, LWS_GROUP_INDEX, LWS_KEY, LWS_NAME, LWS_SIZE, LWS_WORKER_INDEX,
+};
+use crate::model::{FieldError, group_of};
 use crate::tools::simulate::strategy::Strategy;
 use crate::tools::simulate::workload::{Part, WorkloadKind};
 
 const MAX_PARTS: u64 = 10_000;
-const LWS: &str = "leaderworkerset.sigs.k8s.io";
 const JOBSET: &str = "jobset.sigs.k8s.io";
 
 type Parts = Result<Vec<Part>, FieldError>;
@@ -203,7 +204,6 @@ fn rollout(object: &Value) -> Parts {
 
 fn job_set(object: &Value) -> Parts {
     let (set_name, mut parts) = (text(object, "/metadata/name"), Vec::new());
-    let exclusive = format!("alpha.{JOBSET}/exclusive-topology");
     for (place, replicated) in list(&object["spec"], "spec", "replicatedJobs", true)?
         .iter()
         .enumerate()
@@ -216,7 +216,7 @@ fn job_set(object: &Value) -> Parts {
         check_parts(replicas.saturating_add(parts.len() as u64), &path)?;
         let topology = [&replicated["template"], object]
             .into_iter()
-            .find_map(|it| it["metadata"]["annotations"][&exclusive].as_str());
+            .find_map(|it| it["metadata"]["annotations"][JOBSET_EXCLUSIVE].as_str());
         for index in 0..replicas {
             let (label, key) = (
                 format!("{JOBSET}/job-key"),
@@ -234,7 +234,7 @@ fn job_set(object: &Value) -> Parts {
             .label(&label, &key);
             if let Some(topology) = topology {
                 one = one
-                    .annotate(&exclusive, topology)
+                    .annotate(JOBSET_EXCLUSIVE, topology)
                     .exclusive(topology, &label, &key);
             }
             if object["spec"]["suspend"] == true {
@@ -263,9 +263,8 @@ fn leader_worker_set(object: &Value) -> Parts {
     } else {
         "workerTemplate"
     };
-    let exclusive = format!("{LWS}/exclusive-topology");
     for group in 0..groups {
-        let (label, key) = (format!("{LWS}/group-key"), format!("{set_name}-{group}"));
+        let key = format!("{set_name}-{group}");
         let members = |field: &str, suffix: &str, first: u64, replicas: u64| {
             let spec = json!({
                 "replicas": replicas, "ordinals": {"start": first}, "podManagementPolicy": "Parallel",
@@ -278,14 +277,14 @@ fn leader_worker_set(object: &Value) -> Parts {
                 spec,
                 format!("{path}.{field}"),
             )
-            .label(&format!("{LWS}/name"), set_name)
-            .label(&format!("{LWS}/group-index"), group)
-            .label(&label, &key)
-            .annotate(&format!("{LWS}/size"), size);
-            let one = match object["metadata"]["annotations"][&exclusive].as_str() {
+            .label(LWS_NAME, set_name)
+            .label(LWS_GROUP_INDEX, group)
+            .label(LWS_KEY, &key)
+            .annotate(LWS_SIZE, size);
+            let one = match object["metadata"]["annotations"][LWS_EXCLUSIVE].as_str() {
                 Some(topology) => one
-                    .annotate(&exclusive, topology)
-                    .exclusive(topology, &label, &key),
+                    .annotate(LWS_EXCLUSIVE, topology)
+                    .exclusive(topology, LWS_KEY, &key),
                 None => one,
             };
             Part {
@@ -294,7 +293,7 @@ fn leader_worker_set(object: &Value) -> Parts {
                 ..one
             }
         };
-        parts.push(members(leader, "", group, 1).label(&format!("{LWS}/worker-index"), 0));
+        parts.push(members(leader, "", group, 1).label(LWS_WORKER_INDEX, 0));
         parts.push(members(
             "workerTemplate",
             &group.to_string(),

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::model::FieldError;
 use crate::model::json::{items, remove, text};
+use crate::model::{FieldError, group_of};
 
 /// Each version that no supported release serves, the kinds that it had unless all are gone, and
 /// its successor.
@@ -89,7 +89,7 @@ const WITH_PODS: [(&str, &str); 7] = [
 const PODLESS_ENDINGS: &[&str] = &[
     "ACL", "Authentication", "Binding", "Certificate", "Class", "Config", "Configuration", "Dashboard", "Datasource",
     "Definition", "Folder", "Issuer", "Monitor", "Monitoring", "Policy", "Probe", "Profile", "Project", "Role", "Route",
-    "Rule", "Rules", "Scrape", "Secret", "Template", "Topic", "User",
+    "Rule", "Rules", "Scrape", "Secret", "Topic", "User",
 ];
 /// Fields that give such a kind away as an operator's order for pods after all.
 const SIGNS_OF_PODS: [&str; 6] = [
@@ -103,10 +103,6 @@ const SIGNS_OF_PODS: [&str; 6] = [
 
 /// The hooks that `helm install` and `helm upgrade` run.
 const RELEASE_HOOKS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
-
-pub fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
-}
 
 pub fn check_served(api_version: &str, kind: &str) -> Result<(), FieldError> {
     let retired = (RETIRED.iter()).find(|(version, kinds, _)| {

@@ -16,8 +16,8 @@ use self::custom::Translation;
 use self::replicas::{Autoscaler, Counts};
 use super::workload::{Part, Workload, WorkloadKind};
 use super::{Entry, Inventory};
-use crate::model::json::{items, remove, set, set_default, text};
-use crate::model::{Body, Defaults, FieldError, Kind, Object, Pod, decode};
+use crate::model::json::{remove, set, set_default, text};
+use crate::model::{Body, Defaults, FieldError, Kind, Object, Pod, decode, group_of};
 use crate::tools::explain::gates_note;
 use crate::tools::owners::WorkloadName;
 
@@ -60,8 +60,10 @@ pub struct Input {
     pub notes: Vec<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {name}: {reason}")]
 pub struct Opaque {
-    pub file: String,
+    file: String,
     pub name: WorkloadName,
     /// What `--ignore-kind` needs to pass over this kind and no other.
     pub kind: String,
@@ -86,10 +88,7 @@ impl Given {
     }
 
     fn opaque(&self, reason: String) -> Opaque {
-        let (kind, group) = (
-            &self.name.kind,
-            kinds::group_of(text(&self.object, "/apiVersion")),
-        );
+        let (kind, group) = (&self.name.kind, group_of(text(&self.object, "/apiVersion")));
         let is_shared = WorkloadKind::find("", kind).is_some()
             || Kind::find("", kind).is_some()
             || kind.as_str() == "CronJob";
@@ -107,13 +106,10 @@ impl Given {
 
     /// Its controller and, for a pod, the workload above that.
     fn owners(&self) -> impl Iterator<Item = WorkloadName> {
-        let references = items(&self.object, "/metadata/ownerReferences").iter();
-        let named = |it: &Value| {
-            WorkloadName::new(text(it, "/kind"), &self.name.namespace, text(it, "/name"))
-        };
         let pod = (self.name.kind.as_str() == "Pod")
             .then(|| Pod::from_json(&self.object.to_string()).ok());
-        (references.filter(|it| it["controller"] == true).map(named))
+        self.name
+            .controllers_in(&self.object)
             .chain(pod.flatten().map(|pod| WorkloadName::of(&pod)))
             .filter(|owner| *owner != self.name)
     }
@@ -148,10 +144,7 @@ impl<'a> Manifests<'a> {
     ) -> Result<(), FieldError> {
         let mut given = self.read(file, kind, json)?;
         set(&mut given.object, &["apiVersion"], api_version);
-        let names = [
-            kind.to_owned(),
-            format!("{kind}.{}", kinds::group_of(api_version)),
-        ];
+        let names = [kind.to_owned(), format!("{kind}.{}", group_of(api_version))];
         if self
             .ignored_kinds
             .iter()
@@ -201,7 +194,7 @@ impl<'a> Manifests<'a> {
         } else if kinds::makes_no_pods(api_version, kind, &given.object) {
             return self.pass_over(kind);
         } else {
-            self.input.opaque.push(given.opaque(match kinds::group_of(api_version) {
+            self.input.opaque.push(given.opaque(match group_of(api_version) {
                 "kustomize.config.k8s.io" => "it must be rendered first: `kubectl kustomize DIR | nodesift simulate -f -`".to_owned(),
                 "" | "apps" | "batch" => format!("Kubernetes has no kind {kind} in {api_version}"),
                 _ => "nodesift cannot tell which pods this kind makes".to_owned(),
@@ -297,7 +290,7 @@ impl<'a> Manifests<'a> {
     fn distinct_sources(&mut self) -> Vec<(Given, Maker)> {
         let (mut sources, mut places) = (Vec::<(Given, Maker)>::new(), HashMap::default());
         for (given, maker) in std::mem::take(&mut self.sources) {
-            let group = kinds::group_of(text(&given.object, "/apiVersion"));
+            let group = group_of(text(&given.object, "/apiVersion"));
             let group = matches!(maker, Maker::Custom(_)).then(|| group.to_owned());
             // As with `kubectl apply`, the later of two objects with one name wins.
             let place = *places

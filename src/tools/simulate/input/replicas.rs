@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::model::Kind;
 use crate::model::json::{set, text};
-use crate::tools::owners::{Owners, WorkloadName};
+use crate::tools::owners::WorkloadName;
 use crate::tools::simulate::Inventory;
 
 /// The kinds that have `spec.replicas` for an autoscaler to set.
@@ -122,15 +122,14 @@ fn live_counts(inventory: &Inventory) -> HashMap<WorkloadName, u64> {
         Kind::StatefulSet,
     ] {
         for entry in inventory.of_kind(kind) {
-            let (key, object, mut owners) = (&entry.object.key, entry.value(), Owners::default());
+            let (key, object) = (&entry.object.key, entry.value());
             let own = WorkloadName::new(kind.api().kind, &key.namespace, &key.id);
-            owners.learn(&own, &object);
-            let above = owners.above(own.clone());
             // The others that a LeaderWorkerSet owns hold workers, not replicas.
+            let above = (own.controllers_in(&object).next()).filter(|above| {
+                *above != own && (kind != Kind::StatefulSet || above.name == own.name)
+            });
             if let Some(replicas) = object["spec"]["replicas"].as_u64() {
-                let counts_above =
-                    above != own && (kind != Kind::StatefulSet || above.name == own.name);
-                for name in counts_above.then_some(above).into_iter().chain([own]) {
+                for name in above.into_iter().chain([own]) {
                     let sum: &mut u64 = wanted.entry(name).or_default();
                     *sum = sum.saturating_add(replicas);
                 }

@@ -174,7 +174,7 @@ impl<'w> Queue<'w> {
                 let copy = Arc::new(Pod {
                     uid: format!("{}/{index}", model.uid).into(),
                     created: Some(sandbox.now),
-                    ..super::what_if::replacement(&model)
+                    ..model.replacement()
                 });
                 match self.quotas.admit_copy(&copy, &model) {
                     Ok(()) => old.push(copy),
