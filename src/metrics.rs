@@ -46,6 +46,11 @@ pub struct Metrics {
     pub wakeups: Counter,
     pub nominations: Counter,
     pub evictions: Counter,
+    pub batched_pods: Counter,
+    pub batch_failures: Counter,
+    pub batch_repairs: Counter,
+    pub batch_seconds: Histogram,
+    pub unreported_pods: Gauge,
     pub group_starts: Counter,
     pub group_releases: Counter,
     pub waiting_groups: Gauge,
@@ -76,8 +81,14 @@ impl Metrics {
         let request_seconds = Family::new_with_constructor(from_50_microseconds);
         registry.register(
             "request_duration_seconds",
-            "Time taken to answer a request",
+            "Time taken to answer a request, without any batch",
             request_seconds.clone(),
+        );
+        let batch_seconds = Histogram::new([0.01, 0.025, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5]);
+        registry.register(
+            "batch_duration_seconds",
+            "Time for which a batch held its filter call",
+            batch_seconds.clone(),
         );
         let all = &mut registry;
         Self {
@@ -145,6 +156,23 @@ impl Metrics {
             ),
             nominations: add(all, "nominations", "Nodes nominated for pods"),
             evictions: add(all, "evictions", "Pods that nodesift itself evicted"),
+            batch_seconds,
+            batched_pods: add(all, "batched_pods", "Pods bound in a batch"),
+            batch_failures: add(
+                all,
+                "batch_failures",
+                "Bindings of a batch that failed, or got no answer",
+            ),
+            batch_repairs: add(
+                all,
+                "batch_repairs",
+                "Bound pods whose PodScheduled condition was set back to true",
+            ),
+            unreported_pods: add(
+                all,
+                "unreported_pods",
+                "Batched pods whose Scheduled event is still to be written",
+            ),
             group_starts: add(
                 all,
                 "group_starts",

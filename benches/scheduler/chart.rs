@@ -62,10 +62,10 @@ pub fn svg(results: &Results) -> String {
 fn colour(setup: Setup) -> &'static str {
     match setup {
         Setup::Stock => "#8c959f",
-        Setup::Decide => "#2f7ed8",
-        Setup::IdleDecide => "#c3dbf5",
         Setup::Advise => "#e08a1e",
-        Setup::IdleAdvise => "#f6dcb8",
+        Setup::Decide => "#8fbdec",
+        Setup::Batch => "#2f7ed8",
+        Setup::BatchAllNodes => "#1b4c84",
     }
 }
 

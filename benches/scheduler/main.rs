@@ -3,10 +3,10 @@
 
 mod chart;
 mod check;
-mod idle_extender;
 mod objects;
 mod report;
 mod setup;
+mod steady;
 mod store;
 mod testbed;
 mod trial;
@@ -18,14 +18,14 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 
 use report::Results;
-use setup::Setup;
+use setup::{Sample, Setup};
 use testbed::Testbed;
-use trial::{Sample, Trial};
 use workload::Workload;
 
 /// Enough for a mean, and stock takes up to a tenth of a second for each.
 const FULL_SCAN_PODS: usize = 200;
-const FULL_SCAN_ROUNDS: usize = 4;
+const FULL_SCAN_ROUNDS: usize = 2;
+const STEADY_ROUNDS: usize = 2;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench scheduler --")]
@@ -38,8 +38,8 @@ struct Options {
     #[arg(long, value_delimiter = ',')]
     setups: Vec<Setup>,
 
-    /// How often each set-up schedules each workload; 0 leaves only the scan of all nodes
-    /// [default: 8, and 6 for the mix]
+    /// How often each set-up schedules each workload; 0 leaves out the bursts
+    /// [default: 5, and 3 for the mix]
     #[arg(long)]
     rounds: Option<usize>,
 
@@ -54,6 +54,10 @@ struct Options {
     /// Leave out the comparison at percentageOfNodesToScore: 100
     #[arg(long)]
     no_full_scan: bool,
+
+    /// Leave out the pods that arrive steadily
+    #[arg(long)]
+    no_steady: bool,
 
     /// Where to write the chart
     #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/benchmark.svg"))]
@@ -81,7 +85,7 @@ fn main() -> ExitCode {
     print!("{}", report::tables(&results));
     std::fs::write(&options.chart, chart::svg(&results)).expect("writing the chart");
     eprintln!("The chart is in {}", options.chart.display());
-    if results.trials.iter().all(Trial::is_sound) {
+    if results.violations().next().is_none() {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
@@ -91,7 +95,7 @@ fn main() -> ExitCode {
 fn measure(options: &Options) -> Results {
     let nodes = options.nodes.into();
     let mut testbed = Testbed::start(nodes, &options.nodesift);
-    let mut trials = Vec::new();
+    let (mut trials, mut steady) = (Vec::new(), Vec::new());
     for workload in chosen(&options.workloads) {
         let pods = options.pods.map_or(workload.usual_pods(), usize::from);
         let mut setups = chosen(&options.setups);
@@ -106,10 +110,26 @@ fn measure(options: &Options) -> Results {
         };
         let rounds = options.rounds.unwrap_or(workload.usual_rounds());
         run(&mut setups, Sample::Default, pods, rounds);
+        let mut paced = setups.clone();
         setups
             .retain(|setup| !options.no_full_scan && [Setup::Stock, Setup::Decide].contains(setup));
         let pods = pods.min(FULL_SCAN_PODS);
         run(&mut setups, Sample::AllNodes, pods, FULL_SCAN_ROUNDS);
+        paced.retain(|setup| {
+            workload == Workload::Spread && !options.no_steady && *setup != Setup::Advise
+        });
+        for rate in steady::RATES.repeat(STEADY_ROUNDS) {
+            steady.extend(
+                paced
+                    .iter()
+                    .map(|&setup| steady::run(&testbed, setup, rate)),
+            );
+            paced.reverse();
+        }
     }
-    Results { nodes, trials }
+    Results {
+        nodes,
+        trials,
+        steady,
+    }
 }

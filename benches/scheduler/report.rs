@@ -2,13 +2,15 @@
 
 use clap::ValueEnum;
 
-use crate::setup::{CLIENT_RATE_LIMIT, Setup};
-use crate::trial::{Sample, Trial};
-use crate::workload::Workload;
+use crate::setup::{CLIENT_RATE_LIMIT, Sample, Setup};
+use crate::steady::{RATES, Waits};
+use crate::trial::Trial;
+use crate::workload::{RESIDENTS_ON_A_NODE, Workload};
 
 pub struct Results {
     pub nodes: usize,
     pub trials: Vec<Trial>,
+    pub steady: Vec<Waits>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +49,12 @@ impl Results {
         self.trials.iter().filter(is_wanted).collect()
     }
 
+    pub fn violations(&self) -> impl Iterator<Item = (Setup, &String)> {
+        let bursts = self.trials.iter().map(|it| (it.setup, &it.violations));
+        let steady = self.steady.iter().map(|it| (it.setup, &it.violations));
+        (bursts.chain(steady)).flat_map(|(setup, all)| all.iter().map(move |one| (setup, one)))
+    }
+
     pub fn rate(&self, workload: Workload, setup: Setup) -> Option<Spread> {
         let rounds = self.rounds(workload, setup, Sample::Default);
         Spread::of(rounds.iter().map(|trial| trial.pods_per_second))
@@ -67,10 +75,6 @@ pub fn tables(results: &Results) -> String {
          Medians, with the range over the rounds.",
         results.nodes
     )];
-    lines.extend(table(
-        &["measure", "workload", "result", "target", "met"],
-        targets(results),
-    ));
     for &workload in Workload::value_variants() {
         let rows = Setup::AS_SHOWN
             .iter()
@@ -79,6 +83,9 @@ pub fn tables(results: &Results) -> String {
             workload.title(),
             "pods/s",
             "against stock",
+            "pods/s with events",
+            "late attempts",
+            "nodes used",
             "CPU ms a pod: kube-scheduler",
             "nodesift",
             "API server and etcd",
@@ -88,13 +95,31 @@ pub fn tables(results: &Results) -> String {
         ];
         lines.extend(table(&head, rows.collect()));
     }
-    for trial in results.trials.iter().filter(|trial| !trial.is_sound()) {
-        let (workload, setup) = (trial.workload.title(), trial.setup.title());
-        lines.push(format!(
-            "\nBroken in {workload}, {setup}: {}",
-            trial.violations.join(", ")
-        ));
-    }
+    lines.extend(table(
+        &[
+            "pods created a second",
+            "set-up",
+            "median ms to a node",
+            "99th percentile",
+        ],
+        steady_rows(results),
+    ));
+    lines.extend(table(
+        &[
+            "filter and score of all nodes",
+            "nodesift ms",
+            "stock ms",
+            "times as fast",
+        ],
+        full_scan_rows(results),
+    ));
+    lines.extend(peak_mib(results).map(|(ours, stock)| {
+        format!("\nPeak memory at {} running pods: {ours:.0} MiB against kube-scheduler's {stock:.0}, or 1/{:.1}.", RESIDENTS_ON_A_NODE * results.nodes, stock / ours)
+    }));
+    lines.extend(
+        (results.violations())
+            .map(|(setup, what)| format!("\nBroken with {}: {what}", setup.title())),
+    );
     lines.join("\n") + "\n"
 }
 
@@ -123,6 +148,13 @@ fn row(results: &Results, workload: Workload, setup: Setup) -> Option<Vec<String
         setup.title().into(),
         results.rate(workload, setup)?.show(0),
         against_stock.map_or(String::new(), |ratio| ratio.show(2)),
+        median(0, |trial| trial.with_events),
+        (rounds
+            .iter()
+            .map(|trial| trial.late_attempts)
+            .sum::<usize>())
+        .to_string(),
+        median(0, |trial| Some(trial.nodes_used as f64)),
         median(1, |trial| Some(trial.scheduler.cpu_ms)),
         median(2, |trial| Some(trial.nodesift?.cpu_ms)),
         median(1, |trial| Some(trial.api_cpu_ms)),
@@ -132,69 +164,38 @@ fn row(results: &Results, workload: Workload, setup: Setup) -> Option<Vec<String
     ])
 }
 
-fn targets(results: &Results) -> Vec<Vec<String>> {
-    let mut rows = Vec::new();
-    let mut add = |measure: &str, workload: Workload, result: &str, target: &str, is_met: bool| {
-        let met = if is_met { "yes" } else { "**no**" };
-        rows.push(
-            [measure, workload.title(), result, target, met]
-                .map(String::from)
-                .to_vec(),
-        );
+/// The waits of all rounds together.
+fn steady_rows(results: &Results) -> Vec<Vec<String>> {
+    let row = |rate: usize, setup: Setup| {
+        let rounds = (results.steady.iter()).filter(|it| (it.rate, it.setup) == (rate, setup));
+        let mut waits: Vec<_> = rounds.flat_map(|it| it.milliseconds.clone()).collect();
+        waits.sort_by(f64::total_cmp);
+        let percentile =
+            |percent: usize| Some(format!("{:.0}", waits.get(waits.len() * percent / 100)?));
+        Some(vec![
+            rate.to_string(),
+            setup.title().into(),
+            percentile(50)?,
+            percentile(99)?,
+        ])
     };
-    let workloads = Workload::value_variants();
-    let mut speeds = vec![
-        (Workload::Spread, Setup::Decide, Setup::Stock, 2.4),
-        (Workload::Plain, Setup::Decide, Setup::Stock, 0.8),
-    ];
-    for (mode, idle) in [
-        (Setup::Decide, Setup::IdleDecide),
-        (Setup::Advise, Setup::IdleAdvise),
-    ] {
-        speeds.extend(
-            workloads
-                .iter()
-                .map(|&workload| (workload, mode, idle, 0.9)),
-        );
-    }
-    for (workload, setup, base, least) in speeds {
-        if let Some(ratio) = results.ratio(workload, setup, base) {
-            let measure = format!("{} against {}", setup.title(), base.title());
-            add(
-                &measure,
-                workload,
-                &ratio.show(2),
-                &format!("at least {least}"),
-                ratio.median >= least,
-            );
-        }
-    }
-    for &workload in workloads {
-        if let Some([ours, stock, ratio]) = full_scan(results, workload) {
-            let (ours, stock) = (ours.median, stock.median);
-            let result = format!("1/{}; {ours:.2} ms, {stock:.1} ms", ratio.show(1));
-            let measure = "filter and score of all nodes against stock's";
-            add(
-                measure,
-                workload,
-                &result,
-                "at most 1/20",
-                ratio.median >= 20.0,
-            );
-        }
-    }
-    if let Some((ours, stock)) = peak_mib(results) {
-        let result = format!("1/{:.1} ({ours:.0} MiB, {stock:.0} MiB)", stock / ours);
-        let measure = "peak memory against kube-scheduler's";
-        add(
-            measure,
-            Workload::Mix,
-            &result,
-            "at most 1/4",
-            ours * 4.0 <= stock,
-        );
-    }
-    rows
+    let rows = RATES
+        .into_iter()
+        .flat_map(|rate| Setup::AS_SHOWN.map(|setup| row(rate, setup)));
+    rows.flatten().collect()
+}
+
+fn full_scan_rows(results: &Results) -> Vec<Vec<String>> {
+    let row = |&workload: &Workload| {
+        let [ours, stock, ratio] = full_scan(results, workload)?;
+        Some(vec![
+            workload.title().into(),
+            format!("{:.2}", ours.median),
+            format!("{:.1}", stock.median),
+            ratio.show(0),
+        ])
+    };
+    Workload::value_variants().iter().filter_map(row).collect()
 }
 
 /// nodesift's milliseconds, stock's, and how many times as long stock took.

@@ -65,6 +65,12 @@ impl Store {
         );
     }
 
+    pub fn delete_events(&self) {
+        let range =
+            json!({"key": encode("/registry/events/"), "range_end": encode("/registry/events0")});
+        self.0.post("/v3/kv/deleterange", &range).json();
+    }
+
     fn transact<T>(&self, items: &[T], operation: impl Fn(&T) -> Value) -> Vec<Value> {
         let send = |batch: &[T]| {
             let request = json!({"success": batch.iter().map(&operation).collect::<Value>()});

@@ -1,9 +1,9 @@
 //! The one control plane of a run, and putting it back between trials.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use lab::{ControlPlane, name_of, namespace, node_of, uid_of, wait_for};
+use lab::{ControlPlane, condition, name_of, namespace, node_of, uid_of, wait_for};
 use serde_json::Value;
 
 use crate::check;
@@ -12,7 +12,7 @@ use crate::store::{Record, Store};
 use crate::workload::{App, Workload};
 
 /// The label of the pods that a trial schedules.
-const ARRIVAL: &str = "arrival";
+pub const ARRIVAL: &str = "arrival";
 
 pub struct Testbed {
     pub plane: ControlPlane,
@@ -98,9 +98,38 @@ impl Testbed {
     /// Leaves this many arrivals in the cluster, all of them waiting.
     pub fn reset(&self, pods: usize) {
         let (kept, dropped) = self.arrivals.split_at(pods);
+        self.store.delete_events();
         self.store.write(kept);
         self.store.delete(dropped);
         self.wait_for_arrivals(pods);
+    }
+
+    pub fn delete(&self, pods: &[Value]) {
+        self.store.delete(&self.store.read(pods));
+    }
+
+    /// Pods that lack a Scheduled event or PodScheduled=True, or whose event names another node.
+    pub fn misreported(&self, pods: &[Value]) -> Vec<String> {
+        let events = self
+            .plane
+            .api
+            .list("/api/v1/events?fieldSelector=reason%3DScheduled");
+        let mut notes = HashMap::<_, Vec<_>>::new();
+        for event in &events {
+            (notes.entry(&event["involvedObject"]["uid"]).or_default()).push(&event["message"]);
+        }
+        let is_reported = |pod: &Value| {
+            let names_node =
+                |note: &&Value| note.as_str().and_then(|it| it.rsplit(' ').next()) == node_of(pod);
+            notes
+                .get(&pod["metadata"]["uid"])
+                .is_some_and(|notes| notes.iter().all(names_node))
+                && condition(pod, "PodScheduled").is_some_and(|it| it["status"] == "True")
+        };
+        let wrong = pods.iter().filter(|pod| !is_reported(pod));
+        wrong
+            .map(|pod| format!("{} is misreported", name_of(pod)))
+            .collect()
     }
 
     /// Or a trial would pay, by chance, for the garbage of what came before it.

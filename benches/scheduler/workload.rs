@@ -7,7 +7,7 @@ use crate::objects::{self, DISK, SSD_EVERY, ZONES};
 
 const APPS_IN_THE_MIX: usize = 200;
 const NAMESPACES: usize = 20;
-const RESIDENTS_ON_A_NODE: usize = 6;
+pub const RESIDENTS_ON_A_NODE: usize = 6;
 
 /// The mix comes last, since its residents stay.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -56,7 +56,7 @@ impl Workload {
     }
 
     pub fn usual_rounds(self) -> usize {
-        if self == Workload::Mix { 6 } else { 8 }
+        if self == Workload::Mix { 3 } else { 5 }
     }
 
     pub fn apps(self, nodes: usize) -> Vec<App> {

@@ -36,6 +36,10 @@ async fn carry_out(app: Arc<App>, action: Action) {
             Err(error) if !error.is(409) => report(&pod, "mark as unschedulable", &error),
             _ => {}
         },
+        Action::MarkScheduled(pod) => match api.mark_scheduled(&pod).await {
+            Ok(()) => drop(METRICS.batch_repairs.inc()),
+            Err(error) => report(&pod, "mark as scheduled", &error),
+        },
         Action::WithdrawNomination(pod) => {
             if let Err(error) = api.nominate(&pod, None).await {
                 report(&pod, "withdraw a nomination", &error);

@@ -88,7 +88,21 @@ impl App {
         if pod.gang().is_some() {
             deadline = api.deadline().min(latest);
         }
-        let Err(error) = api.bind(&pod, node, deadline).await else {
+        let reply = api.bind(&pod, node, deadline).await;
+        self.account_for_bind(api, &pod, node, reply, deadline)
+            .await
+    }
+
+    /// Tells the engine what came of a Binding. Succeeds if the pod is on that node.
+    pub(super) async fn account_for_bind(
+        &self,
+        api: &Api,
+        pod: &Pod,
+        node: &str,
+        reply: Result<(), ApiError>,
+        deadline: Instant,
+    ) -> anyhow::Result<()> {
+        let Err(error) = reply else {
             self.engine()
                 .finish_bind(&pod.uid, BindOutcome::Accepted, Timestamp::now());
             return Ok(());
@@ -99,7 +113,7 @@ impl App {
         let is_worth_a_look = error.is(409) || matches!(outcome, BindOutcome::Unknown { .. });
         let asked_at = Timestamp::now();
         let found = if is_worth_a_look {
-            api.find(&pod, deadline).await.ok()
+            api.find(pod, deadline).await.ok()
         } else {
             None
         };

@@ -2,6 +2,7 @@
 
 mod actions;
 mod barrier;
+mod batch;
 mod bind;
 mod eviction;
 mod leadership;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 
 use self::barrier::Barrier;
+use self::batch::Batcher;
 pub use self::bind::BindRequest;
 pub use self::leadership::{Election, LeaseName};
 use self::lock::EngineGuard;
@@ -59,6 +61,7 @@ pub struct App {
     watches: Mutex<Vec<Watch>>,
     verifications: Verifications,
     barrier: Barrier,
+    batcher: Batcher,
     /// Whether each kind has been listed once.
     is_synced: Sender<bool>,
 }
@@ -96,6 +99,7 @@ impl App {
             watches: Mutex::default(),
             verifications: Verifications::default(),
             barrier: Barrier::default(),
+            batcher: Batcher::default(),
             is_synced: Sender::new(feed != Feed::Live),
         }
     }
@@ -203,6 +207,9 @@ impl App {
         let recalled = inherited.drain(inherited.len().saturating_sub(RECALLS_PER_TICK)..);
         actions.extend(recalled.filter_map(|uid| engine.recall(&uid)));
         self.barrier.follow(&engine);
+        if engine.unreported_pods() > 0 {
+            tokio::spawn(self.clone().report_batched_pods());
+        }
         drop(engine);
         self.carry_out(actions);
     }

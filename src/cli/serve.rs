@@ -96,6 +96,7 @@ impl Serve {
         let Role {
             mode,
             failure_policy,
+            batches,
         } = config.settings.role;
         let app = Arc::new(self.app(Arc::new(config)).await?);
         app.engine().limit_history(self.history);
@@ -109,7 +110,7 @@ impl Serve {
             tracing::info!("finishing the requests in flight");
         };
         let listener = self.listen.open(&app, &engine).await?;
-        tracing::info!(address = %listener.address, ?mode, ?failure_policy, "listening");
+        tracing::info!(address = %listener.address, ?mode, ?failure_policy, batches, "listening");
         let router = server::router(app.clone(), engine.clone());
         tokio::select! {
             () = listener.serve(router, || app.is_serving(), shutdown) => {}
@@ -118,6 +119,7 @@ impl Serve {
             // Ending the process closes every connection and forgets every reservation.
             Some(lost) = OptionFuture::from(election.as_ref().map(Election::run)) => return Err(lost),
         }
+        engine.run(app.clone().finish_reports()).await;
         if let Some(election) = election {
             election.resign().await;
         }

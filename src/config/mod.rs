@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub use self::merge::UNBATCHED;
 use self::profile::ProfileSpec;
 use self::release::Overrides;
 use crate::engine::{FailurePolicy, Mode, Role, ScoreScale, Settings};
@@ -26,6 +27,8 @@ const MAX_BYTES: u64 = 1 << 20;
 const UNPROMISED_GANGS: &str = "with `failurePolicy: Ignore`, Coscheduling cannot promise whole groups. \
     While nodesift is down or slow, kube-scheduler places and evicts members one by one, in any domain. \
     It also binds by itself, so nodesift cannot hold one member's bind for the others";
+const UNBATCHED_PROFILE: &str = "`batch: true` has no effect on this profile, because it turns off one of \
+    kube-scheduler's default filters. Nothing else would run that filter on the pods of a batch";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -38,6 +41,8 @@ struct Document {
     mode: Option<Mode>,
     /// What kube-scheduler does while nodesift is down.
     failure_policy: Option<FailurePolicy>,
+    /// In decide mode, one filter call places the waiting siblings of its pod too.
+    batch: Option<bool>,
     /// The range of the scores that kube-scheduler is given.
     scores: Option<ScoreScale>,
     /// Whose rules to follow, such as "1.36". By default the cluster's own.
@@ -67,6 +72,15 @@ fn null_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(
     reader: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(reader)?.unwrap_or_default())
+}
+
+fn check_batches(role: Role) -> Result<(), FieldError> {
+    let needs = match role.mode {
+        _ if !role.batches || role.takes_over() => return Ok(()),
+        Mode::Advise => "`mode: decide`: in advise mode kube-scheduler picks the node of each pod",
+        Mode::Decide => "`failurePolicy: Fail`: with Ignore, kube-scheduler binds each pod itself",
+    };
+    Err(FieldError::new("batch", format!("needs {needs}")))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -133,7 +147,9 @@ impl Config {
         let role = Role {
             mode: document.mode.unwrap_or_default(),
             failure_policy: document.failure_policy.unwrap_or_default(),
+            batches: document.batch.unwrap_or_default(),
         };
+        check_batches(role)?;
         let scores = document.scores.unwrap_or_default();
         let mut specs = document.profiles;
         if specs.is_empty() {
@@ -162,6 +178,9 @@ impl Config {
             );
             if role.is_ignorable() && profile.gang_rules().is_some() {
                 warnings.push(format!("{place}: {UNPROMISED_GANGS}"));
+            }
+            if role.batches && !profile.has_default_filters {
+                warnings.push(format!("{place}: {UNBATCHED_PROFILE}"));
             }
             profiles.push(profile);
         }

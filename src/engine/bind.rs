@@ -58,6 +58,16 @@ impl Engine {
         found.cloned()
     }
 
+    /// By the watch, or by the reply to a Binding.
+    pub(super) fn bound_to(&self, uid: &str) -> Option<&Sym> {
+        let reserved = self.reservations.get(uid).filter(|it| it.is_bound());
+        (self
+            .cluster
+            .pod(uid)
+            .and_then(|known| known.node_name.as_ref()))
+        .or(reserved.map(Reservation::node))
+    }
+
     /// Checks that the pod still fits and takes its room, in one step.
     pub fn begin_bind(
         &mut self,
@@ -65,10 +75,8 @@ impl Engine {
         node: &str,
         now: Timestamp,
     ) -> Result<BindStart, BindRefusal> {
-        let reserved = self.reservations.get(&pod.uid);
-        let bound_to = (self.cluster.pod(&pod.uid)).and_then(|known| known.node_name.as_ref());
-        let bound_to = bound_to.or(reserved.filter(|one| one.is_bound()).map(Reservation::node));
-        match (bound_to, reserved) {
+        self.batches.note_bind_call(&pod.uid);
+        match (self.bound_to(&pod.uid), self.reservations.get(&pod.uid)) {
             (Some(bound_to), _) if bound_to.as_str() == node => return Ok(BindStart::AlreadyBound),
             (Some(bound_to), _) => return Err(BindRefusal::BoundElsewhere(bound_to.clone())),
             (None, reserved)

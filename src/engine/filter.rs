@@ -16,7 +16,7 @@ use super::unschedulable::Event;
 use super::victim_search::clearing_node;
 use super::{Engine, Feed, Mode, Role, Victims};
 use crate::cluster::NodeId;
-use crate::framework::{Failure, Filters, Profile};
+use crate::framework::{Failure, Filters, Profile, Screened};
 use crate::metrics::METRICS;
 use crate::model::{Node, Pod, Sym};
 
@@ -45,6 +45,8 @@ pub enum FilterError {
     Plugin(#[from] Failure),
     #[error("an earlier bind of this pod to node {0} is not settled yet")]
     Unsettled(Sym),
+    #[error("nodesift has already bound this pod to node {0}")]
+    AlreadyBound(Sym),
     #[error("no node fits, and the pod is being retried too often: {0}")]
     Braked(String),
 }
@@ -88,13 +90,7 @@ impl Judge<'_> {
         } else if !decides && self.role.is_ignorable() && self.feed == Feed::Live {
             screened.readmit(|id| may_miss_pods_in_flight(profile, &filters, id));
         }
-        filters
-            .tally(&screened)
-            .for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
-        filters.record(&screened);
-        for (scorer, _) in &profile.scorers {
-            scorer.plugin.record_scores(cycle, &screened.feasible);
-        }
+        count_screening(attempt, &filters, &screened);
 
         let choice = if decides {
             attempt.choose_with_grounds(&screened.feasible, &mut Ties::Random(self.rng))?
@@ -140,6 +136,25 @@ impl Judge<'_> {
     }
 }
 
+/// Adds one pod's screening to the metrics.
+pub(super) fn count_screening(attempt: Attempt, filters: &Filters, screened: &Screened) {
+    (filters.tally(screened)).for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
+    filters.record(screened);
+    for (scorer, _) in &attempt.profile().scorers {
+        scorer
+            .plugin
+            .record_scores(attempt.cycle(), &screened.feasible);
+    }
+}
+
+/// Passes that node alone; `None` if it was not offered.
+pub(super) fn passing_only(node: &str, names: &[impl AsRef<str>]) -> Option<Vec<Verdict>> {
+    let position = names.iter().position(|name| name.as_ref() == node)?;
+    let mut verdicts = vec![Verdict::LeftOut; names.len()];
+    verdicts[position] = Verdict::Fits;
+    Some(verdicts)
+}
+
 /// Whether the node fails only spread or affinity. kube-scheduler has passed it on those, counting
 /// the pods that it is still binding, of which an ignorable nodesift is not told.
 fn may_miss_pods_in_flight(profile: &Profile, filters: &Filters, node: NodeId) -> bool {
@@ -182,6 +197,12 @@ impl Engine {
     ) -> Result<Vec<Verdict>, FilterError> {
         self.join_trial(pod, now);
         self.note_filter_call(now);
+        self.batches.note_filter_call(&pod.uid);
+        // kube-scheduler may take a pod from its queue just before it learns of that pod's batch.
+        if let Some(node) = self.bound_to(&pod.uid).filter(|_| self.runs_batches()) {
+            return passing_only(node, names)
+                .ok_or_else(|| FilterError::AlreadyBound(node.clone()));
+        }
         let is_on_its_way = self.reservations.get(&pod.uid).map_or_else(
             || self.cluster.placed(&pod.uid).is_some(),
             |it| it.is_sent(),
@@ -192,13 +213,8 @@ impl Engine {
         self.release(&pod.uid, now);
         if let Some(sent) = self.reservations.get(&pod.uid) {
             // A second bind to the same node is safe whatever became of the first.
-            let position = names
-                .iter()
-                .position(|name| name.as_ref() == sent.node().as_str());
-            let mut verdicts = vec![Verdict::LeftOut; names.len()];
-            verdicts[position.ok_or_else(|| FilterError::Unsettled(sent.node().clone()))?] =
-                Verdict::Fits;
-            return Ok(verdicts);
+            return passing_only(sent.node(), names)
+                .ok_or_else(|| FilterError::Unsettled(sent.node().clone()));
         }
 
         let claims = self.planned_claims();

@@ -2,6 +2,7 @@
 //! pass the time, and carry out the [`Action`]s that [`Engine::tick`] returns.
 
 mod admission;
+mod batch;
 mod bind;
 mod eviction;
 mod filter;
@@ -32,6 +33,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use self::admission::Admissions;
+use self::batch::Batches;
+pub use self::batch::{Batch, BatchStep};
 pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
 pub use self::filter::{FilterError, Verdict};
@@ -68,6 +71,8 @@ pub enum Action {
     Nominate(Arc<Pod>, Sym),
     /// Change the reason of the pod's condition from SchedulerError, unless the pod has changed.
     MarkUnschedulable(Arc<Pod>),
+    /// Set the condition of a bound pod back to true.
+    MarkScheduled(Arc<Pod>),
     WithdrawNomination(Arc<Pod>),
     /// Mark the victims, ask [`Engine::confirm_eviction`], delete them, and tell
     /// [`Engine::finish_eviction`].
@@ -107,6 +112,7 @@ pub struct Engine {
     reservations: Reservations,
     trials: Trials,
     admissions: Admissions,
+    batches: Batches,
     recent: RecentPods,
     history: History,
     unschedulable: UnschedulablePods,
@@ -130,6 +136,7 @@ impl Engine {
             reservations: Reservations::default(),
             trials: Trials::default(),
             admissions: Admissions::default(),
+            batches: Batches::default(),
             recent: RecentPods::default(),
             history: History::default(),
             unschedulable: UnschedulablePods::default(),
@@ -169,6 +176,10 @@ impl Engine {
         self.reservations.iter().any(|one| one.is_sent())
     }
 
+    pub fn has_sent_bind(&self, uid: &str) -> bool {
+        self.reservations.get(uid).is_some_and(|one| one.is_sent())
+    }
+
     pub fn is_reserved(&self, uid: &str) -> bool {
         self.reservations.get(uid).is_some()
     }
@@ -185,6 +196,7 @@ impl Engine {
         let (mut pending, mut versions) = (None, None);
         if let Body::Pod(pod) = &object.body {
             self.record_news(pod, now);
+            self.queue_for_batches(pod, now);
             let old = self
                 .cluster
                 .pod(&pod.uid)
@@ -218,6 +230,7 @@ impl Engine {
         let mut old = None;
         if key.kind == Kind::Pod {
             self.record_deletion(&key.id, now);
+            self.batches.note_gone(&key.id);
             self.retire(&key.id);
             old = self.cluster.pod(&key.id).cloned();
         }
@@ -289,6 +302,7 @@ impl Engine {
             });
         actions.extend(self.requeue(now, has_time));
         actions.extend(self.tend_gangs(now));
+        actions.extend(self.batches.repairs(now));
         actions
     }
 }

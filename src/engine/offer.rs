@@ -9,6 +9,9 @@ use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::framework::Profile;
 use crate::model::{Node, Pod};
 
+/// kube-scheduler offers a sample only if more nodes than these fit.
+pub const UNSAMPLED_NODES: usize = 100;
+
 /// The offered names that the cache knows, once each.
 pub struct Offer {
     pub ids: Vec<NodeId>,

@@ -74,6 +74,10 @@ impl Engine {
         }
         // This attempt has failed, so an earlier one's node will not be used.
         self.release(&pod.uid, now);
+        if self.runs_batches() && self.cluster.placed(&pod.uid).is_some() {
+            // A batch has given it a node, of which kube-scheduler has yet to learn.
+            return Ok(Vec::new());
+        }
         self.victims.doubt_victims_of(&pod.uid, now);
         let (waiting, profile) = (
             self.unschedulable.get(&pod.uid),

@@ -22,6 +22,7 @@ impl Engine {
             }
         }
         self.refollow_gangs(now);
+        self.requeue_for_batches(now);
     }
 
     /// The pods of these profiles that kube-scheduler has set aside.

@@ -42,6 +42,8 @@ pub enum FailurePolicy {
 pub struct Role {
     pub mode: Mode,
     pub failure_policy: FailurePolicy,
+    /// Whether one filter call places a pod's waiting siblings too.
+    pub batches: bool,
 }
 
 impl Role {

@@ -14,7 +14,7 @@ mod view;
 pub use args::{Args, DurationText, NoArgs, deserialize_duration};
 pub use change::Change;
 pub use filter::{Filter, SetFilter, sift};
-pub use filters::{Filters, Scope};
+pub use filters::{Filters, Scope, Screened};
 pub use plugin::{
     ClaimBinder, Cycle, Facts, GangRules, Guard, Plugin, PreFilter, PreemptionLimits, RuleKind,
     Scored,

@@ -11,7 +11,7 @@ mod raw;
 mod version;
 pub mod watch;
 
-pub use self::api::{Api, ApiOptions, Versioned, is_name};
+pub use self::api::{Api, ApiOptions, RateToken, Versioned, is_name};
 pub use self::connection::{Connection, Target};
 pub use self::error::ApiError;
 pub use self::health::Health;

@@ -41,6 +41,7 @@ async fn metrics(app: Arc<App>, engine: EngineThread) -> impl IntoResponse {
         let engine = app.engine();
         let cluster = engine.cluster();
         METRICS.reservations.set(engine.reservations() as i64);
+        METRICS.unreported_pods.set(engine.unreported_pods() as i64);
         METRICS.waiting_pods.set(engine.waiting_pods() as i64);
         let gangs = engine.gang_counts();
         METRICS.waiting_groups.set(gangs.waiting as i64);

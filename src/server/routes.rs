@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -29,15 +29,16 @@ pub fn router(app: Arc<App>, engine: EngineThread) -> Router {
     let pacer = Arc::new(Pacer::default());
     let route = |verb: Verb| {
         let (pacer, engine) = (pacer.clone(), engine.clone());
-        post(move |State(app), body| async move {
+        post(move |State(app), RawQuery(query), body| async move {
             match verb {
-                Verb::Plain(..) => engine.run(answer(verb, app, body)).await,
+                Verb::Filter => engine.run(answer_filter(app, query, body)).await,
+                Verb::Plain(name, verb) => engine.run(answer_plainly(name, verb, app, body)).await,
                 Verb::Bind => engine.run(answer_bind(pacer, app, body)).await,
             }
         })
     };
     Router::new()
-        .route("/filter", route(Verb::Plain("filter", verbs::filter)))
+        .route("/filter", route(Verb::Filter))
         .route(
             "/prioritize",
             route(Verb::Plain("prioritize", verbs::prioritize)),
@@ -52,9 +53,12 @@ pub fn router(app: Arc<App>, engine: EngineThread) -> Router {
         .merge(admin::router(app, engine))
 }
 
+type PlainVerb = fn(&App, &str) -> anyhow::Result<Vec<u8>>;
+
 #[derive(Clone, Copy)]
 enum Verb {
-    Plain(&'static str, fn(&App, &str) -> anyhow::Result<Vec<u8>>),
+    Filter,
+    Plain(&'static str, PlainVerb),
     Bind,
 }
 
@@ -64,23 +68,52 @@ enum Problem {
     Unserved(anyhow::Error),
 }
 
+async fn answer_filter(app: Arc<App>, query: Option<String>, body: Body) -> Response {
+    let (asked_at, query) = (Instant::now(), query.unwrap_or_default());
+    let mut batch = None;
+    let (found, app, query) = (&mut batch, &app, &query);
+    let response = answer("filter", app, body, async move |json: &str| {
+        let reply;
+        (reply, *found) = in_turn(json, |json| verbs::filter(app, json, query)).await?;
+        Ok(reply)
+    })
+    .await;
+    if let Some(batch) = batch {
+        app.run_batch(batch, asked_at.into()).await;
+    }
+    response
+}
+
+async fn answer_plainly(
+    name: &'static str,
+    verb: PlainVerb,
+    app: Arc<App>,
+    body: Body,
+) -> Response {
+    let shared = app.clone();
+    let serve = async move |json: &str| in_turn(json, |json| verb(&shared, json)).await;
+    answer(name, &app, body, serve).await
+}
+
 async fn answer_bind(pacer: Arc<Pacer>, app: Arc<App>, body: Body) -> Response {
+    let shared = app.clone();
+    let bind = async move |json: &str| verbs::bind(shared, in_turn(json, decode).await?).await;
     if !app.is_live() {
-        return answer(Verb::Bind, app, body).await;
+        return answer("bind", &app, body, bind).await;
     }
     pacer.note_arrival();
-    let response = answer(Verb::Bind, app, body).await;
+    let response = answer("bind", &app, body, bind).await;
     pacer.turn().await;
     response
 }
 
-async fn answer(verb: Verb, app: Arc<App>, body: Body) -> Response {
+async fn answer(
+    name: &'static str,
+    app: &App,
+    body: Body,
+    serve: impl AsyncFnOnce(&str) -> anyhow::Result<Vec<u8>>,
+) -> Response {
     let started = Instant::now();
-    let name = if let Verb::Plain(name, _) = verb {
-        name
-    } else {
-        "bind"
-    };
     let failure = |message: &str| {
         tracing::debug!(verb = name, error = ?message, "a request was not served");
         serde_json::json!({"Error": message})
@@ -88,7 +121,7 @@ async fn answer(verb: Verb, app: Arc<App>, body: Body) -> Response {
             .into_bytes()
     };
     let mut share = Share::default();
-    let (outcome, status, json) = match run(verb, app, body, &mut share).await {
+    let (outcome, status, json) = match run(app, body, &mut share, serve).await {
         Ok(json) => ("ok", StatusCode::OK, json),
         Err(Problem::Unserved(error)) => {
             let is_braked = matches!(error.downcast_ref(), Some(FilterError::Braked(_)));
@@ -114,21 +147,22 @@ async fn answer(verb: Verb, app: Arc<App>, body: Body) -> Response {
     (status, headers, share.reply(json)).into_response()
 }
 
-async fn run(verb: Verb, app: Arc<App>, body: Body, share: &mut Share) -> Result<Vec<u8>, Problem> {
+async fn run(
+    app: &App,
+    body: Body,
+    share: &mut Share,
+    serve: impl AsyncFnOnce(&str) -> anyhow::Result<Vec<u8>>,
+) -> Result<Vec<u8>, Problem> {
     let text = body::read_text(body, share).await.map_err(Problem::Body)?;
     let json = text.trim_start_matches('\u{feff}');
     in_turn(json, body::check_shape)
         .await
         .map_err(Problem::Body)?;
-    let result = match verb {
-        _ if !app.is_synced() => Err(anyhow::anyhow!(
+    let result = match app.is_synced() {
+        true => serve(json).await,
+        false => Err(anyhow::anyhow!(
             "nodesift is not ready: its caches have not synced yet"
         )),
-        Verb::Plain(_, verb) => in_turn(json, |json| verb(&app, json)).await,
-        Verb::Bind => match in_turn(json, decode).await {
-            Ok(request) => verbs::bind(app, request).await,
-            Err(error) => Err(error.into()),
-        },
     };
     let error = match result {
         Ok(reply) => return Ok(reply),

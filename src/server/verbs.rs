@@ -7,14 +7,21 @@ use jiff::Timestamp;
 
 use super::wire::{self, ExtenderArgs, FilterReply, HostScore, NodeList};
 use crate::app::{App, BindRequest};
-use crate::engine::Verdict;
+use crate::config::UNBATCHED;
+use crate::engine::{Batch, Verdict};
 
-pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
+/// The batch is to be run before the reply leaves. `query` may name the resources that another
+/// extender must be asked about, as in `unbatched=example.com/a,example.com/b`.
+pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Option<Batch>)> {
     app.check_fit_to_judge()?;
     let offer = ExtenderArgs::read(json)?;
+    for (_, names) in form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == UNBATCHED) {
+        app.engine().keep_from_batches(names.split(','));
+    }
     let verdicts = app
         .engine()
         .filter(&offer.pod, &offer.names, &offer.nodes, Timestamp::now())?;
+    let batch = app.start_batch(&offer.pod, &offer.names);
     let nodes = offer.objects.as_ref().map(|objects| {
         let fitting = objects
             .iter()
@@ -44,7 +51,7 @@ pub fn filter(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     }
     tracing::debug!(pod = ?offer.pod.to_string(), offered = offer.names.len(), passed = fitting.len(), "filtered");
     reply.node_names = offer.has_names.then_some(fitting);
-    Ok(serde_json::to_vec(&reply)?)
+    Ok((serde_json::to_vec(&reply)?, batch))
 }
 
 pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {

@@ -8,6 +8,9 @@ use crate::config::alignment::DECISIVE_WEIGHT;
 use crate::config::scheduler::{extender, push};
 use crate::engine::{Mode, Role};
 
+/// In the query of nodesift's filter verb: the resources that other extenders manage.
+pub const UNBATCHED: &str = "unbatched";
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Extender {
@@ -35,10 +38,19 @@ impl Extender {
         (self.prioritize_verb.as_ref()).is_some_and(|verb| !verb.is_empty())
     }
 
+    fn filters(&self) -> bool {
+        (self.filter_verb.as_ref()).is_some_and(|verb| !verb.is_empty())
+    }
+
+    fn managed(&self) -> impl Iterator<Item = &ManagedResource> {
+        self.managed_resources.iter().flatten()
+    }
+
     /// These replace NodeResourcesFit's `ignoredResources` in every profile.
     pub fn ignored_resources(&self) -> impl Iterator<Item = &str> {
-        let managed = self.managed_resources.iter().flatten();
-        let ignored = managed.filter(|resource| resource.ignored_by_scheduler == Some(true));
+        let ignored = self
+            .managed()
+            .filter(|resource| resource.ignored_by_scheduler == Some(true));
         ignored.map(|resource| resource.name.as_str())
     }
 
@@ -59,7 +71,7 @@ impl Extender {
                 !is_ours
                     && is_required
                     && decides
-                    && has(&self.filter_verb)
+                    && self.filters()
                     && self.ignorable == Some(true),
                 "is ignorable, so it would filter after nodesift has chosen the one node. \
                  Set its ignorable to false, or use advise mode",
@@ -70,7 +82,12 @@ impl Extender {
                  Remove its prioritizeVerb, or use advise mode",
             ),
             (
-                is_ours && decides && self.managed_resources.iter().flatten().count() > 0,
+                !is_ours && role.batches && self.filters() && self.managed().next().is_none(),
+                "filters every pod, but would not be asked about the pods of a batch. \
+                 Give it managedResources, or remove `batch: true` from the nodesift config",
+            ),
+            (
+                is_ours && decides && self.managed().next().is_some(),
                 "is nodesift, which in decide mode must see every pod. Remove its managedResources",
             ),
         ];
@@ -98,6 +115,14 @@ pub fn register(
 ) {
     let mut entry = extender(url, role);
     entry["weight"] = weight.into();
+    let others = (extenders.iter()).filter(|it| role.batches && it.filters() && !it.is_at(url));
+    let managed: Vec<_> = others
+        .flat_map(Extender::managed)
+        .map(|it| it.name.as_str())
+        .collect();
+    if !managed.is_empty() {
+        entry["filterVerb"] = format!("filter?{UNBATCHED}={}", managed.join(",")).into();
+    }
     let list = &mut configuration["extenders"];
     let earlier = extenders
         .iter()

@@ -13,6 +13,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use self::document::Document;
+pub use self::extenders::UNBATCHED;
 use self::profiles::Pair;
 use super::Config;
 use super::profile::ProfileSpec;

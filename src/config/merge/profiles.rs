@@ -1,5 +1,7 @@
 //! One of kube-scheduler's profiles beside the nodesift profile that would serve its pods.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::Findings;
@@ -13,6 +15,18 @@ use crate::model::Features;
 use crate::plugins;
 
 const POINTS: [Point; 3] = [Point::Filter, Point::PostFilter, Point::Score];
+/// Scoring and binding have conflicts of their own.
+const PASSED_BY_EVERY_POD: [Point; 9] = [
+    Point::MultiPoint,
+    Point::PreEnqueue,
+    Point::QueueSort,
+    Point::PreFilter,
+    Point::Filter,
+    Point::Reserve,
+    Point::Permit,
+    Point::PreBind,
+    Point::PostBind,
+];
 
 pub struct Pair<'a> {
     pub theirs: &'a ProfileSpec,
@@ -63,6 +77,7 @@ impl Pair<'_> {
                 .filter_map(|argument| self.argument_conflict(argument)),
         );
         conflicts.extend(self.out_of_tree_conflicts());
+        conflicts.extend(self.batch_conflicts());
         conflicts.extend(self.sample_conflict());
         let located = |text| format!("profile {}: {text}", self.theirs.scheduler_name());
         findings
@@ -232,6 +247,25 @@ impl Pair<'_> {
             }));
         }
         conflicts
+    }
+
+    fn batch_conflicts(&self) -> Vec<String> {
+        let points = PASSED_BY_EVERY_POD
+            .into_iter()
+            .filter(|_| self.role.batches);
+        let plugins: BTreeSet<_> = points
+            .flat_map(|point| self.theirs.listed_at(point))
+            .collect();
+        let conflict = |plugin| {
+            format!(
+                "{plugin} is not one of kube-scheduler's own plugins, and would not run for the pods of a batch. Remove `batch: true` from the nodesift config"
+            )
+        };
+        plugins
+            .into_iter()
+            .filter(|name| !is_in_tree(name))
+            .map(conflict)
+            .collect()
     }
 
     /// Whether a plugin of the operator's own may take part in the ranking.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{Admission, Seating};
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::gang::{Gang, Obstacle, Planner, Seat};
+use crate::engine::offer::UNSAMPLED_NODES;
 use crate::engine::{Engine, Victims};
 use crate::framework::Cycle;
 use crate::model::{GangId, Object};
@@ -241,6 +242,10 @@ impl Engine {
 
     fn reserve_seats(&mut self, gang: &Gang, seats: Vec<Seat>, now: Timestamp) {
         self.hold_room(&gang.id, Vec::new());
+        let signatures: Vec<_> = seats
+            .iter()
+            .map(|seat| self.batch_signature(&seat.pod, now))
+            .collect();
         let Some(admission) = self.admissions.gangs.get_mut(&gang.id) else {
             return;
         };
@@ -249,7 +254,7 @@ impl Engine {
         let is_ignorable = self.settings.role.is_ignorable();
         let seating =
             (admission.seating).get_or_insert_with(|| Seating::new(gang, is_ignorable, now));
-        for seat in seats {
+        for (seat, signature) in seats.into_iter().zip(signatures) {
             let (cluster, pod) = (&self.cluster, &*seat.pod);
             let claim_wait = self
                 .settings
@@ -262,8 +267,9 @@ impl Engine {
                 SEAT_LIFE,
                 now,
             );
-            seating.add(seat, claim_wait, now);
+            seating.add(seat, claim_wait, signature, now);
         }
+        seating.gather_offers(self.cluster.nodes().count() > UNSAMPLED_NODES, now);
     }
 
     /// A bind that fails gives its room back, but a member's must stay for the next attempt.

@@ -8,14 +8,13 @@ use super::seating::Silence;
 use super::{Admission, Trouble};
 use crate::cluster::Cluster;
 use crate::engine::gang::about;
+use crate::engine::offer::UNSAMPLED_NODES;
 use crate::engine::{Action, Engine};
 use crate::metrics::METRICS;
 use crate::model::{FailedAttempt, Feature, GangId, Pod, SchedulingState, Sym};
 use crate::plugins::policy_behind;
 
 const MAX_WRITES_PER_TICK: usize = 100;
-/// In a cluster no larger, kube-scheduler offers every node that fits.
-const UNSAMPLED_NODES: usize = 100;
 const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
@@ -39,6 +38,12 @@ impl Engine {
             .values_mut()
             .filter_map(|it| it.seating.as_mut())
         {
+            actions.extend(
+                seating
+                    .take_wakes(was_tried, now)
+                    .into_iter()
+                    .map(Action::Wake),
+            );
             let limit = MAX_WRITES_PER_TICK.saturating_sub(actions.len());
             let seats = seating.take_nominations(limit, |pod| is_sampled || was_tried(pod), now);
             actions.extend(

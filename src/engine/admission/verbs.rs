@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use crate::engine::bind::BindRefusal;
+use crate::engine::filter::passing_only;
 use crate::engine::gang::about;
 use crate::engine::history::Answer;
-use crate::engine::{Engine, Feed, FilterError, Verdict};
+use crate::engine::{BatchStep, Engine, Feed, FilterError, Verdict};
 use crate::metrics::METRICS;
 use crate::model::{GangId, Pod, Sym};
 use crate::plugins::COSCHEDULING;
@@ -36,6 +38,7 @@ impl Engine {
         if !self.is_reserved(&pod.uid) {
             self.admit(Some(id), now);
         }
+        let signature = self.batch_signature(pod, now);
         let Some(admission) = self.admissions.gangs.get_mut(id) else {
             return Ok(vec![Verdict::LeftOut; names.len()]);
         };
@@ -43,24 +46,22 @@ impl Engine {
             (admission.seating.as_mut()).and_then(|it| Some((it.seat(&pod.uid)?.node.clone(), it)));
         let reason = match (seat, &admission.obstacle) {
             (Some((node, seating)), _) => {
-                let position = names.iter().position(|name| name.as_ref() == node.as_str());
-                let passes = seating.note_offer(pod, position.is_some(), now);
-                METRICS.group_starts.inc_by(seating.try_to_open().into());
-                if let Some(position) = position.filter(|_| passes) {
-                    let reason = format!("nodesift planned it with the rest of pod group {id}");
-                    (self.history).note_answer(
-                        pod,
-                        Answer::Chosen {
-                            node,
-                            reason,
-                            ranking: [None, None],
-                        },
-                    );
-                    let mut verdicts = vec![Verdict::LeftOut; names.len()];
-                    verdicts[position] = Verdict::Fits;
+                let verdicts = passing_only(&node, names);
+                if let Some(signature) = signature {
+                    let offered: HashSet<_> = names.iter().map(AsRef::as_ref).collect();
+                    seating.vouch(&signature, |node| offered.contains(node), now);
+                }
+                let has_its_node = verdicts.is_some();
+                let passes = seating.note_offer(pod, has_its_node, now);
+                if seating.try_to_open() {
+                    METRICS.group_starts.inc();
+                    self.admissions.barrier_changes += 1;
+                }
+                if let Some(verdicts) = verdicts.filter(|_| passes) {
+                    self.history.note_answer(pod, Answer::planned(node, id));
                     return Ok(verdicts);
                 }
-                if position.is_none() {
+                if !has_its_node {
                     admission.offered = self.cluster.nodes().id_of_each(names).flatten().collect();
                 }
                 about(Some(id), "is being placed")
@@ -84,6 +85,34 @@ impl Engine {
             return Err(FilterError::Braked(reason));
         }
         Ok(vec![Verdict::Rejected(Cow::Owned(reason)); names.len()])
+    }
+
+    pub(in crate::engine) fn has_vouched_members(&self, id: &GangId) -> bool {
+        let seating = self
+            .admissions
+            .gangs
+            .get(id)
+            .and_then(|it| it.seating.as_ref());
+        seating.is_some_and(|it| it.has_vouched_members())
+    }
+
+    /// kube-scheduler is about to write the outcome of its attempt on `in_hand`, so that one stays.
+    pub(in crate::engine) fn take_vouched_member(
+        &mut self,
+        id: &GangId,
+        in_hand: &str,
+        now: Timestamp,
+    ) -> BatchStep {
+        let seating = self
+            .admissions
+            .gangs
+            .get_mut(id)
+            .and_then(|it| it.seating.as_mut());
+        let Some(seat) = seating.and_then(|it| it.take_vouched(in_hand, now)) else {
+            return BatchStep::Done;
+        };
+        (self.history).note_answer(&seat.pod, Answer::planned(seat.node.clone(), id).in_batch());
+        BatchStep::Bind(seat.pod.clone(), seat.node.clone())
     }
 
     /// Says whether kube-scheduler has accepted a node for every member, so that this one may be bound.

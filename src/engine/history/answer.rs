@@ -6,7 +6,7 @@ use super::decision::{NodeScores, Outcome};
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::placement::Grounds;
 use crate::framework::ScoreTable;
-use crate::model::Sym;
+use crate::model::{GangId, Sym};
 
 pub enum Answer {
     Rejected,
@@ -48,6 +48,22 @@ impl Answer {
             node: nodes.name(node).clone(),
             reason,
             ranking,
+        }
+    }
+
+    pub fn in_batch(mut self) -> Self {
+        if let Self::Chosen { reason, .. } = &mut self {
+            reason.push_str(", and bound it in a batch");
+        }
+        self
+    }
+
+    /// For the member of a gang.
+    pub fn planned(node: Sym, gang: &GangId) -> Self {
+        Self::Chosen {
+            node,
+            reason: format!("nodesift planned it with the rest of pod group {gang}"),
+            ranking: [None, None],
         }
     }
 

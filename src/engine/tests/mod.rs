@@ -47,6 +47,7 @@ fn describe(action: Action) -> String {
         Action::Wake(pod) => format!("wake {}", pod.name),
         Action::Nominate(pod, node) => format!("nominate {} to {node}", pod.name),
         Action::MarkUnschedulable(pod) => format!("mark {}", pod.name),
+        Action::MarkScheduled(pod) => format!("mend {}", pod.name),
         Action::WithdrawNomination(pod) => format!("withdraw {}", pod.name),
         Action::VerifyVictim(pod, _) => format!("verify victim {}", pod.name),
         Action::Verify(pod) => format!("verify {}", pod.name),

@@ -241,6 +241,7 @@ pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
             features,
         })
     };
+    let gated = !spec.scheduling_gates.is_empty();
     Ok(Pod {
         reading: varies.then(reading),
         uid: Pod::identify(&namespace, &metadata.name, &metadata.uid),
@@ -248,7 +249,7 @@ pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
         controller: metadata.controller().cloned(),
         created: metadata.creation_timestamp.map(within_reach),
         spec: Arc::new(convert_spec(spec, &status, &metadata, features)?),
-        status: convert_status(&status, metadata.deletion_timestamp.is_some()),
+        status: convert_status(&status, metadata.deletion_timestamp.is_some(), gated),
         document: node_name.is_none().then(|| json.into()),
         labels: metadata.labels,
         namespace,
@@ -377,7 +378,7 @@ fn host_ports(spec: &Spec) -> Vec<HostPort> {
         .collect()
 }
 
-fn convert_status(status: &Status, terminating: bool) -> PodStatus {
+fn convert_status(status: &Status, terminating: bool, gated: bool) -> PodStatus {
     let failed_attempt = status
         .condition("PodScheduled")
         .filter(|condition| condition.status == "False");
@@ -385,6 +386,7 @@ fn convert_status(status: &Status, terminating: bool) -> PodStatus {
         finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
         succeeded: status.phase == "Succeeded",
         terminating,
+        gated,
         preempted: status
             .holds("DisruptionTarget")
             .is_some_and(|target| target.reason == "PreemptionByScheduler"),

@@ -100,6 +100,8 @@ pub struct PodStatus {
     pub finished: bool,
     pub succeeded: bool,
     pub terminating: bool,
+    /// Has a scheduling gate.
+    pub gated: bool,
     /// Marked as the victim of a preemption.
     pub preempted: bool,
     pub ready: bool,

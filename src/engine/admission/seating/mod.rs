@@ -1,11 +1,14 @@
 //! A planned gang on its way through kube-scheduler, which must accept each member's node before
 //! any is bound.
 
+mod vouching;
+
 use std::time::Duration;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use crate::engine::batch::Signature;
 use crate::engine::gang::{Gang, Seat};
 use crate::model::{Pod, Uid};
 
@@ -28,6 +31,8 @@ pub(super) struct Seating {
     is_ignorable: bool,
     /// When a member last got further than it had been.
     progress_at: Timestamp,
+    /// Until then, no member that a batch may bind is nominated.
+    gathers_until: Timestamp,
 }
 
 struct Place {
@@ -35,6 +40,11 @@ struct Place {
     /// How long kube-scheduler may spend on its claims before it binds.
     claim_wait: Option<Duration>,
     was_offered: bool,
+    /// Set while a batch may bind it.
+    signature: Option<Signature>,
+    /// Its node was offered for a member with the same signature.
+    is_vouched: bool,
+    was_woken: bool,
     /// That holds when its bind times out or fails, but not once its node is refused.
     was_accepted: bool,
     /// kube-scheduler will not try it again until other members are bound.
@@ -65,6 +75,7 @@ pub(super) enum Silence {
 impl Place {
     /// Refusals do not add up while other members advance: one may be waiting for its partner.
     fn strike(&mut self, progress_at: Timestamp, now: Timestamp) {
+        self.is_vouched = false;
         if now >= self.struck_at + STRIKE_PAUSE {
             self.strikes = if progress_at > self.struck_at {
                 1
@@ -86,14 +97,24 @@ impl Seating {
             is_partly_bound: gang.is_partly_bound(),
             is_ignorable,
             progress_at: now,
+            gathers_until: Timestamp::UNIX_EPOCH,
         }
     }
 
-    pub fn add(&mut self, seat: Seat, claim_wait: Option<Duration>, now: Timestamp) {
+    pub fn add(
+        &mut self,
+        seat: Seat,
+        claim_wait: Option<Duration>,
+        signature: Option<Signature>,
+        now: Timestamp,
+    ) {
         let place = Place {
             seat,
             claim_wait,
             was_offered: false,
+            signature,
+            is_vouched: false,
+            was_woken: false,
             was_accepted: false,
             is_excused: false,
             turn: Turn::Queued(now),
@@ -140,6 +161,7 @@ impl Seating {
     pub fn try_to_open(&mut self) -> bool {
         let is_ready = |place: &Place| {
             (place.was_accepted && place.strikes == 0)
+                || place.is_vouched
                 || place.is_excused
                 || (self.is_ignorable && place.was_offered)
         };
@@ -153,7 +175,7 @@ impl Seating {
             || self
                 .places
                 .values()
-                .all(|place| place.was_offered || place.is_excused)
+                .all(|place| place.was_offered || place.is_vouched || place.is_excused)
     }
 
     /// Once it has a node, kube-scheduler fixes a pod's claims to it, and does not undo that. So such
@@ -215,6 +237,7 @@ impl Seating {
     pub fn note_failed_bind(&mut self, uid: &str, now: Timestamp) {
         if let Some(place) = self.places.get_mut(uid) {
             place.turn = Turn::Queued(now + ATTEMPT_ENDS_WITHIN);
+            (place.signature, place.is_vouched) = (None, false);
         }
     }
 
@@ -269,6 +292,7 @@ impl Seating {
         let due = self.places.values().filter(|place| {
             matches!(place.turn, Turn::Queued(at) if now >= at)
                 && (are_all_offered || !place.was_offered || !self.waits_for_offers(place))
+                && !self.is_left_to_batch(place, now)
                 && needs_one(&place.seat.pod)
         });
         let mut due: Vec<_> = due.map(|place| &place.seat).collect();

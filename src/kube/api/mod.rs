@@ -1,13 +1,13 @@
 //! Reads and writes of pods: rate-limited, each under a deadline, and writes only under the Lease.
 
+mod events;
+
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, Binding, ObjectReference};
-use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Resource;
 use kube::api::{DeleteParams, ObjectMeta, Patch, Preconditions};
 use kube::core::Request;
@@ -50,6 +50,9 @@ pub struct Api {
     /// The end of this replica's term, if there is an election.
     writes_end: Mutex<Option<Instant>>,
 }
+
+/// The right to one write within the rate limit.
+pub struct RateToken(());
 
 /// A rate, and a number of requests at once.
 struct Allowance {
@@ -96,15 +99,22 @@ fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
     }
 }
 
-fn reference(pod: &Pod) -> ObjectReference {
-    ObjectReference {
-        api_version: Some("v1".to_owned()),
-        kind: Some("Pod".to_owned()),
-        namespace: Some(pod.namespace.to_string()),
-        name: Some(pod.name.to_string()),
-        uid: Some(pod.uid.to_string()),
-        ..ObjectReference::default()
-    }
+fn binding(pod: &Pod, node: &str) -> Result<http::Request<Vec<u8>>, ApiError> {
+    let binding = Binding {
+        metadata: ObjectMeta {
+            name: Some(pod.name.to_string()),
+            namespace: Some(pod.namespace.to_string()),
+            uid: Some(pod.uid.to_string()),
+            ..ObjectMeta::default()
+        },
+        target: ObjectReference {
+            kind: Some("Node".to_owned()),
+            name: Some(node.to_owned()),
+            ..ObjectReference::default()
+        },
+    };
+    let (pods, body) = (pods_beside(&pod.namespace, &pod.name)?, encode(&binding)?);
+    Ok(pods.create_subresource("binding", &pod.name, &Default::default(), body)?)
 }
 
 fn encode(object: &impl serde::Serialize) -> Result<Vec<u8>, ApiError> {
@@ -152,6 +162,14 @@ impl Api {
         let _turn = self.writes.turn(deadline).await?;
         let patience = CONNECTION_WAIT.min(deadline.saturating_duration_since(Instant::now()) / 4);
         let _connection = tokio::time::timeout(patience, self.usual_connections.acquire()).await;
+        self.send_write(request, deadline).await
+    }
+
+    async fn send_write(
+        &self,
+        request: http::Request<Vec<u8>>,
+        deadline: Instant,
+    ) -> Result<String, ApiError> {
         if !self.may_write() {
             return Err(ApiError::NotSent(
                 "this replica does not hold the Lease".to_owned(),
@@ -191,22 +209,25 @@ impl Api {
     }
 
     pub async fn bind(&self, pod: &Pod, node: &str, deadline: Instant) -> Result<(), ApiError> {
-        let binding = Binding {
-            metadata: ObjectMeta {
-                name: Some(pod.name.to_string()),
-                namespace: Some(pod.namespace.to_string()),
-                uid: Some(pod.uid.to_string()),
-                ..ObjectMeta::default()
-            },
-            target: ObjectReference {
-                kind: Some("Node".to_owned()),
-                name: Some(node.to_owned()),
-                ..ObjectReference::default()
-            },
-        };
-        let (pods, body) = (pods_beside(&pod.namespace, &pod.name)?, encode(&binding)?);
-        let request = pods.create_subresource("binding", &pod.name, &Default::default(), body)?;
-        self.write(request, deadline).await.map(drop)
+        self.write(binding(pod, node)?, deadline).await.map(drop)
+    }
+
+    pub async fn rate_token(&self) -> RateToken {
+        self.writes.rate.until_ready().await;
+        RateToken(())
+    }
+
+    /// Waits for no other write, so the caller limits how many are in flight.
+    pub async fn bind_now(
+        &self,
+        _: RateToken,
+        pod: &Pod,
+        node: &str,
+        deadline: Instant,
+    ) -> Result<(), ApiError> {
+        self.send_write(binding(pod, node)?, deadline)
+            .await
+            .map(drop)
     }
 
     /// The status subresource takes annotations too, and needs no right to change a pod's spec.
@@ -237,6 +258,14 @@ impl Api {
         let version = Versioned::from_json(pod.document.as_deref().unwrap_or_default())?.version;
         let condition = json!({"type": "PodScheduled", "reason": "Unschedulable"});
         let patch = json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}});
+        self.patch_status(pod, patch).await.map(drop)
+    }
+
+    /// For a pod that is bound.
+    pub async fn mark_scheduled(&self, pod: &Pod) -> Result<(), ApiError> {
+        let condition =
+            json!({"type": "PodScheduled", "status": "True", "reason": null, "message": null});
+        let patch = json!({"status": {"conditions": [condition]}});
         self.patch_status(pod, patch).await.map(drop)
     }
 
@@ -297,51 +326,6 @@ impl Api {
         });
         let request = pods_beside(&pod.namespace, &pod.name)?.delete(&pod.name, &options)?;
         self.write(request, self.deadline()).await
-    }
-
-    pub async fn report_preempted(
-        &self,
-        victim: &Pod,
-        preemptor: &Pod,
-        node: &str,
-    ) -> Result<(), ApiError> {
-        let event = Event {
-            type_: Some("Normal".to_owned()),
-            action: Some("Preempting".to_owned()),
-            note: Some(format!("Preempted by pod {} on node {node}", preemptor.uid)),
-            related: Some(reference(preemptor)),
-            ..Event::default()
-        };
-        self.record(victim, "Preempted", event).await
-    }
-
-    pub async fn warn(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {
-        const LONGEST_NOTE: usize = 1024;
-        let event = Event {
-            type_: Some("Warning".to_owned()),
-            action: Some("Scheduling".to_owned()),
-            note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].to_owned()),
-            ..Event::default()
-        };
-        self.record(pod, reason, event).await
-    }
-
-    async fn record(&self, pod: &Pod, reason: &str, event: Event) -> Result<(), ApiError> {
-        let event = Event {
-            metadata: ObjectMeta {
-                generate_name: Some(reason.to_lowercase() + "-"),
-                ..ObjectMeta::default()
-            },
-            event_time: Some(MicroTime(Timestamp::now())),
-            reporting_controller: Some("nodesift".to_owned()),
-            reporting_instance: Some("nodesift".to_owned()),
-            reason: Some(reason.to_owned()),
-            regarding: Some(reference(pod)),
-            ..event
-        };
-        let events = Request::new(Event::url_path(&(), Some(&pod.namespace)));
-        let request = events.create(&Default::default(), encode(&event)?)?;
-        self.write(request, self.deadline()).await.map(drop)
     }
 }
 

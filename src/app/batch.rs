@@ -1,0 +1,206 @@
+//! Binding a batch while kube-scheduler waits for its filter reply, and writing the pods' events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{debug, info};
+
+use super::App;
+use super::actions::report;
+use crate::engine::{Batch, BatchStep};
+use crate::kube::{Api, ApiError, RateToken};
+use crate::metrics::METRICS;
+use crate::model::{Pod, Sym, Uid};
+
+/// A batch delays the next pod by 300 ms at most.
+const LONGEST_HOLD: Duration = Duration::from_millis(280);
+/// The rest of the hold is for the last Bindings to be answered and to show in the watch.
+const SENDING_TIME: Duration = Duration::from_millis(200);
+const BINDS_AT_ONCE: usize = 16;
+/// Fewer than those, so that in a burst the Bindings go first.
+const EVENTS_AT_ONCE: usize = 4;
+/// How far the watch may fall behind the Bindings.
+const MAX_UNSEEN: usize = 64;
+const WATCH_POLL: Duration = Duration::from_millis(1);
+/// kube-scheduler has a watch of its own, and must drop the pods from its queue before it goes on.
+const SCHEDULER_LAG: Duration = Duration::from_millis(3);
+/// With a slow API server kube-scheduler does better alone, since it does not wait for Bindings.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const REPORTS_AT_SHUTDOWN: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Batcher {
+    /// Locked while a batch runs. Holds the last pause and its end, until a batch succeeds.
+    pause: Mutex<Option<(Duration, Instant)>>,
+    reporting: Mutex<()>,
+}
+
+/// The Bindings of one batch.
+#[derive(Default)]
+struct Progress {
+    binds: JoinSet<()>,
+    sent: usize,
+    /// The pods that may yet show up bound.
+    unseen: Vec<Uid>,
+}
+
+impl Progress {
+    /// Waits until at most this many Bindings are unanswered, and this many unseen.
+    async fn settle(&mut self, app: &App, unanswered: usize, unseen: usize) {
+        while self.binds.len() > unanswered {
+            self.binds.join_next().await;
+        }
+        while self.unseen.len() > unseen && self.count_unseen(app) > unseen {
+            sleep(WATCH_POLL).await;
+        }
+    }
+
+    fn count_unseen(&mut self, app: &App) -> usize {
+        let engine = app.engine();
+        self.unseen.retain(|uid| engine.has_sent_bind(uid));
+        self.unseen.len()
+    }
+}
+
+impl Drop for Progress {
+    /// The outcome of each Binding must be accounted for, even if kube-scheduler hangs up.
+    fn drop(&mut self) {
+        self.binds.detach_all();
+    }
+}
+
+impl App {
+    /// For a pod that has just been filtered, with the nodes that it was offered.
+    pub fn start_batch(&self, pod: &Pod, names: &[impl AsRef<str>]) -> Option<Batch> {
+        let is_paused = |(_, until): (Duration, Instant)| Instant::now() < until;
+        if !self.settings().role.batches
+            || self.batcher.pause.try_lock().ok()?.is_some_and(is_paused)
+        {
+            return None;
+        }
+        let mut engine = self.current_engine();
+        self.barrier.follow(&engine);
+        engine.start_batch(pod, names, Timestamp::now())
+    }
+
+    /// Returns once kube-scheduler may go on. `asked_at` is when its filter call came.
+    pub async fn run_batch(self: &Arc<Self>, mut batch: Batch, asked_at: Instant) {
+        let (Some(api), Ok(mut pause)) = (self.api(), self.batcher.pause.try_lock()) else {
+            return;
+        };
+        let mut progress = Progress::default();
+        let sending = self.send_batch(&api, &mut batch, &mut progress);
+        let _ = timeout_at(asked_at + SENDING_TIME, sending).await;
+        if progress.sent == 0 {
+            return;
+        }
+        let settling = async {
+            progress.settle(self, 0, 0).await;
+            sleep(SCHEDULER_LAG).await;
+        };
+        let _ = timeout_at(asked_at + LONGEST_HOLD, settling).await;
+        let (sent, unseen) = (progress.sent, progress.count_unseen(self));
+        METRICS
+            .batch_seconds
+            .observe(asked_at.elapsed().as_secs_f64());
+        debug!(sent, unseen, "bound a batch");
+        *pause = (2 * unseen > sent).then(|| {
+            let length = pause.map_or(FIRST_PAUSE, |(last, _)| LONGEST_PAUSE.min(2 * last));
+            info!(sent, unseen, pause = ?length, "the API server was too slow for a batch; pods are placed one by one for a while");
+            (length, Instant::now() + length)
+        });
+    }
+
+    /// A pod takes its room only when its Binding can leave at once, so this may end at any await.
+    async fn send_batch(
+        self: &Arc<Self>,
+        api: &Arc<Api>,
+        batch: &mut Batch,
+        progress: &mut Progress,
+    ) {
+        loop {
+            progress.settle(self, BINDS_AT_ONCE - 1, MAX_UNSEEN).await;
+            let token = api.rate_token().await;
+            let (pod, node) = loop {
+                // The watches and the deadline have their turn.
+                tokio::task::yield_now().await;
+                match self.engine().step_batch(batch, Timestamp::now()) {
+                    BatchStep::Bind(pod, node) => break (pod, node),
+                    BatchStep::PassedOver => {}
+                    BatchStep::Done => return,
+                }
+            };
+            progress.sent += 1;
+            progress.unseen.push(pod.uid.clone());
+            (progress.binds).spawn(self.clone().bind_in_batch(api.clone(), token, pod, node));
+        }
+    }
+
+    async fn bind_in_batch(
+        self: Arc<Self>,
+        api: Arc<Api>,
+        token: RateToken,
+        pod: Arc<Pod>,
+        node: Sym,
+    ) {
+        let deadline = api.deadline();
+        let reply = api.bind_now(token, &pod, &node, deadline).await;
+        match self
+            .account_for_bind(&api, &pod, &node, reply, deadline)
+            .await
+        {
+            Ok(()) => debug!(pod = ?pod.to_string(), ?node, "bound in a batch"),
+            Err(error) => {
+                METRICS.batch_failures.inc();
+                info!(pod = ?pod.to_string(), ?node, error = ?error.to_string(), "did not bind in a batch; the pod is left to kube-scheduler");
+            }
+        }
+    }
+
+    /// Writes the Scheduled events that are due, unless another task is at it.
+    pub(super) async fn report_batched_pods(self: Arc<Self>) {
+        if let Ok(_turn) = self.batcher.reporting.try_lock() {
+            self.write_reports().await;
+        }
+    }
+
+    /// At shutdown.
+    pub async fn finish_reports(self: Arc<Self>) {
+        let finishing = async {
+            let _turn = self.batcher.reporting.lock().await;
+            self.write_reports().await;
+        };
+        let _ = timeout(REPORTS_AT_SHUTDOWN, finishing).await;
+    }
+
+    async fn write_reports(&self) {
+        let Some(api) = self.api() else { return };
+        let next = || self.engine().take_unreported_pod();
+        let writer = || async {
+            while let Some((pod, bound_at)) = next() {
+                report_scheduled(&api, &pod, bound_at).await;
+            }
+        };
+        join_all(std::iter::repeat_with(writer).take(EVENTS_AT_ONCE)).await;
+    }
+}
+
+async fn report_scheduled(api: &Api, pod: &Pod, bound_at: Timestamp) {
+    let mut pauses = ExponentialBuilder::new().build();
+    while let Err(error) = api.report_scheduled(pod, bound_at).await {
+        let is_final = matches!(error, ApiError::Status { code: 400 | 402..=407 | 409..=422, .. });
+        match pauses.next().filter(|_| !is_final) {
+            Some(pause) => sleep(pause).await,
+            // An earlier try has landed.
+            None if error.is(409) => return,
+            None => return report(pod, "record an event", &error),
+        }
+    }
+}
