@@ -1,6 +1,6 @@
 #![no_main]
 
-use nodesift::internals::{check_shape, review, verbs};
+use nodesift::internals::{App, check_shape, review, verbs};
 use nodesift_fuzz::{CONFIG, small_cluster};
 
 libfuzzer_sys::fuzz_target!(|json: &str| {
@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
     }
     let _ = review(json, "nodesift");
     let app = small_cluster(CONFIG.clone());
-    for verb in [verbs::filter, verbs::prioritize, verbs::preempt] {
+    let filter: fn(&App, &str) -> _ = |app, json| verbs::filter(app, json, "").map(|it| it.0);
+    for verb in [filter, verbs::prioritize, verbs::preempt] {
         if let Ok(reply) = verb(&app, json) {
             serde_json::from_slice::<&serde_json::value::RawValue>(&reply).unwrap();
         }

@@ -23,6 +23,7 @@ mod nodes;
 mod placed;
 mod reach;
 mod selector_index;
+mod sharing;
 mod storage;
 mod store;
 #[cfg(test)]
@@ -45,6 +46,7 @@ pub use self::memo::Memo;
 pub use self::node_sets::{NodeQuery, Topology};
 pub use self::nodes::{NodeId, Nodes};
 use self::placed::PlacedPods;
+use self::sharing::Sharing;
 pub use self::storage::Storage;
 pub use self::store::Store;
 use self::transaction::UndoLog;
@@ -83,6 +85,7 @@ pub struct Cluster {
     /// All but nodes and pods, as they were applied, for a transaction to put back.
     other_objects: HashMap<ObjectKey, Body>,
     undo: UndoLog,
+    sharing: Sharing,
     generation: Generation,
 }
 
@@ -218,6 +221,9 @@ impl Cluster {
             return false;
         }
         let was_bound = old.is_some_and(|old| old.node_name.is_some());
+        if let Some(pod) = Arc::get_mut(&mut pod) {
+            self.sharing.share(pod);
+        }
         let is_nominated_anew = self.record_pod(&pod.uid, Some(pod.clone()));
         if pod.node_name.is_some() {
             self.withdraw_nomination(&pod.uid);

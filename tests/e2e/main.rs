@@ -2,6 +2,7 @@
 
 mod apis;
 mod backlog;
+mod batches;
 mod bind;
 mod burst;
 mod chart;

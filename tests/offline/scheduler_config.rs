@@ -485,3 +485,63 @@ fn a_policy_that_scores_decides_unless_something_else_scores_too() {
     assert_eq!(beside["profiles"][0].get("percentageOfNodesToScore"), None);
     assert!(run(&config, &shared, "json").1.contains("count for less"));
 }
+
+#[test]
+fn batches_are_refused_beside_whatever_every_pod_must_pass() {
+    let (batching, deciding) = (
+        json!({"mode": "decide", "batch": true}),
+        json!({"mode": "decide"}),
+    );
+    let filtering = json!({"urlPrefix": OTHER, "filterVerb": "filter"});
+    let theirs = file(json!({"extenders": [filtering]}));
+    assert_refused(
+        &batching,
+        &theirs,
+        &[OTHER, "would not be asked about the pods of a batch"],
+    );
+    merged(&deciding, &theirs);
+    for point in [
+        "preEnqueue",
+        "queueSort",
+        "preFilter",
+        "filter",
+        "reserve",
+        "permit",
+        "preBind",
+        "postBind",
+    ] {
+        let theirs = with_profile(listing(point, "enabled", json!({"name": "Theirs"})));
+        assert_refused(&batching, &theirs, &["Theirs", "batch: true"]);
+        merged(&deciding, &theirs);
+    }
+    merged(
+        &batching,
+        &with_profile(listing("postFilter", "enabled", json!({"name": "Theirs"}))),
+    );
+
+    let mut managing = filtering;
+    managing["managedResources"] = json!([{"name": "example.com/a"}, {"name": "example.com/b"}]);
+    let theirs = file(json!({"extenders": [managing]}));
+    let verb = |config| merged(config, &theirs)["extenders"][1]["filterVerb"].take();
+    assert_eq!(
+        verb(&batching),
+        "filter?unbatched=example.com/a,example.com/b"
+    );
+    assert_eq!(verb(&deciding), "filter");
+}
+
+#[test]
+fn batches_need_decide_mode_and_failure_policy_fail() {
+    let theirs = file(json!({}));
+    assert_refused(
+        &json!({"batch": true}),
+        &theirs,
+        &["batch", "needs `mode: decide`"],
+    );
+    let ignoring = json!({"batch": true, "mode": "decide", "failurePolicy": "Ignore"});
+    assert_refused(
+        &ignoring,
+        &theirs,
+        &["batch", "needs `failurePolicy: Fail`"],
+    );
+}

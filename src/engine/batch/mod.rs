@@ -182,7 +182,7 @@ impl Engine {
         let is_unbatched = |(name, _): &(Sym, i64)| self.batches.unbatched_resources.contains(name);
         Signature::of(pod).filter(|_| {
             self.runs_batches()
-                && !pod.spec.demand.to_fit.scalars.iter().any(is_unbatched)
+                && !pod.spec.demand.limits.scalars.iter().any(is_unbatched)
                 && profile.judges_fully(cycle)
                 && profile.claim_wait(cycle).is_none()
         })

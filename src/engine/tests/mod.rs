@@ -1,6 +1,7 @@
 //! The engine through time, with a clock that the test moves.
 
 mod backlog;
+mod batches;
 mod failing_open;
 mod gangs;
 mod history;

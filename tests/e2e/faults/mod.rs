@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use lab::{ControlPlane, Fault, Setup, Stack, ZONE, name_of, pod, wait_for, wait_within};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::evictions::{Audit, marked_survivors};
 use self::world::{MAX_IN_A_ZONE, NODE_MILLIS, PRIORITIES, REVISION, UNDELETABLE, World};
@@ -30,6 +30,7 @@ const WRITE_FAULTS: [Fault; 6] = [
 /// Long enough for the killed process's last writes to land: its successor cannot know of them.
 const DOWNTIME: Duration = Duration::from_secs(4);
 const SPELL: Duration = Duration::from_secs(3);
+const STEPS_A_BURST: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 enum Blow {
@@ -60,20 +61,23 @@ struct Run {
     rng: Rng,
     step: u64,
     down_until: Option<Instant>,
+    batches: bool,
 }
 
 impl Run {
-    fn start(mode: &str) -> Run {
+    /// `role` holds the config's fields beside its profiles.
+    fn start(mut role: Value) -> Run {
         let seed = setting("FAULT_SEED", 1);
-        println!("FAULT_SEED={seed}, {mode} mode");
+        println!("FAULT_SEED={seed}, {role}");
         let plane = ControlPlane::start();
         plane.priority_classes(&PRIORITIES);
         forbid_deleting(&plane.api, UNDELETABLE);
         let audit = Audit::start(&plane.api);
         let limit = json!({"selector": {"matchLabels": {"app": "limited"}}, "topologyKey": ZONE, "max": MAX_IN_A_ZONE});
         let plugins = json!({"PodLimit": {"rules": [limit]}, "PreemptionGuard": evictions::guard(), "Coscheduling": {}});
-        let config = json!({"mode": mode, "profiles": [lab::profile_with(&plugins)]});
-        let stack = Setup::new(BINARY, config)
+        role["profiles"] = json!([lab::profile_with(&plugins)]);
+        let batches = role["batch"] == true;
+        let stack = Setup::new(BINARY, role)
             .args(&["--bind-timeout", BIND_TIMEOUT])
             .edit_scheduler(without("NodeResourcesFit"))
             .proxied()
@@ -103,6 +107,7 @@ impl Run {
             rng,
             step: 0,
             down_until: None,
+            batches,
         }
     }
 
@@ -131,10 +136,21 @@ impl Run {
     fn churn(&mut self, steps: u32, pause: Duration) {
         for _ in 0..steps {
             self.step += 1;
-            self.look()
-                .churn(&self.stack.api, self.step, &mut self.rng.fork());
+            let world = self.look();
+            if self.batches && self.step.is_multiple_of(STEPS_A_BURST) {
+                self.send_burst(world);
+                continue;
+            }
+            world.churn(&self.stack.api, self.step, &mut self.rng.fork());
             sleep(pause);
         }
+    }
+
+    /// kube-scheduler is stopped meanwhile, so that it finds the pods waiting together.
+    fn send_burst(&mut self, world: World) {
+        self.stack.scheduler.process.signal("STOP");
+        world.burst(&self.stack.api, self.step, &mut self.rng.fork());
+        self.stack.scheduler.process.signal("CONT");
     }
 
     fn strike(&mut self, blow: Blow) {
@@ -167,7 +183,9 @@ impl Run {
                 world.waiting_pods_that_fit(),
                 is_up.then(|| nodesift.reservations()),
             );
-            let (marked, partly_bound) = (marked_survivors(&world), world.partly_bound_groups());
+            let (mut marked, partly_bound) =
+                (marked_survivors(&world), world.partly_bound_groups());
+            marked.extend(world.bound_but_unscheduled().filter(|_| self.batches));
             let state = format!(
                 "waiting though they fit: {fitting:?}; reservations: {held:?}; marked: {marked:?}; partly bound: {partly_bound:?}"
             );
@@ -190,9 +208,14 @@ impl Run {
             .iter()
             .filter(|it| is_binding(it) && it.path.contains("/group-"));
         assert!(of_members.count() > 0 && evictions > 0);
+        let of_batches = requests
+            .iter()
+            .filter(|it| it.body.contains("Successfully assigned"))
+            .count();
+        assert_eq!(of_batches > 0, self.batches);
         let (steps, pods) = (self.step, world.pods.len());
         println!(
-            "{steps} steps, {bindings} Bindings sent, {evictions} evictions, {pods} pods at the end"
+            "{steps} steps, {bindings} Bindings sent, {of_batches} events of batches, {evictions} evictions, {pods} pods at the end"
         );
     }
 
@@ -200,7 +223,7 @@ impl Run {
     fn cache_equals(&self, world: &World) -> bool {
         let nodesift = &self.stack.nodesift;
         let metrics = nodesift.metrics();
-        let is_current = |node: &serde_json::Value| {
+        let is_current = |node: &Value| {
             let selector = json!({REVISION: node["metadata"]["labels"][REVISION]});
             let fits = |millis: u64| {
                 let probe = pod("probe").request("cpu", &format!("{millis}m"));
@@ -219,8 +242,8 @@ impl Run {
     }
 }
 
-fn fault_run(mode: &str) {
-    let (mut run, pause) = (Run::start(mode), Duration::from_millis(100));
+fn fault_run(role: Value) {
+    let (mut run, pause) = (Run::start(role), Duration::from_millis(100));
     run.churn(30, pause);
     for _ in 0..setting("FAULT_ROUNDS", 1) {
         let mut blows = [
@@ -243,18 +266,26 @@ fn fault_run(mode: &str) {
 
 #[test]
 fn advise_mode_comes_through() {
-    fault_run("advise");
+    fault_run(json!({"mode": "advise"}));
 }
 
 #[test]
 fn decide_mode_comes_through() {
-    fault_run("decide");
+    fault_run(json!({"mode": "decide"}));
+}
+
+#[test]
+fn batches_come_through() {
+    fault_run(json!({"mode": "decide", "batch": true}));
 }
 
 #[test]
 #[ignore = "takes 20 minutes"]
 fn soak() {
-    let (mut run, started) = (Run::start("decide"), Instant::now());
+    let (mut run, started) = (
+        Run::start(json!({"mode": "decide", "batch": true})),
+        Instant::now(),
+    );
     let span = Duration::from_mins(setting("SOAK_MINUTES", 20));
     let blows = [
         Blow::ExpireWatch("pods"),

@@ -12,6 +12,7 @@ pub const NODE_MILLIS: u64 = 4000;
 pub const MAX_IN_A_ZONE: usize = 3;
 pub const REVISION: &str = "revision";
 /// A little more than the nodes can hold, so that each freed place is fought over.
+const BURST: usize = 10;
 const MAX_PODS: usize = 60;
 pub const PRIORITIES: [i32; 2] = [10, 100];
 /// Admission refuses to delete a pod with this label.
@@ -208,14 +209,40 @@ impl World {
             }
             _ => {
                 let names = (0..rng.usize(1..8)).map(|index| format!("pod-{step}-{index}"));
-                api.create_all(names.map(|name| new_pod(&name, rng)));
+                api.create_all(names.map(|name| new_pod(&name, rng.u64(100..1000), rng)));
             }
         }
     }
+
+    /// Pods of one size and priority take the place of those that have no node, and of a few others.
+    pub fn burst(mut self, api: &Api, step: u64, rng: &mut Rng) {
+        rng.shuffle(&mut self.pods);
+        let ending: Vec<_> = self
+            .pods
+            .iter()
+            .take(BURST)
+            .map(|pod| name_of(pod).to_owned())
+            .collect();
+        self.end_with_their_groups(api, |pod| {
+            node_of(pod).is_none() || ending.iter().any(|it| it == name_of(pod))
+        });
+        let millis = rng.u64(100..1000);
+        let sibling =
+            |index| new_pod(&format!("burst-{step}-{index}"), millis, rng).priority(PRIORITIES[0]);
+        api.create_all((0..BURST).map(sibling));
+    }
+
+    pub fn bound_but_unscheduled(&self) -> impl Iterator<Item = &str> {
+        let is_wrong = |pod: &&Value| {
+            node_of(pod).is_some()
+                && lab::condition(pod, "PodScheduled").is_some_and(|it| it["status"] != "True")
+        };
+        self.pods.iter().filter(is_wrong).map(name_of)
+    }
 }
 
-fn new_pod(name: &str, rng: &mut Rng) -> lab::Pod {
-    let millis = rng.u64(100..1000).to_string();
+fn new_pod(name: &str, millis: u64, rng: &mut Rng) -> lab::Pod {
+    let millis = millis.to_string();
     let pod = pod(name)
         .label("millis", &millis)
         .label("name", name)

@@ -103,11 +103,13 @@ impl Run {
 }
 
 fn each_run(mut finish: impl FnMut(&mut Run)) {
-    let seeds = std::env::var("ENGINE_SEEDS").map_or(40, |count| count.parse().unwrap());
-    let mut evictions = 0;
+    let seeds = std::env::var("ENGINE_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let (mut evictions, mut batched) = (0, 0);
     for seed in 0..seeds {
         println!("seed {seed}");
-        let mut run = Run::new(seed, ["decide", "advise"][seed as usize % 2]);
+        let (mode, batch) =
+            [("decide", false), ("advise", false), ("decide", true)][seed as usize % 3];
+        let mut run = Run::new(seed, mode, batch);
         for _ in 0..600 {
             run.step();
             run.assert_invariants();
@@ -119,7 +121,9 @@ fn each_run(mut finish: impl FnMut(&mut Run)) {
             "a reservation outlived its bind"
         );
         evictions += run.evictions;
+        batched += run.batched;
     }
+    assert!(batched > 0, "no batch was checked");
     assert!(
         evictions >= seeds as usize,
         "only {evictions} evictions were checked"

@@ -29,6 +29,7 @@ pub struct Run {
     actions: Vec<Action>,
     created: usize,
     pub evictions: usize,
+    pub batched: usize,
 }
 
 fn uid(name: &str) -> String {
@@ -40,13 +41,16 @@ fn take_any<T>(rng: &mut Rng, list: &mut Vec<T>) -> Option<T> {
 }
 
 impl Run {
-    pub fn new(seed: u64, mode: &str) -> Self {
+    pub fn new(seed: u64, mode: &str, batch: bool) -> Self {
         let rule = json!({"selector": {"matchLabels": {"app": "limited"}}, "topologyKey": lab::ZONE, "max": MAX_IN_A_ZONE});
         let profile = lab::profile_with(&json!({
             "PodLimit": {"rules": [rule]},
             "PreemptionGuard": {"hardBudgets": true, "protected": {"matchLabels": {"protected": "true"}}},
         }));
-        let mut world = World::new(json!({"mode": mode, "profiles": [profile]}), &[]);
+        let mut world = World::new(
+            json!({"mode": mode, "batch": batch, "profiles": [profile]}),
+            &[],
+        );
         world.engine.rng.seed(seed);
         Truth::nodes().for_each(|node| world.apply(node));
         world.apply(json!({
@@ -65,6 +69,7 @@ impl Run {
             actions: Vec::new(),
             created: 0,
             evictions: 0,
+            batched: 0,
         }
     }
 
@@ -86,17 +91,46 @@ impl Run {
     pub fn create_pod(&mut self) {
         // In advise mode, keeping anti-affinity in a burst is kube-scheduler's part.
         let apps = 2 + usize::from(self.world.engine.settings().role.mode == Mode::Decide);
-        self.created += 1;
-        let name = format!("p{}", self.created);
-        self.queue.insert(name.clone());
-        self.truth.put(TruePod {
-            name,
-            cpus: self.rng.u32(1..=3),
-            priority: self.rng.i32(0..4),
-            app: ["plain", "limited", "solitary"][self.rng.usize(..apps)],
-            is_undeletable: self.rng.u8(..6) == 0,
-            ..TruePod::default()
-        });
+        let (cpus, priority) = (self.rng.u32(1..=3), self.rng.i32(0..4));
+        let is_burst = self.world.engine.settings().role.batches && self.rng.bool();
+        for _ in 0..if is_burst { 6 } else { 1 } {
+            self.created += 1;
+            let name = format!("p{}", self.created);
+            self.queue.insert(name.clone());
+            self.truth.put(TruePod {
+                name,
+                cpus,
+                priority,
+                app: ["plain", "limited", "solitary"][self.rng.usize(..apps)],
+                is_undeletable: self.rng.u8(..6) == 0,
+                ..TruePod::default()
+            });
+        }
+    }
+
+    fn run_batch(&mut self, pod: &TruePod, offer: &[&str]) {
+        let (engine, now) = (&mut self.world.engine, self.world.now);
+        let Some(mut batch) = engine.start_batch(&parse(&pod.object()), offer, now) else {
+            return;
+        };
+        loop {
+            match engine.step_batch(&mut batch, now) {
+                BatchStep::Bind(sibling, node) => {
+                    assert!(offer.contains(&node.as_str()));
+                    let name = sibling.name.to_string();
+                    self.binding.push((
+                        TruePod {
+                            name,
+                            ..TruePod::default()
+                        },
+                        node.to_string(),
+                    ));
+                    self.batched += 1;
+                }
+                BatchStep::PassedOver => {}
+                BatchStep::Done => return,
+            }
+        }
     }
 
     pub fn end_terminating_pods(&mut self) {
@@ -138,6 +172,7 @@ impl Run {
                 break;
             };
             if let Some(place) = verdicts.iter().position(|one| *one == Verdict::Fits) {
+                self.run_batch(&pod, &offer);
                 return self.chosen.push((pod.clone(), offer[place].to_owned()));
             }
         }
@@ -256,6 +291,7 @@ impl Run {
             Action::MarkUnschedulable(pod) => self
                 .truth
                 .edit(&pod.name, |pod| pod.failure = Some("Unschedulable")),
+            Action::MarkScheduled(pod) => self.truth.edit(&pod.name, |pod| pod.failure = None),
             Action::Verify(pod) => {
                 let found = match self.truth.pods.get(&*pod.name).map(|pod| &pod.node) {
                     None => Found::Gone,
