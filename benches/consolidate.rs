@@ -1,4 +1,4 @@
-//! `nodesift consolidate` on half-full clusters. docs/consolidate.md has the method.
+//! `nodesift consolidate` on half-full clusters. docs/reference/consolidate.md has the method.
 
 use std::process::Command;
 use std::time::Instant;

@@ -1,4 +1,4 @@
-//! Planning and binding a group of 1,000 pods on 5,000 nodes. docs/pod-groups.md has the method.
+//! Planning and binding a group of 1,000 pods on 5,000 nodes. docs/reference/pod-groups.md has the method.
 
 mod support;
 
@@ -25,8 +25,8 @@ const TOPOLOGIES: [(&str, &str, &str); 3] = [
     ),
 ];
 
-fn config() -> Value {
-    json!({"mode": "decide", "profiles": [lab::profile_with(&json!({"Coscheduling": {}}))]})
+fn config(batch: bool) -> Value {
+    json!({"mode": "decide", "batch": batch, "profiles": [lab::profile_with(&json!({"Coscheduling": {}}))]})
 }
 
 fn node(index: usize) -> lab::Node {
@@ -53,7 +53,7 @@ fn median(mut measure: impl FnMut() -> Duration) -> Duration {
 }
 
 fn engine_with(pod: impl Fn(usize) -> lab::Pod) -> Bench {
-    let mut bench = Bench::with_feed(&config(), 0, Feed::Live);
+    let mut bench = Bench::with_feed(&config(false), 0, Feed::Live);
     (0..NODES).for_each(|index| bench.apply(Kind::Node, node(index)));
     bench.names = (0..NODES).map(support::node_name).collect();
     bench.fill(10, plain_pod);
@@ -91,19 +91,14 @@ fn print_plans() {
 }
 
 /// From the creation of the first pod until the last is bound.
-fn time_to_bind(pod: impl Fn(usize) -> lab::Pod) -> Duration {
+fn time_to_bind(batch: bool, pod: impl Fn(usize) -> lab::Pod) -> Duration {
     let plane = ControlPlane::start();
     plane.api.create_all((0..NODES).map(node));
-    let stack = Setup::new(env!("CARGO_BIN_EXE_nodesift"), config()).start_on(plane);
+    let stack = Setup::new(env!("CARGO_BIN_EXE_nodesift"), config(batch)).start_on(plane);
     let started = Instant::now();
     stack.api.create_all((0..PODS).map(pod));
-    let bound = [("verb", "bind"), ("outcome", "ok")];
     wait_within(Duration::from_mins(5), "the binds", || {
-        stack
-            .nodesift
-            .metrics()
-            .count("nodesift_requests_total", &bound)
-            >= PODS as u64
+        stack.nodesift.process.log().matches("placed a pod").count() >= PODS
     });
     started.elapsed()
 }
@@ -111,12 +106,18 @@ fn time_to_bind(pod: impl Fn(usize) -> lab::Pod) -> Duration {
 fn main() {
     print_plans();
     let rate = |time: Duration| PODS as f64 / time.as_secs_f64();
-    let singles = rate(median(|| time_to_bind(single)));
     println!(
-        "\nSingle pods are bound at {singles:.0} a second.\n\n| group | pods a second | ratio (target: at least 0.5) |\n|---|--:|--:|"
+        "\n| pods | batch | bound a second | against single pods without batches |\n|---|---|--:|--:|"
     );
+    let singles = rate(median(|| time_to_bind(false, single)));
+    let print = |name: &str, batch: bool, rate: f64| {
+        println!("| {name} | {batch} | {rate:.0} | {:.2} |", rate / singles)
+    };
+    print("single", false, singles);
     for topology in [TOPOLOGIES[0], TOPOLOGIES[2]] {
-        let group = rate(median(|| time_to_bind(|index| member(index, topology))));
-        println!("| {} | {group:.0} | {:.2} |", topology.0, group / singles);
+        for batch in [false, true] {
+            let group = median(|| time_to_bind(batch, |index| member(index, topology)));
+            print(topology.0, batch, rate(group));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The memory and time that `simulate` takes on a large cluster. docs/simulate.md has the method.
+//! The memory and time that `simulate` takes on a large cluster. docs/reference/simulate.md has the method.
 
 mod support;
 

@@ -1,4 +1,4 @@
-//! What the record of decisions costs. docs/decisions.md has the method.
+//! What the record of decisions costs. docs/reference/decisions.md has the method.
 
 mod support;
 

@@ -1,4 +1,4 @@
-//! `nodesift simulate` against stock kube-scheduler scoring all nodes. docs/simulate.md has the method.
+//! `nodesift simulate` against stock kube-scheduler scoring all nodes. docs/reference/simulate.md has the method.
 
 mod support;
 

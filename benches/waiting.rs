@@ -1,4 +1,4 @@
-//! `nodesift explain -A` against loading the same cluster. docs/explain.md has the method.
+//! `nodesift explain -A` against loading the same cluster. docs/reference/explain.md has the method.
 
 mod support;
 

@@ -1,4 +1,4 @@
-# Runs `nodesift shadow` for a day, with a role that can only list and watch. See docs/shadow.md.
+# Runs `nodesift shadow` for a day, with a role that can only list and watch. See docs/reference/shadow.md.
 apiVersion: v1
 kind: Namespace
 metadata: {name: nodesift-shadow}

@@ -1,4 +1,4 @@
-# nodesift for a kubeadm control plane's own scheduler. See docs/static-pod.md.
+# nodesift for a kubeadm control plane's own scheduler. See docs/guides/static-pod.md.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -26,7 +26,7 @@ spec:
         httpGet: {host: 127.0.0.1, port: 8888, path: /livez}
         timeoutSeconds: 5
       resources:
-        requests: {cpu: 100m, memory: 128Mi}
+        requests: {cpu: 100m, memory: 256Mi}
       securityContext:
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const POLL: Duration = Duration::from_millis(500);
-/// Above the size of any config or certificate.
+/// Above the size of any config or certificate. A larger kubeconfig goes by its time of change.
 const MAX_BYTES: u64 = 2 << 20;
 
 #[derive(Clone)]
@@ -48,7 +48,16 @@ impl Changes {
 
 fn fingerprint(files: &[PathBuf]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    files.iter().for_each(|file| read(file).hash(&mut hasher));
+    for file in files {
+        let start = read(file);
+        if start
+            .as_ref()
+            .is_some_and(|it| it.len() as u64 == MAX_BYTES)
+        {
+            (file.metadata().and_then(|it| it.modified()).ok()).hash(&mut hasher);
+        }
+        start.hash(&mut hasher);
+    }
     hasher.finish()
 }
 
@@ -60,4 +69,16 @@ fn read(file: &Path) -> Option<Vec<u8>> {
     let (file, mut bytes) = (std::fs::File::open(file).ok()?, Vec::new());
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)
+}
+
+#[cfg(test)]
+#[test]
+fn a_change_at_the_end_of_a_large_file_is_noticed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(2 * MAX_BYTES).unwrap();
+    file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let changes = Changes::from_now(vec![file.path().into()]);
+    assert!(!changes.has_changed());
+    file.as_file().set_len(2 * MAX_BYTES + 1).unwrap();
+    assert!(changes.has_changed());
 }

@@ -97,7 +97,7 @@ impl Metrics {
             rejections: add(
                 all,
                 "rejections",
-                "Offered nodes rejected, by the first plugin that did",
+                "Nodes rejected in filter calls, by the first plugin that rejected each",
             ),
             dry_run_rejections: add(
                 all,
@@ -176,7 +176,7 @@ impl Metrics {
             group_starts: add(
                 all,
                 "group_starts",
-                "Pod groups whose members were all let through to their binds",
+                "Pod groups that had a node for every member and began to be bound",
             ),
             group_releases: add(
                 all,
@@ -196,7 +196,7 @@ impl Metrics {
             partly_bound_groups: add(
                 all,
                 "partly_bound_groups",
-                "Pod groups that have lacked some of their members for 10 s",
+                "Pod groups of which only some members have been bound for at least 10 s",
             ),
             reservations: add(
                 all,
@@ -213,7 +213,7 @@ impl Metrics {
             tracked_selectors: add(
                 all,
                 "tracked_selectors",
-                "Selectors whose counts are kept current",
+                "Label selectors for which the number of matching pods on each node is cached",
             ),
             registry,
         }

@@ -14,10 +14,21 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup default 1.95.0 && rustup component add clippy rustfmt
+      # Ubuntu's chromium is a snap, which cannot read the tests' files.
+      - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
+
+  advisories:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v6
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup default 1.95.0
+      - run: micromamba create --yes --channel conda-forge --prefix "$RUNNER_TEMP/deny" cargo-deny
+      - run: PATH="$PATH:$RUNNER_TEMP/deny/bin" cargo deny --locked check --config .ci/deny.toml advisories
 
   # Without micromamba, the tests take the control plane from Kubernetes' own downloads.
   kubernetes:
@@ -30,7 +41,7 @@ jobs:
     env:
       RELEASE: ${{ matrix.release }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup default 1.95.0
       - name: Find the newest patch release
         run: |

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes binaries, the image and the chart under this repository's name.
+# A tag such as v0.1.0 publishes binaries, the image, the chart, a krew manifest, an SBOM and checksums under this repository's name.
 name: release
 on:
   push:
@@ -10,11 +10,13 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: The tag is the crate's version
         run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup default 1.95.0 && rustup component add clippy rustfmt
+      # Ubuntu's chromium is a snap, which cannot read the tests' files.
+      - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
 
   binary:
@@ -22,18 +24,22 @@ jobs:
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
-          - {runner: macos-14, platform: darwin-arm64}
+          # Built on Debian 12, so that they run with an older C library than the runner's.
+          - {runner: ubuntu-24.04, platform: linux-amd64, container: "rust:1.95-bookworm"}
+          - {runner: ubuntu-24.04-arm, platform: linux-arm64, container: "rust:1.95-bookworm"}
+          - {runner: macos-15, platform: darwin-arm64}
+          - {runner: macos-15-intel, platform: darwin-amd64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       PLATFORM: ${{ matrix.platform }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup default 1.95.0
       - run: cargo build --release --locked --package nodesift
+      - run: target/release/nodesift --version
       - run: tar -czf "nodesift-$PLATFORM.tar.gz" LICENSE -C target/release nodesift
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: nodesift-*.tar.gz
@@ -51,7 +57,7 @@ jobs:
       ARCH: ${{ matrix.arch }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: |
           image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH"
           docker build --tag "$image" .
@@ -66,9 +72,16 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with: {path: dist, merge-multiple: true}
+      - uses: mamba-org/setup-micromamba@v2
+      - name: The SBOM and the krew manifest
+        run: |
+          micromamba create --yes --channel conda-forge --prefix "$RUNNER_TEMP/syft" syft
+          "$RUNNER_TEMP/syft/bin/syft" scan file:Cargo.lock --source-name nodesift --source-version "$GITHUB_REF_NAME" \
+            --output cyclonedx-json=dist/nodesift.cdx.json
+          deploy/krew-manifest.sh dist "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" > dist/krew.yaml
       - run: |
           repository="ghcr.io/${GITHUB_REPOSITORY,,}"
           version="${GITHUB_REF_NAME#v}"
@@ -78,6 +91,7 @@ jobs:
           sed -i "s|^  repository: nodesift$|  repository: $repository|" charts/nodesift/values.yaml
           sed "s|image: nodesift:|image: $repository:|" deploy/static-pod.yaml > dist/static-pod.yaml
           helm package charts/nodesift --destination dist
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           helm push "dist/nodesift-$version.tgz" "oci://$repository/charts"
 
           cp config.schema.json dist

@@ -1,4 +1,4 @@
-//! How well LeastFragmentation packs, and what a decision with it costs. docs/packing.md has the method.
+//! How well LeastFragmentation packs, and what a decision with it costs. docs/reference/packing.md has the method.
 
 mod run;
 #[path = "../support/mod.rs"]

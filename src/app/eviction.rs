@@ -81,7 +81,11 @@ async fn is_confirmed(app: &App, eviction: &Eviction) -> bool {
         match confirmation {
             Confirmation::Confirmed => return true,
             Confirmation::CacheIsBehind if Instant::now() < deadline => sleep(CACHE_POLL).await,
-            cause => {
+            unconfirmed => {
+                let cause = match unconfirmed {
+                    Confirmation::CacheIsBehind => "the watch of pods did not catch up in time",
+                    _ => "the victims are no longer needed, enough, or allowed to go",
+                };
                 info!(preemptor = ?eviction.preemptor.to_string(), ?cause, "called an eviction off");
                 return false;
             }

@@ -127,7 +127,9 @@ impl Election {
                 Ok(None) => {}
                 Err(error @ ApiError::Status { code: 403, .. }) => return Err(error),
                 Err(error) if error.is(409) => {}
-                Err(error) => warn!(error = ?error.to_string(), "cannot stand for election"),
+                Err(error) => {
+                    warn!(error = ?error.to_string(), "cannot acquire the Lease; trying again")
+                }
             }
             sleep(ROUND.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
         }
@@ -137,7 +139,12 @@ impl Election {
         let (mut has_label, mut former_has_label) = (false, is_name(former) && former != self.pod);
         while former_has_label || !has_label {
             former_has_label = former_has_label && self.lease.label(former, false).await.is_err();
-            has_label = has_label || self.lease.label(&self.pod, true).await.is_ok();
+            if !has_label {
+                let report = |error: &ApiError| warn!(pod = ?self.pod, error = ?error.to_string(), "cannot label this replica's pod as the leader, so the Service does not reach it; check --pod-name");
+                has_label = (self.lease.label(&self.pod, true).await)
+                    .inspect_err(report)
+                    .is_ok();
+            }
             sleep(ROUND).await;
         }
         std::future::pending().await
@@ -159,8 +166,11 @@ impl Election {
                     warn!(error = ?error.to_string(), "cannot renew the Lease");
                     continue;
                 }
-                Ok(Ok(None)) => "another replica holds it, or the watches are broken",
-                Err(_) => "it could not be renewed in time",
+                Ok(Ok(None)) => match self.app.readiness() {
+                    Ok(()) => "another replica holds it now".to_owned(),
+                    Err(cause) => format!("this replica is not ready: {cause}"),
+                },
+                Err(_) => "it could not be renewed in time".to_owned(),
             };
             self.api.write_until(Instant::now());
             return anyhow!("lost the Lease: {problem}");

@@ -21,6 +21,7 @@ pub struct ConfigFile {
     changes: Changes,
     /// What the running kube-scheduler was set up for.
     scheduler_configuration: [Value; 2],
+    started_with_batches: bool,
 }
 
 impl ConfigFile {
@@ -33,6 +34,7 @@ impl ConfigFile {
             path,
             changes,
             scheduler_configuration: scheduler_configuration(&config),
+            started_with_batches: config.settings.role.batches,
         };
         Ok((file, config))
     }
@@ -79,6 +81,12 @@ impl ConfigFile {
             tracing::warn!(
                 "kube-scheduler still ranks and samples nodes as the old config had it, so this change has only part \
                  of its effect: run `nodesift scheduler-config` again, then restart kube-scheduler"
+            );
+        }
+        if config.settings.role.batches && !self.started_with_batches {
+            tracing::warn!(
+                "batches are on now, and their pods skip any other extender or out-of-tree plugin of kube-scheduler's. \
+                 If it has one, run `nodesift scheduler-config --merge` again, then restart kube-scheduler"
             );
         }
         log_warnings(&config);

@@ -180,9 +180,13 @@ async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
     let deadline = Instant::now() + SYNC_DEADLINE;
     // A watch that is forbidden after the swap would end the process.
     let is_synced = |health: &Health| health.has_listed && health.has_watched;
-    while !check(watches, is_synced).context("the new config reads a further kind of object")? {
+    while !check(watches, is_synced)
+        .context("the new config needs an RBAC permission that nodesift lacks")?
+    {
         if Instant::now() > deadline {
-            bail!("the objects that it needs could not be listed in time");
+            bail!(
+                "the new config needs further kinds of object, which the API server did not list within {SYNC_DEADLINE:?}"
+            );
         }
         tokio::time::sleep(SYNC_POLL).await;
     }

@@ -107,7 +107,7 @@ impl Checker<'_> {
                     .try_for_each(|part| self.check(part, &locals, depth + 1))
             }
             Expr::Struct(_) | Expr::Unspecified => Err(Error::Unsupported(here(
-                "messages cannot be built here".into(),
+                "object literals are not supported; write a map instead".into(),
             ))),
         }
     }

@@ -56,7 +56,9 @@ pub fn limited<T>(run: impl FnOnce() -> Result<T, ExecutionError>) -> Result<T, 
     // `||` and `exists` swallow errors, so the result does not tell.
     if SPENT.get() > LIMIT {
         // Kubernetes counts in other units, so it may be within its limit there.
-        return Err(Error::Unsupported(format!("it costs more than {LIMIT}")));
+        return Err(Error::Unsupported(format!(
+            "it costs more than {LIMIT} steps, the limit for one node; use fewer or smaller loops"
+        )));
     }
     // Had the gap been filled, it might have outweighed the error that came out.
     if let (Err(_), Some(gap)) = (&result, GAP.take()) {

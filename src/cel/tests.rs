@@ -110,7 +110,10 @@ fn runaway_work_and_memory_are_stopped() {
             s.replace('', s) == ''))",
         &format!("cel.bind(s, 'a', {doubled})"),
     ] {
-        let expected = Error::Unsupported("it costs more than 1000000".into());
+        let expected = Error::Unsupported(
+            "it costs more than 1000000 steps, the limit for one node; use fewer or smaller loops"
+                .into(),
+        );
         assert_eq!(test(source), Err(expected), "{source}");
     }
 }

@@ -11,7 +11,7 @@ use crate::server::{EngineThread, Listener, TlsFiles, admin, webhook};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listening")]
 pub struct Listen {
-    /// The address to serve on
+    /// The address that kube-scheduler calls. With a live cluster, one that is not loopback needs --tls-client-ca
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8888")]
     listen: String,
 
@@ -35,7 +35,7 @@ pub struct Listen {
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<String>,
 
-    /// A further address for the admission webhook that routes pods to the first profile
+    /// A further address for the admission webhook that sets the schedulerName of new pods to that of the config's first profile
     #[arg(long, value_name = "ADDR", requires = "webhook_cert")]
     webhook_listen: Option<String>,
 

@@ -1,5 +1,6 @@
 //! The commands and their output.
 
+mod amounts;
 mod check;
 mod cluster;
 mod completions;
@@ -26,7 +27,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::config::Config;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    about,
+    after_help = "Only `serve` writes to a cluster. The other commands only read, and need nothing installed in it."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,25 +39,42 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the extender
+    /// Run the extender, which kube-scheduler calls to filter, score and bind pods
     Serve(Box<serve::Serve>),
-    /// Print the KubeSchedulerConfiguration that matches a config
+    /// Print the configuration that makes kube-scheduler call nodesift, or add that to yours
     SchedulerConfig(scheduler_config::SchedulerConfig),
-    /// Validate a config
+    /// Check a nodesift config for errors, and warn of settings that cancel each other
     Check(check::Check),
-    /// Say why a pod is Pending or where it would go, or list all that waits
+    /// Say why a pod is Pending and what would let it fit, or list every pod that waits
+    #[command(after_help = EXPLAIN_HELP)]
     Explain(explain::Explain),
-    /// Place workloads on a copy of the cluster
+    /// Try manifests, more nodes or the loss of nodes on a copy of the cluster
+    #[command(after_help = SIMULATE_HELP)]
     Simulate(simulate::Simulate),
-    /// Try a config beside the running scheduler, without writing anything
+    /// Watch your scheduler, and report what a nodesift config would have done differently
     Shadow(shadow::Shadow),
-    /// Say which nodes can be removed, and where their pods would go
+    /// Say which nodes can be removed, and print the commands that would drain them
     Consolidate(consolidate::Consolidate),
-    /// Write what `explain` and `simulate` read, as a List for --snapshot
+    /// Save the cluster to standard output, without secrets, for --snapshot to read later
     Snapshot(snapshot::Snapshot),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
+
+const EXPLAIN_HELP: &str = "\
+Examples:
+  nodesift explain web-1 -n shop
+  nodesift explain deploy/web
+  nodesift explain -A
+
+Exit status: 0 if the pod fits (with -A, if no pod waits), 1 if not, and 2 on bad input.";
+const SIMULATE_HELP: &str = "\
+Examples:
+  helm template shop ./chart | nodesift simulate -f -
+  nodesift simulate --lose-each topology.kubernetes.io/zone
+  nodesift simulate -f app.yaml --add-nodes 3 --like node-1
+
+Exit status: 0 if every pod gets a node, 1 if one does not, and 2 on input that is bad or cannot be judged.";
 
 /// The name under which kubectl finds the program as a plugin.
 const PLUGIN_NAME: &str = "kubectl-nodesift";
@@ -109,7 +131,7 @@ fn warn(warning: impl AsRef<str>) {
 /// Only `serve` samples the nodes' real use.
 fn load_note(settings: &crate::engine::Settings) -> Option<String> {
     let mut sources = settings.profiles.iter().flat_map(|it| it.load_sources());
-    let note = "LoadAware and `node.load` have no figures here; `explain --server` has them.";
+    let note = "LoadAware and `node.load` have no figures here, since only `serve` reads the nodes' usage. `explain --server` has them.";
     sources.next().map(|_| note.to_owned())
 }
 

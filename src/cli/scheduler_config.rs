@@ -18,10 +18,11 @@ pub struct SchedulerConfig {
     #[arg(long, value_name = "FILE")]
     merge: Option<PathBuf>,
 
+    /// The format of the output
     #[arg(long, short, value_enum, default_value_t = Format::Yaml)]
     output: Format,
 
-    /// Write to this file instead of standard output, as a container without a shell must
+    /// Write to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     write: Option<PathBuf>,
 }
@@ -54,7 +55,7 @@ impl SchedulerConfig {
                 let merged = config.merge_into(file, &self.url);
                 let merged = merged.with_context(|| file.display().to_string())?;
                 for warning in &merged.warnings {
-                    eprintln!("warning: {}: {warning}", file.display());
+                    super::warn(format!("{}: {warning}", file.display()));
                 }
                 merged.configuration
             }

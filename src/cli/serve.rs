@@ -23,7 +23,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The config, in YAML or JSON; without one, the defaults. It is read again when it changes
+    /// The nodesift config, in YAML or JSON, which is read again when it changes [default: advise mode, with kube-scheduler's default plugins]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -31,35 +31,35 @@ pub struct Serve {
     #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
     kubeconfig: Option<PathBuf>,
 
-    /// Serve the cluster saved in these files or folders; binds are applied in memory
+    /// Serve the cluster saved in these files or folders instead of a live one. Binds change only the copy in memory
     #[arg(long, value_name = "PATH", num_args = 1..)]
     snapshot: Vec<PathBuf>,
 
-    /// Writes a second to the API server
+    /// The most writes a second to the API server: Bindings, events and evictions together
     #[arg(long, value_name = "N", default_value = "1000")]
     api_qps: NonZeroU32,
 
-    /// Writes that may go out at once
+    /// How many writes may go out at once before --api-qps applies
     #[arg(long, value_name = "N", default_value = "2000")]
     api_burst: NonZeroU32,
 
-    /// How long a bind may take, at most 25s
+    /// How long to wait for the API server to bind a pod; at most 25s, since kube-scheduler waits 30s
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_bind_timeout)]
     bind_timeout: Duration,
 
-    /// For how many of the latest pods to keep the decisions that `explain --server` shows; 0 keeps and logs none
+    /// How many pods' latest decisions to keep for `explain --server`. With 0, decisions are neither kept nor logged
     #[arg(long, value_name = "PODS", default_value_t = history::DEFAULT_PODS)]
     history: usize,
 
-    /// The level comes from RUST_LOG
+    /// The format of the log on standard error. Set its level with RUST_LOG, as in RUST_LOG=nodesift=debug
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
 
-    /// Serve only while holding this Lease, so that one of several replicas does
+    /// For several replicas behind a Service: only the one that holds this Lease serves
     #[arg(long, value_name = "NAMESPACE/NAME", requires = "pod_name")]
     lease: Option<LeaseName>,
 
-    /// This replica's pod, in the Lease's namespace; it is labelled nodesift/leader while it leads
+    /// The name of this replica's pod, in the Lease's namespace. The leader labels its pod nodesift/leader=true, for the Service to select
     #[arg(long, value_name = "NAME", requires = "lease")]
     pod_name: Option<String>,
 

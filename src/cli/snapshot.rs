@@ -14,6 +14,7 @@ pub struct Snapshot {
     #[command(flatten)]
     cluster: ClusterArgs,
 
+    /// The format of the output
     #[arg(long, short, value_enum, default_value_t = Format::Json)]
     output: Format,
 }

@@ -221,9 +221,7 @@ impl Cluster {
             return false;
         }
         let was_bound = old.is_some_and(|old| old.node_name.is_some());
-        if let Some(pod) = Arc::get_mut(&mut pod) {
-            self.sharing.share(pod);
-        }
+        self.sharing.share(Arc::make_mut(&mut pod));
         let is_nominated_anew = self.record_pod(&pod.uid, Some(pod.clone()));
         if pod.node_name.is_some() {
             self.withdraw_nomination(&pod.uid);

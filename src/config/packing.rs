@@ -75,7 +75,7 @@ pub fn warnings(spec: &ProfileSpec, profile: &Profile) -> Vec<String> {
         Some(own) if strategy != "RequestedToCapacityRatio" => {
             let cancelled = packers.iter().filter(|name| weight(name) <= Some(own));
             warnings.extend(cancelled.map(|name| format!(
-                "{name} prefers full nodes and {FIT} empty ones, with no less weight, so they cancel each other. \
+                "{name} prefers full nodes, but {FIT} prefers empty ones and has an equal or higher weight, so they cancel each other. \
                  Add {FIT} to plugins.score.disabled"
             )));
         }

@@ -28,11 +28,13 @@ pub enum BindStart {
 pub enum BindRefusal {
     #[error("the pod is already bound to node {0}")]
     BoundElsewhere(Sym),
-    #[error("an earlier bind of this pod to node {0} is not settled yet")]
+    #[error(
+        "an earlier bind of this pod to node {0} is not settled yet: it may still succeed, so the pod will be tried again later"
+    )]
     Unsettled(Sym),
     #[error("the node is not in nodesift's cache")]
     UnknownNode,
-    #[error("its pod group has no plan, or a new one, so the pod will be tried again")]
+    #[error("this node is no longer reserved for the pod's group, so the pod will be tried again")]
     NotPlanned,
     #[error("the pod no longer fits: {0}")]
     NoRoom(String),
@@ -75,9 +77,12 @@ impl Engine {
         node: &str,
         now: Timestamp,
     ) -> Result<BindStart, BindRefusal> {
-        self.batches.note_bind_call(&pod.uid);
+        self.batches.leave_alone(&pod.uid);
         match (self.bound_to(&pod.uid), self.reservations.get(&pod.uid)) {
-            (Some(bound_to), _) if bound_to.as_str() == node => return Ok(BindStart::AlreadyBound),
+            (Some(bound_to), _) if bound_to.as_str() == node => {
+                self.batches.hand_back(&pod.uid);
+                return Ok(BindStart::AlreadyBound);
+            }
             (Some(bound_to), _) => return Err(BindRefusal::BoundElsewhere(bound_to.clone())),
             (None, reserved)
                 if reserved.is_none_or(|it| !it.is_sent())
@@ -108,6 +113,7 @@ impl Engine {
             }
         }
         (self.reservations).handle(&mut self.cluster, &pod.uid, Event::BindSent, now);
+        self.batches.hand_back(&pod.uid);
         self.confirm_trial(pod);
         Ok(BindStart::Proceed)
     }

@@ -43,11 +43,15 @@ pub enum Verdict {
 pub enum FilterError {
     #[error(transparent)]
     Plugin(#[from] Failure),
-    #[error("an earlier bind of this pod to node {0} is not settled yet")]
+    #[error(
+        "an earlier bind of this pod to node {0} is not settled yet: it may still succeed, so the pod will be tried again later"
+    )]
     Unsettled(Sym),
     #[error("nodesift has already bound this pod to node {0}")]
     AlreadyBound(Sym),
-    #[error("no node fits, and the pod is being retried too often: {0}")]
+    #[error(
+        "no node fits, and the pod is being retried too often, so kube-scheduler is told to back off: {0}"
+    )]
     Braked(String),
 }
 
@@ -197,7 +201,7 @@ impl Engine {
     ) -> Result<Vec<Verdict>, FilterError> {
         self.join_trial(pod, now);
         self.note_filter_call(now);
-        self.batches.note_filter_call(&pod.uid);
+        self.batches.leave_alone(&pod.uid);
         // kube-scheduler may take a pod from its queue just before it learns of that pod's batch.
         if let Some(node) = self.bound_to(&pod.uid).filter(|_| self.runs_batches()) {
             return passing_only(node, names)

@@ -53,6 +53,8 @@ pub use self::victims::{Evictor, Fate, Victims};
 use crate::cluster::{Cluster, Loads};
 use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym};
 
+/// kube-scheduler updates a pod as its attempt ends, which would undo a write that came sooner.
+const ATTEMPT_ENDS_WITHIN: Duration = Duration::from_millis(200);
 const SWEEP_EVERY: Duration = Duration::from_mins(1);
 
 /// Where the cluster's objects come from.
@@ -146,6 +148,7 @@ impl Engine {
         }
     }
 
+    #[cfg(test)]
     pub fn settings(&self) -> &Arc<Settings> {
         &self.settings
     }

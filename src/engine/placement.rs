@@ -158,11 +158,24 @@ impl Placer<'_> {
         let Some((node, claims)) = self.find(cluster, profile, pod)? else {
             return Ok(None);
         };
-        claims.into_iter().for_each(|claim| cluster.apply(claim));
-        let mut placed = pod.placed_on(node.clone(), self.now);
-        placed.status.ready = self.skips_startup;
-        placed.status.has_been_ready = self.skips_startup;
-        cluster.assume(Arc::new(placed));
+        occupy(
+            cluster,
+            pod.placed_on(node.clone(), self.now),
+            claims,
+            self.skips_startup,
+        );
         Ok(Some(node))
     }
+}
+
+/// Gives a placed pod its room and its claims. `skips_startup` counts it as Ready at once.
+pub(super) fn occupy(
+    cluster: &mut Cluster,
+    mut placed: Pod,
+    claims: impl IntoIterator<Item = Object>,
+    skips_startup: bool,
+) {
+    claims.into_iter().for_each(|claim| cluster.apply(claim));
+    (placed.status.ready, placed.status.has_been_ready) = (skips_startup, skips_startup);
+    cluster.assume(Arc::new(placed));
 }

@@ -49,7 +49,7 @@ pub(super) fn defers_to_scheduler(attempt: Attempt, filters: &Filters, node: Nod
     let shelters_a_pod = || {
         let mut below = (attempt.nodes().pods(node).iter())
             .filter(|it| it.spec.priority < cycle.pod.spec.priority);
-        let guard = profile.guard().filter(|_| !cycle.pod.is_system_critical());
+        let guard = profile.guard_against(cycle.pod);
         guard.is_some_and(|guard| below.any(|pod| guard.spares(cycle, pod)))
     };
     filters.all_failing(node).all(|(plugin, filter, view)| {

@@ -12,12 +12,6 @@ use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
 use crate::model::{Pod, Uid};
 
-/// For a profile that has turned its own evictions off.
-const DEFAULT_LIMITS: PreemptionLimits = PreemptionLimits {
-    percentage: 10,
-    absolute: 100,
-};
-
 /// A node, and the pods that would have to leave it.
 #[derive(Clone, Debug)]
 pub struct Proposal {
@@ -214,7 +208,10 @@ fn adjust_victims(
             .iter()
             .any(|proposal| adjuster.fits_as_it_is(proposal))
     {
-        let limits = attempt.profile().preemption().unwrap_or(DEFAULT_LIMITS);
+        let limits = attempt
+            .profile()
+            .preemption()
+            .unwrap_or(PreemptionLimits::DEFAULT);
         let best = victim_search.search(all_nodes(), limits, rng)?;
         adjusted.extend(best.map(|candidate| Adjusted {
             candidate,

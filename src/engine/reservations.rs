@@ -1,4 +1,4 @@
-//! Room held for pods that the watch has not yet shown bound. docs/architecture.md draws the states.
+//! Room held for pods that the watch has not yet shown bound. docs/contributing/architecture.md draws the states.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -155,8 +155,7 @@ impl Victims {
         for victim in victims {
             if !self.is_leaving(victim) {
                 let budgets = cluster.budgets().in_namespace(&victim.namespace);
-                let covering =
-                    budgets.filter(|(_, budget)| budget.selector.matches(&victim.labels));
+                let covering = budgets.filter(|(_, budget)| budget.is_charged_for(victim));
                 self.debits.extend(covering.map(|(name, _)| Debit {
                     namespace: victim.namespace.clone(),
                     budget: name.clone(),

@@ -23,8 +23,9 @@ pub struct Args {
 
 impl Args {
     pub fn new(mut fields: serde_json::Map<String, Value>) -> Self {
-        // Profiles pasted from kube-scheduler may name the type of their arguments.
-        fields.retain(|name, _| name != "apiVersion" && name != "kind");
+        // Profiles pasted from kube-scheduler may name the type of their arguments. In YAML a key
+        // whose entries are all commented out has the value null.
+        fields.retain(|name, value| !value.is_null() && name != "apiVersion" && name != "kind");
         Self {
             fields,
             ..Self::default()
@@ -34,13 +35,6 @@ impl Args {
     /// An unknown field is an error that names the nearest valid one.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
         decode_strictly(&Value::Object(self.fields.clone()))
-    }
-
-    /// In YAML a key whose entries are all commented out has the value null.
-    pub fn without_nulls(&self) -> Self {
-        let mut args = self.clone();
-        args.fields.retain(|_, value| !value.is_null());
-        args
     }
 
     pub fn fields(&self) -> &serde_json::Map<String, Value> {

@@ -156,6 +156,13 @@ pub struct PreemptionLimits {
     pub absolute: usize,
 }
 
+impl PreemptionLimits {
+    pub const DEFAULT: Self = Self {
+        percentage: 10,
+        absolute: 100,
+    };
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct GangRules {
     /// How long a planned gang holds its room while no member gets any further.

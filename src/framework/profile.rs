@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cycle, Facts, GangRules, Guard, Plugin, PreemptionLimits, RuleKind};
-use crate::model::{Feature, Kind, LoadSource};
+use crate::model::{Feature, Kind, LoadSource, Pod};
 
 #[derive(Clone)]
 pub struct Enabled {
@@ -115,6 +115,11 @@ impl Profile {
 
     pub fn gang_rules(&self) -> Option<GangRules> {
         self.plugins().find_map(|enabled| enabled.facts.gangs)
+    }
+
+    /// Nothing keeps a system-critical pod from preempting.
+    pub fn guard_against(&self, preemptor: &Pod) -> Option<&dyn Guard> {
+        self.guard().filter(|_| !preemptor.is_system_critical())
     }
 
     pub fn guard(&self) -> Option<&dyn Guard> {

@@ -64,7 +64,7 @@ impl LeaseApi {
         let patch = json!({"metadata": {"labels": {LEADER_LABEL: leads.then_some("true")}}});
         let (options, patch) = (Default::default(), Patch::Strategic(patch));
         match in_time(self.pods.patch_status(pod, &options, &patch)).await {
-            Err(error) if !error.is(404) => Err(error),
+            Err(error) if leads || !error.is(404) => Err(error),
             _ => Ok(()),
         }
     }

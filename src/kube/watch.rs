@@ -237,7 +237,7 @@ impl<F: FnMut(Event, Revision)> Follower<F> {
             (true, false) => {
                 tracing::info!(
                     kind,
-                    "the cluster does not serve this kind; going on without it"
+                    "the cluster does not serve this kind, or not to nodesift; going on without it"
                 )
             }
             (false, true) => tracing::info!(kind, "the cluster now serves this kind"),
@@ -269,7 +269,7 @@ impl<F: FnMut(Event, Revision)> Follower<F> {
                     Ok(object) => (self.take)(Event::Applied(object), raw.revision()),
                     Err(error) => {
                         let (kind, meta) = (self.kind.api().kind, raw.identity());
-                        tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object");
+                        tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object; its last readable version stays, if there is one");
                         METRICS.count_unreadable(kind);
                         (self.take)(Event::Unreadable(meta.key(self.kind)), raw.revision());
                     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 
+use super::Pod;
 use super::{FieldError, Meta, Selector, api_struct, decode};
 
 api_struct! {
@@ -35,6 +36,11 @@ pub struct DisruptionBudget {
 }
 
 impl DisruptionBudget {
+    /// For a pod of its namespace. One that is listed as disrupted has been charged already.
+    pub fn is_charged_for(&self, pod: &Pod) -> bool {
+        self.selector.matches(&pod.labels) && !self.disrupted.iter().any(|gone| **gone == *pod.name)
+    }
+
     pub(super) fn from_json(json: &str) -> Result<Self, FieldError> {
         let BudgetDocument {
             metadata,

@@ -11,7 +11,8 @@ use super::resources::ResourceList;
 use super::{FieldError, Labels, Meta, PriorityClass, api_struct, decode};
 
 pub const CONTAINER_LISTS: [&str; 2] = ["/spec/initContainers", "/spec/containers"];
-const SYSTEM_CLASSES: [(&str, i32); 2] = [
+/// No class of a user's reaches these values.
+pub(super) const SYSTEM_CLASSES: [(&str, i32); 2] = [
     ("system-cluster-critical", 2_000_000_000),
     ("system-node-critical", 2_000_001_000),
 ];

@@ -37,14 +37,14 @@ pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};
 pub use labels::Labels;
 pub use load::{LoadOrigin, LoadSource, Measure, Prometheus, Sample, Used};
 pub use meta::{Meta, Owner};
-pub use node::{Allocatable, Node};
+pub use node::{Allocatable, HOSTNAME, Node};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};
 pub use packed::{Packed, Packer};
 pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
-    Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodScheduled, PodSpec,
-    PodStatus, PodVolume, SchedulingState, Uid,
+    DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,
+    PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Uid,
 };
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;

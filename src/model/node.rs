@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::resources::ResourceList;
+use super::storage::ZONE_LABELS;
 use super::taint::TaintSpec;
 use super::{
     FieldError, Labels, Measure, Meta, Quantity, Release, ResourceName, Resources, Sym, Taint,
@@ -78,10 +79,7 @@ pub struct Node {
     pub images: Vec<(Sym, i64)>,
 }
 
-const ZONE_LABELS: [&str; 2] = [
-    "topology.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/zone",
-];
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 impl Node {
     pub fn zone(&self) -> Option<&Sym> {

@@ -84,7 +84,7 @@ impl Release {
     /// For when nothing tells of the cluster's.
     pub const ASSUMED: Self = Self(34);
     pub const NEWEST: Self = Self(38);
-    /// Those on which the end-to-end tests have passed, as listed in docs/versions.md.
+    /// Those on which the end-to-end tests have passed, as listed in docs/reference/versions.md.
     pub const TESTED: [Self; 3] = [Self(30), Self(34), Self(36)];
 
     pub fn is_supported(self) -> bool {

@@ -52,7 +52,9 @@ impl Test {
 pub enum BadSelector {
     #[error("unknown operator `{0}`, expected one of `In`, `NotIn`, `Exists`, `DoesNotExist`")]
     UnknownOperator(String),
-    #[error("the values do not suit `{key} {operator}`")]
+    #[error(
+        "the values do not suit `{key} {operator}`: In and NotIn take valid label values, Exists and DoesNotExist take none, and Gt and Lt take one integer"
+    )]
     Values { key: Sym, operator: String },
 }
 

@@ -171,7 +171,7 @@ pub fn defaults(features: Features) -> Vec<(&'static Registration, i64)> {
 }
 
 /// Words by which each policy's reasons can be told in a pod's condition.
-const POLICY_REASONS: [(&str, &str); 8] = [
+const POLICY_REASONS: [(&str, &str); 9] = [
     (COSCHEDULING, "pod group \""),
     (LOAD_AWARE, "load threshold"),
     ("ResourcePacking", "had a scarce resource"),
@@ -180,6 +180,7 @@ const POLICY_REASONS: [(&str, &str); 8] = [
     ("DaemonReady", "had a required daemon"),
     ("LimitOvercommit", "would exceed the cap on"),
     ("Rules", "didn't satisfy rule"),
+    ("Rules", "could not be evaluated"),
 ];
 
 /// The policies whose reasons are in this message of kube-scheduler's.

@@ -6,7 +6,7 @@ mod engine_thread;
 mod explain;
 mod listener;
 mod name_list;
-pub mod pacing;
+mod pacing;
 mod routes;
 mod tls;
 pub mod verbs;

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::body::{self, Share};
 use crate::app::App;
 use crate::metrics::METRICS;
-use crate::model::{api_struct, decode};
+use crate::model::{DEFAULT_SCHEDULER, api_struct, decode};
 
 /// A pod on which it is `false` is left alone. nodesift's own pods carry it.
 const ROUTE_LABEL: &str = "nodesift/route";
@@ -88,7 +88,7 @@ fn is_routed(request: &Request) -> bool {
         && (request.kind.group.is_empty() && request.kind.kind == "Pod")
         && request.namespace != "kube-system"
         && (metadata.labels.get(ROUTE_LABEL)).is_none_or(|value| value != "false")
-        && matches!(spec.scheduler_name.as_str(), "" | "default-scheduler")
+        && matches!(spec.scheduler_name.as_str(), "" | DEFAULT_SCHEDULER)
         && spec.node_name.is_empty()
 }
 

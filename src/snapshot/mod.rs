@@ -101,8 +101,10 @@ pub fn visit(
     }
     if let Some(first) = foreign.first() {
         visited.notes.push(match foreign.len() - 1 {
-            0 => format!("Passed over what is no Kubernetes object in {first}."),
-            more => format!("Passed over what is no Kubernetes object in {first} and {more} more."),
+            0 => format!("Skipped content that is not a Kubernetes object in {first}."),
+            more => format!(
+                "Skipped content that is not a Kubernetes object in {first} and {more} more."
+            ),
         });
     }
     Ok(visited)

@@ -5,3 +5,4 @@ pub mod explain;
 pub mod owners;
 pub mod shadow;
 pub mod simulate;
+pub mod usage;

@@ -93,6 +93,6 @@ fn the_release_is_logged_with_a_warning_unless_the_docs_list_it_as_tested() {
         Some(direct.nodesift.process.log())
             .filter(|log| log.contains(version["gitVersion"].as_str().unwrap()))
     });
-    let is_listed = include_str!("../../docs/versions.md").contains(&row);
+    let is_listed = include_str!("../../docs/reference/versions.md").contains(&row);
     assert_eq!(log.contains("not tested"), !is_listed, "{log}");
 }

@@ -1,4 +1,4 @@
-//! nodesift with a real etcd, kube-apiserver and kube-scheduler. See docs/testing.md.
+//! nodesift with a real etcd, kube-apiserver and kube-scheduler. See docs/contributing/testing.md.
 
 mod apis;
 mod backlog;

@@ -208,3 +208,15 @@ fn enabling_and_disabling_set_order_and_weights_as_upstream_does() {
         );
     }
 }
+
+#[test]
+fn an_argument_whose_entries_are_all_commented_out_is_absent() {
+    for (plugin, argument) in [
+        ("NodeResourcesFit", "ignoredResources"),
+        ("PodTopologySpread", "defaultConstraints"),
+        ("PreemptionGuard", "hardBudgets"),
+    ] {
+        let (is_valid, said) = check(with_args(plugin, &format!("{{{argument}: null}}")));
+        assert!(is_valid, "{said}");
+    }
+}

@@ -35,7 +35,7 @@ fn assert_valid(file: &Path, origin: &Path) {
 
 #[test]
 fn every_ready_config_is_valid_and_listed() {
-    let index = fs::read_to_string(in_project("docs/policies/README.md")).unwrap();
+    let index = fs::read_to_string(in_project("docs/reference/policies/README.md")).unwrap();
     let files = files_in("examples/configs");
     assert_eq!(files.len(), index.matches("examples/configs/").count());
     for file in files {
@@ -50,7 +50,7 @@ fn every_ready_config_is_valid_and_listed() {
 
 #[test]
 fn every_page_has_valid_configs() {
-    for page in files_in("docs/policies") {
+    for page in files_in("docs/reference/policies") {
         let text = fs::read_to_string(&page).unwrap();
         let blocks: Vec<_> = text
             .split("```")

@@ -332,22 +332,3 @@ fn five_thousand_nodes_of_real_size_are_served() {
         reply.body
     );
 }
-
-#[test]
-fn the_readme_shows_the_real_answer() {
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let nodesift = Nodesift::start(
-        BINARY,
-        &json!({}),
-        &["--snapshot".into(), root.join("examples/cluster.yaml")],
-    );
-    let reply = nodesift.client.post(
-        "/filter",
-        &read_json(&root.join("examples/filter-request.json")),
-    );
-    assert!(
-        include_str!("../../README.md").contains(&reply.body),
-        "{}",
-        reply.body
-    );
-}

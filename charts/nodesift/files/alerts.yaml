@@ -64,3 +64,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One replica of nodesift is down or unready. With failurePolicy Ignore, the kube-scheduler beside it may be placing pods without the policies.
+      - alert: NodesiftBatchBindsFailing
+        expr: |
+          sum(rate(nodesift_batch_failures_total{job="nodesift"}[5m]))
+            > sum(rate(nodesift_batched_pods_total{job="nodesift"}[5m])) / 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a quarter of the binds in batches fail, so those pods are placed one by one. The log says why.
+      - alert: NodesiftEventsLate
+        expr: nodesift_unreported_pods{job="nodesift"} > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1,000 pods that were bound in batches still lack their Scheduled event. At 5,000, batches stop.
+      - alert: NodesiftGroupKeepsRoom
+        expr: nodesift_groups_keeping_room{job="nodesift"} > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: For an hour, free capacity has been kept idle for a pod group that waits. nodesift explain -A names the group.

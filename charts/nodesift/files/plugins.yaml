@@ -3,7 +3,7 @@ default:
   DefaultPreemption: [poddisruptionbudgets.policy]
   DynamicResources: &devices [deviceclasses.resource.k8s.io, devicetaintrules.resource.k8s.io, resourceclaims.resource.k8s.io, resourceslices.resource.k8s.io]
   InterPodAffinity: [namespaces]
-  NodeVolumeLimits: &limits [csinodes.storage.k8s.io, persistentvolumeclaims, persistentvolumes, storageclasses.storage.k8s.io, volumeattachments.storage.k8s.io]
+  NodeVolumeLimits: &limits [csidrivers.storage.k8s.io, csinodes.storage.k8s.io, persistentvolumeclaims, persistentvolumes, storageclasses.storage.k8s.io, volumeattachments.storage.k8s.io]
   PodTopologySpread: [replicasets.apps, replicationcontrollers, services, statefulsets.apps]
   VolumeBinding: [csidrivers.storage.k8s.io, csinodes.storage.k8s.io, csistoragecapacities.storage.k8s.io, persistentvolumeclaims, persistentvolumes, storageclasses.storage.k8s.io]
   VolumeRestrictions: [persistentvolumeclaims]

@@ -17,18 +17,20 @@ args:
   - --pod-name=$(POD_NAME)
   {{- end }}
   {{- if .Values.routing.namespaces }}
-  - "--webhook-listen={{ .Values.listenHost }}:9443"
+  - "--webhook-listen={{ .Values.listenHost }}:{{ include "nodesift.webhookPort" . }}"
   - --webhook-cert=/etc/nodesift-tls/tls.crt
   - --webhook-key=/etc/nodesift-tls/tls.key
   {{- end }}
   {{- range .Values.extraArgs }}
   - {{ quote . }}
   {{- end }}
+{{- $env := .Values.extraEnv | default list }}
 {{- if not .Values.scheduler.enabled }}
+  {{- $env = append $env (dict "name" "POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+{{- end }}
+{{- with $env }}
 env:
-  - name: POD_NAME
-    valueFrom:
-      fieldRef: {fieldPath: metadata.name}
+  {{- toYaml . | nindent 2 }}
 {{- end }}
 ports:
   - {name: admin, containerPort: 8889}
@@ -36,7 +38,7 @@ ports:
   - {name: extender, containerPort: 8888}
   {{- end }}
   {{- if .Values.routing.namespaces }}
-  - {name: webhook, containerPort: 9443}
+  - {name: webhook, containerPort: {{ include "nodesift.webhookPort" . }}}
   {{- end }}
 {{- if not (include "nodesift.isIgnorable" .) }}
 startupProbe:
@@ -89,7 +91,7 @@ volumeMounts:
 
 {{- define "nodesift.schedulerContainer" -}}
 name: kube-scheduler
-image: "{{ .Values.scheduler.image.repository }}:{{ include "nodesift.schedulerVersion" . }}"
+image: {{ include "nodesift.schedulerImage" . | quote }}
 command: [kube-scheduler]
 args:
   - --config=/etc/kube-scheduler/config.yaml

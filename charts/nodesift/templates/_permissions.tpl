@@ -1,4 +1,4 @@
-{{/* What the config needs: the resources to watch, and whether it evicts or reads metrics.k8s.io. */}}
+{{/* What the config needs: the resources to watch, and whether it evicts, records events or reads metrics.k8s.io. */}}
 {{- define "nodesift.needs" -}}
 {{- $table := .Files.Get "files/plugins.yaml" | fromYaml -}}
 {{- $needs := dict "watched" (list "nodes" "pods") -}}
@@ -20,7 +20,7 @@
     {{- $_ := set $needs "evicts" true -}}
   {{- end -}}
   {{- if has "Coscheduling" $running -}}
-    {{- $_ := set $needs "warns" true -}}
+    {{- $_ := set $needs "records" true -}}
   {{- end -}}
   {{- $args := dict -}}
   {{- range .pluginConfig -}}
@@ -32,6 +32,9 @@
     {{- $_ := set $needs "metrics" true -}}
   {{- end -}}
 {{- end -}}
+{{- if (.Values.config | default dict).batch -}}
+  {{- $_ := set $needs "records" true -}}
+{{- end -}}
 {{- if .Values.scheduler.enabled -}}
   {{- /* kube-scheduler runs the default plugins, whatever the config turns off for nodesift. */ -}}
   {{- $_ := set $needs "evicts" true -}}
@@ -40,6 +43,14 @@
   {{- end -}}
 {{- end -}}
 {{- toYaml $needs -}}
+{{- end -}}
+
+{{/* Takes resources, as in replicasets.apps. */}}
+{{- define "nodesift.watchRules" -}}
+{{- range . | uniq | sortAlpha }}
+{{- $parts := splitList "." . }}
+- {apiGroups: [{{ rest $parts | join "." | quote }}], resources: [{{ first $parts }}], verbs: [list, watch]}
+{{- end }}
 {{- end -}}
 
 {{/* Takes the root, the role's kind and name, and the binding's name. */}}

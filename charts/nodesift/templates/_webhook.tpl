@@ -1,3 +1,9 @@
+{{/* The control plane of a private GKE cluster reaches pods only on ports 443 and 10250. */}}
+{{- define "nodesift.webhookPort" -}}
+{{- $isGke := or (contains "-gke" .Capabilities.KubeVersion.Version) (.Capabilities.APIVersions.Has "networking.gke.io/v1") -}}
+{{ int .Values.routing.port | default (ternary 10250 9443 $isGke) }}
+{{- end -}}
+
 {{/* Takes the root and the authority's certificate in base64. */}}
 {{- define "nodesift.webhook" -}}
 {{- $root := first . -}}
@@ -7,10 +13,9 @@ metadata:
   name: {{ include "nodesift.clusterName" $root }}
   labels:
     {{- include "nodesift.labels" $root | nindent 4 }}
-  {{- with $root.Values.routing.annotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- /* Or AKS edits the namespaceSelector, and the next upgrade conflicts with that. */}}
+    {{- merge (deepCopy $root.Values.routing.annotations) (dict "admissions.enforcer/disabled" "true") | toYaml | nindent 4 }}
 webhooks:
   - name: route.{{ include "nodesift.clusterName" $root }}.svc
     admissionReviewVersions: [v1]

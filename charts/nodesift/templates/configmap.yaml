@@ -1,4 +1,5 @@
-{{- $config := include "nodesift.config" . -}}
+{{- if not (include "nodesift.isShadow" .) }}
+{{- $config := include "nodesift.config" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,3 +24,4 @@ data:
       - schedulerName: {{ .schedulerName | quote }}
       {{- end }}
   {{- end }}
+{{- end }}

@@ -1,9 +1,10 @@
+{{- if not (include "nodesift.isShadow" .) }}
 {{- $name := include "nodesift.name" . -}}
 {{- $annotations := deepCopy .Values.podAnnotations -}}
 {{- if .Values.scheduler.enabled -}}
 {{- /* kube-scheduler reads its configuration once. */ -}}
 {{- $_ := set $annotations "checksum/config" (include (print .Template.BasePath "/configmap.yaml") . | sha256sum) -}}
-{{- end -}}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -16,33 +17,16 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "nodesift.labels" . | nindent 8 }}
-        nodesift/route: "false"
+        {{- include "nodesift.podLabels" . | nindent 8 }}
       {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
-      schedulerName: {{ .Values.podSchedulerName | quote }}
+      {{- include "nodesift.podSpec" . | nindent 6 }}
       terminationGracePeriodSeconds: 45
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "nodesift.selector" . | nindent 14 }}
+        {{- include "nodesift.spread" . | nindent 8 }}
       {{- if .Values.scheduler.enabled }}
       initContainers:
         - {{ include "nodesift.configureContainer" . | indent 10 | trim }}
@@ -81,4 +65,5 @@ spec:
   selector:
     matchLabels:
       {{- include "nodesift.selector" . | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -1,10 +1,13 @@
 {{- define "nodesift.monitoringMetadata" -}}
-{{ include "nodesift.metadata" . }}
-{{- with (first .).Values.monitoring.labels }}
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+{{- $metadata := include "nodesift.metadata" . | fromYaml -}}
+{{- $_ := mergeOverwrite $metadata.labels (first .).Values.monitoring.labels -}}
+{{- if eq (last .) "-dashboard" -}}
+  {{- $_ := merge $metadata.labels (dict "grafana_dashboard" "1") -}}
+{{- end -}}
+{{- toYaml $metadata -}}
 {{- end -}}
 
+{{- if not (include "nodesift.isShadow" .) }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -34,8 +37,8 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "nodesift.monitoringMetadata" (list . "-dashboard") | nindent 2 }}
-    grafana_dashboard: "1"
 data:
   nodesift.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}
 {{- end }}

@@ -1,11 +1,7 @@
+{{- if not (include "nodesift.isShadow" .) }}
 {{- $needs := include "nodesift.needs" . | fromYaml -}}
 {{- $name := include "nodesift.name" . -}}
-{{- $clusterName := include "nodesift.clusterName" . -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "nodesift.metadata" (list . "") | nindent 2 }}
----
+{{- $clusterName := include "nodesift.clusterName" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -13,17 +9,14 @@ metadata:
   labels:
     {{- include "nodesift.labels" . | nindent 4 }}
 rules:
-  {{- range $needs.watched | uniq | sortAlpha }}
-  {{- $parts := splitList "." . }}
-  - {apiGroups: [{{ rest $parts | join "." | quote }}], resources: [{{ first $parts }}], verbs: [list, watch]}
-  {{- end }}
+  {{- include "nodesift.watchRules" $needs.watched | trim | nindent 2 }}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- if $needs.evicts }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}
-  {{- if or $needs.evicts $needs.warns }}
+  {{- if or $needs.evicts $needs.records }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
   {{- if $needs.metrics }}
@@ -57,5 +50,6 @@ rules:
 {{- range list "kube-scheduler" "volume-scheduler" }}
 ---
 {{ include "nodesift.binding" (dict "root" $ "kind" "ClusterRole" "role" (print "system:" .) "name" (print $clusterName "." .)) }}
+{{- end }}
 {{- end }}
 {{- end }}

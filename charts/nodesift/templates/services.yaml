@@ -1,3 +1,4 @@
+{{- if not (include "nodesift.isShadow" .) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,7 +9,7 @@ spec:
   ports:
     - {name: admin, port: 8889}
     {{- if .Values.routing.namespaces }}
-    - {name: webhook, port: 9443}
+    - {name: webhook, port: 9443, targetPort: webhook}
     {{- end }}
 {{- if not .Values.scheduler.enabled }}
 ---
@@ -22,4 +23,5 @@ spec:
     nodesift/leader: "true"
   ports:
     - {name: extender, port: 8888}
+{{- end }}
 {{- end }}

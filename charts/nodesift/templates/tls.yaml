@@ -1,3 +1,4 @@
+{{- if not (include "nodesift.isShadow" .) }}
 {{- /* The webhook is rendered here too: each rendering of a new authority gives another one. */ -}}
 {{- $authority := b64enc .Values.routing.caBundle -}}
 {{- if and (include "nodesift.usesTls" .) (not .Values.tls.secretName) }}
@@ -32,4 +33,5 @@ data:
 {{- end }}
 ---
 {{ include "nodesift.webhook" (list . $authority) }}
+{{- end }}
 {{- end }}

@@ -38,6 +38,7 @@ pub struct Consolidate {
     #[arg(long, value_name = "LABEL")]
     price_label: Option<String>,
 
+    /// The format of the output
     #[arg(long, short, value_enum, default_value_t = Format::Text)]
     output: Format,
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use maud::html;
 
+use crate::cli::amounts::used_with_percent;
 use crate::cli::page::{MAX_ROWS, Moment, Page, heat_maps, rest, table};
-use crate::cli::simulate::words::{percent, used};
 use crate::cli::terminal::{BOLD, GOOD, PLAIN, Screen, count, some_of};
 use crate::model::Sym;
 use crate::tools::consolidate::{Kept, Plan};
-use crate::tools::simulate::{Share, Total};
+use crate::tools::usage::Total;
 
 const MAX_TEXT_ROWS: usize = 30;
 const NODES_PER_CORDON: usize = 50;
@@ -66,7 +66,7 @@ fn assurance(plan: &Plan) -> String {
         .as_ref()
         .map(|price| format!("That saves {:.2} of {:.2}. ", price.saved, price.before));
     format!(
-        "{}Every pod found a node in each of {} replays.",
+        "{}The drains were simulated {} times, with pods evicted in random order; every pod found a node each time.",
         saving.unwrap_or_default(),
         plan.replays
     )
@@ -90,7 +90,7 @@ fn usage(plan: &Plan) -> Vec<Vec<String>> {
     let row = |Total {
                    resource, amounts, ..
                }: &Total| {
-        let cell = |share: Share| format!("{} ({})", used(resource, share), percent(share));
+        let cell = |share| used_with_percent(resource, share);
         [resource.clone(), cell(amounts.before), cell(amounts.after)]
     };
     rows(

@@ -27,7 +27,7 @@ use crate::tools::simulate::{Input, Inventory, Sandbox, Workload, WorkloadKind};
 
 #[derive(clap::Args)]
 pub struct Explain {
-    /// A pod's NAME or NAMESPACE/NAME, or a workload such as deploy/NAME; with -f, which of several workloads
+    /// A pod's NAME or NAMESPACE/NAME, or a workload such as deploy/NAME; with -f, the workload to explain if the file has several
     pod: Option<String>,
 
     /// A pod or workload that is not applied yet; - is standard input
@@ -45,7 +45,7 @@ pub struct Explain {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// Ask a running `nodesift serve`, such as http://127.0.0.1:8888
+    /// Ask a running `nodesift serve`, such as http://127.0.0.1:8888, which also knows the pod's past decisions
     #[arg(long, value_name = "URL", conflicts_with_all = ["snapshot", "config"])]
     server: Option<hyper::Uri>,
 
@@ -53,6 +53,7 @@ pub struct Explain {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// The format of the output
     #[arg(long, short, value_enum, default_value_t = Format::Text)]
     output: Format,
 }
@@ -70,7 +71,7 @@ impl Explain {
             // In `--snapshot a.yaml web`, the list of paths has taken the pod's name.
             let paths = &mut self.cluster.snapshot;
             let has_spare = paths.len() > 1;
-            let last = paths.pop_if(|path| has_spare && !path.is_file());
+            let last = paths.pop_if(|path| has_spare && !path.exists() && path.as_os_str() != "-");
             self.pod = last.map(|name| name.display().to_string());
         }
         manifests::check_stdin(
@@ -125,7 +126,7 @@ impl Explain {
             return remote::ask(server, &pod, subject.workload.as_ref());
         }
         let input = manifests::read(&self.files, subject.files_namespace(), None, &[])?;
-        let workload = pick(&input, subject.name)?;
+        let workload = pick(&input, &subject)?;
         let mut explanation = remote::ask(server, &workload.first_pod(), None)?;
         if workload.kind == WorkloadKind::DaemonSet {
             daemon::amend(&mut explanation);
@@ -223,7 +224,7 @@ impl Explain {
             };
             (sandbox(&pod, &mut all_notes)?, pod)
         } else {
-            let workload = pick(&input, subject.name)?;
+            let workload = pick(&input, &subject)?;
             all_notes.extend(notes(&input, workload));
             let mut sandbox = sandbox(workload.model(), &mut all_notes)?;
             if workload.kind == WorkloadKind::DaemonSet {
@@ -241,7 +242,7 @@ impl Explain {
     }
 }
 
-fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {
+fn pick<'a>(input: &'a Input, subject: &Subject) -> anyhow::Result<&'a Workload> {
     let all = &input.workloads;
     if let Some(opaque) = input.opaque.first().filter(|_| all.is_empty()) {
         bail!("{opaque}");
@@ -250,9 +251,16 @@ fn pick<'a>(input: &'a Input, name: &str) -> anyhow::Result<&'a Workload> {
         !all.is_empty(),
         "the input has no Pod, and no workload that makes one"
     );
-    let mut named = all.iter().filter(|one| name.is_empty() || one.name == name);
-    match (named.next(), named.next()) {
-        (Some(only), None) => Ok(only),
+    let is_meant = |one: &&Workload| match &subject.workload {
+        Some(workload) if workload.kind != one.source.kind => false,
+        _ => subject.name.is_empty() || one.name == subject.name,
+    };
+    let mut named = all.iter().filter(is_meant);
+    // The leaders of a LeaderWorkerSet are alike, and all go by its name.
+    let is_alike =
+        |one: &Workload, other: &Workload| one.source == other.source && !subject.name.is_empty();
+    match named.next() {
+        Some(first) if named.all(|other| is_alike(first, other)) => Ok(first),
         _ => bail!(
             "the input has {}: name one, as in `explain {} -f FILE`, or use `simulate`",
             some_of(all.iter().map(described), 10),

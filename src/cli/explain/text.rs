@@ -88,7 +88,11 @@ pub fn render(explanation: &Explanation) -> Screen {
         let line = explanation.preemption.as_ref().map(preemption);
         screen.line(
             PLAIN,
-            format!("  {}", line.as_deref().unwrap_or("would evict nobody")),
+            format!(
+                "  {}",
+                line.as_deref()
+                    .unwrap_or("would not make room for this pod")
+            ),
         );
     }
     if !explanation.unmodelled.is_empty() {
@@ -97,7 +101,7 @@ pub fn render(explanation: &Explanation) -> Screen {
     }
     screen.notes(&explanation.notes);
     if !explanation.rules.is_empty() {
-        screen.heading("Rules");
+        screen.heading("Judged by the rules of");
         screen.line(PLAIN, format!("  {}", explanation.rules));
     }
     screen
@@ -177,6 +181,8 @@ pub fn preemption(preemption: &Preemption) -> String {
     match preemption.budget_violations {
         _ if preemption.under_way => format!("is waiting for {victims} to leave {node}"),
         0 => format!("would evict {victims} from {node}"),
-        over => format!("would evict {victims} from {node}, {over} against a disruption budget"),
+        over => format!(
+            "would evict {victims} from {node}, {over} of them in violation of a PodDisruptionBudget"
+        ),
     }
 }

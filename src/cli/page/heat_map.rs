@@ -6,8 +6,8 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 
-use crate::cli::simulate::words;
-use crate::tools::simulate::{Amounts, NodeState, NodeUse};
+use crate::cli::amounts;
+use crate::tools::usage::{Amounts, NodeState, NodeUse};
 
 pub(super) const MAX_RESOURCES: usize = 8;
 /// Up to this many nodes, each cell has room for its name and figure.
@@ -78,7 +78,7 @@ fn heat_map(title: &str, nodes: &[NodeUse], resources: &[&str], moment: Moment) 
         figure {
             figcaption { (title) }
             @for (zone, nodes) in zones {
-                h3 { (words::zone_name(zone)) }
+                h3 { (amounts::zone_name(zone)) }
                 div.cells { @for node in nodes { (cell(node, resources, moment, has_names)) } }
             }
         }
@@ -96,7 +96,7 @@ fn cell(node: &NodeUse, resources: &[&str], moment: Moment, has_name: bool) -> M
         };
         if let Some(fraction) = share.fraction() {
             let _ = write!(shares, "--r{index}:{:.0};", 100.0 * fraction);
-            let _ = write!(tip, "\n{name}: {}", words::used(name, share));
+            let _ = write!(tip, "\n{name}: {}", amounts::used(name, share));
         }
     }
     let class = match (node.state, moment) {

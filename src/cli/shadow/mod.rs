@@ -32,7 +32,7 @@ pub struct Shadow {
     #[arg(long, value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
 
-    /// Of the summary. With json and html, the lines before it go to standard error
+    /// The format of the final summary. With json and html, the lines printed along the way go to standard error
     #[arg(long, short, value_enum, default_value_t = Format::Text)]
     output: Format,
 }

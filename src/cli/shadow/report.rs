@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use maud::html;
 
+use crate::cli::amounts::{amount, meaning_of_stranded};
 use crate::cli::page::{MAX_ROWS, Moment, Page, heat_maps, rest, table};
-use crate::cli::simulate::words::amount;
 use crate::cli::terminal::{BAD, GOOD, PLAIN, Screen, count};
 use crate::tools::shadow::{Figures, Objection, Report};
 
@@ -49,7 +49,7 @@ fn elapsed(report: &Report) -> String {
 pub fn progress_line(report: &Report) -> String {
     let (actual, twin) = (report.actual.nodes_in_use, report.twin.nodes_in_use);
     format!(
-        "{} Nodes in use: {actual}, and {twin} in the twin.",
+        "{} Nodes in use: {actual}; with this config it would be {twin}.",
         headline(report)
     )
 }
@@ -139,6 +139,7 @@ pub fn text(report: &Report, config: &str) -> Screen {
     }
     screen.table(&comparison(report));
     screen.line(PLAIN, twin_line(config));
+    screen.line(PLAIN, meaning_of_stranded());
     screen.notes(&report.notes);
     screen
 }

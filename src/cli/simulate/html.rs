@@ -3,8 +3,10 @@
 use maud::{Markup, html};
 
 use super::{Runs, words};
+use crate::cli::amounts;
 use crate::cli::page::{MAX_ROWS, Moment, Page, heat_maps, rest, table};
-use crate::tools::simulate::{Amounts, Share, Simulation, Total};
+use crate::tools::simulate::Simulation;
+use crate::tools::usage::{Amounts, Share, Total};
 
 const MAX_LEFT_OVER: usize = 50;
 
@@ -19,6 +21,7 @@ pub fn render(runs: &Runs) -> String {
             Moment::After,
         ));
     }
+    let notes = runs.notes();
     let page = Page {
         headline: words::headline(result),
         is_bad_news: !result.passes(false),
@@ -27,7 +30,7 @@ pub fn render(runs: &Runs) -> String {
             words::cluster_line(result),
             runs.first.config
         ),
-        notes: &result.notes,
+        notes: &notes,
     };
     page.around(html! {
         (heat_maps(&maps, result.cluster_totals().map(|total| total.resource.as_str())))
@@ -99,7 +102,7 @@ fn usage(result: &Simulation) -> Markup {
                     tbody { @for (index, total) in totals.iter().enumerate() { (usage_row(total, index == 0)) } }
                 }
             } }
-            p { "Stranded capacity is free, but on a node whose cpu, memory or pod slots are at least 95% taken." }
+            p { (amounts::meaning_of_stranded()) }
         }
     }
 }
@@ -115,17 +118,17 @@ fn usage_row(total: &Total, names_zone: bool) -> Markup {
         let width = (100.0 * share.fraction().unwrap_or(0.0)).min(100.0);
         html! {
             span.bar { span style={ "width:" (format!("{width:.0}")) "%" } {} }
-            b { (words::percent(share)) } " " (text)
+            b { (amounts::percent(share)) } " " (text)
         }
     };
     html! {
         tr {
-            th { @if names_zone { (total.zone.as_deref().map_or("all", words::zone_name)) } }
+            th { @if names_zone { (total.zone.as_deref().map_or("all", amounts::zone_name)) } }
             td { (name) }
-            td { (bar(before, words::used(name, before))) }
-            td { (bar(after, words::used(name, after))) }
+            td { (bar(before, amounts::used(name, before))) }
+            td { (bar(after, amounts::used(name, after))) }
             td.stranded {
-                @if name != "pods" { (bar(Share { requested: stranded, ..after }, words::amount(name, stranded))) }
+                @if name != "pods" { (bar(Share { requested: stranded, ..after }, amounts::amount(name, stranded))) }
             }
         }
     }

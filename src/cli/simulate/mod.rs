@@ -36,7 +36,7 @@ pub struct Simulate {
     #[arg(long, value_name = "NODE|SELECTOR")]
     drain: Vec<String>,
 
-    /// Add this many nodes first
+    /// Add this many new nodes before placing anything; needs --like
     #[arg(long, value_name = "N", requires = "like")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_ADDED_NODES))]
     add_nodes: Option<u32>,
@@ -45,11 +45,11 @@ pub struct Simulate {
     #[arg(long, value_name = "NODE", requires = "add_nodes")]
     like: Option<String>,
 
-    /// Go on adding replicas until no more fit
+    /// Go on adding replicas of the input's workloads, and say how many more fit
     #[arg(long, requires = "files")]
     fill: bool,
 
-    /// Then try the loss of each value of this node label, such as topology.kubernetes.io/zone or kubernetes.io/hostname
+    /// Check that the pods survive the loss of any one zone, rack or node: the nodes with each value of this label are drained in turn
     #[arg(long, value_name = "LABEL", conflicts_with = "fill")]
     lose_each: Option<String>,
 
@@ -57,7 +57,7 @@ pub struct Simulate {
     #[arg(long, requires = "files")]
     only_input: bool,
 
-    /// Pass over objects of these kinds, such as an operator's whose pods nodesift cannot tell; KIND or KIND.GROUP
+    /// Skip objects of these kinds, given as KIND or KIND.GROUP. Without this, a custom resource from which an operator may create pods is an error
     #[arg(long, value_name = "KIND", value_delimiter = ',', requires = "files")]
     ignore_kind: Vec<String>,
 
@@ -69,6 +69,7 @@ pub struct Simulate {
     #[arg(long, value_name = "OTHER_CONFIG")]
     compare: Option<PathBuf>,
 
+    /// The format of the output
     #[arg(long, short, value_enum, default_value_t = Format::Text)]
     output: Format,
 }
@@ -101,6 +102,16 @@ struct Runs {
 impl Runs {
     fn iter(&self) -> impl Iterator<Item = &Run> {
         std::iter::once(&self.first).chain(&self.compare)
+    }
+
+    /// The first run's, and then those that only the other has.
+    fn notes(&self) -> Vec<String> {
+        let mut notes = self.first.result.notes.clone();
+        if let Some(Run { config, result, .. }) = &self.compare {
+            let own = (result.notes.iter()).filter(|note| !self.first.result.notes.contains(note));
+            notes.extend(own.map(|note| format!("With {config}: {note}")));
+        }
+        notes
     }
 }
 

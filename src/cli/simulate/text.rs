@@ -1,8 +1,9 @@
 //! A simulation's result on the terminal.
 
 use super::{Runs, words};
+use crate::cli::amounts;
 use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen};
-use crate::tools::simulate::{Share, Simulation};
+use crate::tools::simulate::Simulation;
 
 const MAX_WORKLOADS: usize = 20;
 const MAX_LEFT_OVER: usize = 10;
@@ -26,7 +27,7 @@ pub fn render(runs: &Runs) -> Screen {
             format!("  {}", words::difference(result, &other.result)),
         );
     }
-    screen.notes(&result.notes);
+    screen.notes(&runs.notes());
     screen
 }
 
@@ -94,8 +95,7 @@ fn usage(screen: &mut Screen, result: &Simulation) {
     ];
     for total in result.cluster_totals() {
         let (name, amounts) = (&total.resource, total.amounts);
-        let cell =
-            |share: Share| format!("{} ({})", words::used(name, share), words::percent(share));
+        let cell = |share| amounts::used_with_percent(name, share);
         rows.push(vec![
             format!("  {name}"),
             cell(amounts.before),
@@ -103,9 +103,15 @@ fn usage(screen: &mut Screen, result: &Simulation) {
             if name == "pods" {
                 String::new()
             } else {
-                words::amount(name, amounts.stranded)
+                amounts::amount(name, amounts.stranded)
             },
         ]);
     }
     screen.table(&rows);
+    if result
+        .cluster_totals()
+        .any(|it| it.resource != "pods" && it.amounts.stranded > 0)
+    {
+        screen.line(PLAIN, format!("  {}", amounts::meaning_of_stranded()));
+    }
 }

@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 
 use super::{Run, Runs};
+use crate::cli::amounts::amount;
 use crate::cli::explain::text::{fix, miss, preemption};
 use crate::cli::terminal::{count, some_of};
-use crate::model::ResourceName;
-use crate::tools::simulate::{LeftOver, Loss, Losses, NodeState, Outcome, Share, Simulation};
+use crate::tools::simulate::{LeftOver, Loss, Losses, Outcome, Simulation};
+use crate::tools::usage::NodeState;
 
 pub fn headline(result: &Simulation) -> String {
     let sum = |part: fn(&Outcome) -> usize| result.workloads.iter().map(part).sum::<usize>();
@@ -37,7 +38,7 @@ fn worst_loss(Losses { label, results, .. }: &Losses) -> String {
     let failing = results.iter().filter(|loss| loss.left_over > 0).count();
     match results.first() {
         Some(worst) if failing > 0 => format!(
-            "Losing {label}={} is the worst: it leaves {} over. Losses that leave any: {failing} of {}.",
+            "Losing {label}={} is the worst case: {} would find no node. Pods would stay Pending in {failing} of {} cases.",
             worst.value,
             count(worst.left_over, "pod"),
             results.len()
@@ -96,25 +97,6 @@ pub fn cluster_line(result: &Simulation) -> String {
         }
     }
     line
-}
-
-pub fn amount(resource: &str, amount: i64) -> String {
-    ResourceName::new(resource).show(amount)
-}
-
-pub fn percent(share: Share) -> String {
-    let fraction = share.fraction();
-    fraction.map_or_else(|| "-".to_owned(), |part| format!("{:.0}%", 100.0 * part))
-}
-
-pub fn used(resource: &str, share: Share) -> String {
-    let [requested, allocatable] =
-        [share.requested, share.allocatable].map(|n| amount(resource, n));
-    format!("{requested} of {allocatable}")
-}
-
-pub fn zone_name(zone: &str) -> &str {
-    if zone.is_empty() { "no zone" } else { zone }
 }
 
 pub fn placed(outcome: &Outcome) -> String {

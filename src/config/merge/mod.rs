@@ -20,7 +20,7 @@ use super::profile::ProfileSpec;
 use super::scheduler::MAX_BACKOFF;
 use crate::files::FileError;
 use crate::model::json::set_default;
-use crate::model::{Features, FieldError, Release, Witness};
+use crate::model::{DEFAULT_SCHEDULER, Features, FieldError, Release, Witness};
 
 pub struct Merged {
     pub configuration: Value,
@@ -88,7 +88,7 @@ impl Config {
         );
 
         if configuration["profiles"][0].is_null() {
-            configuration["profiles"] = json!([{"schedulerName": "default-scheduler"}]);
+            configuration["profiles"] = json!([{"schedulerName": DEFAULT_SCHEDULER}]);
         }
         for (index, theirs) in document.profiles.iter().enumerate() {
             let pair = Pair {

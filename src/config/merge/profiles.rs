@@ -143,7 +143,7 @@ impl Pair<'_> {
                 (Some(&weight), our_weight) if point == Point::Score && weight != default => {
                     let is_lost = our_weight.map_or(takes_over, |&ours| ours != weight);
                     is_lost.then(|| format!(
-                        "{plugin} has weight {weight}, which nodesift lacks. \
+                        "{plugin} has weight {weight} here, but not in the nodesift config. \
                          Add {{name: {plugin}, weight: {weight}}} to plugins.score.enabled in {place}"
                     ))
                 }
@@ -185,7 +185,7 @@ impl Pair<'_> {
         };
         (!is_kept && POINTS.into_iter().any(matters_at)).then(|| {
             format!(
-                "{plugin} runs with a value of {name} that nodesift lacks. \
+                "{plugin}'s {name} differs between this file and the nodesift config. \
                  Set `{name}: {value}` in its args, under pluginConfig in {}",
                 self.our_place()
             )

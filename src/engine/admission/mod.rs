@@ -1,4 +1,4 @@
-//! The server's gangs, from their first pending member until all are bound. docs/architecture.md
+//! The server's gangs, from their first pending member until all are bound. docs/contributing/architecture.md
 //! draws the states.
 
 mod brake;

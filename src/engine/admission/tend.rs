@@ -10,7 +10,6 @@ use crate::cluster::Cluster;
 use crate::engine::gang::about;
 use crate::engine::offer::UNSAMPLED_NODES;
 use crate::engine::{Action, Engine};
-use crate::metrics::METRICS;
 use crate::model::{FailedAttempt, Feature, GangId, Pod, SchedulingState, Sym};
 use crate::plugins::policy_behind;
 
@@ -78,11 +77,9 @@ impl Engine {
         };
         let is_idle = now >= self.admissions.filtered_at + IDLE_AFTER
             && self.cluster.features().has(Feature::PopsFromBackoff);
+        seating.expire_vouches(now);
         seating.judge_silences(|pod| silence(self.cluster.pod(&pod.uid)?, is_idle), now);
-        if seating.try_to_open() {
-            METRICS.group_starts.inc();
-            self.admissions.barrier_changes += 1;
-        }
+        seating.try_to_open(&mut self.admissions.barrier_changes);
         if seating.has_stalled(admission.rules.patience, now) {
             // The members of a running gang are planned again at once, before their room is taken.
             if !seating.is_open() {

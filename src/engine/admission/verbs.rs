@@ -53,10 +53,7 @@ impl Engine {
                 }
                 let has_its_node = verdicts.is_some();
                 let passes = seating.note_offer(pod, has_its_node, now);
-                if seating.try_to_open() {
-                    METRICS.group_starts.inc();
-                    self.admissions.barrier_changes += 1;
-                }
+                seating.try_to_open(&mut self.admissions.barrier_changes);
                 if let Some(verdicts) = verdicts.filter(|_| passes) {
                     self.history.note_answer(pod, Answer::planned(node, id));
                     return Ok(verdicts);
@@ -68,7 +65,7 @@ impl Engine {
             }
             (None, None) if now < admission.backs_off_until => about(
                 Some(id),
-                "was given up for now: kube-scheduler did not take every member to its node",
+                "will be planned again after a backoff: kube-scheduler did not accept every member's reserved node in time",
             ),
             (None, Some(obstacle)) => obstacle.reason(),
             (None, None) => about(Some(id), "is waiting to be planned"),
@@ -134,10 +131,7 @@ impl Engine {
         });
         let seating = seating.ok_or(BindRefusal::NotPlanned)?;
         seating.note_bind(&pod.uid, now);
-        if seating.try_to_open() {
-            METRICS.group_starts.inc();
-            self.admissions.barrier_changes += 1;
-        }
+        seating.try_to_open(&mut self.admissions.barrier_changes);
         Ok(seating.is_open())
     }
 

@@ -1,5 +1,5 @@
 //! Placing a pod's waiting siblings while kube-scheduler waits for the reply to its filter call.
-//! docs/batches.md gives the rules.
+//! docs/reference/batches.md gives the rules.
 
 mod aftermath;
 mod precedence;
@@ -30,8 +30,10 @@ use crate::model::{GangId, Pod, Sym, Uid};
 pub(super) const MIN_SIBLINGS: usize = 4;
 /// No batch starts while this many Scheduled events are still to be written.
 const MAX_UNREPORTED: usize = 5000;
-/// Finding that a more important pod fits is too dear to repeat for every filter call.
-const REST_BEHIND_RIVAL: Duration = Duration::from_millis(100);
+/// A search that ends with no pod bound is too dear to repeat for every filter call.
+const REST_AFTER_NOTHING: Duration = Duration::from_millis(100);
+/// After this many siblings in a row, the offered nodes are taken to be full.
+const MAX_PASSED_OVER: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Batches {
@@ -42,6 +44,8 @@ pub(super) struct Batches {
     rests_until: Timestamp,
     /// Another extender must see each pod that asks for one of these.
     unbatched_resources: Vec<Sym>,
+    /// kube-scheduler may have profiles that the config does not name, and they share its queue.
+    scheduler_names: HashSet<Sym>,
 }
 
 /// The pods that one filter call may bind beside its own.
@@ -61,6 +65,8 @@ struct Siblings {
     nodes_version: u64,
     room_left: usize,
     last_ticket: Ticket,
+    has_bound_any: bool,
+    passed_over: usize,
     /// Set if room that is freed belongs to a more important pod.
     ends_when_freed_since: Option<Generation>,
     /// The kinds of sibling that fit no offered node.
@@ -123,6 +129,9 @@ impl Engine {
         names: &[impl AsRef<str>],
         now: Timestamp,
     ) -> Option<Batch> {
+        if let Some(known) = self.cluster.pod(&pod.uid) {
+            (self.batches.scheduler_names).insert(known.spec.scheduler_name.clone());
+        }
         if !self.may_start_batch(pod, now) {
             return None;
         }
@@ -141,7 +150,7 @@ impl Engine {
         }
         let precedence = self.precedence_over(pod, now);
         if precedence == Precedence::Ahead {
-            self.batches.rests_until = now + REST_BEHIND_RIVAL;
+            self.batches.rests_until = now + REST_AFTER_NOTHING;
             return None;
         }
         self.batches.highest_new_priority = None;
@@ -160,6 +169,8 @@ impl Engine {
                 usize::MAX
             },
             last_ticket: 0,
+            has_bound_any: false,
+            passed_over: 0,
             ends_when_freed_since: (precedence == Precedence::AllStuck)
                 .then(|| self.cluster.generation()),
             misfits: HashSet::default(),
@@ -206,13 +217,18 @@ impl Engine {
     fn place_sibling(&mut self, batch: &mut Siblings, now: Timestamp) -> BatchStep {
         let has_freed = |since| self.cluster.generation().has_freed_since(since);
         let must_end = batch.room_left == 0
+            || batch.passed_over == MAX_PASSED_OVER
             || self.batches.highest_new_priority > Some(batch.priority)
             || batch.ends_when_freed_since.is_some_and(has_freed);
         let next = (self.batches.queue).sibling_after(&batch.signature, batch.last_ticket);
         let Some((ticket, uid)) = next.filter(|_| !must_end) else {
+            if !batch.has_bound_any {
+                self.batches.rests_until = now + REST_AFTER_NOTHING;
+            }
             return BatchStep::Done;
         };
         batch.last_ticket = ticket;
+        batch.passed_over += 1;
         let is_free = |pod: &&Arc<Pod>| {
             self.cluster.placed(uid).is_none()
                 && self.cluster.nomination(uid).is_none()
@@ -225,6 +241,7 @@ impl Engine {
             return BatchStep::PassedOver;
         };
         batch.room_left -= 1;
+        (batch.has_bound_any, batch.passed_over) = (true, 0);
         self.batches.queue.leave_alone(&pod.uid);
         self.history.note_answer(&pod, answer.in_batch());
         self.reserve_choice(&pod, node.clone(), Duration::ZERO, now);
@@ -279,12 +296,12 @@ impl Engine {
 
 impl Batches {
     /// kube-scheduler has the pod in hand.
-    pub fn note_filter_call(&mut self, uid: &str) {
+    pub fn leave_alone(&mut self, uid: &str) {
         self.queue.leave_alone(uid);
     }
 
-    pub fn note_bind_call(&mut self, uid: &str) {
-        self.queue.leave_alone(uid);
+    /// For a bind of kube-scheduler's that is under way or done.
+    pub fn hand_back(&mut self, uid: &str) {
         self.aftermath.hand_back(uid);
     }
 

@@ -32,7 +32,8 @@ impl Engine {
         for (uid, arrived) in self.batches.queue.above(pod.spec.priority) {
             let is_rival = |other: &Pod| {
                 let scheduler = &other.spec.scheduler_name;
-                (*scheduler == pod.spec.scheduler_name || self.settings.serves(scheduler))
+                (self.batches.scheduler_names.contains(scheduler)
+                    || self.settings.serves(scheduler))
                     && self.cluster.placed(uid).is_none()
             };
             let Some(rival) = self.cluster.pod(uid).filter(|it| is_rival(it)).cloned() else {

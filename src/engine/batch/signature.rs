@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::model::{Pod, PodSpec, PodVolume, Sym};
+use crate::model::{Pod, PodSpec, Sym};
 
 /// All that kube-scheduler's filters read of a pod in decide mode, where spread, pod affinity and
 /// scoring are nodesift's. It would offer the same nodes for any two pods with equal signatures.
@@ -18,11 +18,7 @@ impl Signature {
     /// `None` for a pod that kube-scheduler must handle itself, or may know more of than nodesift.
     pub fn of(pod: &Pod) -> Option<Self> {
         let spec = &pod.spec;
-        let is_own = |volume: &PodVolume| matches!(volume, PodVolume::Ephemeral(_));
-        let is_plain = spec.group.is_none()
-            && spec.unmodelled.is_empty()
-            && spec.device_claims.is_empty()
-            && !spec.volumes.iter().any(is_own);
+        let is_plain = spec.group.is_none() && spec.unmodelled.is_empty() && !spec.has_own_claims();
         is_plain.then(|| Self {
             spec: spec.clone(),
             namespace: (!spec.volumes.is_empty()).then(|| pod.namespace.clone()),

@@ -5,6 +5,7 @@ mod census;
 mod fill;
 mod obstacle;
 mod room;
+mod shortage;
 mod topology;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use self::census::Gang;
 use self::fill::{Filler, Member};
 pub use self::obstacle::{Cause, Obstacle, about};
 pub use self::room::{Clearance, Way};
+use super::placement::occupy;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::Profile;
 use crate::model::{Object, Pod, Sym};
@@ -31,12 +33,8 @@ pub struct Seat {
 impl Seat {
     /// `skips_startup` counts the pod as Ready at once.
     pub fn take(&self, cluster: &mut Cluster, skips_startup: bool, now: Timestamp) {
-        self.claims
-            .iter()
-            .for_each(|claim| cluster.apply(claim.clone()));
-        let mut placed = self.pod.placed_on(self.node.clone(), now);
-        (placed.status.ready, placed.status.has_been_ready) = (skips_startup, skips_startup);
-        cluster.assume(Arc::new(placed));
+        let placed = self.pod.placed_on(self.node.clone(), now);
+        occupy(cluster, placed, self.claims.iter().cloned(), skips_startup);
     }
 }
 

@@ -85,7 +85,7 @@ impl Obstacle {
                 ..
             } => format!("does not fit as a whole in one {label}: {reason}"),
             Cause::NoRoom { reason, .. } => format!("does not fit as a whole: {reason}"),
-            Cause::TooCostly => "is past nodesift's limit on the work for one plan".to_owned(),
+            Cause::TooCostly => "could not be planned within nodesift's limit of about 2 s; make the group smaller, or its pods more alike".to_owned(),
         };
         about(self.gang.as_ref(), &what)
     }
@@ -143,7 +143,7 @@ impl Obstacle {
             Cause::NoRoom { .. } | Cause::TooCostly => {
                 "free or add nodes, or lower the group's size"
             }
-            _ => "mend the labels and annotations of the group's pods, or its PodGroup",
+            _ => "correct the labels and annotations of the group's pods, or its PodGroup",
         }
     }
 }

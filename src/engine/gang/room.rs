@@ -9,6 +9,7 @@ use super::topology::domains;
 use super::{Planner, Seat};
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::placement::Attempt;
+use crate::engine::victim_search::victim_weight;
 use crate::engine::victim_search::{Candidate, Cost, VictimSearch};
 use crate::engine::{Evictor, Victims};
 use crate::framework::Filters;
@@ -49,11 +50,7 @@ pub struct Clearance {
 
 impl Clearance {
     fn cost(&self, way: Way) -> impl Ord + use<> {
-        let priorities = || {
-            self.victims
-                .iter()
-                .map(|it| i64::from(it.spec.priority) + (1 << 31))
-        };
+        let priorities = || self.victims.iter().map(|it| victim_weight(it));
         let harm = (
             self.budget_violations,
             priorities().max(),

@@ -1,14 +1,11 @@
 //! Choosing a gang's domains: the tightest one that holds it, or else as few as will do.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fill::{Manner, Member, without_claims};
-use super::{Cause, Gang, Obstacle, Planner, Seat};
+use super::{Gang, Planner, Seat};
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::engine::placement::Attempt;
-use crate::framework::Failure;
 use crate::model::{Sym, TermKind};
 
 /// A small gang of several shapes that fits in neither usual way is tried in this many other orders.
@@ -19,17 +16,17 @@ const MAX_ROOM_OF_NODE: usize = 128;
 
 /// How many members of the commonest shape each node has room for.
 #[derive(Clone)]
-struct Room {
+pub(super) struct Room {
     /// `None` takes every member to need as much as those.
     shape: Option<usize>,
     /// Never too low, so a domain that is short by this need not be tried.
     at_most: Vec<usize>,
     /// With no room where a member's volumes or devices cannot be had.
-    likely: Vec<usize>,
+    pub(super) likely: Vec<usize>,
 }
 
 impl Room {
-    fn members(&self, members: &[Member]) -> usize {
+    pub(super) fn members(&self, members: &[Member]) -> usize {
         members
             .iter()
             .filter(|it| self.shape.is_none_or(|shape| shape == it.shape))
@@ -37,7 +34,7 @@ impl Room {
     }
 }
 
-fn total(by_node: &[usize], nodes: &[NodeId]) -> usize {
+pub(super) fn total(by_node: &[usize], nodes: &[NodeId]) -> usize {
     nodes.iter().map(|node| by_node[node.index()]).sum()
 }
 
@@ -136,7 +133,7 @@ impl Planner<'_> {
     }
 
     /// Narrow to wide.
-    fn levels(&self, cluster: &Cluster) -> Vec<Sym> {
+    pub(super) fn levels(&self, cluster: &Cluster) -> Vec<Sym> {
         let mut levels: Vec<Sym> = Vec::new();
         for label in self
             .gang
@@ -152,7 +149,7 @@ impl Planner<'_> {
         levels
     }
 
-    fn room(&mut self, cluster: &mut Cluster) -> Room {
+    pub(super) fn room(&mut self, cluster: &mut Cluster) -> Room {
         let mut at_most = vec![0; cluster.nodes().id_limit()];
         let shapes = self.members.chunk_by(|a, b| a.shape == b.shape);
         let Some([sample, ..]) = shapes.rev().max_by_key(|like| like.len()) else {
@@ -387,68 +384,4 @@ impl Planner<'_> {
         }
         None
     }
-
-    /// For a gang that does not fit: how near it comes.
-    pub(super) fn shortage(&mut self, cluster: &mut Cluster) -> Obstacle {
-        const DOMAINS_TRIED: usize = 3;
-        let (gang, label) = (Some(self.gang.id.clone()), self.gang.required.clone());
-        if self.filler.is_spent() {
-            return Obstacle {
-                gang,
-                cause: Cause::TooCostly,
-            };
-        }
-        let mut domains = domains(cluster.nodes(), label.as_slice(), &self.nodes);
-        if domains.len() > DOMAINS_TRIED {
-            let room = self.room(cluster);
-            domains.sort_by_cached_key(|nodes| Reverse(total(&room.likely, nodes)));
-        }
-        let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
-            let (mut cluster, mut left, mut seats) =
-                (cluster.transaction(), self.members.clone(), Vec::new());
-            self.filler.fill(
-                &mut cluster,
-                &mut left,
-                nodes,
-                Manner::BestScore,
-                &mut seats,
-            );
-            let reason = left.first().map(|next| {
-                self.filler
-                    .attempt(&mut cluster, &next.pod, nodes.len(), |it| {
-                        chief_reason(it, nodes)
-                    })
-            });
-            let value = |label| cluster.nodes().get(nodes[0])?.labels.get(label).cloned();
-            let reason = reason.map(|it| it.unwrap_or_else(|failure| failure.to_string().into()));
-            (Reverse(seats.len()), label.as_ref().and_then(value), reason)
-        });
-        let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
-        let reason = reason.unwrap_or("no node is left to try".into());
-        Obstacle {
-            gang,
-            cause: Cause::NoRoom {
-                needed: self.gang.needed,
-                room,
-                label,
-                domain,
-                reason,
-            },
-        }
-    }
-}
-
-/// The commonest reason of those nodes that only lack room, or else of any.
-fn chief_reason(attempt: Attempt, nodes: &[NodeId]) -> Result<Cow<'static, str>, Failure> {
-    let (filters, mut counts) = (attempt.filters()?, BTreeMap::<_, usize>::new());
-    let screened = filters.screen(nodes.to_vec())?;
-    for (_, rejection) in filters.rejections(&screened) {
-        for reason in rejection.reasons {
-            *counts.entry((rejection.resolvable, reason)).or_default() += 1;
-        }
-    }
-    let chief = counts
-        .into_iter()
-        .max_by_key(|((resolvable, _), count)| (*resolvable, *count));
-    Ok(chief.map(|((_, reason), _)| reason).unwrap_or_default())
 }

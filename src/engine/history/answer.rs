@@ -85,7 +85,7 @@ pub(super) fn placement(answer: Option<Answer>, nodes: &Nodes, node: &Sym) -> (O
             ranking,
         }) if chosen == *node => (reason, ranking),
         Some(Answer::Chosen { node: chosen, .. }) => unscored(&format!(
-            "it was bound without nodesift's say, which had chosen {chosen}"
+            "something else bound it here; nodesift had chosen {chosen}"
         )),
         Some(Answer::Scored(table)) => (
             format!(
@@ -97,7 +97,9 @@ pub(super) fn placement(answer: Option<Answer>, nodes: &Nodes, node: &Sym) -> (O
         Some(Answer::Passed) => {
             unscored("kube-scheduler took it from the nodes that nodesift passed")
         }
-        Some(Answer::Rejected) | None => unscored("it was bound without this nodesift's say"),
+        Some(Answer::Rejected) | None => {
+            unscored("it was bound although this nodesift had approved no node for it")
+        }
     };
     (
         Outcome::Placed {

@@ -368,3 +368,41 @@ fn a_reload_turns_batches_on_for_pods_that_already_wait() {
     world.engine.replace_settings(config.settings, world.now);
     assert_eq!(world.batched(&first, &NODES).len(), 4);
 }
+
+#[test]
+fn full_nodes_end_a_batch_early_and_put_off_the_next() {
+    let mut world = batching(json!({}));
+    let first = world.queue(500, |name| cpus(name, 4));
+    let mut batch = world.start(&first, &["a"]).unwrap();
+    let steps = std::iter::repeat_with(|| world.engine.step_batch(&mut batch, world.now));
+    assert_eq!(
+        steps
+            .take_while(|step| matches!(step, BatchStep::PassedOver))
+            .count(),
+        32
+    );
+    assert!(world.start(&cpus("s0", 4), &NODES).is_none());
+}
+
+#[test]
+fn an_old_offer_no_longer_vouches_for_a_member() {
+    let mut world = batching(json!({"Coscheduling": {}}));
+    let leader = cpus("leader", 2).member_of("g", 6);
+    world.apply(leader.clone());
+    let first = world.queue(4, |name| cpus(name, 1).member_of("g", 6));
+    assert_eq!(world.batched(&first, &NODES), NOTHING);
+    world.wait(11);
+    assert_eq!(world.batched(&leader, &NODES), NOTHING);
+    assert_eq!(world.engine.reservations(), 6);
+}
+
+#[test]
+fn a_pod_of_a_profile_that_the_config_does_not_name_is_not_overtaken() {
+    let mut world = batching(json!({}));
+    let other = |name| small(name).with(json!({"spec": {"schedulerName": "other"}}));
+    world.apply(other("earlier"));
+    world.start(&other("earlier"), &NODES);
+    world.apply(with_priority(other("urgent"), 10));
+    let first = world.queue(4, small);
+    assert_eq!(world.batched(&first, &NODES), NOTHING);
+}

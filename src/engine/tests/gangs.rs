@@ -69,7 +69,7 @@ fn a_member_that_is_deleted_behind_the_barrier_frees_all_room() {
         world
             .bind(&members[0], node)
             .unwrap_err()
-            .contains("no plan")
+            .contains("no longer reserved")
     );
 }
 

@@ -37,5 +37,8 @@ fn a_long_wait_keeps_its_start_and_its_end() {
         (8, began, "Insufficient cpu")
     );
     assert!(matches!(all[0].outcome, Outcome::Waited { last_at, .. } if last_at > began));
-    assert_eq!(all[7].reason, "it was bound without this nodesift's say");
+    assert_eq!(
+        all[7].reason,
+        "it was bound although this nodesift had approved no node for it"
+    );
 }

@@ -264,6 +264,23 @@ fn a_hard_budget_is_debited_until_its_status_catches_up() {
 }
 
 #[test]
+fn a_pod_that_its_budget_lists_as_disrupted_is_not_debited_again() {
+    let mut world = guarded(json!({"hardBudgets": true}), &["n"]);
+    let mut spent = budget(json!({}), 0);
+    spent["status"]["disruptedPods"] = json!({"a": "2026-01-01T12:00:00Z"});
+    world.apply(spent);
+    world.apply(cpus("a", 4).on("n"));
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a"]), ["n: a"]);
+    assert_eq!(
+        world
+            .engine
+            .victims
+            .debits(&Sym::new("default"), &Sym::new("budget")),
+        0
+    );
+}
+
+#[test]
 fn a_hard_budget_is_spent_on_the_pod_that_must_go() {
     let mut world = guarded(json!({"hardBudgets": true}), &["n"]);
     world.apply(budget(json!({"matchLabels": {"covered": "yes"}}), 1));

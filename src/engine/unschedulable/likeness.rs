@@ -10,7 +10,7 @@ use slab::Slab;
 
 use crate::cluster::Generation;
 use crate::framework::{Cycle, Profile};
-use crate::model::{Labels, Owner, PodSpec, PodVolume, Sym};
+use crate::model::{Labels, Owner, PodSpec, Sym};
 
 /// How often a pod is looked at when only time has passed.
 const TIMED_REVIEW: Duration = Duration::from_secs(1);
@@ -29,8 +29,7 @@ pub struct Likeness {
 impl Likeness {
     pub fn new(profile: &Profile, cycle: Cycle) -> Self {
         let (pod, mut rest) = (cycle.pod, DefaultHasher::new());
-        let is_own = |volume: &PodVolume| matches!(volume, PodVolume::Ephemeral(_));
-        if !pod.spec.device_claims.is_empty() || pod.spec.volumes.iter().any(is_own) {
+        if pod.spec.has_own_claims() {
             pod.uid.hash(&mut rest);
         }
         for enabled in profile.pre_filters.iter().chain(&profile.filters) {

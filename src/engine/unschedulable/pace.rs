@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// Time for kube-scheduler to finish an attempt: to run its own preemption and mark the pod.
-const ATTEMPT_ENDS_WITHIN: Duration = Duration::from_millis(200);
+use crate::engine::ATTEMPT_ENDS_WITHIN;
+
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// After this long without a write for a pod, its backoff starts over.
 const BACKOFF_FORGOTTEN: Duration = Duration::from_mins(2);

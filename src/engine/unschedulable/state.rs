@@ -1,4 +1,4 @@
-//! The states of an unschedulable pod, as docs/architecture.md draws them.
+//! The states of an unschedulable pod, as docs/contributing/architecture.md draws them.
 
 use std::time::Duration;
 

@@ -45,7 +45,9 @@ pub async fn read(api: Option<&Connection>) -> anyhow::Result<[Samples; 2]> {
         StatusCode::NOT_FOUND => {
             bail!("the cluster does not serve metrics.k8s.io; install metrics-server")
         }
-        StatusCode::FORBIDDEN => bail!("nodesift may not list nodes.metrics.k8s.io"),
+        StatusCode::FORBIDDEN => {
+            bail!("nodesift may not list nodes.metrics.k8s.io; grant it list on them")
+        }
         _ => bail!("the API server answered {status}"),
     }
     let list: List = serde_json::from_slice(&body).context("the reply is not a list")?;

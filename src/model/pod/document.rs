@@ -17,8 +17,8 @@ use crate::model::affinity::PodAffinitySpec;
 use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
 use crate::model::{
-    Features, FieldError, Labels, Meta, NodeAffinity, NodeAffinitySpec, SpreadConstraint,
-    SpreadSpec,
+    DEFAULT_SCHEDULER, Features, FieldError, Labels, Meta, NodeAffinity, NodeAffinitySpec,
+    SpreadConstraint, SpreadSpec,
 };
 use crate::model::{Sym, TermKind, Toleration, api_struct, decode};
 
@@ -319,7 +319,7 @@ fn convert_spec(
     );
     Ok(PodSpec {
         scheduler_name: Sym::non_empty(Some(spec.scheduler_name))
-            .unwrap_or_else(|| Sym::new("default-scheduler")),
+            .unwrap_or_else(|| Sym::new(DEFAULT_SCHEDULER)),
         priority: spec.priority,
         priority_class: Sym::non_empty(spec.priority_class_name),
         may_preempt: spec.preemption_policy != "Never",

@@ -159,7 +159,11 @@ impl Membership {
     /// For a pod that has not been converted.
     pub fn is_claimed_by(pod: &Value) -> bool {
         let has = |map: &str, key: &str| !pod["metadata"][map][key].is_null();
-        has("labels", GROUP_LABEL) || has("labels", LWS_KEY) || has("annotations", MIN_MEMBERS)
+        has("labels", GROUP_LABEL)
+            || has("labels", LWS_KEY)
+            || [MIN_MEMBERS, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY]
+                .iter()
+                .any(|key| has("annotations", key))
     }
 
     /// Its index among the pods of its controller.

@@ -16,6 +16,7 @@ pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
 use self::membership::{GangId, Membership};
 pub use self::scheduling::{PodScheduled, SchedulingState};
+use super::defaults::SYSTEM_CLASSES;
 use super::meta::Owner;
 use super::{
     AffinityTerm, Features, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey,
@@ -24,8 +25,7 @@ use super::{
 
 pub type Uid = Arc<str>;
 
-/// The value of `system-cluster-critical`; no class of a user's reaches it.
-const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// Cheap to clone: replicas and reserved copies share the spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -131,6 +131,12 @@ pub struct HostPort {
 }
 
 impl PodSpec {
+    /// Whether a claim may be this pod's alone, so that no replica is judged alike.
+    pub fn has_own_claims(&self) -> bool {
+        let is_own = |volume: &PodVolume| matches!(volume, PodVolume::Ephemeral(_));
+        !self.device_claims.is_empty() || self.volumes.iter().any(is_own)
+    }
+
     /// What it costs to hold the pod against one node and one other pod. Each term, constraint
     /// and toleration counts as one requirement, beside those of its selectors.
     pub fn requirement_count(&self) -> usize {
@@ -257,11 +263,8 @@ impl Pod {
 
     pub fn is_system_critical(&self) -> bool {
         let class = self.spec.priority_class.as_deref();
-        self.spec.priority >= SYSTEM_CRITICAL_PRIORITY
-            || matches!(
-                class,
-                Some("system-cluster-critical" | "system-node-critical")
-            )
+        (SYSTEM_CLASSES.iter())
+            .any(|&(name, value)| self.spec.priority >= value || class == Some(name))
     }
 }
 

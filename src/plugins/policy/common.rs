@@ -106,7 +106,6 @@ pub fn some_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Dura
 }
 
 pub fn build<P: Policy>(args: &Args) -> Built {
-    let args = args.without_nulls();
     Ok(Arc::new(Applied {
         policy: P::new(args.parse()?, &args.load_source)?,
         common: args.parse()?,

@@ -42,7 +42,7 @@ impl Default for Coscheduling {
 }
 
 pub fn build(args: &Args) -> Built {
-    Ok(Arc::new(args.without_nulls().parse::<Coscheduling>()?))
+    Ok(Arc::new(args.parse::<Coscheduling>()?))
 }
 
 impl Plugin for Coscheduling {

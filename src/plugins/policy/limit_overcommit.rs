@@ -182,7 +182,7 @@ impl Filter for Needs<'_> {
                 resource, percent, ..
             } = need.cap;
             format!(
-                "has a limit of {} {}, {} left under {percent}% of allocatable",
+                "the pod's limit is {} {}, but only {} is left before the node's limits reach {percent}% of allocatable",
                 resource.show(need.amount),
                 resource.as_str(),
                 resource.show(need.room(node).max(0)),

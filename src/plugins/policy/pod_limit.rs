@@ -14,7 +14,7 @@ use crate::framework::Change;
 use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
-use crate::model::{FieldError, Pod, Selector, Sym};
+use crate::model::{FieldError, HOSTNAME, Pod, Selector, Sym};
 use crate::plugins::Built;
 
 arguments! {
@@ -34,7 +34,7 @@ struct Limit {
 }
 
 fn hostname() -> Sym {
-    Sym::new("kubernetes.io/hostname")
+    Sym::new(HOSTNAME)
 }
 
 struct PodLimit(Vec<Limit>);

@@ -22,8 +22,12 @@ struct DefaultPreemption(PreemptionLimits);
 
 pub fn build(args: &Args) -> Built {
     let given: Arguments = args.parse()?;
-    let percentage = given.min_candidate_nodes_percentage.unwrap_or(10);
-    let absolute = given.min_candidate_nodes_absolute.unwrap_or(100);
+    let percentage = given
+        .min_candidate_nodes_percentage
+        .unwrap_or(PreemptionLimits::DEFAULT.percentage);
+    let absolute = given
+        .min_candidate_nodes_absolute
+        .unwrap_or(PreemptionLimits::DEFAULT.absolute);
     if percentage > 100 {
         return Err(FieldError::new(
             "minCandidateNodesPercentage",
@@ -33,7 +37,7 @@ pub fn build(args: &Args) -> Built {
     if percentage == 0 && absolute == 0 {
         return Err(FieldError::new(
             "minCandidateNodesAbsolute",
-            "must not be 0 when the percentage is",
+            "must be above 0 when minCandidateNodesPercentage is 0",
         ));
     }
     Ok(Arc::new(DefaultPreemption(PreemptionLimits {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::framework::Change;
 use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
-use crate::model::{CORDON, Effect, Sym, Taint};
+use crate::model::Taint;
 use crate::plugins::Built;
 
 struct NodeUnschedulable {
@@ -13,13 +13,8 @@ struct NodeUnschedulable {
 
 pub fn build(args: &Args) -> Built {
     args.parse::<NoArgs>()?;
-    let key = Sym::new(CORDON);
     Ok(Arc::new(NodeUnschedulable {
-        cordon: Taint {
-            key,
-            value: Sym::default(),
-            effect: Effect::NoSchedule,
-        },
+        cordon: Taint::cordon(),
     }))
 }
 

@@ -1,4 +1,4 @@
-//! Which nodes can be removed, and where their pods would go. docs/consolidate.md has the method.
+//! Which nodes can be removed, and where their pods would go. docs/reference/consolidate.md has the method.
 
 mod mover;
 mod protection;
@@ -17,21 +17,18 @@ use self::mover::Mover;
 use self::protection::Fate;
 use self::replay::Replay;
 use self::sizes::{Prices, Totals};
-use super::simulate::{
-    Input, Inventory, NodeUse, Progress, Sandbox, SimulateError, Total, node_uses,
-    resources_in_use, totals,
-};
+use super::simulate::{Input, Inventory, Progress, Sandbox, SimulateError};
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::Settings;
 use crate::engine::placement::Ties;
 use crate::model::{FieldError, Sym};
+use crate::tools::usage::{NodeUse, Total, node_uses, resources_in_use, totals};
 
 /// A plan must come through this many replays in a row,
 const REPLAYS: usize = 40;
 /// or on a large cluster through as many as weigh this many pods against nodes, but at least two.
 const REPLAY_BUDGET: usize = 50_000_000;
 
-#[derive(Default)]
 pub struct Options {
     /// Names of nodes, or label selectors; none for all.
     pub nodes: Vec<String>,
@@ -47,8 +44,8 @@ pub enum ConsolidateError {
     Object(#[from] FieldError),
     #[error(transparent)]
     Selection(#[from] SimulateError),
-    #[error("{0}: no node has the label {1}")]
-    NoSuchLabel(&'static str, String),
+    #[error("--price-label: no node has the label {0}")]
+    NoSuchLabel(String),
     #[error("--price-label: node {node} has {label}={value}, which is not a price such as 0.38")]
     NoPrice {
         node: Sym,
@@ -255,7 +252,7 @@ fn keep_protected(
             Fate::Moves { has_empty_dir } => {
                 with_empty_dirs.extend(has_empty_dir.then_some(node));
                 (!mover.judges_fully(cluster, pod))
-                    .then(|| "asks for something that nodesift cannot judge".to_owned())
+                    .then(|| "asks for something that nodesift cannot judge; `nodesift explain` on that pod names it".to_owned())
             }
         };
         if let Some(reason) = reason {
@@ -275,9 +272,9 @@ fn keep_protected(
 fn place_pending(cluster: &mut Cluster, mover: &Mover, draft: &mut Draft) -> Option<String> {
     let pending = cluster
         .pods()
-        .filter(|pod| pod.node_name.is_none() && !pod.status.terminating);
+        .filter(|pod| pod.node_name.is_none() && !pod.status.terminating && !pod.status.gated);
     let mut pending: Vec<_> = pending.cloned().collect();
-    pending.sort_by_key(|pod| (Reverse(pod.spec.priority), pod.to_string()));
+    pending.sort_by_key(|pod| (Reverse(pod.spec.priority), pod.created, pod.to_string()));
     let (all, mut left_over) = (Vec::from_iter(cluster.nodes().ids()), 0);
     for pod in pending.iter().filter(|pod| !pod.belongs_to_node()) {
         let kept: Vec<_> = draft.kept.keys().copied().collect();

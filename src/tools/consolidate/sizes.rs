@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{ConsolidateError, protection};
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{CONDITION_TAINTS, Effect, Pod, ResourceName, Sym};
-use crate::tools::simulate::resources_in_use;
+use crate::tools::usage::resources_in_use;
 
 /// The requests and the capacity of the nodes that take ordinary pods.
 pub struct Totals(BTreeMap<ResourceName, (f64, f64)>);
@@ -161,10 +161,7 @@ impl Prices {
             known.insert(id, price.ok_or_else(problem)?);
         }
         if known.is_empty() {
-            return Err(ConsolidateError::NoSuchLabel(
-                "--price-label",
-                label.to_owned(),
-            ));
+            return Err(ConsolidateError::NoSuchLabel(label.to_owned()));
         }
         prices
             .of

@@ -6,12 +6,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::engine::Settings;
-use crate::model::{Pod, PodScheduled, SchedulingState};
+use crate::model::{DEFAULT_SCHEDULER, Pod, PodScheduled, SchedulingState};
 use crate::plugins::policy_behind;
 
 /// A running scheduler has tried a pod by then, unless it is far behind.
 const TRIED_WITHIN: Duration = Duration::from_secs(30);
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::cluster::{Cluster, NodeId};
 use crate::model::ResourceName;
 use crate::model::devices::Reach;
-use crate::tools::simulate::{NodeUse, node_uses, resources_in_use, totals};
+use crate::tools::usage::{NodeUse, node_uses, resources_in_use, totals};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -12,7 +12,9 @@ use crate::engine::placement::{Placer, Ties};
 use crate::engine::{Likeness, Settings, gang};
 use crate::framework::Cycle;
 use crate::model::devices::DeviceObject;
-use crate::model::{Body, Kind, Object, ObjectKey, Pod, PodStatus, SchedulingState, Sym, Uid};
+use crate::model::{
+    Body, DEFAULT_SCHEDULER, Kind, Object, ObjectKey, Pod, PodStatus, SchedulingState, Sym, Uid,
+};
 
 /// How often waiting pods are tried when only time has passed.
 const TIMED_RETRY: Duration = Duration::from_secs(1);
@@ -63,7 +65,7 @@ impl Twin {
     /// A pod that no scheduler would take is none of nodesift's either.
     fn is_due(&self, pod: &Pod) -> bool {
         let scheduler = pod.spec.scheduler_name.as_str();
-        let has_scheduler = scheduler == "default-scheduler"
+        let has_scheduler = scheduler == DEFAULT_SCHEDULER
             || self.settings.serves(scheduler)
             || pod.status.last_attempt.is_some();
         pod.node_name.is_some()

@@ -102,7 +102,9 @@ pub fn blocking<'a>(
         let unowned = evicted.iter().filter(|pod| pod.controller.is_none());
         let lost = (waiting.count() + unowned.count()).min(evicted.len());
         let reason = if let Some(pod) = evicted.iter().find(|pod| guards_of[&pod.uid] > 1) {
-            format!("{pod} is under another budget too, and the API server evicts no such pod")
+            format!(
+                "{pod} matches more than one budget, so the API server refuses to evict it; change their selectors"
+            )
         } else if *allowed == 0 {
             format!("it allows no disruption, and {} must go", evicted.first()?)
         } else if lost >= *allowed && evicted.len() > *allowed {

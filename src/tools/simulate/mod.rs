@@ -27,19 +27,16 @@ pub use self::inventory::{Entry, Inventory};
 pub use self::losses::{Loss, Losses};
 use self::queue::Queue;
 use self::quota::Quotas;
-pub use self::report::{
-    Amounts, LeftOver, NodeState, NodeUse, Outcome, Share, Simulation, Total, node_uses,
-    resources_in_use, totals,
-};
+pub use self::report::{LeftOver, Outcome, Simulation};
 pub use self::sandbox::Sandbox;
 use self::scheduler::Scheduler;
 pub use self::workload::{TEMPLATE_HASH, Workload, WorkloadKind};
 use crate::engine::Settings;
 use crate::model::{FieldError, Kind, Sym};
+use crate::tools::usage::{node_uses, resources_in_use, totals};
 
 pub const MAX_PODS: usize = 1_000_000;
 
-#[derive(Default)]
 pub struct WhatIf {
     /// Names of nodes, or label selectors.
     pub drain: Vec<String>,
@@ -160,13 +157,13 @@ pub fn simulate(
         notes.extend((count > 0).then(|| format!("{what}: {count}.")));
     }
     if sandbox.claims.has_provisioned {
-        let note = "Volumes of a class that binds at once are taken to be within reach of any node that the class allows.";
+        let note = "New volumes with volumeBindingMode: Immediate are assumed to be reachable from every node that their StorageClass allows. The real provisioner may pick one zone.";
         notes.push(note.to_owned());
     }
 
     let nodes = sandbox.fork.cluster.nodes();
     let after = nodes.ids().map(|id| nodes.usage(id));
-    let names = report::resources_in_use(after.chain(before.values()));
+    let names = resources_in_use(after.chain(before.values()));
     let nodes = node_uses(
         &sandbox.fork.cluster,
         &names,
@@ -177,7 +174,7 @@ pub fn simulate(
     Ok(Simulation {
         placements,
         workloads,
-        usage: report::totals(&nodes, &names),
+        usage: totals(&nodes, &names),
         nodes,
         blocking_budgets,
         losses,

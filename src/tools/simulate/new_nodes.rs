@@ -12,11 +12,11 @@ use super::{Entry, Sandbox, SimulateError};
 use crate::model::json::{fields, items, items_mut, remove, set, text};
 use crate::model::storage::StorageObject;
 use crate::model::{
-    Body, CONDITION_TAINTS, FieldError, Kind, Node, Pod, Quantity, REMOVAL_TAINTS, Selector, Sym,
+    Body, CONDITION_TAINTS, FieldError, HOSTNAME, Kind, Node, Pod, Quantity, REMOVAL_TAINTS,
+    Selector, Sym,
 };
 use crate::tools::owners::WorkloadName;
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
 /// How storage drivers end the key of a label that has another value on each node.
 const PER_NODE_ENDINGS: [&str; 5] = ["node", "nodeid", "nodename", "host", "hostname"];
 

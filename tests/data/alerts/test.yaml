@@ -35,3 +35,15 @@ tests:
           - exp_labels: {severity: warning, job: nodesift, source: prometheus}
             exp_annotations:
               summary: The source of load figures answers, but for no node, so LoadAware lets every node pass. Check its queries and nodeLabel.
+  - interval: 1m
+    input_series:
+      - {series: 'nodesift_batched_pods_total{job="nodesift"}', values: 0+100x40}
+      - {series: 'nodesift_batch_failures_total{job="nodesift"}', values: 0+20x20 500+100x20}
+    alert_rule_test:
+      - {alertname: NodesiftBatchBindsFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: NodesiftBatchBindsFailing
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: More than a quarter of the binds in batches fail, so those pods are placed one by one. The log says why.

@@ -4,7 +4,7 @@ mod claims;
 mod release;
 mod replica;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lab::{HOSTNAME, Kubelet, Scheduler, namespace, node, node_of, pod, wait_for};
 use serde_json::{Value, json};
@@ -23,12 +23,27 @@ fn bind_request(name: &str) -> Value {
 
 #[test]
 fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spare() {
-    let release = Release::install(json!({"config": {"mode": "decide"}}));
+    let profile = lab::profile_with(&json!({"Coscheduling": {}, "LeastFragmentation": {}}));
+    let config = json!({"mode": "decide", "batch": true, "profiles": [profile]});
+    let release = Release::install(json!({"config": config}));
     let api = &release.api;
     let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
     release.plane.priority_classes(&[100]);
     api.create(node("node"));
+    api.create_all((0..8).map(|index| routed(&format!("replica-{index}"))));
+    api.create_all((0..8).map(|index| routed(&format!("member-{index}")).member_of("job", 8)));
     let mut first = Replica::start(&release, "first");
+    wait_for("the events of both batches", || {
+        api.list("/api/v1/events?fieldSelector=reason%3DScheduled")
+            .len()
+            >= 16
+    });
+    assert!(first.metrics().value("nodesift_batched_pods_total") > 0.0);
+    assert_eq!(release.priority_level(LEASE).unwrap(), "leader-election");
+    assert_eq!(
+        release.priority_level("/api/v1/nodes").unwrap(),
+        "workload-high"
+    );
     api.create(routed("low").request("cpu", "3"));
     assert_eq!(api.wait_bound("low"), "node");
     let mut second = Replica::start(&release, "second");
@@ -39,6 +54,7 @@ fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spar
 
     // Only the leader's nodesift dies, and it stays down.
     first.nodesift.kill();
+    let killed = Instant::now();
     api.create(routed("after-the-sidecar"));
     wait_for("the standby to bind", || {
         first.supervise();
@@ -46,18 +62,25 @@ fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spar
         second.binds() == 1
     });
     assert_eq!(api.wait_bound("after-the-sidecar"), "node");
+    println!("takeover from a dead sidecar: {:.0?}", killed.elapsed());
     drop(first);
 
     // Then the whole of the leader, without releasing its Lease.
     let third = Replica::start(&release, "third");
     drop(second);
+    let killed = Instant::now();
     api.create(routed("after-the-pod"));
     assert_eq!(api.wait_bound("after-the-pod"), "node");
+    println!("takeover from a dead pod: {:.0?}", killed.elapsed());
 
     claims::create_pods_with_claims(api, "node");
     third.client(8888).post("/bind", &bind_request("absent"));
     // kube-scheduler reads a claim only after its update of it has met a conflict.
-    release.assert_least_privilege(&["get resource.k8s.io/resourceclaims"]);
+    // Nor does this cluster have PodGroups to watch.
+    release.assert_least_privilege(&[
+        "get resource.k8s.io/resourceclaims",
+        "watch scheduling.x-k8s.io/podgroups",
+    ]);
 }
 
 #[test]
@@ -190,4 +213,32 @@ fn the_webhook_routes_the_chosen_namespaces_and_fails_open() {
     }
     replicas[0].nodesift.kill();
     assert_eq!(scheduler_of(pod("late").into()), "default-scheduler");
+}
+
+#[test]
+fn the_shadow_reports_with_a_role_that_only_reads() {
+    let config = pod_limit("advise", HOSTNAME, 1);
+    let release = Release::install(json!({"shadow": {"enabled": true}, "config": config}));
+    let api = &release.api;
+    api.create(node("node"));
+    let _scheduler = Scheduler::start(&release.plane, json!({}));
+    let job = api
+        .list(&format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs"))
+        .remove(0);
+    let mut shadow = replica::run_job(&release, &job);
+    wait_for("it to watch", || {
+        shadow.log().contains("Nothing is written")
+    });
+    api.create_all(["a", "b"].map(|name| pod(name).label("app", "limited")));
+    wait_for("a finding", || shadow.log().contains("would have waited"));
+    shadow.signal("TERM");
+    assert!(wait_for("its end", || shadow.exit_status()).success());
+    assert!(
+        shadow.log().contains("The config rejects 1 of 2"),
+        "{}",
+        shadow.log()
+    );
+    let is_read =
+        |used: &String| used.starts_with("list ") || used.starts_with("watch ") || used == "get ";
+    assert!(release.used_permissions().iter().all(is_read));
 }

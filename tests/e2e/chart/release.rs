@@ -98,7 +98,7 @@ impl Release {
                 .as_array()
                 .unwrap()
                 .iter()
-                .any(|own| own["targetPort"] == port)
+                .any(|own| own["port"] == port)
         );
         let address = SocketAddr::new(spec["clusterIP"].as_str().unwrap().parse().unwrap(), port);
         let backends: Vec<_> = replicas
@@ -180,7 +180,28 @@ impl Release {
         });
     }
 
-    fn used_permissions(&self) -> BTreeSet<String> {
+    /// The priority level that the API server gives the service account's request for this path.
+    pub fn priority_level(&self, path: &str) -> Option<String> {
+        let mut kubectl = Command::new(programs::kube("kubectl"));
+        kubectl
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", self.plane.dir());
+        let log = kubectl
+            .args(["get", "-v=8", "--raw", path])
+            .output()
+            .unwrap()
+            .stderr;
+        let levels = self
+            .api
+            .list("/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations");
+        let is_named = |level: &&Value| String::from_utf8_lossy(&log).contains(lab::uid_of(level));
+        levels
+            .iter()
+            .find(is_named)
+            .map(|level| name_of(level).to_owned())
+    }
+
+    pub fn used_permissions(&self) -> BTreeSet<String> {
         let log = std::fs::read_to_string(self.audit.path().join("log")).unwrap();
         let permission = |event: Value| {
             assert_ne!(

@@ -131,15 +131,25 @@ impl Sandbox {
     }
 }
 
+/// Has the API server admit a workload's pod, and returns its spec.
+fn admit(release: &Release, workload: &Value, name: &str) -> Value {
+    let mut pod = workload["spec"]["template"].clone();
+    let identity = json!({"name": name, "namespace": NAMESPACE});
+    lab::merge(
+        &mut pod,
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": identity}),
+    );
+    release.api.create(pod)["spec"].take()
+}
+
+pub fn run_job(release: &Release, job: &Value) -> Process {
+    let spec = admit(release, job, "job");
+    Process::spawn(Sandbox::new(release, "job", &spec).command(&spec["containers"][0]))
+}
+
 impl Replica {
     pub fn start(release: &Release, name: &str) -> Replica {
-        let mut pod = release.get("deployments", "nodesift")["spec"]["template"].take();
-        let identity = json!({"name": name, "namespace": NAMESPACE});
-        lab::merge(
-            &mut pod,
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": identity}),
-        );
-        let spec = release.api.create(pod)["spec"].take();
+        let spec = admit(release, &release.get("deployments", "nodesift"), name);
         let sandbox = Sandbox::new(release, name, &spec);
 
         let mut running = Vec::new();

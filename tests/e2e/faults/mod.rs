@@ -1,4 +1,4 @@
-//! The fault run and the soak. See docs/faults.md.
+//! The fault run and the soak. See docs/contributing/faults.md.
 
 mod evictions;
 mod world;

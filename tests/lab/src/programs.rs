@@ -64,12 +64,12 @@ pub fn prometheus() -> PathBuf {
         if find("micromamba").is_some() {
             return conda_install(prefix, &[&format!("prometheus={PROMETHEUS_VERSION}")]);
         }
-        download_prometheus("prometheus", prefix);
+        download_prometheus(prefix);
     };
     find("prometheus").unwrap_or_else(|| installed(&name, "prometheus", install))
 }
 
-fn download_prometheus(program: &str, prefix: &Path) {
+fn download_prometheus(prefix: &Path) {
     let release =
         format!("https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}");
     let folder = format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", release_arch());
@@ -77,35 +77,9 @@ fn download_prometheus(program: &str, prefix: &Path) {
         &release,
         &folder,
         "sha256sums.txt",
-        program,
+        "prometheus",
         &prefix.join("bin"),
     );
-}
-
-/// The path of promtool: from `$KUBE_BIN` or `PATH`, else unpacked from Debian's or Ubuntu's
-/// package, which needs no root, else from the release. conda-forge's Prometheus lacks it.
-pub fn promtool() -> PathBuf {
-    let install = |prefix: &Path| {
-        if find("apt-get").is_none() {
-            return download_prometheus("promtool", prefix);
-        }
-        fs::create_dir_all(prefix.join("lists/partial")).expect("a folder for apt's lists");
-        let apt = |args: &[&str]| {
-            let mut apt = Command::new("apt-get");
-            let lists = format!("-oDir::State::Lists={}/lists", prefix.display());
-            apt.current_dir(prefix).args(["-qq", &lists]).args(args);
-            apt
-        };
-        run(&mut apt(&["update"]));
-        // Later releases give it a package of its own.
-        let own = apt(&["download", "promtool"]).output();
-        if !own.is_ok_and(|output| output.status.success()) {
-            run(&mut apt(&["download", "prometheus"]));
-        }
-        let unpack = "dpkg-deb -x ./*.deb . && mv usr/bin bin && rm -r ./*.deb lists usr";
-        run(Command::new("sh").current_dir(prefix).args(["-c", unpack]));
-    };
-    find("promtool").unwrap_or_else(|| installed("promtool", "promtool", install))
 }
 
 /// The path of any other program: from `$KUBE_BIN` or `PATH`, else from this conda-forge package.

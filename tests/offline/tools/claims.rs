@@ -79,7 +79,7 @@ fn a_class_that_binds_at_once_provisions_within_its_topologies() {
     let user = pod("user").with(json!({"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "own"}}]}}));
     let result = desk.simulate("", &objects![stateful_set(1), user, claim]);
     assert_eq!(placements(&result), "db-0:b user:b");
-    assert_notes(&result, "binds at once");
+    assert_notes(&result, "volumeBindingMode: Immediate");
 }
 
 #[test]

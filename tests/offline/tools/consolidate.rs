@@ -283,3 +283,15 @@ fn a_pod_moves_after_the_partner_that_it_needs() {
         None
     );
 }
+
+#[test]
+fn a_gated_pod_keeps_no_node() {
+    let gate = json!({"spec": {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}});
+    let cluster = objects![
+        node("a"),
+        node("b"),
+        replica("web", "2").on("a"),
+        replica("queued", "4").with(gate)
+    ];
+    assert_eq!(removed(&plan(&cluster, "")).len(), 1);
+}

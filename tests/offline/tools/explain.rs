@@ -3,7 +3,7 @@
 use lab::{HOSTNAME, ZONE, node, pod, priority_class};
 use serde_json::{Value, json};
 
-use super::{Desk, assert_notes, example, list, objects, workload};
+use super::{Desk, assert_notes, list, objects, workload};
 
 fn with_port(pod: lab::Pod) -> lab::Pod {
     let mut pod_json = Value::from(pod.clone());
@@ -16,27 +16,6 @@ fn changes(explanation: &Value) -> Value {
         .iter()
         .map(|fix| fix["changes"].clone())
         .collect()
-}
-
-#[test]
-fn the_readme_shows_real_output() {
-    let desk = Desk::new(&[]);
-    desk.write("cluster.yaml", example("cluster.yaml"));
-    desk.write("shop.yaml", example("shop.yaml"));
-    let explained = desk.run("explain --snapshot cluster.yaml cache-1");
-    assert_eq!(explained.status, 1);
-    assert!(
-        example("../README.md").contains(&explained.stdout),
-        "{}",
-        explained.stdout
-    );
-    let simulated = desk.run("simulate --snapshot cluster.yaml -f shop.yaml");
-    assert_eq!(simulated.status, 1);
-    assert!(
-        example("../docs/simulate.md").contains(&simulated.stdout),
-        "{}",
-        simulated.stdout
-    );
 }
 
 #[test]

@@ -355,3 +355,21 @@ fn a_workload_that_looks_idle_counts_if_something_will_start_it() {
         assert_eq!(wanted(&large().simulate("", &input)), count, "{input:?}");
     }
 }
+
+#[test]
+fn explain_tells_workloads_of_one_name_apart_by_their_kind() {
+    let desk = Desk::new(&[node("a").into()]);
+    let input = [("Deployment", "1"), ("Job", "9")]
+        .map(|(kind, cpu)| workload(kind, 1, pod("web").request("cpu", cpu)));
+    let status = |subject: &str| desk.apply(&format!("explain {subject}"), &input).status;
+    assert_eq!(["deploy/web", "job/web", "web"].map(status), [0, 1, 2]);
+}
+
+#[test]
+fn a_folder_at_the_end_of_the_snapshots_is_no_pods_name() {
+    let desk = Desk::new(&[node("a").into()]);
+    std::fs::create_dir(desk.path().join("more")).unwrap();
+    desk.write_list("more/pods.json", &[pod("web").on("a").into()]);
+    let ran = desk.run("explain -n default --snapshot cluster.json more");
+    assert_eq!(ran.status, 0, "{}", ran.stderr);
+}

@@ -227,3 +227,34 @@ fn a_new_nodes_disk_is_empty() {
         );
     }
 }
+
+#[test]
+fn the_status_of_a_budget_that_is_not_applied_yet_counts_for_nothing() {
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let web = owned(
+        pod("web").label("app", "web").on("a").with(ready),
+        "ReplicaSet",
+        "web",
+    );
+    let budget = json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
+        "spec": {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1}, "status": {"disruptionsAllowed": 0},
+    });
+    let result = Desk::new(&objects![node("a"), node("b"), web]).simulate("--drain a", &[budget]);
+    assert_eq!(result["blockingBudgets"], json!([]));
+}
+
+#[test]
+fn a_comparison_shows_the_notes_of_both_configs() {
+    let desk = Desk::new(&objects![node("a")]);
+    desk.write(
+        "load.yaml",
+        super::example("configs/load-metrics-server.yaml"),
+    );
+    let ran = desk.apply("simulate --compare load.yaml", &[pod("web").into()]);
+    assert!(
+        ran.stdout.contains("With load.yaml: LoadAware"),
+        "{}",
+        ran.stdout
+    );
+}

@@ -3,7 +3,6 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Once;
 
 use lab::{ZONE, node, pod};
 use serde_json::{Value, json};
@@ -14,17 +13,7 @@ use super::{Desk, owned, workload};
 const PROBE: &str = include_str!("page_probe.html");
 const HOSTILE: &str = "<img src=x onerror=alert(1)>\"&";
 
-fn install_chromium() {
-    if Command::new("chromium").arg("--version").output().is_err() {
-        let install = "apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium fonts-dejavu-core";
-        let status = Command::new("sh").args(["-c", install]).status().unwrap();
-        assert!(status.success(), "put chromium on PATH");
-    }
-}
-
 fn chromium(desk: &Desk, file: &str, flags: &[&str]) -> String {
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(install_chromium);
     let is_root = desk.path().metadata().unwrap().uid() == 0;
     let output = Command::new("chromium")
         .args([
@@ -48,7 +37,7 @@ fn chromium(desk: &Desk, file: &str, flags: &[&str]) -> String {
         .args(flags)
         .arg(format!("file://{}", desk.path().join(file).display()))
         .output()
-        .unwrap();
+        .expect("chromium on PATH");
     assert!(
         output.status.success(),
         "{}",
@@ -125,6 +114,7 @@ fn view(desk: &Desk, name: &str, flags: &str, input: &[Value]) -> Value {
 }
 
 #[test]
+#[ignore = "needs chromium, which .ci/run installs"]
 fn twenty_nodes_under_two_configs() {
     let input = [
         workload(
@@ -168,6 +158,7 @@ fn twenty_nodes_under_two_configs() {
 }
 
 #[test]
+#[ignore = "needs chromium, which .ci/run installs"]
 fn five_thousand_nodes_fit_one_screen() {
     let input = [
         workload("Job", 150, pod("render").request("cpu", "12")),

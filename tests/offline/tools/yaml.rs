@@ -125,7 +125,7 @@ fn a_bundle_loads_without_its_side_files() {
     let command = "simulate --snapshot dump -f input.json -o json";
     assert_notes(
         &desk.run(command).json(),
-        "no Kubernetes object in dump/groups.json and 2 more",
+        "not a Kubernetes object in dump/groups.json and 2 more",
     );
     desk.write(
         "dump/pod.json",

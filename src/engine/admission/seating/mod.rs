@@ -3,17 +3,18 @@
 
 mod vouching;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use crate::engine::ATTEMPT_ENDS_WITHIN;
 use crate::engine::batch::Signature;
 use crate::engine::gang::{Gang, Seat};
+use crate::metrics::METRICS;
 use crate::model::{Pod, Uid};
 
-/// kube-scheduler's own update of the pod would undo a nomination that came sooner.
-const ATTEMPT_ENDS_WITHIN: Duration = Duration::from_millis(200);
 /// Its cache may be behind, so it must refuse a node this often, and this far apart.
 const STRIKES: u32 = 3;
 const STRIKE_PAUSE: Duration = Duration::from_secs(1);
@@ -44,6 +45,7 @@ struct Place {
     signature: Option<Signature>,
     /// Its node was offered for a member with the same signature.
     is_vouched: bool,
+    vouched_at: Timestamp,
     was_woken: bool,
     /// That holds when its bind times out or fails, but not once its node is refused.
     was_accepted: bool,
@@ -70,6 +72,11 @@ pub(super) enum Silence {
     /// Its spread or affinity is met only once other members count.
     WaitsForMembers,
     Refused,
+}
+
+/// That of kube-scheduler's queue, as far as can be told: `web-9` was created before `web-10`.
+fn queue_order(pod: &Pod) -> (Option<Timestamp>, usize, Arc<str>) {
+    (pod.created, pod.name.len(), pod.name.clone())
 }
 
 impl Place {
@@ -114,6 +121,7 @@ impl Seating {
             was_offered: false,
             signature,
             is_vouched: false,
+            vouched_at: Timestamp::UNIX_EPOCH,
             was_woken: false,
             was_accepted: false,
             is_excused: false,
@@ -157,8 +165,8 @@ impl Seating {
         self.places.len() < if self.is_open { 1 } else { self.needed }
     }
 
-    /// Says whether it has opened just now.
-    pub fn try_to_open(&mut self) -> bool {
+    /// Counts it among `barrier_changes` if it opens just now.
+    pub fn try_to_open(&mut self, barrier_changes: &mut u64) {
         let is_ready = |place: &Place| {
             (place.was_accepted && place.strikes == 0)
                 || place.is_vouched
@@ -166,8 +174,11 @@ impl Seating {
                 || (self.is_ignorable && place.was_offered)
         };
         let opens = !self.is_open && !self.is_short() && self.places.values().all(is_ready);
-        self.is_open |= opens;
-        opens
+        if opens {
+            self.is_open = true;
+            *barrier_changes += 1;
+            METRICS.group_starts.inc();
+        }
     }
 
     fn are_all_offered(&self) -> bool {
@@ -296,7 +307,7 @@ impl Seating {
                 && needs_one(&place.seat.pod)
         });
         let mut due: Vec<_> = due.map(|place| &place.seat).collect();
-        due.sort_by_key(|seat| (seat.pod.created, seat.pod.name.len(), &seat.pod.name));
+        due.sort_by_key(|seat| queue_order(&seat.pod));
         let due: Vec<_> = due.into_iter().take(limit).cloned().collect();
         for seat in &due {
             (self.places.entry(seat.pod.uid.clone()))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Place, Seating, Turn};
+use super::{Place, Seating, Turn, queue_order};
 use crate::engine::batch::{MIN_SIBLINGS, Signature};
 use crate::engine::gang::Seat;
 use crate::model::Pod;
@@ -16,6 +16,8 @@ use crate::model::Pod;
 const GATHERING_PAUSE: Duration = Duration::from_millis(500);
 /// Up to twenty samples cover a cluster, so a smaller gang gets there sooner by nominations.
 const MIN_TO_GATHER_SAMPLES: usize = 32;
+/// A node may be cordoned while the gang waits for its last member.
+const VOUCH_LIFE: Duration = Duration::from_secs(10);
 const MAX_WAKES_PER_TICK: usize = 8;
 
 impl Place {
@@ -50,10 +52,20 @@ impl Seating {
                 && place.signature.as_ref() == Some(signature)
             {
                 (place.is_vouched, place.strikes, self.progress_at) = (true, 0, now);
+                place.vouched_at = now;
                 if now < self.gathers_until {
                     self.gathers_until = now + GATHERING_PAUSE;
                 }
             }
+        }
+    }
+
+    /// Such a member must be offered its node itself, as without batches.
+    pub fn expire_vouches(&mut self, now: Timestamp) {
+        let is_old =
+            |it: &&mut Place| !self.is_open && it.is_vouched && now >= it.vouched_at + VOUCH_LIFE;
+        for place in self.places.values_mut().filter(is_old) {
+            (place.signature, place.is_vouched) = (None, false);
         }
     }
 
@@ -93,7 +105,7 @@ impl Seating {
     pub fn take_vouched(&mut self, except: &str, now: Timestamp) -> Option<&Seat> {
         let ready = (self.places.values_mut())
             .filter(|it| self.is_open && it.is_ready_for_batch() && *it.seat.pod.uid != *except);
-        let place = ready.min_by_key(|it| (it.seat.pod.created, it.seat.pod.name.len()))?;
+        let place = ready.min_by_key(|it| queue_order(&it.seat.pod))?;
         (place.turn, place.was_accepted) = (Turn::Binding, true);
         (self.progress_at, self.gathers_until) = (now, now + GATHERING_PAUSE);
         Some(&place.seat)

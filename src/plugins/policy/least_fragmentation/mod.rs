@@ -1,5 +1,5 @@
 //! LeastFragmentation: the node on which the pod leaves the least capacity that the cluster's other
-//! pods could not use. docs/packing.md has the method.
+//! pods could not use. docs/reference/packing.md has the method.
 
 mod dimension;
 mod typical;

@@ -13,7 +13,7 @@ const MAX_SHAPES: usize = 24;
 pub const MAX_DIMENSIONS: usize = 8;
 const MAX_SAMPLED_PODS: usize = 4000;
 /// Where pods ask for GPUs or the like, a node's worth of cpu or memory counts for this much of a
-/// node's worth of those. Found by trying values on the trace in docs/packing.md.
+/// node's worth of those. Found by trying values on the trace in docs/reference/packing.md.
 const BESIDE_SPECIAL: f32 = 0.03;
 
 /// One figure for each dimension.

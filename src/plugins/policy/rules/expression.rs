@@ -206,7 +206,9 @@ impl Prepared<'_> {
         match self.spend_on(&(&read).into()) {
             Some(Ok(_)) => format!("false for node {:.LONGEST$}", read.to_string()),
             Some(Err(error)) => error,
-            None => format!("it costs more than {COST_PER_CYCLE} over all nodes"),
+            None => format!(
+                "it costs more than {COST_PER_CYCLE} steps over all nodes, and ran out before this one; simplify it, or read fewer fields that differ between nodes"
+            ),
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::cel::{Path, Program};
 use crate::framework::NodeView;
-use crate::model::{Labels, Pod, ResourceName, Resources, nearest};
+use crate::model::{Labels, Pod, ResourceName, Resources, misspelled};
 use crate::plugins::policy::load::Meter;
 
 /// The fields under each path whose fields are fixed.
@@ -37,10 +37,13 @@ pub fn check(path: &Path) -> Result<(), String> {
         if let Some((_, fields)) = SHAPE.iter().find(|(known, _)| *known == holder)
             && !fields.contains(&field.as_str())
         {
-            let hint = nearest(field, fields.iter().copied()).unwrap_or_default();
-            return Err(format!(
-                "{holder} has no field {field:?}; did you mean `{hint}`?"
-            ));
+            return Err(match misspelled(field, fields.iter().copied()) {
+                Some(hint) => format!("{holder} has no field {field:?}; did you mean `{hint}`?"),
+                None => format!(
+                    "{holder} has no field {field:?} that a rule can read; it has {}",
+                    fields.join(", ")
+                ),
+            });
         }
     }
     Ok(())

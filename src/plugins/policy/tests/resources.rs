@@ -22,7 +22,7 @@ fn limits_are_capped_and_a_request_stands_in_for_a_missing_one() {
     assert_eq!(world.scores(&sized("2", "5Gi")), [38, 50, 75]);
     assert_eq!(
         world.why(&sized("3", "1Gi"), "a"),
-        "node(s) would exceed the cap on cpu limits: has a limit of 3 cpu, 2 left under 200% of allocatable"
+        "node(s) would exceed the cap on cpu limits: the pod's limit is 3 cpu, but only 2 is left before the node's limits reach 200% of allocatable"
     );
     world.put(pod("exempt").limit("cpu", "99").on("a"));
     assert_eq!(

@@ -32,7 +32,7 @@ pub fn describe(demand: &ClaimRequests, stock: &Stock) -> String {
     short.extend(stock.pools.faults.iter().take(3).map(|(pool, fault)| match fault {
         PoolFault::Incomplete => format!("pool {pool} is left out, as some of its slices are missing"),
         PoolFault::Invalid => {
-            format!("pool {pool} is left out, as it repeats a name or uses a counter that it lacks")
+            format!("pool {pool} is ignored: its ResourceSlices repeat a name, or a device uses a counter that the pool does not define; check its DRA driver")
         }
     }));
     short.join("; ")

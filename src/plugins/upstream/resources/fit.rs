@@ -43,7 +43,7 @@ pub fn build(args: &Args) -> Built {
     {
         return Err(FieldError::new(
             format!("ignoredResourceGroups[{index}]"),
-            "a group is the part before the /",
+            "a group has no /: for example.com/gpu, write example.com",
         ));
     }
     plugin.scoring_strategy = plugin

@@ -14,10 +14,11 @@ use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, Topology};
 use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
 use crate::model::Feature;
-use crate::model::{FieldError, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym};
+use crate::model::{
+    FieldError, HOSTNAME, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym,
+};
 use crate::plugins::Built;
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
 const UNKNOWN_CONSTRAINT: &str =
     "pod has a hard topology spread constraint that this nodesift does not understand";
 

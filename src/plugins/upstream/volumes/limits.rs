@@ -76,6 +76,7 @@ impl Plugin for Limits {
             Kind::PersistentVolumeClaim,
             Kind::PersistentVolume,
             Kind::StorageClass,
+            Kind::CSIDriver,
             Kind::CSINode,
             Kind::VolumeAttachment,
         ])

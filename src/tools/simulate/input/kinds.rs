@@ -49,7 +49,7 @@ const SERVED: [(&str, &str); 8] = [
     ("Job", "batch/v1"),
     ("CronJob", "batch/v1"),
 ];
-const WORKLOAD_GROUPS: [&str; 3] = ["", "apps", "batch"];
+pub const WORKLOAD_GROUPS: [&str; 3] = ["", "apps", "batch"];
 
 #[rustfmt::skip]
 const PODLESS_CORE_KINDS: &[&str] = &[

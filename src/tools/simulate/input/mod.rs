@@ -175,6 +175,10 @@ impl<'a> Manifests<'a> {
             if kind == Kind::PersistentVolume {
                 set_default(&mut given.object, &["status", "phase"], "Available");
             }
+            // `kubectl create --dry-run=client` writes a status that allows no disruption.
+            if kind == Kind::PodDisruptionBudget {
+                remove(&mut given.object, "", &["status"]);
+            }
             let entry = Entry::new(kind, &given.object)?;
             if let Body::PriorityClass(class) = &entry.object.body {
                 (self.defaults).learn_priority_class(&entry.object.key.id, class);
@@ -196,7 +200,7 @@ impl<'a> Manifests<'a> {
         } else {
             self.input.opaque.push(given.opaque(match group_of(api_version) {
                 "kustomize.config.k8s.io" => "it must be rendered first: `kubectl kustomize DIR | nodesift simulate -f -`".to_owned(),
-                "" | "apps" | "batch" => format!("Kubernetes has no kind {kind} in {api_version}"),
+                group if kinds::WORKLOAD_GROUPS.contains(&group) => format!("Kubernetes has no kind {kind} in {api_version}"),
                 _ => "nodesift cannot tell which pods this kind makes".to_owned(),
             }));
         }
@@ -329,7 +333,7 @@ impl<'a> Manifests<'a> {
             }
             *self
                 .passed_over
-                .entry("whose owner is in the input".to_owned())
+                .entry("object(s) whose owner is in the input too".to_owned())
                 .or_default() += below.len();
             counted.extend(below.into_iter().map(|(given, _)| given.name));
         }

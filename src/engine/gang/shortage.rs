@@ -1,0 +1,78 @@
+//! Saying what a gang that has no plan is short of.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::fill::Manner;
+use super::topology::{domains, total};
+use super::{Cause, Obstacle, Planner};
+use crate::cluster::{Cluster, NodeId};
+use crate::engine::placement::Attempt;
+use crate::framework::Failure;
+
+impl Planner<'_> {
+    /// For a gang that does not fit: how near it comes.
+    pub(super) fn shortage(&mut self, cluster: &mut Cluster) -> Obstacle {
+        const DOMAINS_TRIED: usize = 3;
+        let (gang, label) = (Some(self.gang.id.clone()), self.gang.required.clone());
+        if self.filler.is_spent() {
+            return Obstacle {
+                gang,
+                cause: Cause::TooCostly,
+            };
+        }
+        let mut domains = domains(cluster.nodes(), label.as_slice(), &self.nodes);
+        if domains.len() > DOMAINS_TRIED {
+            let room = self.room(cluster);
+            domains.sort_by_cached_key(|nodes| Reverse(total(&room.likely, nodes)));
+        }
+        let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
+            let (mut cluster, mut left, mut seats) =
+                (cluster.transaction(), self.members.clone(), Vec::new());
+            self.filler.fill(
+                &mut cluster,
+                &mut left,
+                nodes,
+                Manner::BestScore,
+                &mut seats,
+            );
+            let reason = left.first().map(|next| {
+                self.filler
+                    .attempt(&mut cluster, &next.pod, nodes.len(), |it| {
+                        chief_reason(it, nodes)
+                    })
+            });
+            let value = |label| cluster.nodes().get(nodes[0])?.labels.get(label).cloned();
+            let reason = reason.map(|it| it.unwrap_or_else(|failure| failure.to_string().into()));
+            (Reverse(seats.len()), label.as_ref().and_then(value), reason)
+        });
+        let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
+        let reason = reason.unwrap_or("no node is left to try".into());
+        Obstacle {
+            gang,
+            cause: Cause::NoRoom {
+                needed: self.gang.needed,
+                room,
+                label,
+                domain,
+                reason,
+            },
+        }
+    }
+}
+
+/// The commonest reason of those nodes that only lack room, or else of any.
+fn chief_reason(attempt: Attempt, nodes: &[NodeId]) -> Result<Cow<'static, str>, Failure> {
+    let (filters, mut counts) = (attempt.filters()?, BTreeMap::<_, usize>::new());
+    let screened = filters.screen(nodes.to_vec())?;
+    for (_, rejection) in filters.rejections(&screened) {
+        for reason in rejection.reasons {
+            *counts.entry((rejection.resolvable, reason)).or_default() += 1;
+        }
+    }
+    let chief = counts
+        .into_iter()
+        .max_by_key(|((resolvable, _), count)| (*resolvable, *count));
+    Ok(chief.map(|((_, reason), _)| reason).unwrap_or_default())
+}

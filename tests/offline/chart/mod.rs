@@ -1,0 +1,231 @@
+//! What the Helm chart renders, held to the program.
+
+mod monitoring;
+mod platforms;
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use lab::programs;
+use nodesift::internals::{Config, LoadOrigin, REGISTRY};
+use serde_json::{Value, json};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn render_for(version: &str, values: &Value) -> Result<Vec<Value>, String> {
+    render_with(&["--kube-version", version], values)
+}
+
+fn render_with(flags: &[&str], values: &Value) -> Result<Vec<Value>, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, values.to_string()).unwrap();
+    let mut helm = Command::new(programs::conda("helm", "kubernetes-helm"));
+    helm.current_dir(ROOT)
+        .args(["template", "nodesift", "charts/nodesift"])
+        .args(flags);
+    let output = helm.arg("--values").arg(file.path()).output().unwrap();
+    if !output.status.success() {
+        return Err(String::from_utf8(output.stderr).unwrap());
+    }
+    Ok(serde_saphyr::from_multiple(&String::from_utf8(output.stdout).unwrap()).unwrap())
+}
+
+fn render(values: &Value) -> Result<Vec<Value>, String> {
+    render_for("v1.34.3", values)
+}
+
+fn all<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(move |object| object["kind"] == kind)
+}
+
+fn pod_template(objects: &[Value]) -> &Value {
+    &all(objects, "Deployment").next().unwrap()["spec"]["template"]
+}
+
+#[test]
+fn the_scheduler_follows_the_clusters_version_and_nodesift_the_crates() {
+    for (version, tag, bindings) in [
+        ("v1.31.2-eks-7f9249a", "v1.31.2", 1),
+        ("v1.36.0+k3s1", "v1.36.0", 3),
+    ] {
+        let objects = render_for(version, &json!({})).unwrap();
+        let pod = &pod_template(&objects)["spec"];
+        assert_eq!(
+            pod["containers"][0]["image"],
+            format!("registry.k8s.io/kube-scheduler:{tag}")
+        );
+        assert_eq!(
+            pod["initContainers"][1]["image"],
+            concat!("nodesift:", env!("CARGO_PKG_VERSION"))
+        );
+        assert_eq!(all(&objects, "ClusterRoleBinding").count(), bindings);
+        assert_eq!(all(&objects, "PodDisruptionBudget").count(), 1);
+    }
+}
+
+#[test]
+fn values_that_cannot_work_are_refused() {
+    let default = json!({"profiles": [{"schedulerName": "default-scheduler"}]});
+    let mut alone = json!({"config": default, "scheduler": {"enabled": false}});
+    for (values, reason) in [
+        (json!({"config": default}), "would race"),
+        (
+            json!({"podSchedulerName": "nodesift", "allowLockout": true}),
+            "lock itself out",
+        ),
+        (alone.clone(), "lock itself out"),
+        (json!({"replica": 3}), "replica"),
+        (json!({"config": {"batch": true}}), "config.batch needs"),
+        (json!({"image": {"repository": "/nodesift"}}), "$REGISTRY"),
+        (
+            json!({"scheduler": {"image": {"repository": "mirror//kube-scheduler"}}}),
+            "scheduler.image.repository",
+        ),
+        (json!({"image": {"digest": "abc"}}), "digest"),
+        (
+            json!({"routing": {"namespaces": ["kube-system"]}}),
+            "routing",
+        ),
+        (
+            json!({"routing": {"namespaces": ["a"]}, "tls": {"secretName": "own"}}),
+            "caBundle",
+        ),
+    ] {
+        let error = render(&values).unwrap_err();
+        assert!(error.contains(reason), "{values}: {error}");
+    }
+    alone["allowLockout"] = true.into();
+    render(&alone).unwrap();
+}
+
+/// The least that each plugin must be given.
+fn arguments(plugin: &str) -> Value {
+    let selector = json!({"matchLabels": {"a": "b"}});
+    match plugin {
+        "PodLimit" => json!({"rules": [{"selector": selector, "topologyKey": "zone", "max": 1}]}),
+        "StartupThrottle" => json!({"maxStarting": 1}),
+        "DaemonReady" => json!({"daemons": [{"namespace": "a", "selector": selector}]}),
+        "ResourcePacking" => json!({"scarce": ["example.com/gpu"]}),
+        "Rules" => {
+            json!({"filters": [{"name": "a", "expression": "has(node.load.cpu)", "reason": "b"}]})
+        }
+        _ => json!({}),
+    }
+}
+
+#[test]
+fn the_extender_may_list_exactly_what_its_config_needs() {
+    let alone = |name: &str, args: Value| {
+        let plugins =
+            json!({"multiPoint": {"disabled": [{"name": "*"}], "enabled": [{"name": name}]}});
+        json!({"plugins": plugins, "pluginConfig": [{"name": name, "args": args}]})
+    };
+    let each = REGISTRY
+        .iter()
+        .map(|entry| alone(entry.name, arguments(entry.name)));
+    let others = [
+        json!({}),
+        json!({"plugins": {"multiPoint": {"disabled": [{"name": "PodTopologySpread"}]}, "score": null}}),
+        alone(
+            "LoadAware",
+            json!({"prometheus": {"url": "http://127.0.0.1:9090"}}),
+        ),
+    ];
+    for profile in each.chain(others) {
+        // The role must suit the newest release too, since a cluster is upgraded under it.
+        let config = json!({"kubernetesVersion": "1.38", "profiles": [profile]});
+        let settings = Config::from_value(&config)
+            .unwrap_or_else(|e| panic!("{config}: {e}"))
+            .settings;
+        let kinds = settings.needs().into_iter().map(|kind| kind.api());
+        let mut needed: BTreeSet<_> = kinds.map(|api| (api.group, api.plural)).collect();
+        if (settings.profiles[0].load_sources())
+            .any(|source| source.origin == LoadOrigin::MetricsApi)
+        {
+            needed.insert(("metrics.k8s.io", "nodes"));
+        }
+
+        let objects = render(&json!({"scheduler": {"enabled": false}, "config": config})).unwrap();
+        let rules = all(&objects, "ClusterRole").next().unwrap()["rules"]
+            .as_array()
+            .unwrap();
+        let with = |verb: &'static str| rules.iter().filter(move |rule| rule["verbs"][0] == verb);
+        let granted = with("list").map(|rule| {
+            (
+                rule["apiGroups"][0].as_str().unwrap(),
+                rule["resources"][0].as_str().unwrap(),
+            )
+        });
+        assert_eq!(granted.collect::<BTreeSet<_>>(), needed, "{config}");
+        let evicts = settings.profiles[0].preemption().is_some();
+        assert_eq!(with("delete").count(), usize::from(evicts), "{config}");
+    }
+}
+
+#[test]
+fn with_failure_policy_ignore_kube_scheduler_neither_waits_for_nodesift_nor_ends_with_it() {
+    let probes = |policy: &str| {
+        let objects = render(&json!({"config": {"failurePolicy": policy}})).unwrap();
+        let pod = &pod_template(&objects)["spec"];
+        [
+            &pod["initContainers"][1]["startupProbe"],
+            &pod["containers"][0]["livenessProbe"],
+        ]
+        .map(Value::is_object)
+    };
+    assert_eq!((probes("Fail"), probes("Ignore")), ([true; 2], [false; 2]));
+
+    let config =
+        json!({"failurePolicy": "Ignore", "profiles": [{"schedulerName": "default-scheduler"}]});
+    render(&json!({"config": config, "scheduler": {"enabled": false}})).unwrap();
+}
+
+#[test]
+fn batches_may_record_their_events() {
+    let without_preemption =
+        json!({"plugins": {"multiPoint": {"disabled": [{"name": "DefaultPreemption"}]}}});
+    for batch in [false, true] {
+        let config = json!({"mode": "decide", "batch": batch, "profiles": [without_preemption]});
+        let objects = render(&json!({"scheduler": {"enabled": false}, "config": config})).unwrap();
+        let role = all(&objects, "ClusterRole").next().unwrap().to_string();
+        assert_eq!(role.contains("events.k8s.io"), batch);
+    }
+}
+
+#[test]
+fn a_shadow_is_all_that_is_installed_and_can_only_read() {
+    let values =
+        json!({"shadow": {"enabled": true, "duration": "2h"}, "routing": {"namespaces": ["shop"]}});
+    let objects = render_with(&[], &values).unwrap();
+    let kinds = BTreeSet::from_iter(objects.iter().map(|it| it["kind"].as_str().unwrap()));
+    assert_eq!(
+        Vec::from_iter(kinds),
+        [
+            "ClusterRole",
+            "ClusterRoleBinding",
+            "ConfigMap",
+            "Job",
+            "ServiceAccount"
+        ]
+    );
+    let grants = |objects: &[Value]| {
+        let mut grants = BTreeSet::new();
+        for rule in all(objects, "ClusterRole").next().unwrap()["rules"]
+            .as_array()
+            .unwrap()
+        {
+            assert!([json!(["list"]), json!(["list", "watch"])].contains(&rule["verbs"]));
+            let resources = rule["resources"].as_array().unwrap().iter();
+            grants.extend(resources.map(|it| format!("{it} {}", rule["apiGroups"])));
+        }
+        grants
+    };
+    let by_hand: Vec<Value> =
+        serde_saphyr::from_multiple(include_str!("../../../deploy/shadow.yaml")).unwrap();
+    assert_eq!(grants(&objects), grants(&by_hand));
+    // Or `explain` would take its config for the one in force.
+    assert_eq!(
+        all(&objects, "ConfigMap").next().unwrap()["metadata"]["labels"]["app.kubernetes.io/name"],
+        "nodesift-shadow"
+    );
+}
