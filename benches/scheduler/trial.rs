@@ -141,21 +141,15 @@ pub fn run(testbed: &Testbed, setup: Setup, sample: Sample, pods: usize) -> Tria
 /// for a batch, so there it is the time at which nodesift's own watch showed the pod bound.
 fn wait_for_binds(scheduler: &Scheduler, batcher: Option<&Nodesift>, count: usize) -> Vec<Time> {
     let (mut seen, mut progressed) = (0, Instant::now());
-    let (process, words, before_time) = match batcher {
-        Some(nodesift) => (&nodesift.process, "placed a pod", 'T'),
-        None => (
-            &scheduler.process,
-            "\"Successfully bound pod to node\"",
-            ' ',
-        ),
+    let (process, words) = match batcher {
+        Some(nodesift) => (&nodesift.process, "placed a pod"),
+        None => (&scheduler.process, "\"Successfully bound pod to node\""),
     };
     loop {
         let log = process.log();
         let time = |line: &str| {
-            line.split_once(before_time)?
-                .1
-                .split(['Z', ' '])
-                .next()?
+            line.split(['T', 'Z', ' '])
+                .find(|word| word.contains(':'))?
                 .parse()
                 .ok()
         };
