@@ -46,8 +46,8 @@ fn title(workload: &WaitingWorkload, cause: &WaitCause, now: Timestamp) -> Strin
     let mut title = format!("{}: {}", workload.name, count(cause.pending, "pod"));
     match workload.since {
         _ if cause.kind == WaitKind::NotCreated => title += " not created",
-        Some(since) => title += &format!(", for up to {}", age(since, now)),
-        None => {}
+        Some(since) => title += &format!(" waiting, for up to {}", age(since, now)),
+        None => title += " waiting",
     }
     if workload.priority != 0 {
         title += &format!(", priority {}", workload.priority);

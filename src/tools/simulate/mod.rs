@@ -147,7 +147,7 @@ pub fn simulate(
     for (count, what) in [
         (
             pending,
-            "Pending pods of the cluster, which are not placed here",
+            "Pods that were already Pending, and are left out of this simulation",
         ),
         (
             unowned,

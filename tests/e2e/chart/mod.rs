@@ -23,7 +23,7 @@ fn bind_request(name: &str) -> Value {
 
 #[test]
 fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spare() {
-    let profile = lab::profile_with(&json!({"Coscheduling": {}, "LeastFragmentation": {}}));
+    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
     let config = json!({"mode": "decide", "batch": true, "profiles": [profile]});
     let release = Release::install(json!({"config": config}));
     let api = &release.api;
