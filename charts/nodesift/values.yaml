@@ -31,7 +31,7 @@ extraEnv: []
 # For files that the config names, such as a Prometheus CA.
 extraVolumes: []
 extraVolumeMounts: []
-# Twice what 5,000 nodes with 30,000 pods take.
+# Over twice what 5,000 nodes with 30,000 pods take.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
 
