@@ -23,6 +23,7 @@ fn bind_request(name: &str) -> Value {
 
 #[test]
 fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spare() {
+    // Not LeastFragmentation: it turns off the default spread, whose watches the role still grants.
     let profile = lab::profile_with(&json!({"Coscheduling": {}}));
     let config = json!({"mode": "decide", "batch": true, "profiles": [profile]});
     let release = Release::install(json!({"config": config}));
