@@ -32,9 +32,8 @@ use self::release::Basis;
 pub use self::reload::ConfigFile;
 use self::verification::Verifications;
 use self::watches::Watch;
-use crate::engine::{Engine, Feed, Settings};
-
 use crate::config::Config;
+use crate::engine::{Engine, Feed, NOT_READY, Settings};
 use crate::kube::Api;
 use crate::model::{Features, Uid};
 use crate::snapshot;
@@ -150,8 +149,7 @@ impl App {
     /// An ignorable nodesift stands aside while its cache is out of date, as it does while it is down.
     pub fn check_fit_to_judge(&self) -> anyhow::Result<()> {
         match self.settings().role.is_ignorable() {
-            true => (self.readiness())
-                .map_err(|cause| anyhow::anyhow!("nodesift is not ready: {cause}")),
+            true => (self.readiness()).map_err(|cause| anyhow::anyhow!("{NOT_READY}: {cause}")),
             false => Ok(()),
         }
     }

@@ -39,6 +39,10 @@ pub enum Verdict {
     Clearing(Cow<'static, str>),
 }
 
+/// kube-scheduler copies a verb's error into the pod's condition, where `explain` knows it by these words.
+pub const NO_NODE_FITS: &str = "no node fits";
+pub const NOT_READY: &str = "nodesift is not ready";
+
 #[derive(Debug, thiserror::Error)]
 pub enum FilterError {
     #[error(transparent)]
@@ -50,7 +54,7 @@ pub enum FilterError {
     #[error("nodesift has already bound this pod to node {0}")]
     AlreadyBound(Sym),
     #[error(
-        "no node fits, and the pod is being retried too often, so kube-scheduler is told to back off: {0}"
+        "{NO_NODE_FITS}, and the pod is being retried too often, so kube-scheduler is told to back off: {0}"
     )]
     Braked(String),
 }

@@ -37,7 +37,7 @@ use self::batch::Batches;
 pub use self::batch::{Batch, BatchStep};
 pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
-pub use self::filter::{FilterError, Verdict};
+pub use self::filter::{FilterError, NO_NODE_FITS, NOT_READY, Verdict};
 use self::history::History;
 use self::placement::{Attempt, attempt};
 use self::pod_groups::Trials;

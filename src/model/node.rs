@@ -80,6 +80,7 @@ pub struct Node {
 }
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 impl Node {
     pub fn zone(&self) -> Option<&Sym> {

@@ -16,7 +16,7 @@ use super::body::{self, BodyError, Share};
 use super::pacing::Pacer;
 use super::{EngineThread, admin, verbs};
 use crate::app::App;
-use crate::engine::FilterError;
+use crate::engine::{FilterError, NOT_READY};
 use crate::metrics::METRICS;
 use crate::model::decode;
 
@@ -161,7 +161,7 @@ async fn run(
     let result = match app.is_synced() {
         true => serve(json).await,
         false => Err(anyhow::anyhow!(
-            "nodesift is not ready: its caches have not synced yet"
+            "{NOT_READY}: its caches have not synced yet"
         )),
     };
     let error = match result {

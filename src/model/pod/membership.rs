@@ -17,12 +17,14 @@ pub const LWS_WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 pub const LWS_SIZE: &str = "leaderworkerset.sigs.k8s.io/size";
 pub const LWS_EXCLUSIVE: &str = "leaderworkerset.sigs.k8s.io/exclusive-topology";
 pub const JOBSET_EXCLUSIVE: &str = "alpha.jobset.sigs.k8s.io/exclusive-topology";
-const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+pub const STATEFUL_POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 const RANK_LABELS: [&str; 4] = [
     COMPLETION_INDEX,
     LWS_WORKER_INDEX,
     "training.kubeflow.org/replica-index",
-    "apps.kubernetes.io/pod-index",
+    POD_INDEX,
 ];
 const OF_ONE_POD: &str = "Pod";
 /// As much of an annotation as any label key needs. The rest would only swell messages.

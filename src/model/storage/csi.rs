@@ -107,11 +107,13 @@ impl StorageClass {
     }
 
     pub fn can_provision(&self) -> bool {
-        !matches!(
-            self.provisioner.as_str(),
-            "" | "kubernetes.io/no-provisioner"
-        )
+        makes_volumes(&self.provisioner)
     }
+}
+
+/// A class without such a provisioner has only the volumes that someone made beforehand.
+pub fn makes_volumes(provisioner: &str) -> bool {
+    !matches!(provisioner, "" | "kubernetes.io/no-provisioner")
 }
 
 impl CsiDriver {

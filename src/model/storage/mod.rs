@@ -6,16 +6,15 @@ mod volume;
 
 use std::sync::Arc;
 
-pub use self::csi::{Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass};
+use super::ZONE;
+
+pub use self::csi::{Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, makes_volumes};
 pub(super) use self::in_tree::InTreeSpec;
 pub use self::in_tree::{Disk, InTree};
-pub use self::volume::{Backing, ClaimRef, Volume, VolumeClaim};
+pub use self::volume::{BIND_COMPLETED, Backing, CLASS_ANNOTATION, ClaimRef, Volume, VolumeClaim};
 
 /// The zone and region labels, each with its deprecated form.
-pub const ZONE_LABELS: [&str; 2] = [
-    "topology.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/zone",
-];
+pub const ZONE_LABELS: [&str; 2] = [ZONE, "failure-domain.beta.kubernetes.io/zone"];
 pub const REGION_LABELS: [&str; 2] = [
     "topology.kubernetes.io/region",
     "failure-domain.beta.kubernetes.io/region",

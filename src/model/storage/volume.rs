@@ -8,7 +8,9 @@ use crate::model::{
 };
 
 /// Overrides `storageClassName`.
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+pub const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+/// The volume controller sets it on a claim once it has bound it.
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
 api_struct! {
     struct ClaimDocument<'a> {
@@ -124,8 +126,7 @@ impl VolumeClaim {
                 attributes_class: spec.volume_attributes_class_name,
             },
             selector: spec.selector,
-            is_bound: volume_name.is_some()
-                && annotation("pv.kubernetes.io/bind-completed").is_some(),
+            is_bound: volume_name.is_some() && annotation(BIND_COMPLETED).is_some(),
             volume_name,
             selected_node: annotation("volume.kubernetes.io/selected-node"),
             is_lost: status.phase == "Lost",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::engine::Settings;
+use crate::engine::{NO_NODE_FITS, NOT_READY, Settings};
 use crate::model::{DEFAULT_SCHEDULER, Pod, PodScheduled, SchedulingState};
 use crate::plugins::policy_behind;
 
@@ -109,7 +109,7 @@ impl Standing<'_> {
     /// Why the condition names causes that `summary`, of a pod that fits nowhere, does not.
     pub fn besides(&self, summary: &str) -> Option<Obstacle> {
         let attempt = self.last_attempt()?;
-        if attempt.reason == "SchedulerError" && !attempt.message.contains("no node fits") {
+        if attempt.reason == "SchedulerError" && !attempt.message.contains(NO_NODE_FITS) {
             return scheduler_error(&attempt.message);
         }
         let is_missing = |reason: &str| !summary.contains(reason);
@@ -173,7 +173,7 @@ fn scheduler_error(message: &str) -> Option<Obstacle> {
     // Go's HTTP client begins its errors so, and kube-scheduler its own about a status.
     if message.contains("Post \"")
         || message.contains("with extender at URL")
-        || message.contains("nodesift is not ready")
+        || message.contains(NOT_READY)
     {
         return obstacle(
             WaitKind::SchedulerError,

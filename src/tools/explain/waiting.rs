@@ -13,17 +13,14 @@ use super::survey::{Glance, glance, nearest_misses};
 use super::{Uncreated, fixes};
 use crate::engine::{Fork, Likeness};
 use crate::framework::Cycle;
+use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
 use crate::model::{Pod, PodScheduled, SchedulingState, Sym, decode};
 use crate::tools::owners::{Owners, WorkloadName};
 
 /// The search for a fix costs several times what the verdict does.
 const MAX_FIXES: usize = 500;
 /// Controllers give each of their pods another value for these.
-const OWN_LABELS: [&str; 3] = [
-    "statefulset.kubernetes.io/pod-name",
-    "apps.kubernetes.io/pod-index",
-    "batch.kubernetes.io/job-completion-index",
-];
+const OWN_LABELS: [&str; 3] = [STATEFUL_POD_NAME, POD_INDEX, COMPLETION_INDEX];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::Entry;
 use crate::model::json::{items, push, remove, set, set_default, text};
+use crate::model::storage::{BIND_COMPLETED, CLASS_ANNOTATION, makes_volumes};
 use crate::model::{FieldError, Kind, Labels, Object, ObjectKey, Quantity, Selector};
 
-const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 const DEFAULT_CLASS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
@@ -120,8 +120,7 @@ impl ClaimControllers {
         remove(&mut claim, "", &["status"]);
         let uid = format!("{}/{}", key.namespace, key.id);
         set_default(&mut claim, &["metadata", "uid"], uid);
-        let annotated =
-            &claim["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"];
+        let annotated = &claim["metadata"]["annotations"][CLASS_ANNOTATION];
         if let Some(class) = annotated
             .as_str()
             .or(self.default_class())
@@ -210,7 +209,7 @@ fn suits(volume: &Value, claim: &Value) -> bool {
 /// A volume that any node in the class's `allowedTopologies` can reach.
 fn provision(class: &Value, claim: &Value) -> Option<Value> {
     let driver = text(class, "/provisioner");
-    if ["", "kubernetes.io/no-provisioner"].contains(&driver) {
+    if !makes_volumes(driver) {
         return None;
     }
     let name = format!("pvc-{}", text(claim, "/metadata/uid"));

@@ -15,7 +15,7 @@ use crate::framework::Facts;
 use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
 use crate::model::Feature;
 use crate::model::{
-    FieldError, HOSTNAME, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym,
+    FieldError, HOSTNAME, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym, ZONE,
 };
 use crate::plugins::Built;
 
@@ -55,7 +55,7 @@ pub fn build(args: &Args) -> Built {
                 "must be List when defaultConstraints are given",
             ));
         }
-        let system = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
+        let system = [(HOSTNAME, 3), (ZONE, 5)];
         specs.extend(
             system
                 .into_iter()

@@ -14,6 +14,7 @@ use self::controller::{adopt, mount, set_label, uid};
 use super::strategy::Strategy;
 use super::{Entry, MAX_PODS};
 use crate::model::json::{items, remove, set, set_default, text};
+use crate::model::membership::{POD_INDEX, STATEFUL_POD_NAME};
 use crate::model::{
     Defaults, FieldError, Kind, Meta, Node, Object, Pod, Selector, api_struct, decode, untolerated,
 };
@@ -255,12 +256,8 @@ impl Workload {
         let mut pod = self.named(&name);
         let mut volume_claims = Vec::new();
         if self.kind == WorkloadKind::StatefulSet {
-            set_label(&mut pod, "statefulset.kubernetes.io/pod-name", &name);
-            set_label(
-                &mut pod,
-                "apps.kubernetes.io/pod-index",
-                &ordinal.to_string(),
-            );
+            set_label(&mut pod, STATEFUL_POD_NAME, &name);
+            set_label(&mut pod, POD_INDEX, &ordinal.to_string());
             let templates = self.claim_templates.iter();
             volume_claims.extend(templates.map(|template| mount(&mut pod, template)));
         }
