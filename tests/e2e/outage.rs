@@ -289,3 +289,16 @@ fn the_lease_is_kept_while_the_leaders_label_cannot_be_written() {
         direct.nodesift.process.exit_status().is_none()
     });
 }
+
+#[test]
+fn a_leader_whose_pod_does_not_exist_names_the_flag_to_check() {
+    let direct = Direct::start_on(plane(), "advise", &ELECTED);
+    let log = || direct.nodesift.process.log();
+    wait_for("the warning", || log().contains("check --pod-name"));
+
+    direct.api.create(pod("replica").on("node"));
+    wait_for("the label, now that the pod exists", || {
+        let replica = direct.api.get("/api/v1/namespaces/default/pods/replica");
+        replica["metadata"]["labels"]["nodesift/leader"] == "true"
+    });
+}

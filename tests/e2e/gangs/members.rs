@@ -84,6 +84,36 @@ fn a_replacement_goes_alone_into_its_domain_although_the_others_have_finished() 
 }
 
 #[test]
+fn a_snapshot_keeps_the_members_that_succeeded_however_they_are_marked() {
+    let plane = plane_with(&[1]);
+    let marks = [
+        ("counted", "nodesift/min-members", "2"),
+        ("preferring", "nodesift/preferred-topology", RACK),
+        ("requiring", REQUIRED, RACK),
+    ];
+    for (namespace, key, value) in marks {
+        plane.api.create(lab::namespace(namespace));
+        let unmarked = |name| pod(name).namespace(namespace);
+        let marked = |name| unmarked(name).annotation(key, value);
+        plane.api.create(marked("waiting"));
+        for ended in [marked("member"), unmarked("stranger")] {
+            let ended = plane.api.create(ended.on("r1-0"));
+            plane
+                .api
+                .patch_status(&ended, json!({"phase": "Succeeded"}));
+        }
+    }
+    let snapshot: Value = serde_json::from_str(&text_of(&plane, "snapshot")).unwrap();
+    let ended = (snapshot["items"].as_array().unwrap().iter())
+        .filter(|it| it["status"]["phase"] == "Succeeded")
+        .map(|it| (it["metadata"]["namespace"].as_str().unwrap(), name_of(it)));
+    assert_eq!(
+        Vec::from_iter(ended),
+        marks.map(|(namespace, ..)| (namespace, "member"))
+    );
+}
+
+#[test]
 fn the_pods_of_an_earlier_run_do_not_let_part_of_a_new_one_bind() {
     let stack = start("advise", &[3]);
     let api = &stack.api;

@@ -141,6 +141,20 @@ fn exclusive_groups_need_a_domain_each() {
 }
 
 #[test]
+fn explain_takes_a_leader_worker_set_by_its_name_however_many_leaders_it_has() {
+    let spec =
+        json!({"replicas": 3, "leaderWorkerTemplate": {"size": 2, "workerTemplate": template()}});
+    let input = [object(
+        "leaderworkerset.x-k8s.io/v1",
+        "LeaderWorkerSet",
+        spec,
+    )];
+    let named = large().apply("explain x", &input);
+    assert_eq!((named.status, named.stderr.as_str()), (0, ""));
+    (large().apply("explain", &input)).assert_refused("name one, as in `explain x -f FILE`");
+}
+
+#[test]
 fn an_operators_object_fails_the_run_unless_its_kind_is_ignored() {
     let input = [
         object("monitoring.coreos.com/v1", "Prometheus", json!({})),
