@@ -75,7 +75,9 @@ async fn verify_bind(app: &App, api: &Api, pod: &Pod) {
     }
     let asked_at = Timestamp::now();
     match api.find(pod, api.deadline()).await {
-        Ok(found) => app.engine().settle(&pod.uid, found, asked_at),
+        Ok(found) => app
+            .engine()
+            .settle(&pod.uid, found, asked_at, Timestamp::now()),
         Err(error) => {
             debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
         }

@@ -12,8 +12,6 @@ use crate::engine::{BindOutcome, BindStart, Found};
 use crate::kube::{Api, ApiError};
 use crate::model::{Pod, Sym, api_struct};
 
-/// How long a write may still land after the API server has given up on it.
-const LATE_WRITE: Duration = Duration::from_secs(2);
 /// Before kube-scheduler gives up on the request, however long the bind was held.
 const ANSWER_WITHIN: Duration = Duration::from_secs(27);
 
@@ -119,7 +117,7 @@ impl App {
         };
         let mut engine = self.engine();
         if let Some(found) = &found {
-            engine.settle(&pod.uid, found.clone(), asked_at);
+            engine.settle(&pod.uid, found.clone(), asked_at, Timestamp::now());
         }
         engine.finish_bind(&pod.uid, outcome, Timestamp::now());
         match found {
@@ -139,7 +137,7 @@ fn expect_node(bound_to: &str, wanted: &str) -> anyhow::Result<()> {
 
 fn outcome_of(error: &ApiError, deadline: Instant) -> BindOutcome {
     let unknown_for = |wait: Duration| BindOutcome::Unknown {
-        until: Timestamp::now() + wait + LATE_WRITE,
+        until: Timestamp::now() + wait,
     };
     match error {
         ApiError::NotSent(_)

@@ -178,9 +178,9 @@ impl Engine {
     }
 
     /// Takes note of a read of the pod that was sent at `asked_at`.
-    pub fn settle(&mut self, uid: &str, found: Found, asked_at: Timestamp) {
-        (self.reservations).handle(&mut self.cluster, uid, Event::Read(found), asked_at);
-        self.keep_seat(uid, asked_at);
+    pub fn settle(&mut self, uid: &str, found: Found, asked_at: Timestamp, now: Timestamp) {
+        (self.reservations).handle(&mut self.cluster, uid, Event::Read(found, asked_at), now);
+        self.keep_seat(uid, now);
     }
 
     /// Gives back the pod's room, unless a Binding for it was sent.

@@ -13,6 +13,8 @@ pub(super) const RESERVATION_LIFE: Duration = Duration::from_secs(30);
 /// While its bind is in doubt a pod is read after pauses that double.
 const FIRST_DOUBT_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_DOUBT_PAUSE: Duration = Duration::from_secs(8);
+/// How long an API server that answers again may take to store a Binding that waited for it.
+const LATE_WRITE: Duration = Duration::from_secs(2);
 /// How often it is read while it is known to be bound, in case the watch misses its whole life.
 const BOUND_POLL: Duration = Duration::from_secs(30);
 
@@ -20,7 +22,7 @@ const BOUND_POLL: Duration = Duration::from_secs(30);
 pub enum BindOutcome {
     Accepted,
     Refused,
-    /// It may have taken effect, or may yet until then.
+    /// It may have taken effect, or may be on its way until then.
     Unknown {
         until: Timestamp,
     },
@@ -50,6 +52,9 @@ enum State {
     /// A Binding may have taken effect, or may yet until then.
     InDoubt {
         until: Timestamp,
+        /// Whether the API server has answered a read since the Binding's deadline. That first
+        /// answer frees nothing: after an outage it may have overtaken the Binding.
+        has_answered: bool,
         read_at: Timestamp,
         pause: Duration,
     },
@@ -67,8 +72,8 @@ pub(super) enum Event {
     Expected,
     BindSent,
     BindEnded(BindOutcome),
-    /// The event's time is that at which the read was sent.
-    Read(Found),
+    /// With the time at which the read was sent.
+    Read(Found, Timestamp),
     Due,
 }
 
@@ -81,9 +86,27 @@ impl State {
             doubt_until,
         };
         Some(match (self, event) {
-            (_, Read(Found::Gone)) | (Reserved { .. }, Abandoned | Due) => return None,
-            (InDoubt { until, .. }, Read(Found::Pending)) if now >= until => return None,
-            (_, Read(Found::Bound(_)) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
+            (_, Read(Found::Gone, _)) | (Reserved { .. }, Abandoned | Due) => return None,
+            (
+                InDoubt {
+                    until,
+                    has_answered,
+                    pause,
+                    ..
+                },
+                Read(Found::Pending, asked_at),
+            ) if *asked_at >= until => {
+                if has_answered {
+                    return None;
+                }
+                InDoubt {
+                    until: now + LATE_WRITE,
+                    has_answered: true,
+                    read_at: now + LATE_WRITE,
+                    pause,
+                }
+            }
+            (_, Read(Found::Bound(_), _) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
                 read_at: now + BOUND_POLL,
             },
             (Reserved { expires, .. }, Doubted(life)) => Reserved {
@@ -117,14 +140,24 @@ impl State {
                     2.. => sending(in_flight - 1, doubt_until),
                     _ => InDoubt {
                         until: doubt_until?,
+                        has_answered: false,
                         read_at: now,
                         pause: FIRST_DOUBT_PAUSE,
                     },
                 }
             }
-            (InDoubt { until, pause, .. }, Due) => InDoubt {
+            (
+                InDoubt {
+                    until,
+                    has_answered,
+                    pause,
+                    ..
+                },
+                Due,
+            ) => InDoubt {
                 until,
-                // The first read after `until` frees the room, so that one is not put off.
+                has_answered,
+                // Only a read after `until` helps to free the room, so that one is not put off.
                 read_at: (now + pause).min(if now < until { until } else { Timestamp::MAX }),
                 pause: LONGEST_DOUBT_PAUSE.min(2 * pause),
             },
@@ -214,7 +247,7 @@ impl Reservations {
             return cluster.forget(uid);
         };
         reservation.state = state;
-        if let Event::Read(Found::Bound(node)) = event
+        if let Event::Read(Found::Bound(node), _) = event
             && node != reservation.node
         {
             cluster.assume(Arc::new(reservation.pod.placed_on(node.clone(), now)));

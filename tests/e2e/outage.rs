@@ -240,6 +240,36 @@ fn binds_of_unknown_outcome_are_read_sparingly_and_do_not_delay_the_lease() {
 }
 
 #[test]
+fn a_binding_that_waited_out_an_outage_gets_time_to_land() {
+    let direct = Direct::start_on(plane(), "advise", &["--bind-timeout", "1s"]);
+    let web = direct.api.create(pod("web"));
+    assert!(direct.fits(&web, "node"));
+    direct.proxy.inject(|request| match request {
+        _ if is_binding(request) => Fault::Swallow,
+        _ if is_pod_read(request) => Fault::Refuse(503),
+        _ => Fault::None,
+    });
+    direct.nodesift.bind(&web, "node").unwrap_err();
+    holds_for(Duration::from_secs(3), "the room to be held", || {
+        direct.nodesift.reservations() == 1
+    });
+
+    // The first answer may overtake the Binding, so it cannot free the room.
+    let reads = || {
+        direct
+            .proxy
+            .requests()
+            .into_iter()
+            .filter(is_pod_read)
+            .count()
+    };
+    let before = reads();
+    direct.proxy.heal();
+    wait_for("no reservation", || direct.nodesift.reservations() == 0);
+    assert!(reads() >= before + 2);
+}
+
+#[test]
 fn only_a_bind_that_was_sent_keeps_the_lease_after_sigterm() {
     for (is_sent, holder) in [(false, Value::Null), (true, json!("replica"))] {
         let mut direct = Direct::start_on(plane(), "decide", &ELECTED);

@@ -81,7 +81,9 @@ fn an_unknown_outcome_holds_the_room_until_a_late_enough_read() {
         .engine
         .finish_bind(UID, BindOutcome::Unknown { until }, world.now);
     assert!(world.wait(60).contains(&"verify a".to_owned()));
-    world.engine.settle(UID, Found::Pending, world.now);
+    world
+        .engine
+        .settle(UID, Found::Pending, world.now, world.now);
 
     assert_eq!(world.filter(&cpus("a", 3), &["m", "n"]), ["n"]);
     assert!(
@@ -103,7 +105,13 @@ fn an_unknown_outcome_holds_the_room_until_a_late_enough_read() {
         .finish_bind(UID, BindOutcome::Refused, world.now);
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
 
-    world.engine.settle(UID, Found::Pending, until);
+    // An API server that is starting answers late, and may not have stored the Binding yet.
+    let after = |seconds| until + Duration::from_secs(seconds);
+    for (asked_at, answered_at) in [(0, 5), (6, 8)] {
+        (world.engine).settle(UID, Found::Pending, after(asked_at), after(answered_at));
+        assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
+    }
+    world.engine.settle(UID, Found::Pending, after(8), after(8));
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), ["n"]);
 }
 
@@ -121,7 +129,7 @@ fn an_accepted_bind_outlasts_a_slow_watch_and_can_be_repeated() {
         world.bind(&cpus("a", 3), "m").unwrap_err(),
         "the pod is already bound to node n"
     );
-    world.engine.settle(UID, Found::Gone, world.now);
+    world.engine.settle(UID, Found::Gone, world.now, world.now);
     assert_eq!(world.engine.reservations(), 0);
 }
 

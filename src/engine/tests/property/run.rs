@@ -298,7 +298,7 @@ impl Run {
                     Some(None) => Found::Pending,
                     Some(Some(node)) => Found::Bound(Sym::new(node)),
                 };
-                engine.settle(&pod.uid, found, now);
+                engine.settle(&pod.uid, found, now, now);
             }
             Action::VerifyVictim(victim, _) => {
                 if (self.truth.pods.get(&*victim.name)).is_some_and(|pod| !pod.is_terminating) {
