@@ -1,11 +1,11 @@
 //! Working out what would get an unschedulable pod a node.
 
 use super::placement::{Attempt, Ties};
-use super::unschedulable::{State, UnschedulablePod};
+use super::unschedulable::{Offers, State, UnschedulablePod};
 use super::victim_search::{Candidate, VictimSearch, clearing_node};
 use super::victims::Victims;
 use crate::cluster::NodeId;
-use crate::framework::Failure;
+use crate::framework::{Cycle, Failure, Filters};
 use crate::model::Sym;
 
 pub(super) enum Plan {
@@ -13,6 +13,8 @@ pub(super) enum Plan {
     Nothing,
     /// Room is being freed for the pod, or kube-scheduler has yet to try a node that fits.
     Wait,
+    /// As `Nothing`, but the pod's status still holds room on a node that it will not get.
+    Withdraw,
     Wake(Sym),
     Nominate(Sym),
     Evict(Candidate),
@@ -63,6 +65,8 @@ pub(super) fn assess(
         .chain(offers.open_nomination());
     let fits_awaited_node =
         (awaited.filter_map(|name| nodes.id(name))).any(|node| feasible.contains(&node));
+    let fits_unanswered_node =
+        (feasible.iter()).any(|node| offers.is_unanswered(nodes.name(*node)));
     feasible.retain(|node| offers.may_suggest(nodes, pod, *node));
 
     // A wake-up is enough for a node that will be offered again, unless one went unanswered.
@@ -88,12 +92,15 @@ pub(super) fn assess(
         return found(Plan::Wait, false);
     }
 
-    let Some(limits) = attempt
-        .profile()
-        .preemption()
-        .filter(|_| may_evict && pod.spec.may_preempt && cluster.has_pods_below(pod))
-    else {
-        return found(Plan::Nothing, is_typical);
+    let give_up =
+        |is_shared| match may_evict && has_stale_nomination(attempt, &filters, offers, victims) {
+            true => found(Plan::Withdraw, false),
+            false => found(Plan::Nothing, is_shared),
+        };
+    let Some(limits) = attempt.profile().preemption().filter(|_| {
+        may_evict && !fits_unanswered_node && pod.spec.may_preempt && cluster.has_pods_below(pod)
+    }) else {
+        return give_up(is_typical);
     };
     // If kube-scheduler declines a node that fits, it knows a reason that nodesift does not.
     let trusts_itself = !fits_somewhere && !offers.has_wasted_eviction() && attempt.judges_fully();
@@ -106,6 +113,25 @@ pub(super) fn assess(
     }
     match candidate {
         Some(candidate) => found(Plan::Evict(candidate), false),
-        None => found(Plan::Nothing, is_typical && trusts_itself),
+        None => give_up(is_typical && trusts_itself),
     }
+}
+
+/// kube-scheduler withdraws a nomination when it finds no victims, but not when an extender turns
+/// down those that it found.
+fn has_stale_nomination(
+    attempt: Attempt,
+    filters: &Filters,
+    offers: &Offers,
+    victims: &Victims,
+) -> bool {
+    let (nodes, Cycle { cluster, pod, .. }) = (attempt.nodes(), attempt.cycle());
+    let nominated =
+        (cluster.pod(&pod.uid)).and_then(|known| nodes.id(known.status.nominated_node.as_ref()?));
+    nominated.is_some_and(|node| {
+        let leaving = nodes.pods(node).iter().filter(|it| victims.is_leaving(it));
+        let leaving: Vec<_> = leaving.cloned().collect();
+        let was_declined = leaving.is_empty() && offers.has_tried(nodes, node);
+        was_declined || !filters.fits(node, &leaving)
+    })
 }

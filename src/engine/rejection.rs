@@ -89,6 +89,6 @@ impl Engine {
         let moment = self.moment(now);
         let shared = self.unschedulable.shared_verdict(&self.cluster, uid);
         shared.is_some_and(|verdict| verdict.holds(moment))
-            || matches!(self.assess(uid, now), Plan::Nothing)
+            || matches!(self.assess(uid, now), Plan::Nothing | Plan::Withdraw)
     }
 }

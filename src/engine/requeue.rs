@@ -84,7 +84,7 @@ impl Engine {
             is_shared,
             waits_for_pods,
         } = found.unwrap_or(Assessment::FAILED);
-        if matches!(plan, Plan::Nothing) {
+        if matches!(plan, Plan::Nothing | Plan::Withdraw) {
             self.tell(uid, Event::RoomLost, now);
         }
         // A pod that waits for its room may lose it to any arrival.
@@ -113,6 +113,7 @@ impl Engine {
         let (event, action) = match plan {
             Plan::Nothing | Plan::Wait => return None,
             Plan::Evict(candidate) => return Some(self.start_eviction(pod, candidate, now)),
+            Plan::Withdraw => (Event::NominationWithdrawn, Action::WithdrawNomination(pod)),
             Plan::Wake(node) => (Event::Woken(node), Action::Wake(pod)),
             Plan::Nominate(node) => (Event::Nominated(node.clone()), Action::Nominate(pod, node)),
         };

@@ -109,6 +109,32 @@ fn take_the_unguarded_neighbour(adjust: impl FnOnce(Setup) -> Setup, own_evictio
 }
 
 #[test]
+fn a_nomination_that_the_guard_has_made_useless_holds_no_room() {
+    let plane = plane();
+    plane.api.create(node("node"));
+    let sized = |name, cpus, priority| pod(name).request("cpu", cpus).priority(priority);
+    (plane.api).create(sized("guarded", "3", LOW).label("keep", "yes").on("node"));
+    let protected = json!({"protected": {"matchLabels": {"keep": "yes"}}});
+    let stack = guarded("advise", protected).start_on(plane);
+    let evictions = Evictions::record(&stack.api);
+    let urgent = stack.api.create(sized("urgent", "3", HIGH));
+    stack.api.wait_unscheduled("urgent");
+
+    // As an earlier preemption leaves it. nodesift is stopped, so that the small pod meets it.
+    stack.nodesift.process.signal("STOP");
+    (stack.api).patch_status(&urgent, json!({"nominatedNodeName": "node"}));
+    stack.api.create(sized("small", "1", LOW));
+    stack.api.wait_unscheduled("small");
+    stack.nodesift.process.signal("CONT");
+
+    wait_for("the nomination to go", || {
+        stack.api.get(&object_path(&urgent))["status"]["nominatedNodeName"].is_null()
+    });
+    assert_eq!(stack.api.wait_bound("small"), "node");
+    evictions.assert_exactly(&[]);
+}
+
+#[test]
 fn a_pod_gets_its_node_when_the_guard_lapses() {
     const MIN_RUNTIME: i64 = 8;
     let plane = plane();

@@ -493,3 +493,58 @@ fn victims_that_were_all_refused_take_turns() {
     world.apply(dearer);
     assert_eq!(world.wait(400).last().unwrap(), "evict [b] for p");
 }
+
+fn nominated(pod: &lab::Pod, node: &str) -> lab::Pod {
+    marked(pod).with(json!({"status": {"nominatedNodeName": node}}))
+}
+
+/// Node `n` has one CPU free, and a protected pod on the other three.
+fn with_protected_pod() -> (World, lab::Pod) {
+    let mut world = guarded(
+        json!({"protected": {"matchLabels": {"keep": "yes"}}}),
+        &["n"],
+    );
+    let kept = cpus("kept", 3).label("keep", "yes").on("n");
+    world.apply(kept.clone());
+    (world, kept)
+}
+
+#[test]
+fn a_useless_nomination_is_withdrawn_until_the_watch_shows_it_gone() {
+    let ((mut world, _), pod) = (with_protected_pod(), urgent("p", 3));
+    world.apply(marked(&pod));
+    assert_eq!(world.preempt(&pod, &["n: kept"]), NOTHING);
+    assert_eq!(world.wait(5), NOTHING);
+
+    world.engine.set_cache_current(false);
+    world.apply(nominated(&pod, "n"));
+    assert_eq!(world.wait(5), NOTHING);
+    world.engine.set_cache_current(true);
+    assert_eq!(world.wait(2), ["withdraw p", "withdraw p"]);
+    world.apply(marked(&pod));
+    assert_eq!(world.wait(60), NOTHING);
+    assert_eq!(world.filter(&cpus("small", 1), &["n"]), ["n"]);
+}
+
+#[test]
+fn a_nomination_stays_while_the_pod_in_its_way_terminates() {
+    let (mut world, kept) = with_protected_pod();
+    world.apply(terminating(kept));
+    let pod = urgent("p", 3).with(json!({"spec": {"preemptionPolicy": "Never"}}));
+    world.apply(nominated(&pod, "n"));
+    assert_eq!(world.filter(&nominated(&pod, "n"), &["n"]), NOTHING);
+    assert_eq!(world.wait(60), NOTHING);
+}
+
+#[test]
+fn two_pods_that_are_nominated_to_the_same_room_do_not_block_each_other() {
+    let (mut world, _) = with_protected_pod();
+    let pods = ["a", "b"].map(|name| urgent(name, 1));
+    (pods.iter()).for_each(|pod| world.apply(nominated(pod, "n")));
+    for pod in &pods {
+        assert_eq!(world.preempt(pod, &["n: kept"]), NOTHING);
+    }
+    assert!(world.wait(1).contains(&"withdraw a".to_owned()));
+    world.apply(marked(&pods[0]));
+    assert_eq!(world.filter(&pods[1], &["n"]), ["n"]);
+}

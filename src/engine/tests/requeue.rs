@@ -47,9 +47,34 @@ fn a_node_outside_the_sample_is_nominated_until_it_is_declined() {
             .with(json!({"status": {"nominatedNodeName": "spare"}})),
         &["full"],
     );
+    assert_eq!(world.wait(1), ["withdraw a"]);
+    world.apply(marked(&pod));
     assert_eq!(world.wait(100), NOTHING);
     world.apply(node("spare").label("changed", "yes"));
     assert_eq!(world.wait(1), ["nominate a to spare"]);
+}
+
+#[test]
+fn nominations_that_kube_scheduler_never_tried_are_no_reason_to_evict() {
+    let (mut world, pod) = (
+        with_full_node(&["b", "c"]),
+        with_priority(cpus("a", 3), 100),
+    );
+    world.reject(&pod, &["full"]);
+    let nominations = world.wait(20);
+    let nodes = Vec::from_iter(
+        nominations
+            .iter()
+            .map(|it| it.trim_start_matches("nominate a to ")),
+    );
+    let [first, last] = nodes[..] else {
+        panic!("{nominations:?}")
+    };
+
+    world.apply(with_priority(cpus("rival", 4), 200).on(last));
+    assert_eq!(world.wait(60), NOTHING);
+    world.reject(&pod, &["full"]);
+    assert_eq!(world.wait(1), [format!("nominate a to {first}")]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What kube-scheduler's calls have shown of the nodes that it would give a pod.
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{Pod, Sym};
@@ -15,8 +15,9 @@ pub struct Offers {
     reached_filter: bool,
     /// The nodes that kube-scheduler was pointed to, each as it was then.
     tried: HashMap<Sym, u64>,
-
     open_nomination: Option<Sym>,
+    /// The nominations that another replaced before any attempt had followed.
+    superseded: HashSet<Sym>,
     /// The node that the last call offered alone, since the pod was nominated to it.
     retried: Option<NodeId>,
     has_wasted_eviction: bool,
@@ -49,6 +50,11 @@ impl Offers {
         self.open_nomination.as_ref()
     }
 
+    /// Whether the pod was nominated to the node, and kube-scheduler may never have looked at it.
+    pub fn is_unanswered(&self, node: &Sym) -> bool {
+        self.open_nomination() == Some(node) || self.superseded.contains(node)
+    }
+
     /// Whether kube-scheduler left unused a node that was cleared for the pod.
     pub fn has_wasted_eviction(&self) -> bool {
         self.has_wasted_eviction
@@ -62,7 +68,7 @@ impl Offers {
         nominated: Option<NodeId>,
     ) {
         // A nomination is declined only if this attempt knew of it, and did not offer the node.
-        if let Some(name) = self.open_nomination.take() {
+        for name in self.superseded.drain().chain(self.open_nomination.take()) {
             self.tried.remove(&name);
         }
         let is_retry = is_nominated_retry(offered, nominated);
@@ -96,12 +102,19 @@ impl Offers {
             .id(name)
             .into_iter()
             .for_each(|node| self.note_tried(nodes, node));
-        self.open_nomination = Some(name.clone());
+        (self.superseded).extend(self.open_nomination.replace(name.clone()));
     }
 
     pub(super) fn note_failed_nomination(&mut self, name: &Sym) {
         self.tried.remove(name);
         self.open_nomination.take_if(|open| open == name);
+    }
+
+    /// A node that no attempt has declined may be nominated again once it has room.
+    pub(super) fn note_withdrawal(&mut self) {
+        if let Some(name) = self.open_nomination.take() {
+            self.tried.remove(&name);
+        }
     }
 
     /// Only a later offer can vouch for another eviction.
@@ -114,6 +127,7 @@ impl Offers {
     pub(super) fn forget_refusals(&mut self) {
         self.tried.clear();
         self.open_nomination = None;
+        self.superseded.clear();
         self.has_wasted_eviction = false;
     }
 

@@ -132,12 +132,19 @@ impl UnschedulablePod {
                 self.offers.note_nomination(nodes, node);
                 self.pace.note_write(now);
             }
+            Event::NominationWithdrawn => {
+                self.offers.note_withdrawal();
+                self.pace.note_write(now);
+            }
             Event::Woken(_) | Event::EvictionStarted(_) => self.pace.note_write(now),
             Event::NominationFailed(node) => self.offers.note_failed_nomination(node),
             Event::Due if self.state.cleared_node().is_some() => self.offers.note_wasted_eviction(),
             Event::Braked => self.brake.note_error(cluster.generation(), now),
             Event::Marked { as_error } => {
                 (self.is_marked, self.shows_error) = (true, *as_error);
+                // The last review may not have seen this nomination.
+                self.hopeless
+                    .take_if(|_| cluster.nomination(&self.pod.uid).is_some());
                 return;
             }
             Event::Reviewed => self.pace.pause(now),

@@ -68,6 +68,7 @@ pub enum Event<'a> {
     Nominated(Sym),
     /// The API server did not take it, so kube-scheduler has not declined it.
     NominationFailed(Sym),
+    NominationWithdrawn,
     EvictionStarted(Sym),
     VictimsDeleted,
     VictimsStillLeaving,

@@ -4,6 +4,8 @@
 mod cluster;
 mod run;
 
+use std::collections::BTreeSet;
+
 use self::cluster::NODES;
 use self::run::{Run, Watch};
 use super::*;
@@ -100,6 +102,26 @@ impl Run {
             self.assert_invariants();
         }
     }
+
+    /// A pod may be found once in a minute, since a timer may just have started an eviction.
+    fn assert_none_lasts(
+        &mut self,
+        fault: &str,
+        has_scheduler: bool,
+        find: fn(&Run) -> Vec<String>,
+    ) {
+        let mut found = BTreeSet::new();
+        for _ in 0..6 {
+            for name in find(self) {
+                assert!(found.insert(name.clone()), "{name} {fault}");
+            }
+            self.settle(
+                Duration::from_secs(10),
+                Duration::from_secs(2),
+                has_scheduler,
+            );
+        }
+    }
 }
 
 fn each_run(mut finish: impl FnMut(&mut Run)) {
@@ -135,9 +157,11 @@ fn no_room_is_held_for_ever_when_kube_scheduler_stops() {
     each_run(|run| {
         run.settle(Duration::from_mins(45), Duration::from_secs(10), false);
         assert_eq!(run.debits(), 0, "a debit never ended");
-        for waiting in run.world.engine.unschedulable.iter() {
-            assert_eq!(waiting.state().nominated_node(), None, "{}", waiting.pod());
-        }
+        run.assert_none_lasts("holds room", false, |run| {
+            let waiting = run.world.engine.unschedulable.iter();
+            let holding = waiting.filter(|it| it.state().nominated_node().is_some());
+            holding.map(|it| it.pod().name.to_string()).collect()
+        });
     });
 }
 
@@ -145,12 +169,11 @@ fn no_room_is_held_for_ever_when_kube_scheduler_stops() {
 fn every_pod_that_fits_is_bound_once_the_faults_end() {
     each_run(|run| {
         run.settle(Duration::from_mins(5), Duration::from_secs(2), true);
-        for pod in run.truth.pods.values().filter(|pod| pod.node.is_none()) {
-            let rivals = run.rivals(pod);
-            let open = NODES
-                .iter()
-                .find(|node| pod.fits(node, rivals.iter().copied()));
-            assert_eq!(open, None, "{pod:?} is left waiting");
-        }
+        run.assert_none_lasts("is left waiting", true, |run| {
+            let waiting = run.truth.pods.values().filter(|pod| pod.node.is_none());
+            let fitting =
+                waiting.filter(|pod| NODES.iter().any(|node| pod.fits(node, run.truth.bound())));
+            fitting.map(|pod| pod.name.clone()).collect()
+        });
     });
 }

@@ -184,7 +184,8 @@ impl Run {
             .clone()
             .filter(|_| self.truth.bound().any(is_awaited));
         if failure == "Unschedulable" && nominated.is_none() && self.rng.u8(..4) == 0 {
-            nominated = self.preempt(&pod);
+            // It keeps the old nomination when an extender turns down every candidate.
+            nominated = self.preempt(&pod).or(pod.nominated.clone());
         }
         (self.truth).edit(name, |pod| {
             (pod.failure, pod.nominated) = (Some(failure), nominated)
@@ -349,7 +350,7 @@ impl Run {
     }
 
     /// Whoever holds room against `pod` in the engine: on nodes, reserved, or nominated.
-    pub fn rivals<'a>(&'a self, pod: &TruePod) -> Vec<(&'a TruePod, &'a str)> {
+    fn rivals<'a>(&'a self, pod: &TruePod) -> Vec<(&'a TruePod, &'a str)> {
         let cluster = self.world.engine.cluster();
         let nodes = cluster.nodes();
         let placed = (nodes.ids())
