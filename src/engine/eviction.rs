@@ -175,7 +175,8 @@ fn still_holds(
     let feasible = filters.screen(nodes.ids().collect()).ok()?.feasible;
     let offers = waiting.offers();
     let is_open = |other: &_| {
-        offers.may_suggest(nodes, pod, *other) || offers.is_unanswered(nodes.name(*other))
+        offers.may_suggest(nodes, pod, *other)
+            || offers.unanswered().any(|name| name == nodes.name(*other))
     };
     let is_leaving =
         |other: &&Arc<Pod>| other.spec.priority < pod.spec.priority && chosen.is_preempted(other);

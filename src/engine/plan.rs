@@ -58,15 +58,10 @@ pub(super) fn assess(
     };
     let was_offered = |node: &NodeId| offers.includes(nodes, *node);
     let fits_somewhere = !feasible.is_empty();
-    let awaited = waiting
-        .state()
-        .cleared_node()
-        .into_iter()
-        .chain(offers.open_nomination());
-    let fits_awaited_node =
-        (awaited.filter_map(|name| nodes.id(name))).any(|node| feasible.contains(&node));
-    let fits_unanswered_node =
-        (feasible.iter()).any(|node| offers.is_unanswered(nodes.name(*node)));
+    let fits = |name: &Sym| nodes.id(name).is_some_and(|node| feasible.contains(&node));
+    let fits_awaited_node = waiting.state().cleared_node().is_some_and(fits)
+        || offers.open_nomination().is_some_and(fits);
+    let fits_unanswered_node = offers.unanswered().any(fits);
     feasible.retain(|node| offers.may_suggest(nodes, pod, *node));
 
     // A wake-up is enough for a node that will be offered again, unless one went unanswered.

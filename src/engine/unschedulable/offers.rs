@@ -50,9 +50,9 @@ impl Offers {
         self.open_nomination.as_ref()
     }
 
-    /// Whether the pod was nominated to the node, and kube-scheduler may never have looked at it.
-    pub fn is_unanswered(&self, node: &Sym) -> bool {
-        self.open_nomination() == Some(node) || self.superseded.contains(node)
+    /// The nodes that the pod was nominated to, and that kube-scheduler may never have looked at.
+    pub fn unanswered(&self) -> impl Iterator<Item = &Sym> {
+        self.open_nomination.iter().chain(&self.superseded)
     }
 
     /// Whether kube-scheduler left unused a node that was cleared for the pod.
