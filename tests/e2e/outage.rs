@@ -37,6 +37,10 @@ fn is_pod_read(request: &Request) -> bool {
     request.method == "GET" && request.path.contains("/pods/")
 }
 
+fn pod_reads(direct: &Direct) -> Vec<Request> {
+    Vec::from_iter(direct.proxy.requests().into_iter().filter(is_pod_read))
+}
+
 #[test]
 fn a_throttled_bind_waits_as_told_but_not_past_its_deadline() {
     let direct = Direct::start_on(plane(), "decide", &[]);
@@ -193,7 +197,6 @@ fn binds_of_unknown_outcome_are_read_sparingly_and_do_not_delay_the_lease() {
         .create_all((0..PODS).map(|index| pod(&format!("pod-{index}"))));
     let args = [&ELECTED[..], &["--api-qps", "50", "--bind-timeout", "3s"]].concat();
     let direct = Direct::start_on(plane, "advise", &args);
-    let reads = || Vec::from_iter(direct.proxy.requests().into_iter().filter(is_pod_read));
     let fail_reads = |fault: Fault| {
         direct.proxy.inject(move |request| match request {
             _ if is_binding(request) => Fault::Refuse(500),
@@ -212,19 +215,19 @@ fn binds_of_unknown_outcome_are_read_sparingly_and_do_not_delay_the_lease() {
         }
     });
     thread::sleep(Duration::from_secs(3));
-    assert!(reads().len() as f64 <= 50.0 * (1.0 + started.elapsed().as_secs_f64()));
+    assert!(pod_reads(&direct).len() as f64 <= 50.0 * (1.0 + started.elapsed().as_secs_f64()));
     assert!(direct.nodesift.reservations() > PODS / 2);
 
     // A stalled read ends only at its deadline, so all that arrive before that are open at once.
     fail_reads(Fault::Swallow);
-    let (before, started) = (reads().len(), Instant::now());
+    let (before, started) = (pod_reads(&direct).len(), Instant::now());
     let renewed = || direct.api.get(LEASE)["spec"]["renewTime"].take();
     for _ in 0..3 {
         let last = renewed();
         wait_for("a renewal", || renewed() != last);
     }
     let mut by_pod = BTreeMap::<_, usize>::new();
-    for read in &reads()[before..] {
+    for read in &pod_reads(&direct)[before..] {
         *by_pod
             .entry(read.path.split('?').next().unwrap().to_owned())
             .or_default() += 1;
@@ -255,18 +258,10 @@ fn a_binding_that_waited_out_an_outage_gets_time_to_land() {
     });
 
     // The first answer may overtake the Binding, so it cannot free the room.
-    let reads = || {
-        direct
-            .proxy
-            .requests()
-            .into_iter()
-            .filter(is_pod_read)
-            .count()
-    };
-    let before = reads();
+    let before = pod_reads(&direct).len();
     direct.proxy.heal();
     wait_for("no reservation", || direct.nodesift.reservations() == 0);
-    assert!(reads() >= before + 2);
+    assert!(pod_reads(&direct).len() >= before + 2);
 }
 
 #[test]
