@@ -51,3 +51,45 @@ fn every_released_snapshot_keeps_all_its_objects() {
         );
     }
 }
+
+#[test]
+fn a_released_snapshot_in_yaml_holds_what_its_twin_in_json_does() {
+    let saved = |file: &Path| {
+        Ran::of(
+            Desk::new(&[])
+                .command(BINARY, "snapshot --snapshot")
+                .arg(file),
+        )
+        .json()
+    };
+    for file in stored(".snapshot.yaml") {
+        assert_eq!(saved(&file), saved(&file.with_extension("json")));
+    }
+}
+
+/// `answers.json` holds parts of what that release printed, by their JSON pointers.
+#[test]
+fn released_snapshots_and_configs_give_the_answers_that_they_gave() {
+    for file in stored("answers.json") {
+        for case in list(&crate::support::read_json(&file)) {
+            for format in ["json", "yaml"] {
+                let command = case["command"].as_str().unwrap();
+                let command = format!("{command} -o json --snapshot cluster.snapshot.{format}");
+                let ran = Ran::of(
+                    Desk::new(&[])
+                        .command(BINARY, &command)
+                        .current_dir(file.parent().unwrap()),
+                );
+                assert_eq!(ran.status, case["exit"], "{command}: {}", ran.stderr);
+                let output = ran.json();
+                for (pointer, answer) in case["answers"].as_object().unwrap() {
+                    assert_eq!(
+                        output.pointer(pointer),
+                        Some(answer),
+                        "{command}: {pointer}"
+                    );
+                }
+            }
+        }
+    }
+}
