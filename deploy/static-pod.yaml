@@ -20,6 +20,7 @@ spec:
         - --config=/etc/kubernetes/nodesift/config.yaml
         - --kubeconfig=/etc/kubernetes/scheduler.conf
         - --listen=127.0.0.1:8888
+        - --scheduler-lease=kube-system/kube-scheduler
       readinessProbe:
         httpGet: {host: 127.0.0.1, port: 8888, path: /readyz}
       livenessProbe:

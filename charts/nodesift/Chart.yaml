@@ -4,5 +4,4 @@ description: A Kubernetes scheduler extender, with a stock kube-scheduler beside
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
-# The first with sidecar containers. nodesift itself is supported from 1.30.
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"

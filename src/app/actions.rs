@@ -25,7 +25,7 @@ async fn carry_out(app: Arc<App>, action: Action) {
     };
     match action {
         Action::Wake(pod) => match api.wake(&pod).await {
-            Ok(()) => {
+            Ok(_) => {
                 METRICS.wakeups.inc();
                 debug!(pod = ?pod.to_string(), "woke a pod that would now fit");
             }
@@ -73,14 +73,13 @@ async fn verify_bind(app: &App, api: &Api, pod: &Pod) {
     if !app.engine().is_reserved(&pod.uid) {
         return;
     }
-    let asked_at = Timestamp::now();
-    match api.find(pod, api.deadline()).await {
-        Ok(found) => app
-            .engine()
-            .settle(&pod.uid, found, asked_at, Timestamp::now()),
-        Err(error) => {
-            debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
-        }
+    let settle = |found| app.engine().settle(&pod.uid, found, Timestamp::now());
+    let mut result = api.find(pod, api.deadline()).await.map(settle);
+    if result.is_ok() && app.engine().is_bind_in_doubt(&pod.uid) {
+        result = api.wake(pod).await.map(settle);
+    }
+    if let Err(error) = result {
+        debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
     }
 }
 

@@ -14,7 +14,7 @@ use tracing::{debug, info};
 use super::App;
 use super::actions::report;
 use crate::engine::{Batch, BatchStep};
-use crate::kube::{Api, ApiError, RateToken};
+use crate::kube::{Api, RateToken};
 use crate::metrics::METRICS;
 use crate::model::{Pod, Sym, Uid};
 
@@ -150,12 +150,8 @@ impl App {
         pod: Arc<Pod>,
         node: Sym,
     ) {
-        let deadline = api.deadline();
-        let reply = api.bind_now(token, &pod, &node, deadline).await;
-        match self
-            .account_for_bind(&api, &pod, &node, reply, deadline)
-            .await
-        {
+        let binding = self.send_binding(&api, Some(token), &pod, &node, api.deadline());
+        match binding.await {
             Ok(()) => debug!(pod = ?pod.to_string(), ?node, "bound in a batch"),
             Err(error) => {
                 METRICS.batch_failures.inc();
@@ -195,8 +191,7 @@ impl App {
 async fn report_scheduled(api: &Api, pod: &Pod, bound_at: Timestamp) {
     let mut pauses = ExponentialBuilder::new().build();
     while let Err(error) = api.report_scheduled(pod, bound_at).await {
-        let is_final = matches!(error, ApiError::Status { code: 400 | 402..=407 | 409..=422, .. });
-        match pauses.next().filter(|_| !is_final) {
+        match pauses.next().filter(|_| !error.is_final()) {
             Some(pause) => sleep(pause).await,
             // An earlier try has landed.
             None if error.is(409) => return,

@@ -9,11 +9,12 @@ use tokio::time::Instant;
 
 use super::{App, Backend};
 use crate::engine::{BindOutcome, BindStart, Found};
-use crate::kube::{Api, ApiError};
-use crate::model::{Pod, Sym, api_struct};
+use crate::kube::{Api, ApiError, RateToken};
+use crate::model::{Pod, Sym, Version, api_struct};
 
 /// Before kube-scheduler gives up on the request, however long the bind was held.
 const ANSWER_WITHIN: Duration = Duration::from_secs(27);
+const CONFLICT_RETRIES: u32 = 8;
 
 api_struct! {
     pub struct BindRequest {
@@ -31,6 +32,7 @@ impl App {
         if request.pod_namespace.is_empty() {
             request.pod_namespace.push_str("default");
         }
+        self.wait_until_acting().await?;
         let known =
             self.engine()
                 .pod_to_bind(&request.pod_namespace, &request.pod_name, &request.pod_uid);
@@ -63,7 +65,8 @@ impl App {
     ) -> anyhow::Result<()> {
         let (mut deadline, node) = (api.deadline(), request.node.as_str());
         let latest = Instant::now() + ANSWER_WITHIN;
-        let pod = match known {
+        // A request that was made by hand may give no version.
+        let pod = match known.filter(|pod| pod.node_name.is_some() || pod.version() > 0) {
             Some(pod) => pod,
             None => {
                 let fresh = api
@@ -86,40 +89,52 @@ impl App {
         if pod.gang().is_some() {
             deadline = api.deadline().min(latest);
         }
-        let reply = api.bind(&pod, node, deadline).await;
-        self.account_for_bind(api, &pod, node, reply, deadline)
-            .await
+        self.send_binding(api, None, &pod, node, deadline).await
     }
 
-    /// Tells the engine what came of a Binding. Succeeds if the pod is on that node.
-    pub(super) async fn account_for_bind(
+    /// Binds a pod whose room is taken, and tells the engine what came of it. Succeeds if the pod
+    /// is on that node.
+    ///
+    /// Each Binding names the pod's version, so that a later write to the pod can make it fail.
+    /// Anybody else's write does that too, and then it is sent again.
+    pub(super) async fn send_binding(
         &self,
         api: &Api,
+        mut token: Option<RateToken>,
         pod: &Pod,
         node: &str,
-        reply: Result<(), ApiError>,
         deadline: Instant,
     ) -> anyhow::Result<()> {
-        let Err(error) = reply else {
-            self.engine()
-                .finish_bind(&pod.uid, BindOutcome::Accepted, Timestamp::now());
-            return Ok(());
+        let cached_version =
+            || (self.engine().cluster().pod(&pod.uid)).map_or(0, |it| it.version());
+        let (mut version, mut retries) = (pod.version().max(cached_version()), 0..CONFLICT_RETRIES);
+        let (outcome, error, found) = loop {
+            let Err(error) = api.bind(token.take(), pod, version, node, deadline).await else {
+                (self.engine()).finish_bind(&pod.uid, BindOutcome::Accepted, Timestamp::now());
+                return Ok(());
+            };
+            let (outcome, mut found) = (outcome_of(&error, version), None);
+            let cached = cached_version();
+            // A conflict or a lost reply may both mean that the pod is where it should be.
+            if (matches!(outcome, BindOutcome::Unknown(_)) || (error.is(409) && cached <= version))
+            {
+                found = api.find(pod, deadline).await.ok();
+            }
+            let latest = match found {
+                Some(Found::Pending(fresh)) => fresh,
+                Some(_) => 0,
+                None => cached,
+            };
+            if !error.is(409) || latest <= version || retries.next().is_none() {
+                break (outcome, error, found);
+            }
+            version = latest;
         };
-
-        // A conflict or a lost reply may both mean that the pod is where it should be.
-        let outcome = outcome_of(&error, deadline);
-        let is_worth_a_look = error.is(409) || matches!(outcome, BindOutcome::Unknown { .. });
-        let asked_at = Timestamp::now();
-        let found = if is_worth_a_look {
-            api.find(pod, deadline).await.ok()
-        } else {
-            None
-        };
-        let mut engine = self.engine();
+        let (mut engine, now) = (self.engine(), Timestamp::now());
         if let Some(found) = &found {
-            engine.settle(&pod.uid, found.clone(), asked_at, Timestamp::now());
+            engine.settle(&pod.uid, found.clone(), now);
         }
-        engine.finish_bind(&pod.uid, outcome, Timestamp::now());
+        engine.finish_bind(&pod.uid, outcome, now);
         match found {
             Some(Found::Bound(bound_to)) => expect_node(&bound_to, node),
             _ => Err(anyhow!(error)),
@@ -135,20 +150,13 @@ fn expect_node(bound_to: &str, wanted: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn outcome_of(error: &ApiError, deadline: Instant) -> BindOutcome {
-    let unknown_for = |wait: Duration| BindOutcome::Unknown {
-        until: Timestamp::now() + wait,
-    };
+fn outcome_of(error: &ApiError, version: Version) -> BindOutcome {
     match error {
         ApiError::NotSent(_)
         | ApiError::Status {
             code: 400..=407 | 409..=499,
             ..
         } => BindOutcome::Refused,
-        // The API server's own last word, as against a gateway's that has stopped waiting.
-        ApiError::Status { code: 500, .. } => unknown_for(Duration::ZERO),
-        ApiError::Status { .. } | ApiError::NoAnswer(_) => {
-            unknown_for(deadline.saturating_duration_since(Instant::now()))
-        }
+        ApiError::Status { .. } | ApiError::NoAnswer(_) => BindOutcome::Unknown(version),
     }
 }

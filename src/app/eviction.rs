@@ -28,13 +28,21 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         return (fates.collect(), false);
     }
 
+    let has_grounds = || app.check_grounds(api, &eviction.preemptor, &eviction.victims);
+    if !has_grounds().await {
+        return (vec![Fate::Spared; eviction.victims.len()], false);
+    }
+
     let marks = victims().map(|victim| api.mark_preempted(victim, &eviction.preemptor));
     let marks = join_all(marks).await;
     let is_as_cached = |(victim, mark): (&Arc<Pod>, &Result<Versioned, ApiError>)| {
         mark.as_ref()
             .is_ok_and(|marked| marked.pod.labels == victim.labels)
     };
-    let may_delete = victims().zip(&marks).all(is_as_cached) && is_confirmed(app, eviction).await;
+    let may_delete = victims().zip(&marks).all(is_as_cached)
+        && app.confirm_leadership().await.is_ok()
+        && has_grounds().await
+        && is_confirmed(app, eviction).await;
     let mut endings = Vec::new();
     for (victim, mark) in victims().zip(marks) {
         endings.push(async move {

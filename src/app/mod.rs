@@ -5,6 +5,7 @@ mod barrier;
 mod batch;
 mod bind;
 mod eviction;
+mod freshness;
 mod leadership;
 mod loads;
 mod lock;
@@ -15,6 +16,7 @@ mod verification;
 mod watchdog;
 mod watches;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -22,11 +24,13 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
+use tokio::time::sleep;
 
 use self::barrier::Barrier;
 use self::batch::Batcher;
 pub use self::bind::BindRequest;
-pub use self::leadership::{Election, LeaseName};
+pub use self::leadership::Election;
+use self::leadership::Leadership;
 use self::lock::EngineGuard;
 use self::release::Basis;
 pub use self::reload::ConfigFile;
@@ -35,13 +39,13 @@ use self::watches::Watch;
 use crate::config::Config;
 use crate::engine::{Engine, Feed, NOT_READY, Settings};
 use crate::kube::Api;
-use crate::model::{Features, Uid};
+use crate::kube::watch::Forbidden;
+use crate::model::Features;
 use crate::snapshot;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a tick may keep requests waiting.
 const TICK_BUDGET: Duration = Duration::from_millis(5);
-const RECALLS_PER_TICK: usize = 10;
 
 enum Backend {
     Live(Arc<Api>),
@@ -61,6 +65,7 @@ pub struct App {
     verifications: Verifications,
     barrier: Barrier,
     batcher: Batcher,
+    leadership: Leadership,
     /// Whether each kind has been listed once.
     is_synced: Sender<bool>,
 }
@@ -99,6 +104,7 @@ impl App {
             verifications: Verifications::default(),
             barrier: Barrier::default(),
             batcher: Batcher::default(),
+            leadership: Leadership::default(),
             is_synced: Sender::new(feed != Feed::Live),
         }
     }
@@ -120,11 +126,6 @@ impl App {
 
     pub fn is_live(&self) -> bool {
         self.api().is_some()
-    }
-
-    /// False on a replica that does not hold the Lease.
-    pub fn is_serving(&self) -> bool {
-        self.api().is_none_or(|api| api.may_write())
     }
 
     pub fn is_synced(&self) -> bool {
@@ -169,41 +170,48 @@ impl App {
     pub async fn run(self: Arc<Self>) -> anyhow::Error {
         let settings = self.settings();
         *self.watches.lock() = self.start_watches(settings.needs(), &settings);
-        let mut loads = std::pin::pin!(loads::follow(self.clone()));
-        let mut release = std::pin::pin!(self.clone().follow_release());
-        let mut stuck = std::pin::pin!(self.wait_until_stuck());
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut inherited = None;
-        loop {
-            tokio::select! {
-                _ = ticks.tick() => {}
-                never = &mut loads => match never {},
-                never = &mut release => match never {},
-                stuck = &mut stuck => return stuck,
-            }
-            match self.check_watches() {
-                Err(forbidden) => return forbidden.into(),
-                Ok(true) if !self.is_synced() && self.knows_release.load(Ordering::Relaxed) => {
-                    self.note_synced()
-                }
-                Ok(_) => {}
-            }
-            if self.is_synced() && self.is_serving() {
-                let started = Instant::now();
-                self.tick(inherited.get_or_insert_with(|| self.engine().unschedulable_pods()));
-                // A search for victims can outlast the budget, and requests must get most of the time.
-                ticks.reset_after(TICK.max(3 * started.elapsed()));
-            }
+        tokio::select! {
+            forbidden = self.wait_until_forbidden() => forbidden.into(),
+            stuck = self.wait_until_stuck() => stuck,
+            never = self.act() => match never {},
+            never = loads::follow(self.clone()) => match never {},
+            never = self.clone().follow_release() => match never {},
         }
     }
 
-    /// `inherited` holds the pods that an earlier process may have turned away.
-    fn tick(self: &Arc<Self>, inherited: &mut Vec<Uid>) {
+    async fn wait_until_forbidden(&self) -> Forbidden {
+        loop {
+            if let Err(forbidden) = self.check_watches() {
+                return forbidden;
+            }
+            sleep(TICK).await;
+        }
+    }
+
+    /// All that nodesift does unasked starts here.
+    async fn act(self: &Arc<Self>) -> Infallible {
+        while !(self.has_listed() && self.knows_release.load(Ordering::Relaxed)) {
+            sleep(TICK).await;
+        }
+        loop {
+            if self.is_leading() && !self.may_act() {
+                self.take_over().await;
+            }
+            if !self.is_synced() {
+                self.note_synced();
+            }
+            let started = Instant::now();
+            if self.may_act() {
+                self.tick();
+            }
+            // A search for victims can outlast the budget, and requests must get most of the time.
+            sleep(TICK.max(3 * started.elapsed())).await;
+        }
+    }
+
+    fn tick(self: &Arc<Self>) {
         let (started, mut engine) = (Instant::now(), self.current_engine());
-        let mut actions = engine.tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
-        let recalled = inherited.drain(inherited.len().saturating_sub(RECALLS_PER_TICK)..);
-        actions.extend(recalled.filter_map(|uid| engine.recall(&uid)));
+        let actions = engine.tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
         self.barrier.follow(&engine);
         if engine.unreported_pods() > 0 {
             tokio::spawn(self.clone().report_batched_pods());

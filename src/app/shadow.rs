@@ -11,9 +11,9 @@ use tokio::task::JoinSet;
 
 use super::loads;
 use crate::config::Config;
-use crate::kube::watch::{self, Event, Forbidden, Revision};
+use crate::kube::watch::{self, Event, Forbidden};
 use crate::kube::{Connection, Health, ServerVersion};
-use crate::model::{Features, Kind};
+use crate::model::{Features, Kind, Version};
 use crate::tools::shadow::{Objection, Report, Shadow};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -24,14 +24,14 @@ const WATCH_SKEW: Duration = Duration::from_millis(500);
 /// pod's node is judged with the taints and claims that it had when the pod was bound.
 #[derive(Default)]
 struct Sequencer {
-    held: BTreeMap<(Revision, u64), (Kind, Event, Timestamp)>,
-    arrivals: VecDeque<(Instant, (Revision, u64))>,
-    latest: HashMap<Kind, Revision>,
+    held: BTreeMap<(Version, u64), (Kind, Event, Timestamp)>,
+    arrivals: VecDeque<(Instant, (Version, u64))>,
+    latest: HashMap<Kind, Version>,
     count: u64,
 }
 
 impl Sequencer {
-    fn push(&mut self, kind: Kind, event: Event, revision: Revision) {
+    fn push(&mut self, kind: Kind, event: Event, revision: Version) {
         // One kind's events keep their order, also those of a list.
         let latest = self.latest.entry(kind).or_default();
         (*latest, self.count) = (revision.max(*latest), self.count + 1);

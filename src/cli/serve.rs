@@ -10,10 +10,10 @@ use futures_util::future::OptionFuture;
 use super::cluster::block_on;
 use super::listen::Listen;
 use super::logging::{self, LogFormat};
-use crate::app::{App, ConfigFile, Election, LeaseName};
+use crate::app::{App, ConfigFile, Election};
 use crate::config::Config;
 use crate::engine::{Role, history};
-use crate::kube::{Api, ApiOptions, Connection, Target};
+use crate::kube::{Api, ApiOptions, Connection, LeaseName, Target};
 use crate::server::{self, EngineThread};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
@@ -56,11 +56,20 @@ pub struct Serve {
     log_format: LogFormat,
 
     /// For several replicas behind a Service: only the one that holds this Lease serves
-    #[arg(long, value_name = "NAMESPACE/NAME", requires = "pod_name")]
+    #[arg(
+        long,
+        value_name = "NAMESPACE/NAME",
+        requires = "pod_name",
+        group = "election"
+    )]
     lease: Option<LeaseName>,
 
-    /// The name of this replica's pod, in the Lease's namespace. The leader labels its pod nodesift/leader=true, for the Service to select
-    #[arg(long, value_name = "NAME", requires = "lease")]
+    /// For a replica beside each of several kube-schedulers: write nothing unless the one on this host holds its Lease, such as kube-system/kube-scheduler
+    #[arg(long, value_name = "NAMESPACE/NAME", group = "election")]
+    scheduler_lease: Option<LeaseName>,
+
+    /// The name of this replica's pod, in the Lease's namespace. The leader labels its pod nodesift/leader=true, for the Service to select. With --scheduler-lease, it only stands for the host name
+    #[arg(long, value_name = "NAME", requires = "election")]
     pod_name: Option<String>,
 
     #[command(flatten)]
@@ -103,6 +112,13 @@ impl Serve {
         let election = (self.lease.as_ref().zip(self.pod_name.clone()))
             .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;
+        if let Some(lease) = self.scheduler_lease.clone() {
+            let host = match self.pod_name.clone() {
+                Some(name) => name,
+                None => hostname::get()?.to_string_lossy().into_owned(),
+            };
+            app.lead_with_scheduler(lease, host)?;
+        }
         let signal = super::shutdown_signal()?;
         let shutdown = async {
             signal.await;
@@ -113,8 +129,9 @@ impl Serve {
         tracing::info!(address = %listener.address, ?mode, ?failure_policy, batches, "listening");
         let router = server::router(app.clone(), engine.clone());
         tokio::select! {
-            () = listener.serve(router, || app.is_serving(), shutdown) => {}
+            () = listener.serve(router, || election.is_none() || app.is_leading(), shutdown) => {}
             failure = engine.run(app.clone().run()) => return Err(failure),
+            forbidden = app.follow_scheduler_lease() => return Err(forbidden),
             never = engine.run(config_file.follow(app.clone())) => match never {},
             // Ending the process closes every connection and forgets every reservation.
             Some(lost) = OptionFuture::from(election.as_ref().map(Election::run)) => return Err(lost),

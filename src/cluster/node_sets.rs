@@ -162,3 +162,12 @@ fn cached<K: Clone + Eq + Hash, V>(
         .or_insert(Arc::new(build()))
         .clone()
 }
+
+impl Nodes {
+    /// `None` if no node matches, or several do.
+    pub fn only_match(&self, selection: &NodeSelection) -> Option<NodeId> {
+        let mut matching = self.iter().filter(|(_, node)| selection.matches(node));
+        let (only, _) = matching.next()?;
+        matching.next().is_none().then_some(only)
+    }
+}

@@ -177,9 +177,14 @@ impl Engine {
         self.keep_seat(uid, now);
     }
 
-    /// Takes note of a read of the pod that was sent at `asked_at`.
-    pub fn settle(&mut self, uid: &str, found: Found, asked_at: Timestamp, now: Timestamp) {
-        (self.reservations).handle(&mut self.cluster, uid, Event::Read(found, asked_at), now);
+    /// Whether a Binding that got no clear answer may still take effect.
+    pub fn is_bind_in_doubt(&self, uid: &str) -> bool {
+        (self.reservations.get(uid)).is_some_and(Reservation::is_in_doubt)
+    }
+
+    /// Takes note of how the API server has the pod.
+    pub fn settle(&mut self, uid: &str, found: Found, now: Timestamp) {
+        (self.reservations).handle(&mut self.cluster, uid, Event::Read(found), now);
         self.keep_seat(uid, now);
     }
 

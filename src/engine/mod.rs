@@ -17,16 +17,17 @@ mod prioritize;
 mod recent;
 mod record;
 mod rejection;
-mod reload;
 mod requeue;
 mod reservations;
 mod settings;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod unschedulable;
 pub mod victim_search;
 mod victims;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,7 +52,7 @@ use self::unschedulable::UnschedulablePods;
 use self::victim_search::node_with_leaving_victims;
 pub use self::victims::{Evictor, Fate, Victims};
 use crate::cluster::{Cluster, Loads};
-use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym};
+use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym, Uid};
 
 /// kube-scheduler updates a pod as its attempt ends, which would undo a write that came sooner.
 const ATTEMPT_ENDS_WITHIN: Duration = Duration::from_millis(200);
@@ -81,7 +82,8 @@ pub enum Action {
     Evict(Eviction),
     /// Read the victim afresh, and if it is running tell [`Engine::victim_survived`].
     VerifyVictim(Arc<Pod>, Evictor),
-    /// Read the pod afresh, and tell [`Engine::settle`].
+    /// Read the pod afresh, and tell [`Engine::settle`]. If its bind is still in doubt, write to
+    /// it, which makes that Binding fail, and tell again.
     Verify(Arc<Pod>),
     /// Record a Warning event on the pod, with this reason and note.
     Warn(Arc<Pod>, &'static str, String),
@@ -119,6 +121,8 @@ pub struct Engine {
     history: History,
     unschedulable: UnschedulablePods,
     victims: Victims,
+    /// The pods that an earlier process may have turned away, until they have been woken.
+    inherited: VecDeque<Uid>,
     rng: fastrand::Rng,
     next_sweep: Timestamp,
 }
@@ -143,6 +147,7 @@ impl Engine {
             history: History::default(),
             unschedulable: UnschedulablePods::default(),
             victims: Victims::default(),
+            inherited: VecDeque::new(),
             rng: fastrand::Rng::new(),
             next_sweep: Timestamp::UNIX_EPOCH,
         }
@@ -212,6 +217,9 @@ impl Engine {
             }
             Body::Pod(pod) => {
                 self.follow_binding_cycle(pod, now);
+                if self.is_bind_in_doubt(&pod.uid) {
+                    self.settle(&pod.uid, Found::Pending(pod.version()), now);
+                }
                 pending = Some(pod.uid.clone());
             }
             Body::DisruptionBudget(budget) => {
@@ -269,6 +277,23 @@ impl Engine {
         }
     }
 
+    /// Reservations stay. The cluster must already hold every kind that `settings` needs.
+    pub fn replace_settings(&mut self, settings: Arc<Settings>, now: Timestamp) {
+        self.cluster.set_features(settings.features);
+        self.settings = settings;
+        self.cluster.note_outside_change();
+        // Other plugins may tell other pods apart.
+        let waiting = self.unschedulable.iter().map(|one| one.pod().clone());
+        for pod in waiting.collect::<Vec<_>>() {
+            match self.settings.gang_of(&pod) {
+                Some(_) => self.unschedulable.remove(&mut self.cluster, &pod.uid),
+                None => self.track(&pod, now),
+            }
+        }
+        self.refollow_gangs(now);
+        self.requeue_for_batches(now);
+    }
+
     /// Copies the indexes and shares the objects, so nothing is parsed again.
     pub fn fork(&self) -> Fork {
         Fork {
@@ -306,6 +331,7 @@ impl Engine {
         actions.extend(self.requeue(now, has_time));
         actions.extend(self.tend_gangs(now));
         actions.extend(self.batches.repairs(now));
+        actions.extend(self.recall());
         actions
     }
 }

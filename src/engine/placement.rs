@@ -113,6 +113,13 @@ impl<'a> Attempt<'a> {
         Ok(chosen.map(|node| (node, Grounds::Scores(table))))
     }
 
+    /// The one node that the pod's volumes or devices already tie it to.
+    pub(super) fn node_of_claims(self) -> Option<NodeId> {
+        let filters = self.profile.filters.iter();
+        let mut binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
+        binders.find_map(|binder| binder.fixed_node(self.cycle))
+    }
+
     /// The pod's claims, and what they draw on, as they would be once fixed to the node.
     pub(super) fn claims_on(self, node: NodeId) -> Vec<Object> {
         let filters = self.profile.filters.iter();

@@ -12,6 +12,9 @@ use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
 use crate::model::{Pod, Uid};
 
+/// Each victim that a guard judges is read afresh. With more, the answer is the best node alone.
+const MAX_GUARDED_VICTIMS: usize = 4;
+
 /// A node, and the pods that would have to leave it.
 #[derive(Clone, Debug)]
 pub struct Proposal {
@@ -50,6 +53,62 @@ impl Engine {
         Ok(answers)
     }
 
+    /// The victims that [`Engine::preempt`] would name now, if a guard must judge them.
+    pub fn guarded_victims(
+        &mut self,
+        pod: &Pod,
+        proposals: &[Proposal],
+        now: Timestamp,
+    ) -> Vec<Arc<Pod>> {
+        let is_guarded = self.settings.profile_for(pod).guard_against(pod).is_some();
+        if !is_guarded || self.feed != Feed::Live || self.settings.gang_of(pod).is_some() {
+            return Vec::new();
+        }
+        let mut rng = self.rng.clone().fork();
+        let (adjusted, _) = self
+            .adjust(pod, proposals, &mut rng, now)
+            .unwrap_or_default();
+        adjusted
+            .into_iter()
+            .flat_map(|it| it.candidate.victims)
+            .collect()
+    }
+
+    fn adjust(
+        &mut self,
+        pod: &Pod,
+        proposals: &[Proposal],
+        rng: &mut fastrand::Rng,
+        now: Timestamp,
+    ) -> Result<(Vec<Adjusted>, bool), Failure> {
+        if !self.is_cache_current {
+            return Ok(Default::default());
+        }
+        let (waiting, profile) = (
+            self.unschedulable.get(&pod.uid),
+            self.settings.profile_for(pod),
+        );
+        // kube-scheduler has counted the pod's group, and other trials if they succeeded.
+        let is_member = pod.spec.group.is_some();
+        let own_rules = is_member.then(|| profile.keeping_filters(|it| !it.is_run_by_scheduler));
+        let on_trial: Vec<_> = self.on_trial().filter(|_| !is_member).cloned().collect();
+        let is_live = self.feed == Feed::Live;
+        let mut cluster = self.cluster.transaction();
+        on_trial.iter().for_each(|uid| cluster.forget(uid));
+        attempt(
+            &mut cluster,
+            own_rules.as_ref().unwrap_or(profile),
+            pod,
+            now,
+            |attempt| {
+                if !on_trial.is_empty() && fits_an_offered_node(attempt, waiting)? {
+                    return Ok(Default::default());
+                }
+                adjust_victims(attempt, proposals, waiting, &self.victims, is_live, rng)
+            },
+        )
+    }
+
     fn answer_proposals(
         &mut self,
         pod: &Arc<Pod>,
@@ -73,32 +132,8 @@ impl Engine {
             return Ok(Vec::new());
         }
         self.victims.doubt_victims_of(&pod.uid, now);
-        let (waiting, profile) = (
-            self.unschedulable.get(&pod.uid),
-            self.settings.profile_for(pod),
-        );
-        // kube-scheduler has counted the pod's group, and other trials if they succeeded.
-        let is_member = pod.spec.group.is_some();
-        let own_rules = is_member.then(|| profile.keeping_filters(|it| !it.is_run_by_scheduler));
-        let on_trial: Vec<_> = self.on_trial().filter(|_| !is_member).cloned().collect();
-        let (adjusted, is_promised) = if self.is_cache_current {
-            let mut cluster = self.cluster.transaction();
-            on_trial.iter().for_each(|uid| cluster.forget(uid));
-            attempt(
-                &mut cluster,
-                own_rules.as_ref().unwrap_or(profile),
-                pod,
-                now,
-                |attempt| {
-                    if !on_trial.is_empty() && fits_an_offered_node(attempt, waiting)? {
-                        return Ok(Default::default());
-                    }
-                    adjust_victims(attempt, &proposals, waiting, &self.victims, &mut self.rng)
-                },
-            )?
-        } else {
-            Default::default()
-        };
+        let (mut rng, is_member) = (self.rng.fork(), pod.spec.group.is_some());
+        let (adjusted, is_promised) = self.adjust(pod, &proposals, &mut rng, now)?;
         let nodes = self.cluster.nodes();
         let proposed: Vec<_> = proposals
             .iter()
@@ -168,6 +203,7 @@ fn adjust_victims(
     proposals: &[Proposal],
     waiting: Option<&UnschedulablePod>,
     chosen: &Victims,
+    is_live: bool,
     rng: &mut fastrand::Rng,
 ) -> Result<(Vec<Adjusted>, bool), Failure> {
     let (cycle, nodes) = (attempt.cycle(), attempt.nodes());
@@ -245,7 +281,8 @@ fn adjust_victims(
             victim_search.budgets_of(victim).next().is_some()
                 || chosen.was_named_for(victim, &cycle.pod.uid)
         });
-    if is_promised {
+    let victims: usize = adjusted.iter().map(|it| it.candidate.victims.len()).sum();
+    if is_promised || (is_live && victim_search.is_guarded() && victims > MAX_GUARDED_VICTIMS) {
         adjusted = adjusted
             .into_iter()
             .min_by_key(|adjusted| victim_search.cost(&adjusted.candidate))

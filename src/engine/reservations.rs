@@ -7,14 +7,12 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::cluster::Cluster;
-use crate::model::{Pod, Sym, Uid};
+use crate::model::{Pod, Sym, Uid, Version};
 
 pub(super) const RESERVATION_LIFE: Duration = Duration::from_secs(30);
-/// While its bind is in doubt a pod is read after pauses that double.
+/// While its bind is in doubt a pod is verified after pauses that double.
 const FIRST_DOUBT_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_DOUBT_PAUSE: Duration = Duration::from_secs(8);
-/// How long an API server that answers again may take to store a Binding that waited for it.
-const LATE_WRITE: Duration = Duration::from_secs(2);
 /// How often it is read while it is known to be bound, in case the watch misses its whole life.
 const BOUND_POLL: Duration = Duration::from_secs(30);
 
@@ -22,18 +20,27 @@ const BOUND_POLL: Duration = Duration::from_secs(30);
 pub enum BindOutcome {
     Accepted,
     Refused,
-    /// It may have taken effect, or may be on its way until then.
-    Unknown {
-        until: Timestamp,
-    },
+    /// It may have taken effect, or may do so for as long as the pod has the version that it named.
+    Unknown(Version),
 }
 
 /// What a fresh read said of a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Found {
     Gone,
-    Pending,
+    Pending(Version),
     Bound(Sym),
+}
+
+impl Found {
+    /// `fresh` is the pod that has the name of `pod` now.
+    pub fn new(pod: &Pod, fresh: Option<&Pod>) -> Self {
+        match fresh.filter(|fresh| fresh.uid == pod.uid && !fresh.status.finished) {
+            None => Self::Gone,
+            Some(fresh) => (fresh.node_name.clone())
+                .map_or_else(|| Self::Pending(fresh.version()), Self::Bound),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,17 +51,14 @@ enum State {
         /// Set while there is reason to think that no bind will follow.
         doubted_until: Option<Timestamp>,
     },
-    /// `doubt_until` is that of an earlier Binding whose outcome is unknown.
+    /// `doubt` is the version that an earlier Binding of unknown outcome named.
     Binding {
         in_flight: u32,
-        doubt_until: Option<Timestamp>,
+        doubt: Option<Version>,
     },
-    /// A Binding may have taken effect, or may yet until then.
+    /// A Binding that named this version may have taken effect, or may yet.
     InDoubt {
-        until: Timestamp,
-        /// Whether the API server has answered a read since the Binding's deadline. That first
-        /// answer frees nothing: after an outage it may have overtaken the Binding.
-        has_answered: bool,
+        version: Version,
         read_at: Timestamp,
         pause: Duration,
     },
@@ -72,8 +76,7 @@ pub(super) enum Event {
     Expected,
     BindSent,
     BindEnded(BindOutcome),
-    /// With the time at which the read was sent.
-    Read(Found, Timestamp),
+    Read(Found),
     Due,
 }
 
@@ -81,32 +84,14 @@ impl State {
     /// `None` gives the room back.
     fn after(self, event: &Event, now: Timestamp) -> Option<Self> {
         use {BindOutcome::*, Event::*, State::*};
-        let sending = |in_flight, doubt_until| Binding {
-            in_flight,
-            doubt_until,
-        };
+        let sending = |in_flight, doubt| Binding { in_flight, doubt };
         Some(match (self, event) {
-            (_, Read(Found::Gone, _)) | (Reserved { .. }, Abandoned | Due) => return None,
-            (
-                InDoubt {
-                    until,
-                    has_answered,
-                    pause,
-                    ..
-                },
-                Read(Found::Pending, asked_at),
-            ) if *asked_at >= until => {
-                if has_answered {
-                    return None;
-                }
-                InDoubt {
-                    until: now + LATE_WRITE,
-                    has_answered: true,
-                    read_at: now + LATE_WRITE,
-                    pause,
-                }
+            (_, Read(Found::Gone)) | (Reserved { .. }, Abandoned | Due) => return None,
+            // The API server refuses a Binding that names an earlier version.
+            (InDoubt { version, .. }, Read(Found::Pending(current))) if *current > version => {
+                return None;
             }
-            (_, Read(Found::Bound(_), _) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
+            (_, Read(Found::Bound(_)) | BindEnded(Accepted)) | (Bound { .. }, Due) => Bound {
                 read_at: now + BOUND_POLL,
             },
             (Reserved { expires, .. }, Doubted(life)) => Reserved {
@@ -118,47 +103,30 @@ impl State {
                 doubted_until: None,
             },
             (Reserved { .. }, BindSent) => sending(1, None),
-            (InDoubt { until, .. }, BindSent) => sending(1, Some(until)),
+            (InDoubt { version, .. }, BindSent) => sending(1, Some(version)),
+            (Binding { in_flight, doubt }, BindSent) => sending(in_flight + 1, doubt),
             (
                 Binding {
                     in_flight,
-                    doubt_until,
-                },
-                BindSent,
-            ) => sending(in_flight + 1, doubt_until),
-            (
-                Binding {
-                    in_flight,
-                    mut doubt_until,
+                    mut doubt,
                 },
                 BindEnded(outcome),
             ) => {
-                if let Unknown { until } = outcome {
-                    doubt_until = doubt_until.max(Some(*until));
+                if let Unknown(version) = outcome {
+                    doubt = doubt.max(Some(*version));
                 }
                 match in_flight {
-                    2.. => sending(in_flight - 1, doubt_until),
+                    2.. => sending(in_flight - 1, doubt),
                     _ => InDoubt {
-                        until: doubt_until?,
-                        has_answered: false,
+                        version: doubt?,
                         read_at: now,
                         pause: FIRST_DOUBT_PAUSE,
                     },
                 }
             }
-            (
-                InDoubt {
-                    until,
-                    has_answered,
-                    pause,
-                    ..
-                },
-                Due,
-            ) => InDoubt {
-                until,
-                has_answered,
-                // Only a read after `until` helps to free the room, so that one is not put off.
-                read_at: (now + pause).min(if now < until { until } else { Timestamp::MAX }),
+            (InDoubt { version, pause, .. }, Due) => InDoubt {
+                version,
+                read_at: now + pause,
                 pause: LONGEST_DOUBT_PAUSE.min(2 * pause),
             },
             _ => self,
@@ -195,6 +163,10 @@ impl Reservation {
     /// Whether a Binding was sent, and may have succeeded.
     pub fn is_sent(&self) -> bool {
         !matches!(self.state, State::Reserved { .. })
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.state, State::InDoubt { .. })
     }
 
     pub fn is_bound(&self) -> bool {
@@ -247,7 +219,7 @@ impl Reservations {
             return cluster.forget(uid);
         };
         reservation.state = state;
-        if let Event::Read(Found::Bound(node), _) = event
+        if let Event::Read(Found::Bound(node)) = event
             && node != reservation.node
         {
             cluster.assume(Arc::new(reservation.pod.placed_on(node.clone(), now)));

@@ -109,6 +109,10 @@ pub trait ClaimBinder {
     /// How long kube-scheduler may spend on that before it binds; `None` if it is done already.
     fn wait(&self, cycle: Cycle) -> Option<Duration>;
 
+    /// The only node that one of the pod's claims leaves it, once that is bound, allocated or being
+    /// provisioned.
+    fn fixed_node(&self, cycle: Cycle) -> Option<NodeId>;
+
     /// The pod's claims, and what they draw on, as they would be once bound or allocated for
     /// this node.
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object>;

@@ -15,6 +15,11 @@ impl ApiError {
         matches!(self, Self::Status { code, .. } if *code == wanted)
     }
 
+    /// Whether the same request would fail again.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Status { code: 400 | 402..=407 | 409..=422, .. })
+    }
+
     pub(super) fn timed_out() -> Self {
         Self::NoAnswer("timed out".to_owned())
     }

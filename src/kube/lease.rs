@@ -1,6 +1,8 @@
 //! The requests of an election. They have sockets of their own and no rate limit, so they never
 //! wait for other calls.
 
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -8,10 +10,36 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ObjectMeta, Patch};
 use serde_json::json;
 
-use super::{ApiError, Connection};
+use super::{ApiError, Connection, is_name};
 
 const LEADER_LABEL: &str = "nodesift/leader";
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Debug)]
+pub struct LeaseName {
+    namespace: String,
+    name: String,
+}
+
+impl FromStr for LeaseName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('/') {
+            Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok(Self {
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+            }),
+            _ => Err("expected NAMESPACE/NAME"),
+        }
+    }
+}
+
+impl fmt::Display for LeaseName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
 
 pub struct LeaseApi {
     leases: kube::Api<Lease>,
@@ -26,7 +54,7 @@ async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Ap
 }
 
 impl LeaseApi {
-    pub fn new(connection: &Connection, namespace: &str, name: &str) -> Self {
+    pub fn new(connection: &Connection, LeaseName { namespace, name }: &LeaseName) -> Self {
         let client = connection.for_lease().client(Some(REQUEST_DEADLINE));
         Self {
             leases: kube::Api::namespaced(client.clone(), namespace),

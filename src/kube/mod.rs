@@ -11,10 +11,10 @@ mod raw;
 mod version;
 pub mod watch;
 
-pub use self::api::{Api, ApiOptions, RateToken, Versioned, is_name};
+pub use self::api::{Api, ApiOptions, Extent, RateToken, Versioned, is_name};
 pub use self::connection::{Connection, Target};
 pub use self::error::ApiError;
 pub use self::health::Health;
-pub use self::lease::LeaseApi;
+pub use self::lease::{LeaseApi, LeaseName};
 pub use self::listing::list_all;
 pub use self::version::ServerVersion;

@@ -15,7 +15,7 @@ use super::listing::{PAGE_DEADLINE, PAGE_SIZE, field_selector, resource};
 use super::raw::Raw;
 use super::{ApiError, Connection};
 use crate::metrics::METRICS;
-use crate::model::{Kind, Object, ObjectKey};
+use crate::model::{Kind, Object, ObjectKey, Version};
 
 /// The jitter adds up to as much again.
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
@@ -51,16 +51,13 @@ pub enum Event {
     Deleted(ObjectKey),
 }
 
-/// An object's resource version as a number, or 0.
-pub type Revision = u64;
-
 /// Hands events to `take` for ever, unless the first list or watch is forbidden.
 pub async fn follow(
     connection: Connection,
     kind: Kind,
     with_succeeded: bool,
     health: Arc<Mutex<Health>>,
-    take: impl FnMut(Event, Revision),
+    take: impl FnMut(Event, Version),
 ) -> Forbidden {
     let throttled = health.clone();
     let connection =
@@ -143,7 +140,7 @@ struct Follower<F> {
     resumptions: u32,
 }
 
-impl<F: FnMut(Event, Revision)> Follower<F> {
+impl<F: FnMut(Event, Version)> Follower<F> {
     async fn next(&mut self) -> Result<watcher::Event<Raw>, ApiError> {
         // The watcher limits the silence of a watch, but not that of a list.
         let next = if self.health.lock().is_listing {

@@ -29,6 +29,23 @@ api_struct! {
     }
 }
 
+/// An object's resourceVersion, which grows with each write to it; 0 if it has none.
+pub type Version = u64;
+
+pub fn version_of(json: &str) -> Version {
+    api_struct! {
+        struct Document {
+            metadata: Metadata,
+        }
+
+        struct Metadata {
+            resource_version: String,
+        }
+    }
+    let Document { metadata } = decode(json).unwrap_or_default();
+    metadata.resource_version.parse().unwrap_or_default()
+}
+
 impl Meta<'_> {
     pub fn namespace(&self) -> Sym {
         Sym::non_empty(self.namespace.clone()).unwrap_or_else(|| Sym::new("default"))

@@ -36,7 +36,7 @@ pub use decode::{FieldError, decode, decode_strictly, misspelled, nearest};
 pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};
 pub use labels::Labels;
 pub use load::{LoadOrigin, LoadSource, Measure, Prometheus, Sample, Used};
-pub use meta::{Meta, Owner};
+pub use meta::{Meta, Owner, Version, version_of};
 pub use node::{Allocatable, HOSTNAME, Node, ZONE};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};

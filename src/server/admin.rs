@@ -35,7 +35,7 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, String) {
 
 async fn metrics(app: Arc<App>, engine: EngineThread) -> impl IntoResponse {
     METRICS.ready.set(app.readiness().is_ok().into());
-    METRICS.serving.set(app.is_serving().into());
+    METRICS.serving.set(app.is_leading().into());
     METRICS.cache_age.set(app.cache_age().as_secs() as i64);
     let refresh = engine.run(async move {
         let engine = app.engine();

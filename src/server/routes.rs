@@ -13,8 +13,9 @@ use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
 
 use super::body::{self, BodyError, Share};
+use super::explain::explain;
 use super::pacing::Pacer;
-use super::{EngineThread, admin, verbs};
+use super::{EngineThread, admin, verbs, wire};
 use crate::app::App;
 use crate::engine::{FilterError, NOT_READY};
 use crate::metrics::METRICS;
@@ -32,33 +33,29 @@ pub fn router(app: Arc<App>, engine: EngineThread) -> Router {
         post(move |State(app), RawQuery(query), body| async move {
             match verb {
                 Verb::Filter => engine.run(answer_filter(app, query, body)).await,
-                Verb::Plain(name, verb) => engine.run(answer_plainly(name, verb, app, body)).await,
+                Verb::Prioritize => engine.run(answer_prioritize(app, body)).await,
+                Verb::Preempt => engine.run(answer_preempt(app, body)).await,
+                Verb::Explain => engine.run(answer_explain(app, body)).await,
                 Verb::Bind => engine.run(answer_bind(pacer, app, body)).await,
             }
         })
     };
     Router::new()
         .route("/filter", route(Verb::Filter))
-        .route(
-            "/prioritize",
-            route(Verb::Plain("prioritize", verbs::prioritize)),
-        )
-        .route("/preempt", route(Verb::Plain("preempt", verbs::preempt)))
-        .route(
-            "/explain",
-            route(Verb::Plain("explain", super::explain::explain)),
-        )
+        .route("/prioritize", route(Verb::Prioritize))
+        .route("/preempt", route(Verb::Preempt))
+        .route("/explain", route(Verb::Explain))
         .route("/bind", route(Verb::Bind))
         .with_state(app.clone())
         .merge(admin::router(app, engine))
 }
 
-type PlainVerb = fn(&App, &str) -> anyhow::Result<Vec<u8>>;
-
 #[derive(Clone, Copy)]
 enum Verb {
     Filter,
-    Plain(&'static str, PlainVerb),
+    Prioritize,
+    Preempt,
+    Explain,
     Bind,
 }
 
@@ -73,6 +70,7 @@ async fn answer_filter(app: Arc<App>, query: Option<String>, body: Body) -> Resp
     let mut batch = None;
     let (found, app, query) = (&mut batch, &app, &query);
     let response = answer("filter", app, body, async move |json: &str| {
+        app.wait_until_acting().await?;
         let reply;
         (reply, *found) = in_turn(json, |json| verbs::filter(app, json, query)).await?;
         Ok(reply)
@@ -84,15 +82,28 @@ async fn answer_filter(app: Arc<App>, query: Option<String>, body: Body) -> Resp
     response
 }
 
-async fn answer_plainly(
-    name: &'static str,
-    verb: PlainVerb,
-    app: Arc<App>,
-    body: Body,
-) -> Response {
+async fn answer_prioritize(app: Arc<App>, body: Body) -> Response {
     let shared = app.clone();
-    let serve = async move |json: &str| in_turn(json, |json| verb(&shared, json)).await;
-    answer(name, &app, body, serve).await
+    let serve = async move |json: &str| {
+        shared.wait_until_acting().await?;
+        in_turn(json, |json| verbs::prioritize(&shared, json)).await
+    };
+    answer("prioritize", &app, body, serve).await
+}
+
+async fn answer_preempt(app: Arc<App>, body: Body) -> Response {
+    let shared = app.clone();
+    let serve = async move |json: &str| {
+        let (pod, proposals) = in_turn(json, wire::read_preempt).await?;
+        verbs::preempt(&shared, &pod, proposals).await
+    };
+    answer("preempt", &app, body, serve).await
+}
+
+async fn answer_explain(app: Arc<App>, body: Body) -> Response {
+    let shared = app.clone();
+    let serve = async move |json: &str| in_turn(json, |json| explain(&shared, json)).await;
+    answer("explain", &app, body, serve).await
 }
 
 async fn answer_bind(pacer: Arc<Pacer>, app: Arc<App>, body: Body) -> Response {

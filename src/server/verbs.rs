@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use super::wire::{self, ExtenderArgs, FilterReply, HostScore, NodeList};
 use crate::app::{App, BindRequest};
 use crate::config::UNBATCHED;
-use crate::engine::{Batch, Verdict};
+use crate::engine::{Batch, Proposal, Verdict};
+use crate::model::Pod;
 
 /// The batch is to be run before the reply leaves. `query` may name the resources that another
 /// extender must be asked about, as in `unbatched=example.com/a,example.com/b`.
@@ -77,13 +78,15 @@ pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     )?)
 }
 
-pub fn preempt(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
+pub async fn preempt(
+    app: &App,
+    pod: &Arc<Pod>,
+    proposals: Vec<Proposal>,
+) -> anyhow::Result<Vec<u8>> {
+    app.wait_until_acting().await?;
     app.check_fit_to_judge()?;
-    let (pod, proposals) = wire::read_preempt(json)?;
     let proposed = proposals.len();
-    let answers = app
-        .current_engine()
-        .preempt(&pod, proposals, Timestamp::now())?;
+    let answers = app.preempt(pod, proposals).await?;
     tracing::debug!(pod = ?pod.to_string(), proposed, answered = answers.len(), "checked victims");
     Ok(serde_json::to_vec(&wire::preempt_reply(answers))?)
 }

@@ -1,5 +1,7 @@
 //! Binds that go wrong or come twice, and what becomes of their room.
 
+use std::time::Duration;
+
 use lab::{ControlPlane, Fault, holds_for, node, pod, wait_for, wait_within};
 use serde_json::{Value, json};
 
@@ -41,7 +43,7 @@ fn a_refused_bind_gives_the_room_back() {
 }
 
 #[test]
-fn a_bind_that_times_out_holds_the_room_until_a_read_settles_it() {
+fn a_bind_that_times_out_holds_the_room_until_it_is_settled() {
     let (direct, [first, rival]) = two_rivals("advise", &["--bind-timeout", "1s"]);
     assert!(direct.fits(&first, NODE));
     direct.proxy.inject(|request| {
@@ -62,6 +64,54 @@ fn a_bind_that_times_out_holds_the_room_until_a_read_settles_it() {
     wait_for("the room to be free", || direct.fits(&rival, NODE));
     assert_eq!(direct.nodesift.reservations(), 0);
     assert_eq!(direct.nodesift.bind(&rival, NODE), Ok(()));
+}
+
+/// The proxy stands for one that delivers a request long after its client has given up.
+#[test]
+fn a_binding_that_arrives_after_its_room_was_freed_fails() {
+    const LATE: Duration = Duration::from_secs(7);
+    for is_killed in [false, true] {
+        let (mut direct, [first, rival]) = two_rivals("decide", &["--bind-timeout", "1s"]);
+        assert!(direct.fits(&first, NODE));
+        direct
+            .proxy
+            .inject(|request| match request.method.as_str() {
+                _ if is_binding(request) => Fault::Delay(LATE),
+                _ => Fault::Refuse(503),
+            });
+        direct.nodesift.bind(&first, NODE).unwrap_err();
+        if is_killed {
+            direct.nodesift.process.kill();
+        }
+        direct.proxy.heal();
+        if is_killed {
+            direct.nodesift.restart();
+        }
+        wait_for("the room to be free", || direct.fits(&rival, NODE));
+        assert_eq!(direct.nodesift.bind(&rival, NODE), Ok(()));
+        holds_for(LATE, "the node has one pod", || {
+            direct.node_of(&first).is_none()
+        });
+    }
+}
+
+#[test]
+fn a_pod_that_was_written_to_since_its_filter_call_is_bound() {
+    let (direct, [first, _]) = two_rivals("decide", &[]);
+    assert!(direct.fits(&first, NODE));
+    direct.proxy.hold("pods");
+    (direct.api).patch(
+        &first,
+        json!({"metadata": {"annotations": {"note": "new"}}}),
+    );
+    assert_eq!(direct.nodesift.bind(&first, NODE), Ok(()));
+    assert_eq!(
+        (
+            direct.node_of(&first).unwrap().as_str(),
+            bindings_sent(&direct.proxy)
+        ),
+        (NODE, 2)
+    );
 }
 
 #[test]

@@ -84,6 +84,65 @@ fn protect_during(outage: impl FnOnce(&Proxy)) {
     evictions.assert_exactly(&["young"]);
 }
 
+/// Only nodesift evicts for anti-affinity, whereas kube-scheduler proposes victims for room.
+#[test]
+fn neither_way_of_evicting_trusts_a_watch_that_hangs() {
+    let guard = json!({"hardBudgets": true, "protected": {"matchLabels": {"keep": "yes"}}});
+    let by_room = pod("urgent").priority(HIGH).request("cpu", "4");
+    for (urgent, log) in [
+        (urgent(), "called an eviction off"),
+        (by_room, "approved no victims"),
+    ] {
+        let plane = plane(&["node"]);
+        let victim = plane
+            .api
+            .create(noisy("victim", 1, "node").request("cpu", "1"));
+        let budget = plane.api.create(json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+            "metadata": {"name": "budget", "namespace": "default"},
+            "spec": {"minAvailable": 0, "selector": {"matchLabels": {"app": "noisy"}}},
+        }));
+        let api = plane.api.clone();
+        let allow = |count: u32| api.patch_status(&budget, json!({"disruptionsAllowed": count}));
+        allow(1);
+        let setup = Setup::new(
+            BINARY,
+            config_with("decide", "PreemptionGuard", guard.clone()),
+        );
+        let stack = setup.proxied().start_on(plane);
+        let evictions = Evictions::record(&api);
+        let try_in_vain = |kind: &str| {
+            let pod = api.create(urgent.clone());
+            wait_for("the eviction to be turned down", || {
+                let lines = stack.nodesift.process.log();
+                lines
+                    .lines()
+                    .any(|it| it.contains(log) && it.contains(kind))
+            });
+            assert!(
+                evictions.names().iter().all(|it| it == "urgent") && !is_marked(&stack, "victim")
+            );
+            api.delete(&pod);
+        };
+
+        stack.proxy().hold_watch("poddisruptionbudgets");
+        allow(0);
+        try_in_vain("the watch of poddisruptionbudgets is behind");
+        allow(1);
+        stack.proxy().heal();
+
+        if log == "approved no victims" {
+            stack.proxy().hold("pods");
+            api.patch(&victim, json!({"metadata": {"labels": {"keep": "yes"}}}));
+            try_in_vain("the watch of pods is behind");
+            api.patch(&victim, json!({"metadata": {"labels": {"keep": null}}}));
+            stack.proxy().heal();
+        }
+        api.create(urgent);
+        wait_for("the eviction", || evictions.names().contains("victim"));
+    }
+}
+
 #[test]
 fn nobody_is_evicted_for_room_that_a_stalled_watch_has_not_told_of() {
     let plane = plane(&["low", "high"]);

@@ -30,6 +30,7 @@ mod preemption;
 mod releases;
 mod reload;
 mod shadow;
+mod standby;
 mod static_pod;
 mod storage;
 mod support;

@@ -243,25 +243,23 @@ fn binds_of_unknown_outcome_are_read_sparingly_and_do_not_delay_the_lease() {
 }
 
 #[test]
-fn a_binding_that_waited_out_an_outage_gets_time_to_land() {
+fn the_room_of_a_lost_binding_is_held_until_the_pod_can_be_written_to() {
     let direct = Direct::start_on(plane(), "advise", &["--bind-timeout", "1s"]);
     let web = direct.api.create(pod("web"));
     assert!(direct.fits(&web, "node"));
     direct.proxy.inject(|request| match request {
         _ if is_binding(request) => Fault::Swallow,
-        _ if is_pod_read(request) => Fault::Refuse(503),
+        _ if request.method == "PATCH" => Fault::Refuse(503),
         _ => Fault::None,
     });
     direct.nodesift.bind(&web, "node").unwrap_err();
-    holds_for(Duration::from_secs(3), "the room to be held", || {
-        direct.nodesift.reservations() == 1
+    wait_for("reads that find it pending", || {
+        pod_reads(&direct).len() >= 3
     });
+    assert_eq!(direct.nodesift.reservations(), 1);
 
-    // The first answer may overtake the Binding, so it cannot free the room.
-    let before = pod_reads(&direct).len();
     direct.proxy.heal();
     wait_for("no reservation", || direct.nodesift.reservations() == 0);
-    assert!(pod_reads(&direct).len() >= before + 2);
 }
 
 #[test]

@@ -58,7 +58,10 @@ fn the_static_pod_binds_with_the_default_schedulers_identity() {
             .args(["--url", client.url(), "--config"])
             .arg(config),
     );
-    let _scheduler = Scheduler::start(&plane, serde_json::from_str(&localize(&generated)).unwrap());
+    let mut generated: Value = serde_json::from_str(&localize(&generated)).unwrap();
+    // As kubeadm's flags have it. Both programs then go by this machine's host name.
+    generated["leaderElection"] = json!({"leaderElect": true});
+    let _scheduler = Scheduler::start(&plane, generated);
     plane.api.create(node("node"));
     plane.api.create(pod("web"));
     assert_eq!(plane.api.wait_bound("web"), "node");

@@ -219,3 +219,35 @@ fn eviction_chooses_the_node_that_has_the_pods_disk() {
     assert_eq!(stack.api.wait_bound("urgent"), "disk");
     evictions.assert_exactly(&["costly"]);
 }
+
+#[test]
+fn after_a_restart_a_batch_leaves_the_room_of_a_pod_whose_volume_is_being_made() {
+    let plane = ControlPlane::start();
+    let (api, _controllers) = (plane.api.clone(), plane.controller_manager(&CONTROLLERS));
+    api.create_all([
+        node("node").into(),
+        storage_class("made"),
+        volume_claim("data", "made"),
+    ]);
+    let mut stack = Setup::new(BINARY, json!({"mode": "decide", "batch": true})).start_on(plane);
+    api.create(pod("db").request("cpu", "2").with(mounting("data")));
+    wait_selected(&api, "data");
+    stack.nodesift.restart();
+
+    stack.scheduler.process.signal("STOP");
+    api.create_all((0..20).map(|index| pod(&format!("web-{index}")).request("cpu", "200m")));
+    wait_for("the cache to have them", || {
+        stack.nodesift.metrics().value("nodesift_cached_pods") == 21.0
+    });
+    stack.scheduler.process.signal("CONT");
+    wait_for("a batch", || {
+        stack
+            .nodesift
+            .metrics()
+            .value("nodesift_batched_pods_total")
+            > 0.0
+    });
+    provision(&api, "data");
+    assert_eq!(api.wait_bound("db"), "node");
+    api.wait_unbound(10);
+}

@@ -8,6 +8,9 @@ args:
   - "--admin-listen={{ .Values.listenHost }}:8889"
   {{- if .Values.scheduler.enabled }}
   - --listen=127.0.0.1:8888
+  {{- if not (has "--leader-elect=false" (.Values.scheduler.extraArgs | default list)) }}
+  - --scheduler-lease={{ .Release.Namespace }}/{{ include "nodesift.name" . }}
+  {{- end }}
   {{- else }}
   - "--listen={{ .Values.listenHost }}:8888"
   - --tls-cert=/etc/nodesift-tls/tls.crt

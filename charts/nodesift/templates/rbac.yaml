@@ -45,7 +45,7 @@ rules:
   {{- end }}
 ---
 {{ include "nodesift.binding" (dict "root" . "kind" "Role" "role" $name) }}
-{{- if and .Values.scheduler.enabled (not (regexMatch "^v1[.](29|3[0-4])[.]" (include "nodesift.schedulerVersion" .))) }}
+{{- if and .Values.scheduler.enabled (not (regexMatch "^v1[.]3[0-4][.]" (include "nodesift.schedulerVersion" .))) }}
 {{- /* What a later kube-scheduler needs is known only to its cluster. */}}
 {{- range list "kube-scheduler" "volume-scheduler" }}
 ---

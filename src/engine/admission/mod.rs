@@ -198,6 +198,17 @@ impl Engine {
         }
     }
 
+    pub(super) fn forget_plans_of_gangs(&mut self, now: Timestamp) {
+        for id in Vec::from_iter(self.admissions.gangs.keys().cloned()) {
+            self.drop_gang(&id, now);
+        }
+        self.admissions.has_planned = false;
+        self.admissions
+            .outbox
+            .retain(|it| matches!(it, Action::Evict(_)));
+        self.refollow_gangs(now);
+    }
+
     fn drop_gang(&mut self, id: &GangId, now: Timestamp) {
         self.release_gang(id, now);
         self.hold_room(id, Vec::new());

@@ -274,12 +274,9 @@ fn only_a_pod_that_the_batch_did_bind_gets_its_event_from_nodesift() {
     let mut world = batching(json!({}));
     let first = world.queue(4, small);
     assert_eq!(world.batched(&first, &["a"]).len(), 4);
-    let unknown = BindOutcome::Unknown {
-        until: world.now + Duration::from_secs(10),
-    };
     let outcomes = [
         BindOutcome::Accepted,
-        unknown,
+        BindOutcome::Unknown(1),
         BindOutcome::Refused,
         BindOutcome::Refused,
     ];

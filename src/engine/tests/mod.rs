@@ -12,6 +12,7 @@ mod property;
 mod releases;
 mod requeue;
 mod reservations;
+mod takeover;
 
 use lab::{HOSTNAME, node, pod};
 use serde_json::{Value, json};

@@ -73,17 +73,12 @@ fn a_refused_bind_gives_the_room_back() {
 }
 
 #[test]
-fn an_unknown_outcome_holds_the_room_until_a_late_enough_read() {
+fn an_unknown_outcome_holds_the_room_until_the_pod_has_a_later_version() {
     let mut world = World::deciding(&["n", "m"]);
     world.bind(&cpus("a", 3), "n").unwrap();
-    let until = world.now + Duration::from_secs(100);
-    world
-        .engine
-        .finish_bind(UID, BindOutcome::Unknown { until }, world.now);
-    assert!(world.wait(60).contains(&"verify a".to_owned()));
-    world
-        .engine
-        .settle(UID, Found::Pending, world.now, world.now);
+    (world.engine).finish_bind(UID, BindOutcome::Unknown(7), world.now);
+    assert!(world.wait(600).contains(&"verify a".to_owned()));
+    world.engine.settle(UID, Found::Pending(7), world.now);
 
     assert_eq!(world.filter(&cpus("a", 3), &["m", "n"]), ["n"]);
     assert!(
@@ -105,14 +100,19 @@ fn an_unknown_outcome_holds_the_room_until_a_late_enough_read() {
         .finish_bind(UID, BindOutcome::Refused, world.now);
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
 
-    // An API server that is starting answers late, and may not have stored the Binding yet.
-    let after = |seconds| until + Duration::from_secs(seconds);
-    for (asked_at, answered_at) in [(0, 5), (6, 8)] {
-        (world.engine).settle(UID, Found::Pending, after(asked_at), after(answered_at));
-        assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
-    }
-    world.engine.settle(UID, Found::Pending, after(8), after(8));
+    world.engine.settle(UID, Found::Pending(8), world.now);
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), ["n"]);
+}
+
+#[test]
+fn the_watch_too_can_show_that_a_binding_in_doubt_can_no_longer_land() {
+    let mut world = World::deciding(&["n"]);
+    world.bind(&cpus("a", 3), "n").unwrap();
+    (world.engine).finish_bind(UID, BindOutcome::Unknown(9), world.now);
+    for (version, reservations) in [("8", 1), ("9", 1), ("10", 0)] {
+        world.apply(cpus("a", 3).with(json!({"metadata": {"resourceVersion": version}})));
+        assert_eq!(world.engine.reservations(), reservations, "{version}");
+    }
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn an_accepted_bind_outlasts_a_slow_watch_and_can_be_repeated() {
         world.bind(&cpus("a", 3), "m").unwrap_err(),
         "the pod is already bound to node n"
     );
-    world.engine.settle(UID, Found::Gone, world.now, world.now);
+    world.engine.settle(UID, Found::Gone, world.now);
     assert_eq!(world.engine.reservations(), 0);
 }
 

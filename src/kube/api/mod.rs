@@ -9,17 +9,18 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, Binding, ObjectReference};
 use kube::Resource;
-use kube::api::{DeleteParams, ObjectMeta, Patch, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
 use kube::core::Request;
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
+use super::listing::resource;
 use super::{ApiError, Connection};
 use crate::engine::Found;
-use crate::model::json::text;
-use crate::model::{Pod, Sym, decode};
+use crate::model::{Kind, Object, Pod, Sym, Version, api_struct, decode, version_of};
 
 /// Changing it makes kube-scheduler try the pod again.
 const WAKE_ANNOTATION: &str = "nodesift/woken-at";
@@ -49,6 +50,20 @@ pub struct Api {
     timeout: Duration,
     /// The end of this replica's term, if there is an election.
     writes_end: Mutex<Option<Instant>>,
+}
+
+/// Which objects of a kind to list.
+pub enum Extent {
+    All,
+    Namespace(Sym),
+    /// Of a kind that has no namespaces.
+    Named(Sym),
+}
+
+api_struct! {
+    struct List {
+        items: Vec<Box<RawValue>>,
+    }
 }
 
 /// The right to one write within the rate limit.
@@ -99,12 +114,14 @@ fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
     }
 }
 
-fn binding(pod: &Pod, node: &str) -> Result<http::Request<Vec<u8>>, ApiError> {
+/// It fails with 409 unless the pod still has this version.
+fn binding(pod: &Pod, version: Version, node: &str) -> Result<http::Request<Vec<u8>>, ApiError> {
     let binding = Binding {
         metadata: ObjectMeta {
             name: Some(pod.name.to_string()),
             namespace: Some(pod.namespace.to_string()),
             uid: Some(pod.uid.to_string()),
+            resource_version: (version > 0).then(|| version.to_string()),
             ..ObjectMeta::default()
         },
         target: ObjectReference {
@@ -198,36 +215,58 @@ impl Api {
         }
     }
 
-    pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {
-        let fresh = self.read_pod(&pod.namespace, &pod.name, deadline).await?;
-        let same = fresh
-            .map(|fresh| fresh.pod)
-            .filter(|fresh| fresh.uid == pod.uid && !fresh.status.finished);
-        Ok(same.map_or(Found::Gone, |fresh| {
-            fresh.node_name.map_or(Found::Pending, Found::Bound)
-        }))
+    /// Leaves out the objects that cannot be read, as the watch does.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        extent: &Extent,
+        deadline: Instant,
+    ) -> Result<Vec<Object>, ApiError> {
+        let (namespace, params) = match extent {
+            Extent::All => (None, ListParams::default()),
+            Extent::Namespace(namespace) => (Some(namespace.as_str()), ListParams::default()),
+            Extent::Named(name) => (
+                None,
+                ListParams::default().fields(&format!("metadata.name={name}")),
+            ),
+        };
+        let collection = DynamicObject::url_path(&resource(&kind.api()), namespace);
+        let request = Request::new(collection).list(&params)?;
+        // These reads are part of an eviction, and must keep up with its writes.
+        let _turn = self.writes.turn(deadline).await?;
+        let json = self.connection.exchange(&request, deadline).await?;
+        let List { items } = decode(&json)
+            .map_err(|error| ApiError::NoAnswer(format!("cannot read the list: {error}")))?;
+        let objects = items
+            .iter()
+            .filter_map(|item| Object::from_json(kind, item.get()).ok());
+        Ok(objects.collect())
     }
 
-    pub async fn bind(&self, pod: &Pod, node: &str, deadline: Instant) -> Result<(), ApiError> {
-        self.write(binding(pod, node)?, deadline).await.map(drop)
+    pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {
+        let fresh = self.read_pod(&pod.namespace, &pod.name, deadline).await?;
+        Ok(Found::new(pod, fresh.as_ref().map(|fresh| &fresh.pod)))
+    }
+
+    /// With a token it waits for no other write, so the caller limits how many are in flight.
+    pub async fn bind(
+        &self,
+        token: Option<RateToken>,
+        pod: &Pod,
+        version: Version,
+        node: &str,
+        deadline: Instant,
+    ) -> Result<(), ApiError> {
+        let request = binding(pod, version, node)?;
+        match token {
+            Some(_) => self.send_write(request, deadline).await.map(drop),
+            None => self.write(request, deadline).await.map(drop),
+        }
     }
 
     pub async fn rate_token(&self) -> RateToken {
         self.writes.rate.until_ready().await;
         RateToken(())
-    }
-
-    /// Waits for no other write, so the caller limits how many are in flight.
-    pub async fn bind_now(
-        &self,
-        _: RateToken,
-        pod: &Pod,
-        node: &str,
-        deadline: Instant,
-    ) -> Result<(), ApiError> {
-        self.send_write(binding(pod, node)?, deadline)
-            .await
-            .map(drop)
     }
 
     /// The status subresource takes annotations too, and needs no right to change a pod's spec.
@@ -242,8 +281,10 @@ impl Api {
         self.write(request, self.deadline()).await
     }
 
-    pub async fn wake(&self, pod: &Pod) -> Result<(), ApiError> {
-        self.patch_status(pod, wake_patch()).await.map(drop)
+    /// This gives the pod a new version, so any Binding that is still on its way then fails.
+    pub async fn wake(&self, pod: &Pod) -> Result<Found, ApiError> {
+        let fresh = Versioned::from_json(&self.patch_status(pod, wake_patch()).await?)?;
+        Ok(Found::new(pod, Some(&fresh.pod)))
     }
 
     /// Wakes the pod too, or, given no node, takes its nomination away.
@@ -255,7 +296,7 @@ impl Api {
 
     /// Fails with 409 if the pod has changed, since it may have been bound.
     pub async fn mark_unschedulable(&self, pod: &Pod) -> Result<(), ApiError> {
-        let version = Versioned::from_json(pod.document.as_deref().unwrap_or_default())?.version;
+        let version = pod.version().to_string();
         let condition = json!({"type": "PodScheduled", "reason": "Unschedulable"});
         let patch = json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}});
         self.patch_status(pod, patch).await.map(drop)
@@ -342,10 +383,9 @@ pub struct Versioned {
 impl Versioned {
     fn from_json(json: &str) -> Result<Self, ApiError> {
         let unreadable = |error| ApiError::NoAnswer(format!("cannot read the pod: {error}"));
-        let object: Value = decode(json).map_err(unreadable)?;
         Ok(Self {
             pod: Pod::from_json(json).map_err(unreadable)?,
-            version: text(&object, "/metadata/resourceVersion").to_owned(),
+            version: version_of(json).to_string(),
         })
     }
 }

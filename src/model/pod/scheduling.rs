@@ -1,10 +1,10 @@
-//! What a pending pod says of its own scheduling. Only explanations need it, so it is read on demand.
+//! What a pending pod says of its own scheduling. It is seldom needed, so it is read on demand.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Pod;
-use crate::model::{api_struct, decode};
+use crate::model::{Version, api_struct, decode, version_of};
 
 #[derive(Default)]
 pub struct SchedulingState {
@@ -65,5 +65,13 @@ impl SchedulingState {
                 since: it.last_transition_time,
             }),
         }
+    }
+}
+
+impl Pod {
+    /// The version of a pod that has no node. A bound pod keeps none, so that news of its
+    /// containers does not count as a change.
+    pub fn version(&self) -> Version {
+        self.document.as_deref().map_or(0, version_of)
     }
 }

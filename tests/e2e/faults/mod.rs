@@ -27,8 +27,8 @@ const WRITE_FAULTS: [Fault; 6] = [
     // Times out, and takes effect all the same.
     Fault::Delay(Duration::from_millis(2100)),
 ];
-/// Long enough for the killed process's last writes to land: its successor cannot know of them.
-const DOWNTIME: Duration = Duration::from_secs(4);
+/// Shorter than a delayed Binding takes to land.
+const DOWNTIME: Duration = Duration::from_millis(500);
 const SPELL: Duration = Duration::from_secs(3);
 const STEPS_A_BURST: u64 = 8;
 

@@ -108,6 +108,11 @@ impl Proxy {
         self.rules.lock().held.push(format!("/{resource}"));
     }
 
+    /// The same for its watch events alone, as when a watch hangs.
+    pub fn hold_watch(&self, resource: &str) {
+        self.hold(&format!("{resource}?watch"));
+    }
+
     /// Stands in for an aggregated API: `answer` gives the reply for `path`. Faults apply to it too.
     pub fn serve(&self, path: &str, answer: impl Fn() -> Value + Send + Sync + 'static) {
         self.rules
@@ -212,6 +217,7 @@ impl Relay {
     }
 
     async fn pass_event(self, resource: String, mut line: String) -> Result<Frame<Bytes>, Failure> {
+        self.released(&format!("{resource}?watch")).await;
         if let Some(edit) = self.released(&resource).await {
             let mut event: Value = serde_json::from_str(&line)?;
             edit(&mut event["object"]);

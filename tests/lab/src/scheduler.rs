@@ -22,7 +22,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Starts with these KubeSchedulerConfiguration fields, and waits until it schedules.
-    /// Leader election is off, and unless `config` says otherwise the client is the administrator
+    /// Unless `config` says otherwise, leader election is off, and the client is the administrator
     /// and may make 5,000 requests a second.
     pub fn start(plane: &ControlPlane, config: Value) -> Scheduler {
         Scheduler::with_flags(plane, config, &[])
@@ -33,8 +33,8 @@ impl Scheduler {
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": plane.kubeconfig(), "qps": 5000, "burst": 5000},
         });
-        merge(&mut whole, config);
         whole["leaderElection"] = json!({"leaderElect": false});
+        merge(&mut whole, config);
 
         let port = Port::claim();
         let file = plane.write(

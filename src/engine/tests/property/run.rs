@@ -240,9 +240,7 @@ impl Run {
             });
         }
         let outcome = match (self.fails(), lands) {
-            (true, _) => BindOutcome::Unknown {
-                until: self.world.now + Duration::from_secs(3),
-            },
+            (true, _) => BindOutcome::Unknown(1),
             (false, true) => BindOutcome::Accepted,
             (false, false) => BindOutcome::Refused,
         };
@@ -296,10 +294,10 @@ impl Run {
             Action::Verify(pod) => {
                 let found = match self.truth.pods.get(&*pod.name).map(|pod| &pod.node) {
                     None => Found::Gone,
-                    Some(None) => Found::Pending,
+                    Some(None) => Found::Pending(2),
                     Some(Some(node)) => Found::Bound(Sym::new(node)),
                 };
-                engine.settle(&pod.uid, found, now, now);
+                engine.settle(&pod.uid, found, now);
             }
             Action::VerifyVictim(victim, _) => {
                 if (self.truth.pods.get(&*victim.name)).is_some_and(|pod| !pod.is_terminating) {

@@ -154,6 +154,16 @@ impl ClaimBinder for DynamicResources {
         (!is_done).then_some(self.binding_timeout)
     }
 
+    fn fixed_node(&self, cycle: Cycle) -> Option<NodeId> {
+        if !wants_devices(cycle) {
+            return None;
+        }
+        let demand = ClaimRequests::new(cycle, &self.selectors).ok()?;
+        let claims = demand.allocated.into_iter().chain(demand.left_behind);
+        let mut allocations = claims.filter_map(|claim| claim.allocation.as_ref());
+        allocations.find_map(|it| cycle.cluster.nodes().only_match(&it.nodes))
+    }
+
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
         let node = cycle.cluster.nodes().get(node);
         let Some((mut allocator, node)) = allocator(cycle, &self.selectors).zip(node) else {

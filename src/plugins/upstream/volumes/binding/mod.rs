@@ -129,6 +129,18 @@ impl ClaimBinder for VolumeBinding {
         (!names.all(is_bound)).then_some(timeout)
     }
 
+    fn fixed_node(&self, cycle: Cycle) -> Option<NodeId> {
+        let (storage, nodes) = (cycle.cluster.storage(), cycle.cluster.nodes());
+        claims_of(cycle).find_map(|claim| {
+            let volume = match (&claim.volume_name, &claim.selected_node) {
+                (Some(name), _) if let Some(volume) = storage.volume(name) => volume,
+                (_, Some(node)) => return nodes.id(node),
+                _ => storage.kept_for(claim).next()?,
+            };
+            nodes.only_match(&volume.affinity)
+        })
+    }
+
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
         let (Ok(claims), Some(node)) =
             (PodVolumeClaims::new(cycle), cycle.cluster.nodes().get(node))

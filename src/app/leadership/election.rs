@@ -2,7 +2,6 @@
 //! while every replica stays Ready.
 
 use std::convert::Infallible;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,37 +13,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use super::App;
-use crate::kube::{Api, ApiError, LeaseApi, is_name};
+use super::{App, HANDOVER};
+use crate::kube::{Api, ApiError, LeaseApi, LeaseName, is_name};
 
 /// How long others wait after the last renewal that they saw.
 const LEASE_LIFE: Duration = Duration::from_secs(15);
 /// How long a renewal lets its holder write. The rest of the Lease's life is for writes to land.
 const TERM: Duration = Duration::from_secs(10);
 const ROUND: Duration = Duration::from_secs(2);
-
-/// Time for the watch to show the last leader's last binds.
-const HANDOVER: Duration = Duration::from_secs(1);
-
-#[derive(Clone)]
-pub struct LeaseName {
-    namespace: String,
-    name: String,
-}
-
-impl FromStr for LeaseName {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('/') {
-            Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok(Self {
-                namespace: namespace.to_owned(),
-                name: name.to_owned(),
-            }),
-            _ => Err("expected NAMESPACE/NAME"),
-        }
-    }
-}
 
 pub struct Election {
     app: Arc<App>,
@@ -68,7 +44,7 @@ impl Election {
         }
         api.write_until(Instant::now());
         Ok(Self {
-            lease: LeaseApi::new(api.connection(), &lease.namespace, &lease.name),
+            lease: LeaseApi::new(api.connection(), lease),
             app,
             api,
             pod,
@@ -188,7 +164,7 @@ impl Election {
 
     /// Lets another replica take over at once. To be called after the last request is answered.
     pub async fn resign(&self) {
-        if !self.app.is_serving() {
+        if !self.app.is_leading() {
             return;
         }
         // The next leader knows nothing of a bind in doubt, so then the Lease is left to run out.

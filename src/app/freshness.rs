@@ -1,0 +1,189 @@
+//! Checking the cache against the API server before anybody is evicted. A watch can hang without an
+//! error, and then nothing else shows that a budget has run out or a pod has been protected.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+use tracing::info;
+
+use super::App;
+use crate::engine::Proposal;
+use crate::framework::Failure;
+use crate::kube::{Api, ApiError, Extent};
+use crate::model::{Body, Kind, Object, Pod};
+
+/// Leaves time to answer within the 900 ms that kube-scheduler waits for an ignorable extender.
+const IGNORABLE_PATIENCE: Duration = Duration::from_millis(600);
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A watch that works is seldom further behind.
+const RETRY: Duration = Duration::from_millis(100);
+/// With more, one list of all namespaces is cheaper.
+const MAX_NAMESPACES: usize = 4;
+const MAX_NODES: usize = 8;
+
+/// What an eviction relies on, beside the victims' own labels.
+fn reads_for(app: &App, preemptor: &Pod, victims: &[Arc<Pod>]) -> Vec<(Kind, Extent)> {
+    let settings = app.settings();
+    let Some(guard) = settings.profile_for(preemptor).guard_against(preemptor) else {
+        return Vec::new();
+    };
+    let mut reads = Vec::new();
+    if victims.iter().any(|it| it.spec.priority_class.is_some()) {
+        reads.push((Kind::PriorityClass, Extent::All));
+    }
+    let namespaces = BTreeSet::from_iter(victims.iter().map(|it| it.namespace.clone()));
+    let extents = match namespaces.len() {
+        _ if !guard.keeps_budgets() => Vec::new(),
+        0..=MAX_NAMESPACES => namespaces.into_iter().map(Extent::Namespace).collect(),
+        _ => vec![Extent::All],
+    };
+    reads.extend(
+        extents
+            .into_iter()
+            .map(|it| (Kind::PodDisruptionBudget, it)),
+    );
+    reads
+}
+
+impl App {
+    /// For nodesift's own evictions, whose marks show how current the watch of pods is.
+    pub(super) async fn check_grounds(
+        &self,
+        api: &Api,
+        preemptor: &Pod,
+        victims: &[Arc<Pod>],
+    ) -> bool {
+        let mut reads = reads_for(self, preemptor, victims);
+        let nodes = BTreeSet::from_iter(victims.iter().filter_map(|it| it.node_name.clone()));
+        reads.extend(
+            nodes
+                .into_iter()
+                .take(MAX_NODES)
+                .map(|name| (Kind::Node, Extent::Named(name))),
+        );
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.compare(api, &reads, victims, deadline).await {
+                Ok(()) => return true,
+                Err(_) if Instant::now() + RETRY < deadline => sleep(RETRY).await,
+                Err(cause) => {
+                    info!(preemptor = ?preemptor.to_string(), cause = ?cause.to_string(), "called an eviction off");
+                    return false;
+                }
+            }
+        }
+    }
+
+    /// The preempt verb. Victims that a guard must judge are approved only on fresh reads.
+    pub async fn preempt(
+        &self,
+        pod: &Arc<Pod>,
+        proposals: Vec<Proposal>,
+    ) -> Result<Vec<Proposal>, Failure> {
+        let is_ignorable = self.settings().role.is_ignorable();
+        let deadline = Instant::now()
+            + if is_ignorable {
+                IGNORABLE_PATIENCE
+            } else {
+                PATIENCE
+            };
+        let (mut checked, mut is_stale) = (Vec::<Arc<Pod>>::new(), false);
+        loop {
+            let victims = {
+                let (mut engine, now) = (self.current_engine(), Timestamp::now());
+                if is_stale {
+                    engine.set_cache_current(false);
+                }
+                let victims = engine.guarded_victims(pod, &proposals, now);
+                if victims.iter().all(|it| checked.contains(it)) {
+                    return engine.preempt(pod, proposals, now);
+                }
+                victims
+            };
+            match self.check_proposal(pod, &victims, deadline).await {
+                Ok(()) => checked.extend(victims),
+                Err(_) if Instant::now() + RETRY < deadline => sleep(RETRY).await,
+                Err(cause) => {
+                    info!(preemptor = ?pod.to_string(), cause = ?cause.to_string(), "approved no victims");
+                    is_stale = true;
+                }
+            }
+        }
+    }
+
+    async fn check_proposal(
+        &self,
+        pod: &Pod,
+        victims: &[Arc<Pod>],
+        deadline: Instant,
+    ) -> Result<(), Stale> {
+        let Some(api) = self.api() else { return Ok(()) };
+        let reads = reads_for(self, pod, victims);
+        let read = |victim: &Arc<Pod>| {
+            let (api, victim) = (api.clone(), victim.clone());
+            async move {
+                match api
+                    .read_pod(&victim.namespace, &victim.name, deadline)
+                    .await?
+                {
+                    Some(fresh)
+                        if fresh.pod.uid == victim.uid && fresh.pod.labels != victim.labels =>
+                    {
+                        Err(Stale::Behind(Kind::Pod))
+                    }
+                    _ => Ok(()),
+                }
+            }
+        };
+        let labels = try_join_all(victims.iter().map(read));
+        tokio::try_join!(labels, self.compare(&api, &reads, victims, deadline)).map(drop)
+    }
+
+    async fn compare(
+        &self,
+        api: &Api,
+        reads: &[(Kind, Extent)],
+        victims: &[Arc<Pod>],
+        deadline: Instant,
+    ) -> Result<(), Stale> {
+        let lists = reads
+            .iter()
+            .map(|(kind, extent)| api.list(*kind, extent, deadline));
+        let fresh = try_join_all(lists).await?;
+        let engine = self.engine();
+        let cluster = engine.cluster();
+        let is_cached =
+            |Object { key, body }: &&Object| match (body, cluster.object(key).map(|it| it.body)) {
+                (Body::Node(fresh), _) => {
+                    (cluster.nodes().id(&fresh.name)).and_then(|id| cluster.nodes().get(id))
+                        == Some(fresh)
+                }
+                (Body::DisruptionBudget(fresh), Some(Body::DisruptionBudget(cached)))
+                    if *fresh == cached =>
+                {
+                    true
+                }
+                (Body::DisruptionBudget(fresh), _) => !victims
+                    .iter()
+                    .any(|it| it.namespace == key.namespace && fresh.is_charged_for(it)),
+                (Body::PriorityClass(fresh), Some(Body::PriorityClass(cached))) => *fresh == cached,
+                _ => false,
+            };
+        match fresh.iter().flatten().find(|it| !is_cached(it)) {
+            Some(object) => Err(Stale::Behind(object.key.kind)),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Stale {
+    #[error("the watch of {} is behind the API server", .0.api().plural)]
+    Behind(Kind),
+    #[error("cannot check the cache against the API server: {0}")]
+    Unchecked(#[from] ApiError),
+}

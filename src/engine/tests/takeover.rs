@@ -1,0 +1,71 @@
+//! What a process finds out from the cluster at the start of its term.
+
+use lab::claims::{
+    bound_to, claiming, gpu_claim, gpu_class, gpus, holding, mounting, storage_class, volume,
+    volume_claim, with,
+};
+
+use super::*;
+
+#[test]
+fn a_pod_whose_claim_is_tied_to_a_node_keeps_its_room_there() {
+    let claim = |patch| with(volume_claim("c", "made"), patch);
+    let selected =
+        json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "n"}}});
+    let kept = json!({"spec": {"claimRef": {"namespace": "default", "name": "c"}}});
+    let allocated = with(
+        gpu_claim("c", &[json!({})]),
+        json!({"status": holding("n", 1)}),
+    );
+    let cases = [
+        (vec![claim(selected)], mounting("c"), 1),
+        (
+            vec![claim(bound_to("v")), volume("v", "made", "n")],
+            mounting("c"),
+            1,
+        ),
+        (
+            vec![claim(json!({})), with(volume("v", "made", "n"), kept)],
+            mounting("c"),
+            1,
+        ),
+        (vec![allocated], claiming("c"), 1),
+        (
+            vec![claim(json!({})), volume("v", "made", "n")],
+            mounting("c"),
+            0,
+        ),
+        (vec![gpu_claim("c", &[json!({})])], claiming("c"), 0),
+    ];
+    for (index, (objects, uses, reservations)) in cases.into_iter().enumerate() {
+        let mut world = World::deciding(&["n", "m"]);
+        for object in [storage_class("made"), gpu_class(), gpus("n", 1)]
+            .into_iter()
+            .chain(objects)
+        {
+            world.apply(object);
+        }
+        world.apply(cpus("db", 3).with(uses));
+        world.engine.take_over(world.now);
+        assert_eq!(world.engine.reservations(), reservations, "case {index}");
+        assert_eq!(
+            world.filter(&cpus("web", 3), &["n"]).len(),
+            1 - reservations
+        );
+    }
+}
+
+#[test]
+fn only_the_pods_that_fit_are_fenced_and_those_turned_away_are_woken() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(cpus("small", 1));
+    world.apply(marked(&cpus("huge", 9)));
+    world.apply(cpus("foreign", 1).with(json!({"spec": {"schedulerName": "other"}})));
+    let fenced = world.engine.pods_to_fence(world.now);
+    assert_eq!(
+        Vec::from_iter(fenced.iter().map(|pod| &*pod.name)),
+        ["small"]
+    );
+    world.engine.take_over(world.now);
+    assert_eq!(world.wait(5), ["wake huge"]);
+}
