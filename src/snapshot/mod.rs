@@ -93,10 +93,6 @@ pub fn visit(
                 .map_err(|problem| SnapshotError::new(&file, problem))?;
             visited.release = visited.release.max(walk.found.release);
             foreign.extend(walk.found.has_foreign.then(|| files::name(&file)));
-            visited.notes.extend(walk.found.has_infinity.then(|| format!(
-                "{} has a value such as 12e4567 without quotes, which is read as the text .inf. Quote it, or use JSON, if a selector must match it.",
-                files::name(&file)
-            )));
         }
     }
     if let Some(first) = foreign.first() {

@@ -46,7 +46,6 @@ pub(super) struct Found {
     pub release: Option<Release>,
     /// Whether something that is no Kubernetes object was passed over.
     pub has_foreign: bool,
-    pub has_infinity: bool,
 }
 
 /// Where a document is, and the type that the list around it implies.
@@ -183,7 +182,6 @@ impl Walk<'_, '_> {
                 .try_for_each(|(item, number)| self.visit(item.get(), &place.of_item(number)));
         }
         check_kind(kind).map_err(located)?;
-        self.found.has_infinity |= json.contains("\".inf\"");
         let document = Document {
             file: self.file,
             api_version: &place.api_version,

@@ -13,20 +13,6 @@ use crate::config::{MAX_BYTES, null_as_default};
 use crate::files;
 use crate::model::{FieldError, decode, decode_strictly};
 
-/// kube-scheduler reads YAML 1.1, where `yes` and `off` are booleans. They must not become strings.
-const BOOLEAN_FIELDS: [&str; 10] = [
-    "delayCacheUntilActive",
-    "enableContentionProfiling",
-    "enableHTTPS",
-    "enableProfiling",
-    "ignorable",
-    "ignorePreferredTermsOfExistingPods",
-    "ignoredByScheduler",
-    "insecure",
-    "leaderElect",
-    "nodeCacheCapable",
-];
-
 /// The parts that bear on nodesift.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -42,12 +28,12 @@ pub struct Document {
 impl Document {
     /// Returns the whole file too.
     pub fn read(file: &Path) -> Result<(Value, Self), MergeError> {
-        let documents = files::read_documents(file, MAX_BYTES, files::Dialect::Config)?;
+        let documents = files::read_documents(file, MAX_BYTES, files::Dialect::KubeScheduler)?;
         let [json] = documents.as_slice() else {
             let message = format!("holds {} documents; a {KIND} is one", documents.len());
             return Err(FieldError::new("", message).into());
         };
-        let mut whole: Value = decode(json)?;
+        let whole: Value = decode(json)?;
         for (field, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
             if whole[field] != expected {
                 let found = whole.get(field).map_or("missing".into(), Value::to_string);
@@ -56,7 +42,6 @@ impl Document {
                 );
             }
         }
-        restore_booleans(&mut whole);
         check_objects(&whole)?;
         let mut document: Self = decode_strictly(&whole)?;
         document.check_names(&whole)?;
@@ -112,24 +97,5 @@ fn check_objects(whole: &Value) -> Result<(), FieldError> {
     match parts.into_iter().find(|(_, part)| part.is_array()) {
         Some((place, _)) => Err(FieldError::new(place, "must hold fields, not a list")),
         None => Ok(()),
-    }
-}
-
-fn restore_booleans(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(restore_booleans),
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                let word = field
-                    .as_str()
-                    .filter(|_| BOOLEAN_FIELDS.contains(&name.as_str()));
-                match word.map(str::to_lowercase).as_deref() {
-                    Some("y" | "yes" | "on" | "true") => *field = true.into(),
-                    Some("n" | "no" | "off" | "false") => *field = false.into(),
-                    _ => restore_booleans(field),
-                }
-            }
-        }
-        _ => {}
     }
 }
