@@ -28,5 +28,5 @@ pub mod internals {
     pub use crate::engine::{Action, Engine, Feed, Proposal, Verdict};
     pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Quantity, Sample, Sym, Used};
     pub use crate::plugins::REGISTRY;
-    pub use crate::server::{body::check_shape, verbs, webhook::review};
+    pub use crate::server::{body::check_shape, verbs, webhook::review, wire::read_preempt};
 }

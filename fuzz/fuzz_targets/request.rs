@@ -1,6 +1,7 @@
 #![no_main]
 
-use nodesift::internals::{App, check_shape, review, verbs};
+use futures_util::FutureExt;
+use nodesift::internals::{check_shape, read_preempt, review, verbs};
 use nodesift_fuzz::{CONFIG, small_cluster};
 
 libfuzzer_sys::fuzz_target!(|json: &str| {
@@ -9,10 +10,16 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
     }
     let _ = review(json, "nodesift");
     let app = small_cluster(CONFIG.clone());
-    let filter: fn(&App, &str) -> _ = |app, json| verbs::filter(app, json, "").map(|it| it.0);
-    for verb in [filter, verbs::prioritize, verbs::preempt] {
-        if let Ok(reply) = verb(&app, json) {
-            serde_json::from_slice::<&serde_json::value::RawValue>(&reply).unwrap();
-        }
+    let preempt = |(pod, proposals)| {
+        let reply = verbs::preempt(&app, &pod, proposals).now_or_never();
+        reply.expect("a snapshot needs no API server")
+    };
+    let replies = [
+        verbs::filter(&app, json, "").map(|it| it.0),
+        verbs::prioritize(&app, json),
+        read_preempt(json).and_then(preempt),
+    ];
+    for reply in replies.into_iter().flatten() {
+        serde_json::from_slice::<&serde_json::value::RawValue>(&reply).unwrap();
     }
 });

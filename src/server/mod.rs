@@ -11,7 +11,7 @@ mod routes;
 mod tls;
 pub mod verbs;
 pub mod webhook;
-mod wire;
+pub mod wire;
 
 pub use engine_thread::EngineThread;
 pub use listener::Listener;
