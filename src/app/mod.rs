@@ -40,7 +40,7 @@ use crate::config::Config;
 use crate::engine::{Engine, Feed, NOT_READY, Settings};
 use crate::kube::Api;
 use crate::kube::watch::Forbidden;
-use crate::model::Features;
+use crate::model::{Features, Kept};
 use crate::snapshot;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -78,9 +78,11 @@ impl App {
     pub fn snapshot(config: Arc<Config>, paths: &[std::path::PathBuf]) -> anyhow::Result<Self> {
         let mut app = Self::new(config, Feed::Snapshot, Backend::Snapshot);
         let (engine, basis, now) = (app.engine.get_mut(), app.basis.get_mut(), Timestamp::now());
-        let recorded = snapshot::load(paths, |object| engine.apply(object, now))?;
-        basis.found = Features::of_cluster(recorded, engine.cluster().kubelet_releases());
+        let origin = snapshot::load(paths, |object| engine.apply(object, now))?;
+        basis.found = Features::of_cluster(origin.release, engine.cluster().kubelet_releases());
+        basis.kept = origin.kept;
         let settings = basis.config.settings_for(basis.found)?;
+        basis.kept.check(settings.needed_fields())?;
         tracing::info!("following the rules of {}", settings.features);
         engine.replace_settings(settings.clone(), now);
         *app.settings.get_mut() = settings;
@@ -97,7 +99,12 @@ impl App {
         Self {
             settings: Mutex::new(settings.clone()),
             engine: Mutex::new(Engine::new(settings, feed)),
-            basis: Basis { config, found }.into(),
+            basis: Basis {
+                config,
+                found,
+                kept: Kept::default(),
+            }
+            .into(),
             knows_release: AtomicBool::new(feed != Feed::Live),
             backend,
             watches: Mutex::default(),

@@ -10,7 +10,7 @@ use tracing::{error, info, warn};
 use super::App;
 use crate::config::Config;
 use crate::kube::ServerVersion;
-use crate::model::{Features, Release};
+use crate::model::{Features, Kept, Release};
 
 const POLL: Duration = Duration::from_secs(5);
 /// Until the first answer, without which nothing is served.
@@ -20,12 +20,15 @@ const FIRST_POLL: Duration = Duration::from_millis(200);
 pub(super) struct Basis {
     pub config: Arc<Config>,
     pub found: Features,
+    /// What is left of each object, if a snapshot is served.
+    pub kept: Kept,
 }
 
 impl App {
     /// After an error nothing has changed.
     pub async fn reconfigure(self: &Arc<Self>, config: Config) -> anyhow::Result<()> {
         let mut basis = self.basis.lock().await;
+        basis.kept.check(config.settings.needed_fields())?;
         self.apply(config.settings_for(basis.found)?).await?;
         basis.config = Arc::new(config);
         Ok(())

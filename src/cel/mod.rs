@@ -15,7 +15,7 @@ use cel::context::VariableResolver;
 use cel::{ExecutionError, IdedExpr};
 
 pub use cost::with_cost;
-pub use reads::Path;
+pub use reads::{Path, Read};
 pub use value::Value;
 
 /// The interpreter recurses, and its frames are huge until they are optimised.
@@ -38,6 +38,7 @@ pub type Variables<'a> = &'a [(&'a str, &'a Value)];
 pub struct Program {
     metered: IdedExpr,
     reads: Vec<Path>,
+    exact_reads: Vec<Read>,
     shortcut: Option<shortcut::Shortcut>,
     /// How many bytes of stack a run may take.
     stack: usize,
@@ -47,20 +48,26 @@ impl Program {
     /// An error gives the line and column. `variables` are the names that it may use.
     pub fn compile(source: &str, variables: &[&str]) -> Result<Self, Error> {
         let mut expression = check::parse(source, variables)?;
-        let reads = reads::of(&expression, variables);
+        let exact_reads = reads::of(&expression, variables);
         let shortcut = shortcut::Shortcut::of(&expression);
         cost::meter(&mut expression);
         Ok(Self {
             stack: (depth(&expression) + 2) * STACK_PER_LEVEL,
             metered: expression,
             shortcut,
-            reads,
+            reads: reads::outermost(&exact_reads),
+            exact_reads,
         })
     }
 
     /// The parts of its variables on which the result depends. None lies within another.
     pub fn reads(&self) -> &[Path] {
         &self.reads
+    }
+
+    /// The same, down to the fields of a list's items.
+    pub fn exact_reads(&self) -> &[Read] {
+        &self.exact_reads
     }
 
     /// Runs an expression that must give a bool.

@@ -8,11 +8,9 @@ use serde_json::Value;
 
 use super::terminal::reading_progress;
 use crate::kube::{Connection, ServerVersion, Target, list_all};
-use crate::model::json::{set, text};
-use crate::model::{
-    Defaults, Features, FieldError, Kind, KindApi, Packer, Related, Release, decode,
-};
-use crate::snapshot::{self, Document, Intake, Purpose, Visited, redact};
+use crate::model::json::{remove, set, text};
+use crate::model::{Defaults, Features, FieldError, Kept, Kind, KindApi, Packer, Related, decode};
+use crate::snapshot::{self, Document, Intake, Origin, Purpose, Visited};
 use crate::tools::simulate::{Entry, Inventory};
 
 #[derive(clap::Args)]
@@ -34,23 +32,9 @@ pub struct ClusterArgs {
     target: OnceCell<Target>,
 }
 
-#[derive(Default)]
-pub struct Exported {
-    pub release: Option<Release>,
-    /// The kinds that the user may not list.
-    pub forbidden: Vec<KindApi>,
-    pub notes: Vec<String>,
-}
-
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().build()?.block_on(work)
-}
-
-pub fn forbidden_note(kinds: &[KindApi]) -> Option<String> {
-    let names = Vec::from_iter(kinds.iter().map(|api| api.plural)).join(", ");
-    (!kinds.is_empty())
-        .then(|| format!("You may not list these, so they are missing here: {names}."))
 }
 
 fn typed(document: &Document) -> Result<Value, FieldError> {
@@ -107,12 +91,23 @@ impl ClusterArgs {
             .unwrap_or_else(|| "default".to_owned())
     }
 
-    /// Hands `take` each object that bears on scheduling, less its secrets.
+    pub fn forbidden_note(&self, kinds: &[KindApi]) -> Option<String> {
+        let names = Vec::from_iter(kinds.iter().map(|api| api.plural)).join(", ");
+        let who = match self.snapshot.is_empty() {
+            true => "You may",
+            false => "Whoever took the snapshot could",
+        };
+        (!kinds.is_empty())
+            .then(|| format!("{who} not list these, so they are missing here: {names}."))
+    }
+
+    /// Hands `take` what is `kept` of each object that bears on scheduling.
     pub fn export(
         &self,
         related: &[&Related],
+        kept: &Kept,
         mut take: impl FnMut(Value),
-    ) -> anyhow::Result<Exported> {
+    ) -> anyhow::Result<Visited> {
         let progress = reading_progress();
         let mut take = |mut object: Value| {
             progress.inc(1);
@@ -120,9 +115,9 @@ impl ClusterArgs {
                 "Succeeded" => !crate::model::Membership::is_claimed_by(&object),
                 phase => phase == "Failed",
             };
-            let kind = text(&object, "/kind").to_owned();
-            if kind != "Pod" || !has_ended {
-                redact(&kind, &mut object);
+            if object["kind"] != "Pod" || !has_ended {
+                remove(&mut object, "/metadata", &["managedFields"]);
+                kept.prune(&mut object);
                 take(object);
             }
         };
@@ -134,15 +129,21 @@ impl ClusterArgs {
                     .and_then(|version| version.release());
                 let features = Features::of_cluster(release, std::iter::empty());
                 let forbidden = list_all(&connection, features, related, take).await?;
-                Ok(Exported {
+                let origin = Origin {
                     release,
                     forbidden,
+                    ..Origin::default()
+                };
+                Ok(Visited {
+                    origin,
                     notes: Vec::new(),
                 })
             });
         }
-        let Visited { release, notes } =
-            snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
+        Ok(snapshot::visit(
+            &self.snapshot,
+            Purpose::Cluster,
+            &mut |document| {
                 let Document {
                     api_version, kind, ..
                 } = document;
@@ -152,17 +153,13 @@ impl ClusterArgs {
                     take(object);
                 }
                 Ok(())
-            })?;
-        Ok(Exported {
-            release,
-            notes,
-            forbidden: Vec::new(),
-        })
+            },
+        )?)
     }
 
     /// The cluster, and notes on what could not be read.
     pub fn load(&self, kinds: &[&Related]) -> anyhow::Result<(Inventory, Vec<String>)> {
-        let (mut entries, mut notes, mut exported) = (Vec::new(), Vec::new(), Exported::default());
+        let (mut entries, mut unread) = (Vec::new(), Vec::new());
         let (mut related, mut packer) = (Vec::new(), Packer::default());
         let mut intake = Intake::new(|object, json: &str| {
             entries.push(Entry {
@@ -170,33 +167,43 @@ impl ClusterArgs {
                 json: packer.pack(json),
             });
         });
-        if self.snapshot.is_empty() {
+        let Visited {
+            mut origin,
+            mut notes,
+        } = if self.snapshot.is_empty() {
+            let kept = Kept::built_in().with_whole_pods_and_nodes();
             // One odd object must not keep anybody from asking about the rest.
-            exported = self.export(kinds, |object| {
+            self.export(kinds, &kept, |object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
                 if kinds.iter().any(|it| it.is(api_version, kind)) {
                     return related.push(object);
                 }
                 let added = intake.add(api_version, kind, &object.to_string());
-                notes.extend(
+                unread.extend(
                     added
                         .err()
                         .map(|error| format!("Cannot read {kind} {name}: {error}.")),
                 );
-            })?;
-            notes.extend(forbidden_note(&exported.forbidden));
+            })?
         } else {
             let progress = reading_progress();
-            Visited {
-                release: exported.release,
-                notes,
-            } = snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
+            snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
                 progress.inc(1);
                 related.extend(as_related(kinds, &document));
                 intake.add(document.api_version, document.kind, document.json)
-            })?;
-        }
+            })?
+        };
+        // A snapshot is taken for every command, and this one may not need all of its kinds.
+        origin.forbidden.retain(|api| {
+            let is_it = |related: &Related| related.api.kind == api.kind;
+            !Related::all().any(is_it) || kinds.iter().copied().any(is_it)
+        });
+        notes.extend(
+            unread
+                .into_iter()
+                .chain(self.forbidden_note(&origin.forbidden)),
+        );
         let defaults = intake.finish();
         ensure!(
             self.snapshot.is_empty() || !entries.is_empty(),
@@ -206,8 +213,9 @@ impl ClusterArgs {
             entries,
             related,
             defaults,
-            forbidden: exported.forbidden.iter().map(|api| api.kind).collect(),
-            release: exported.release,
+            forbidden: origin.forbidden.iter().map(|api| api.kind).collect(),
+            release: origin.release,
+            kept: origin.kept,
         };
         notes.extend(inventory.missing_claims_note());
         Ok((inventory, notes))

@@ -31,7 +31,7 @@ pub fn read(
         let file = files::name(document.file);
         manifests.add(&file, document.api_version, document.kind, document.json)
     })?;
-    // A gate must not pass because the command that feeds it has failed.
+    // A gate must not pass because the command that wrote its input has failed.
     if let Some(path) = paths.first() {
         ensure!(!is_empty, "{}: holds no object", files::name(path));
     }

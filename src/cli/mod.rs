@@ -55,7 +55,7 @@ enum Command {
     Shadow(shadow::Shadow),
     /// Say which nodes can be removed, and print the commands that would drain them
     Consolidate(consolidate::Consolidate),
-    /// Save the cluster to standard output, without secrets, for --snapshot to read later
+    /// Save the fields of the cluster that scheduling reads to standard output, for --snapshot to read later
     Snapshot(snapshot::Snapshot),
     /// Print a shell's completion script
     Completions(completions::Completions),

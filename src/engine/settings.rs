@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::framework::{GangRules, Profile};
-use crate::model::{Features, GangId, Kind, Pod};
+use crate::model::{Features, GangId, Kind, NeededField, Pod};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -103,6 +103,11 @@ impl Settings {
 
     pub fn serves(&self, scheduler_name: &str) -> bool {
         (self.profiles.iter()).any(|profile| profile.scheduler_name == scheduler_name)
+    }
+
+    pub fn needed_fields(&self) -> impl Iterator<Item = &NeededField> {
+        let plugins = self.profiles.iter().flat_map(Profile::plugins);
+        plugins.flat_map(|enabled| &enabled.facts.needed_fields)
     }
 
     /// The kinds of object that the profiles read.

@@ -28,53 +28,32 @@ pub(super) fn read(
     let mut text = BufReader::new(lines);
     let mut reader = Reader {
         parser: Parser::new(),
-        place: Mark::default(),
+        place: None,
         anchors: HashMap::default(),
         copies: 0,
         dialect,
         sink,
     };
     reader.parser.set_input(&mut text);
-    let problem = match (reader.documents(), reader.place) {
-        (Ok(()), _) => return Ok(()),
-        (Err(Stop::Invalid(problem)), place) => format!("{place}: {problem}"),
-        (Err(Stop::Parser(error)), _) => {
-            match (std::io::Error::try_from(error), text.get_ref().count) {
-                (Ok(error), _) => return Err(error.into()),
-                (Err(error), line) => match (
-                    error.problem_mark(),
-                    error.context().zip(error.context_mark()),
-                ) {
-                    (Some(place), Some((context, start))) => format!(
-                        "{place}: {} {context} that starts at {start}",
-                        error.problem()
-                    ),
-                    (Some(place), None) => format!("{place}: {}", error.problem()),
-                    (None, _) => format!("line {line}: {}", error.problem()),
-                },
-            }
-        }
+    let Err(problem) = reader.documents() else {
+        return Ok(());
     };
-    let may_be_json = text.get_ref().may_be_json;
+    let place = reader.place.map(|place| place.to_string());
+    let Lines {
+        count, may_be_json, ..
+    } = text.into_inner();
+    let place = place.unwrap_or(format!("line {count}"));
+    let problem = format!("{place}: {problem}");
     Err(FileError::Yaml {
         may_be_json,
         problem,
     })
 }
 
-enum Stop {
-    Parser(libyaml_safer::Error),
-    Invalid(String),
-}
-
-fn invalid<T>(problem: impl Into<String>) -> Result<T, Stop> {
-    Err(Stop::Invalid(problem.into()))
-}
-
 struct Reader<'a, 's, R> {
     parser: Parser<R>,
-    /// Of the latest event.
-    place: Mark,
+    /// Of the latest event or error. The library gives none for a bad character.
+    place: Option<Mark>,
     anchors: HashMap<String, Value>,
     copies: u64,
     dialect: Dialect,
@@ -82,7 +61,7 @@ struct Reader<'a, 's, R> {
 }
 
 impl<R: BufRead> Reader<'_, '_, R> {
-    fn documents(&mut self) -> Result<(), Stop> {
+    fn documents(&mut self) -> Result<(), String> {
         loop {
             match self.next()? {
                 Event::StreamEnd => return Ok(()),
@@ -98,24 +77,31 @@ impl<R: BufRead> Reader<'_, '_, R> {
         }
     }
 
-    fn next(&mut self) -> Result<Event, Stop> {
+    fn next(&mut self) -> Result<Event, String> {
         // The library panics on a tag that is followed by a comma, as in `[!a, b]`.
-        let Some(event) = unless_it_panics(|| self.parser.parse()) else {
-            return invalid("text that starts with `!` must be in quotes");
-        };
-        let event = event.map_err(Stop::Parser)?;
-        self.place = event.start_mark;
+        let event = unless_it_panics(|| self.parser.parse());
+        let event = event
+            .ok_or("text that starts with `!` must be in quotes")?
+            .map_err(|error| {
+                self.place = error.problem_mark();
+                match error.context().zip(error.context_mark()) {
+                    Some((context, start)) => format!("{} {context} from {start}", error.problem()),
+                    None => error.problem().to_owned(),
+                }
+            })?;
+        self.place = Some(event.start_mark);
         Ok(event.data)
     }
 
     /// If it is a sequence that `is_split`, its items go to the sink and it is left empty.
-    fn value(&mut self, start: Event, depth: usize, is_split: bool) -> Result<Value, Stop> {
+    fn value(&mut self, start: Event, depth: usize, is_split: bool) -> Result<Value, String> {
         check_depth(depth)?;
         let (anchor, value) = match start {
             Event::Alias { anchor } => {
                 let Some(value) = self.anchors.get(&anchor).cloned() else {
-                    return invalid(
-                        "no anchor has this name; text that starts with `*` must be in quotes",
+                    return Err(
+                        "no anchor has this name; text that starts with `*` must be in quotes"
+                            .into(),
                     );
                 };
                 return self.count_copy(&value, depth).map(|()| value);
@@ -128,14 +114,14 @@ impl<R: BufRead> Reader<'_, '_, R> {
                 ..
             } => {
                 let value = scalar::resolve(value, tag.as_deref(), style == ScalarStyle::Plain);
-                (anchor, value.map_err(Stop::Invalid)?)
+                (anchor, value?)
             }
             Event::SequenceStart { anchor, .. } => {
                 let items = self.items(depth + 1, is_split && anchor.is_none())?;
                 (anchor, items.into())
             }
             Event::MappingStart { anchor, .. } => (anchor, self.fields(depth + 1)?.into()),
-            _ => return invalid("expected a value"),
+            _ => return Err("expected a value".into()),
         };
         if let Some(anchor) = anchor {
             self.count_copy(&value, depth)?;
@@ -144,7 +130,7 @@ impl<R: BufRead> Reader<'_, '_, R> {
         Ok(value)
     }
 
-    fn items(&mut self, depth: usize, is_split: bool) -> Result<Vec<Value>, Stop> {
+    fn items(&mut self, depth: usize, is_split: bool) -> Result<Vec<Value>, String> {
         let mut items = Vec::new();
         loop {
             let item = match self.next()? {
@@ -154,13 +140,13 @@ impl<R: BufRead> Reader<'_, '_, R> {
             if !is_split {
                 items.push(item);
             } else if !self.sink.item(item) {
-                return invalid("nobody reads on");
+                return Err("nobody reads on".into());
             }
         }
     }
 
     /// Of two values for a key the later counts, even if a merge (`<<`) brings it.
-    fn fields(&mut self, depth: usize) -> Result<Map<String, Value>, Stop> {
+    fn fields(&mut self, depth: usize) -> Result<Map<String, Value>, String> {
         let (mut fields, mut may_repeat) = (Map::new(), self.dialect == Dialect::Kubectl);
         loop {
             let key = match self.next()? {
@@ -182,11 +168,11 @@ impl<R: BufRead> Reader<'_, '_, R> {
                     Value::String(key) => key,
                     Value::Bool(key) => key.to_string(),
                     key @ Value::Number(_) => super::sink::json_of(key),
-                    _ => return invalid("a key must be text or a number"),
+                    _ => return Err("a key must be text or a number".into()),
                 },
             };
             if !may_repeat && fields.contains_key(&key) {
-                return invalid(format!("duplicate key `{key}`"));
+                return Err(format!("duplicate key `{key}`"));
             }
             let is_split = depth == 1 && self.sink.starts_items(&key, &fields);
             let start = self.next()?;
@@ -194,7 +180,7 @@ impl<R: BufRead> Reader<'_, '_, R> {
         }
     }
 
-    fn merge(&mut self, fields: &mut Map<String, Value>, depth: usize) -> Result<(), Stop> {
+    fn merge(&mut self, fields: &mut Map<String, Value>, depth: usize) -> Result<(), String> {
         let start = self.next()?;
         let sources = match self.value(start, depth, false)? {
             Value::Array(sources) => sources,
@@ -203,18 +189,18 @@ impl<R: BufRead> Reader<'_, '_, R> {
         // The first of a list counts most.
         for source in sources.into_iter().rev() {
             let Value::Object(source) = source else {
-                return invalid("`<<` takes a mapping, or a list of mappings");
+                return Err("`<<` takes a mapping, or a list of mappings".into());
             };
             fields.extend(source);
         }
         Ok(())
     }
 
-    fn count_copy(&mut self, value: &Value, depth: usize) -> Result<(), Stop> {
+    fn count_copy(&mut self, value: &Value, depth: usize) -> Result<(), String> {
         check_depth(depth)?;
         self.copies += 1 + (value.as_str().map_or(0, str::len) / BYTES_PER_COPY) as u64;
-        if self.copies > SPARE_COPIES + self.place.index {
-            return invalid(format!("its aliases copy more than {SPARE_COPIES} values"));
+        if self.copies > SPARE_COPIES + self.place.unwrap_or_default().index {
+            return Err(format!("its aliases copy more than {SPARE_COPIES} values"));
         }
         for (key, field) in value.as_object().into_iter().flatten() {
             self.copies += 1 + (key.len() / BYTES_PER_COPY) as u64;
@@ -225,10 +211,10 @@ impl<R: BufRead> Reader<'_, '_, R> {
     }
 }
 
-fn check_depth(depth: usize) -> Result<(), Stop> {
+fn check_depth(depth: usize) -> Result<(), String> {
     match depth {
         ..MAX_DEPTH => Ok(()),
-        _ => invalid(format!("it is nested more than {MAX_DEPTH} deep")),
+        _ => Err(format!("it is nested more than {MAX_DEPTH} deep")),
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Filter, Rejection};
 use crate::cluster::{Cluster, NodeId};
-use crate::model::{Feature, Kind, LoadSource, Object, Pod, Sym};
+use crate::model::{Feature, Kind, LoadSource, NeededField, Object, Pod, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
 #[derive(Clone, Copy)]
@@ -28,6 +28,8 @@ impl Cycle<'_> {
 pub struct Facts {
     /// The kinds that it reads besides nodes and pods.
     pub needs: Vec<Kind>,
+    /// The fields that its arguments make it read, which a snapshot may lack.
+    pub needed_fields: Vec<NeededField>,
     /// Where the load of nodes must be read for it.
     pub load_source: Option<LoadSource>,
     /// Whether its verdicts can change while the cluster does not.

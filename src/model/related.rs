@@ -50,6 +50,10 @@ impl Related {
         ..namespaced("ConfigMap", "", "configmaps")
     };
 
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        (Self::CONTROLLERS.iter().chain(&Self::BOUNDS)).chain([&Self::CHART_CONFIG])
+    }
+
     pub fn is(&self, api_version: &str, kind: &str) -> bool {
         let group = group_of(api_version);
         self.api.kind == kind && (api_version.is_empty() || self.api.group == group)

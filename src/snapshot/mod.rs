@@ -2,19 +2,18 @@
 
 mod folders;
 mod intake;
-mod redact;
+mod origin;
 mod walk;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use self::intake::Intake;
-pub use self::redact::redact;
-use self::walk::{Found, Walk};
+pub use self::origin::Origin;
+use self::walk::Walk;
 use crate::files;
-use crate::model::{FieldError, Object, Release};
+use crate::model::{FieldError, Object};
 
-/// On the List: the release of the API server that it was read from.
-pub const VERSION_ANNOTATION: &str = "nodesift/kubernetes-version";
 const MAX_BYTES: u64 = 4 << 30;
 /// For folders in folders, which links can make endless, and for lists in lists.
 const MAX_NESTING: usize = 16;
@@ -43,18 +42,15 @@ pub struct Document<'a> {
     pub json: &'a str,
 }
 
-/// Hands `take` each object of a kind that nodesift reads. Returns the recorded release.
-pub fn load(
-    paths: &[PathBuf],
-    mut take: impl FnMut(Object),
-) -> Result<Option<Release>, SnapshotError> {
+/// Hands `take` each object of a kind that nodesift reads.
+pub fn load(paths: &[PathBuf], mut take: impl FnMut(Object)) -> Result<Origin, SnapshotError> {
     let mut intake = Intake::new(|object, _: &str| take(object));
     let visited = visit(paths, Purpose::Cluster, &mut |document| {
         intake.add(document.api_version, document.kind, document.json)
     })?;
     intake.finish();
     visited.notes.iter().for_each(|note| tracing::warn!(note));
-    Ok(visited.release)
+    Ok(visited.origin)
 }
 
 type Visitor<'a> = dyn FnMut(Document) -> Result<(), FieldError> + 'a;
@@ -69,8 +65,7 @@ pub enum Purpose {
 
 #[derive(Default)]
 pub struct Visited {
-    /// The newest that any list records.
-    pub release: Option<Release>,
+    pub origin: Origin,
     pub notes: Vec<String>,
 }
 
@@ -81,20 +76,30 @@ pub fn visit(
     visitor: &mut Visitor,
 ) -> Result<Visited, SnapshotError> {
     let (mut visited, mut foreign) = (Visited::default(), Vec::new());
+    let mut kinds = BTreeSet::new();
+    let visitor = &mut |document: Document| {
+        kinds.insert(document.kind.to_owned());
+        visitor(document)
+    };
     for path in paths {
         for file in folders::files_at(path, purpose)? {
             let mut walk = Walk {
                 file: &file,
                 visitor,
                 may_be_foreign: purpose == Purpose::Cluster && file != *path,
-                found: Found::default(),
+                origin: &mut visited.origin,
+                has_foreign: false,
             };
             walk.run()
                 .map_err(|problem| SnapshotError::new(&file, problem))?;
-            visited.release = visited.release.max(walk.found.release);
-            foreign.extend(walk.found.has_foreign.then(|| files::name(&file)));
+            foreign.extend(walk.has_foreign.then(|| files::name(&file)));
         }
     }
+    // Another file may make up for what a snapshot lacks.
+    visited
+        .origin
+        .forbidden
+        .retain(|api| !kinds.contains(api.kind));
     if let Some(first) = foreign.first() {
         visited.notes.push(match foreign.len() - 1 {
             0 => format!("Skipped content that is not a Kubernetes object in {first}."),

@@ -6,9 +6,9 @@ use std::path::Path;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{Document, MAX_BYTES, MAX_NESTING, VERSION_ANNOTATION, Visitor};
+use super::{Document, MAX_BYTES, MAX_NESTING, Origin, Visitor};
 use crate::files::{self, FileError, Piece};
-use crate::model::{FieldError, Kind, Labels, Packed, Packer, Release, api_struct, decode};
+use crate::model::{FieldError, Kind, Packed, Packer, api_struct, decode};
 
 api_struct! {
     struct Envelope<'a> {
@@ -26,24 +26,12 @@ api_struct! {
     }
 }
 
-impl Identity<'_> {
-    fn release(&self) -> Option<Release> {
-        let annotations: Labels = decode(self.annotations?.get()).ok()?;
-        annotations.get_str(VERSION_ANNOTATION)?.parse().ok()
-    }
-}
-
 pub(super) struct Walk<'a, 'v> {
     pub file: &'a Path,
     pub visitor: &'a mut Visitor<'v>,
     /// Whether the file was only found in a dump's folder, and may hold anything.
     pub may_be_foreign: bool,
-    pub found: Found,
-}
-
-#[derive(Default)]
-pub(super) struct Found {
-    pub release: Option<Release>,
+    pub origin: &'a mut Origin,
     /// Whether something that is no Kubernetes object was passed over.
     pub has_foreign: bool,
 }
@@ -98,7 +86,7 @@ impl Walk<'_, '_> {
     pub fn run(&mut self) -> Result<(), String> {
         match self.read() {
             Err(_) if self.may_be_foreign && !mentions_objects(self.file) => {
-                self.found.has_foreign = true
+                self.has_foreign = true
             }
             result => result?,
         }
@@ -135,6 +123,10 @@ impl Walk<'_, '_> {
                 }
             }
         }
+        // A gate must not pass because the command that feeds it has failed.
+        if documents == 1 && self.file == Path::new("-") {
+            return Err("holds no object".to_owned());
+        }
         Ok(())
     }
 
@@ -165,7 +157,7 @@ impl Walk<'_, '_> {
         };
         let envelope = envelope.map_err(located)?;
         if self.may_be_foreign && around.kind.is_empty() && envelope.is_foreign() {
-            self.found.has_foreign = true;
+            self.has_foreign = true;
             return Ok(());
         }
         let place = around.typed_by(&envelope);
@@ -176,7 +168,9 @@ impl Walk<'_, '_> {
             if place.depth >= MAX_NESTING {
                 return Err(format!("holds lists more than {MAX_NESTING} deep"));
             }
-            self.found.release = envelope.metadata.release().max(self.found.release);
+            if let Some(annotations) = envelope.metadata.annotations {
+                self.origin.learn(annotations.get()).map_err(located)?;
+            }
             let mut items = envelope.items.iter().flatten().zip(1..);
             return items
                 .try_for_each(|(item, number)| self.visit(item.get(), &place.of_item(number)));

@@ -382,4 +382,36 @@ fn a_missing_permission_is_named() {
             .to_string()
             .contains("persistentvolumeclaims")
     );
+    let saved = json_of(&plane, "snapshot --kubeconfig viewer");
+    plane.write("saved.json", &saved.to_string());
+    let again = json_of(&plane, "explain db --snapshot saved.json");
+    for field in ["chosen", "unmodelled"] {
+        assert_eq!(again[field], explanation[field]);
+    }
+}
+
+#[test]
+fn a_rule_sees_whole_pods_on_a_cluster_and_on_a_snapshot_taken_for_it() {
+    let plane = ControlPlane::start();
+    plane.api.create(node("a"));
+    let container = json!({"name": "main", "image": "app", "args": ["--gpu"], "env": [{"name": "KEY", "value": "hunter2"}]});
+    plane
+        .api
+        .create(pod("web").with(json!({"spec": {"containers": [container]}})));
+    let rule = json!({"name": "no-args", "expression": "pod.spec.containers.all(c, !has(c.args))"});
+    let profile = lab::profile_with(&json!({"Rules": {"filters": [rule]}}));
+    plane.write("config.json", &json!({"profiles": [profile]}).to_string());
+    let live = json_of(&plane, "explain web --config config.json");
+    assert_eq!(
+        live["summary"],
+        "0/1 nodes are available: 1 node(s) didn't satisfy rule no-args."
+    );
+
+    let explain = "explain web --config config.json --snapshot saved.json";
+    plane.write("saved.json", &json_of(&plane, "snapshot").to_string());
+    assert_eq!(run(&plane, explain).status.code(), Some(2));
+    let saved = json_of(&plane, "snapshot --config config.json").to_string();
+    assert!(!saved.contains("hunter2") && !saved.contains("--gpu"));
+    plane.write("saved.json", &saved);
+    assert_eq!(json_of(&plane, explain), live);
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::model::{
-    Body, Defaults, Features, FieldError, Kind, Object, Packed, Pod, PodVolume, Release, decode,
+    Body, Defaults, Features, FieldError, Kept, Kind, Object, Packed, Pod, PodVolume, Release,
+    decode,
 };
 
 /// An object with the JSON that it came from, for what must be copied or made anew.
@@ -42,6 +43,8 @@ pub struct Inventory {
     pub defaults: Defaults,
     /// The kinds that could not be listed, so that a missing object proves nothing.
     pub forbidden: Vec<&'static str>,
+    /// What is left of each object, if they come from a snapshot.
+    pub kept: Kept,
     /// The API server's, if it is known.
     pub release: Option<Release>,
 }

@@ -42,6 +42,7 @@ impl<'a> Sandbox<'a> {
         input: &Input,
         now: Timestamp,
     ) -> Result<Self, FieldError> {
+        inventory.kept.check(settings.needed_fields())?;
         let mut sandbox = Self {
             fork: Fork {
                 settings,

@@ -1,11 +1,11 @@
-//! Files as people save them, bad ones, and what `snapshot` keeps of them.
+//! Files as people save them, and bad ones.
 
 use std::fs::File;
 
 use lab::{node, pod};
 use serde_json::{Value, json};
 
-use super::{Desk, Ran, example, objects, placements, workload};
+use super::{Desk, Ran, example, placements, workload};
 use crate::support::BINARY;
 
 const SIMULATE: &str = "simulate --snapshot cluster.yaml -f shop.yaml -o json";
@@ -65,6 +65,10 @@ fn typed_lists_and_standard_input_are_read() {
     let ran = Ran::of(command.stdin(File::open(desk.path().join("input.json")).unwrap()));
     assert_eq!(placements(&ran.json()), "web-0:a");
     desk.run("simulate --snapshot nodes.json -f -")
+        .assert_refused("standard input: holds no object");
+    desk.run("simulate --snapshot nodes.json -f input.json -")
+        .assert_refused("standard input: holds no object");
+    desk.run("snapshot --snapshot nodes.json -")
         .assert_refused("standard input: holds no object");
     desk.run("simulate --snapshot - -f -")
         .assert_refused("only one file can be `-`");
@@ -132,43 +136,4 @@ fn a_missing_cluster_or_config_is_bad_input() {
     }
     desk.run(&format!("{SIMULATE} --config shop.yaml"))
         .assert_refused("shop.yaml: holds 3 documents");
-}
-
-#[test]
-fn a_snapshot_of_files_keeps_what_scheduling_reads_and_no_secret() {
-    let container = json!({
-        "name": "main", "image": "app", "command": ["hunter2"], "args": ["hunter2"],
-        "env": [{"name": "PASSWORD", "value": "hunter2"}], "livenessProbe": {"exec": {"command": ["hunter2"]}},
-        "resources": {"limits": {"cpu": 3}},
-    });
-    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "version": "1.10", "on": "yes"});
-    let spec = json!({"containers": [container], "initContainers": [container], "ephemeralContainers": [container]});
-    let secretive = pod("p").with(json!({"metadata": {"annotations": annotations}, "spec": spec}));
-    let desk = Desk::new(&objects![
-        node("a"),
-        workload("StatefulSet", 1, secretive.clone()),
-        secretive.on("a"),
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"key": "hunter2"}}),
-    ]);
-    let original = desk.explain(pod("q").request("cpu", "2"));
-    assert_eq!(
-        original["nodes"][0]["reasons"][0]["detail"],
-        "needs 2 cpu, 1 free"
-    );
-    for format in ["json", "yaml"] {
-        let saved = desk
-            .run(&format!("snapshot --snapshot cluster.json -o {format}"))
-            .stdout;
-        assert!(!saved.contains("hunter2"), "{saved}");
-        desk.write("saved", saved);
-        assert_eq!(
-            desk.run("explain -f input.json --snapshot saved -o json")
-                .json(),
-            original
-        );
-        assert_eq!(
-            desk.run("snapshot --snapshot saved").json(),
-            desk.run("snapshot --snapshot cluster.json").json()
-        );
-    }
 }

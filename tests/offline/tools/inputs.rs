@@ -13,10 +13,7 @@ fn every_reported_input_gets_its_right_result() {
     assert_eq!(cases.len(), std::fs::read_dir(&folder).unwrap().count() - 1);
     let desk = Desk::new(&[]);
     let fault = |(name, case): (&String, &Value)| {
-        let ran = Ran::of(
-            desk.command(BINARY, case["command"].as_str().unwrap())
-                .current_dir(folder.join(name)),
-        );
+        let ran = desk.run_in(&folder.join(name), case["command"].as_str().unwrap());
         let output = ran.stdout + &ran.stderr;
         let says = |field: &str| Some(Regex::new(case[field].as_str()?).unwrap().is_match(&output));
         let is_right = list(&case["exit"]).contains(&ran.status.into())

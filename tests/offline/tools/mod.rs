@@ -17,6 +17,7 @@ mod released;
 mod rollouts;
 mod server;
 mod simulate;
+mod snapshots;
 mod terminal;
 mod what_if;
 mod yaml;
@@ -77,7 +78,14 @@ impl Desk {
     }
 
     fn run(&self, arguments: &str) -> Ran {
-        Ran::of(&mut self.command(BINARY, arguments))
+        self.run_in(self.path(), arguments)
+    }
+
+    /// Also checks that a snapshot of `cluster.json` or `cluster.yaml` gives the same answer.
+    fn run_in(&self, folder: &Path, arguments: &str) -> Ran {
+        let ran = Ran::of(self.command(BINARY, arguments).current_dir(folder));
+        self.assert_same_on_snapshot(folder, arguments, &ran);
+        ran
     }
 
     /// Runs a command on `cluster.json`, with these objects as its input.

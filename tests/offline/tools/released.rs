@@ -34,14 +34,40 @@ fn every_released_config_is_valid() {
     }
 }
 
+/// Whether `part` is `whole` less some fields.
+fn is_part_of(part: &Value, whole: &Value) -> bool {
+    match (part, whole) {
+        (Value::Object(fields), _) => {
+            (fields.iter()).all(|(key, field)| is_part_of(field, &whole[key]))
+        }
+        (Value::Array(items), Value::Array(all)) => {
+            items.len() == all.len() && items.iter().zip(all).all(|(a, b)| is_part_of(a, b))
+        }
+        _ => part == whole,
+    }
+}
+
 #[test]
 fn every_released_snapshot_keeps_all_its_objects() {
     for file in stored(".snapshot.json") {
         let stored: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         let desk = Desk::new(&[]);
         desk.write("cluster.json", stored.to_string());
+        // Saving it again drops the fields that nothing reads. `Desk::run` compares the answers.
         let again = desk.run("snapshot --snapshot cluster.json").json();
-        assert_eq!(again["items"], stored["items"], "{}", file.display());
+        assert!(
+            is_part_of(&again["items"], &stored["items"]),
+            "{}",
+            file.display()
+        );
+        for command in [
+            "explain -A",
+            "consolidate",
+            "simulate --lose-each kubernetes.io/hostname",
+        ] {
+            desk.run(&format!("{command} --snapshot cluster.json -o json"))
+                .json();
+        }
         let nodes = list(&stored["items"])
             .iter()
             .filter(|item| item["kind"] == "Node");
@@ -57,7 +83,10 @@ fn a_released_snapshot_in_yaml_holds_what_its_twin_in_json_does() {
     let saved = |file: &Path| {
         Ran::of(
             Desk::new(&[])
-                .command(BINARY, "snapshot --snapshot")
+                .command(
+                    BINARY,
+                    "snapshot --keep-annotation example.com/team,example.com/note --snapshot",
+                )
                 .arg(file),
         )
         .json()

@@ -14,7 +14,7 @@ use super::facts::{self, Reads};
 use crate::cel::{self, Program, Value};
 use crate::cluster::{Cached, ColumnValues, NodeId};
 use crate::framework::{Cycle, NodeView};
-use crate::model::{LoadSource, Measure};
+use crate::model::{LoadSource, Measure, NeededField};
 use crate::plugins::policy::load::Meter;
 
 const MAX_POD_CLASSES: usize = 512;
@@ -75,6 +75,13 @@ impl Expression {
             expression.run(&nothing, &nothing)?;
         }
         Ok(expression)
+    }
+
+    pub fn needed_fields(&self, by: &str) -> Vec<NeededField> {
+        let reads = self.program.exact_reads().iter();
+        reads
+            .flat_map(|read| facts::needed_fields(read, by))
+            .collect()
     }
 
     pub fn reads_pod(&self) -> bool {

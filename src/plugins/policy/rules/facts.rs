@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::cel::{Path, Program};
+use crate::cel::{Path, Program, Read};
 use crate::framework::NodeView;
-use crate::model::{Labels, Pod, ResourceName, Resources, misspelled};
+use crate::model::{Labels, NeededField, Pod, ResourceName, Resources, misspelled};
 use crate::plugins::policy::load::Meter;
 
 /// The fields under each path whose fields are fixed.
@@ -47,6 +47,27 @@ pub fn check(path: &Path) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// The fields of the API's objects from which a read is answered. The rest of `node` is made of
+/// what every snapshot keeps.
+pub fn needed_fields(read: &Read, by: &str) -> impl Iterator<Item = NeededField> {
+    let (kind, places): (_, &[&[&str]]) = match read.path[0].as_str() {
+        "pod" => ("Pod", &[&[]]),
+        _ => ("Node", &[&["metadata", "annotations"], &["spec"]]),
+    };
+    let steps = &read.path[1..];
+    let touched =
+        (places.iter()).filter(move |place| steps.iter().zip(**place).all(|(a, b)| a == b));
+    touched.map(move |place| {
+        let below = steps.iter().skip(place.len()).map(String::as_str);
+        let path = [kind].into_iter().chain(place.iter().copied()).chain(below);
+        NeededField {
+            by: by.to_owned(),
+            path: path.map(str::to_owned).collect(),
+            is_whole: !read.is_test,
+        }
+    })
 }
 
 /// The paths that an expression reads under one variable.

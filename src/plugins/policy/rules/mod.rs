@@ -103,6 +103,11 @@ fn check_text(field: &str, text: &str) -> Result<(), FieldError> {
 }
 
 impl Rules {
+    fn all(&self) -> impl Iterator<Item = &Rule> {
+        let filters = self.filters.iter().map(|(rule, _)| rule);
+        filters.chain(self.scores.iter().map(|(rule, _)| rule))
+    }
+
     fn add_filter(&mut self, spec: FilterSpec) -> Result<(), FieldError> {
         let rule = Rule::new(spec.name, &spec.expression, Yields::Verdict, &self.filters)?;
         let reason = spec.reason.as_deref().map(str::trim);
@@ -169,9 +174,7 @@ impl Policy for Rules {
                 .add_score(spec)
                 .map_err(|error| error.under(format!("scores[{index}]")))?;
         }
-        let filters = rules.filters.iter().map(|(rule, _)| rule);
-        let mut all = filters.chain(rules.scores.iter().map(|(rule, _)| rule));
-        let reads_load = all.any(|rule| rule.expression.reads_load());
+        let reads_load = rules.all().any(|rule| rule.expression.reads_load());
         rules.source = reads_load.then(|| load_source.clone());
         Ok(rules)
     }
@@ -183,7 +186,12 @@ impl Policy for Rules {
 
 impl Plugin for Rules {
     fn facts(&self) -> Facts {
+        let needed = |rule: &Rule| {
+            rule.expression
+                .needed_fields(&format!("the rule `{}`", rule.name))
+        };
         Facts {
+            needed_fields: self.all().flat_map(needed).collect(),
             changes_with_time: self.source.is_some(),
             load_source: self.source.clone(),
             ..Facts::default()

@@ -1,0 +1,199 @@
+# The fields of each kind that some command reads. A snapshot holds these and nothing else.
+#
+#   field:          all of it; so too a bare name in braces
+#   field: {a, b}   only these fields of it, or of each item if it is a list
+#   field: {}       only that it is there
+#   field: Pod      what is kept of that kind
+#   ...: {}         of any other field that it is there, where the model reports unknown ones
+
+Namespace: &object
+  apiVersion:
+  kind:
+  metadata: &metadata
+    name:
+    namespace:
+    uid:
+    resourceVersion:
+    labels:
+    ownerReferences:
+    creationTimestamp:
+    deletionTimestamp:
+
+Node:
+  <<: *object
+  metadata:
+    <<: *metadata
+    annotations:
+      cluster-autoscaler.kubernetes.io/scale-down-disabled:
+      karpenter.sh/do-not-disrupt:
+  spec: {taints, unschedulable}
+  status: {addresses, allocatable, capacity, declaredFeatures, images, nodeInfo: {kubeletVersion}}
+
+PersistentVolume:
+  <<: *object
+  metadata: {<<: *metadata, annotations: {volume.beta.kubernetes.io/storage-class}}
+  spec:
+    <<: &disks
+      awsElasticBlockStore: {volumeID, readOnly}
+      azureDisk: {diskURI, readOnly}
+      cinder: {volumeID, readOnly}
+      gcePersistentDisk: {pdName, readOnly}
+      portworxVolume: {volumeID, readOnly}
+    accessModes:
+    capacity:
+    claimRef: {name, namespace, uid}
+    csi: {driver, volumeHandle}
+    nodeAffinity:
+    storageClassName:
+    volumeAttributesClassName:
+    volumeMode:
+  status: {phase}
+
+PersistentVolumeClaim: &volumeClaim
+  <<: *object
+  metadata:
+    <<: *metadata
+    annotations:
+      pv.kubernetes.io/bind-completed:
+      volume.beta.kubernetes.io/storage-class:
+      volume.kubernetes.io/selected-node:
+  spec: {accessModes, resources, selector, storageClassName, volumeAttributesClassName, volumeMode, volumeName}
+  status: {phase}
+
+Pod:
+  <<: *object
+  metadata:
+    <<: *metadata
+    annotations:
+      alpha.jobset.sigs.k8s.io/exclusive-topology:
+      cluster-autoscaler.kubernetes.io/safe-to-evict:
+      cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes:
+      descheduler.alpha.kubernetes.io/evict:
+      descheduler.alpha.kubernetes.io/prefer-no-eviction:
+      karpenter.sh/do-not-disrupt:
+      kubernetes.io/config.mirror:
+      leaderworkerset.sigs.k8s.io/exclusive-topology:
+      leaderworkerset.sigs.k8s.io/size:
+      nodesift/min-members:
+      nodesift/preferred-topology:
+      nodesift/required-topology:
+  spec:
+    activeDeadlineSeconds:
+    affinity:
+    containers: &container
+      image:
+      name:
+      ports: {containerPort, hostIP, hostPort, protocol}
+      resources:
+      restartPolicy:
+      restartPolicyRules: {action}
+      volumeMounts: {bindMountOptions}
+    hostNetwork:
+    hostUsers:
+    initContainers: *container
+    nodeName:
+    nodeSelector:
+    overhead:
+    preemptionPolicy:
+    priority:
+    priorityClassName:
+    resourceClaims:
+    resources:
+    runtimeClassName:
+    schedulerName:
+    schedulingGates:
+    schedulingGroup:
+    tolerations:
+    topologySpreadConstraints:
+    volumes:
+      <<: *disks
+      emptyDir: {}
+      ephemeral: {volumeClaimTemplate: *volumeClaim}
+      hostPath: {}
+      image: {reference}
+      iscsi: {iqn, readOnly}
+      name:
+      persistentVolumeClaim: {claimName}
+      rbd: {image, monitors, pool, readOnly}
+    workloadRef:
+  status:
+    allocatedResources:
+    conditions: {type, status, reason, message, lastTransitionTime}
+    containerStatuses: &containerStatus {name, allocatedResources, resources}
+    initContainerStatuses: *containerStatus
+    nominatedNodeName:
+    phase:
+    resourceClaimStatuses:
+    resources:
+    startTime:
+
+ReplicaSet: &controller
+  <<: *object
+  spec: {replicas, selector}
+  status: {replicas, conditions: {type, status, reason, message}}
+ReplicationController: *controller
+StatefulSet: *controller
+DaemonSet:
+  <<: *object
+  spec: {selector, template: Pod}
+  status: {currentNumberScheduled, desiredNumberScheduled}
+Job:
+  <<: *object
+  spec: {completions, parallelism}
+  status: {active, succeeded, conditions: {type, status}}
+Event: {<<: *object, involvedObject: {kind, name, namespace, uid}, lastTimestamp, message, reason}
+HorizontalPodAutoscaler: {<<: *object, spec: {maxReplicas, minReplicas, scaleTargetRef}}
+PodGroup: {<<: *object, spec: {minMember}}
+Service: {<<: *object, spec: {selector}}
+
+PodDisruptionBudget:
+  <<: *object
+  spec: {maxUnavailable, minAvailable, selector}
+  status: {currentHealthy, disruptedPods, disruptionsAllowed}
+PriorityClass:
+  <<: *object
+  metadata:
+    <<: *metadata
+    annotations:
+      preemption-toleration.scheduling.sigs.k8s.io/minimum-preemptable-priority:
+      preemption-toleration.scheduling.sigs.k8s.io/toleration-seconds:
+      preemption-toleration.scheduling.x-k8s.io/minimum-preemptable-priority:
+      preemption-toleration.scheduling.x-k8s.io/toleration-seconds:
+  globalDefault:
+  preemptionPolicy:
+  value:
+LimitRange: {<<: *object, spec: {limits}}
+ResourceQuota: {<<: *object, spec: {hard, scopes, scopeSelector}, status: {used}}
+RuntimeClass: {<<: *object, overhead, scheduling}
+ConfigMap: {<<: *object, data: {config.yaml}}
+
+StorageClass:
+  <<: *object
+  metadata:
+    <<: *metadata
+    annotations:
+      storageclass.beta.kubernetes.io/is-default-class:
+      storageclass.kubernetes.io/is-default-class:
+  allowedTopologies:
+  provisioner:
+  volumeBindingMode:
+CSIDriver: {<<: *object, spec: {preventPodSchedulingIfMissing, storageCapacity}}
+CSINode:
+  <<: *object
+  metadata: {<<: *metadata, annotations: {storage.alpha.kubernetes.io/migrated-plugins}}
+  spec: {drivers: {allocatable, name, nodeID, topologyKeys}}
+CSIStorageCapacity: {<<: *object, capacity, maximumVolumeSize, nodeTopology, storageClassName}
+VolumeAttachment: {<<: *object, spec: {attacher, nodeName, source: {persistentVolumeName}}}
+
+DeviceClass: {<<: *object, spec: {extendedResourceName, selectors, ...: {}}}
+DeviceTaintRule: {<<: *object, spec: {deviceSelector, taint: {key, value, effect}}}
+ResourceSlice: {<<: *object, spec}
+ResourceClaim: &deviceClaim
+  <<: *object
+  metadata: {<<: *metadata, annotations: {resource.kubernetes.io/extended-resource-claim}}
+  spec: {devices: {constraints, requests, ...: {}}, ...: {}}
+  status:
+    allocation: {allocationTimestamp, devices: {results}, nodeSelector}
+    devices: {driver, pool, device, conditions: {type, status}}
+    reservedFor:
+ResourceClaimTemplate: {<<: *object, spec: *deviceClaim}
