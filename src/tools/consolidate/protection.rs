@@ -148,7 +148,8 @@ fn budgets<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = (&'a 
 
 /// What no annotation lifts.
 fn in_any_case(cluster: &Cluster, pod: &Pod) -> Option<String> {
-    let budgets: Vec<_> = budgets(cluster, pod).collect();
+    let mut budgets: Vec<_> = budgets(cluster, pod).collect();
+    budgets.sort_unstable();
     Some(match budgets[..] {
         _ if pod.controller.is_none() => {
             "has no controller, so nothing would create it again".to_owned()
