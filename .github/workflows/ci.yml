@@ -14,8 +14,9 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v6
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+      - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462 # v2.0.7
+        with: {micromamba-version: 2.9.0-0}
       - run: rustup default 1.95.0 && rustup component add clippy rustfmt
       # Ubuntu's chromium is a snap, which cannot read the tests' files.
       - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
@@ -24,11 +25,11 @@ jobs:
   advisories:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v6
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+      - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462 # v2.0.7
+        with: {micromamba-version: 2.9.0-0}
       - run: rustup default 1.95.0
-      - run: micromamba create --yes --channel conda-forge --prefix "$RUNNER_TEMP/deny" cargo-deny
-      - run: PATH="$PATH:$RUNNER_TEMP/deny/bin" cargo deny --locked check --config .ci/deny.toml advisories
+      - run: .ci/run advisories
 
   # Without micromamba, the tests take the control plane from Kubernetes' own downloads.
   kubernetes:
@@ -41,7 +42,9 @@ jobs:
     env:
       RELEASE: ${{ matrix.release }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+      - uses: azure/setup-helm@9bc31f4ebc9c6b171d7bfbaa5d006ae7abdb4310 # v5.0.1
+        with: {version: v4.2.0}
       - run: rustup default 1.95.0
       - name: Find the newest patch release
         run: |

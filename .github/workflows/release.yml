@@ -10,10 +10,11 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
       - name: The tag is the crate's version
         run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462 # v2.0.7
+        with: {micromamba-version: 2.9.0-0}
       - run: rustup default 1.95.0 && rustup component add clippy rustfmt
       # Ubuntu's chromium is a snap, which cannot read the tests' files.
       - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
@@ -34,12 +35,12 @@ jobs:
     env:
       PLATFORM: ${{ matrix.platform }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
       - run: rustup default 1.95.0
       - run: cargo build --release --locked --package nodesift
       - run: target/release/nodesift --version
       - run: tar -czf "nodesift-$PLATFORM.tar.gz" LICENSE -C target/release nodesift
-      - uses: actions/upload-artifact@v6
+      - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         with:
           name: ${{ matrix.platform }}
           path: nodesift-*.tar.gz
@@ -57,7 +58,7 @@ jobs:
       ARCH: ${{ matrix.arch }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
       - run: |
           image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH"
           docker build --tag "$image" .
@@ -72,13 +73,16 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v6
-      - uses: actions/download-artifact@v7
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
+      - uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
         with: {path: dist, merge-multiple: true}
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462 # v2.0.7
+        with: {micromamba-version: 2.9.0-0}
+      - uses: azure/setup-helm@9bc31f4ebc9c6b171d7bfbaa5d006ae7abdb4310 # v5.0.1
+        with: {version: v4.2.0}
       - name: The SBOM and the krew manifest
         run: |
-          micromamba create --yes --channel conda-forge --prefix "$RUNNER_TEMP/syft" syft
+          micromamba create --yes --channel conda-forge --prefix "$RUNNER_TEMP/syft" syft==1.44.0
           "$RUNNER_TEMP/syft/bin/syft" scan file:Cargo.lock --source-name nodesift --source-version "$GITHUB_REF_NAME" \
             --output cyclonedx-json=dist/nodesift.cdx.json
           deploy/krew-manifest.sh dist "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" > dist/krew.yaml

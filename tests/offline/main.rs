@@ -1,6 +1,7 @@
 //! Tests of the `nodesift` program that need no control plane.
 
 mod chart;
+mod checks;
 mod claims;
 mod configuration;
 mod limits;

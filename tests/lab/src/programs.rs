@@ -40,7 +40,7 @@ pub fn kube(program: &str) -> PathBuf {
         if find("micromamba").is_some() {
             let server = format!("kubernetes-server={version}");
             let client = format!("kubernetes-client={version}");
-            conda_install(prefix, &[&server, &client, "etcd"]);
+            conda_install(prefix, &[&server, &client, "etcd=3.4.16"]);
         } else {
             download_releases(&prefix.join("bin"), version);
         }
