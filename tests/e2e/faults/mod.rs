@@ -80,7 +80,7 @@ impl Run {
         let stack = Setup::new(BINARY, role)
             .args(&["--bind-timeout", BIND_TIMEOUT])
             .edit_scheduler(without("NodeResourcesFit"))
-            .proxied()
+            .proxied_with_tls()
             .start_on(plane);
         let mut rng = Rng::with_seed(seed);
         let dice = Mutex::new(rng.fork());

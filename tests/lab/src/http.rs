@@ -23,6 +23,11 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 pub(crate) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Runtime::new().expect("an async runtime"));
 
+#[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
+pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// Background work that ends when this is dropped.
 #[must_use]
 pub struct Task(AbortHandle);
@@ -92,9 +97,7 @@ impl Client {
     pub fn trusting(url: &str, certificates: &[u8]) -> Client {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(certificates).flatten());
-        #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = rustls::ClientConfig::builder_with_provider(provider)
+        let tls = rustls::ClientConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default TLS versions")
             .with_root_certificates(roots)

@@ -59,7 +59,7 @@ impl NodeExporter {
             counted_at: Instant::now(),
         }));
         let (scraped, name) = (machine.clone(), node.to_owned());
-        let server = MockServer::start_async(move |_| {
+        let server = MockServer::start_async(None, move |_| {
             let page = scraped.lock().page(&name);
             async move {
                 let mut response = respond(Reply::text(200, &page))?;

@@ -13,11 +13,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
 
 use crate::api::Api;
-use crate::control_plane::kubeconfig;
+use crate::control_plane::{CERTIFICATE_KEY, ControlPlane, kubeconfig};
 use crate::http::{self, Client, Failure, JSON, Reply};
-use crate::mock::{MockServer, Request, Response, respond};
+use crate::mock::{MockServer, Request, Response, acceptor, respond};
 
 /// What the proxy does to one request.
 #[derive(Clone, Copy, Debug)]
@@ -53,27 +54,42 @@ struct Rules {
     served: HashMap<String, Arc<Answerer>>,
 }
 
-/// Speaks plain HTTP to its clients, and to the API server as its administrator.
+/// Speaks to the API server as its administrator, whoever its clients are.
 pub struct Proxy {
     rules: Arc<Mutex<Rules>>,
     kubeconfig: NamedTempFile,
+    cluster: Value,
     server: MockServer,
 }
 
 impl Proxy {
+    /// Speaks plain HTTP, over which no client sends a kubeconfig's credentials.
     pub fn start(api: &Api) -> Proxy {
+        Proxy::listen(api, None, json!({}))
+    }
+
+    /// Speaks HTTPS, under the API server's certificate.
+    pub fn with_tls(plane: &ControlPlane) -> Proxy {
+        let tls = acceptor(&plane.certificate(), &plane.dir().join(CERTIFICATE_KEY));
+        let cluster = json!({"certificate-authority": plane.certificate()});
+        Proxy::listen(&plane.api, Some(tls), cluster)
+    }
+
+    fn listen(api: &Api, tls: Option<TlsAcceptor>, mut cluster: Value) -> Proxy {
         let rules = Arc::<Mutex<Rules>>::default();
         let relay = Relay {
             upstream: api.client().clone(),
             rules: rules.clone(),
         };
-        let server = MockServer::start_async(move |request| relay.clone().handle(request));
+        let server = MockServer::start_async(tls, move |request| relay.clone().handle(request));
+        cluster["server"] = server.url().into();
         let mut file = NamedTempFile::new().expect("a kubeconfig file");
-        let content = kubeconfig(json!({"server": server.url()}), json!({}));
+        let content = kubeconfig(cluster.clone(), json!({}));
         write!(file, "{content}").expect("writing the kubeconfig");
         Proxy {
             rules,
             kubeconfig: file,
+            cluster,
             server,
         }
     }
@@ -83,9 +99,14 @@ impl Proxy {
         self.kubeconfig.path()
     }
 
+    /// The content of such a kubeconfig for this user.
+    pub fn kubeconfig_for(&self, user: Value) -> Value {
+        kubeconfig(self.cluster.clone(), user)
+    }
+
     /// Puts a token in that kubeconfig, in place of any earlier one.
     pub fn issue(&self, token: &str) {
-        let content = kubeconfig(json!({"server": self.url()}), json!({"token": token}));
+        let content = self.kubeconfig_for(json!({"token": token}));
         std::fs::write(self.kubeconfig(), content.to_string()).expect("writing the kubeconfig");
     }
 

@@ -39,7 +39,7 @@ pub struct Setup {
     args: Vec<String>,
     scheduler_flags: Vec<String>,
     edits: Vec<Edit>,
-    proxied: bool,
+    start_proxy: Option<fn(&ControlPlane) -> Proxy>,
 }
 
 impl Setup {
@@ -51,7 +51,7 @@ impl Setup {
             args: Vec::new(),
             scheduler_flags: Vec::new(),
             edits: Vec::new(),
-            proxied: false,
+            start_proxy: None,
         }
     }
 
@@ -76,7 +76,15 @@ impl Setup {
     /// Puts a [`Proxy`] between nodesift and the API server.
     pub fn proxied(self) -> Setup {
         Setup {
-            proxied: true,
+            start_proxy: Some(|plane| Proxy::start(&plane.api)),
+            ..self
+        }
+    }
+
+    /// The same with a proxy that sees nodesift's credentials.
+    pub fn proxied_with_tls(self) -> Setup {
+        Setup {
+            start_proxy: Some(Proxy::with_tls),
             ..self
         }
     }
@@ -88,7 +96,7 @@ impl Setup {
     /// Starts on a control plane that already holds objects. Both caches know those from the
     /// first decision on, whereas an object created later may reach one before the other.
     pub fn start_on(mut self, plane: ControlPlane) -> Stack {
-        let proxy = self.proxied.then(|| Proxy::start(&plane.api));
+        let proxy = self.start_proxy.map(|start| start(&plane));
         let kubeconfig = proxy
             .as_ref()
             .map_or(plane.kubeconfig(), |p| p.kubeconfig().into());
