@@ -16,6 +16,7 @@ mod model;
 mod plugins;
 mod server;
 mod snapshot;
+mod tls;
 mod tools;
 
 pub use cli::run;

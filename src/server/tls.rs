@@ -25,8 +25,7 @@ pub struct TlsFiles {
 
 impl TlsFiles {
     fn load(&self) -> anyhow::Result<TlsAcceptor> {
-        #[allow(deprecated, reason = "the API client uses ring too")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crate::tls::provider();
         let builder = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?;
         let builder = match &self.client_ca {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use lab::{ControlPlane, Fault, Port, Proxy, Tunnel, kubeconfig, node, pod, run};
+use lab::{ControlPlane, Fault, Port, Proxy, Tunnel, node, pod, run};
 use serde_json::{Value, json};
 
 use crate::support::{certify, new_key, openssl, refusal, snapshot};
@@ -161,9 +161,9 @@ fn a_tool_lists_no_finished_pods_waits_when_told_and_outlives_its_continue_token
 #[test]
 fn a_plugin_runs_once_and_is_told_that_there_is_no_terminal() {
     let plane = plane_with(&[]);
-    let proxy = Proxy::start(&plane.api);
+    let proxy = Proxy::with_tls(&plane);
     let with_plugin = |plugin: Value| {
-        let config = kubeconfig(json!({"server": proxy.url()}), json!({"exec": plugin}));
+        let config = proxy.kubeconfig_for(json!({"exec": plugin}));
         snapshot(&[&plane.write("with-plugin", &config.to_string())])
     };
     let log = plane.dir().join("runs");

@@ -3,16 +3,14 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
-use lab::{
-    ControlPlane, Fault, MockServer, Nodesift, Proxy, Reply, kubeconfig, node, pod, wait_for,
-};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lab::{ControlPlane, Fault, Nodesift, Proxy, holds_for, node, pod, wait_for};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, certify};
+use crate::support::{A_WHILE, BINARY, certify, id_token};
 
 fn start(kubeconfig: &Path) -> Nodesift {
     Nodesift::start(BINARY, &json!({}), &["--kubeconfig".as_ref(), kubeconfig])
@@ -35,7 +33,7 @@ impl Door {
         let plane = ControlPlane::start();
         plane.api.create(node("node"));
         let (proxy, token) = (
-            Proxy::start(&plane.api),
+            Proxy::with_tls(&plane),
             Arc::new(Mutex::new(token.to_owned())),
         );
         let valid = token.clone();
@@ -53,7 +51,7 @@ impl Door {
     }
 
     fn start_as(&self, user: Value) -> Nodesift {
-        let config = kubeconfig(json!({"server": self.proxy.url()}), user);
+        let config = self.proxy.kubeconfig_for(user);
         start(&self.plane.write("user", &format!("{config:#}")))
     }
 }
@@ -127,8 +125,8 @@ fn a_new_token_in_a_file_or_from_a_plugin_loses_no_bind() {
 fn a_kubeconfig_that_breaks_or_points_elsewhere_changes_nothing() {
     let door = Door::new("good");
     let nodesift = door.start_as(json!({"token": "good"}));
-    let other = Proxy::start(&door.plane.api);
-    let moved = kubeconfig(json!({"server": other.url()}), json!({"token": "good"}));
+    let other = Proxy::with_tls(&door.plane);
+    let moved = other.kubeconfig_for(json!({"token": "good"}));
     let mut count = 0;
     for (content, cause) in [
         ("{".to_owned(), "not valid"),
@@ -145,47 +143,58 @@ fn a_kubeconfig_that_breaks_or_points_elsewhere_changes_nothing() {
 }
 
 #[test]
-fn an_oidc_token_is_refreshed_before_it_expires_and_the_new_refresh_token_is_saved() {
-    let id_token = |life: i64| {
-        let claims = json!({"exp": Timestamp::now().as_second() + life});
-        format!(
-            "e30.{}.x",
-            BASE64_URL_SAFE_NO_PAD.encode(claims.to_string())
-        )
+fn an_id_token_that_kubectl_has_renewed_is_taken_up() {
+    let user =
+        |token: &str| json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
+    let first = id_token(3600);
+    let door = Door::new(&first);
+    let nodesift = door.start_as(user(&first));
+    let rewrite = |token: &str| {
+        door.plane
+            .write("user", &door.proxy.kubeconfig_for(user(token)).to_string())
     };
-    let door = Door::new("none yet");
-    let (valid, refreshes) = (door.token.clone(), Arc::new(Mutex::new(0)));
-    let count = refreshes.clone();
-    let issuer = MockServer::start(move |request| {
-        if request.path == "/realm/.well-known/openid-configuration" {
-            let endpoint = format!("http://{}/token", request.header("host").unwrap());
-            return Reply::ok(&json!({"token_endpoint": endpoint}));
-        }
-        // Each refresh token works once, and this issuer takes the client only in the form.
-        let mut count = count.lock();
-        if !request
-            .body
-            .contains(&format!("refresh_token=refresh-{count}&client_id=kube"))
-        {
-            return Reply::text(400, "{}");
-        }
-        *count += 1;
-        *valid.lock() = id_token(if *count < 2 { 13 } else { 3600 });
-        Reply::ok(&json!({"id_token": *valid.lock(), "refresh_token": format!("refresh-{count}")}))
-    });
-    let provider = json!({
-        "idp-issuer-url": issuer.url() + "/realm", "client-id": "kube", "client-secret": "secret",
-        "id-token": id_token(-60), "refresh-token": "refresh-0",
-    });
-    let nodesift = door.start_as(json!({"auth-provider": {"name": "oidc", "config": provider}}));
+
+    rewrite(&id_token(-1));
     let mut count = 0;
-    wait_for("a second refresh", || {
+    wait_for("the way to renew it", || {
         count += 1;
         assert_binds(&door.plane, &nodesift, &format!("pod-{count}"));
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        *refreshes.lock() == 2
+        nodesift.process.log().contains("run `kubectl version`")
     });
+    let new = id_token(7200);
+    *door.token.lock() = new.clone();
+    rewrite(&new);
     assert_binds(&door.plane, &nodesift, "last");
-    let saved = fs::read_to_string(door.plane.dir().join("user")).unwrap();
-    assert!(saved.contains(r#""refresh-token": "refresh-2""#), "{saved}");
+}
+
+#[test]
+fn a_plugin_whose_credential_arrives_expired_is_run_only_when_that_may_help() {
+    let door = Door::new("0");
+    let (token, log) = (
+        door.plane.write("token", "0\n"),
+        door.plane.dir().join("runs"),
+    );
+    let script = r#"read -r token < "$0"; echo >> "$1"
+        echo "{\"status\": {\"token\": \"$token\", \"expirationTimestamp\": \"2020-01-01T00:00:00Z\"}}""#;
+    let plugin = json!({"command": "/bin/sh", "args": ["-c", script, token, log]});
+    let runs = || fs::read(&log).unwrap().len();
+    let nodesift = door.start_as(json!({"exec": plugin}));
+    let mut count = 0;
+    let mut bind = || {
+        count += 1;
+        nodesift.bind(&door.plane.api.create(pod(&format!("pod-{count}"))), "node")
+    };
+    holds_for(A_WHILE, "one run while the token is accepted", || {
+        bind() == Ok(()) && runs() == 1
+    });
+
+    // Runs at once, after 2 s and after 6 s. The next is due after 14 s.
+    *door.token.lock() = "1".to_owned();
+    holds_for(
+        Duration::from_secs(7),
+        "few runs while it is refused",
+        || bind().is_err() && runs() <= 4,
+    );
+    door.plane.write("token", "1\n");
+    wait_for("a bind with the new token", || bind().is_ok());
 }

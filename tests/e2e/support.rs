@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use lab::{
     Api, ControlPlane, Fault, Nodesift, Proxy, Request, Setup, Task, name_of, node_of, push,
 };
@@ -293,6 +294,25 @@ pub fn certify(folder: &Path, name: &str, issuer: Option<&str>) {
         );
     }
     lab::run(&mut openssl(folder, &args));
+}
+
+/// An OIDC token that expires in this many seconds.
+pub fn id_token(life: i64) -> String {
+    let claims = json!({"exp": jiff::Timestamp::now().as_second() + life});
+    format!(
+        "e30.{}.x",
+        BASE64_URL_SAFE_NO_PAD.encode(claims.to_string())
+    )
+}
+
+/// kubectl, blind to the environment of whoever runs the tests.
+pub fn kubectl(kubeconfig: &Path, args: &str) -> Command {
+    let mut command = Command::new(lab::programs::kube("kubectl"));
+    command.args(args.split(' ')).env_clear();
+    command
+        .env("KUBECONFIG", kubeconfig)
+        .env("HOME", kubeconfig.parent().unwrap());
+    command
 }
 
 /// `nodesift snapshot`, blind to the environment of whoever runs the tests.

@@ -119,6 +119,8 @@ fn the_token_is_read_afresh_and_the_query_arrives_whole() {
     });
     let nodesift = serve(&load_from(source));
     wait_logged(&nodesift, token.to_str().unwrap());
+    std::fs::write(&token, "secret\nsecret").unwrap();
+    wait_logged(&nodesift, "it holds a line break");
     std::fs::write(&token, "first-secret").unwrap();
     wait_logged(&nodesift, "401 Unauthorized");
     std::fs::write(&token, "\u{feff}second-secret\r\n").unwrap();

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use hyper::{Request, Uri, header};
 use serde_json::{Value, json};
 
 use crate::cli::cluster::block_on;
+use crate::kube::Endpoint;
 use crate::model::decode;
+use crate::tls::Trust;
 use crate::tools::explain::Explanation;
 use crate::tools::owners::WorkloadName;
 
@@ -30,16 +32,14 @@ pub fn ask(
                 .into_bytes(),
         )?;
     let reply = block_on(async {
-        let mut config = kube::Config::new(server.clone());
-        config.default_retry = false;
-        let client = kube::Client::try_from(config)?;
-        let reply = tokio::time::timeout(DEADLINE, client.request_text(request)).await;
-        reply
-            .context("no answer in a minute")?
-            .map_err(|error| match error {
-                kube::Error::Api(status) => anyhow!("it answered with status {}", status.code),
-                other => anyhow!("{}", anyhow::Error::new(other).root_cause()),
-            })
+        let transport = Endpoint::new(server.clone(), Trust::system()).transport()?;
+        let reply = transport.fetch(request, DEADLINE).await?;
+        let code = reply.status().as_u16();
+        ensure!(
+            reply.status().is_success(),
+            "it answered with status {code}"
+        );
+        Ok(String::from_utf8_lossy(reply.body()).into_owned())
     });
     let reply = reply.with_context(|| format!("cannot ask {server}"))?;
     decode(&reply).or_else(|error| {

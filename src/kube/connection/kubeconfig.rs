@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use serde_json::Value;
 
@@ -142,18 +142,26 @@ fn merge_file(mut merged: Kubeconfig, file: &Path) -> anyhow::Result<Kubeconfig>
     for json in files::read_documents(file, MAX_BYTES, files::Dialect::Kubectl)? {
         let mut document: Value = decode(&json)?;
         tidy(&mut document, file.parent().unwrap_or(file));
-        merged = merged.merge(serde_path_to_error::deserialize(document)?)?;
+        merged =
+            merged.merge(serde_path_to_error::deserialize(document).map_err(without_value)?)?;
     }
     Ok(merged)
 }
 
+/// serde quotes a value that has the wrong type, and here that may be a secret.
+fn without_value(error: serde_path_to_error::Error<serde_json::Error>) -> anyhow::Error {
+    match error.inner().to_string().rsplit_once(", expected ") {
+        Some((_, expected)) => anyhow!("{}: expected {expected}", error.path()),
+        None => error.into(),
+    }
+}
+
 /// To kubectl an empty field is one that is not set, and a path is relative to its file.
 fn tidy(value: &mut Value, folder: &Path) {
-    const PATHS: [&str; 5] = [
+    const PATHS: [&str; 4] = [
         "certificate-authority",
         "client-certificate",
         "client-key",
-        "idp-certificate-authority",
         "tokenFile",
     ];
     match value {

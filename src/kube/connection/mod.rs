@@ -8,6 +8,7 @@ mod proxy;
 mod transport;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -22,12 +23,17 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 pub use self::kubeconfig::Target;
 use self::login::Login;
 use self::transport::Body;
-pub(super) use self::transport::Endpoint;
+pub use self::transport::Endpoint;
 use super::ApiError;
 use crate::metrics::METRICS;
 
 /// The least time between two looks at the credentials' files, and between two logins.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
+/// While running a credential plugin does not help, the pause between its runs doubles up to this.
+const LONGEST_PLUGIN_PAUSE: Duration = Duration::from_secs(30);
+const GET_TIMEOUT: Duration = Duration::from_secs(10);
+const WITHHELD: &str =
+    "the kubeconfig's credentials are not sent, since its server does not begin with https://";
 /// For a request that the API server asks to have again. client-go gives up after ten times too.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(200))
@@ -52,15 +58,20 @@ struct Credentials {
 struct Renewal {
     target: Target,
     ended_at: Instant,
+    plugin_pause: Duration,
     last_problem: Option<String>,
 }
 
 impl Connection {
-    pub async fn open(mut target: Target) -> anyhow::Result<Self> {
-        let login = (Login::new(&mut target).await).context("cannot set up the API client")?;
+    pub async fn open(target: Target) -> anyhow::Result<Self> {
+        let login = (Login::new(&target).await).context("cannot set up the API client")?;
+        if login.is_withheld {
+            tracing::warn!("{WITHHELD}");
+        }
         let renewal = Renewal {
             target,
             ended_at: Instant::now(),
+            plugin_pause: Duration::ZERO,
             last_problem: None,
         };
         let credentials = Credentials {
@@ -130,7 +141,7 @@ impl Connection {
     /// A whole reply of any status, of limited size and within a deadline.
     pub(super) async fn get(&self, path: &str) -> anyhow::Result<Response<Bytes>> {
         let request = Request::get(path).body(Vec::new())?;
-        transport::fetch(Box::pin(self.send(&request, None).err_into())).await
+        transport::fetch(Box::pin(self.send(&request, None).err_into()), GET_TIMEOUT).await
     }
 
     /// Whether the API server says that it is ready, or has at least refused to say.
@@ -158,6 +169,13 @@ impl Connection {
             let response = (before(deadline, sent).await)
                 .ok_or_else(ApiError::timed_out)?
                 .map_err(|error| ApiError::of_transport(&*error))?;
+            if response.status().is_success() {
+                login.has_worked.store(true, Ordering::Relaxed);
+            }
+            if response.status() == StatusCode::UNAUTHORIZED && login.is_withheld {
+                let message = WITHHELD.to_owned();
+                return Err(ApiError::Status { code: 401, message });
+            }
             if response.status() == StatusCode::UNAUTHORIZED && !has_renewed {
                 has_renewed = true;
                 let renewed = before(deadline, self.credentials.renew(&login)).await;
@@ -258,10 +276,18 @@ impl Credentials {
 
 impl Renewal {
     async fn log_in(&mut self, old: &Login) -> Option<Login> {
+        if old.has_worked.load(Ordering::Relaxed) && self.last_problem.is_none() {
+            self.plugin_pause = Duration::ZERO;
+        }
+        // Each run may call an identity provider, or open a browser.
+        if old.is_from_plugin && self.ended_at.elapsed() < self.plugin_pause {
+            return None;
+        }
+        self.plugin_pause = (2 * self.plugin_pause).clamp(2 * RENEWAL_PAUSE, LONGEST_PLUGIN_PAUSE);
         sleep_until(self.ended_at + RENEWAL_PAUSE).await;
         let has_changed = old.has_changed_on_disk();
         let login = match self.target.reread() {
-            Ok(()) => Login::new(&mut self.target).await,
+            Ok(()) => Login::new(&self.target).await,
             Err(error) => Err(error),
         };
         self.ended_at = Instant::now();

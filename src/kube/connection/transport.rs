@@ -1,12 +1,13 @@
-//! An HTTP client for one server. kube's own stack refuses X.509 v1 client certificates and
-//! drops a SOCKS proxy's password, so this one is put together from its layers.
+//! An HTTP client for one server. kube's own stack refuses certificates that kubectl takes, drops a
+//! SOCKS proxy's password and panics on a token with a line break, so this one uses only some of its layers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{BoxFuture, FutureExt};
-use http::{HeaderValue, Request, Response, Uri, header};
+use http::{HeaderName, HeaderValue, Request, Response, Uri, header};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
@@ -18,13 +19,13 @@ use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::ConfigExt;
 use rustls::ClientConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio::net::TcpStream;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
+
+use crate::tls::Trust;
 
 const USER_AGENT: &str = concat!("nodesift/", env!("CARGO_PKG_VERSION"));
 /// As in client-go.
@@ -32,7 +33,6 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const SOCKS_PORT: u16 = 1080;
 /// For [`Transport::fetch`].
-const FETCH_DEADLINE: Duration = Duration::from_secs(10);
 const LONGEST_REPLY: usize = 64 << 20;
 
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
@@ -40,53 +40,49 @@ type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, Box
 
 /// All that it takes to reach a server.
 pub struct Endpoint {
-    /// Its client certificate and proxy are not read: they are in the fields below.
-    pub config: kube::Config,
-    pub identity: Option<Arc<CertifiedKey>>,
-    pub proxy: Option<Intercept>,
+    /// Only its URL, headers, compression and TLS server name are read.
+    pub(super) config: kube::Config,
+    pub(super) identity: Option<Arc<CertifiedKey>>,
+    pub(super) proxy: Option<Intercept>,
+    trust: Trust,
 }
 
 impl Endpoint {
-    /// Trusts the certificates in `authority`, else the system's.
-    pub fn new(url: Uri, authority: Option<&[u8]>) -> anyhow::Result<Self> {
+    pub fn new(url: Uri, trust: Trust) -> Self {
         let mut config = kube::Config::new(url);
-        config.root_cert = match authority {
-            Some(pem) => {
-                let roots = certificates(pem).context("cannot use the certificate authority")?;
-                Some(roots.iter().map(|root| root.to_vec()).collect())
-            }
-            // Else the system's roots are loaded, and a bare image has none.
-            None => (config.cluster_url.scheme_str() == Some("http")).then(Vec::new),
-        };
         let agent = HeaderValue::from_static(USER_AGENT);
         config.headers.push((header::USER_AGENT, agent));
-        Ok(Self {
+        Self {
             config,
             identity: None,
             proxy: None,
-        })
+            trust,
+        }
     }
 
-    /// The certificate is the server's to judge, so any version of X.509 will do.
-    pub fn identify(&mut self, certificate: &[u8], key: &[u8]) -> anyhow::Result<()> {
-        let chain = certificates(certificate).context("cannot use the client certificate")?;
-        let key = PrivateKeyDer::from_pem_slice(key)
-            .map_err(|_| anyhow!("the client key is not an unencrypted private key in PEM"))?;
-        let key = rustls::crypto::ring::sign::any_supported_type(&key);
-        let identity = CertifiedKey::new(chain, key.context("cannot use the client key")?);
-        let mismatch = rustls::InconsistentKeys::KeyMismatch.into();
-        ensure!(
-            identity.keys_match() != Err(mismatch),
-            "the client key does not go with the client certificate"
-        );
-        self.identity = Some(Arc::new(identity));
+    pub fn add_header(&mut self, name: HeaderName, value: &str) -> anyhow::Result<()> {
+        // The value may be a secret, so it is not repeated.
+        let mut value = (HeaderValue::from_bytes(value.as_bytes()).ok())
+            .context("it holds a line break or another control character")?;
+        value.set_sensitive(true);
+        self.config.headers.push((name, value));
         Ok(())
+    }
+
+    pub fn add_token(&mut self, token: &str) -> anyhow::Result<()> {
+        self.add_header(header::AUTHORIZATION, &format!("Bearer {token}"))
+    }
+
+    pub fn add_password(&mut self, username: &str, password: &str) -> anyhow::Result<()> {
+        let login = BASE64_STANDARD.encode(format!("{username}:{password}"));
+        self.add_header(header::AUTHORIZATION, &format!("Basic {login}"))
     }
 
     /// Each has connections of its own.
     pub fn transport(&self) -> anyhow::Result<Transport> {
         let config = &self.config;
-        let mut tls = config.rustls_client_config()?;
+        check_port(&config.cluster_url)?;
+        let mut tls = self.trust.client_config()?;
         let dialer = dialer(self.proxy.as_ref(), &tls)?;
         if let Some(identity) = self.identity.clone() {
             tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
@@ -104,7 +100,6 @@ impl Endpoint {
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .layer(DecompressionLayer::new().gzip(!config.disable_compression))
-            .option_layer(config.auth_layer()?)
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
             .service(client)
@@ -113,10 +108,15 @@ impl Endpoint {
     }
 }
 
-fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
-    ensure!(!found.is_empty(), "it holds no certificate in PEM");
-    Ok(found)
+/// hyper takes a port that it cannot read for none, and would send the credentials to the usual one.
+fn check_port(url: &Uri) -> anyhow::Result<()> {
+    let authority = url.authority().map_or("", |it| it.as_str());
+    ensure!(
+        url.port().is_some()
+            || (authority.trim_end_matches(':')).ends_with(url.host().unwrap_or_default()),
+        "the URL's port is not a number up to 65535"
+    );
+    Ok(())
 }
 
 fn dialer(proxy: Option<&Intercept>, tls: &ClientConfig) -> anyhow::Result<Dialer> {
@@ -130,6 +130,7 @@ fn dialer(proxy: Option<&Intercept>, tls: &ClientConfig) -> anyhow::Result<Diale
         return Ok(Dialer::new(plain.map_err(BoxError::from)));
     };
     let url = proxy.uri().clone();
+    check_port(&url).context("cannot use the proxy")?;
     // The cause alone, such as "connection refused", would be taken for the server's.
     let blame = {
         let address = url.authority().map(ToString::to_string).unwrap_or_default();
@@ -170,20 +171,40 @@ impl Transport {
     }
 
     /// A whole reply, of limited size and within a deadline.
-    pub async fn fetch(&self, request: Request<Vec<u8>>) -> anyhow::Result<Response<Bytes>> {
-        fetch(self.send(request)).await
+    pub async fn fetch(
+        &self,
+        request: Request<Vec<u8>>,
+        timeout: Duration,
+    ) -> anyhow::Result<Response<Bytes>> {
+        fetch(self.send(request), timeout).await
     }
 }
 
 pub(super) async fn fetch(
     sending: BoxFuture<'_, Result<Response<Body>, BoxError>>,
+    timeout: Duration,
 ) -> anyhow::Result<Response<Bytes>> {
     let exchange = async {
         let (head, body) = sending.await?.into_parts();
         let body = Limited::new(body, LONGEST_REPLY).collect().boxed().await?;
         Ok::<_, BoxError>(Response::from_parts(head, body.to_bytes()))
     };
-    let reply = tokio::time::timeout(FETCH_DEADLINE, exchange).await.ok();
-    (reply.with_context(|| format!("no answer within {FETCH_DEADLINE:?}"))?)
+    let reply = tokio::time::timeout(timeout, exchange).await.ok();
+    (reply.with_context(|| format!("no answer within {timeout:?}"))?)
         .map_err(|error| anyhow!("{}", anyhow::Error::from_boxed(error).root_cause()))
+}
+
+#[cfg(test)]
+#[test]
+fn a_mistyped_port_is_refused() {
+    for (url, is_valid) in [
+        ("https://api.test:64430", true),
+        ("https://api.test:", true),
+        ("https://me:pw@[fd00::1]", true),
+        ("https://api.test:644300", false),
+        ("https://[fd00::1]:6443x", false),
+    ] {
+        let endpoint = Endpoint::new(url.parse().unwrap(), Trust::system());
+        assert_eq!(endpoint.transport().is_ok(), is_valid, "{url}");
+    }
 }

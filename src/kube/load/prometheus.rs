@@ -3,21 +3,23 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Samples;
 use crate::files::read_secret;
-use crate::kube::connection::Endpoint;
+use crate::kube::Endpoint;
 use crate::model::{Measure, Prometheus, Sample, Sym, Used};
+use crate::tls::Trust;
 
 /// Rates overshoot a little, and use can pass allocatable. Anything further out is a wrong query,
 /// such as one in percent, and must neither close every node nor make one the favourite.
 const CREDIBLE: RangeInclusive<f64> = -0.05..=2.0;
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 struct Reply<'a> {
@@ -44,7 +46,10 @@ struct Series {
 pub async fn read(server: &Prometheus, measure: Measure) -> anyhow::Result<Samples> {
     let query: String = form_urlencoded::byte_serialize(server.query(measure).as_bytes()).collect();
     let request = http::Request::get(format!("/api/v1/query?query={query}")).body(Vec::new())?;
-    let reply = endpoint(server)?.transport()?.fetch(request).await?;
+    let reply = endpoint(server)?
+        .transport()?
+        .fetch(request, TIMEOUT)
+        .await?;
     let (status, body) = (reply.status(), reply.into_body());
     let data = match serde_json::from_slice(&body) {
         Ok(Reply {
@@ -66,20 +71,21 @@ pub async fn read(server: &Prometheus, measure: Measure) -> anyhow::Result<Sampl
 
 /// The files are read for each query, so that they can be rotated.
 fn endpoint(server: &Prometheus) -> anyhow::Result<Endpoint> {
-    let authority = server.ca_file.as_deref().map(read_secret).transpose()?;
-    let endpoint = Endpoint::new(server.url.parse()?, authority.as_deref().map(str::as_bytes));
-    let mut endpoint = endpoint
-        .with_context(|| format!("caFile {:?}", server.ca_file.clone().unwrap_or_default()))?;
-    let user = &mut endpoint.config.auth_info;
+    let trust = match &server.ca_file {
+        Some(file) => Trust::authorities(read_secret(file)?.as_bytes())
+            .with_context(|| format!("cannot use the caFile {}", file.display()))?,
+        None => Trust::system(),
+    };
+    let mut endpoint = Endpoint::new(server.url.parse()?, trust);
     if let Some(file) = &server.bearer_token_file {
-        user.token = Some(read_secret(file)?.into());
+        (endpoint.add_token(&read_secret(file)?))
+            .with_context(|| format!("cannot use the token in {}", file.display()))?;
     }
     if let Some(login) = &server.basic_auth {
-        user.username = Some(login.username.clone());
-        user.password = Some(read_secret(&login.password_file)?.into());
+        endpoint.add_password(&login.username, &read_secret(&login.password_file)?)?;
     }
     for (name, value) in &server.headers {
-        (endpoint.config.headers).push((name.parse()?, value.parse()?));
+        endpoint.add_header(name.parse()?, value)?;
     }
     Ok(endpoint)
 }
