@@ -99,7 +99,7 @@ fn installed(
     ))
 }
 
-fn source(map: &Value) -> String {
+pub fn source(map: &Value) -> String {
     let [namespace, name] = ["/metadata/namespace", "/metadata/name"].map(|at| text(map, at));
     format!("ConfigMap {namespace}/{name}")
 }

@@ -7,10 +7,10 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::cluster::ClusterArgs;
-use super::{load_config, manifests, warn};
+use super::{installed, load_config, manifests, warn};
 use crate::config::Config;
 use crate::files::parse_documents;
-use crate::model::json::{items_mut, remove, set, text};
+use crate::model::json::{items_mut, remove, set};
 use crate::model::{Kept, NeededField, Related, decode};
 use crate::snapshot::Visited;
 
@@ -63,16 +63,17 @@ impl Snapshot {
             BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
         let (mut count, mut written, mut config_notes) = (0, Ok(()), Vec::new());
         let related = Vec::from_iter(Related::all());
-        let Visited { mut origin, notes } = self.cluster.export(&related, &kept, |mut object| {
-            if object["kind"] == "ConfigMap" && let Err(error) = clean_chart_config(&mut object, &kept) {
-                let [namespace, name] = ["/metadata/namespace", "/metadata/name"].map(|at| text(&object, at));
-                config_notes.push(format!("the config in ConfigMap {namespace}/{name} cannot be used on this snapshot: {error:#}"));
-            }
-            if written.is_ok() {
-                written = self.output.write_item(&mut spool, &object, count == 0);
-            }
-            count += 1;
-        })?;
+        let Visited { mut origin, notes } =
+            self.cluster.export(&related, &kept, |mut object| {
+                if object["kind"] == "ConfigMap" {
+                    let cleaned = clean_chart_config(&mut object, &kept);
+                    config_notes.extend(cleaned.err().map(|error| unusable(&object, &error)));
+                }
+                if written.is_ok() {
+                    written = self.output.write_item(&mut spool, &object, count == 0);
+                }
+                count += 1;
+            })?;
         written.context("cannot write a temporary file")?;
         origin.kept.check(&needed)?;
         origin.kept.narrow(&kept);
@@ -106,6 +107,11 @@ impl Snapshot {
         }
         Ok(needed)
     }
+}
+
+fn unusable(map: &Value, error: &anyhow::Error) -> String {
+    let source = installed::source(map);
+    format!("the config in {source} cannot be used on this snapshot: {error:#}")
 }
 
 /// Leaves a valid config, less its comments and the headers for Prometheus, which may hold a token.
