@@ -21,9 +21,15 @@ const IGNORABLE_PATIENCE: Duration = Duration::from_millis(600);
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A watch that works is seldom further behind.
 const RETRY: Duration = Duration::from_millis(100);
+const SLOW_READ: Duration = Duration::from_millis(350);
 /// With more, one list of all namespaces is cheaper.
 const MAX_NAMESPACES: usize = 4;
 const MAX_NODES: usize = 8;
+
+/// A read that is cut short would hide the cause that the last one found.
+fn has_time_for_a_read(deadline: Instant) -> bool {
+    Instant::now() + RETRY + SLOW_READ < deadline
+}
 
 /// What an eviction relies on, beside the victims' own labels.
 fn reads_for(app: &App, preemptor: &Pod, victims: &[Arc<Pod>]) -> Vec<(Kind, Extent)> {
@@ -69,7 +75,7 @@ impl App {
         loop {
             match self.compare(api, &reads, victims, deadline).await {
                 Ok(()) => return true,
-                Err(_) if Instant::now() + RETRY < deadline => sleep(RETRY).await,
+                Err(_) if has_time_for_a_read(deadline) => sleep(RETRY).await,
                 Err(cause) => {
                     info!(preemptor = ?preemptor.to_string(), cause = ?cause.to_string(), "called an eviction off");
                     return false;
@@ -106,7 +112,7 @@ impl App {
             };
             match self.check_proposal(pod, &victims, deadline).await {
                 Ok(()) => checked.extend(victims),
-                Err(_) if Instant::now() + RETRY < deadline => sleep(RETRY).await,
+                Err(_) if has_time_for_a_read(deadline) => sleep(RETRY).await,
                 Err(cause) => {
                     info!(preemptor = ?pod.to_string(), cause = ?cause.to_string(), "approved no victims");
                     is_stale = true;
