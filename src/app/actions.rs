@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tracing::{debug, warn};
 
 use super::{App, Backend, eviction};
@@ -47,9 +46,9 @@ async fn carry_out(app: Arc<App>, action: Action) {
         }
         Action::Evict(eviction) => {
             let (fates, was_confirmed) = eviction::evict(&app, api, &eviction).await;
-            let further =
-                app.engine()
-                    .finish_eviction(&eviction, &fates, was_confirmed, Timestamp::now());
+            let further = app
+                .engine()
+                .finish_eviction(&eviction, &fates, was_confirmed, app.now());
             app.carry_out(further);
         }
         Action::VerifyVictim(victim, evictor) => {
@@ -73,7 +72,7 @@ async fn verify_bind(app: &App, api: &Api, pod: &Pod) {
     if !app.engine().is_reserved(&pod.uid) {
         return;
     }
-    let settle = |found| app.engine().settle(&pod.uid, found, Timestamp::now());
+    let settle = |found| app.engine().settle(&pod.uid, found, app.now());
     let mut result = api.find(pod, api.deadline()).await.map(settle);
     if result.is_ok() && app.engine().is_bind_in_doubt(&pod.uid) {
         result = api.wake(pod).await.map(settle);
@@ -97,8 +96,7 @@ async fn nominate(app: &App, api: &Api, pod: &Pod, node: &Sym) {
         }
         Err(error) => {
             report(pod, "nominate", &error);
-            app.engine()
-                .nomination_failed(&pod.uid, node, Timestamp::now());
+            app.engine().nomination_failed(&pod.uid, node, app.now());
         }
     }
 }

@@ -1,12 +1,11 @@
 //! Holding a member's bind until kube-scheduler has accepted a node for the whole gang.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::bail;
-use jiff::Timestamp;
-use tokio::sync::Semaphore;
-use tokio::sync::watch::Sender;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
@@ -19,7 +18,8 @@ const LONGEST_HOLD: Duration = Duration::from_secs(17);
 const MAX_HELD: usize = 1500;
 
 pub(super) struct Barrier {
-    changes: Sender<u64>,
+    changes: AtomicU64,
+    changed: Notify,
     /// Closed at shutdown.
     places: Semaphore,
 }
@@ -27,7 +27,8 @@ pub(super) struct Barrier {
 impl Default for Barrier {
     fn default() -> Self {
         Self {
-            changes: Sender::new(0),
+            changes: AtomicU64::new(0),
+            changed: Notify::new(),
             places: Semaphore::new(MAX_HELD),
         }
     }
@@ -37,8 +38,9 @@ impl Barrier {
     /// Has the held binds ask again, if their answer may have changed.
     pub fn follow(&self, engine: &Engine) {
         let changes = engine.barrier_changes();
-        self.changes
-            .send_if_modified(|known| std::mem::replace(known, changes) != changes);
+        if self.changes.swap(changes, Ordering::Relaxed) != changes {
+            self.changed.notify_waiters();
+        }
     }
 }
 
@@ -46,29 +48,25 @@ impl App {
     /// No further member will be filtered, so a held bind would only delay the shutdown.
     pub fn stop_holding_binds(&self) {
         self.barrier.places.close();
-        self.barrier.changes.send_modify(|_| ());
+        self.barrier.changed.notify_waiters();
     }
 
     /// Never gives [`BindStart::Held`].
     pub(super) async fn begin_bind(&self, pod: &Arc<Pod>, node: &str) -> anyhow::Result<BindStart> {
-        let (deadline, mut changes) = (
-            Instant::now() + LONGEST_HOLD,
-            self.barrier.changes.subscribe(),
-        );
+        let deadline = Instant::now() + LONGEST_HOLD;
         loop {
-            let start = {
+            let (start, changed) = {
                 let mut engine = self.engine();
-                let start = engine.begin_bind(pod, node, Timestamp::now());
+                let start = engine.begin_bind(pod, node, self.now());
                 self.barrier.follow(&engine);
-                changes.mark_unchanged();
-                start?
+                (start?, self.barrier.changed.notified())
             };
             if start != BindStart::Held {
                 return Ok(start);
             }
             let place = self.barrier.places.try_acquire();
-            if place.is_err() || timeout_at(deadline, changes.changed()).await.is_err() {
-                self.engine().leave_barrier(pod, Timestamp::now());
+            if place.is_err() || timeout_at(deadline, changed).await.is_err() {
+                self.engine().leave_barrier(pod, self.now());
                 bail!(
                     "the rest of its pod group is not ready yet; the pod keeps its node, and will be tried again"
                 );

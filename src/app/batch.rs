@@ -13,10 +13,10 @@ use tracing::{debug, info};
 
 use super::App;
 use super::actions::report;
-use crate::engine::{Batch, BatchStep};
+use crate::engine::{Batch, BatchStep, Verdict};
 use crate::kube::{Api, RateToken};
 use crate::metrics::METRICS;
-use crate::model::{Pod, Sym, Uid};
+use crate::model::{Node, Pod, Sym, Uid};
 
 /// A batch delays the next pod by 300 ms at most.
 const LONGEST_HOLD: Duration = Duration::from_millis(280);
@@ -77,8 +77,19 @@ impl Drop for Progress {
 }
 
 impl App {
-    /// For a pod that has just been filtered, with the nodes that it was offered.
-    pub fn start_batch(&self, pod: &Pod, names: &[impl AsRef<str>]) -> Option<Batch> {
+    /// The filter verb. The batch is to be run before the reply leaves.
+    pub fn filter(
+        &self,
+        pod: &Arc<Pod>,
+        names: &[impl AsRef<str>],
+        objects: &[Arc<Node>],
+    ) -> anyhow::Result<(Vec<Verdict>, Option<Batch>)> {
+        self.check_fit_to_judge()?;
+        let verdicts = self.engine().filter(pod, names, objects, self.now())?;
+        Ok((verdicts, self.start_batch(pod, names)))
+    }
+
+    fn start_batch(&self, pod: &Pod, names: &[impl AsRef<str>]) -> Option<Batch> {
         let is_paused = |(_, until): (Duration, Instant)| Instant::now() < until;
         if !self.settings().role.batches
             || self.batcher.pause.try_lock().ok()?.is_some_and(is_paused)
@@ -87,7 +98,7 @@ impl App {
         }
         let mut engine = self.current_engine();
         self.barrier.follow(&engine);
-        engine.start_batch(pod, names, Timestamp::now())
+        engine.start_batch(pod, names, self.now())
     }
 
     /// Returns once kube-scheduler may go on. `asked_at` is when its filter call came.
@@ -131,7 +142,7 @@ impl App {
             let (pod, node) = loop {
                 // The watches and the deadline have their turn.
                 tokio::task::yield_now().await;
-                match self.engine().step_batch(batch, Timestamp::now()) {
+                match self.engine().step_batch(batch, self.now()) {
                     BatchStep::Bind(pod, node) => break (pod, node),
                     BatchStep::PassedOver => {}
                     BatchStep::Done => return,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{App, Backend};
@@ -42,14 +41,14 @@ impl App {
                 let pod =
                     known.context("the pod is not in the snapshot, and was not filtered here")?;
                 if self.begin_bind(&pod, &request.node).await? == BindStart::Proceed {
-                    let now = Timestamp::now();
+                    let now = self.now();
                     let bound = Arc::new(pod.placed_on(Sym::new(&request.node), now));
                     self.engine().apply(bound.into(), now);
                 }
                 Ok(())
             }
             Backend::None => {
-                known.inspect(|pod| self.engine().release(&pod.uid, Timestamp::now()));
+                known.inspect(|pod| self.engine().release(&pod.uid, self.now()));
                 bail!(
                     "nodesift has no cluster to bind in; start it with --kubeconfig or --snapshot"
                 )
@@ -110,7 +109,7 @@ impl App {
         let (mut version, mut retries) = (pod.version().max(cached_version()), 0..CONFLICT_RETRIES);
         let (outcome, error, found) = loop {
             let Err(error) = api.bind(token.take(), pod, version, node, deadline).await else {
-                (self.engine()).finish_bind(&pod.uid, BindOutcome::Accepted, Timestamp::now());
+                (self.engine()).finish_bind(&pod.uid, BindOutcome::Accepted, self.now());
                 return Ok(());
             };
             let (outcome, mut found) = (outcome_of(&error, version), None);
@@ -130,7 +129,7 @@ impl App {
             }
             version = latest;
         };
-        let (mut engine, now) = (self.engine(), Timestamp::now());
+        let (mut engine, now) = (self.engine(), self.now());
         if let Some(found) = &found {
             engine.settle(&pod.uid, found.clone(), now);
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, info};
 
@@ -83,9 +82,7 @@ async fn rehearse(api: &Api, victim: &Pod) -> Option<Fate> {
 async fn is_confirmed(app: &App, eviction: &Eviction) -> bool {
     let deadline = Instant::now() + MARKS_SHOW_WITHIN;
     loop {
-        let confirmation = app
-            .current_engine()
-            .confirm_eviction(eviction, Timestamp::now());
+        let confirmation = app.current_engine().confirm_eviction(eviction, app.now());
         match confirmation {
             Confirmation::Confirmed => return true,
             Confirmation::CacheIsBehind if Instant::now() < deadline => sleep(CACHE_POLL).await,
@@ -168,7 +165,7 @@ async fn is_running_once_unmarked(api: &Api, victim: &Pod) -> Result<bool, ApiEr
 
 /// Finds out whether a victim that the watch does not show terminating is still running.
 pub async fn verify(app: &App, api: &Api, victim: &Pod, evictor: Evictor) {
-    let asked_at = Timestamp::now();
+    let asked_at = app.now();
     let is_running = match evictor {
         Evictor::Nodesift => is_running_once_unmarked(api, victim).await,
         Evictor::Scheduler => (read_if_running(api, victim).await).map(|fresh| fresh.is_some()),

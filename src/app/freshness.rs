@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use jiff::Timestamp;
+use futures_util::future::{try_join, try_join_all};
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use super::App;
 use crate::engine::Proposal;
-use crate::framework::Failure;
 use crate::kube::{Api, ApiError, Extent};
 use crate::model::{Body, Kind, Object, Pod};
 
@@ -89,7 +87,9 @@ impl App {
         &self,
         pod: &Arc<Pod>,
         proposals: Vec<Proposal>,
-    ) -> Result<Vec<Proposal>, Failure> {
+    ) -> anyhow::Result<Vec<Proposal>> {
+        self.wait_until_acting().await?;
+        self.check_fit_to_judge()?;
         let is_ignorable = self.settings().role.is_ignorable();
         let deadline = Instant::now()
             + if is_ignorable {
@@ -100,13 +100,13 @@ impl App {
         let (mut checked, mut is_stale) = (Vec::<Arc<Pod>>::new(), false);
         loop {
             let victims = {
-                let (mut engine, now) = (self.current_engine(), Timestamp::now());
+                let (mut engine, now) = (self.current_engine(), self.now());
                 if is_stale {
                     engine.set_cache_current(false);
                 }
                 let victims = engine.guarded_victims(pod, &proposals, now);
                 if victims.iter().all(|it| checked.contains(it)) {
-                    return engine.preempt(pod, proposals, now);
+                    return Ok(engine.preempt(pod, proposals, now)?);
                 }
                 victims
             };
@@ -146,7 +146,9 @@ impl App {
             }
         };
         let labels = try_join_all(victims.iter().map(read));
-        tokio::try_join!(labels, self.compare(&api, &reads, victims, deadline)).map(drop)
+        try_join(labels, self.compare(&api, &reads, victims, deadline))
+            .await
+            .map(drop)
     }
 
     async fn compare(

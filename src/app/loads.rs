@@ -31,8 +31,7 @@ pub async fn follow(app: Arc<App>) -> Infallible {
                 .loads_mut()
                 .retain(|origin| wanted.contains_key(origin));
             for (origin, &interval) in &wanted {
-                let (connection, app) =
-                    (app.api().map(|api| api.connection().clone()), app.clone());
+                let (connection, app) = (app.connection.clone(), app.clone());
                 let store = move |origin: &_, measure, samples| {
                     let mut engine = app.engine();
                     engine.loads_mut().set(origin, measure, samples);

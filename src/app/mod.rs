@@ -12,6 +12,8 @@ mod lock;
 mod release;
 mod reload;
 pub mod shadow;
+#[cfg(test)]
+mod tests;
 mod verification;
 mod watchdog;
 mod watches;
@@ -19,11 +21,13 @@ mod watches;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
+use tokio::time::Instant;
 use tokio::time::sleep;
 
 use self::barrier::Barrier;
@@ -38,8 +42,8 @@ use self::verification::Verifications;
 use self::watches::Watch;
 use crate::config::Config;
 use crate::engine::{Engine, Feed, NOT_READY, Settings};
-use crate::kube::Api;
 use crate::kube::watch::Forbidden;
+use crate::kube::{Api, ApiOptions, Connection, LeaseApi, LeaseName};
 use crate::model::{Features, Kept};
 use crate::snapshot;
 
@@ -61,6 +65,9 @@ pub struct App {
     basis: tokio::sync::Mutex<Basis>,
     knows_release: AtomicBool,
     backend: Backend,
+    /// For the watches, and whatever else only reads.
+    connection: Option<Connection>,
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     watches: Mutex<Vec<Watch>>,
     verifications: Verifications,
     barrier: Barrier,
@@ -71,8 +78,12 @@ pub struct App {
 }
 
 impl App {
-    pub fn live(config: Arc<Config>, api: Api) -> Self {
-        Self::new(config, Feed::Live, Backend::Live(Arc::new(api)))
+    pub fn live(config: Arc<Config>, connection: Connection, options: &ApiOptions) -> Self {
+        let api = Api::new(Arc::new(connection.clone()), options);
+        Self {
+            connection: Some(connection),
+            ..Self::new(config, Feed::Live, Backend::Live(Arc::new(api)))
+        }
     }
 
     pub fn snapshot(config: Arc<Config>, paths: &[std::path::PathBuf]) -> anyhow::Result<Self> {
@@ -107,6 +118,8 @@ impl App {
             .into(),
             knows_release: AtomicBool::new(feed != Feed::Live),
             backend,
+            connection: None,
+            clock: Box::new(Timestamp::now),
             watches: Mutex::default(),
             verifications: Verifications::default(),
             barrier: Barrier::default(),
@@ -129,6 +142,18 @@ impl App {
             Backend::Live(api) => Some(api.clone()),
             Backend::Snapshot | Backend::None => None,
         }
+    }
+
+    pub fn lease(&self, name: &LeaseName) -> anyhow::Result<LeaseApi> {
+        let connection = (self.connection.as_ref()).context("a Lease needs a live cluster")?;
+        Ok(LeaseApi::new(
+            Arc::new(connection.for_lease()),
+            name.clone(),
+        ))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
     }
 
     pub fn is_live(&self) -> bool {
@@ -218,7 +243,7 @@ impl App {
 
     fn tick(self: &Arc<Self>) {
         let (started, mut engine) = (Instant::now(), self.current_engine());
-        let actions = engine.tick(Timestamp::now(), || started.elapsed() < TICK_BUDGET);
+        let actions = engine.tick(self.now(), || started.elapsed() < TICK_BUDGET);
         self.barrier.follow(&engine);
         if engine.unreported_pods() > 0 {
             tokio::spawn(self.clone().report_batched_pods());

@@ -50,13 +50,13 @@ impl App {
     }
 
     pub(super) async fn follow_release(self: Arc<Self>) -> Infallible {
-        let Some(api) = self.api() else {
+        let Some(connection) = &self.connection else {
             return std::future::pending().await;
         };
         let (mut adopted, mut refused, mut last_answer) = (None, None, None);
         loop {
             let has_nodes = self.has_listed();
-            let version = ServerVersion::ask(api.connection()).await;
+            let version = ServerVersion::ask(connection).await;
             let answer = version.as_ref().and_then(ServerVersion::release);
             let is_first = !self.knows_release.load(Ordering::Relaxed);
             // While a control plane is being upgraded, its servers may answer in turns.

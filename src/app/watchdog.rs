@@ -13,7 +13,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 impl App {
     pub(super) async fn wait_until_stuck(&self) -> anyhow::Error {
-        let Some(api) = self.api() else {
+        let Some(connection) = &self.connection else {
             return std::future::pending().await;
         };
         let mut since = None;
@@ -21,7 +21,7 @@ impl App {
             sleep(CHECK_EVERY).await;
             // During an outage a restart would only lose the cache.
             let (kind, problem) = match self.stuck_watch() {
-                Some(stuck) if api.connection().is_answered().await => stuck,
+                Some(stuck) if connection.is_answered().await => stuck,
                 _ => {
                     since = None;
                     continue;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::task::{JoinError, JoinSet};
+use tokio::time::Instant;
 
-use super::{App, Backend, EngineGuard};
+use super::{App, EngineGuard};
 use crate::engine::Settings;
 use crate::kube::Health;
 use crate::kube::watch::{self, Event, Forbidden};
@@ -28,6 +28,11 @@ pub(super) struct Watch {
 }
 
 impl Watch {
+    pub fn new(kind: Kind, health: Arc<Mutex<Health>>) -> Self {
+        let task = JoinSet::new();
+        Self { kind, health, task }
+    }
+
     fn refusal(&mut self) -> Option<Forbidden> {
         // Serving from a cache that has stopped would place pods wrongly.
         let resume = |error: JoinError| std::panic::resume_unwind(error.into_panic());
@@ -41,38 +46,33 @@ impl App {
         kinds: BTreeSet<Kind>,
         settings: &Settings,
     ) -> Vec<Watch> {
-        let Backend::Live(api) = &self.backend else {
+        let Some(connection) = &self.connection else {
             return Vec::new();
         };
         let start = |kind| {
             let health = Arc::new(Mutex::new(Health::new(Instant::now())));
-            let mut task = JoinSet::new();
+            let mut watch = Watch::new(kind, health.clone());
             let app = self.clone();
             let take = move |event, _| app.take(kind, event);
-            let follow = watch::follow(
-                api.connection().clone(),
-                kind,
-                settings.has_gangs(),
-                health.clone(),
-                take,
-            );
-            task.spawn(follow);
-            Watch { kind, health, task }
+            let follow =
+                watch::follow(connection.clone(), kind, settings.has_gangs(), health, take);
+            watch.task.spawn(follow);
+            watch
         };
         kinds.into_iter().map(start).collect()
     }
 
-    fn take(&self, kind: Kind, event: Event) {
+    pub(super) fn take(&self, kind: Kind, event: Event) {
         let mut engine = self.engine();
         match event {
             Event::ListStarted => engine.start_list(kind),
             Event::ListEnded { is_served } => {
                 engine.set_served(kind, is_served);
-                engine.finish_list(kind, Timestamp::now());
+                engine.finish_list(kind, self.now());
             }
-            Event::Applied(object) => engine.apply(object, Timestamp::now()),
+            Event::Applied(object) => engine.apply(object, self.now()),
             Event::Unreadable(key) => engine.keep(&key),
-            Event::Deleted(key) => engine.remove(&key, Timestamp::now()),
+            Event::Deleted(key) => engine.remove(&key, self.now()),
         }
     }
 
@@ -135,7 +135,7 @@ impl App {
         }
         start_counters(&settings);
         *self.settings.lock() = settings.clone();
-        self.engine().replace_settings(settings, Timestamp::now());
+        self.engine().replace_settings(settings, self.now());
         let needless = {
             let mut watches = self.watches.lock();
             watches.append(&mut added);
@@ -164,7 +164,7 @@ impl App {
             watch.task.shutdown().await;
             let mut engine = self.engine();
             engine.start_list(watch.kind);
-            engine.finish_list(watch.kind, Timestamp::now());
+            engine.finish_list(watch.kind, self.now());
         }
     }
 }

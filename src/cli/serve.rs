@@ -13,7 +13,7 @@ use super::logging::{self, LogFormat};
 use crate::app::{App, ConfigFile, Election};
 use crate::config::Config;
 use crate::engine::{Role, history};
-use crate::kube::{Api, ApiOptions, Connection, LeaseName, Target};
+use crate::kube::{ApiOptions, Connection, LeaseName, Target};
 use crate::server::{self, EngineThread};
 
 /// `scheduler-config` has kube-scheduler wait 30 s for an answer.
@@ -112,12 +112,12 @@ impl Serve {
         let election = (self.lease.as_ref().zip(self.pod_name.clone()))
             .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;
-        if let Some(lease) = self.scheduler_lease.clone() {
+        if let Some(lease) = &self.scheduler_lease {
             let host = match self.pod_name.clone() {
                 Some(name) => name,
                 None => hostname::get()?.to_string_lossy().into_owned(),
             };
-            app.lead_with_scheduler(lease, host)?;
+            app.lead_with_scheduler(app.lease(lease)?, host)?;
         }
         let signal = super::shutdown_signal()?;
         let shutdown = async {
@@ -160,6 +160,6 @@ impl Serve {
             timeout: self.bind_timeout,
         };
         let connection = Connection::open(target).await?;
-        Ok(App::live(config, Api::new(connection, &options)))
+        Ok(App::live(config, connection, &options))
     }
 }

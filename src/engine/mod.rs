@@ -162,6 +162,11 @@ impl Engine {
         &self.cluster
     }
 
+    #[cfg(test)]
+    pub fn victims(&self) -> &Victims {
+        &self.victims
+    }
+
     pub fn history(&self) -> &History {
         &self.history
     }

@@ -93,6 +93,11 @@ impl Victims {
         (pod.status.terminating && pod.status.preempted) || self.chosen.contains_key(&pod.uid)
     }
 
+    #[cfg(test)]
+    pub fn preemptor_of(&self, victim: &str) -> Option<&Uid> {
+        self.chosen.get(victim).map(|it| &it.preemptor)
+    }
+
     /// Walks all pods.
     pub fn preempted(&self, cluster: &Cluster) -> Vec<Arc<Pod>> {
         let placed = cluster

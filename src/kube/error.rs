@@ -20,6 +20,10 @@ impl ApiError {
         matches!(self, Self::Status { code: 400 | 402..=407 | 409..=422, .. })
     }
 
+    pub(super) fn unreadable(what: &str, error: impl std::fmt::Display) -> Self {
+        Self::NoAnswer(format!("cannot read {what}: {error}"))
+    }
+
     pub(super) fn timed_out() -> Self {
         Self::NoAnswer("timed out".to_owned())
     }

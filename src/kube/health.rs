@@ -1,6 +1,8 @@
 //! Whether a watch works.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::ApiError;
 

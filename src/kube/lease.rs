@@ -3,14 +3,18 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ObjectMeta, Patch};
+use kube::Resource;
+use kube::api::Patch;
+use kube::core::Request;
 use serde_json::json;
+use tokio::time::Instant;
 
-use super::{ApiError, Connection, is_name};
+use super::api::{encode, pods_beside};
+use super::{ApiError, Exchange, is_name};
 
 const LEADER_LABEL: &str = "nodesift/leader";
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
@@ -42,56 +46,59 @@ impl fmt::Display for LeaseName {
 }
 
 pub struct LeaseApi {
-    leases: kube::Api<Lease>,
-    pods: kube::Api<Pod>,
-    name: String,
-}
-
-/// The client's own deadline ends with the head of the reply.
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    let reply = tokio::time::timeout(REQUEST_DEADLINE, call).await;
-    Ok(reply.map_err(|_| ApiError::timed_out())??)
+    server: Arc<dyn Exchange>,
+    pub name: LeaseName,
 }
 
 impl LeaseApi {
-    pub fn new(connection: &Connection, LeaseName { namespace, name }: &LeaseName) -> Self {
-        let client = connection.for_lease().client(Some(REQUEST_DEADLINE));
-        Self {
-            leases: kube::Api::namespaced(client.clone(), namespace),
-            pods: kube::Api::namespaced(client, namespace),
-            name: name.to_owned(),
-        }
+    pub fn new(server: Arc<dyn Exchange>, name: LeaseName) -> Self {
+        Self { server, name }
+    }
+
+    fn leases(&self) -> Request {
+        Request::new(Lease::url_path(&(), Some(&self.name.namespace)))
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
+        let deadline = Instant::now() + REQUEST_DEADLINE;
+        self.server.exchange(&request, deadline).await
     }
 
     /// One that does not exist yet has no `spec`.
     pub async fn read(&self) -> Result<Lease, ApiError> {
-        match in_time(self.leases.get(&self.name)).await {
-            Err(error) if error.is(404) => Ok(Lease {
-                metadata: ObjectMeta {
-                    name: Some(self.name.clone()),
-                    ..ObjectMeta::default()
-                },
-                spec: None,
-            }),
-            read => read,
+        let (name, mut absent) = (&self.name.name, Lease::default());
+        absent.metadata.name = Some(name.clone());
+        match self
+            .send(self.leases().get(name, &Default::default())?)
+            .await
+        {
+            Err(error) if error.is(404) => Ok(absent),
+            read => serde_json::from_str(&read?)
+                .map_err(|error| ApiError::unreadable("the Lease", error)),
         }
     }
 
     /// Fails with 409 if the Lease has changed since it was read.
     pub async fn write(&self, lease: &Lease) -> Result<(), ApiError> {
-        let options = Default::default();
-        match lease.metadata.resource_version {
-            None => in_time(self.leases.create(&options, lease)).await?,
-            Some(_) => in_time(self.leases.replace(&self.name, &options, lease)).await?,
+        let (options, body) = (Default::default(), encode(lease)?);
+        let request = match lease.metadata.resource_version {
+            None => self.leases().create(&options, body)?,
+            Some(_) => self.leases().replace(&self.name.name, &options, body)?,
         };
-        Ok(())
+        self.send(request).await.map(drop)
     }
 
     /// The status subresource takes labels too, so this needs no further permission.
     pub async fn label(&self, pod: &str, leads: bool) -> Result<(), ApiError> {
         let patch = json!({"metadata": {"labels": {LEADER_LABEL: leads.then_some("true")}}});
-        let (options, patch) = (Default::default(), Patch::Strategic(patch));
-        match in_time(self.pods.patch_status(pod, &options, &patch)).await {
+        let (pods, patch) = (
+            pods_beside(&self.name.namespace, pod)?,
+            Patch::Strategic(patch),
+        );
+        match self
+            .send(pods.patch_subresource("status", pod, &Default::default(), &patch)?)
+            .await
+        {
             Err(error) if leads || !error.is(404) => Err(error),
             _ => Ok(()),
         }

@@ -50,7 +50,7 @@ pub async fn list_all(
     related: &[&Related],
     mut take: impl FnMut(Value),
 ) -> anyhow::Result<Vec<KindApi>> {
-    let (client, mut forbidden) = (&connection.client(None), Vec::new());
+    let (client, mut forbidden) = (&connection.client(), Vec::new());
     let kinds = Kind::ALL.iter().filter(|kind| kind.exists_under(features));
     let whole = kinds
         .map(|kind| kind.api())

@@ -12,7 +12,7 @@ mod version;
 pub mod watch;
 
 pub use self::api::{Api, ApiOptions, Extent, RateToken, Versioned, is_name};
-pub use self::connection::{Connection, Endpoint, Target};
+pub use self::connection::{Connection, Endpoint, Exchange, Target};
 pub use self::error::ApiError;
 pub use self::health::Health;
 pub use self::lease::{LeaseApi, LeaseName};

@@ -1,14 +1,14 @@
 //! Following one kind of object on the API server.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use kube::runtime::watcher;
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::health::{Health, WATCH_SECONDS};
 use super::listing::{PAGE_DEADLINE, PAGE_SIZE, field_selector, resource};
@@ -62,7 +62,7 @@ pub async fn follow(
     let throttled = health.clone();
     let connection =
         connection.noting_throttles(move || throttled.lock().note_throttle(Instant::now()));
-    let client = noting_answers(connection.client(None), health.clone());
+    let client = noting_answers(connection.client(), health.clone());
     let selector = field_selector(&kind.api(), with_succeeded);
     let mut follower = Follower {
         take,

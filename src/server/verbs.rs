@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use jiff::Timestamp;
 
 use super::wire::{self, ExtenderArgs, FilterReply, HostScore, NodeList};
 use crate::app::{App, BindRequest};
@@ -14,15 +13,11 @@ use crate::model::Pod;
 /// The batch is to be run before the reply leaves. `query` may name the resources that another
 /// extender must be asked about, as in `unbatched=example.com/a,example.com/b`.
 pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Option<Batch>)> {
-    app.check_fit_to_judge()?;
     let offer = ExtenderArgs::read(json)?;
     for (_, names) in form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == UNBATCHED) {
         app.engine().keep_from_batches(names.split(','));
     }
-    let verdicts = app
-        .engine()
-        .filter(&offer.pod, &offer.names, &offer.nodes, Timestamp::now())?;
-    let batch = app.start_batch(&offer.pod, &offer.names);
+    let (verdicts, batch) = app.filter(&offer.pod, &offer.names, &offer.nodes)?;
     let nodes = offer.objects.as_ref().map(|objects| {
         let fitting = objects
             .iter()
@@ -58,9 +53,9 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
 pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     app.check_fit_to_judge()?;
     let offer = ExtenderArgs::read(json)?;
-    let scores =
-        app.engine()
-            .prioritize(&offer.pod, &offer.names, &offer.nodes, Timestamp::now())?;
+    let scores = app
+        .engine()
+        .prioritize(&offer.pod, &offer.names, &offer.nodes, app.now())?;
     let scored = offer
         .names
         .iter()
@@ -83,8 +78,6 @@ pub async fn preempt(
     pod: &Arc<Pod>,
     proposals: Vec<Proposal>,
 ) -> anyhow::Result<Vec<u8>> {
-    app.wait_until_acting().await?;
-    app.check_fit_to_judge()?;
     let proposed = proposals.len();
     let answers = app.preempt(pod, proposals).await?;
     tracing::debug!(pod = ?pod.to_string(), proposed, answered = answers.len(), "checked victims");

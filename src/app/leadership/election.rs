@@ -44,7 +44,7 @@ impl Election {
         }
         api.write_until(Instant::now());
         Ok(Self {
-            lease: LeaseApi::new(api.connection(), lease),
+            lease: app.lease(lease)?,
             app,
             api,
             pod,

@@ -18,7 +18,6 @@ const USUAL_LEASE_SECONDS: i32 = 15;
 
 pub(super) struct SchedulerLease {
     api: LeaseApi,
-    name: LeaseName,
     host: String,
     /// The kube-scheduler process for which this one last led. Locked during a read, so that an
     /// older answer never follows a newer one.
@@ -50,7 +49,7 @@ impl SchedulerLease {
     /// Begins, extends or ends the term by what the Lease says now.
     pub(super) async fn check(&self, app: &App) -> Result<(), Standby> {
         let mut leader = self.leader.lock().await;
-        let (asked_at, now, name) = (Instant::now(), Timestamp::now(), || self.name.clone());
+        let (asked_at, now, name) = (Instant::now(), app.now(), || self.api.name.clone());
         let lease = self.api.read().await;
         let lease = lease.map_err(|error| Standby::Unreadable(name(), error))?;
         let spec = lease.spec.unwrap_or_default();
@@ -92,14 +91,13 @@ impl SchedulerLease {
 
 impl App {
     /// From here on this process acts only while the kube-scheduler on `host` holds the Lease.
-    pub fn lead_with_scheduler(&self, name: LeaseName, host: String) -> anyhow::Result<()> {
+    pub fn lead_with_scheduler(&self, lease: LeaseApi, host: String) -> anyhow::Result<()> {
         let api = self
             .api()
             .context("--scheduler-lease needs a live cluster")?;
         api.write_until(Instant::now());
         let lease = SchedulerLease {
-            api: LeaseApi::new(api.connection(), &name),
-            name,
+            api: lease,
             host,
             leader: Mutex::default(),
         };

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
@@ -26,7 +25,7 @@ impl App {
         if term > 0 && self.is_synced() && !self.settings().role.is_ignorable() {
             sleep(HANDOVER).await;
         }
-        let exposed = self.engine().pods_to_fence(Timestamp::now());
+        let exposed = self.engine().pods_to_fence(self.now());
         let fencing =
             stream::iter(&exposed).for_each_concurrent(WRITES_AT_ONCE, |pod| self.fence(&api, pod));
         if timeout(LONGEST_FENCING, fencing).await.is_err() {
@@ -34,7 +33,7 @@ impl App {
                 "could not write to the pending pods in time, so a Binding that an earlier process sent may still take effect"
             );
         }
-        self.engine().take_over(Timestamp::now());
+        self.engine().take_over(self.now());
         (self.leadership.unprepared_from).store(term + 1, Relaxed);
     }
 

@@ -3,6 +3,7 @@
 mod events;
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -18,7 +19,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::listing::resource;
-use super::{ApiError, Connection};
+use super::{ApiError, Exchange};
 use crate::engine::Found;
 use crate::model::{Kind, Object, Pod, Sym, Version, api_struct, decode, version_of};
 
@@ -43,7 +44,7 @@ pub struct ApiOptions {
 }
 
 pub struct Api {
-    connection: Connection,
+    server: Arc<dyn Exchange>,
     reads: Allowance,
     writes: Allowance,
     usual_connections: Semaphore,
@@ -104,7 +105,7 @@ pub fn is_name(text: &str) -> bool {
 }
 
 /// Names come from requests, and must not reach any other path than the pod's own.
-fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
+pub(super) fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
     if is_name(namespace) && is_name(name) {
         Ok(Request::new(core::Pod::url_path(&(), Some(namespace))))
     } else {
@@ -134,16 +135,16 @@ fn binding(pod: &Pod, version: Version, node: &str) -> Result<http::Request<Vec<
     Ok(pods.create_subresource("binding", &pod.name, &Default::default(), body)?)
 }
 
-fn encode(object: &impl serde::Serialize) -> Result<Vec<u8>, ApiError> {
+pub(super) fn encode(object: &impl serde::Serialize) -> Result<Vec<u8>, ApiError> {
     serde_json::to_vec(object).map_err(|error| ApiError::NotSent(error.to_string()))
 }
 
 impl Api {
-    pub fn new(connection: Connection, options: &ApiOptions) -> Self {
+    pub fn new(server: Arc<dyn Exchange>, options: &ApiOptions) -> Self {
         let reads = Quota::per_second(options.qps.min(MAX_READS_A_SECOND));
         let writes = Quota::per_second(options.qps).allow_burst(options.burst);
         Self {
-            connection,
+            server,
             reads: Allowance::new(reads, MAX_READS_IN_FLIGHT),
             writes: Allowance::new(writes, MAX_WRITES_IN_FLIGHT),
             usual_connections: Semaphore::new(USUAL_CONNECTIONS),
@@ -152,8 +153,21 @@ impl Api {
         }
     }
 
-    pub fn connection(&self) -> &Connection {
-        &self.connection
+    /// The rate limits go by the real clock, which a simulation must not wait for.
+    #[cfg(test)]
+    pub fn unlimited(server: Arc<dyn Exchange>) -> Self {
+        let (qps, timeout) = (NonZeroU32::new(1_000_000).unwrap(), Duration::from_secs(10));
+        Self {
+            reads: Allowance::new(Quota::per_second(qps), MAX_READS_IN_FLIGHT),
+            ..Self::new(
+                server,
+                &ApiOptions {
+                    qps,
+                    burst: qps,
+                    timeout,
+                },
+            )
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -196,7 +210,7 @@ impl Api {
             .writes_end
             .lock()
             .map_or(deadline, |end| end.min(deadline));
-        self.connection.exchange(&request, deadline).await
+        self.server.exchange(&request, deadline).await
     }
 
     /// `None` if there is no such pod.
@@ -208,7 +222,7 @@ impl Api {
     ) -> Result<Option<Versioned>, ApiError> {
         let request = pods_beside(namespace, name)?.get(name, &Default::default())?;
         let _turn = self.reads.turn(deadline).await?;
-        match self.connection.exchange(&request, deadline).await {
+        match self.server.exchange(&request, deadline).await {
             Ok(json) => Versioned::from_json(&json).map(Some),
             Err(error) if error.is(404) => Ok(None),
             Err(error) => Err(error),
@@ -234,9 +248,9 @@ impl Api {
         let request = Request::new(collection).list(&params)?;
         // These reads are part of an eviction, and must keep up with its writes.
         let _turn = self.writes.turn(deadline).await?;
-        let json = self.connection.exchange(&request, deadline).await?;
-        let List { items } = decode(&json)
-            .map_err(|error| ApiError::NoAnswer(format!("cannot read the list: {error}")))?;
+        let json = self.server.exchange(&request, deadline).await?;
+        let List { items } =
+            decode(&json).map_err(|error| ApiError::unreadable("the list", error))?;
         let objects = items
             .iter()
             .filter_map(|item| Object::from_json(kind, item.get()).ok());
@@ -382,7 +396,7 @@ pub struct Versioned {
 
 impl Versioned {
     fn from_json(json: &str) -> Result<Self, ApiError> {
-        let unreadable = |error| ApiError::NoAnswer(format!("cannot read the pod: {error}"));
+        let unreadable = |error| ApiError::unreadable("the pod", error);
         Ok(Self {
             pod: Pod::from_json(json).map_err(unreadable)?,
             version: version_of(json).to_string(),

@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::TryFutureExt;
+use futures_util::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Bytes;
@@ -62,6 +63,26 @@ struct Renewal {
     last_problem: Option<String>,
 }
 
+/// The way to the API server. The simulation puts its own in place of a [`Connection`].
+pub trait Exchange: Send + Sync {
+    /// The body of a successful reply.
+    fn exchange<'a>(
+        &'a self,
+        request: &'a Request<Vec<u8>>,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Result<String, ApiError>>;
+}
+
+impl Exchange for Connection {
+    fn exchange<'a>(
+        &'a self,
+        request: &'a Request<Vec<u8>>,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Result<String, ApiError>> {
+        Box::pin(self.read_reply(request, deadline))
+    }
+}
+
 impl Connection {
     pub async fn open(target: Target) -> anyhow::Result<Self> {
         let login = (Login::new(&target).await).context("cannot set up the API client")?;
@@ -87,7 +108,7 @@ impl Connection {
     }
 
     /// With the same credentials, and sockets that no other call uses.
-    pub(super) fn for_lease(&self) -> Self {
+    pub fn for_lease(&self) -> Self {
         Self {
             is_for_lease: true,
             ..self.clone()
@@ -102,22 +123,20 @@ impl Connection {
         }
     }
 
-    /// For kube's typed calls and watches. With `timeout`, each request has that long.
-    pub(super) fn client(&self, timeout: Option<Duration>) -> kube::Client {
+    /// For kube's typed calls and watches.
+    pub(super) fn client(&self) -> kube::Client {
         let connection = self.clone();
         let service = tower::service_fn(move |request: Request<kube::client::Body>| {
             let (connection, (head, body)) = (connection.clone(), request.into_parts());
             async move {
                 let request = Request::from_parts(head, body.collect_bytes().await?.into());
-                let deadline = timeout.map(|timeout| Instant::now() + timeout);
-                connection.send(&request, deadline).await
+                connection.send(&request, None).await
             }
         });
         kube::Client::new(service, "default")
     }
 
-    /// The body of a successful reply.
-    pub(super) async fn exchange(
+    async fn read_reply(
         &self,
         request: &Request<Vec<u8>>,
         deadline: Instant,

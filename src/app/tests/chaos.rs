@@ -1,0 +1,227 @@
+//! What happens to a simulated cluster. Each seed leaves some kinds of event out, so that a fault
+//! which needs calm in one respect shows too.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::controllers;
+use super::objects::{Group, Kind, Template};
+use super::replica::{Replica, WATCHED};
+use super::scheduler::Scheduler;
+use super::world::{Sim, World};
+
+const SPELL: Duration = Duration::from_secs(40);
+const LEASE_LIFE: Duration = Duration::from_secs(15);
+const MAX_PODS: usize = 36;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Event {
+    AddPods,
+    AddGroup,
+    AddForeignPods,
+    EndWorkload,
+    DeletePod,
+    ProtectPod,
+    ChangeNode,
+    FailRequests,
+    StopWatch,
+    RestartNodesift,
+    ReplaceScheduler,
+}
+
+pub struct Chaos {
+    sim: Sim,
+    events: Vec<Event>,
+    scheduler: Option<Scheduler>,
+    /// Each starts a process again, and returns it if it is a kube-scheduler.
+    restarts: JoinSet<Option<Scheduler>>,
+}
+
+impl Chaos {
+    pub fn start(sim: &Sim) -> Self {
+        use Event::*;
+        let mut events = vec![AddPods, AddPods, AddGroup, AddGroup, EndWorkload];
+        {
+            let world = &mut *sim.lock();
+            let optional = [
+                AddForeignPods,
+                DeletePod,
+                ProtectPod,
+                ChangeNode,
+                FailRequests,
+                StopWatch,
+                RestartNodesift,
+                ReplaceScheduler,
+            ];
+            events.extend(optional.into_iter().filter(|_| world.rng.bool()));
+            for index in 0..world.rng.usize(3..9) {
+                world.put_node(format!("{}{index}", ["a", "b"][index % 2]), false);
+            }
+        }
+        (0..=usize::from(sim.has_standby)).for_each(|host| Replica::start(sim, host));
+        tokio::spawn(controllers::run(sim.clone()));
+        Self {
+            sim: sim.clone(),
+            events,
+            scheduler: Some(Scheduler::start(sim, 0)),
+            restarts: JoinSet::new(),
+        }
+    }
+
+    /// Returns once the faults have stopped, and every process runs again.
+    pub async fn rage(mut self) {
+        let end = Instant::now() + SPELL;
+        while Instant::now() < end {
+            let longest = if self.sim.lock().rng.bool() {
+                200
+            } else {
+                3000
+            };
+            sleep(self.sim.millis(0..longest)).await;
+            while let Some(restarted) = self.restarts.try_join_next() {
+                self.scheduler = restarted.unwrap().or(self.scheduler.take());
+            }
+            let event = self.sim.lock().rng.choice(&self.events).copied();
+            self.cause(event.unwrap());
+        }
+        let restarted = self.restarts.join_all().await;
+        self.sim.lock().failing_requests = 0;
+        self.sim.lock().is_calm = true;
+        restarted
+            .into_iter()
+            .flatten()
+            .chain(self.scheduler)
+            .for_each(Scheduler::detach);
+    }
+
+    fn cause(&mut self, event: Event) {
+        let (sim, world) = (self.sim.clone(), &mut *self.sim.lock());
+        let pod = world.rng.choice(world.pods.values()).cloned();
+        let host = world.rng.usize(..world.replicas.len());
+        match (event, pod) {
+            (Event::AddPods | Event::AddGroup | Event::AddForeignPods, _) => {
+                add_workload(world, event)
+            }
+            (Event::EndWorkload, Some(pod)) => {
+                world.note(format!("the workload of {} ends", pod.name));
+                world.record.note_change_of(pod.unit());
+                let is_meant = |spec: &Template| {
+                    spec.owner == pod.spec.owner
+                        || (spec.group.is_some() && spec.group == pod.spec.group)
+                };
+                world
+                    .workloads
+                    .iter_mut()
+                    .filter(|(spec, _)| is_meant(spec))
+                    .for_each(|(_, replicas)| *replicas = 0);
+            }
+            (Event::DeletePod, Some(pod)) => {
+                world.note(format!("a user deletes {}", pod.name));
+                world.record.note_change_of(pod.unit());
+                world.delete(&pod.name);
+            }
+            (Event::ProtectPod, Some(pod)) if pod.group().is_none() => {
+                world.disturb(format!("{} is protected", pod.name));
+                world.edit(&pod.name, |pod| {
+                    pod.protected_at = pod.protected_at.or(Some(Instant::now()))
+                });
+            }
+            (Event::ChangeNode, _) => {
+                let index = world.rng.usize(..=world.nodes.len());
+                let name = format!("{}{index}", ["a", "b"][index % 2]);
+                let is_cordoned = world.nodes.get(&name) == Some(&false);
+                world.disturb(format!("node {name} is cordoned: {is_cordoned}"));
+                world.put_node(name, is_cordoned);
+            }
+            (Event::FailRequests, _) => {
+                world.failing_requests = world.rng.choice([0, 10, 10, 30, 100]).unwrap();
+                world.note(format!("{}% of requests fail", world.failing_requests));
+            }
+            (Event::StopWatch, _) if let Some(replica) = world.replicas[host].clone() => {
+                let (kind, span) = (
+                    world.rng.choice(WATCHED).unwrap(),
+                    Duration::from_millis(world.rng.u64(100..12_000)),
+                );
+                let is_noticed = world.rng.bool();
+                world.note(format!(
+                    "nodesift {host}'s watch of {kind:?} stops for {span:?}; noticed: {is_noticed}"
+                ));
+                replica.stop_watch(kind, span, is_noticed);
+            }
+            (Event::RestartNodesift, _) if let Some(replica) = world.replicas[host].take() => {
+                world.note_restart(format!("nodesift {host} is killed"), &sim);
+                replica.kill();
+                let downtime = Duration::from_millis(world.rng.u64(600..6000));
+                self.restarts.spawn(async move {
+                    sleep(downtime).await;
+                    Replica::start(&sim, host);
+                    None
+                });
+            }
+            (Event::ReplaceScheduler, _) if self.scheduler.take().is_some() => {
+                world.note_restart("kube-scheduler is killed".to_owned(), &sim);
+                let away = Duration::from_secs(world.rng.choice([1, 1, 5, 100]).unwrap());
+                self.restarts.spawn(async move {
+                    sleep(if sim.has_standby {
+                        LEASE_LIFE + away
+                    } else {
+                        away
+                    })
+                    .await;
+                    Some(Scheduler::start(&sim, host))
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+fn add_workload(world: &mut World, event: Event) {
+    if world
+        .workloads
+        .iter()
+        .map(|(_, replicas)| replicas)
+        .sum::<usize>()
+        >= MAX_PODS
+    {
+        return;
+    }
+    let (rng, owner) = (&mut world.rng, format!("w{}", world.workloads.len()));
+    let mut spec = Template {
+        cpus: rng.choice([1, 1, 2, 3, 4]).unwrap(),
+        priority: rng.choice([0, 0, 1, 2]).unwrap(),
+        kind: rng
+            .choice([
+                Kind::Plain,
+                Kind::Plain,
+                Kind::Solitary,
+                Kind::Limited,
+                Kind::Budgeted,
+            ])
+            .unwrap(),
+        is_foreign: event == Event::AddForeignPods,
+        is_undeletable: event == Event::AddPods && rng.u8(..10) == 0,
+        group: None,
+        owner: owner.clone(),
+    };
+    let (mut replicas, mut jobs) = (rng.choice([1, 1, 2, 7]).unwrap(), 1);
+    if event == Event::AddGroup {
+        (replicas, jobs) = (rng.usize(2..6), rng.choice([1, 1, 1, 2]).unwrap());
+        spec.group = Some(Group {
+            name: format!("g-{owner}"),
+            size: replicas,
+            needs_one_zone: rng.bool(),
+        });
+    }
+    for job in ["", "b"].iter().take(jobs) {
+        let spec = Template {
+            owner: format!("{owner}{job}"),
+            ..spec.clone()
+        };
+        world.note(format!("{replicas} of {spec:?}"));
+        world.workloads.push((Arc::new(spec), replicas));
+    }
+}

@@ -1,0 +1,149 @@
+//! Pods and nodes as the simulation has them, and as the API server writes them.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::model::{HOSTNAME, Version, ZONE};
+
+pub const NODE_CPUS: u32 = 4;
+
+/// The label `app`, by which the rules select.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Plain,
+    /// Required anti-affinity to its own kind, by node.
+    Solitary,
+    /// Under a PodLimit for each zone.
+    Limited,
+    /// Under a hard disruption budget.
+    Budgeted,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub size: usize,
+    pub needs_one_zone: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Template {
+    /// The name and UID of its Job.
+    pub owner: String,
+    pub cpus: u32,
+    pub priority: i32,
+    pub kind: Kind,
+    pub group: Option<Group>,
+    /// Placed by the other scheduler.
+    pub is_foreign: bool,
+    pub is_undeletable: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pod {
+    /// Its UID too.
+    pub name: String,
+    pub spec: Arc<Template>,
+    pub created: Timestamp,
+    pub version: Version,
+    pub node: Option<String>,
+    /// Whether nodesift bound it, or passed its node.
+    pub was_approved: bool,
+    pub nominated: Option<String>,
+    /// The reason and the message of its PodScheduled condition.
+    pub failure: Option<(String, String)>,
+    pub protected_at: Option<Instant>,
+    /// When it got the DisruptionTarget condition.
+    pub marked_at: Option<Instant>,
+    /// Set while it terminates.
+    pub ends_at: Option<Instant>,
+}
+
+impl Pod {
+    pub fn is_running(&self) -> bool {
+        self.node.is_some() && self.ends_at.is_none()
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        self.spec.group.as_ref().map(|it| &*it.name)
+    }
+
+    /// The name of its group, or else its own.
+    pub fn unit(&self) -> &str {
+        self.group().unwrap_or(&self.name)
+    }
+
+    pub fn json(&self) -> String {
+        let (spec, app) = (&self.spec, json!({"app": format!("{:?}", self.spec.kind)}));
+        let (mut labels, mut annotations, mut conditions) = (app.clone(), json!({}), Vec::new());
+        if self.protected_at.is_some() {
+            labels["protected"] = "yes".into();
+        }
+        if let Some(group) = &spec.group {
+            labels["scheduling.x-k8s.io/pod-group"] = group.name.as_str().into();
+            annotations["nodesift/min-members"] = group.size.to_string().into();
+            if group.needs_one_zone {
+                annotations["nodesift/required-topology"] = ZONE.into();
+            }
+        }
+        if let Some((reason, message)) = &self.failure {
+            conditions.push(json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message}));
+        }
+        if self.marked_at.is_some() {
+            conditions.push(json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}));
+        }
+        let affinity = (spec.kind == Kind::Solitary).then(|| {
+            let term = json!({"labelSelector": {"matchLabels": app}, "topologyKey": HOSTNAME});
+            json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+        });
+        let pod = json!({
+            "metadata": {
+                "name": self.name, "namespace": "default", "uid": self.name, "resourceVersion": self.version.to_string(),
+                "labels": labels, "annotations": annotations,
+                "creationTimestamp": self.created, "deletionTimestamp": self.ends_at.map(|_| self.created),
+                "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": spec.owner, "uid": spec.owner, "controller": true}],
+            },
+            "spec": {
+                "schedulerName": if spec.is_foreign { "other" } else { "default-scheduler" },
+                "priority": spec.priority, "nodeName": self.node, "affinity": affinity,
+                "containers": [{"name": "main", "resources": {"requests": {"cpu": spec.cpus.to_string()}}}],
+            },
+            "status": {"nominatedNodeName": self.nominated, "conditions": conditions},
+        });
+        pod.to_string()
+    }
+}
+
+/// A node's name begins with that of its zone.
+pub fn zone(node: &str) -> &str {
+    &node[..1]
+}
+
+pub fn node_json(name: &str, is_cordoned: bool) -> Value {
+    let node = lab::node(name)
+        .label(ZONE, zone(name))
+        .allocatable("cpu", &NODE_CPUS.to_string());
+    node.with(json!({"spec": {"unschedulable": is_cordoned}}))
+        .into()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Budget {
+    pub allowed: i32,
+    pub healthy: i32,
+    pub version: Version,
+}
+
+impl Budget {
+    pub fn json(self) -> Value {
+        json!({
+            "metadata": {"name": "budget", "namespace": "default", "resourceVersion": self.version.to_string()},
+            "spec": {"selector": {"matchLabels": {"app": "Budgeted"}}},
+            "status": {"disruptionsAllowed": self.allowed, "currentHealthy": self.healthy},
+        })
+    }
+}

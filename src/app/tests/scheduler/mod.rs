@@ -1,0 +1,333 @@
+//! A model of kube-scheduler 1.34: its cycle, its sample of nodes, its preemption, and how it treats an extender.
+
+mod preemption;
+mod queue;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use self::queue::{Cache, Turn};
+use super::judge::{self, Decision};
+use super::objects::Pod;
+use super::replica::Replica;
+use super::rules::Rules;
+use super::world::Sim;
+use crate::app::{App, BindRequest};
+use crate::engine::{FailurePolicy, Mode, Verdict};
+use crate::model;
+
+const WATCH_LAG: Duration = Duration::from_millis(3);
+
+/// Ends when dropped.
+pub struct Scheduler(JoinSet<()>);
+
+struct Process {
+    sim: Sim,
+    host: usize,
+    cache: Mutex<Cache>,
+    /// How many fitting nodes end its search.
+    sample_size: usize,
+}
+
+/// Why an attempt found no node.
+#[derive(Default)]
+struct Diagnosis {
+    /// With whether an eviction could help on each.
+    nodes: BTreeMap<String, bool>,
+    reasons: BTreeSet<String>,
+    by_extender: bool,
+}
+
+impl Scheduler {
+    pub fn start(sim: &Sim, host: usize) -> Self {
+        let world = &mut *sim.lock();
+        let identity = format!("host-{host}_{}", world.trace.len());
+        world.note(format!("kube-scheduler {identity} starts"));
+        let sample_size = world.rng.choice([2, 3, 100, 100]).unwrap();
+        let process = Arc::new(Process {
+            sim: sim.clone(),
+            host,
+            cache: Mutex::default(),
+            sample_size,
+        });
+        let (mut tasks, sim) = (JoinSet::new(), sim.clone());
+        tasks.spawn(async move {
+            loop {
+                let now = sim.lock().now();
+                sim.lock().lease = Some((identity.clone(), now));
+                sleep(Duration::from_secs(2)).await;
+            }
+        });
+        tasks.spawn(process.run());
+        Self(tasks)
+    }
+
+    /// Lets it run for good.
+    pub fn detach(mut self) {
+        self.0.detach_all();
+    }
+}
+
+fn parse(pod: &Pod) -> Arc<model::Pod> {
+    Arc::new(model::Pod::from_json(&pod.json()).unwrap())
+}
+
+/// As the server's route does it.
+async fn filter(
+    app: &Arc<App>,
+    pod: &Arc<model::Pod>,
+    names: &[String],
+) -> anyhow::Result<Vec<Verdict>> {
+    let asked_at = Instant::now();
+    app.wait_until_acting().await?;
+    let (verdicts, batch) = app.filter(pod, names, &[])?;
+    if let Some(batch) = batch {
+        app.run_batch(batch, asked_at).await;
+    }
+    Ok(verdicts)
+}
+
+impl Process {
+    fn is_ignorable(&self) -> bool {
+        self.sim.role.failure_policy == FailurePolicy::Ignore
+    }
+
+    fn rules(&self) -> Rules {
+        let anti_affinity = self.sim.role.mode == Mode::Advise || self.is_ignorable();
+        Rules {
+            cpu: true,
+            anti_affinity,
+            pod_limit: false,
+        }
+    }
+
+    async fn call<T: Send + 'static, F>(
+        &self,
+        verb: impl FnOnce(Arc<App>) -> F,
+    ) -> Result<(T, Arc<Replica>), String>
+    where
+        F: Future<Output = anyhow::Result<T>> + Send + 'static,
+    {
+        let replica = self.sim.lock().replicas[self.host].clone();
+        let replica = replica.ok_or("connection refused")?;
+        let patience = Duration::from_millis(if self.is_ignorable() { 900 } else { 30_000 });
+        let reply = replica.call(patience, verb(replica.app.clone())).await?;
+        Ok((reply, replica))
+    }
+
+    async fn run(self: Arc<Self>) {
+        let (changed, mut binds) = (self.sim.lock().changed.clone(), JoinSet::new());
+        let (mut next, mut first_node) = (0, 0);
+        loop {
+            let (popped, unread) = {
+                let (world, mut cache) = (self.sim.lock(), self.cache.lock());
+                while let Some((_, change)) = world
+                    .log
+                    .get(next)
+                    .filter(|(at, _)| at.elapsed() >= WATCH_LAG)
+                {
+                    cache.apply(change.clone());
+                    next += 1;
+                }
+                (
+                    cache.pop(),
+                    world.log.get(next).map(|(at, _)| *at + WATCH_LAG),
+                )
+            };
+            match popped {
+                Ok(pod) => {
+                    first_node += self.sample_size.min(7);
+                    if let Some((node, decision)) = self.attempt(&pod, first_node).await {
+                        self.cache
+                            .lock()
+                            .assumed
+                            .insert(pod.name.clone(), node.clone());
+                        binds.spawn(self.clone().bind(pod, node, decision));
+                    }
+                    sleep(self.sim.millis(1..12)).await;
+                }
+                Err(due) => {
+                    let until = due.into_iter().chain(unread).min();
+                    let _ = timeout_at(
+                        until.unwrap_or(Instant::now() + Duration::from_secs(60)),
+                        changed.notified(),
+                    )
+                    .await;
+                }
+            }
+        }
+    }
+
+    /// The node, and what nodesift knew if it passed that node.
+    async fn attempt(&self, pod: &Pod, first_node: usize) -> Option<(String, Option<Decision>)> {
+        self.sim.lock().record.tried.insert(pod.unit().to_owned());
+        let (mut diagnosis, mut nodes) = (
+            Diagnosis::default(),
+            Vec::from_iter(self.cache.lock().nodes.keys().cloned()),
+        );
+        let start = first_node % nodes.len();
+        nodes.rotate_left(start);
+        if let Some(node) = pod.nominated.clone()
+            && let Ok(Some(found)) = self.search(pod, vec![node], &mut diagnosis).await
+        {
+            return Some(found);
+        }
+        match self.search(pod, nodes, &mut diagnosis).await {
+            Ok(Some(found)) => return Some(found),
+            Ok(None) => {
+                let nominated = self.preempt(pod, &diagnosis).await;
+                let turn = Turn::Unschedulable {
+                    by_extender: diagnosis.by_extender,
+                };
+                self.fail(
+                    pod,
+                    turn,
+                    Vec::from_iter(diagnosis.reasons).join(", "),
+                    nominated,
+                );
+            }
+            Err(error) => self.fail(pod, Turn::ErrorBackoff, error, Some(None)),
+        }
+        None
+    }
+
+    async fn search(
+        &self,
+        pod: &Pod,
+        nodes: Vec<String>,
+        diagnosis: &mut Diagnosis,
+    ) -> Result<Option<(String, Option<Decision>)>, String> {
+        let mut offer = Vec::new();
+        {
+            let cache = self.cache.lock();
+            let taken = cache.against(pod);
+            for node in nodes {
+                let is_open = cache.nodes.get(&node) == Some(&false);
+                if offer.len() == self.sample_size {
+                    break;
+                } else if is_open && taken.admits(&pod.spec, &node, self.rules()) {
+                    offer.push(node);
+                } else {
+                    diagnosis.reasons.insert("no room".to_owned());
+                    diagnosis.nodes.insert(node, is_open);
+                }
+            }
+        }
+        if offer.is_empty() {
+            return Ok(None);
+        }
+        let (asked, names) = (parse(pod), offer.clone());
+        let reply = self
+            .call(async move |app| filter(&app, &asked, &names).await)
+            .await;
+        let world = &mut *self.sim.lock();
+        world.note(format!(
+            "filter {} on {offer:?}: {:?}",
+            pod.name,
+            reply.as_ref().map(|it| &it.0)
+        ));
+        let (verdicts, replica) = match reply {
+            Err(_) if self.is_ignorable() => {
+                return Ok(world.rng.choice(offer).map(|node| (node, None)));
+            }
+            reply => reply?,
+        };
+        let mut passed = Vec::new();
+        for (node, verdict) in offer.into_iter().zip(verdicts) {
+            match &verdict {
+                Verdict::Fits => passed.push(node),
+                Verdict::LeftOut => {}
+                Verdict::Rejected(reason) | Verdict::Clearing(reason) => {
+                    diagnosis.reasons.insert(reason.to_string());
+                    diagnosis
+                        .nodes
+                        .insert(node, matches!(verdict, Verdict::Clearing(_)));
+                }
+            }
+        }
+        diagnosis.by_extender |= passed.is_empty();
+        let chosen = world.rng.choice(passed);
+        Ok(chosen.map(|node| {
+            let decision = judge::node_passed(&self.sim, world, &replica, pod, &node);
+            (node, Some(decision))
+        }))
+    }
+
+    /// `nominated` is `None` to leave the nomination as it is.
+    fn fail(&self, pod: &Pod, turn: Turn, message: String, nominated: Option<Option<String>>) {
+        let reason = if turn == Turn::ErrorBackoff {
+            "SchedulerError"
+        } else {
+            "Unschedulable"
+        };
+        let (world, mut cache) = (&mut *self.sim.lock(), self.cache.lock());
+        cache.set_turn(&pod.name, turn);
+        world.note(format!(
+            "{} is {reason}: {message:.60}; nominated: {nominated:?}",
+            pod.name
+        ));
+        let Some(known) = cache.pods.get_mut(&pod.name).filter(|it| it.node.is_none()) else {
+            return;
+        };
+        let (failure, nominated) = (
+            Some((reason.to_owned(), message)),
+            nominated.filter(|it| *it != known.nominated),
+        );
+        // It writes only what differs from its cache.
+        if failure != known.failure || nominated.is_some() {
+            nominated
+                .iter()
+                .for_each(|node| known.nominated = node.clone());
+            world.edit(&pod.name, |pod| {
+                pod.failure = failure;
+                nominated.into_iter().for_each(|node| pod.nominated = node);
+            });
+        }
+    }
+
+    async fn bind(self: Arc<Self>, pod: Pod, node: String, decision: Option<Decision>) {
+        sleep(self.sim.millis(0..30)).await;
+        let result = if self.is_ignorable() {
+            let world = &mut *self.sim.lock();
+            match (
+                world
+                    .pods
+                    .get(&pod.name)
+                    .filter(|it| it.node.is_none())
+                    .cloned(),
+                decision,
+            ) {
+                (None, _) => Err("the pod is bound or gone".to_owned()),
+                (Some(pod), Some(decision)) => {
+                    Ok(judge::bind(&self.sim, world, &pod, &node, &decision))
+                }
+                (Some(pod), None) => {
+                    world.disturb(format!("kube-scheduler binds {} to {node} alone", pod.name));
+                    Ok(world.bind(&pod.name, &node, false))
+                }
+            }
+        } else {
+            let (pod_name, pod_uid) = (pod.name.clone(), pod.name.clone());
+            let request = BindRequest {
+                pod_name,
+                pod_uid,
+                pod_namespace: "default".to_owned(),
+                node,
+            };
+            self.call(async move |app| app.bind(request).await)
+                .await
+                .map(drop)
+        };
+        if let Err(error) = result {
+            self.cache.lock().assumed.remove(&pod.name);
+            self.cache.lock().requeue_all(true);
+            self.fail(&pod, Turn::ErrorBackoff, error, Some(None));
+            self.sim.lock().changed.notify_waiters();
+        }
+    }
+}
