@@ -13,6 +13,7 @@ mod framework;
 mod kube;
 mod metrics;
 mod model;
+mod planner;
 mod plugins;
 mod server;
 mod snapshot;

@@ -10,10 +10,12 @@ use tracing::{debug, info};
 use super::App;
 use super::actions::report;
 use crate::engine::history::{DECISIONS, eviction_reason};
-use crate::engine::{Confirmation, Eviction, Evictor, Fate};
+use crate::engine::{Confirmation, Eviction};
 use crate::kube::{Api, ApiError, Versioned};
 use crate::metrics::METRICS;
 use crate::model::Pod;
+use crate::planner::victims::Evictor;
+use crate::planner::victims::Fate;
 
 const MARKS_SHOW_WITHIN: Duration = Duration::from_secs(3);
 const CACHE_POLL: Duration = Duration::from_millis(5);

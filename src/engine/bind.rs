@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::placement::attempt;
 use super::reservations::{Event, RESERVATION_LIFE, Reservation};
 use super::{BindOutcome, Engine, Feed, Found, Mode};
 use crate::framework::{Failure, Scope};
 use crate::model::{Feature, Pod, Sym};
+use crate::planner::attempt;
 
 /// What is left of a reservation once the pod looks to be back in the queue. The news may be of an
 /// earlier attempt, and then a bind or a nomination follows sooner.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::placement::{Attempt, attempt};
 use super::unschedulable::{Event, State, UnschedulablePod};
-use super::victim_search::{Candidate, VictimSearch};
 use super::{Action, Engine, Evictor, Fate, Victims};
 use crate::model::{Pod, Sym, Uid};
+use crate::planner::victims::{Candidate, VictimSearch};
+use crate::planner::{Attempt, attempt};
 
 #[derive(Debug)]
 pub struct Eviction {

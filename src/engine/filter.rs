@@ -9,16 +9,16 @@ use jiff::Timestamp;
 
 use super::history::Answer;
 use super::offer::{Offer, attempt_among};
-use super::placement::{Attempt, Ties};
 use super::pod_groups::{defers_to_scheduler, permit_wait};
 use super::reservations::{self, RESERVATION_LIFE};
 use super::unschedulable::Event;
-use super::victim_search::clearing_node;
 use super::{Engine, Feed, Mode, Role, Victims};
 use crate::cluster::NodeId;
 use crate::framework::{Failure, Filters, Profile, Screened};
 use crate::metrics::METRICS;
 use crate::model::{Node, Pod, Sym};
+use crate::planner::victims::clearing_node;
+use crate::planner::{Attempt, Ties};
 
 const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer

@@ -6,10 +6,8 @@ mod batch;
 mod bind;
 mod eviction;
 mod filter;
-pub mod gang;
 pub mod history;
 mod offer;
-pub mod placement;
 mod plan;
 mod pod_groups;
 mod preempt;
@@ -24,8 +22,6 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 mod unschedulable;
-pub mod victim_search;
-mod victims;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -40,19 +36,19 @@ pub use self::bind::BindStart;
 pub use self::eviction::{Confirmation, Eviction};
 pub use self::filter::{FilterError, NO_NODE_FITS, NOT_READY, Verdict};
 use self::history::History;
-use self::placement::{Attempt, attempt};
 use self::pod_groups::Trials;
 pub use self::preempt::{Proposal, Victim};
 use self::recent::RecentPods;
 use self::reservations::Reservations;
 pub use self::reservations::{BindOutcome, Found};
 pub use self::settings::{FailurePolicy, Mode, Role, ScoreScale, Settings};
-pub use self::unschedulable::Likeness;
 use self::unschedulable::UnschedulablePods;
-use self::victim_search::node_with_leaving_victims;
-pub use self::victims::{Evictor, Fate, Victims};
 use crate::cluster::{Cluster, Loads};
 use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym, Uid};
+use crate::planner::Likeness;
+use crate::planner::victims::node_with_leaving_victims;
+use crate::planner::victims::{Evictor, Fate, Victims};
+use crate::planner::{Attempt, attempt};
 
 /// kube-scheduler updates a pod as its attempt ends, which would undo a write that came sooner.
 const ATTEMPT_ENDS_WITHIN: Duration = Duration::from_millis(200);

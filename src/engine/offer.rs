@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::placement::{Attempt, attempt};
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::framework::Profile;
 use crate::model::{Node, Pod};
+use crate::planner::{Attempt, attempt};
 
 /// kube-scheduler offers a sample only if more nodes than these fit.
 pub const UNSAMPLED_NODES: usize = 100;

@@ -1,12 +1,12 @@
 //! Working out what would get an unschedulable pod a node.
 
-use super::placement::{Attempt, Ties};
 use super::unschedulable::{Offers, State, UnschedulablePod};
-use super::victim_search::{Candidate, VictimSearch, clearing_node};
-use super::victims::Victims;
 use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters};
 use crate::model::Sym;
+use crate::planner::victims::Victims;
+use crate::planner::victims::{Candidate, VictimSearch, clearing_node};
+use crate::planner::{Attempt, Ties};
 
 pub(super) enum Plan {
     /// Nothing would help until something changes.

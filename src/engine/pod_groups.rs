@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::Engine;
-use super::placement::Attempt;
 use super::reservations::Event;
 use crate::cluster::NodeId;
 use crate::framework::{Cycle, Filters};
 use crate::model::{Pod, PodGroup, Sym, Uid};
+use crate::planner::Attempt;
 
 /// The binds of a trial that succeeds follow it at once.
 const TRIAL_LIFE: Duration = Duration::from_secs(2);

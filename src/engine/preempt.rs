@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::placement::{Attempt, attempt};
 use super::unschedulable::{Event, UnschedulablePod};
-use super::victim_search::{Candidate, VictimSearch, clearing_node};
 use super::{Engine, Evictor, Feed, Victims};
 use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
 use crate::model::{Pod, Uid};
+use crate::planner::victims::{Candidate, VictimSearch, clearing_node};
+use crate::planner::{Attempt, attempt};
 
 /// Each victim that a guard judges is read afresh. With more, the answer is the best node alone.
 const MAX_GUARDED_VICTIMS: usize = 4;

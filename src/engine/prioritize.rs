@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::offer::{Offer, attempt_among};
-use super::placement::Attempt;
 use super::{Engine, Feed, ScoreScale};
 use crate::framework::{Failure, Profile, Scope, ScoreTable};
 use crate::model::{Node, Pod};
+use crate::planner::Attempt;
 
 const BEST: i64 = 10;
 

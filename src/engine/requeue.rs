@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::placement::attempt;
 use super::plan::{Assessment, Plan, assess};
 use super::unschedulable::{Event, Hopeless, Moment, REQUEUE_LIFE, UnschedulablePod};
 use super::{Action, Engine};
 use crate::framework::Profile;
 use crate::model::{FailedAttempt, Sym, Uid};
+use crate::planner::attempt;
 
 /// The most important pod and the most overdue get theirs however long that takes.
 const MIN_REVIEWS_PER_TICK: usize = 2;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::placement::attempt;
 use super::{Action, Engine, Likeness};
 use crate::framework::{Cycle, Scope};
 use crate::model::{FailedAttempt, Pod};
+use crate::planner::attempt;
 
 /// Several times as many Bindings as a process has in flight. Writing to them takes about 2 s.
 const MAX_FENCED: usize = 1000;

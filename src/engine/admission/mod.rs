@@ -18,13 +18,13 @@ use self::brake::Brake;
 use self::queue::Order;
 use self::room::Room;
 use self::seating::Seating;
-use super::gang::Obstacle;
 use super::reservations::Event;
 use super::{Action, Engine};
 use crate::cluster::{Generation, NodeId};
 use crate::framework::GangRules;
 use crate::metrics::METRICS;
 use crate::model::{GangId, Pod, Sym, Uid};
+use crate::planner::gang::Obstacle;
 
 #[derive(Default)]
 pub(super) struct Admissions {

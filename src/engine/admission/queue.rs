@@ -7,11 +7,12 @@ use jiff::Timestamp;
 
 use super::{Admission, Seating};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::gang::{Gang, Obstacle, Planner, Seat};
 use crate::engine::offer::UNSAMPLED_NODES;
 use crate::engine::{Engine, Victims};
 use crate::framework::Cycle;
 use crate::model::{GangId, Object};
+use crate::planner::Assignment;
+use crate::planner::gang::{Gang, GangPlanner, Obstacle};
 
 const COUNT_EVERY: Duration = Duration::from_secs(1);
 /// For what changes with time alone, such as load or a guard.
@@ -164,7 +165,7 @@ impl Engine {
         gang: &Gang,
         work: &mut usize,
         now: Timestamp,
-    ) -> Result<Vec<Seat>, Obstacle> {
+    ) -> Result<Vec<Assignment>, Obstacle> {
         let all = self.open_nodes(&gang.id);
         let offered = self
             .admissions
@@ -202,7 +203,7 @@ impl Engine {
         nodes: Vec<NodeId>,
         work: &mut usize,
         now: Timestamp,
-        look: impl FnOnce(&mut Planner, &mut Cluster, &Victims) -> T,
+        look: impl FnOnce(&mut GangPlanner, &mut Cluster, &Victims) -> T,
     ) -> T {
         let (claims, gangs) = (self.planned_claims(), &self.admissions.gangs);
         let mut cluster = self.cluster.transaction();
@@ -216,7 +217,7 @@ impl Engine {
             cluster.withdraw_nomination(uid);
         }
         let profile = self.settings.profile_for(&gang.waiting[0]);
-        let mut planner = Planner::new(&mut cluster, profile, gang, nodes, now);
+        let mut planner = GangPlanner::new(&mut cluster, profile, gang, nodes, now);
         let found = look(&mut planner, &mut cluster, &self.victims);
         *work += planner.work();
         found
@@ -240,7 +241,7 @@ impl Engine {
             .collect()
     }
 
-    fn reserve_seats(&mut self, gang: &Gang, seats: Vec<Seat>, now: Timestamp) {
+    fn reserve_seats(&mut self, gang: &Gang, seats: Vec<Assignment>, now: Timestamp) {
         self.hold_room(&gang.id, Vec::new());
         let signatures: Vec<_> = seats
             .iter()

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::engine::gang::{Clearance, Gang, Seat, Way};
-use crate::engine::placement::attempt;
-use crate::engine::victim_search::VictimSearch;
 use crate::engine::{Action, Confirmation, Engine, Eviction, Evictor};
 use crate::model::{GangId, Pod, Uid};
+use crate::planner::Assignment;
+use crate::planner::Plan;
+use crate::planner::attempt;
+use crate::planner::gang::{Gang, Way};
+use crate::planner::victims::VictimSearch;
 
 /// After an eviction that was called off.
 const EVICTION_PAUSE: Duration = Duration::from_secs(2);
@@ -76,7 +78,12 @@ impl Engine {
                     cleared => (Way::Eviction, cleared),
                 }
             });
-        let Some(Clearance { victims, seats, .. }) = found else {
+        let Some(Plan {
+            victims,
+            assignments: seats,
+            ..
+        }) = found
+        else {
             return self.hold_room(&gang.id, Vec::new());
         };
         let is_evicting = way == Way::Eviction && !victims.is_empty();
@@ -91,7 +98,7 @@ impl Engine {
     }
 
     /// Against pods of the same or lower priority.
-    pub(super) fn hold_room(&mut self, id: &GangId, seats: Vec<Seat>) {
+    pub(super) fn hold_room(&mut self, id: &GangId, seats: Vec<Assignment>) {
         let Some(admission) = self.admissions.gangs.get_mut(id) else {
             return;
         };
@@ -109,7 +116,7 @@ impl Engine {
         }
     }
 
-    fn start_gang_eviction(&mut self, first: &Seat, all: Vec<Arc<Pod>>, now: Timestamp) {
+    fn start_gang_eviction(&mut self, first: &Assignment, all: Vec<Arc<Pod>>, now: Timestamp) {
         let victims: Vec<_> = all
             .iter()
             .filter(|it| !self.victims.is_leaving(it))

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use super::seating::Silence;
 use super::{Admission, Trouble};
 use crate::cluster::Cluster;
-use crate::engine::gang::about;
 use crate::engine::offer::UNSAMPLED_NODES;
 use crate::engine::{Action, Engine};
 use crate::model::{FailedAttempt, Feature, GangId, Pod, SchedulingState, Sym};
+use crate::planner::gang::about;
 use crate::plugins::policy_behind;
 
 const MAX_WRITES_PER_TICK: usize = 100;

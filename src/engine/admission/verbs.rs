@@ -8,11 +8,11 @@ use jiff::Timestamp;
 
 use crate::engine::bind::BindRefusal;
 use crate::engine::filter::passing_only;
-use crate::engine::gang::about;
 use crate::engine::history::Answer;
 use crate::engine::{BatchStep, Engine, Feed, FilterError, Verdict};
 use crate::metrics::METRICS;
 use crate::model::{GangId, Pod, Sym};
+use crate::planner::gang::about;
 use crate::plugins::COSCHEDULING;
 
 impl Engine {

@@ -19,12 +19,12 @@ pub(super) use self::signature::Signature;
 use super::filter::count_screening;
 use super::history::Answer;
 use super::offer::{Offer, UNSAMPLED_NODES};
-use super::placement::{Ties, attempt};
 use super::reservations::Event;
 use super::{Action, Engine, Feed, Likeness};
 use crate::cluster::{Generation, NodeId};
 use crate::framework::Cycle;
 use crate::model::{GangId, Pod, Sym, Uid};
+use crate::planner::{Ties, attempt};
 
 /// kube-scheduler places fewer than these sooner than it could wait for their Bindings.
 pub(super) const MIN_SIBLINGS: usize = 4;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use crate::engine::placement::attempt;
 use crate::engine::{Engine, Likeness};
 use crate::framework::Cycle;
 use crate::model::{FailedAttempt, Pod};
+use crate::planner::attempt;
 
 /// kube-scheduler takes the most important pod first, so one that it has passed over for this long
 /// is held back from its queue, as for a missing claim.

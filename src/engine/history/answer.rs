@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::decision::{NodeScores, Outcome};
 use crate::cluster::{NodeId, Nodes};
-use crate::engine::placement::Grounds;
 use crate::framework::ScoreTable;
 use crate::model::{GangId, Sym};
+use crate::planner::Grounds;
 
 pub enum Answer {
     Rejected,

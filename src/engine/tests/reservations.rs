@@ -193,9 +193,9 @@ fn a_group_is_placed_whole_or_not_at_all_by_a_loop_in_a_transaction() {
         ..
     } = world.engine.fork();
     let candidates: Vec<_> = cluster.nodes().ids().collect();
-    let mut placer = placement::Placer {
+    let mut placer = crate::planner::Placer {
         candidates: &candidates,
-        ties: placement::Ties::First,
+        ties: crate::planner::Ties::First,
         now: world.now,
         skips_startup: false,
     };

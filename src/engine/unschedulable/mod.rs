@@ -15,10 +15,11 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use self::likeness::Groups;
-pub use self::likeness::{Hopeless, Likeness, Moment};
+pub use self::likeness::{Hopeless, Moment};
 pub use self::offers::{Offers, is_nominated_retry};
 pub use self::pod::UnschedulablePod;
 pub use self::state::{Event, REQUEUE_LIFE, State};
+pub use crate::planner::Likeness;
 
 use crate::cluster::Cluster;
 use crate::model::{Pod, Uid};

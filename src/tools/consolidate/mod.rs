@@ -20,8 +20,8 @@ use self::sizes::{Prices, Totals};
 use super::simulate::{Input, Inventory, Progress, Sandbox, SimulateError};
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::Settings;
-use crate::engine::placement::Ties;
 use crate::model::{FieldError, Sym};
+use crate::planner::Ties;
 use crate::tools::usage::{NodeUse, Total, node_uses, resources_in_use, totals};
 
 /// A plan must come through this many replays in a row,

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::Settings;
-use crate::engine::placement::{Placer, Ties, attempt};
 use crate::framework::Failure;
 use crate::model::devices::DeviceObject;
 use crate::model::json::{items, text};
 use crate::model::{Body, FieldError, Kind, Object, ObjectKey, Pod, Sym, Uid};
+use crate::planner::{Placer, Ties, attempt};
 use crate::tools::explain::summary;
 use crate::tools::simulate::{Entry, Inventory, released};
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::mover::Mover;
 use super::{Draft, Move};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::placement::Ties;
 use crate::model::{Kind, ObjectKey, Sym};
+use crate::planner::Ties;
 
 pub struct Replay<'a> {
     pub mover: &'a Mover,

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::report::Fix;
 use crate::engine::Fork;
-use crate::engine::placement::attempt;
 use crate::framework::change::{self, Change};
 use crate::model::{CORDON, Node, Pod, Sym};
+use crate::planner::attempt;
 
 const MAX_FIXES: usize = 5;
 const MAX_CHANGES_TRIED: usize = 64;

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::{Explanation, GroupReport, Preemption};
 use crate::engine::Fork;
-use crate::engine::gang::{self, Gang, Obstacle, Planner, Seat, Way};
 use crate::model::Pod;
+use crate::planner::Assignment;
+use crate::planner::gang::{self, Gang, GangPlanner, Obstacle, Way};
 
 /// The members that would be planned with this one, if it waits for a gang.
 fn members(fork: &Fork, pod: &Pod) -> Option<Vec<Arc<Pod>>> {
@@ -26,7 +27,7 @@ pub(super) fn plan(
     fork: &mut Fork,
     pod: &Pod,
     now: Timestamp,
-) -> Option<Result<Vec<Seat>, Obstacle>> {
+) -> Option<Result<Vec<Assignment>, Obstacle>> {
     let (members, nodes) = (members(fork, pod)?, fork.cluster.nodes().ids().collect());
     Some(gang::plan(
         &mut fork.cluster,
@@ -47,25 +48,28 @@ pub(super) fn amend(
     let (Some(plan), Some(id)) = (plan(fork, pod, now), pod.gang()) else {
         return false;
     };
-    let own = plan.iter().flatten().find(|seat| seat.pod.uid == pod.uid);
-    explanation.chosen = own.map(|seat| seat.node.clone());
+    let own = plan
+        .iter()
+        .flatten()
+        .find(|assignment| assignment.pod.uid == pod.uid);
+    explanation.chosen = own.map(|assignment| assignment.node.clone());
     let mut report = GroupReport {
         name: id.to_string(),
         fix: None,
         members: Default::default(),
     };
     explanation.summary = match plan {
-        Ok(seats) => {
+        Ok(assignments) => {
             report.members.extend(
-                seats
+                assignments
                     .iter()
-                    .map(|seat| (seat.pod.to_string(), seat.node.clone())),
+                    .map(|assignment| (assignment.pod.to_string(), assignment.node.clone())),
             );
             let what = match explanation.chosen {
-                Some(_) => format!("has room for {} of its waiting members", seats.len()),
+                Some(_) => format!("has room for {} of its waiting members", assignments.len()),
                 None => format!(
                     "has room for {} of its waiting members, but not for this one",
-                    seats.len()
+                    assignments.len()
                 ),
             };
             gang::about(Some(id), &what)
@@ -84,7 +88,7 @@ fn foresee_preemption(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Option<Pree
     let gang = Gang::count(&fork.cluster, members(fork, pod)?, now).ok()?;
     let (cluster, profile) = (&mut fork.cluster, fork.settings.profile_for(pod));
     let nodes = cluster.nodes().ids().collect();
-    let mut planner = Planner::new(cluster, profile, &gang, nodes, now);
+    let mut planner = GangPlanner::new(cluster, profile, &gang, nodes, now);
     let mut found = (planner.may_evict(cluster))
         .then(|| planner.clear(cluster, &fork.victims, Way::Eviction))??;
     let under_way = found.victims.is_empty();
@@ -92,9 +96,9 @@ fn foresee_preemption(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Option<Pree
         found.victims = fork.victims.preempted(cluster);
         found.victims.retain(|it| {
             found
-                .seats
+                .assignments
                 .iter()
-                .any(|seat| it.node_name.as_ref() == Some(&seat.node))
+                .any(|assignment| it.node_name.as_ref() == Some(&assignment.node))
         });
     }
     Some(Preemption {

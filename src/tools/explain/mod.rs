@@ -22,11 +22,12 @@ use self::standing::{Obstacle, Standing};
 pub(super) use self::survey::summary;
 pub use self::uncreated::{Uncreated, survey_controllers};
 pub use self::waiting::{Backlog, WaitCause, WaitingWorkload, list_waiting};
-use crate::engine::placement::{Attempt, attempt};
-use crate::engine::victim_search::{VictimSearch, clearing_node};
-use crate::engine::{Fork, Victims};
+use crate::engine::Fork;
 use crate::model::json::{items, text};
 use crate::model::{Pod, SchedulingState, decode};
+use crate::planner::victims::Victims;
+use crate::planner::victims::{VictimSearch, clearing_node};
+use crate::planner::{Attempt, attempt};
 
 /// Whom preemption would evict for a pod that fits nowhere, or whom it is waiting for.
 fn foresee_preemption(attempt: Attempt, victims: &Victims) -> Option<Preemption> {

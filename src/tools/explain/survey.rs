@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::fixes::Miss;
 use super::{NodeReport, Reason};
 use crate::cluster::NodeId;
-use crate::engine::placement::{Attempt, Ties};
 use crate::framework::{Change, Failure, Filter, Filters, NodeView, Profile, Rejection};
 use crate::model::Sym;
+use crate::planner::{Attempt, Ties};
 
 const MAX_NODES_TRIED: usize = 16;
 const MAX_NODES_WITH_FIGURES: usize = 20;

@@ -11,10 +11,11 @@ use serde::Serialize;
 use super::standing::{Obstacle, Standing, WaitKind};
 use super::survey::{Glance, glance, nearest_misses};
 use super::{Uncreated, fixes};
-use crate::engine::{Fork, Likeness};
+use crate::engine::Fork;
 use crate::framework::Cycle;
 use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
 use crate::model::{Pod, PodScheduled, SchedulingState, Sym, decode};
+use crate::planner::Likeness;
 use crate::tools::owners::{Owners, WorkloadName};
 
 /// The search for a fix costs several times what the verdict does.
@@ -87,7 +88,7 @@ impl WaitCause {
 /// Judges like pods once.
 struct Verdicts<'a> {
     fork: &'a mut Fork,
-    gangs: HashMap<crate::model::GangId, Option<crate::engine::gang::Obstacle>>,
+    gangs: HashMap<crate::model::GangId, Option<crate::planner::gang::Obstacle>>,
     known: HashMap<Likeness, Arc<Glance>>,
     now: Timestamp,
 }

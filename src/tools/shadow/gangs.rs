@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::Objection;
 use crate::cluster::Cluster;
-use crate::engine::gang::{self, Gang, Obstacle, Planner};
 use crate::framework::Profile;
 use crate::model::{GangId, Pod, Sym};
+use crate::planner::gang::{self, Gang, GangPlanner, Obstacle};
 use crate::plugins::COSCHEDULING;
 use crate::tools::owners::WorkloadName;
 
@@ -47,7 +47,7 @@ impl GangJudge {
         };
         if gang.running == 0 {
             let nodes = cluster.nodes().ids().collect();
-            let plan = Planner::new(cluster, profile, &gang, nodes, now).plan(cluster);
+            let plan = GangPlanner::new(cluster, profile, &gang, nodes, now).plan(cluster);
             self.0.insert(id.clone(), plan.err());
         }
         if let Some(Some(obstacle)) = self.0.get(id).filter(|_| gang.missing > 0) {

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::Objection;
 use crate::cluster::Cluster;
-use crate::engine::placement::{Attempt, attempt};
 use crate::framework::{Failure, Profile, Scope};
 use crate::model::{Pod, Sym};
+use crate::planner::{Attempt, attempt};
 use crate::tools::owners::WorkloadName;
 
 /// One for each plugin that rejects the node.

@@ -8,13 +8,15 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use crate::cluster::{Cluster, Generation};
-use crate::engine::placement::{Placer, Ties};
-use crate::engine::{Likeness, Settings, gang};
+use crate::engine::Settings;
 use crate::framework::Cycle;
 use crate::model::devices::DeviceObject;
 use crate::model::{
     Body, DEFAULT_SCHEDULER, Kind, Object, ObjectKey, Pod, PodStatus, SchedulingState, Sym, Uid,
 };
+use crate::planner::Likeness;
+use crate::planner::gang;
+use crate::planner::{Placer, Ties};
 
 /// How often waiting pods are tried when only time has passed.
 const TIMED_RETRY: Duration = Duration::from_secs(1);

@@ -11,10 +11,11 @@ use super::rollout::existing_pods;
 use super::workload::Replica;
 use super::{Entry, Input, Inventory, Workload};
 use crate::cluster::Cluster;
-use crate::engine::{Fork, Settings, Victims};
+use crate::engine::{Fork, Settings};
 use crate::model::json::text;
 use crate::model::storage::{StorageObject, VolumeClaim};
 use crate::model::{Body, FieldError, GangId, Kind, Node, Object, Pod, Uid};
+use crate::planner::victims::Victims;
 
 pub struct Sandbox<'a> {
     pub fork: Fork,

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use super::Sandbox;
 use crate::cluster::NodeId;
 use crate::engine::Settings;
-use crate::engine::gang::{self, Obstacle, Seat};
-use crate::engine::placement::{Attempt, Placer, Ties, attempt};
 use crate::framework::{Failure, Profile, Rejection};
 use crate::model::{Pod, Sym};
+use crate::planner::Assignment;
+use crate::planner::gang::{self, Obstacle};
+use crate::planner::{Attempt, Placer, Ties, attempt};
 use crate::tools::explain::summary;
 
 /// How many nodes that fit make a sample: as many as kube-scheduler finds at least.
@@ -77,7 +78,7 @@ impl Scheduler {
         &self,
         Sandbox { fork, now, .. }: &mut Sandbox,
         members: Vec<Arc<Pod>>,
-    ) -> Result<Vec<Seat>, Obstacle> {
+    ) -> Result<Vec<Assignment>, Obstacle> {
         let profile = members.first().map_or(&fork.settings.profiles[0], |it| {
             fork.settings.profile_for(it)
         });

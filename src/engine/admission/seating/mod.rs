@@ -11,9 +11,10 @@ use jiff::Timestamp;
 
 use crate::engine::ATTEMPT_ENDS_WITHIN;
 use crate::engine::batch::Signature;
-use crate::engine::gang::{Gang, Seat};
 use crate::metrics::METRICS;
 use crate::model::{Pod, Uid};
+use crate::planner::Assignment;
+use crate::planner::gang::Gang;
 
 /// Its cache may be behind, so it must refuse a node this often, and this far apart.
 const STRIKES: u32 = 3;
@@ -37,7 +38,7 @@ pub(super) struct Seating {
 }
 
 struct Place {
-    seat: Seat,
+    seat: Assignment,
     /// How long kube-scheduler may spend on its claims before it binds.
     claim_wait: Option<Duration>,
     was_offered: bool,
@@ -110,7 +111,7 @@ impl Seating {
 
     pub fn add(
         &mut self,
-        seat: Seat,
+        seat: Assignment,
         claim_wait: Option<Duration>,
         signature: Option<Signature>,
         now: Timestamp,
@@ -136,16 +137,16 @@ impl Seating {
         self.places.remove(uid).is_some()
     }
 
-    pub fn seat(&self, uid: &str) -> Option<&Seat> {
+    pub fn seat(&self, uid: &str) -> Option<&Assignment> {
         self.places.get(uid).map(|place| &place.seat)
     }
 
-    pub fn seats(&self) -> impl Iterator<Item = &Seat> {
+    pub fn seats(&self) -> impl Iterator<Item = &Assignment> {
         self.places.values().map(|place| &place.seat)
     }
 
     /// Those whose claims kube-scheduler has yet to fix.
-    pub fn unclaimed(&self) -> impl Iterator<Item = &Seat> {
+    pub fn unclaimed(&self) -> impl Iterator<Item = &Assignment> {
         let places = self
             .places
             .values()
@@ -288,7 +289,7 @@ impl Seating {
         limit: usize,
         needs_one: impl Fn(&Pod) -> bool,
         now: Timestamp,
-    ) -> Vec<Seat> {
+    ) -> Vec<Assignment> {
         let (are_all_offered, progress_at) = (self.are_all_offered(), self.progress_at);
         let is_lost = |since: Timestamp| now >= since.max(progress_at) + ACTS_WITHIN;
         for place in self.places.values_mut() {
@@ -317,7 +318,7 @@ impl Seating {
     }
 
     /// The seats that kube-scheduler keeps refusing.
-    pub fn declined(&self) -> impl Iterator<Item = &Seat> {
+    pub fn declined(&self) -> impl Iterator<Item = &Assignment> {
         let places = self
             .places
             .values()

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::{Place, Seating, Turn, queue_order};
 use crate::engine::batch::{MIN_SIBLINGS, Signature};
-use crate::engine::gang::Seat;
 use crate::model::Pod;
+use crate::planner::Assignment;
 
 /// A nominated member is offered only its own node. So nominations wait for this long after each
 /// offer that has vouched for more.
@@ -102,7 +102,7 @@ impl Seating {
     }
 
     /// The next member for a batch to bind, in the order of kube-scheduler's queue.
-    pub fn take_vouched(&mut self, except: &str, now: Timestamp) -> Option<&Seat> {
+    pub fn take_vouched(&mut self, except: &str, now: Timestamp) -> Option<&Assignment> {
         let ready = (self.places.values_mut())
             .filter(|it| self.is_open && it.is_ready_for_batch() && *it.seat.pod.uid != *except);
         let place = ready.min_by_key(|it| queue_order(&it.seat.pod))?;

@@ -16,9 +16,9 @@ use super::scheduler::Scheduler;
 use super::strategy::Strategy;
 use super::workload::WorkloadKind;
 use super::{MAX_PODS, Outcome, Progress, Sandbox, SimulateError, Workload};
-use crate::engine::gang::Obstacle;
 use crate::model::storage::VolumeClaim;
 use crate::model::{GangId, Pod, Sym};
+use crate::planner::gang::Obstacle;
 use crate::tools::owners::WorkloadName;
 
 pub struct Queue<'w> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::{Item, Origin, Queue};
-use crate::engine::gang::Obstacle;
 use crate::model::{Pod, Sym, Uid};
+use crate::planner::gang::Obstacle;
 use crate::tools::explain::{explain, scheduler_note, unmodelled};
 use crate::tools::simulate::report::Placement;
 use crate::tools::simulate::rollout::Slot;

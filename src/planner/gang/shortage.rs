@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 
 use super::fill::Manner;
 use super::topology::{domains, total};
-use super::{Cause, Obstacle, Planner};
+use super::{Cause, GangPlanner, Obstacle};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::placement::Attempt;
 use crate::framework::Failure;
+use crate::planner::Attempt;
 
-impl Planner<'_> {
+impl GangPlanner<'_> {
     /// For a gang that does not fit: how near it comes.
     pub(super) fn shortage(&mut self, cluster: &mut Cluster) -> Obstacle {
         const DOMAINS_TRIED: usize = 3;
@@ -28,14 +28,14 @@ impl Planner<'_> {
             domains.sort_by_cached_key(|nodes| Reverse(total(&room.likely, nodes)));
         }
         let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
-            let (mut cluster, mut left, mut seats) =
+            let (mut cluster, mut left, mut assignments) =
                 (cluster.transaction(), self.members.clone(), Vec::new());
             self.filler.fill(
                 &mut cluster,
                 &mut left,
                 nodes,
                 Manner::BestScore,
-                &mut seats,
+                &mut assignments,
             );
             let reason = left.first().map(|next| {
                 self.filler
@@ -45,7 +45,11 @@ impl Planner<'_> {
             });
             let value = |label| cluster.nodes().get(nodes[0])?.labels.get(label).cloned();
             let reason = reason.map(|it| it.unwrap_or_else(|failure| failure.to_string().into()));
-            (Reverse(seats.len()), label.as_ref().and_then(value), reason)
+            (
+                Reverse(assignments.len()),
+                label.as_ref().and_then(value),
+                reason,
+            )
         });
         let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
         let reason = reason.unwrap_or("no node is left to try".into());

@@ -114,14 +114,14 @@ impl<'a> Attempt<'a> {
     }
 
     /// The one node that the pod's volumes or devices already tie it to.
-    pub(super) fn node_of_claims(self) -> Option<NodeId> {
+    pub fn node_of_claims(self) -> Option<NodeId> {
         let filters = self.profile.filters.iter();
         let mut binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
         binders.find_map(|binder| binder.fixed_node(self.cycle))
     }
 
     /// The pod's claims, and what they draw on, as they would be once fixed to the node.
-    pub(super) fn claims_on(self, node: NodeId) -> Vec<Object> {
+    pub fn claims_on(self, node: NodeId) -> Vec<Object> {
         let filters = self.profile.filters.iter();
         let binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
         binders
@@ -176,7 +176,7 @@ impl Placer<'_> {
 }
 
 /// Gives a placed pod its room and its claims. `skips_startup` counts it as Ready at once.
-pub(super) fn occupy(
+pub fn occupy(
     cluster: &mut Cluster,
     mut placed: Pod,
     claims: impl IntoIterator<Item = Object>,

@@ -116,26 +116,26 @@ impl Victims {
     }
 
     /// Whether the pod is running, and was last named to kube-scheduler as a victim of `preemptor`.
-    pub(super) fn was_named_for(&self, pod: &Pod, preemptor: &Uid) -> bool {
+    pub fn was_named_for(&self, pod: &Pod, preemptor: &Uid) -> bool {
         let is_named =
             |one: &Choice| one.evictor == Evictor::Scheduler && one.preemptor == *preemptor;
         !pod.status.terminating && self.chosen.get(&pod.uid).is_some_and(is_named)
     }
 
-    pub(super) fn was_refused(&self, pod: &Pod) -> bool {
+    pub fn was_refused(&self, pod: &Pod) -> bool {
         self.refusals.contains_key(&pod.uid)
     }
 
-    pub(super) fn was_refused_lately(&self, pod: &Pod) -> bool {
+    pub fn was_refused_lately(&self, pod: &Pod) -> bool {
         (self.refusals.get(&pod.uid)).is_some_and(|one| one.until.is_some())
     }
 
-    pub(super) fn has_lapsed_refusals(&self) -> bool {
+    pub fn has_lapsed_refusals(&self) -> bool {
         self.refusals.values().any(|one| one.until.is_none())
     }
 
     /// Says whether any pod may be tried again that could not before.
-    pub(super) fn lapse_refusals(&mut self, now: Timestamp) -> bool {
+    pub fn lapse_refusals(&mut self, now: Timestamp) -> bool {
         let lapse = |one: &mut Refusal| one.until.take_if(|until| now >= *until);
         self.refusals.values_mut().filter_map(lapse).count() > 0
     }
@@ -149,7 +149,7 @@ impl Victims {
     }
 
     /// Debits the budgets of each victim that is not leaving already.
-    pub(super) fn record(
+    pub fn record(
         &mut self,
         cluster: &Cluster,
         preemptor: &Uid,
@@ -185,7 +185,7 @@ impl Victims {
         }
     }
 
-    pub(super) fn note_fate(&mut self, victim: &Uid, fate: Fate, now: Timestamp) {
+    pub fn note_fate(&mut self, victim: &Uid, fate: Fate, now: Timestamp) {
         match fate {
             Fate::Deleted => self.advance(victim, Stage::Deleted),
             Fate::Unknown => self.advance(
@@ -220,7 +220,7 @@ impl Victims {
     }
 
     /// Takes note that a read sent at `asked_at` found the victim running.
-    pub(super) fn note_survival(&mut self, victim: &Uid, asked_at: Timestamp) {
+    pub fn note_survival(&mut self, victim: &Uid, asked_at: Timestamp) {
         let is_in_doubt = |choice: &Choice| {
             matches!(choice.stage, Stage::InDoubt { .. }) && choice.at <= asked_at
         };
@@ -236,7 +236,7 @@ impl Victims {
     }
 
     /// kube-scheduler asks about the preemptor again, so it may not have acted on the last answer.
-    pub(super) fn doubt_victims_of(&mut self, preemptor: &Uid, now: Timestamp) {
+    pub fn doubt_victims_of(&mut self, preemptor: &Uid, now: Timestamp) {
         let named = self
             .chosen
             .values_mut()
@@ -245,7 +245,7 @@ impl Victims {
     }
 
     /// To be called before the cluster has the new version.
-    pub(super) fn budget_changed(
+    pub fn budget_changed(
         &mut self,
         cluster: &Cluster,
         key: &ObjectKey,
@@ -278,7 +278,7 @@ impl Victims {
 
     /// Returns the victims that are due to be read afresh. The watch alone never proves that a
     /// victim has survived, since it may be behind.
-    pub(super) fn tick(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<(Arc<Pod>, Evictor)> {
+    pub fn tick(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<(Arc<Pod>, Evictor)> {
         self.chosen
             .retain(|victim, _| cluster.placed(victim).is_some());
         self.refusals.retain(|pod, _| cluster.placed(pod).is_some());

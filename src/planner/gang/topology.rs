@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fill::{Manner, Member, without_claims};
-use super::{Gang, Planner, Seat};
+use super::{Gang, GangPlanner};
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::model::{Sym, TermKind};
+use crate::planner::Assignment;
 
 /// A small gang of several shapes that fits in neither usual way is tried in this many other orders.
 const SHUFFLES: usize = 24;
@@ -82,8 +83,8 @@ impl Gang {
     }
 }
 
-impl Planner<'_> {
-    pub(super) fn arrange(&mut self, cluster: &mut Cluster) -> Option<Vec<Seat>> {
+impl GangPlanner<'_> {
+    pub(super) fn arrange(&mut self, cluster: &mut Cluster) -> Option<Vec<Assignment>> {
         let (levels, nodes, needed) = (self.levels(cluster), self.nodes.clone(), self.gang.needed);
         if levels.is_empty() {
             return self.fill_any_way(cluster, &nodes, needed);
@@ -104,7 +105,7 @@ impl Planner<'_> {
             let room = self.room(cluster);
             let near = self.fill_near(&mut cluster.transaction(), &anchors, &levels, &room);
             return Some(near)
-                .filter(|seats| seats.len() >= needed)
+                .filter(|assignments| assignments.len() >= needed)
                 .or_else(|| self.fill_any_way(cluster, &nodes, needed));
         }
         let (room, all) = (self.room(cluster), self.members.len());
@@ -196,7 +197,7 @@ impl Planner<'_> {
         levels: &[Sym],
         room: &Room,
         target: usize,
-    ) -> Option<Vec<Seat>> {
+    ) -> Option<Vec<Assignment>> {
         let least = room
             .members(&self.members)
             .saturating_sub(self.members.len() - target);
@@ -232,7 +233,7 @@ impl Planner<'_> {
         narrower: &[Sym],
         room: &Room,
         target: usize,
-    ) -> Option<Vec<Seat>> {
+    ) -> Option<Vec<Assignment>> {
         // A launcher may fit beside the workers, or take the place of one.
         let of_all = self.is_mixed().then(|| Room {
             shape: None,
@@ -243,26 +244,28 @@ impl Planner<'_> {
             .chain(&of_all)
             .filter(|_| !narrower.is_empty());
         let splits = rooms.filter_map(|room| {
-            let (mut left, mut seats) = (self.members.clone(), Vec::new());
+            let (mut left, mut assignments) = (self.members.clone(), Vec::new());
             self.split(
                 &mut cluster.transaction(),
                 nodes,
                 narrower,
                 room,
                 &mut left,
-                &mut seats,
+                &mut assignments,
             );
-            let used: Vec<_> = seats
+            let used: Vec<_> = assignments
                 .iter()
-                .filter_map(|seat| cluster.nodes().id(&seat.node))
+                .filter_map(|assignment| cluster.nodes().id(&assignment.node))
                 .collect();
             let wide_first = (0..narrower.len()).rev();
             let counts: Vec<_> = wide_first
                 .map(|level| domains(cluster.nodes(), &narrower[level..], &used).len())
                 .collect();
-            (seats.len() >= target).then_some((counts, seats))
+            (assignments.len() >= target).then_some((counts, assignments))
         });
-        let fewest = splits.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, seats)| seats);
+        let fewest = splits
+            .min_by(|a, b| a.0.cmp(&b.0))
+            .map(|(_, assignments)| assignments);
         fewest.or_else(|| self.fill_any_way(cluster, nodes, target))
     }
 
@@ -279,12 +282,12 @@ impl Planner<'_> {
         levels: &[Sym],
         room: &Room,
         left: &mut Vec<Member>,
-        seats: &mut Vec<Seat>,
+        assignments: &mut Vec<Assignment>,
     ) {
         let Some((widest, narrower)) = levels.split_last() else {
             return self
                 .filler
-                .fill(cluster, left, nodes, Manner::BestScore, seats);
+                .fill(cluster, left, nodes, Manner::BestScore, assignments);
         };
         let topology = cluster.nodes().topology(widest);
         let domains = domains(cluster.nodes(), std::slice::from_ref(widest), nodes).into_iter();
@@ -296,7 +299,7 @@ impl Planner<'_> {
             let wanted = room.members(left);
             let tightest = domains.partition_point(|(room, _)| *room < wanted);
             let (_, nodes) = domains.remove(tightest.min(domains.len() - 1));
-            self.split(cluster, &nodes, narrower, room, left, seats);
+            self.split(cluster, &nodes, narrower, room, left, assignments);
         }
         let unlabelled: Vec<_> = nodes
             .iter()
@@ -304,7 +307,7 @@ impl Planner<'_> {
             .filter(|node| topology.domain(*node).is_none())
             .collect();
         if !left.is_empty() && !unlabelled.is_empty() {
-            self.split(cluster, &unlabelled, narrower, room, left, seats);
+            self.split(cluster, &unlabelled, narrower, room, left, assignments);
         }
     }
 
@@ -315,8 +318,8 @@ impl Planner<'_> {
         anchors: &[NodeId],
         levels: &[Sym],
         room: &Room,
-    ) -> Vec<Seat> {
-        let (mut left, mut seats) = (self.members.clone(), Vec::new());
+    ) -> Vec<Assignment> {
+        let (mut left, mut assignments) = (self.members.clone(), Vec::new());
         for level in 0..=levels.len() {
             let topologies: Vec<_> = levels[level..]
                 .iter()
@@ -337,10 +340,10 @@ impl Planner<'_> {
                 &levels[..level],
                 room,
                 &mut left,
-                &mut seats,
+                &mut assignments,
             );
         }
-        seats
+        assignments
     }
 
     /// By the profile's scores, and failing that in any way that fits.
@@ -349,7 +352,7 @@ impl Planner<'_> {
         cluster: &mut Cluster,
         nodes: &[NodeId],
         target: usize,
-    ) -> Option<Vec<Seat>> {
+    ) -> Option<Vec<Assignment>> {
         let shuffles = if self.members.len() <= MAX_SHUFFLED {
             SHUFFLES
         } else {
@@ -357,7 +360,7 @@ impl Planner<'_> {
         };
         let (mut nodes, mut rng) = (nodes.to_vec(), fastrand::Rng::with_seed(0));
         for round in 0..if self.is_mixed() { 2 + shuffles } else { 1 } {
-            let (mut left, mut seats) = (self.members.clone(), Vec::new());
+            let (mut left, mut assignments) = (self.members.clone(), Vec::new());
             if round > 1 {
                 rng.shuffle(&mut left);
                 rng.shuffle(&mut nodes);
@@ -372,13 +375,13 @@ impl Planner<'_> {
                 &mut left,
                 &nodes,
                 manner,
-                &mut seats,
+                &mut assignments,
             );
-            if seats.len() >= target {
-                return Some(seats);
+            if assignments.len() >= target {
+                return Some(assignments);
             }
             // Another order seldom gains more than a few.
-            if seats.len() + 2 + target / 4 < target {
+            if assignments.len() + 2 + target / 4 < target {
                 break;
             }
         }

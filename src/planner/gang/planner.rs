@@ -1,53 +1,26 @@
-//! Planning a gang: who its members are, where they all fit at once, and who is in their way.
-//! Nothing here keeps state, so the server and every tool plan alike.
-
-mod census;
-mod fill;
-mod obstacle;
-mod room;
-mod shortage;
-mod topology;
+//! The planner of one gang. Its methods are in the files beside this one, by topic.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::census::Gang;
-use self::fill::{Filler, Member};
-pub use self::obstacle::{Cause, Obstacle, about};
-pub use self::room::{Clearance, Way};
-use super::placement::occupy;
+use super::fill::{Filler, Member};
+use super::{Gang, Obstacle, topology};
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::Profile;
-use crate::model::{Object, Pod, Sym};
-
-/// A member's node.
-#[derive(Clone)]
-pub struct Seat {
-    pub pod: Arc<Pod>,
-    pub node: Sym,
-    /// Its claims, and what they draw on, as they would be once fixed to the node.
-    pub claims: Vec<Object>,
-}
-
-impl Seat {
-    /// `skips_startup` counts the pod as Ready at once.
-    pub fn take(&self, cluster: &mut Cluster, skips_startup: bool, now: Timestamp) {
-        let placed = self.pod.placed_on(self.node.clone(), now);
-        occupy(cluster, placed, self.claims.iter().cloned(), skips_startup);
-    }
-}
+use crate::model::Pod;
+use crate::planner::Assignment;
 
 /// Every method leaves the cluster as it found it.
-pub struct Planner<'a> {
-    gang: &'a Gang,
+pub struct GangPlanner<'a> {
+    pub(super) gang: &'a Gang,
     /// The hardest shape first, and each shape in the order of ranks.
-    members: Vec<Member>,
-    nodes: Vec<NodeId>,
-    filler: Filler<'a>,
+    pub(super) members: Vec<Member>,
+    pub(super) nodes: Vec<NodeId>,
+    pub(super) filler: Filler<'a>,
 }
 
-impl<'a> Planner<'a> {
+impl<'a> GangPlanner<'a> {
     pub fn new(
         cluster: &mut Cluster,
         profile: &'a Profile,
@@ -70,8 +43,8 @@ impl<'a> Planner<'a> {
         self.filler.work
     }
 
-    /// Seats for as many members as the gang needs, and for any more that fit.
-    pub fn plan(&mut self, cluster: &mut Cluster) -> Result<Vec<Seat>, Obstacle> {
+    /// Nodes for as many members as the gang needs, and for any more that fit.
+    pub fn plan(&mut self, cluster: &mut Cluster) -> Result<Vec<Assignment>, Obstacle> {
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
         self.arrange(&mut cluster)
@@ -79,7 +52,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Room that is held for one member must not be in the way of another.
-    fn drop_own_nominations(&self, cluster: &mut Cluster) {
+    pub(super) fn drop_own_nominations(&self, cluster: &mut Cluster) {
         for member in &self.gang.waiting {
             cluster.withdraw_nomination(&member.uid);
             if let Some(known) = cluster
@@ -101,7 +74,7 @@ pub fn plan(
     waiting: Vec<Arc<Pod>>,
     nodes: Vec<NodeId>,
     now: Timestamp,
-) -> Result<Vec<Seat>, Obstacle> {
+) -> Result<Vec<Assignment>, Obstacle> {
     let gang = Gang::count(cluster, waiting, now)?;
-    Planner::new(cluster, profile, &gang, nodes, now).plan(cluster)
+    GangPlanner::new(cluster, profile, &gang, nodes, now).plan(cluster)
 }

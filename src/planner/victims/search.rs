@@ -1,7 +1,5 @@
 //! Choosing victims: the fewest and least important pods whose leaving lets another fit.
 
-mod budgets;
-
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,10 +9,10 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::Victims;
-use super::placement::Attempt;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
 use crate::model::{GangId, Pod};
+use crate::planner::Attempt;
 
 /// A search ends once it has held the pod's requirements against other pods this many times.
 const MAX_COMPARISONS: usize = 20_000_000;
@@ -44,10 +42,10 @@ pub type Cost = (
 );
 
 pub struct VictimSearch<'a> {
-    cycle: Cycle<'a>,
+    pub(super) cycle: Cycle<'a>,
     filters: &'a Filters<'a>,
     guard: Option<&'a dyn Guard>,
-    chosen: &'a Victims,
+    pub(super) chosen: &'a Victims,
     comparisons_left: Cell<usize>,
     retries_refused: bool,
     /// Whether the pods are only waited for, and not evicted.
@@ -56,11 +54,7 @@ pub struct VictimSearch<'a> {
 }
 
 /// The node to which the pod is nominated, while victims there are still on their way out.
-pub(super) fn node_with_leaving_victims(
-    cluster: &Cluster,
-    pod: &Pod,
-    chosen: &Victims,
-) -> Option<NodeId> {
+pub fn node_with_leaving_victims(cluster: &Cluster, pod: &Pod, chosen: &Victims) -> Option<NodeId> {
     let nominated = cluster.nomination(&pod.uid);
     let node = cluster
         .nodes()
@@ -105,7 +99,7 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// Also considers the pods that the API server refused to delete a while ago.
-    pub(super) fn retrying_refused(self) -> Self {
+    pub fn retrying_refused(self) -> Self {
         Self {
             retries_refused: true,
             ..self
@@ -113,7 +107,7 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// Looks for the pods that would have to end by themselves. Any may, but for a node's own.
-    pub(super) fn patient(self) -> Self {
+    pub fn patient(self) -> Self {
         Self {
             is_patient: true,
             guard: None,
@@ -280,7 +274,7 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// A reserved pod is placed as kube-scheduler sent it, and may have been labelled since.
-    fn is_spared_by_guard(&self, pod: &Pod) -> bool {
+    pub(super) fn is_spared_by_guard(&self, pod: &Pod) -> bool {
         self.guard.is_some_and(|guard| {
             let known = self
                 .cycle
@@ -321,7 +315,7 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// All who could go from these nodes, with the rest of their gangs.
-    pub(super) fn all_on(&self, nodes: &[NodeId]) -> Vec<Arc<Pod>> {
+    pub fn all_on(&self, nodes: &[NodeId]) -> Vec<Arc<Pod>> {
         let on_nodes = nodes.iter().flat_map(|node| self.evictable_on(*node));
         let mut victims: Vec<_> = on_nodes.cloned().collect();
         victims.extend(self.other_members(&victims));

@@ -9,7 +9,7 @@ use crate::model::{DisruptionBudget, Feature, Pod};
 
 impl<'a> VictimSearch<'a> {
     /// As [`VictimSearch::may_evict`], for a victim whose budgets are debited already.
-    pub(in crate::engine) fn may_still_evict(&self, victim: &Pod) -> bool {
+    pub fn may_still_evict(&self, victim: &Pod) -> bool {
         let budgets = self.cycle.cluster.budgets().in_namespace(&victim.namespace);
         let mut covering = budgets.filter(|(_, budget)| budget.is_charged_for(victim));
         let is_overdrawn = |(name, budget): (_, &DisruptionBudget)| {
@@ -18,7 +18,7 @@ impl<'a> VictimSearch<'a> {
         !(self.is_spared_by_guard(victim) || (self.keeps_budgets() && covering.any(is_overdrawn)))
     }
 
-    pub(in crate::engine) fn violations(&self, victims: &[Arc<Pod>]) -> usize {
+    pub fn violations(&self, victims: &[Arc<Pod>]) -> usize {
         self.over_budget(victims)
             .into_iter()
             .filter(|over| *over)
@@ -26,7 +26,7 @@ impl<'a> VictimSearch<'a> {
     }
 
     /// For each pod, whether evicting it after those before it would overdraw a budget.
-    pub(super) fn over_budget(&self, pods: &[Arc<Pod>]) -> Vec<bool> {
+    pub fn over_budget(&self, pods: &[Arc<Pod>]) -> Vec<bool> {
         let mut spent = HashMap::<*const DisruptionBudget, i32>::default();
         let overdraws = |pod: &Arc<Pod>| {
             let mut overdrawn = false;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::Seat;
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::placement::{Attempt, Ties, attempt};
 use crate::framework::{Failure, Profile};
 use crate::model::{Membership, Pod, PodSpec};
+use crate::planner::Assignment;
+use crate::planner::{Attempt, Ties, attempt};
 
 /// Like members choose among this many of the best nodes, so that each need not score them all.
 const SHORTLIST: usize = 100;
@@ -143,7 +143,7 @@ impl<'a> Filler<'a> {
             .collect()
     }
 
-    /// Moves those of `left` that fit into the cluster and to `seats`. It goes round for as long as
+    /// Moves those of `left` that fit into the cluster and to `assignments`. It goes round for as long as
     /// any fits, since one may have waited for a partner, or for its spread to even out.
     pub fn fill(
         &mut self,
@@ -151,7 +151,7 @@ impl<'a> Filler<'a> {
         left: &mut Vec<Member>,
         nodes: &[NodeId],
         manner: Manner,
-        seats: &mut Vec<Seat>,
+        assignments: &mut Vec<Assignment>,
     ) {
         let mut shortlist = Shortlist::default();
         loop {
@@ -167,15 +167,15 @@ impl<'a> Filler<'a> {
                 }
                 let mut screened = 0;
                 let found = self.attempt(cluster, &member.pod, 0, |attempt| {
-                    shortlist.seat(attempt, member, nodes, manner, &mut screened)
+                    shortlist.assignment(attempt, member, nodes, manner, &mut screened)
                 });
                 self.work += screened;
-                let Ok(Some(seat)) = found else {
+                let Ok(Some(assignment)) = found else {
                     refused.push(member.clone());
                     return true;
                 };
-                seat.take(cluster, false, self.now);
-                seats.push(seat);
+                assignment.take(cluster, false, self.now);
+                assignments.push(assignment);
                 false
             });
             if left.is_empty() || left.len() == before {
@@ -186,14 +186,14 @@ impl<'a> Filler<'a> {
 }
 
 impl Shortlist {
-    fn seat(
+    fn assignment(
         &mut self,
         attempt: Attempt,
         member: &Member,
         nodes: &[NodeId],
         manner: Manner,
         screened: &mut usize,
-    ) -> Result<Option<Seat>, Failure> {
+    ) -> Result<Option<Assignment>, Failure> {
         let filters = attempt.filters()?;
         let mut feasible = Vec::new();
         if self.shape == member.shape && self.uses_left > 0 && nodes.len() > SHORTLIST {
@@ -221,7 +221,7 @@ impl Shortlist {
             Manner::BestScore => attempt.choose(&feasible, &mut Ties::First)?,
             Manner::FirstFit => feasible.first().copied(),
         };
-        Ok(chosen.map(|node| Seat {
+        Ok(chosen.map(|node| Assignment {
             pod: member.pod.clone(),
             node: attempt.nodes().name(node).clone(),
             claims: attempt.claims_on(node),

@@ -4,16 +4,18 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
+use super::GangPlanner;
 use super::fill::{Manner, Member};
 use super::topology::domains;
-use super::{Planner, Seat};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::placement::Attempt;
-use crate::engine::victim_search::victim_weight;
-use crate::engine::victim_search::{Candidate, Cost, VictimSearch};
-use crate::engine::{Evictor, Victims};
 use crate::framework::Filters;
 use crate::model::Pod;
+use crate::planner::Attempt;
+use crate::planner::victims::Evictor;
+use crate::planner::victims::Victims;
+use crate::planner::victims::victim_weight;
+use crate::planner::victims::{Candidate, Cost, VictimSearch};
+use crate::planner::{Assignment, Plan};
 
 /// What the search for one node's victims costs, counted in nodes.
 const SEARCH_WORK: usize = 50;
@@ -41,14 +43,7 @@ impl Way {
     }
 }
 
-pub struct Clearance {
-    /// Empty if the victims of earlier preemptions free enough.
-    pub victims: Vec<Arc<Pod>>,
-    pub budget_violations: usize,
-    pub seats: Vec<Seat>,
-}
-
-impl Clearance {
+impl Plan {
     fn cost(&self, way: Way) -> impl Ord + use<> {
         let priorities = || self.victims.iter().map(|it| victim_weight(it));
         let harm = (
@@ -110,7 +105,7 @@ impl Ranking {
     }
 }
 
-impl Planner<'_> {
+impl GangPlanner<'_> {
     /// Whether each member may preempt, and would be given any node that it fits on here.
     pub fn may_evict(&mut self, cluster: &mut Cluster) -> bool {
         let mut shapes = self
@@ -132,7 +127,7 @@ impl Planner<'_> {
         &mut self,
         cluster: &mut Cluster,
         gone: impl Iterator<Item = &'p Arc<Pod>>,
-    ) -> Option<Vec<Seat>> {
+    ) -> Option<Vec<Assignment>> {
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
         gone.for_each(|pod| cluster.forget(&pod.uid));
@@ -140,16 +135,11 @@ impl Planner<'_> {
     }
 
     /// `None` if the gang would not start whoever went.
-    pub fn clear(
-        &mut self,
-        cluster: &mut Cluster,
-        chosen: &Victims,
-        way: Way,
-    ) -> Option<Clearance> {
+    pub fn clear(&mut self, cluster: &mut Cluster, chosen: &Victims, way: Way) -> Option<Plan> {
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
         if let Some(whole) = self.gang.with_followers() {
-            let mut planner = Planner::new(
+            let mut planner = GangPlanner::new(
                 &mut cluster,
                 self.filler.profile,
                 &whole,
@@ -164,12 +154,12 @@ impl Planner<'_> {
         let leaving = chosen.preempted(&cluster);
         leaving.iter().for_each(|pod| cluster.forget(&pod.uid));
         if !leaving.is_empty()
-            && let Some(seats) = self.arrange(&mut cluster)
+            && let Some(assignments) = self.arrange(&mut cluster)
         {
-            return Some(Clearance {
+            return Some(Plan {
                 victims: Vec::new(),
                 budget_violations: 0,
-                seats,
+                assignments,
             });
         }
         let mut labels = self.affinity_levels(&cluster);
@@ -184,7 +174,7 @@ impl Planner<'_> {
         })?;
         if way == Way::Eviction {
             // The plan that will be made once they have gone.
-            best.seats = self.fits_without(&mut cluster, best.victims.iter())?;
+            best.assignments = self.fits_without(&mut cluster, best.victims.iter())?;
         }
         Some(best)
     }
@@ -195,7 +185,7 @@ impl Planner<'_> {
         nodes: &[NodeId],
         chosen: &Victims,
         way: Way,
-    ) -> Option<Clearance> {
+    ) -> Option<Plan> {
         let has_gangs = way == Way::Eviction && cluster.gangs().placed.gangs().next().is_some();
         let rankings = [false]
             .into_iter()
@@ -228,7 +218,7 @@ impl Planner<'_> {
         nodes: &[NodeId],
         chosen: &Victims,
         way: Way,
-    ) -> Option<Clearance> {
+    ) -> Option<Plan> {
         let members = self
             .members
             .iter()
@@ -246,12 +236,12 @@ impl Planner<'_> {
         victims
             .iter()
             .for_each(|victim| emptied.forget(&victim.uid));
-        let seats = self.fill_any_way(&mut emptied, nodes, self.gang.worth_clearing_for())?;
+        let assignments = self.fill_any_way(&mut emptied, nodes, self.gang.worth_clearing_for())?;
         drop(emptied);
-        let mut found = Clearance {
+        let mut found = Plan {
             victims,
             budget_violations: 0,
-            seats,
+            assignments,
         };
         let is_least = self.reprieve(&mut cluster.transaction(), nodes, &mut found);
         found.budget_violations = self.filler.attempt(cluster, &pod, 0, |attempt| {
@@ -271,24 +261,24 @@ impl Planner<'_> {
         mut ranking: Ranking,
         mut chosen: Victims,
         way: Way,
-    ) -> Option<Clearance> {
+    ) -> Option<Plan> {
         let mut left = self.members.clone();
-        let mut found = Clearance {
+        let mut found = Plan {
             victims: Vec::new(),
             budget_violations: 0,
-            seats: Vec::new(),
+            assignments: Vec::new(),
         };
         self.filler.fill(
             cluster,
             &mut left,
             nodes,
             Manner::BestScore,
-            &mut found.seats,
+            &mut found.assignments,
         );
 
         let target = self.gang.worth_clearing_for();
-        while found.seats.len() < target {
-            if found.seats.len() + left.len() < target || self.filler.is_spent() {
+        while found.assignments.len() < target {
+            if found.assignments.len() + left.len() < target || self.filler.is_spent() {
                 return None;
             }
             let member = left.first()?.clone();
@@ -341,7 +331,7 @@ impl Planner<'_> {
                 &mut left,
                 open,
                 Manner::BestScore,
-                &mut found.seats,
+                &mut found.assignments,
             );
         }
         Some(found)
@@ -349,13 +339,8 @@ impl Planner<'_> {
 
     /// A later victim, above all a gang, may free enough for an earlier one to stay. Says whether
     /// there was time to try each.
-    fn reprieve(
-        &mut self,
-        cluster: &mut Cluster,
-        domain: &[NodeId],
-        found: &mut Clearance,
-    ) -> bool {
-        let names = (found.seats.iter().map(|seat| &seat.node))
+    fn reprieve(&mut self, cluster: &mut Cluster, domain: &[NodeId], found: &mut Plan) -> bool {
+        let names = (found.assignments.iter().map(|assignment| &assignment.node))
             .chain(found.victims.iter().filter_map(|it| it.node_name.as_ref()));
         let touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
         let nodes: Vec<_> = domain
@@ -379,11 +364,11 @@ impl Planner<'_> {
         for pods in units {
             let mut cluster = cluster.transaction();
             pods.iter().for_each(|pod| cluster.assume(pod.clone()));
-            let seats =
+            let assignments =
                 (self.filler.work < limit).then(|| self.fill_any_way(&mut cluster, &nodes, target));
-            match seats.flatten() {
-                Some(seats) => {
-                    found.seats = seats;
+            match assignments.flatten() {
+                Some(assignments) => {
+                    found.assignments = assignments;
                     cluster.commit();
                 }
                 None => found.victims.extend(pods),

@@ -1,0 +1,14 @@
+//! Planning a gang: who its members are, where they all fit at once, and who is in their way.
+
+mod clearance;
+mod fill;
+mod membership;
+mod obstacle;
+mod planner;
+mod shortage;
+mod topology;
+
+pub use self::clearance::Way;
+pub use self::membership::Gang;
+pub use self::obstacle::{Cause, Obstacle, about};
+pub use self::planner::{GangPlanner, plan};

@@ -1,0 +1,12 @@
+//! Where pods would go, and who would have to leave for them. Nothing here keeps state or changes
+//! a cluster unasked, so the server and every tool plan alike.
+
+mod attempt;
+pub mod gang;
+mod likeness;
+mod plan;
+pub mod victims;
+
+pub use self::attempt::{Attempt, Grounds, Placer, Ties, attempt};
+pub use self::likeness::Likeness;
+pub use self::plan::{Assignment, Plan};

@@ -1,0 +1,10 @@
+//! Preemption: who may be evicted, who should be, and who is leaving already.
+
+mod budgets;
+mod ledger;
+mod search;
+
+pub use self::ledger::{Evictor, Fate, Victims};
+pub use self::search::{
+    Candidate, Cost, VictimSearch, clearing_node, node_with_leaving_victims, victim_weight,
+};
