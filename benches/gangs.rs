@@ -79,7 +79,7 @@ fn print_plans() {
             let mut bench = engine_with(|index| member(index, topology));
             let started = Instant::now();
             bench.engine.tick(Timestamp::now(), || true);
-            assert_eq!(bench.engine.reservations(), PODS);
+            assert_eq!(bench.engine.reservations().count(), PODS);
             started.elapsed()
         });
         println!(

@@ -56,6 +56,7 @@ pub struct Metrics {
     pub waiting_groups: Gauge,
     pub groups_keeping_room: Gauge,
     pub partly_bound_groups: Gauge,
+    pub unfinished_evictions: Gauge,
     pub reservations: Gauge,
     pub waiting_pods: Gauge,
     pub cached_nodes: Gauge,
@@ -197,6 +198,11 @@ impl Metrics {
                 all,
                 "partly_bound_groups",
                 "Pod groups of which only some members have been bound for at least 10 s",
+            ),
+            unfinished_evictions: add(
+                all,
+                "unfinished_evictions",
+                "Pods that still run although the rest of their pod group has been evicted",
             ),
             reservations: add(
                 all,

@@ -46,10 +46,16 @@ async fn carry_out(app: Arc<App>, action: Action) {
         }
         Action::Evict(eviction) => {
             let (fates, was_confirmed) = eviction::evict(&app, api, &eviction).await;
-            let further = app
-                .engine()
-                .finish_eviction(&eviction, &fates, was_confirmed, app.now());
+            let further = {
+                let mut engine = app.engine();
+                engine.finish_eviction(&eviction, &fates, was_confirmed, app.now());
+                engine.take_actions()
+            };
             app.carry_out(further);
+        }
+        Action::EvictMember(member) => {
+            let evict = eviction::evict_member(&app, api, &member);
+            app.verifications.run(&member.uid, evict).await
         }
         Action::VerifyVictim(victim, evictor) => {
             let verify = eviction::verify(&app, api, &victim, evictor);
@@ -69,7 +75,7 @@ async fn carry_out(app: Arc<App>, action: Action) {
 }
 
 async fn verify_bind(app: &App, api: &Api, pod: &Pod) {
-    if !app.engine().is_reserved(&pod.uid) {
+    if app.engine().reservations().get(&pod.uid).is_none() {
         return;
     }
     let settle = |found| app.engine().settle(&pod.uid, found, app.now());

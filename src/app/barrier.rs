@@ -37,7 +37,7 @@ impl Default for Barrier {
 impl Barrier {
     /// Has the held binds ask again, if their answer may have changed.
     pub fn follow(&self, engine: &Engine) {
-        let changes = engine.barrier_changes();
+        let changes = engine.permit_changes();
         if self.changes.swap(changes, Ordering::Relaxed) != changes {
             self.changed.notify_waiters();
         }
@@ -66,7 +66,7 @@ impl App {
             }
             let place = self.barrier.places.try_acquire();
             if place.is_err() || timeout_at(deadline, changed).await.is_err() {
-                self.engine().leave_barrier(pod, self.now());
+                self.engine().note_failed_bind(pod, self.now());
                 bail!(
                     "the rest of its pod group is not ready yet; the pod keeps its node, and will be tried again"
                 );

@@ -64,7 +64,7 @@ impl Progress {
 
     fn count_unseen(&mut self, app: &App) -> usize {
         let engine = app.engine();
-        self.unseen.retain(|uid| engine.has_sent_bind(uid));
+        self.unseen.retain(|uid| engine.reservations().is_sent(uid));
         self.unseen.len()
     }
 }

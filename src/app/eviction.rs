@@ -29,7 +29,7 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         return (fates.collect(), false);
     }
 
-    let has_grounds = || app.check_grounds(api, &eviction.preemptor, &eviction.victims);
+    let has_grounds = || app.check_grounds(api, eviction);
     if !has_grounds().await {
         return (vec![Fate::Spared; eviction.victims.len()], false);
     }
@@ -44,32 +44,56 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         && app.confirm_leadership().await.is_ok()
         && has_grounds().await
         && is_confirmed(app, eviction).await;
-    let mut endings = Vec::new();
-    for (victim, mark) in victims().zip(marks) {
-        endings.push(async move {
-            let fate = match mark {
-                Ok(marked) if may_delete => {
-                    let is_member = victim.gang().is_some() && app.settings().has_gangs();
-                    delete(api, &marked, is_member, eviction).await
-                }
-                Ok(_) => Fate::Spared,
-                Err(error) => fate_after(victim, &error),
-            };
+    let has_gangs = app.settings().has_gangs();
+    let deletes = victims().zip(marks).map(async |(victim, mark)| match mark {
+        Ok(marked) if may_delete => delete(api, &marked, has_gangs, &eviction.preemptor).await,
+        Ok(_) => Fate::Spared,
+        Err(error) => fate_after(victim, &error),
+    });
+    let fates = join_all(deletes).await;
+    let deleted = victims()
+        .zip(&fates)
+        .filter(|(_, fate)| may_delete && has_gangs && **fate == Fate::Deleted);
+    let begun = Vec::from_iter(deleted.filter_map(|(victim, _)| victim.gang()));
+    let endings = victims()
+        .zip(&fates)
+        .map(async |(victim, &fate)| match fate {
+            Fate::Deleted => fate,
+            // It keeps its mark, by which even another process would know to finish its gang's eviction.
+            _ if victim.gang().is_some_and(|it| begun.contains(&it)) => Fate::Unknown,
             // A write that failed may have taken effect all the same.
-            match fate {
-                Fate::Deleted => fate,
-                _ => match is_running_once_unmarked(api, victim).await {
-                    Ok(true) => fate,
-                    Ok(false) => Fate::Deleted,
-                    Err(error) => {
-                        report(victim, "clear DisruptionTarget", &error);
-                        Fate::Unknown
-                    }
-                },
-            }
+            _ => match is_running_once_unmarked(api, victim).await {
+                Ok(true) => fate,
+                Ok(false) => Fate::Deleted,
+                Err(error) => {
+                    report(victim, "clear DisruptionTarget", &error);
+                    Fate::Unknown
+                }
+            },
         });
-    }
     (join_all(endings).await, may_delete)
+}
+
+/// For a member that still runs although the rest of its gang has been evicted.
+pub async fn evict_member(app: &App, api: &Api, member: &Pod) {
+    let evicted = async {
+        api.mark_preempted(member, member).await?;
+        api.delete_as_it_is(member).await
+    };
+    match evicted.await {
+        Ok(()) => {
+            METRICS.evictions.inc();
+            let (node, reason) = (
+                member.node_name.as_deref(),
+                "the rest of its pod group had been evicted",
+            );
+            info!(target: DECISIONS, victim = member.to_string(), node, reason, "evicted a pod");
+        }
+        Err(error) if fate_after(member, &error) == Fate::Refused => {
+            (app.engine()).victim_refused(&member.uid, app.now())
+        }
+        Err(_) => {}
+    }
 }
 
 /// A dry run, since one refusal would make the other victims' eviction needless. `None` if the
@@ -100,16 +124,12 @@ async fn is_confirmed(app: &App, eviction: &Eviction) -> bool {
     }
 }
 
-async fn delete(
-    api: &Api,
-    marked: &Versioned,
-    is_member: bool,
-    Eviction {
-        preemptor, node, ..
-    }: &Eviction,
-) -> Fate {
+async fn delete(api: &Api, marked: &Versioned, has_gangs: bool, preemptor: &Pod) -> Fate {
     let victim = &marked.pod;
-    let node = victim.node_name.as_ref().unwrap_or(node);
+    let (node, is_member) = (
+        victim.node_name.as_deref().unwrap_or_default(),
+        has_gangs && victim.gang().is_some(),
+    );
     let deleted = match api.delete(marked).await {
         // The rest of its gang is going, and would be replaced one by one beside a survivor.
         Err(error) if is_member && error.is(409) => api.delete_as_it_is(victim).await,
@@ -120,7 +140,7 @@ async fn delete(
     }
     METRICS.evictions.inc();
     let reason = eviction_reason(preemptor, Evictor::Nodesift);
-    info!(target: DECISIONS, victim = victim.to_string(), preemptor = preemptor.to_string(), node = node.as_str(), reason, "evicted a pod");
+    info!(target: DECISIONS, victim = victim.to_string(), preemptor = preemptor.to_string(), node, reason, "evicted a pod");
     if let Err(error) = api.report_preempted(victim, preemptor, node).await {
         report(victim, "record an event", &error);
     }

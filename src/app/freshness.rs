@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use super::App;
-use crate::engine::Proposal;
+use crate::engine::{Eviction, Proposal};
 use crate::kube::{Api, ApiError, Extent};
 use crate::model::{Body, Kind, Object, Pod};
 
@@ -58,16 +58,18 @@ impl App {
     pub(super) async fn check_grounds(
         &self,
         api: &Api,
-        preemptor: &Pod,
-        victims: &[Arc<Pod>],
+        Eviction {
+            preemptor,
+            victims,
+            nodes,
+        }: &Eviction,
     ) -> bool {
         let mut reads = reads_for(self, preemptor, victims);
-        let nodes = BTreeSet::from_iter(victims.iter().filter_map(|it| it.node_name.clone()));
         reads.extend(
             nodes
-                .into_iter()
+                .iter()
                 .take(MAX_NODES)
-                .map(|name| (Kind::Node, Extent::Named(name))),
+                .map(|name| (Kind::Node, Extent::Named(name.clone()))),
         );
         let deadline = Instant::now() + PATIENCE;
         loop {

@@ -1,5 +1,6 @@
 //! The members of each gang.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -19,7 +20,7 @@ pub struct Gangs {
 
 #[derive(Clone, Default)]
 pub struct Members {
-    by_gang: HashMap<GangId, HashMap<Uid, Arc<Pod>>>,
+    by_gang: HashMap<GangId, BTreeMap<Uid, Arc<Pod>>>,
     gang_of: HashMap<Uid, GangId>,
 }
 
@@ -46,9 +47,11 @@ impl Members {
         }
     }
 
-    /// In no particular order.
     pub fn of(&self, gang: &GangId) -> impl Iterator<Item = &Arc<Pod>> + Clone + use<'_> {
-        self.by_gang.get(gang).into_iter().flat_map(HashMap::values)
+        self.by_gang
+            .get(gang)
+            .into_iter()
+            .flat_map(BTreeMap::values)
     }
 
     pub fn gangs(&self) -> impl Iterator<Item = &GangId> {

@@ -4,6 +4,7 @@
 //! depends on a selector is built when first asked for, updated by each event from then on, and
 //! dropped by [`Cluster::sweep`] once nobody asks.
 
+mod assumed_claims;
 mod cached;
 #[cfg(test)]
 mod claim_tests;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use self::assumed_claims::AssumedClaims;
 pub use self::cached::Cached;
 pub use self::column::{Column, ColumnValues};
 pub use self::counts::{NodeCounts, PodQuery, PodState};
@@ -49,6 +51,7 @@ use self::placed::PlacedPods;
 use self::sharing::Sharing;
 pub use self::storage::Storage;
 pub use self::store::Store;
+pub use self::transaction::Transaction;
 use self::transaction::UndoLog;
 pub use self::usage::Usage;
 use crate::model::{
@@ -76,6 +79,7 @@ pub struct Cluster {
     priority_classes: HashMap<Sym, PriorityClass>,
     storage: Storage,
     devices: Devices,
+    assumed_claims: AssumedClaims,
     gangs: Gangs,
     /// The kinds that the source cannot tell of, so that a missing object proves nothing.
     hidden: Vec<Kind>,
@@ -201,7 +205,9 @@ impl Cluster {
             .listed
             .iter()
             .filter(|(key, listed)| key.kind == kind && !**listed);
-        missing.map(|(key, _)| key.clone()).collect()
+        let mut keys = Vec::from_iter(missing.map(|(key, _)| key.clone()));
+        keys.sort_by(|one, other| one.id.cmp(&other.id));
+        keys
     }
 
     /// Keeps the last good version of an object whose new one is unreadable.
@@ -225,6 +231,7 @@ impl Cluster {
         let is_nominated_anew = self.record_pod(&pod.uid, Some(pod.clone()));
         if pod.node_name.is_some() {
             self.withdraw_nomination(&pod.uid);
+            self.set_claims(&pod.uid, None);
             self.assume(pod);
             return is_nominated_anew;
         }
@@ -278,6 +285,7 @@ impl Cluster {
         if self.placed.get(uid).is_some() {
             self.log_pod(uid);
             self.take_off(uid);
+            self.set_claims(uid, None);
             self.generation.count_if(true);
         }
     }
@@ -307,6 +315,13 @@ impl Cluster {
         self.log_pod(uid);
         self.generation
             .count_if(self.nominated_here.remove(uid).is_some());
+    }
+
+    /// Those that nodesift itself holds.
+    pub fn withdraw_nominations(&mut self) {
+        for uid in Vec::from_iter(self.nominated_here.keys().cloned()) {
+            self.withdraw_nomination(&uid);
+        }
     }
 
     /// For a simulation, which asks whether a pod would run and not only whether it gets a node.
@@ -393,6 +408,11 @@ impl Cluster {
     /// What [`Cluster::count`] may cost for all of these.
     pub fn pods_to_examine(&self, queries: impl Iterator<Item = PodQuery>) -> usize {
         self.placed.pods_to_examine(queries)
+    }
+
+    /// The pods that are terminating because they were preempted.
+    pub fn preempted_pods(&self) -> impl Iterator<Item = &Uid> {
+        self.placed.preempted.iter()
     }
 
     /// Whether any pod on a node is less important than this one.

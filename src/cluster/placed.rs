@@ -1,6 +1,7 @@
 //! The pods that take room, indexed by label, with running counts for selectors and terms.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub(super) struct PlacedPods {
     positions: HashMap<Uid, u32>,
     pods: Slab<(Arc<Pod>, NodeId)>,
     labels: LabelIndex,
+    pub preempted: BTreeSet<Uid>,
     /// How many pods have each priority.
     priorities: BTreeMap<i32, usize>,
     queries: RefCell<SelectorIndex<PodQuery, Tracked>>,
@@ -41,6 +43,9 @@ impl PlacedPods {
         self.labels.add(&pod, position);
         *self.priorities.entry(pod.spec.priority).or_default() += 1;
         self.recount(&pod, node, 1);
+        if pod.status.terminating && pod.status.preempted {
+            self.preempted.insert(pod.uid.clone());
+        }
         self.positions.insert(pod.uid.clone(), position);
         self.pods.insert((pod, node));
     }
@@ -49,6 +54,7 @@ impl PlacedPods {
         let position = self.positions.remove(uid)?;
         let (pod, node) = self.pods.remove(position as usize);
         self.labels.remove(&pod, position);
+        self.preempted.remove(uid);
         if let Entry::Occupied(mut pods) = self.priorities.entry(pod.spec.priority) {
             *pods.get_mut() -= 1;
             if *pods.get() == 0 {

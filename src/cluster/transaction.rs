@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use super::assumed_claims::Claims;
 use super::{Cluster, Generation};
 use crate::model::{Body, Kind, Object, ObjectKey, Pod, Sym, Uid};
 
@@ -34,6 +35,7 @@ enum Before {
         uid: Uid,
         known: Option<Arc<Pod>>,
         placed: Option<Arc<Pod>>,
+        claims: Option<Claims>,
         nomination: Option<(Arc<Pod>, Sym)>,
     },
     Object {
@@ -84,6 +86,7 @@ impl Cluster {
                 uid: uid.into(),
                 known: self.pods.get(uid).cloned(),
                 placed: self.placed.get(uid).map(|(pod, _)| pod.clone()),
+                claims: self.assumed_claims.of(uid),
                 nomination: self.nominated_here.get(uid).cloned(),
             });
         }
@@ -114,6 +117,7 @@ impl Cluster {
                 uid,
                 known,
                 placed,
+                claims,
                 nomination,
             } => {
                 self.record_pod(&uid, known);
@@ -121,6 +125,7 @@ impl Cluster {
                     Some(pod) => self.assume(pod),
                     None => self.forget(&uid),
                 }
+                self.set_claims(&uid, claims);
                 match nomination {
                     Some((pod, node)) => self.nominate(pod, node),
                     None => self.withdraw_nomination(&uid),
@@ -135,6 +140,7 @@ impl Cluster {
                     }),
                     None => self.remove(&key),
                 }
+                self.show(&key);
                 match listed {
                     Some(listed) => self.listed.insert(key, listed),
                     None => self.listed.remove(&key),

@@ -1,37 +1,38 @@
 //! Taking over from an earlier process, of whose work only the cluster tells.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::{Action, Engine, Likeness};
+use super::action::Action;
+use super::state::Engine;
 use crate::framework::{Cycle, Scope};
 use crate::model::{FailedAttempt, Pod};
-use crate::planner::attempt;
+use crate::planner::gang::Gang;
+use crate::planner::victims::{Evictor, Fate};
+use crate::planner::{Likeness, attempt};
 
 /// Several times as many Bindings as a process has in flight. Writing to them takes about 2 s.
 const MAX_FENCED: usize = 1000;
 const RECALLS_PER_TICK: usize = 10;
 
 impl Engine {
-    /// The pending pods of these profiles, in about the order of kube-scheduler's queue.
+    /// In the order of the queue.
     fn pending_pods(&self) -> Vec<Arc<Pod>> {
-        let is_pending = |pod: &&Arc<Pod>| {
-            pod.node_name.is_none()
-                && !(pod.status.gated || pod.status.terminating)
-                && self.settings.serves(&pod.spec.scheduler_name)
-        };
-        let mut pods: Vec<_> = self.cluster.pods().filter(is_pending).cloned().collect();
-        pods.sort_by_cached_key(|pod| (Reverse(pod.spec.priority), pod.created, pod.version()));
-        pods
+        let pods = self.queue.iter().flat_map(|(_, unit)| match &unit.gang {
+            Some(gang) => Gang::unplaced(&self.cluster, &gang.id),
+            None => vec![unit.pod.clone()],
+        });
+        pods.collect()
     }
 
     /// The pods for which an earlier process may have sent a Binding that has yet to land. One
     /// that now fits nowhere is left out: if it had a node, that room is lost already.
     pub fn pods_to_fence(&mut self, now: Timestamp) -> Vec<Arc<Pod>> {
-        if self.settings.role.is_ignorable() {
+        self.start_afresh(now);
+        if !self.setup.has_last_word {
             return Vec::new();
         }
         let (pods, mut verdicts) = (self.pending_pods(), HashMap::default());
@@ -50,19 +51,77 @@ impl Engine {
         pods.into_iter().filter(fits).take(MAX_FENCED).collect()
     }
 
-    /// Forgets what this process had planned in an earlier term, and finds what the last one left.
+    /// Forgets what this process had planned in an earlier term.
+    fn start_afresh(&mut self, now: Timestamp) {
+        for rank in Vec::from_iter(self.queue.iter().map(|(rank, _)| rank)) {
+            self.end_permit(rank, None, now);
+            self.release(&self.queue[rank].pod.uid.clone(), now);
+            self.queue.remove(&mut self.cluster, rank);
+        }
+        self.enqueue_all(now);
+        self.count_gangs(now);
+    }
+
+    /// Finds what the last process left half done, before any other pod can take its room.
     pub fn take_over(&mut self, now: Timestamp) {
-        self.forget_plans_of_gangs(now);
+        self.count_gangs(now);
         self.inherited.clear();
+        self.inherit_victims(now);
+        for rank in self
+            .queue
+            .gangs()
+            .into_iter()
+            .filter(|it| it.is_partly_bound.0)
+        {
+            self.mend_plan(rank, now);
+        }
         for pod in self.pending_pods() {
-            if self.settings.gang_of(&pod).is_some() {
+            if self.queue.pod(&pod.uid).is_some() {
+                self.reserve_node_of_claims(&pod, now);
+                let was_turned_away = pod.status.last_attempt == Some(FailedAttempt::Unschedulable);
+                self.inherited
+                    .extend(was_turned_away.then(|| pod.uid.clone()));
+            }
+        }
+    }
+
+    /// A running pod that is marked as a victim may have a delete on its way. It counts as leaving
+    /// until the mark is off, which makes that delete fail. A gang that has lost a member goes whole.
+    fn inherit_victims(&mut self, now: Timestamp) {
+        let mut units = BTreeMap::<_, Vec<_>>::new();
+        for pod in self
+            .cluster
+            .pods()
+            .filter(|it| it.status.preempted && it.node_name.is_some())
+        {
+            units
+                .entry(pod.gang().ok_or(&pod.uid))
+                .or_default()
+                .push(pod.clone());
+        }
+        for mut marked in Vec::from_iter(units.into_values()) {
+            marked.sort_by(|one, other| one.uid.cmp(&other.uid));
+            let first = marked[0].clone();
+            if self.settings.profile_for(&first).preemption().is_none() {
                 continue;
             }
-            self.release(&pod.uid, now);
-            self.unschedulable.remove(&mut self.cluster, &pod.uid);
-            self.reserve_node_of_claims(&pod, now);
-            if pod.status.last_attempt == Some(FailedAttempt::Unschedulable) {
-                self.inherited.push_back(pod.uid.clone());
+            let running = Vec::from_iter(
+                marked
+                    .iter()
+                    .filter(|it| !self.victims.is_leaving(it))
+                    .cloned(),
+            );
+            (self.victims).record(&self.cluster, &first.uid, Evictor::Nodesift, &running, now);
+            running
+                .iter()
+                .for_each(|it| self.victims.note_fate(&it.uid, Fate::Unknown, now));
+            if let Some(gang) = first.gang().filter(|_| self.settings.has_gangs()) {
+                (self.gang_evictions).add(
+                    &first.uid,
+                    &marked,
+                    Gang::is_short(&self.cluster, gang),
+                    now,
+                );
             }
         }
     }
@@ -70,38 +129,38 @@ impl Engine {
     /// kube-scheduler ties a pod's volumes and devices to its node before it asks for the bind,
     /// which can take minutes. If that node fills meanwhile, the pod can never run.
     fn reserve_node_of_claims(&mut self, pod: &Arc<Pod>, now: Timestamp) {
-        if self.is_reserved(&pod.uid) {
+        if self.reservations.get(&pod.uid).is_some() {
             return;
         }
-        let profile = self.settings.profile_for(pod);
-        let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            let node = attempt.node_of_claims()?;
-            let has_room = attempt
-                .filters_in(Scope::Recheck)
-                .ok()?
-                .check(node)
-                .is_none();
-            let wait = profile.claim_wait(attempt.cycle()).unwrap_or_default();
-            has_room.then(|| (attempt.nodes().name(node).clone(), wait))
-        });
-        if let Some((node, wait)) = found {
-            (self.reservations).reserve(&mut self.cluster, pod, node, wait, now);
+        let found = attempt(
+            &mut self.cluster,
+            self.settings.profile_for(pod),
+            pod,
+            now,
+            |attempt| {
+                let node = attempt.node_of_claims()?;
+                let has_room = attempt
+                    .check(attempt.nodes().name(node), Scope::Recheck)
+                    .is_ok();
+                has_room.then(|| attempt.assignment(pod, node))
+            },
+        );
+        if let Some((assignment, wait)) = found {
+            self.reserve(assignment, wait, now);
         }
     }
 
     /// Only a pod that has been filtered here is watched over, so those that an earlier process
     /// turned away must come again.
-    pub(super) fn recall(&mut self) -> Vec<Action> {
+    pub(super) fn recall(&mut self) {
         let due = self
             .inherited
             .drain(..RECALLS_PER_TICK.min(self.inherited.len()));
-        let is_unknown = |pod: &&Arc<Pod>| {
-            pod.node_name.is_none()
-                && !pod.status.terminating
-                && self.unschedulable.get(&pod.uid).is_none()
-        };
-        (due.filter_map(|uid| self.cluster.pod(&uid).filter(is_unknown).cloned()))
-            .map(Action::Wake)
-            .collect()
+        let units = due.filter_map(|uid| Some(&self.queue[self.queue.pod(&uid)?]));
+        (self.outbox).extend(
+            units
+                .filter(|it| !it.is_taken)
+                .map(|it| Action::Wake(it.pod.clone())),
+        );
     }
 }

@@ -17,6 +17,8 @@ pub enum Scope {
     /// All but the plugins that still wait for claims. kube-scheduler fixes those before it binds,
     /// so at bind such a plugin sees a cache that is behind.
     Settled,
+    /// For a pod that has its node already: as `Settled`, without the rules that depend on the order.
+    Revalidation,
 }
 
 /// The filters that have something to say about a pod, in the order in which they judge.
@@ -85,7 +87,8 @@ impl<'a> Filters<'a> {
             let is_left_out = match scope {
                 Scope::Everything => false,
                 Scope::Recheck => enabled.plugin.rule(cycle) == RuleKind::Placement,
-                Scope::Settled => enabled.claim_wait(cycle).is_some(),
+                Scope::Revalidation if enabled.facts.depends_on_order => true,
+                Scope::Settled | Scope::Revalidation => enabled.claim_wait(cycle).is_some(),
             };
             if is_left_out {
                 continue;
@@ -137,6 +140,12 @@ impl<'a> Filters<'a> {
             }
         }
         Ok(filters)
+    }
+
+    /// For a pod that took its room before any of the nominated pods asked for theirs.
+    pub fn ignoring_nominations(mut self) -> Self {
+        self.nominated.clear();
+        self
     }
 
     fn reject_pod(&mut self, plugin: &'static str, rejection: Rejection) {
@@ -237,6 +246,12 @@ impl<'a> Filters<'a> {
         self.verdict_step(id, removed).is_none()
     }
 
+    /// Whether it fits on a node that `others` take room on too.
+    pub fn fits_beside(&self, id: NodeId, others: &[Arc<Pod>]) -> bool {
+        let all = [self.view(id).added, others].concat();
+        self.first_failing(&self.view(id).with(&all)).is_none()
+    }
+
     /// At most how many of `copies`, which are like the pod, fit on a node together. Rules that
     /// other pods' arrival could satisfy are taken to be met.
     pub fn room_for(&self, id: NodeId, copies: &[Arc<Pod>]) -> usize {
@@ -264,6 +279,16 @@ impl<'a> Filters<'a> {
     pub fn check(&self, id: NodeId) -> Option<Rejection> {
         self.verdict_step(id, &[])
             .map(|(step, view)| self.steps[step].1.rejection(&view))
+    }
+
+    /// The same, as a message.
+    pub fn check_named(&self, node: &str) -> Result<(), String> {
+        let id = self
+            .nodes
+            .id(node)
+            .ok_or("the node is not in nodesift's cache")?;
+        self.check(id)
+            .map_or(Ok(()), |it| Err(it.into_message().into_owned()))
     }
 
     /// Every filter that rejects the node, with its plugin's name and the view that it rejects.

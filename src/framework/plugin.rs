@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Filter, Rejection};
 use crate::cluster::{Cluster, NodeId};
-use crate::model::{Feature, Kind, LoadSource, NeededField, Object, Pod, Sym};
+use crate::model::{Feature, Kind, LoadSource, NeededField, Object, Pod, Selector, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
 #[derive(Clone, Copy)]
@@ -40,6 +40,10 @@ pub struct Facts {
     pub gangs: Option<GangRules>,
     /// Whether the kubelet makes the same check, so that it holds for a pod that names its node.
     pub is_checked_by_kubelet: bool,
+    /// Whether pods that it passed one after another may fail it once all of them are placed.
+    pub depends_on_order: bool,
+    /// The pods that share a limit although they are on different nodes.
+    pub shared_limits: Vec<Selector>,
 }
 
 impl Facts {

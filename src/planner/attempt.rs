@@ -2,11 +2,14 @@
 //! tool judges pods through an [`Attempt`].
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::assignment::Assignment;
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::framework::{Cycle, Failure, Filters, Profile, Scope, ScoreTable};
+use crate::framework::{Cycle, Failure, Filters, Profile, Scope, ScoreTable, Screened};
+use crate::metrics::METRICS;
 use crate::model::{Object, Pod, Sym};
 
 /// One pod against a cluster in which it holds no room, so that it is never in its own way.
@@ -71,9 +74,38 @@ impl<'a> Attempt<'a> {
         Filters::new(self.profile, self.cycle, scope)
     }
 
+    /// Why the pod does not fit on this node.
+    pub fn check(self, node: &str, scope: Scope) -> Result<(), String> {
+        self.filters_in(scope)
+            .map_err(|it| it.to_string())?
+            .check_named(node)
+    }
+
     /// Keeps the order of `candidates`.
     pub fn feasible(self, candidates: Vec<NodeId>) -> Result<Vec<NodeId>, Failure> {
         Ok(self.filters()?.screen(candidates)?.feasible)
+    }
+
+    /// Adds a real request's screening to the metrics.
+    pub fn count_screening(self, filters: &Filters, screened: &Screened) {
+        (filters.tally(screened))
+            .for_each(|(plugin, count)| METRICS.count_rejections(plugin, count));
+        filters.record(screened);
+        for (scorer, _) in &self.profile.scorers {
+            scorer.plugin.record_scores(self.cycle, &screened.feasible);
+        }
+    }
+
+    /// The pod on this node with its claims, and how long kube-scheduler may spend on those.
+    pub fn assignment(self, pod: &Arc<Pod>, node: NodeId) -> (Assignment, Duration) {
+        let (mut assignment, wait) = (
+            Assignment::new(pod, self.nodes().name(node)),
+            self.profile.claim_wait(self.cycle),
+        );
+        if wait.is_some() {
+            assignment.claims = self.claims_on(node);
+        }
+        (assignment, wait.unwrap_or_default())
     }
 
     /// Whether a node that passes here would pass kube-scheduler's own filters too.
@@ -165,24 +197,13 @@ impl Placer<'_> {
         let Some((node, claims)) = self.find(cluster, profile, pod)? else {
             return Ok(None);
         };
-        occupy(
-            cluster,
-            pod.placed_on(node.clone(), self.now),
+        let (pod, name) = (Arc::new(pod.clone()), node.clone());
+        Assignment {
+            pod,
+            node: name,
             claims,
-            self.skips_startup,
-        );
+        }
+        .take(cluster, self.skips_startup, self.now);
         Ok(Some(node))
     }
-}
-
-/// Gives a placed pod its room and its claims. `skips_startup` counts it as Ready at once.
-pub fn occupy(
-    cluster: &mut Cluster,
-    mut placed: Pod,
-    claims: impl IntoIterator<Item = Object>,
-    skips_startup: bool,
-) {
-    claims.into_iter().for_each(|claim| cluster.apply(claim));
-    (placed.status.ready, placed.status.has_been_ready) = (skips_startup, skips_startup);
-    cluster.assume(Arc::new(placed));
 }

@@ -1,12 +1,16 @@
 //! Where pods would go, and who would have to leave for them. Nothing here keeps state or changes
 //! a cluster unasked, so the server and every tool plan alike.
 
+mod assignment;
 mod attempt;
+mod first_fit;
 pub mod gang;
 mod likeness;
 mod plan;
 pub mod victims;
 
+pub use self::assignment::Assignment;
 pub use self::attempt::{Attempt, Grounds, Placer, Ties, attempt};
+pub use self::first_fit::{FirstFit, compete_across_nodes};
 pub use self::likeness::Likeness;
-pub use self::plan::{Assignment, Plan};
+pub use self::plan::Plan;

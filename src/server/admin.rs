@@ -40,13 +40,16 @@ async fn metrics(app: Arc<App>, engine: EngineThread) -> impl IntoResponse {
     let refresh = engine.run(async move {
         let engine = app.engine();
         let cluster = engine.cluster();
-        METRICS.reservations.set(engine.reservations() as i64);
+        METRICS
+            .reservations
+            .set(engine.reservations().count() as i64);
         METRICS.unreported_pods.set(engine.unreported_pods() as i64);
-        METRICS.waiting_pods.set(engine.waiting_pods() as i64);
-        let gangs = engine.gang_counts();
-        METRICS.waiting_groups.set(gangs.waiting as i64);
-        METRICS.groups_keeping_room.set(gangs.keeping_room as i64);
-        METRICS.partly_bound_groups.set(gangs.partly_bound as i64);
+        let counts = engine.counts();
+        METRICS.waiting_pods.set(counts.waiting_pods as i64);
+        METRICS.waiting_groups.set(counts.waiting_gangs as i64);
+        METRICS.groups_keeping_room.set(counts.keeping_room as i64);
+        METRICS.partly_bound_groups.set(counts.partly_bound as i64);
+        (METRICS.unfinished_evictions).set(counts.unfinished_evictions as i64);
         METRICS.cached_nodes.set(cluster.nodes().count() as i64);
         METRICS.cached_pods.set(cluster.pods().len() as i64);
         METRICS

@@ -83,6 +83,7 @@ impl Record {
 
 impl World {
     pub fn fault(&mut self, kind: &'static str, detail: String) {
+        self.note_layout();
         self.note(format!("FAULT: {kind}: {detail}"));
         self.verdict.faults.push((kind, detail));
     }
@@ -326,7 +327,8 @@ pub fn binding_sent(world: &mut World, replica: &Replica, name: &str, _node: &st
     }
     // Another bind follows only after kube-scheduler's backoff, or a failure that it waited for.
     let is_retry = |last: &&Decision| {
-        last.at.elapsed() < Duration::from_secs(10) && replica.app.engine().has_sent_bind(name)
+        last.at.elapsed() < Duration::from_secs(10)
+            && replica.app.engine().reservations().is_sent(name)
     };
     let decision = world
         .record

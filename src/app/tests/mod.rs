@@ -123,7 +123,6 @@ fn every_invariant_holds_in_every_set_up() {
 }
 
 #[test]
-#[ignore = "the engine's actions come out of hash maps"]
 fn a_seed_always_replays_the_same() {
     for seed in 0..15 {
         let (first, second) = (run(seed).trace, run(seed).trace);

@@ -152,6 +152,27 @@ impl World {
         ));
     }
 
+    /// Where every pod is, with its CPUs and its priority.
+    pub fn note_layout(&mut self) {
+        for node in Vec::from_iter(self.nodes.keys().cloned().map(Some).chain([None])) {
+            let pods = self.pods.values().filter(|it| it.node == node).map(|it| {
+                let ending = if it.ends_at.is_some() { " ending" } else { "" };
+                format!(
+                    "{}({}, {}{ending})",
+                    it.name, it.spec.cpus, it.spec.priority
+                )
+            });
+            let is_cordoned = node.as_ref().is_some_and(|it| self.nodes[it]);
+            let line = format!(
+                "LAYOUT {}{}: {}",
+                node.as_deref().unwrap_or("waiting"),
+                if is_cordoned { ", cordoned" } else { "" },
+                Vec::from_iter(pods).join(" ")
+            );
+            self.note(line);
+        }
+    }
+
     pub fn version(&self) -> Version {
         self.log.len() as Version
     }

@@ -12,10 +12,10 @@ use tracing::info;
 
 pub use self::answer::Answer;
 pub use self::decision::{Decision, Judge, NodeScores, Outcome};
-use super::Evictor;
 use crate::cluster::Nodes;
 use crate::framework::ScoreTable;
 use crate::model::{Pod, Sym, Uid};
+use crate::planner::victims::Evictor;
 
 /// The target of these log lines, by which `RUST_LOG` can turn them off.
 pub const DECISIONS: &str = "nodesift::decisions";

@@ -30,7 +30,7 @@ impl World {
         self.now += Duration::from_secs(1);
         let (moment, cluster) = (self.engine.moment(self.now), self.engine.cluster());
         self.engine
-            .unschedulable
+            .queue
             .due_for_review(cluster, moment, usize::MAX)
             .len()
     }

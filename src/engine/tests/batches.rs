@@ -284,7 +284,7 @@ fn only_a_pod_that_the_batch_did_bind_gets_its_event_from_nodesift() {
         (world.engine).finish_bind(&format!("default/s{index}"), outcome, world.now);
     }
     assert_eq!(
-        (world.engine.reservations(), world.reported().len()),
+        (world.engine.reservations().count(), world.reported().len()),
         (3, 0)
     );
 
@@ -338,7 +338,7 @@ fn a_gang_is_bound_once_every_planned_node_has_been_offered() {
     let member = |name: &str| cpus(name, 2).member_of("g", 6);
     let first = world.queue(5, member);
     assert_eq!(world.batched(&first, &["a", "b"]), NOTHING);
-    assert_eq!(world.engine.reservations(), 6);
+    assert_eq!(world.engine.reservations().count(), 6);
     let passed = world.filter(&first, &["a", "b"]).len();
 
     // Those two are in kube-scheduler's hands, if it was given a node for them.
@@ -390,7 +390,7 @@ fn an_old_offer_no_longer_vouches_for_a_member() {
     assert_eq!(world.batched(&first, &NODES), NOTHING);
     world.wait(11);
     assert_eq!(world.batched(&leader, &NODES), NOTHING);
-    assert_eq!(world.engine.reservations(), 6);
+    assert_eq!(world.engine.reservations().count(), 6);
 }
 
 #[test]

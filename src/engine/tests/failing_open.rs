@@ -25,7 +25,10 @@ fn advise_mode_reserves_one_node_only_where_a_policy_applies() {
         ["a", "b"]
     );
     let passed = ["one", "two", "three"].map(|name| world.filter(&pod(name), &["a", "b"]).len());
-    assert_eq!((passed, world.engine.reservations()), ([1, 1, 0], 2));
+    assert_eq!(
+        (passed, world.engine.reservations().count()),
+        ([1, 1, 0], 2)
+    );
 }
 
 #[test]
@@ -35,11 +38,17 @@ fn a_reservation_outlasts_kube_schedulers_queue_of_binds_unless_its_pod_is_gone(
     world.apply(pod("seen-late"));
     world.filter(&pod("gone"), &["b"]);
     world.wait(31);
-    assert!(!world.engine.is_reserved("default/gone"));
+    assert!(world.engine.reservations().get("default/gone").is_none());
     world.wait(290);
-    assert!(world.engine.is_reserved("default/seen-late"));
+    assert!(
+        world
+            .engine
+            .reservations()
+            .get("default/seen-late")
+            .is_some()
+    );
     world.wait(10);
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
 }
 
 #[test]

@@ -26,8 +26,8 @@ impl World {
         pods.into_iter().for_each(|pod| self.apply(pod));
     }
 
-    /// Those of the members that have a node or a seat.
-    fn seated(&self, name: &str) -> usize {
+    /// Those of the members that have a node or a reservation.
+    fn assigned(&self, name: &str) -> usize {
         let placed = self
             .engine
             .cluster
@@ -49,11 +49,13 @@ fn binds_wait_for_the_last_member_also_after_a_hold_has_timed_out() {
     let (mut world, members) = (world(json!({})), gang("g", 3));
     world.add(members.clone());
     assert_eq!(world.accept(&members[0]), BindStart::Held);
-    world.engine.leave_barrier(&parse(&members[0]), world.now);
+    world
+        .engine
+        .note_failed_bind(&parse(&members[0]), world.now);
     assert_eq!(world.accept(&members[1]), BindStart::Held);
-    let changes = world.engine.barrier_changes();
+    let changes = world.engine.permit_changes();
     assert_eq!(world.accept(&members[2]), BindStart::Proceed);
-    assert!(world.engine.barrier_changes() > changes);
+    assert!(world.engine.permit_changes() > changes);
     assert_eq!(world.accept(&members[0]), BindStart::Proceed);
 }
 
@@ -62,9 +64,9 @@ fn a_member_that_is_deleted_behind_the_barrier_frees_all_room() {
     let (mut world, members) = (world(json!({})), gang("g", 3));
     world.add(members.clone());
     let node = world.filter(&members[0], &NODES)[0];
-    assert_eq!(world.engine.reservations(), 3);
+    assert_eq!(world.engine.reservations().count(), 3);
     world.delete("g-2");
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
     assert!(
         world
             .bind(&members[0], node)
@@ -79,7 +81,7 @@ fn a_plan_that_kube_scheduler_does_not_follow_is_given_up_and_tried_later() {
     world.add(gang("g", 4));
     for (seconds, reserved) in [(59, 4), (2, 0), (28, 0), (2, 4)] {
         world.wait(seconds);
-        assert_eq!(world.engine.reservations(), reserved);
+        assert_eq!(world.engine.reservations().count(), reserved);
     }
 }
 
@@ -94,7 +96,11 @@ fn gangs_go_by_priority_and_then_by_age() {
         world.add(young.clone());
         world.add(gang("old", 3).into_iter().map(|it| created(it, "11:59:00")));
         world.filter(&young[0], &NODES);
-        assert_eq!((world.seated(winner), world.engine.reservations()), (3, 3));
+        world.wait(1);
+        assert_eq!(
+            (world.assigned(winner), world.engine.reservations().count()),
+            (3, 3)
+        );
     }
 }
 
@@ -114,12 +120,12 @@ fn another_schedulers_gang_and_gated_members_are_left_alone() {
             .with(json!({"spec": {"schedulingGates": [{"name": "queue"}]}})),
     ]);
     assert_eq!(
-        (world.wait(2), world.engine.reservations()),
+        (world.wait(2), world.engine.reservations().count()),
         (Vec::new(), 0)
     );
     world.apply(members[1].clone());
     world.wait(1);
-    assert_eq!(world.seated("gated"), 2);
+    assert_eq!(world.assigned("gated"), 2);
 }
 
 #[test]
@@ -133,12 +139,12 @@ fn a_leader_that_stays_alone_goes_first_and_its_workers_then_go_together() {
     };
     world.apply(member(0));
     world.wait(9);
-    assert_eq!(world.seated("set-0"), 0);
+    assert_eq!(world.assigned("set-0"), 0);
     world.wait(3);
     assert_eq!(world.accept(&member(0)), BindStart::Proceed);
     world.add([member(0).on("a"), member(1)]);
     world.wait(2);
-    assert_eq!(world.seated("set-0"), 1);
+    assert_eq!(world.assigned("set-0"), 1);
     world.apply(member(2));
     assert_eq!(world.accept(&member(1)), BindStart::Held);
 }
@@ -156,7 +162,7 @@ fn the_running_pods_of_a_deleted_job_do_not_count_for_its_successor() {
     );
     world.add(gang("g", 3).into_iter().map(|it| of_job("new", it)));
     world.wait(2);
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
 }
 
 #[test]
@@ -184,7 +190,7 @@ fn a_member_whose_message_keeps_changing_is_braked_for_seconds_only() {
 fn urgent(size: usize) -> impl Iterator<Item = lab::Pod> {
     gang("urgent", size)
         .into_iter()
-        .map(|it| with_priority(it, 10))
+        .map(|it| marked(&with_priority(it, 10)))
 }
 
 #[test]
@@ -237,7 +243,12 @@ fn a_gang_that_did_not_start_on_cleared_nodes_evicts_no_more() {
     world.add(urgent(4));
     assert_eq!(world.wait(1).len(), 1);
     NODES.iter().for_each(|name| world.delete(name));
-    world.wait(62);
+    world.wait(1);
+    // kube-scheduler is at work, and yet leaves the members aside.
+    for _ in 0..62 {
+        world.filter(&cpus("other", 9), &NODES);
+        world.wait(1);
+    }
     world.add(NODES.map(|node| cpus(&format!("{node}-again"), 4).on(node)));
     assert!(!world.wait(120).iter().any(|it| it.starts_with("evict")));
 }
@@ -276,7 +287,7 @@ fn members_of_several_sizes_are_placed_whenever_they_can_be() {
             0
         };
         assert_eq!(
-            world.seated("g"),
+            world.assigned("g"),
             expected,
             "seed {seed}: {sizes:?} on {free:?}"
         );
@@ -299,7 +310,7 @@ fn a_leftover_of_another_job_does_not_start_a_new_run_in_part() {
         world.wait(1);
     }
     world.wait(20);
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
 }
 
 #[test]
@@ -308,7 +319,9 @@ fn a_member_that_is_refused_after_its_hold_keeps_the_barrier_closed() {
     world.add(members.clone());
     let node = world.filter(&members[0], &NODES)[0];
     assert_eq!(world.bind(&members[0], node), Ok(BindStart::Held));
-    world.engine.leave_barrier(&parse(&members[0]), world.now);
+    world
+        .engine
+        .note_failed_bind(&parse(&members[0]), world.now);
     let nominated = members[0]
         .clone()
         .with(json!({"status": {"nominatedNodeName": node}}));
@@ -325,10 +338,10 @@ fn room_that_is_kept_in_the_hope_that_a_gang_ends_does_not_block_its_replacement
             created(it, "11:00:00").with(json!({"spec": {"preemptionPolicy": "Never"}}))
         }));
     world.wait(1);
-    assert_eq!(world.engine.gang_counts().keeping_room, 1);
+    assert_eq!(world.engine.counts().keeping_room, 1);
     world.apply(running[0].clone());
     world.wait(1);
-    assert_eq!(world.seated("running"), 4);
+    assert_eq!(world.assigned("running"), 4);
 }
 
 fn victims(world: &mut World) -> Vec<String> {

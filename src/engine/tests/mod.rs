@@ -6,19 +6,24 @@ mod failing_open;
 mod gangs;
 mod history;
 mod limits;
-mod pod_groups;
+mod native_groups;
 mod preemption;
-mod property;
 mod releases;
 mod requeue;
 mod reservations;
 mod takeover;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use lab::{HOSTNAME, node, pod};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::config::Config;
+use crate::model::{Kind, Object, ObjectKey, Pod, Sym};
+use crate::planner::victims::Fate;
 
 struct World {
     engine: Engine,
@@ -52,6 +57,7 @@ fn describe(action: Action) -> String {
         Action::MarkScheduled(pod) => format!("mend {}", pod.name),
         Action::WithdrawNomination(pod) => format!("withdraw {}", pod.name),
         Action::VerifyVictim(pod, _) => format!("verify victim {}", pod.name),
+        Action::EvictMember(pod) => format!("evict member {}", pod.name),
         Action::Verify(pod) => format!("verify {}", pod.name),
         Action::Warn(_, reason, note) => format!("{reason}: {note}"),
         Action::Evict(Eviction {
@@ -137,6 +143,7 @@ impl World {
                     let fates: Vec<_> = eviction.victims.iter().map(fate).collect();
                     self.engine
                         .finish_eviction(eviction, &fates, true, self.now);
+                    self.engine.take_actions();
                 }
                 actions.push(describe(action));
             }

@@ -204,9 +204,9 @@ fn two_preemptors_share_the_room_that_one_victim_frees() {
     world.reject(&urgent("p", 2), &["n", "m"]);
     world.reject(&urgent("q", 2), &["n", "m"]);
     let actions = world.wait(1);
-    assert_eq!(
-        (actions.len(), &actions[1][..8]),
-        (2, "evict []"),
+    assert!(
+        actions == ["evict [a] for p", "nominate q to n"]
+            || actions == ["evict [b] for p", "nominate q to m"],
         "{actions:?}"
     );
 }
@@ -314,7 +314,7 @@ fn a_pods_own_reservation_does_not_count_against_it() {
     world.bind(&pod, "n").unwrap();
     world.apply(with_priority(cpus("b", 2), 1).on("n"));
     assert_eq!(world.preempt(&pod, &["n: a"]), ["n: a"]);
-    assert_eq!(world.engine.reservations(), 1);
+    assert_eq!(world.engine.reservations().count(), 1);
 }
 
 #[test]

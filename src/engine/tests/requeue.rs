@@ -137,9 +137,9 @@ fn a_pod_that_can_be_helped_is_not_braked() {
 fn a_pod_that_never_shows_up_is_forgotten() {
     let mut world = with_full_node(&["spare"]);
     world.filter(&cpus("a", 3), &["full"]);
-    assert_eq!(world.engine.waiting_pods(), 1);
+    assert_eq!(world.engine.counts().waiting_pods, 1);
     assert_eq!(world.wait(61), NOTHING);
-    assert_eq!(world.engine.waiting_pods(), 0);
+    assert_eq!(world.engine.counts().waiting_pods, 0);
 }
 
 #[test]

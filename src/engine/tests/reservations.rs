@@ -16,7 +16,7 @@ fn a_reservation_holds_room_until_it_expires() {
     world.wait(29);
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
     world.wait(1);
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), ["n"]);
 }
 
@@ -25,7 +25,7 @@ fn a_pod_seen_bound_counts_once_and_where_it_really_is() {
     let mut world = World::deciding(&["n", "m"]);
     world.filter(&cpus("a", 3), &["n"]);
     world.apply(cpus("a", 3).on("m"));
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
     assert_eq!(world.filter(&cpus("b", 4), &["n", "m"]), ["n"]);
     assert_eq!(world.filter(&cpus("c", 1), &["n", "m"]), ["m"]);
 }
@@ -37,7 +37,7 @@ fn a_relist_ends_the_reservation_of_a_pod_that_went_meanwhile() {
     world.filter(&cpus("a", 3), &["n"]);
     world.engine.start_list(Kind::Pod);
     world.engine.finish_list(Kind::Pod, world.now);
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
     assert_eq!(world.filter(&cpus("b", 4), &["n"]), ["n"]);
 }
 
@@ -111,7 +111,11 @@ fn the_watch_too_can_show_that_a_binding_in_doubt_can_no_longer_land() {
     (world.engine).finish_bind(UID, BindOutcome::Unknown(9), world.now);
     for (version, reservations) in [("8", 1), ("9", 1), ("10", 0)] {
         world.apply(cpus("a", 3).with(json!({"metadata": {"resourceVersion": version}})));
-        assert_eq!(world.engine.reservations(), reservations, "{version}");
+        assert_eq!(
+            world.engine.reservations().count(),
+            reservations,
+            "{version}"
+        );
     }
 }
 
@@ -130,7 +134,7 @@ fn an_accepted_bind_outlasts_a_slow_watch_and_can_be_repeated() {
         "the pod is already bound to node n"
     );
     world.engine.settle(UID, Found::Gone, world.now);
-    assert_eq!(world.engine.reservations(), 0);
+    assert_eq!(world.engine.reservations().count(), 0);
 }
 
 #[test]

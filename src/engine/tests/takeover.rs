@@ -47,7 +47,11 @@ fn a_pod_whose_claim_is_tied_to_a_node_keeps_its_room_there() {
         }
         world.apply(cpus("db", 3).with(uses));
         world.engine.take_over(world.now);
-        assert_eq!(world.engine.reservations(), reservations, "case {index}");
+        assert_eq!(
+            world.engine.reservations().count(),
+            reservations,
+            "case {index}"
+        );
         assert_eq!(
             world.filter(&cpus("web", 3), &["n"]).len(),
             1 - reservations

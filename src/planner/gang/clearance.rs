@@ -1,7 +1,7 @@
 //! Finding the pods that have to go before a gang fits.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use super::GangPlanner;
@@ -11,6 +11,7 @@ use crate::cluster::{Cluster, NodeId};
 use crate::framework::Filters;
 use crate::model::Pod;
 use crate::planner::Attempt;
+use crate::planner::plan::victim_units;
 use crate::planner::victims::Evictor;
 use crate::planner::victims::Victims;
 use crate::planner::victims::victim_weight;
@@ -150,7 +151,6 @@ impl GangPlanner<'_> {
             self.filler.work += planner.work();
             could_start?;
         }
-        self.filler.work += cluster.pods().len();
         let leaving = chosen.preempted(&cluster);
         leaving.iter().for_each(|pod| cluster.forget(&pod.uid));
         if !leaving.is_empty()
@@ -349,16 +349,11 @@ impl GangPlanner<'_> {
             .filter(|node| touched.contains(node))
             .collect();
 
-        let mut units = BTreeMap::<_, Vec<_>>::new();
-        for victim in found.victims.drain(..) {
-            cluster.forget(&victim.uid);
-            let unit = victim.gang().cloned().ok_or_else(|| victim.uid.clone());
-            units.entry(unit).or_default().push(victim);
-        }
-        let mut units: Vec<_> = units.into_values().collect();
-        units.sort_by_key(|pods| {
-            Reverse((pods.iter().map(|it| it.spec.priority).max(), pods.len()))
-        });
+        let units = victim_units(&found.victims, self.filler.profile);
+        found
+            .victims
+            .drain(..)
+            .for_each(|it| cluster.forget(&it.uid));
         let target = self.gang.worth_clearing_for();
         let limit = self.filler.work + MAX_REPRIEVE_WORK;
         for pods in units {

@@ -149,6 +149,13 @@ impl Gang {
         counted.map_err(|cause| Obstacle { gang, cause })
     }
 
+    /// Whether fewer of its members are on nodes, or have succeeded, than must start together.
+    pub fn is_short(cluster: &Cluster, id: &GangId) -> bool {
+        let placed = Vec::from_iter(cluster.gangs().placed.of(id).cloned());
+        let present = placed.len() + cluster.gangs().succeeded.of(id).count();
+        size_of(cluster, id, &placed).is_ok_and(|size| present < size)
+    }
+
     /// The cluster's members of a gang that have neither a node nor a reservation.
     pub fn unplaced(cluster: &Cluster, id: &GangId) -> Vec<Arc<Pod>> {
         let unbound = cluster.gangs().unbound.of(id);
@@ -199,6 +206,10 @@ impl Gang {
             .count();
         let newest = waiting.iter().filter_map(|pod| pod.created).max();
         let is_quiet = newest.is_none_or(|created| now >= created + CREATED_WITHIN);
+        // A gang has one domain, whichever of its Jobs came first.
+        let nodes =
+            |pods: &[&Arc<Pod>]| Vec::from_iter(pods.iter().filter_map(|it| it.node_name.clone()));
+        let anchors = nodes(&running);
         // Another Job under the same label may be an earlier run, or another part of this one.
         if may_be_leftovers && (waiting.len() >= size || !is_quiet) {
             running.clear();
@@ -229,16 +240,12 @@ impl Gang {
             needed = 1;
         }
         waiting.truncate(MAX_GANG_SIZE);
-        let anchoring = if running.is_empty() {
-            &succeeded
-        } else {
-            &running
-        };
         Ok(Self {
-            anchors: anchoring
-                .iter()
-                .filter_map(|pod| pod.node_name.clone())
-                .collect(),
+            anchors: if anchors.is_empty() {
+                nodes(&succeeded)
+            } else {
+                anchors
+            },
             running: running.len(),
             id,
             waiting,

@@ -17,7 +17,7 @@ const MAX_ROOM_OF_NODE: usize = 128;
 
 /// How many members of the commonest shape each node has room for.
 #[derive(Clone)]
-pub(super) struct Room {
+pub(super) struct Capacity {
     /// `None` takes every member to need as much as those.
     shape: Option<usize>,
     /// Never too low, so a domain that is short by this need not be tried.
@@ -26,7 +26,7 @@ pub(super) struct Room {
     pub(super) likely: Vec<usize>,
 }
 
-impl Room {
+impl Capacity {
     pub(super) fn members(&self, members: &[Member]) -> usize {
         members
             .iter()
@@ -150,11 +150,44 @@ impl GangPlanner<'_> {
         levels
     }
 
-    pub(super) fn room(&mut self, cluster: &mut Cluster) -> Room {
+    /// False only if the gang cannot fit. It costs a small part of a plan.
+    pub fn may_fit(&mut self, cluster: &mut Cluster) -> bool {
+        let (nodes, spare) = (
+            &self.nodes,
+            self.members.len().saturating_sub(self.gang.needed),
+        );
+        let topology = (self.gang.required.as_ref()).map(|label| cluster.nodes().topology(label));
+        self.members
+            .chunk_by(|a, b| a.shape == b.shape)
+            .all(|like| {
+                let (least, plain) = (
+                    like.len().saturating_sub(spare),
+                    std::sync::Arc::new(without_claims(&like[0].pod)),
+                );
+                let (copies, mut totals) = (
+                    vec![plain.clone(); least],
+                    vec![0; topology.as_ref().map_or(1, |it| it.values().len())],
+                );
+                self.filler
+                    .attempt(cluster, &plain, 2 * nodes.len(), |attempt| {
+                        let Ok(filters) = attempt.filters() else {
+                            return true;
+                        };
+                        nodes.iter().any(|node| {
+                            let domain = topology.as_ref().and_then(|it| it.domain(*node));
+                            let total = &mut totals[domain.unwrap_or_default()];
+                            *total += filters.room_for(*node, &copies);
+                            *total >= least
+                        })
+                    })
+            })
+    }
+
+    pub(super) fn room(&mut self, cluster: &mut Cluster) -> Capacity {
         let mut at_most = vec![0; cluster.nodes().id_limit()];
         let shapes = self.members.chunk_by(|a, b| a.shape == b.shape);
         let Some([sample, ..]) = shapes.rev().max_by_key(|like| like.len()) else {
-            return Room {
+            return Capacity {
                 shape: None,
                 likely: at_most.clone(),
                 at_most,
@@ -183,7 +216,7 @@ impl GangPlanner<'_> {
                     open.for_each(|node| likely[node.index()] = at_most[node.index()]);
                 }
             });
-        Room {
+        Capacity {
             shape: Some(sample.shape),
             at_most,
             likely,
@@ -195,7 +228,7 @@ impl GangPlanner<'_> {
         &mut self,
         cluster: &mut Cluster,
         levels: &[Sym],
-        room: &Room,
+        room: &Capacity,
         target: usize,
     ) -> Option<Vec<Assignment>> {
         let least = room
@@ -231,11 +264,11 @@ impl GangPlanner<'_> {
         cluster: &mut Cluster,
         nodes: &[NodeId],
         narrower: &[Sym],
-        room: &Room,
+        room: &Capacity,
         target: usize,
     ) -> Option<Vec<Assignment>> {
         // A launcher may fit beside the workers, or take the place of one.
-        let of_all = self.is_mixed().then(|| Room {
+        let of_all = self.is_mixed().then(|| Capacity {
             shape: None,
             ..room.clone()
         });
@@ -280,7 +313,7 @@ impl GangPlanner<'_> {
         cluster: &mut Cluster,
         nodes: &[NodeId],
         levels: &[Sym],
-        room: &Room,
+        room: &Capacity,
         left: &mut Vec<Member>,
         assignments: &mut Vec<Assignment>,
     ) {
@@ -317,7 +350,7 @@ impl GangPlanner<'_> {
         cluster: &mut Cluster,
         anchors: &[NodeId],
         levels: &[Sym],
-        room: &Room,
+        room: &Capacity,
     ) -> Vec<Assignment> {
         let (mut left, mut assignments) = (self.members.clone(), Vec::new());
         for level in 0..=levels.len() {

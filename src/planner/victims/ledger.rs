@@ -1,5 +1,6 @@
 //! Evictions that have been decided, for as long as the watches may not show them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +43,7 @@ pub enum Fate {
 
 #[derive(Clone, Default)]
 pub struct Victims {
-    chosen: HashMap<Uid, Choice>,
+    chosen: BTreeMap<Uid, Choice>,
     /// Oldest first.
     debits: Vec<Debit>,
     refusals: HashMap<Uid, Refusal>,
@@ -81,7 +82,7 @@ struct Debit {
     at: Timestamp,
 }
 
-fn is_running(cluster: &Cluster, uid: &str) -> bool {
+pub fn is_running(cluster: &Cluster, uid: &str) -> bool {
     cluster
         .placed(uid)
         .is_some_and(|(pod, _)| !pod.status.terminating)
@@ -98,16 +99,15 @@ impl Victims {
         self.chosen.get(victim).map(|it| &it.preemptor)
     }
 
-    /// Walks all pods.
     pub fn preempted(&self, cluster: &Cluster) -> Vec<Arc<Pod>> {
-        let placed = cluster
-            .nodes()
-            .ids()
-            .flat_map(|node| cluster.nodes().pods(node));
-        placed
-            .filter(|pod| self.is_preempted(pod))
-            .cloned()
-            .collect()
+        let uids = BTreeSet::from_iter(cluster.preempted_pods().chain(self.chosen.keys()));
+        let placed = uids.into_iter().filter_map(|uid| cluster.placed(uid));
+        placed.map(|(pod, _)| pod.clone()).collect()
+    }
+
+    /// Whether a victim has been deleted; `None` if it is no victim any more.
+    pub fn is_deleted(&self, victim: &str) -> Option<bool> {
+        self.chosen.get(victim).map(|it| it.stage == Stage::Deleted)
     }
 
     /// Whether the pod will go even if nobody evicts it now.
@@ -120,6 +120,12 @@ impl Victims {
         let is_named =
             |one: &Choice| one.evictor == Evictor::Scheduler && one.preemptor == *preemptor;
         !pod.status.terminating && self.chosen.get(&pod.uid).is_some_and(is_named)
+    }
+
+    /// Whether the pod goes in any case. kube-scheduler may not have acted on an earlier answer
+    /// about this preemptor.
+    pub fn is_settled_for(&self, pod: &Pod, preemptor: &Uid) -> bool {
+        self.is_leaving(pod) && !self.was_named_for(pod, preemptor)
     }
 
     pub fn was_refused(&self, pod: &Pod) -> bool {

@@ -4,7 +4,7 @@ mod budgets;
 mod ledger;
 mod search;
 
-pub use self::ledger::{Evictor, Fate, Victims};
+pub use self::ledger::{Evictor, Fate, Victims, is_running};
 pub use self::search::{
     Candidate, Cost, VictimSearch, clearing_node, node_with_leaving_victims, victim_weight,
 };

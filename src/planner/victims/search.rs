@@ -268,9 +268,8 @@ impl<'a> VictimSearch<'a> {
         is_bound && self.is_evictable(pod) && !self.is_own_member(pod)
     }
 
-    /// Whether it goes in any case. kube-scheduler may not have acted on an earlier answer.
     fn is_settled(&self, pod: &Pod) -> bool {
-        self.chosen.is_leaving(pod) && !self.chosen.was_named_for(pod, &self.cycle.pod.uid)
+        self.chosen.is_settled_for(pod, &self.cycle.pod.uid)
     }
 
     /// A reserved pod is placed as kube-scheduler sent it, and may have been labelled since.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::common::{self, Policy, arguments};
 use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
 use crate::framework::Change;
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Args, Cycle, Facts, Filter, NodeView, Rejection, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, HOSTNAME, Pod, Selector, Sym};
@@ -72,6 +72,13 @@ impl Policy for PodLimit {
 }
 
 impl Plugin for PodLimit {
+    fn facts(&self) -> Facts {
+        Facts {
+            shared_limits: self.0.iter().map(|it| it.selector.clone()).collect(),
+            ..Facts::default()
+        }
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let applying = self
             .0

@@ -146,6 +146,7 @@ impl ClaimBinder for DynamicResources {
                 let claim = cycle.cluster.devices().claim(&cycle.pod.namespace, name);
                 let allocation = claim.and_then(|claim| claim.allocation.as_ref());
                 allocation.is_some_and(|it| it.readiness == Readiness::Ready)
+                    && !(cycle.cluster).is_assumed(Kind::ResourceClaim, &cycle.pod.namespace, name)
             }
             PodDeviceClaim::Awaited | PodDeviceClaim::Unmodelled => false,
         };

@@ -182,11 +182,14 @@ impl Plugin for PodTopologySpread {
             Kind::ReplicaSet,
             Kind::StatefulSet,
         ];
-        Facts::needing(if self.defaults.is_empty() {
-            &[]
-        } else {
-            &owners
-        })
+        Facts {
+            depends_on_order: true,
+            ..Facts::needing(if self.defaults.is_empty() {
+                &[]
+            } else {
+                &owners
+            })
+        }
     }
 }
 

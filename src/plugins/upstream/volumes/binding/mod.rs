@@ -124,7 +124,10 @@ impl ClaimBinder for VolumeBinding {
     fn wait(&self, cycle: Cycle) -> Option<Duration> {
         let (storage, pod) = (cycle.cluster.storage(), cycle.pod);
         let mut names = (pod.spec.volumes.iter()).filter_map(|volume| volume.claim_name(pod));
-        let is_bound = |name| (storage.claim(&pod.namespace, &name)).is_some_and(|it| it.is_bound);
+        let is_bound = |name: Sym| {
+            (storage.claim(&pod.namespace, &name)).is_some_and(|it| it.is_bound)
+                && !(cycle.cluster).is_assumed(Kind::PersistentVolumeClaim, &pod.namespace, &name)
+        };
         let timeout = Duration::from_secs(self.bind_timeout_seconds.unwrap_or(600).into());
         (!names.all(is_bound)).then_some(timeout)
     }

@@ -1,0 +1,41 @@
+//! What the engine asks of the API server, off the request path.
+
+use std::sync::Arc;
+
+use crate::model::{Pod, Sym};
+use crate::planner::victims::Evictor;
+
+#[derive(Debug)]
+pub enum Action {
+    /// Make kube-scheduler try the pod again.
+    Wake(Arc<Pod>),
+    Nominate(Arc<Pod>, Sym),
+    /// Change the reason of the pod's condition from SchedulerError, unless the pod has changed.
+    MarkUnschedulable(Arc<Pod>),
+    /// Set the condition of a bound pod back to true.
+    MarkScheduled(Arc<Pod>),
+    WithdrawNomination(Arc<Pod>),
+    /// Mark the victims, ask `confirm_eviction`, delete them, and tell `finish_eviction`.
+    Evict(Eviction),
+    /// Mark and delete a member of a gang whose eviction has begun. If that is refused, tell
+    /// `victim_refused`.
+    EvictMember(Arc<Pod>),
+    /// Read the victim afresh, and if it is running tell `victim_survived`.
+    VerifyVictim(Arc<Pod>, Evictor),
+    /// Read the pod afresh, and tell `settle`. If its bind is still in doubt, write to it, which
+    /// makes that Binding fail, and tell again.
+    Verify(Arc<Pod>),
+    /// Record a Warning event on the pod, with this reason and note.
+    Warn(Arc<Pod>, &'static str, String),
+}
+
+#[derive(Debug)]
+pub struct Eviction {
+    /// For a gang, one of its members.
+    pub preemptor: Arc<Pod>,
+    /// Leaves out victims that are already on their way.
+    pub victims: Vec<Arc<Pod>>,
+    /// The plan relies on these nodes being as the cache has them: those that it uses, and those
+    /// that kube-scheduler has offered but the cache lacks.
+    pub nodes: Vec<Sym>,
+}

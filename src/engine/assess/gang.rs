@@ -1,0 +1,204 @@
+//! A gang that has the members to start.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::finding::{Assessment, Finding};
+use crate::cluster::{Cluster, NodeId};
+use crate::engine::queue::{Rank, Review};
+use crate::engine::state::Engine;
+use crate::planner::gang::{Gang, GangPlanner, Obstacle, Way};
+use crate::planner::victims::Victims;
+use crate::planner::{Assignment, Plan};
+
+/// Several times what a unit of the planner's work takes, so that no gang takes much of the time.
+const REST_PER_WORK: Duration = Duration::from_nanos(400);
+
+impl Engine {
+    /// The members that have neither a node nor a reservation; `None` if there are none.
+    pub(in crate::engine) fn count_gang(
+        &self,
+        rank: Rank,
+        now: Timestamp,
+    ) -> Option<Result<Gang, Obstacle>> {
+        let waiting = Gang::unplaced(&self.cluster, &self.queue[rank].gang.as_ref()?.id);
+        (!waiting.is_empty()).then(|| Gang::count(&self.cluster, waiting, now))
+    }
+
+    /// The nodes that kube-scheduler has not declined for the gang.
+    pub(in crate::engine) fn open_nodes(&self, rank: Rank) -> Vec<NodeId> {
+        let (nodes, gang) = (self.cluster.nodes(), self.queue[rank].gang.as_ref());
+        let is_declined =
+            |node: &NodeId| gang.is_some_and(|it| it.declined.contains_key(nodes.name(*node)));
+        nodes.ids().filter(|node| !is_declined(node)).collect()
+    }
+
+    /// `ahead` is room that the gang must leave to others.
+    pub(in crate::engine) fn with_planner<T>(
+        &mut self,
+        (rank, gang): (Rank, &Gang),
+        nodes: Vec<NodeId>,
+        ahead: &[Assignment],
+        now: Timestamp,
+        look: impl FnOnce(&mut GangPlanner, &mut Cluster, &Victims) -> T,
+    ) -> T {
+        let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, ahead);
+        let profile = self.settings.profile_for(&gang.waiting[0]);
+        let mut planner = GangPlanner::new(&mut cluster, profile, gang, nodes, now);
+        let found = look(&mut planner, &mut cluster, &self.victims);
+        self.work += planner.work();
+        found
+    }
+
+    /// Once kube-scheduler has declined a node, those that it has offered instead are tried first.
+    pub(in crate::engine) fn plan_gang(
+        &mut self,
+        rank: Rank,
+        gang: &Gang,
+        ahead: &[Assignment],
+        now: Timestamp,
+    ) -> Result<Plan, Obstacle> {
+        let (unit, all) = (&self.queue[rank], self.open_nodes(rank));
+        let has_declined = unit.gang.as_ref().is_some_and(|it| !it.declined.is_empty());
+        let offered = has_declined.then(|| self.offered_among(rank, all.clone()));
+        let mut plan_on = |nodes| {
+            self.with_planner((rank, gang), nodes, ahead, now, |planner, cluster, _| {
+                planner.plan(cluster)
+            })
+        };
+        let assignments = offered
+            .map(&mut plan_on)
+            .filter(Result::is_ok)
+            .unwrap_or_else(|| plan_on(all))?;
+        Ok(Plan {
+            assignments,
+            ..Plan::default()
+        })
+    }
+
+    fn offered_among(&self, rank: Rank, mut nodes: Vec<NodeId>) -> Vec<NodeId> {
+        nodes.retain(|node| {
+            self.queue[rank]
+                .offers
+                .includes(self.cluster.nodes(), *node)
+        });
+        nodes
+    }
+
+    /// A quick look. If it says no, the gang need not be planned until room is freed.
+    pub(in crate::engine) fn may_fit(&mut self, rank: Rank, gang: &Gang, now: Timestamp) -> bool {
+        let nodes = self.open_nodes(rank);
+        self.with_planner((rank, gang), nodes, &[], now, |planner, cluster, _| {
+            planner.may_fit(cluster)
+        })
+    }
+
+    /// Whether the gang fits as the cluster stands. `wants_reason` has it planned even if it plainly does not.
+    pub(in crate::engine) fn find_room(
+        &mut self,
+        rank: Rank,
+        gang: &Gang,
+        wants_reason: bool,
+        now: Timestamp,
+    ) -> Assessment {
+        let (work, at) = (self.work, self.moment(now));
+        let waits_for_pods = self.may_fit(rank, gang, now);
+        let plan = (waits_for_pods || wants_reason).then(|| self.plan_gang(rank, gang, &[], now));
+        let (finding, obstacle) = match plan {
+            Some(Ok(plan)) => (self.give_way(rank, gang, plan, now), None),
+            failed => (Finding::Nothing, failed.and_then(Result::err)),
+        };
+        let (rest, unit) = (self.rest_after(work), &mut self.queue[rank]);
+        unit.reviews.no_room =
+            matches!(finding, Finding::Nothing).then_some(Review { at, waits_for_pods });
+        if let Some(waiting) = &mut unit.gang {
+            waiting.obstacle = obstacle
+                .or(waiting.obstacle.take())
+                .filter(|_| unit.reviews.no_room.is_some());
+            waiting.rests_until = now
+                + if matches!(finding, Finding::Fits(_)) {
+                    Duration::ZERO
+                } else {
+                    rest
+                };
+        }
+        Assessment {
+            finding,
+            is_shared: false,
+            waits_for_pods,
+        }
+    }
+
+    /// How long a unit is left alone after what has been planned since the count stood at `work`.
+    pub(in crate::engine) fn rest_after(&self, work: usize) -> Duration {
+        REST_PER_WORK.saturating_mul((self.work - work).try_into().unwrap_or(u32::MAX))
+    }
+
+    /// Makes the plan anew if it would take the room of a unit that is ahead.
+    fn give_way(&mut self, rank: Rank, gang: &Gang, plan: Plan, now: Timestamp) -> Finding {
+        match self.room_at_stake(rank, &plan, now) {
+            None => Finding::Later,
+            Some(ahead) if ahead.is_empty() => Finding::Fits(plan),
+            Some(ahead) => self
+                .plan_gang(rank, gang, &ahead, now)
+                .map_or(Finding::Later, Finding::Fits),
+        }
+    }
+
+    pub(in crate::engine) fn assess_gang(&mut self, rank: Rank, now: Timestamp) -> Assessment {
+        let Some(Ok(gang)) = self.count_gang(rank, now) else {
+            return Assessment {
+                waits_for_pods: false,
+                ..Finding::Nothing.into()
+            };
+        };
+        let mut found = self.find_room(rank, &gang, true, now);
+        // While some members are being bound, the others wait with what costs more than free room.
+        if matches!(found.finding, Finding::Nothing) && self.queue[rank].permit().is_none() {
+            found.finding = self.make_room(rank, &gang, now);
+        }
+        found
+    }
+
+    /// By eviction, or else by keeping it as it frees up.
+    fn make_room(&mut self, rank: Rank, gang: &Gang, now: Timestamp) -> Finding {
+        let (may_evict, open) = (self.may_plan_evictions(), self.open_nodes(rank));
+        // kube-scheduler has left cleared nodes unused, so it knows a reason that nodesift does not.
+        let usable = match self.queue[rank].offers.has_wasted_eviction() {
+            true => self.offered_among(rank, open.clone()),
+            false => open.clone(),
+        };
+        let cleared = self.with_planner(
+            (rank, gang),
+            usable,
+            &[],
+            now,
+            |planner, cluster, victims| {
+                (planner.may_evict(cluster))
+                    .then(|| planner.clear(cluster, victims, Way::Eviction))?
+            },
+        );
+        match cleared.filter(|it| may_evict || it.victims.is_empty()) {
+            Some(plan) => Finding::Evict(plan),
+            None if gang.missing > 0 && self.keeps_room_from(rank).is_some_and(|at| now >= at) => {
+                let kept =
+                    self.with_planner((rank, gang), open, &[], now, |planner, cluster, victims| {
+                        planner.clear(cluster, victims, Way::Waiting)
+                    });
+                kept.map_or(Finding::Nothing, Finding::KeepRoom)
+            }
+            None => Finding::Nothing,
+        }
+    }
+
+    pub(in crate::engine) fn keeps_room_from(&self, rank: Rank) -> Option<Timestamp> {
+        Some(
+            rank.waits_since?
+                + self
+                    .settings
+                    .gang_rules(&self.queue[rank].pod)?
+                    .keep_room_after,
+        )
+    }
+}

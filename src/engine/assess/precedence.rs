@@ -1,0 +1,301 @@
+//! Nothing takes the room of a unit that is ahead of it and fits. Such a unit may hold nothing yet,
+//! since kube-scheduler or the next review has still to come to it. So before a pod, a gang or a
+//! batch takes room, some is found for each of those, and left alone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::cluster::{NodeId, Nodes};
+use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit};
+use crate::engine::state::Engine;
+use crate::planner::{Assignment, FirstFit, Plan, attempt};
+
+/// A unit that has had room for this long without taking it has some other reason to wait.
+const USES_ROOM_WITHIN: Duration = Duration::from_secs(20);
+const MAX_CONTENDERS: usize = 4096;
+/// What preparing a pod's filters costs, counted in nodes.
+const ATTEMPT_WORK: usize = 200;
+
+/// Which units to find room for.
+pub struct Outlook<'a> {
+    pub ahead_of: Rank,
+    /// Room is found elsewhere than on these nodes, if there is any.
+    pub avoid: &'a dyn Fn(&Nodes) -> Vec<NodeId>,
+    /// For a pod that kube-scheduler asks about. It has put its own queue in order, so only the
+    /// first units that nodesift has turned away count, and little time is spent on those.
+    pub is_for_filter: bool,
+    /// A batch's own pods.
+    pub except: Option<&'a Signature>,
+    /// A review from then on is not trusted.
+    pub distrusts_from: Timestamp,
+}
+
+#[derive(Default)]
+pub struct RoomAhead {
+    /// In the order of the queue.
+    pub rooms: Vec<(Rank, Assignment)>,
+    /// The first unit that has never been looked at, and for which there was no time now.
+    pub unknown: Option<Rank>,
+    /// The first pod that would fit, but not beside the others.
+    pub crowded_out: Option<Rank>,
+    /// Whether any unit fits nowhere, so that room which is freed may be its.
+    pub has_stuck_unit: bool,
+}
+
+impl<'a> Outlook<'a> {
+    pub fn new(ahead_of: Rank, avoid: &'a dyn Fn(&Nodes) -> Vec<NodeId>) -> Self {
+        Self {
+            ahead_of,
+            avoid,
+            is_for_filter: false,
+            except: None,
+            distrusts_from: Timestamp::MAX,
+        }
+    }
+
+    /// How many units it goes through, and how much work it spends on them: about 1 ms, or 100.
+    fn limits(&self) -> (usize, usize) {
+        if self.is_for_filter {
+            (256, 20_000)
+        } else {
+            (usize::MAX, 2_500_000)
+        }
+    }
+}
+
+impl RoomAhead {
+    pub fn assignments(self) -> Vec<Assignment> {
+        self.rooms.into_iter().map(|(_, it)| it).collect()
+    }
+}
+
+fn nodes_of(plan: &Plan) -> impl Fn(&Nodes) -> Vec<NodeId> {
+    |nodes| {
+        (plan.assignments.iter())
+            .filter_map(|it| nodes.id(&it.node))
+            .collect()
+    }
+}
+
+impl Engine {
+    fn is_without_room(&self, unit: &Unit, outlook: &Outlook) -> bool {
+        let (state, pod) = (unit.state(), &unit.pod);
+        match state {
+            _ if unit.gang.is_some() => matches!(
+                state,
+                State::Waiting | State::Unanswered | State::KeepingRoom(_)
+            ),
+            State::Scheduling(_) if outlook.is_for_filter => false,
+            _ if outlook.except.is_some() && unit.signature() == outlook.except => false,
+            // That one member of a native pod group fits says nothing of its group.
+            _ => {
+                pod.spec.group.is_none()
+                    && self.cluster.placed(&pod.uid).is_none()
+                    && self.cluster.nomination(&pod.uid).is_none()
+            }
+        }
+    }
+
+    /// The units that may fit, with like pods together.
+    fn contenders(
+        &mut self,
+        outlook: &Outlook,
+        moment: Moment,
+        found: &mut RoomAhead,
+    ) -> Vec<Vec<Rank>> {
+        let holds = |review: Option<Review>| {
+            review.is_some_and(|it| it.holds(moment) && it.at.now < outlook.distrusts_from)
+        };
+        let mut ranks = Vec::new();
+        for (rank, unit) in self
+            .queue
+            .ahead_of(outlook.ahead_of)
+            .take(outlook.limits().0)
+        {
+            if !self.is_without_room(unit, outlook) {
+                continue;
+            }
+            let no_room = self.queue.shared_reviews(unit).no_room;
+            let has_room_since = unit
+                .has_room_since
+                .filter(|since| no_room.is_none_or(|it| it.at.now < *since));
+            if holds(no_room) || holds(self.queue.hopeless(&self.cluster, unit, moment)) {
+                found.has_stuck_unit = true;
+            } else if has_room_since.is_some_and(|since| moment.now >= since + USES_ROOM_WITHIN) {
+                continue;
+            } else if ranks.len() < MAX_CONTENDERS {
+                ranks.push((rank, has_room_since));
+            } else if self.queue.is_unreviewed(unit) {
+                found.unknown.get_or_insert(rank);
+            }
+        }
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        for (rank, has_room_since) in ranks {
+            self.queue[rank].has_room_since = has_room_since;
+            if self.queue[rank].gang.is_none() && self.queue.class(rank).is_none() {
+                self.classify(rank, moment.now);
+            }
+            classes
+                .entry(self.queue.class(rank).ok_or(rank))
+                .or_default()
+                .push(rank);
+        }
+        let mut classes = Vec::from_iter(classes.into_values());
+        classes.sort();
+        classes
+    }
+
+    /// `moment` is that of the real cluster, even if the caller has taken pods off it.
+    pub(in crate::engine) fn room_ahead(&mut self, outlook: &Outlook, moment: Moment) -> RoomAhead {
+        let (mut found, mut first_fit, limit) =
+            (RoomAhead::default(), None, self.work + outlook.limits().1);
+        for ranks in self.contenders(outlook, moment, &mut found) {
+            let first = ranks[0];
+            if self.work > limit {
+                let is_unknown = self.queue.is_unreviewed(&self.queue[first]);
+                found.unknown = found
+                    .unknown
+                    .into_iter()
+                    .chain(is_unknown.then_some(first))
+                    .min();
+                continue;
+            }
+            let rooms = match self.queue[first].gang {
+                Some(_) => self.room_of_gang(first, moment.now),
+                None => {
+                    let first_fit = first_fit.get_or_insert_with(|| {
+                        FirstFit::new(self.cluster.nodes(), &(outlook.avoid)(self.cluster.nodes()))
+                    });
+                    self.room_of_pods(&ranks, first_fit, moment.now)
+                }
+            };
+            match rooms {
+                Ok(rooms) => {
+                    found.crowded_out = found
+                        .crowded_out
+                        .into_iter()
+                        .chain(ranks.get(rooms.len()).copied())
+                        .min();
+                    for (rank, _) in &rooms {
+                        self.queue[*rank].has_room_since.get_or_insert(moment.now);
+                    }
+                    found.rooms.extend(rooms);
+                }
+                Err(waits_for_pods) => {
+                    found.has_stuck_unit = true;
+                    self.queue.shared_reviews_mut(first).no_room = Some(Review {
+                        at: moment,
+                        waits_for_pods,
+                    });
+                }
+            }
+        }
+        found.rooms.sort_by_key(|(rank, _)| *rank);
+        found
+    }
+
+    /// The error says whether a pod that arrives could help.
+    fn room_of_gang(
+        &mut self,
+        rank: Rank,
+        now: Timestamp,
+    ) -> Result<Vec<(Rank, Assignment)>, bool> {
+        let gang = self
+            .count_gang(rank, now)
+            .and_then(Result::ok)
+            .filter(|it| self.may_fit(rank, it, now))
+            .ok_or(false)?;
+        let plan = self.plan_gang(rank, &gang, &[], now).map_err(|_| true)?;
+        Ok(plan.assignments.into_iter().map(|it| (rank, it)).collect())
+    }
+
+    fn room_of_pods(
+        &mut self,
+        ranks: &[Rank],
+        first_fit: &mut FirstFit,
+        now: Timestamp,
+    ) -> Result<Vec<(Rank, Assignment)>, bool> {
+        let pods = Vec::from_iter(ranks.iter().map(|rank| self.queue[*rank].pod.clone()));
+        let found = attempt(
+            &mut self.cluster,
+            self.settings.profile_for(&pods[0]),
+            &pods[0],
+            now,
+            |attempt| {
+                let filters = attempt.filters().map_err(|_| true)?;
+                let nodes = first_fit
+                    .place(&filters, &pods)
+                    .ok_or(filters.waits_for_pods())?;
+                let rooms = pods
+                    .iter()
+                    .zip(nodes)
+                    .map(|(pod, node)| Assignment::new(pod, attempt.nodes().name(node)));
+                Ok(ranks.iter().copied().zip(rooms).collect())
+            },
+        );
+        self.work += ATTEMPT_WORK + std::mem::take(&mut first_fit.work);
+        found
+    }
+
+    /// The room of the units ahead, if the plan would take some of it, and else an empty list.
+    /// `None` if it is too early to tell.
+    pub(in crate::engine) fn room_at_stake(
+        &mut self,
+        rank: Rank,
+        plan: &Plan,
+        now: Timestamp,
+    ) -> Option<Vec<Assignment>> {
+        let (avoid, moment) = (nodes_of(plan), self.moment(now));
+        let ahead = self.room_ahead(&Outlook::new(rank, &avoid), moment);
+        ahead
+            .unknown
+            .is_none()
+            .then(|| self.unless_plan_holds(rank, plan, ahead.assignments(), now))
+    }
+
+    /// For a gang that was planned at `since`, and is about to be bound. Whether a unit that is ahead
+    /// of it has come to need its room meanwhile.
+    pub(in crate::engine) fn must_give_way(
+        &mut self,
+        rank: Rank,
+        plan: &Plan,
+        since: Timestamp,
+        now: Timestamp,
+    ) -> bool {
+        let (avoid, moment, savepoint) = (nodes_of(plan), self.moment(now), self.cluster.save());
+        let outlook = Outlook {
+            distrusts_from: since,
+            ..Outlook::new(rank, &avoid)
+        };
+        if self.queue.ahead_of(rank).next().is_some() {
+            plan.assignments
+                .iter()
+                .for_each(|it| self.cluster.forget(&it.pod.uid));
+        }
+        let ahead = self.room_ahead(&outlook, moment).assignments();
+        let is_in_the_way = !self.unless_plan_holds(rank, plan, ahead, now).is_empty();
+        self.cluster.finish(savepoint, false);
+        is_in_the_way
+    }
+
+    fn unless_plan_holds(
+        &mut self,
+        rank: Rank,
+        plan: &Plan,
+        ahead: Vec<Assignment>,
+        now: Timestamp,
+    ) -> Vec<Assignment> {
+        let profile = self.settings.profile_for(&self.queue[rank].pod);
+        match ahead.is_empty()
+            || plan.holds(
+                &mut self.queue.as_seen_by(rank, &mut self.cluster, &ahead),
+                profile,
+                now,
+            ) {
+            true => Vec::new(),
+            false => ahead,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Whether a plan's victims are worth evicting, when it is made and again before they are deleted.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::finding::Finding;
+use crate::cluster::Cluster;
+use crate::engine::queue::{REQUEUE_LIFE, Rank};
+use crate::engine::state::Engine;
+use crate::model::{FailedAttempt, Pod};
+use crate::planner::victims::VictimSearch;
+use crate::planner::{Plan, attempt};
+
+fn forget_all(cluster: &mut Cluster, pods: &[Arc<Pod>]) {
+    pods.iter().for_each(|pod| cluster.forget(&pod.uid));
+}
+
+impl Engine {
+    pub(in crate::engine) fn may_plan_evictions(&self) -> bool {
+        self.is_cache_current && self.trials.members(&self.reservations).next().is_none()
+    }
+
+    /// Whether kube-scheduler is at work, has failed to place the unit, and is not preempting for it.
+    fn can_use_room(&self, rank: Rank, plan: &Plan, now: Timestamp) -> bool {
+        let unit = &self.queue[rank];
+        let has_failed = |pod: &Arc<Pod>| match unit.gang {
+            Some(_) => pod.status.last_attempt.is_some(),
+            None => {
+                pod.status.last_attempt == Some(FailedAttempt::Unschedulable)
+                    && (pod.status.nominated_node.is_none() || unit.is_quiet_for(REQUEUE_LIFE, now))
+            }
+        };
+        let mut pods = plan
+            .assignments
+            .iter()
+            .filter_map(|it| self.cluster.pod(&it.pod.uid));
+        !self.scheduler.owes_attempt && pods.any(has_failed)
+    }
+
+    /// Leaves out the victims that can stay, and puts the eviction off if the room could not be used.
+    pub(in crate::engine) fn weigh_eviction(
+        &mut self,
+        rank: Rank,
+        mut plan: Plan,
+        now: Timestamp,
+    ) -> Finding {
+        let pod = self.queue[rank].pod.clone();
+        let goes_anyway = |victim: &Pod| self.victims.is_settled_for(victim, &pod.uid);
+        let mut leaving = Vec::from_iter(plan.victims.extract_if(.., |it| goes_anyway(it)));
+        let mut others = self.victims.preempted(&self.cluster);
+        others.retain(|it| goes_anyway(it));
+
+        let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &[]);
+        forget_all(&mut cluster, &leaving);
+        forget_all(&mut cluster, &others);
+        plan.spare_needless_victims(&mut cluster, self.settings.profile_for(&pod), now);
+        drop(cluster);
+        let costs_victims = !plan.victims.is_empty();
+        plan.victims.append(&mut leaving);
+        let once_all_have_gone = Plan {
+            victims: [others, plan.victims.clone()].concat(),
+            ..plan.clone()
+        };
+        let is_next = |it: Option<Vec<_>>| it.is_some_and(|ahead| ahead.is_empty());
+        let is_early = (costs_victims || self.queue[rank].gang.is_none())
+            && !self.can_use_room(rank, &plan, now);
+        match is_early || !is_next(self.room_at_stake(rank, &once_all_have_gone, now)) {
+            true => Finding::Later,
+            false => Finding::Evict(plan),
+        }
+    }
+
+    /// Whether the victims, as they are now, may go, are enough, and are all needed.
+    pub(in crate::engine) fn is_eviction_due(
+        &mut self,
+        rank: Rank,
+        mut plan: Plan,
+        now: Timestamp,
+    ) -> bool {
+        let (pod, mut others) = (
+            self.queue[rank].pod.clone(),
+            self.victims.preempted(&self.cluster),
+        );
+        others.retain(|other| plan.victims.iter().all(|it| it.uid != other.uid));
+        let is_pending = |pod: &Arc<Pod>| {
+            self.cluster
+                .pod(&pod.uid)
+                .is_some_and(|it| it.node_name.is_none() && !it.status.terminating)
+        };
+        // A victim may have gone, or have lost its reservation.
+        let current = plan
+            .victims
+            .iter()
+            .map(|it| Some(self.cluster.placed(&it.uid)?.0.clone()));
+        match current.collect() {
+            Some(victims) if plan.assignments.iter().all(|it| is_pending(&it.pod)) => {
+                plan.victims = victims
+            }
+            _ => return false,
+        }
+        let savepoint = self.cluster.save();
+        // Room that is reserved for a pod that was deleted first will soon be free.
+        for uid in self.reservations.iter().map(|one| &one.pod().uid) {
+            if self.cluster.pod(uid).is_none() {
+                self.cluster.forget(uid);
+            }
+        }
+        let is_needed = !self.fits_without_eviction(rank, &others, now);
+        let (profile, mut cluster) = (
+            self.settings.profile_for(&pod),
+            self.queue.as_seen_by(rank, &mut self.cluster, &[]),
+        );
+        let may_go = attempt(&mut cluster, profile, &pod, now, |attempt| {
+            let Ok(filters) = attempt.filters() else {
+                return false;
+            };
+            let search = VictimSearch::new(attempt, &filters, &self.victims);
+            plan.victims.iter().all(|it| search.may_still_evict(it))
+        });
+        forget_all(&mut cluster, &others);
+        let is_due = is_needed
+            && may_go
+            && plan.holds(&mut cluster, profile, now)
+            && !plan.spare_needless_victims(&mut cluster, profile, now);
+        drop(cluster);
+        self.cluster.finish(savepoint, false);
+        is_due
+    }
+
+    fn fits_without_eviction(&mut self, rank: Rank, leaving: &[Arc<Pod>], now: Timestamp) -> bool {
+        if self.queue[rank].gang.is_some() {
+            let (Some(Ok(gang)), nodes) = (self.count_gang(rank, now), self.open_nodes(rank))
+            else {
+                return true;
+            };
+            let fits = self.with_planner((rank, &gang), nodes, &[], now, |planner, cluster, _| {
+                planner.fits_without(cluster, leaving.iter())
+            });
+            return fits.is_some();
+        }
+        let (pod, offers) = (&self.queue[rank].pod, &self.queue[rank].offers);
+        attempt(
+            &mut self.cluster,
+            self.settings.profile_for(pod),
+            pod,
+            now,
+            |attempt| {
+                let nodes = attempt.nodes();
+                let is_open = |node: &_| {
+                    offers.may_suggest(nodes, pod, *node)
+                        || offers.unanswered().any(|it| it == nodes.name(*node))
+                };
+                attempt
+                    .feasible(nodes.ids().collect())
+                    .ok()
+                    .is_none_or(|all| all.iter().any(is_open))
+            },
+        )
+    }
+}

@@ -1,0 +1,11 @@
+//! Carrying a plan out: holding and reserving room, evicting, and getting the pods bound. Each step
+//! is checked again when it is taken.
+
+mod batch;
+mod eviction;
+mod permit;
+mod plan;
+mod reserve;
+
+pub use self::batch::{Batch, BatchStep};
+pub use self::eviction::Confirmation;

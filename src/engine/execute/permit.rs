@@ -1,0 +1,269 @@
+//! Starting a gang: its members are reserved together, and bound once kube-scheduler has accepted
+//! every one's node.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::engine::action::Action;
+use crate::engine::ledger::Lifetime;
+use crate::engine::offer::UNSAMPLED_NODES;
+use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Permit, Rank, Silence};
+use crate::engine::state::Engine;
+use crate::framework::{Cycle, Scope};
+use crate::metrics::METRICS;
+use crate::model::{FailedAttempt, Feature, Pod, TermKind};
+use crate::planner::Plan;
+
+const DECLINE_LIFE: Duration = Duration::from_secs(30);
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// The watch shows the outcome of an attempt this soon after its filter call.
+const OUTCOME_SHOWS_WITHIN: Duration = Duration::from_secs(2);
+
+impl Engine {
+    fn is_sampled(&self) -> bool {
+        self.cluster.nodes().count() > UNSAMPLED_NODES
+    }
+
+    /// Gives the gang a permit, or adds these members to the one that it has.
+    pub(in crate::engine) fn start_gang(&mut self, rank: Rank, plan: Plan, now: Timestamp) {
+        if self.queue[rank].permit().is_none() {
+            let Some(Ok(gang)) = self.count_gang(rank, now) else {
+                return;
+            };
+            let permit = Permit::new(&gang, self.setup.has_last_word, now);
+            self.tell(rank, Event::Planned(permit.into()), now);
+        }
+        for assignment in plan.assignments {
+            let (cluster, pod) = (&self.cluster, &*assignment.pod);
+            let claim_wait = self
+                .settings
+                .profile_for(pod)
+                .claim_wait(Cycle { cluster, pod, now });
+            let signature = self.batch_signature(pod, now);
+            if let Some(permit) = self.queue[rank].permit_mut() {
+                permit.add(&assignment, claim_wait, signature, now);
+            }
+            (self.reservations).reserve(&mut self.cluster, assignment, Lifetime::OfPermit, now);
+        }
+        let (is_sampled, unit) = (self.is_sampled(), &mut self.queue[rank]);
+        unit.permit_mut()
+            .into_iter()
+            .for_each(|it| it.gather_offers(is_sampled, now));
+        unit.gang.iter_mut().for_each(|it| it.obstacle = None);
+    }
+
+    /// Lets the members be bound, if all are accepted, the plan still holds, and it is in nobody's way.
+    pub(in crate::engine) fn try_to_open(&mut self, rank: Rank, now: Timestamp) {
+        let may_open = |engine: &Self| {
+            engine.queue[rank]
+                .permit()
+                .filter(|it| it.may_open())
+                .map(|it| (it.members(), it.planned_at))
+        };
+        if may_open(self).is_some() {
+            self.verify_plan(rank, now);
+        }
+        let Some((members, planned_at)) = may_open(self) else {
+            return;
+        };
+        let reserved = members.iter().filter_map(|uid| self.reservations.get(uid));
+        let plan = Plan {
+            assignments: reserved.map(|it| it.assignment.clone()).collect(),
+            ..Plan::default()
+        };
+        if self.must_give_way(rank, &plan, planned_at, now) {
+            return self.end_permit(rank, None, now);
+        }
+        let unit = &mut self.queue[rank];
+        unit.permit_mut().into_iter().for_each(Permit::open);
+        unit.offers.forget_refusals();
+        self.permit_changes += 1;
+        METRICS.group_starts.inc();
+    }
+
+    /// Finds other nodes for the members that no longer fit on theirs.
+    fn verify_plan(&mut self, rank: Rank, now: Timestamp) {
+        let Some(permit) = self.queue[rank].permit() else {
+            return;
+        };
+        // Spread holds in any order only among pods that all have the same constraints.
+        let members = permit.members();
+        let mut pods = members
+            .iter()
+            .filter_map(|uid| self.reservations.get(uid))
+            .map(|it| &it.pod().spec.spread);
+        let first = pods.next();
+        let scope = match !permit.is_open() && pods.all(|it| Some(it) == first) {
+            true => Scope::Settled,
+            false => Scope::Revalidation,
+        };
+        let mut has_lost_any = false;
+        for uid in members {
+            let is_stale = !self.reservations.is_sent(&uid)
+                && (self.reservations.get(&uid).is_none()
+                    || self.revalidate(&uid, scope, now).is_err());
+            // Its room may be just what the next one lacks.
+            has_lost_any |= is_stale && self.unassign(rank, &uid, now);
+        }
+        if has_lost_any {
+            self.mend_plan(rank, now);
+        }
+    }
+
+    /// For a member that is about to be given its node. Says whether it still has that node.
+    pub(in crate::engine) fn keeps_node(&mut self, rank: Rank, uid: &str, now: Timestamp) -> bool {
+        let fits = self.revalidate(uid, Scope::Revalidation, now).is_ok();
+        if !fits && self.unassign(rank, uid, now) {
+            self.mend_plan(rank, now);
+        }
+        fits
+    }
+
+    /// Says whether the member had a node.
+    pub(in crate::engine) fn unassign(&mut self, rank: Rank, uid: &str, now: Timestamp) -> bool {
+        let had_node = self.queue[rank]
+            .permit_mut()
+            .is_some_and(|it| it.remove(uid));
+        if had_node {
+            self.permit_changes += 1;
+            self.release(uid, now);
+        }
+        had_node
+    }
+
+    /// Plans the members that have no node beside the others, and drops the plan if that leaves too few.
+    pub(in crate::engine) fn mend_plan(&mut self, rank: Rank, now: Timestamp) {
+        if let Some(Ok(gang)) = self.count_gang(rank, now)
+            && let Ok(plan) = self.plan_gang(rank, &gang, &[], now)
+        {
+            self.start_gang(rank, plan, now);
+        }
+        self.end_permit_if_short(rank, now);
+    }
+
+    pub(in crate::engine) fn end_permit_if_short(&mut self, rank: Rank, now: Timestamp) {
+        let is_short = |it: &Permit| it.is_short(|uid| self.reservations.is_sent(uid));
+        if self.queue[rank].permit().is_some_and(is_short) {
+            self.end_permit(rank, None, now);
+        }
+    }
+
+    /// Gives back the room of every member for which no Binding was sent.
+    pub(in crate::engine) fn end_permit(
+        &mut self,
+        rank: Rank,
+        backoff_until: Option<Timestamp>,
+        now: Timestamp,
+    ) {
+        let Some(permit) = self.queue[rank].permit() else {
+            return;
+        };
+        METRICS.group_releases.inc_by((!permit.is_open()).into());
+        permit
+            .members()
+            .iter()
+            .for_each(|uid| self.release(uid, now));
+        self.permit_changes += 1;
+        self.tell(rank, Event::PermitEnded { backoff_until }, now);
+        self.queue.note_change_of_members(rank);
+    }
+
+    /// What time does to a permit.
+    pub(in crate::engine) fn advance_permit(&mut self, rank: Rank, now: Timestamp) {
+        self.judge_silences(rank, now);
+        self.verify_plan(rank, now);
+        self.try_to_open(rank, now);
+        let (rules, unit) = (
+            self.settings.gang_rules(&self.queue[rank].pod),
+            &mut self.queue[rank],
+        );
+        let has_evicted = unit.gang.as_ref().is_some_and(|it| it.has_evicted);
+        let (Some(rules), Some(permit)) = (rules, unit.permit_mut()) else {
+            return;
+        };
+        permit.expire_shared_offers(now);
+        // Room that has cost victims waits for a kube-scheduler that is away.
+        let is_away =
+            self.scheduler.seen_at + IDLE_AFTER < permit.planned_at || self.scheduler.owes_attempt;
+        if has_evicted && is_away && now < permit.planned_at + CLEARED_ROOM_LIFE {
+            permit.progress_at = now;
+        }
+        let (has_stalled, declined) = (permit.has_stalled(rules.patience, now), permit.declined());
+        // The members of a running gang are planned again at once, before their room is taken.
+        let backoff_until = (!permit.is_open()).then_some(now + rules.backoff);
+        if has_evicted
+            && backoff_until.is_some()
+            && ((has_stalled && !is_away) || !declined.is_empty())
+        {
+            unit.offers.note_wasted_eviction();
+        }
+        if has_stalled {
+            self.end_permit(rank, backoff_until, now);
+        } else if !declined.is_empty() {
+            for (uid, node) in declined {
+                if let Some(gang) = &mut self.queue[rank].gang {
+                    gang.declined.insert(node, now + DECLINE_LIFE);
+                }
+                self.unassign(rank, &uid, now);
+            }
+            self.mend_plan(rank, now);
+        }
+    }
+
+    fn judge_silences(&mut self, rank: Rank, now: Timestamp) {
+        // A busy kube-scheduler may only be slow.
+        let is_idle = now >= self.scheduler.filtered_at + IDLE_AFTER
+            && self.cluster.features().has(Feature::PopsFromBackoff);
+        let Some((gang, permit)) = self.queue[rank].starting_gang() else {
+            return;
+        };
+        let cause = |pod: &Pod| {
+            let status = &self.cluster.pod(&pod.uid)?.status;
+            let attempts = gang
+                .members
+                .get(&pod.uid)
+                .map(|it| (it.rejected_at, it.failed_at));
+            let reached_filter = attempts.is_some_and(|(rejected, failed)| {
+                rejected.is_some_and(|at| failed <= at + OUTCOME_SHOWS_WITHIN)
+            });
+            if status.last_attempt != Some(FailedAttempt::Unschedulable) || reached_filter {
+                return None;
+            }
+            let needs_others = pod.spec.spread.iter().any(|it| it.hard)
+                || pod
+                    .spec
+                    .pod_affinity
+                    .iter()
+                    .any(|it| it.kind == TermKind::Affinity);
+            (needs_others && self.setup.shares_affinity)
+                .then_some(Silence::WaitsForMembers)
+                .or(is_idle.then_some(Silence::Refused))
+        };
+        permit.judge_silences(cause, now);
+    }
+
+    /// Gets up to `limit` members their attempts.
+    pub(in crate::engine) fn summon_members(&mut self, rank: Rank, limit: usize, now: Timestamp) {
+        let is_sampled = self.is_sampled();
+        let was_tried = |pod: &Pod| {
+            self.cluster
+                .pod(&pod.uid)
+                .is_some_and(|it| it.status.last_attempt.is_some())
+        };
+        let Some(permit) = self.queue[rank].permit_mut() else {
+            return;
+        };
+        self.outbox.extend(
+            permit
+                .take_wakes(was_tried, now)
+                .into_iter()
+                .map(Action::Wake),
+        );
+        let due = permit.take_nominations(limit, |pod| is_sampled || was_tried(pod), now);
+        self.outbox.extend(
+            due.into_iter()
+                .map(|(pod, node)| Action::Nominate(pod, node)),
+        );
+    }
+}

@@ -1,0 +1,79 @@
+//! The one way from a finding to its first step, for a pod and for a gang.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::engine::action::Action;
+use crate::engine::assess::Finding;
+use crate::engine::queue::{Event, Rank};
+use crate::engine::state::Engine;
+use crate::model::FailedAttempt;
+use crate::planner::Plan;
+
+/// A pod that the watch does not show as unschedulable by then is woken all the same.
+const MARK_SHOWS_WITHIN: Duration = Duration::from_secs(1);
+
+impl Engine {
+    /// Says whether the unit now has nothing to do but wait for the cluster to change.
+    pub(in crate::engine) fn carry_out(
+        &mut self,
+        rank: Rank,
+        finding: Finding,
+        now: Timestamp,
+    ) -> bool {
+        match finding {
+            Finding::Nothing | Finding::Wait => return true,
+            Finding::Later => {}
+            Finding::Withdraw if self.is_marked(rank) => {
+                self.outbox
+                    .push(Action::WithdrawNomination(self.queue[rank].pod.clone()));
+                self.tell(rank, Event::NominationWithdrawn, now);
+            }
+            Finding::Withdraw => {}
+            Finding::Fits(plan) if self.queue[rank].gang.is_some() => {
+                self.start_gang(rank, plan, now)
+            }
+            Finding::Fits(plan) => self.requeue(rank, plan, now),
+            Finding::Evict(plan) => return !self.start_eviction(rank, plan, now),
+            Finding::KeepRoom(plan) => {
+                self.tell(rank, Event::RoomKept(plan.assignments.into()), now);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether the watch shows kube-scheduler's update of the pod, which would undo an earlier write.
+    fn is_marked(&self, rank: Rank) -> bool {
+        let known = self.cluster.pod(&self.queue[rank].pod.uid);
+        known.is_some_and(|it| it.status.last_attempt == Some(FailedAttempt::Unschedulable))
+    }
+
+    /// Gets a single pod another attempt.
+    fn requeue(&mut self, rank: Rank, plan: Plan, now: Timestamp) {
+        let (unit, nodes) = (&self.queue[rank], self.cluster.nodes());
+        let Some(node) = plan.assignments.first().map(|it| it.node.clone()) else {
+            return;
+        };
+        let wakes = nodes
+            .id(&node)
+            .is_some_and(|id| unit.can_be_woken_for(nodes, id));
+        let is_unmarked = self
+            .cluster
+            .pod(&unit.pod.uid)
+            .is_some_and(|it| it.status.last_attempt.is_none());
+        if !self.is_marked(rank)
+            && !(wakes && is_unmarked && unit.is_quiet_for(MARK_SHOWS_WITHIN, now))
+        {
+            return;
+        }
+        let (pod, held) = (unit.pod.clone(), plan.assignments.into());
+        let (event, action) = match wakes {
+            true => (Event::Woken(held), Action::Wake(pod)),
+            false => (Event::Nominated(held), Action::Nominate(pod, node)),
+        };
+        self.tell(rank, event, now);
+        self.outbox.push(action);
+    }
+}

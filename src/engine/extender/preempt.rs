@@ -1,0 +1,365 @@
+//! The preempt verb: adjusting kube-scheduler's lists of victims.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::cluster::NodeId;
+use crate::engine::queue::{Event, Unit};
+use crate::engine::state::Engine;
+use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
+use crate::model::{Pod, Uid};
+use crate::planner::victims::{Candidate, Evictor, VictimSearch, Victims, clearing_node};
+use crate::planner::{Assignment, Attempt, attempt};
+
+/// Each victim that a guard judges is read afresh. With more, the answer is the best node alone.
+const MAX_GUARDED_VICTIMS: usize = 4;
+
+/// A node, and the pods that would have to leave it.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub node: String,
+    pub victims: Vec<Victim>,
+    pub violations: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Victim {
+    pub uid: Uid,
+    /// Where the request holds whole pods.
+    pub pod: Option<Arc<Pod>>,
+}
+
+/// A candidate, with the proposed victims that the cache does not have on that node.
+struct Adjusted {
+    candidate: Candidate,
+    unseen: Vec<Victim>,
+}
+
+impl Engine {
+    pub fn preempt(
+        &mut self,
+        pod: &Arc<Pod>,
+        proposals: Vec<Proposal>,
+        now: Timestamp,
+    ) -> Result<Vec<Proposal>, Failure> {
+        let answers = match self.answer_proposals(pod, proposals, now) {
+            // kube-scheduler would skip an error, and evict whom it proposed.
+            Err(_) if !self.setup.has_last_word => Vec::new(),
+            answers => answers?,
+        };
+        let victims = answers.iter().flat_map(|answer| &answer.victims);
+        (self.history).note_victims(pod, Evictor::Scheduler, victims.map(|it| it.uid.clone()));
+        Ok(answers)
+    }
+
+    /// The victims that [`Engine::preempt`] would name now, if a guard must judge them.
+    pub fn guarded_victims(
+        &mut self,
+        pod: &Pod,
+        proposals: &[Proposal],
+        now: Timestamp,
+    ) -> Vec<Arc<Pod>> {
+        let is_guarded = self.settings.profile_for(pod).guard_against(pod).is_some();
+        if !is_guarded || !self.setup.is_watched || self.settings.gang_of(pod).is_some() {
+            return Vec::new();
+        }
+        let mut rng = self.rng.clone().fork();
+        let (adjusted, _) = self
+            .adjust(pod, proposals, &mut rng, now)
+            .unwrap_or_default();
+        adjusted
+            .into_iter()
+            .flat_map(|it| it.candidate.victims)
+            .collect()
+    }
+
+    fn adjust(
+        &mut self,
+        pod: &Pod,
+        proposals: &[Proposal],
+        rng: &mut fastrand::Rng,
+        now: Timestamp,
+    ) -> Result<(Vec<Adjusted>, bool), Failure> {
+        if !self.is_cache_current {
+            return Ok(Default::default());
+        }
+        let (waiting, profile) = (
+            self.queue.pod(&pod.uid).map(|rank| &self.queue[rank]),
+            self.settings.profile_for(pod),
+        );
+        // kube-scheduler has counted the pod's group, and other trials if they succeeded.
+        let is_member = pod.spec.group.is_some();
+        let own_rules = is_member.then(|| profile.keeping_filters(|it| !it.is_run_by_scheduler));
+        let on_trial: Vec<_> = self
+            .trials
+            .members(&self.reservations)
+            .filter(|_| !is_member)
+            .cloned()
+            .collect();
+        let is_live = self.setup.is_watched;
+        let mut cluster = self.cluster.transaction();
+        on_trial.iter().for_each(|uid| cluster.forget(uid));
+        attempt(
+            &mut cluster,
+            own_rules.as_ref().unwrap_or(profile),
+            pod,
+            now,
+            |attempt| {
+                if !on_trial.is_empty() && fits_an_offered_node(attempt, waiting)? {
+                    return Ok(Default::default());
+                }
+                adjust_victims(attempt, proposals, waiting, &self.victims, is_live, rng)
+            },
+        )
+    }
+
+    fn answer_proposals(
+        &mut self,
+        pod: &Arc<Pod>,
+        mut proposals: Vec<Proposal>,
+        now: Timestamp,
+    ) -> Result<Vec<Proposal>, Failure> {
+        if !self.setup.has_cluster {
+            // Nothing is known against these lists, and kube-scheduler fails on an empty one.
+            proposals.retain(|proposal| !proposal.victims.is_empty());
+            return Ok(proposals);
+        }
+        self.note_call(pod, now);
+        let nodes = self.cluster.nodes();
+        let proposed = Vec::from_iter(
+            proposals
+                .iter()
+                .filter_map(|proposal| nodes.id(&proposal.node)),
+        );
+        if let Some(gang) = self.settings.gang_of(pod) {
+            if let Some(rank) = self.queue.gang(gang) {
+                let unit = &mut self.queue[rank];
+                unit.offers.note_proposal(nodes, &proposed, true);
+                unit.reviews
+                    .hopeless
+                    .take_if(|_| unit.offers.has_wasted_eviction());
+            }
+            // Room for one member is of no use, so nodesift evicts for the whole gang or for none.
+            return Ok(Vec::new());
+        }
+        // This attempt has failed, so an earlier one's node will not be used.
+        self.release(&pod.uid, now);
+        if self.setup.batches && self.cluster.placed(&pod.uid).is_some() {
+            // A batch has given it a node, of which kube-scheduler has yet to learn.
+            return Ok(Vec::new());
+        }
+        self.victims.doubt_victims_of(&pod.uid, now);
+        let (mut rng, is_member) = (self.rng.fork(), pod.spec.group.is_some());
+        let (adjusted, is_promised) = self.adjust(pod, &proposals, &mut rng, now)?;
+        let nodes = self.cluster.nodes();
+        let answer = |Adjusted { candidate, unseen }: &Adjusted| Proposal {
+            node: nodes.name(candidate.node).to_string(),
+            victims: (candidate.victims.iter().map(|victim| Victim {
+                uid: victim.uid.clone(),
+                pod: None,
+            }))
+            .chain(unseen.iter().cloned())
+            .collect(),
+            violations: candidate.violations,
+        };
+        let answers: Vec<_> = adjusted.iter().map(answer).collect();
+        let promised = adjusted
+            .first()
+            .filter(|_| is_promised)
+            .map(|only| &only.candidate);
+        let held = promised
+            .filter(|_| !is_member)
+            .map(|it| [Assignment::new(pod, nodes.name(it.node))].into());
+        if let Some(Candidate { victims, .. }) = promised {
+            (self.victims).record(&self.cluster, &pod.uid, Evictor::Scheduler, victims, now);
+            self.follow_evicted_gangs(&pod.uid, victims, now);
+        }
+        if let Some(rank) = self.follow(pod, now) {
+            let event = Event::PreemptAnswered {
+                proposed: &proposed,
+                has_victims: !answers.is_empty(),
+                promised: held,
+            };
+            self.tell(rank, event, now);
+        }
+        Ok(answers)
+    }
+}
+
+fn fits_an_offered_node(attempt: Attempt, waiting: Option<&Unit>) -> Result<bool, Failure> {
+    let (nodes, waiting) = (
+        attempt.nodes(),
+        waiting.filter(|it| it.was_rejected_by_filter()),
+    );
+    let was_offered = |id: &NodeId| waiting.is_some_and(|it| it.offers.includes(nodes, *id));
+    Ok(!attempt
+        .feasible(nodes.ids().filter(was_offered).collect())?
+        .is_empty())
+}
+
+/// Also says whether the answer is one node whose victims must be followed.
+fn adjust_victims(
+    attempt: Attempt,
+    proposals: &[Proposal],
+    waiting: Option<&Unit>,
+    chosen: &Victims,
+    is_live: bool,
+    rng: &mut fastrand::Rng,
+) -> Result<(Vec<Adjusted>, bool), Failure> {
+    let (cycle, nodes) = (attempt.cycle(), attempt.nodes());
+    let filters = attempt.filters()?;
+    let judges_fully = attempt.judges_fully() && cycle.pod.spec.group.is_none();
+    let all_nodes = || nodes.ids().collect::<Vec<_>>();
+    let fits_outside_sample = match waiting {
+        Some(waiting) if judges_fully && waiting.was_rejected_by_filter() => {
+            let feasible = filters.screen(all_nodes())?.feasible;
+            feasible
+                .iter()
+                .any(|node| !waiting.offers.has_tried(nodes, *node))
+        }
+        _ => false,
+    };
+    if !cycle.pod.spec.may_preempt
+        || fits_outside_sample
+        || clearing_node(attempt, &filters, chosen).is_some()
+    {
+        return Ok((Vec::new(), false));
+    }
+
+    let victim_search = VictimSearch::new(attempt, &filters, chosen);
+    let adjuster = Adjuster {
+        cycle,
+        filters: &filters,
+        victim_search: &victim_search,
+        judges_fully,
+    };
+    let mut adjusted: Vec<_> = proposals
+        .iter()
+        .filter_map(|proposal| adjuster.adjust(proposal))
+        .collect();
+    // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
+    if adjusted.is_empty()
+        && judges_fully
+        && !proposals
+            .iter()
+            .any(|proposal| adjuster.fits_as_it_is(proposal))
+    {
+        let limits = attempt
+            .profile()
+            .preemption()
+            .unwrap_or(PreemptionLimits::DEFAULT);
+        let best = victim_search.search(all_nodes(), limits, rng)?;
+        adjusted.extend(best.map(|candidate| Adjusted {
+            candidate,
+            unseen: Vec::new(),
+        }));
+    }
+    // kube-scheduler fails on victims of other nodes, so a gang is nodesift's to evict.
+    let spans_nodes = |it: &Adjusted| {
+        let name = Some(nodes.name(it.candidate.node));
+        (it.candidate.victims.iter()).any(|victim| victim.node_name.as_ref() != name)
+    };
+    let cheapest = adjusted
+        .iter()
+        .min_by_key(|it| victim_search.cost(&it.candidate));
+    if judges_fully && cheapest.is_some_and(spans_nodes) {
+        return Ok((Vec::new(), false));
+    }
+    adjusted.retain(|it| !spans_nodes(it));
+    let is_free = |adjusted: &Adjusted| {
+        adjusted.unseen.is_empty() && victim_search.is_free(&adjusted.candidate)
+    };
+    if adjusted.iter().any(is_free) {
+        adjusted.retain(is_free);
+    }
+    // A budget can be debited, and a gang's eviction finished, only if it is certain which node
+    // kube-scheduler will take.
+    let mut victims = adjusted.iter().flat_map(|it| &it.candidate.victims);
+    let is_promised = victims.any(|victim| {
+        let is_charged = || {
+            victim_search.budgets_of(victim).next().is_some()
+                || chosen.was_named_for(victim, &cycle.pod.uid)
+        };
+        (victim.gang().is_some() && attempt.profile().evicts_gangs_whole)
+            || (victim_search.keeps_budgets() && is_charged())
+    });
+    let victims: usize = adjusted.iter().map(|it| it.candidate.victims.len()).sum();
+    if is_promised || (is_live && victim_search.is_guarded() && victims > MAX_GUARDED_VICTIMS) {
+        adjusted = adjusted
+            .into_iter()
+            .min_by_key(|adjusted| victim_search.cost(&adjusted.candidate))
+            .into_iter()
+            .collect();
+    }
+    Ok((adjusted, is_promised))
+}
+
+struct Adjuster<'a> {
+    cycle: Cycle<'a>,
+    filters: &'a Filters<'a>,
+    victim_search: &'a VictimSearch<'a>,
+    judges_fully: bool,
+}
+
+impl Adjuster<'_> {
+    fn node(&self, proposal: &Proposal) -> Option<NodeId> {
+        self.cycle.cluster.nodes().id(&proposal.node)
+    }
+
+    fn fits_as_it_is(&self, proposal: &Proposal) -> bool {
+        self.node(proposal)
+            .is_some_and(|node| self.filters.fits(node, &[]))
+    }
+
+    fn adjust(&self, proposal: &Proposal) -> Option<Adjusted> {
+        let node = self.node(proposal)?;
+        let (mut seen, mut unseen): (Vec<Arc<Pod>>, Vec<Victim>) = Default::default();
+        let mut named = foldhash::HashSet::default();
+        for victim in proposal
+            .victims
+            .iter()
+            .filter(|victim| named.insert(&victim.uid))
+        {
+            match self.cycle.cluster.placed(&victim.uid) {
+                Some((pod, its_node)) if its_node == node => seen.push(pod.clone()),
+                // A group that goes as a whole. kube-scheduler fails on a reply that names pods of
+                // other nodes, and would evict half the group if they were left out.
+                Some((pod, _)) if pod.spec.group.is_some() => return None,
+                _ => unseen.push(victim.clone()),
+            }
+        }
+        // A guard cannot vouch for a pod of which it knows only the UID.
+        if self.victim_search.is_guarded() && unseen.iter().any(|victim| victim.pod.is_none()) {
+            return None;
+        }
+        let may_evict = |seen: &[Arc<Pod>]| {
+            let described = unseen.iter().filter_map(|victim| victim.pod.clone());
+            self.victim_search
+                .may_evict(&seen.iter().cloned().chain(described).collect::<Vec<_>>())
+        };
+        let candidate = if !proposal.victims.is_empty()
+            && may_evict(&seen)
+            && self.victim_search.fits(node, &seen)
+        {
+            Candidate {
+                node,
+                victims: seen,
+                violations: proposal.violations,
+            }
+        } else if self.cycle.pod.spec.group.is_some() {
+            return None;
+        } else {
+            // Victims may be swapped only if nodesift knows every reason for which they were chosen.
+            let forced: &[_] = if self.judges_fully && unseen.is_empty() {
+                &[]
+            } else {
+                &seen
+            };
+            self.victim_search
+                .on_node(node, forced)
+                .filter(|candidate| may_evict(&candidate.victims))?
+        };
+        Some(Adjusted { candidate, unseen })
+    }
+}

@@ -1,0 +1,140 @@
+//! Which pods are in the queue: the pending ones of the kube-scheduler that calls.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::queue::{Event, Rank, Signature, State};
+use super::state::Engine;
+use crate::framework::Cycle;
+use crate::model::Pod;
+use crate::planner::Likeness;
+
+pub(super) fn is_pending(pod: &Pod) -> bool {
+    pod.node_name.is_none() && !pod.status.terminating && !pod.status.finished
+}
+
+impl Engine {
+    /// For a pending pod that the cluster has. Returns its unit, if it is this scheduler's.
+    pub(super) fn enqueue(&mut self, pod: &Arc<Pod>, now: Timestamp) -> Option<Rank> {
+        let (name, gang) = (&pod.spec.scheduler_name, self.settings.gang_of(pod));
+        let is_own = self.settings.serves(name) || self.scheduler.names.contains(name);
+        if !is_own || (gang.is_none() && (pod.status.gated || !self.setup.is_watched)) {
+            return None;
+        }
+        let rank = self.queue.insert(pod, gang, now);
+        self.queue[rank].is_in_cache = true;
+        if gang.is_some() {
+            return Some(rank);
+        }
+        if self.queue.class(rank).is_some() {
+            self.classify(rank, now);
+        }
+        let may_join_batch = self.setup.batches
+            && !self.queue[rank].is_taken
+            && pod.status.nominated_node.is_none()
+            && self.recent.get(&pod.uid).is_none();
+        self.queue
+            .set_signature(rank, may_join_batch.then(|| Signature::of(pod)).flatten());
+        Some(rank)
+    }
+
+    /// In the order of their creation, as far as that can be told.
+    pub(super) fn enqueue_all(&mut self, now: Timestamp) {
+        let mut pending = Vec::from_iter(self.cluster.pods().filter(|it| is_pending(it)).cloned());
+        pending.sort_by_cached_key(|pod| (pod.created, pod.version(), pod.uid.clone()));
+        for pod in pending {
+            if let Some(rank) = self.enqueue(&pod, now) {
+                self.queue.note_change_of_members(rank);
+            }
+        }
+    }
+
+    /// For each call. A pod that kube-scheduler asks about is its own, whatever its schedulerName.
+    pub(super) fn note_call(&mut self, pod: &Pod, now: Timestamp) {
+        self.scheduler.note_sign_of_life(now);
+        self.queue.take(&pod.uid);
+        let name = self
+            .cluster
+            .pod(&pod.uid)
+            .map(|known| &known.spec.scheduler_name);
+        if name.is_some_and(|name| {
+            !self.settings.serves(name) && self.scheduler.names.insert(name.clone())
+        }) {
+            self.enqueue_all(now);
+        }
+        self.count_gangs(now);
+    }
+
+    /// The unit of a single pod that was turned away. Returns `None` if no watch would tell of it.
+    pub(super) fn follow(&mut self, pod: &Arc<Pod>, now: Timestamp) -> Option<Rank> {
+        let known = self.cluster.pod(&pod.uid).cloned();
+        if !self.setup.is_watched || known.as_ref().is_some_and(|it| !is_pending(it)) {
+            return None;
+        }
+        let rank = self.queue.insert(known.as_ref().unwrap_or(pod), None, now);
+        self.queue[rank].is_in_cache = known.is_some();
+        self.queue.take(&pod.uid);
+        if known.is_none() || self.queue.class(rank).is_none() {
+            self.classify(rank, now);
+        }
+        Some(rank)
+    }
+
+    /// Gives a pod the class of its latest version.
+    pub(super) fn classify(&mut self, rank: Rank, now: Timestamp) {
+        let (cluster, pod) = (&self.cluster, &*self.queue[rank].pod);
+        let likeness = Likeness::new(self.settings.profile_for(pod), Cycle { cluster, pod, now });
+        self.queue.classify(rank, likeness);
+    }
+
+    /// Gives the gangs whose members have changed their places in the order. A rank that was taken
+    /// before this is of no use after it.
+    pub(super) fn count_gangs(&mut self, now: Timestamp) {
+        while let Some(id) = self.queue.uncounted.pop_first() {
+            let Some(old) = self.queue.gang(&id) else {
+                continue;
+            };
+            let (gang, obstacle) = match self.count_gang(old, now) {
+                Some(Ok(gang)) => (Some(gang), None),
+                other => (None, other.and_then(Result::err)),
+            };
+            if gang.is_some() && matches!(self.queue[old].state(), State::Incomplete) {
+                self.queue.note_arrival(old);
+            }
+            self.tell(
+                old,
+                Event::Counted {
+                    can_start: gang.is_some(),
+                },
+                now,
+            );
+            let unit = &mut self.queue[old];
+            let is_starting = unit.permit().is_some();
+            if let Some(waiting) = &mut unit.gang {
+                waiting.obstacle = obstacle.or(waiting
+                    .obstacle
+                    .take()
+                    .filter(|it| gang.is_some() && it.is_of_plan()));
+            }
+            // A gang keeps its place while it is being bound.
+            if is_starting {
+                continue;
+            }
+            let new = gang.map_or(
+                Rank {
+                    is_partly_bound: Reverse(false),
+                    ..old
+                },
+                |gang| Rank {
+                    priority: Reverse(gang.priority()),
+                    is_partly_bound: Reverse(gang.is_partly_bound()),
+                    waits_since: gang.waits_since(),
+                    ..old
+                },
+            );
+            self.queue.move_to(old, new);
+        }
+    }
+}

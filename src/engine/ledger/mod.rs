@@ -1,0 +1,17 @@
+//! What is under way, for as long as the watches do not show its outcome.
+
+mod activity;
+mod batches;
+mod gang_evictions;
+mod recent;
+mod reservations;
+mod trials;
+
+pub use self::activity::SchedulerActivity;
+pub use self::batches::Batches;
+pub use self::gang_evictions::GangEvictions;
+pub use self::recent::RecentPods;
+pub use self::reservations::{
+    BindOutcome, Found, Lifetime, News, RESERVATION_LIFE, Reservation, Reservations,
+};
+pub use self::trials::Trials;

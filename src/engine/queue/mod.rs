@@ -1,0 +1,21 @@
+//! Every unit that waits for nodes, in one order. A unit is a single pod or a gang.
+
+mod backoff;
+mod brake;
+mod gang;
+mod offers;
+mod order;
+mod permit;
+mod reviews;
+mod signature;
+mod state;
+mod unit;
+
+pub use self::backoff::ATTEMPT_ENDS_WITHIN;
+pub use self::offers::{Offers, is_nominated_retry};
+pub use self::order::Queue;
+pub use self::permit::{MIN_SIBLINGS, Permit, Silence};
+pub use self::reviews::{Moment, Review};
+pub use self::signature::Signature;
+pub use self::state::{CLEARED_ROOM_LIFE, Event, REQUEUE_LIFE, State};
+pub use self::unit::{Rank, Unit};

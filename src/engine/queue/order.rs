@@ -1,0 +1,309 @@
+//! The queue itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::brake::Brake;
+use super::gang::WaitingGang;
+use super::reviews::{ClassId, Classes, Moment, Review, Reviews};
+use super::signature::Signature;
+use super::state::{Event, State};
+use super::unit::{Rank, Unit};
+use crate::cluster::{Cluster, Transaction};
+use crate::model::{GangId, Pod, Uid};
+use crate::planner::{Assignment, Likeness};
+
+/// The cluster holds a nomination for a unit's pod exactly while the unit's state has one.
+#[derive(Default)]
+pub struct Queue {
+    units: BTreeMap<Rank, Unit>,
+    pods: HashMap<Uid, Rank>,
+    gangs: BTreeMap<GangId, Rank>,
+    classes: Classes,
+    /// How many pods a batch may take, of each signature.
+    siblings: HashMap<Signature, usize>,
+    keeping_room: BTreeSet<Rank>,
+    tickets: u64,
+    /// The gangs whose members have changed since they were counted.
+    pub uncounted: BTreeSet<GangId>,
+    /// The best rank that a unit has been given since this was last taken.
+    pub first_arrival: Option<Rank>,
+}
+
+impl Index<Rank> for Queue {
+    type Output = Unit;
+
+    fn index(&self, rank: Rank) -> &Unit {
+        &self.units[&rank]
+    }
+}
+
+impl IndexMut<Rank> for Queue {
+    fn index_mut(&mut self, rank: Rank) -> &mut Unit {
+        self.units
+            .get_mut(&rank)
+            .expect("a rank that the queue has just given")
+    }
+}
+
+impl Queue {
+    /// For a pod that is a unit by itself.
+    pub fn pod(&self, uid: &str) -> Option<Rank> {
+        self.pods.get(uid).copied()
+    }
+
+    pub fn gang(&self, id: &GangId) -> Option<Rank> {
+        self.gangs.get(id).copied()
+    }
+
+    pub fn unit_of(&self, pod: &Pod) -> Option<Rank> {
+        self.pod(&pod.uid).or_else(|| self.gang(pod.gang()?))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Rank, &Unit)> {
+        self.units.iter().map(|(rank, unit)| (*rank, unit))
+    }
+
+    pub fn ahead_of(&self, rank: Rank) -> impl Iterator<Item = (Rank, &Unit)> {
+        self.iter().take_while(move |(other, _)| *other < rank)
+    }
+
+    pub fn gangs(&self) -> Vec<Rank> {
+        self.gangs.values().copied().collect()
+    }
+
+    /// The cluster in which this unit is planned. `ahead` is held against it, and the room that is
+    /// kept for gangs behind it is not. Those may be waiting for a partly bound gang to finish, which
+    /// it cannot while members are missing, so such a gang may use any kept room.
+    pub fn as_seen_by<'a>(
+        &self,
+        rank: Rank,
+        cluster: &'a mut Cluster,
+        ahead: &[Assignment],
+    ) -> Transaction<'a> {
+        let mut cluster = cluster.transaction();
+        let passed = self
+            .keeping_room
+            .iter()
+            .filter(|other| **other > rank || rank.is_partly_bound.0);
+        let kept = passed
+            .filter(|_| self[rank].gang.is_some())
+            .filter_map(|other| self[*other].state.held());
+        kept.flat_map(|it| it.iter())
+            .for_each(|it| cluster.withdraw_nomination(&it.pod.uid));
+        ahead
+            .iter()
+            .for_each(|it| cluster.nominate(it.pod.clone(), it.node.clone()));
+        cluster
+    }
+
+    pub fn count_siblings(&self, signature: &Signature) -> usize {
+        self.siblings.get(signature).copied().unwrap_or_default()
+    }
+
+    /// Adds the pod's unit, or gives it this version of the pod.
+    pub fn insert(&mut self, pod: &Arc<Pod>, gang: Option<&GangId>, now: Timestamp) -> Rank {
+        if let Some(rank) = gang.map_or_else(|| self.pod(&pod.uid), |id| self.gang(id)) {
+            let unit = &mut self[rank];
+            if gang.is_none() && (pod.spec != unit.pod.spec || pod.labels != unit.pod.labels) {
+                unit.offers.forget_refusals();
+                unit.brake = Brake::default();
+            }
+            unit.pod = pod.clone();
+            return rank;
+        }
+        self.tickets += 1;
+        let rank = Rank {
+            ticket: self.tickets,
+            ..Rank::of(pod)
+        };
+        self.put(
+            rank,
+            Unit::new(
+                pod.clone(),
+                gang.map(|id| WaitingGang::new(id.clone()).into()),
+                now,
+            ),
+        );
+        rank
+    }
+
+    fn put(&mut self, rank: Rank, unit: Unit) {
+        match &unit.gang {
+            Some(gang) => self.gangs.insert(gang.id.clone(), rank),
+            None => self.pods.insert(unit.pod.uid.clone(), rank),
+        };
+        self.note_arrival(rank);
+        self.units.insert(rank, unit);
+    }
+
+    pub fn note_arrival(&mut self, rank: Rank) {
+        self.first_arrival = self.first_arrival.into_iter().chain([rank]).min();
+    }
+
+    /// The gang is counted and planned afresh.
+    pub fn note_change_of_members(&mut self, rank: Rank) {
+        let unit = &mut self[rank];
+        (unit.reviews.no_room, unit.reviews.hopeless) = (None, None);
+        let id = unit.gang.as_ref().map(|it| it.id.clone());
+        self.uncounted.extend(id);
+    }
+
+    pub fn move_to(&mut self, old: Rank, new: Rank) {
+        if old != new
+            && let Some(unit) = self.units.remove(&old)
+        {
+            self.put(new, unit);
+            if self.keeping_room.remove(&old) {
+                self.keeping_room.insert(new);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, cluster: &mut Cluster, rank: Rank) {
+        self.set_signature(rank, None);
+        self.keeping_room.remove(&rank);
+        let Some(unit) = self.units.remove(&rank) else {
+            return;
+        };
+        match &unit.gang {
+            Some(gang) => self.gangs.remove(&gang.id),
+            None => self.pods.remove(&unit.pod.uid),
+        };
+        unit.class
+            .into_iter()
+            .for_each(|class| self.classes.leave(class));
+        for held in unit.state.held().into_iter().flat_map(|it| it.iter()) {
+            cluster.withdraw_nomination(&held.pod.uid);
+        }
+    }
+
+    /// The one place where a unit changes state, and where its nominations follow.
+    pub fn handle(&mut self, cluster: &mut Cluster, rank: Rank, event: Event, now: Timestamp) {
+        let unit = &mut self[rank];
+        let before = unit.state.held().cloned().unwrap_or_default();
+        unit.handle(cluster, event, now);
+        let after = unit.state.held().cloned().unwrap_or_default();
+        match unit.state {
+            State::KeepingRoom(_) => self.keeping_room.insert(rank),
+            _ => self.keeping_room.remove(&rank),
+        };
+        if Arc::ptr_eq(&before, &after) {
+            return;
+        }
+        let staying = BTreeSet::from_iter(after.iter().map(|it| &it.pod.uid));
+        for dropped in before.iter().filter(|it| !staying.contains(&it.pod.uid)) {
+            cluster.withdraw_nomination(&dropped.pod.uid);
+        }
+        for held in after.iter() {
+            cluster.nominate(held.pod.clone(), held.node.clone());
+        }
+    }
+
+    /// With `None`, no batch takes the pod.
+    pub fn set_signature(&mut self, rank: Rank, signature: Option<Signature>) {
+        if let Some(old) = std::mem::replace(&mut self[rank].signature, signature.clone())
+            && let Some(count) = self.siblings.get_mut(&old)
+        {
+            *count -= 1;
+            if *count == 0 {
+                self.siblings.remove(&old);
+            }
+        }
+        if let Some(new) = signature {
+            *self.siblings.entry(new).or_default() += 1;
+        }
+    }
+
+    /// kube-scheduler or a batch has the pod in hand, so no further batch may take it.
+    pub fn take(&mut self, uid: &str) {
+        if let Some(rank) = self.pod(uid) {
+            self[rank].is_taken = true;
+            self.set_signature(rank, None);
+        }
+    }
+
+    /// A pod joins a class only once a review needs that, since most are bound sooner.
+    pub fn class(&self, rank: Rank) -> Option<ClassId> {
+        self[rank].class
+    }
+
+    pub fn classify(&mut self, rank: Rank, likeness: Likeness) {
+        let class = self.classes.join(likeness);
+        if let Some(old) = self[rank].class.replace(class) {
+            self.classes.leave(old);
+        }
+    }
+
+    /// Those that a pod shares with like pods, or else the unit's own.
+    pub fn shared_reviews<'a>(&'a self, unit: &'a Unit) -> &'a Reviews {
+        unit.class
+            .map_or(&unit.reviews, |class| self.classes.reviews(class))
+    }
+
+    pub fn shared_reviews_mut(&mut self, rank: Rank) -> &mut Reviews {
+        match self[rank].class {
+            Some(class) => self.classes.reviews_mut(class),
+            None => &mut self[rank].reviews,
+        }
+    }
+
+    /// The last review that found nothing to do for the unit, if it still holds. Room that is held
+    /// for a pod makes it a case of its own.
+    pub fn hopeless(&self, cluster: &Cluster, unit: &Unit, moment: Moment) -> Option<Review> {
+        let holds = |review: &Review| review.holds(moment);
+        let shared = || {
+            self.shared_reviews(unit)
+                .hopeless
+                .filter(holds)
+                .filter(|_| cluster.nomination(&unit.pod.uid).is_none())
+        };
+        unit.reviews.hopeless.filter(holds).or_else(shared)
+    }
+
+    pub fn is_unreviewed(&self, unit: &Unit) -> bool {
+        let reviews = self.shared_reviews(unit);
+        reviews
+            .no_room
+            .or(reviews.hopeless)
+            .or(unit.reviews.hopeless)
+            .is_none()
+    }
+
+    /// Whether something has happened since its last review that could help the unit.
+    pub fn needs_review(&self, cluster: &Cluster, unit: &Unit, moment: Moment) -> bool {
+        unit.state.is_open_to_review()
+            && moment.now >= unit.backoff.review_at()
+            && self.hopeless(cluster, unit, moment).is_none()
+    }
+
+    /// About `limit` units that need a review: by priority, then each class in turn, then by rank.
+    /// The second is the one longest overdue, so that no priority starves.
+    pub fn due_for_review(&self, cluster: &Cluster, moment: Moment, limit: usize) -> Vec<Rank> {
+        let due = self
+            .iter()
+            .filter(|(_, unit)| self.needs_review(cluster, unit, moment));
+        let turn = |unit: &Unit| {
+            (
+                self.shared_reviews(unit).last_at,
+                unit.reviews.hopeless.map(|it| it.at.now),
+            )
+        };
+        let mut due = Vec::from_iter(due.map(|(rank, unit)| (rank.priority, turn(unit), rank)));
+        let overdue = due.iter().min_by_key(|(_, turn, _)| turn).copied();
+        if due.len() > limit {
+            due.select_nth_unstable(limit);
+            due.truncate(limit);
+        }
+        due.sort_unstable();
+        if let Some(overdue) = overdue.filter(|overdue| due[0] != *overdue) {
+            due.retain(|other| *other != overdue);
+            due.insert(1, overdue);
+        }
+        due.into_iter().map(|(.., rank)| rank).collect()
+    }
+}

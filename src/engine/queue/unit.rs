@@ -1,0 +1,188 @@
+//! One unit of the queue, and its place in the order.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::backoff::Backoff;
+use super::brake::Brake;
+use super::gang::WaitingGang;
+use super::offers::{Offers, is_nominated_retry};
+use super::permit::Permit;
+use super::reviews::{ClassId, Reviews};
+use super::signature::Signature;
+use super::state::{Event, REQUEUE_LIFE, State};
+use crate::cluster::{Cluster, NodeId, Nodes};
+use crate::model::Pod;
+
+/// Lower goes first. No two units have the same, so it also names a unit, until its gang is counted again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub priority: Reverse<i32>,
+    /// Such a gang holds nodes for nothing until the rest is placed.
+    pub is_partly_bound: Reverse<bool>,
+    pub waits_since: Option<Timestamp>,
+    /// Creation times have whole seconds, so the order of arrival breaks ties.
+    pub ticket: u64,
+}
+
+impl Rank {
+    /// For a pod that arrives after all others.
+    pub fn of(pod: &Pod) -> Self {
+        Self {
+            priority: Reverse(pod.spec.priority),
+            is_partly_bound: Reverse(false),
+            waits_since: pod.created,
+            ticket: u64::MAX,
+        }
+    }
+}
+
+pub struct Unit {
+    /// For a gang, one of its members.
+    pub pod: Arc<Pod>,
+    pub gang: Option<Box<WaitingGang>>,
+    pub(super) state: State,
+    pub offers: Offers,
+    pub backoff: Backoff,
+    pub brake: Brake,
+    /// When it arrived, or kube-scheduler last asked about it in vain.
+    pub heard_at: Timestamp,
+    /// kube-scheduler may ask about a pod before the watch shows it.
+    pub is_in_cache: bool,
+    /// Whether kube-scheduler has asked nodesift about it, or a batch has taken it.
+    pub is_taken: bool,
+    /// Since when units behind it have had to leave it room that it has not used.
+    pub has_room_since: Option<Timestamp>,
+    /// Set while a batch may take it.
+    pub(super) signature: Option<Signature>,
+    pub(super) class: Option<ClassId>,
+    /// Those that say nothing of like pods.
+    pub reviews: Reviews,
+}
+
+impl Unit {
+    pub(super) fn new(pod: Arc<Pod>, gang: Option<Box<WaitingGang>>, now: Timestamp) -> Self {
+        Self {
+            state: if gang.is_some() {
+                State::Incomplete
+            } else {
+                State::Scheduling(None)
+            },
+            pod,
+            gang,
+            offers: Offers::default(),
+            backoff: Backoff::default(),
+            brake: Brake::default(),
+            heard_at: now,
+            is_in_cache: true,
+            is_taken: false,
+            has_room_since: None,
+            signature: None,
+            class: None,
+            reviews: Reviews::default(),
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn signature(&self) -> Option<&Signature> {
+        self.signature.as_ref()
+    }
+
+    pub fn permit(&self) -> Option<&Permit> {
+        match &self.state {
+            State::Starting(permit) => Some(permit),
+            _ => None,
+        }
+    }
+
+    pub fn permit_mut(&mut self) -> Option<&mut Permit> {
+        match &mut self.state {
+            State::Starting(permit) => Some(permit),
+            _ => None,
+        }
+    }
+
+    pub fn starting_gang(&mut self) -> Option<(&mut WaitingGang, &mut Permit)> {
+        match &mut self.state {
+            State::Starting(permit) => Some((self.gang.as_mut()?, permit)),
+            _ => None,
+        }
+    }
+
+    /// Whether it is nodesift's task to get it another attempt.
+    pub fn is_waiting(&self) -> bool {
+        !matches!(self.state, State::Scheduling(_))
+    }
+
+    pub fn was_rejected_by_filter(&self) -> bool {
+        self.is_waiting() && self.offers.reached_filter()
+    }
+
+    /// A wake-up is enough for a node that will be offered again, unless one went unanswered.
+    pub fn can_be_woken_for(&self, nodes: &Nodes, node: NodeId) -> bool {
+        matches!(self.state, State::Waiting | State::SchedulerPreempts(..))
+            && self.offers.reached_filter()
+            && self.offers.includes(nodes, node)
+    }
+
+    /// Whether kube-scheduler has not called about it for so long.
+    pub fn is_quiet_for(&self, span: Duration, now: Timestamp) -> bool {
+        now >= self.heard_at + span
+    }
+
+    pub(super) fn handle(&mut self, cluster: &Cluster, event: Event, now: Timestamp) {
+        self.record(cluster, &event, now);
+        self.state = std::mem::take(&mut self.state).after(event, now);
+    }
+
+    /// Keeps the records that outlast a state. To be called before the state changes.
+    fn record(&mut self, cluster: &Cluster, event: &Event, now: Timestamp) {
+        let (nodes, was_waiting) = (cluster.nodes(), self.is_waiting());
+        match event {
+            Event::Rejected { offered, nominated } => {
+                self.offers.note_rejection(nodes, offered, *nominated);
+                let was_asked_for = matches!(self.state, State::Requeued(..));
+                if !was_asked_for && !is_nominated_retry(offered, *nominated) {
+                    let follows_error = matches!(self.state, State::BackingOff(_));
+                    (self.brake).note_rejection(follows_error, cluster.generation(), now);
+                }
+            }
+            Event::PreemptAnswered { proposed, .. } => {
+                let follows_filter = was_waiting && !self.is_quiet_for(REQUEUE_LIFE, now);
+                self.offers.note_proposal(nodes, proposed, follows_filter);
+            }
+            Event::Accepted => self.offers.forget_refusals(),
+            Event::Nominated(held) => {
+                held.iter()
+                    .for_each(|it| self.offers.note_nomination(nodes, &it.node));
+                self.backoff.note_write(now);
+            }
+            Event::NominationWithdrawn => {
+                self.offers.note_withdrawal();
+                self.backoff.note_write(now);
+            }
+            Event::Woken(_) | Event::EvictionStarted(_) => self.backoff.note_write(now),
+            Event::NominationFailed(node) => self.offers.note_failed_nomination(node),
+            Event::Due if self.state.cleared().is_some() => self.offers.note_wasted_eviction(),
+            Event::Braked => self.brake.note_error(cluster.generation(), now),
+            Event::EvictionFailed { has_learnt: true } => self.backoff.restart(now),
+            Event::VictimsLeaving(_) if matches!(self.state, State::Clearing(..)) => return,
+            Event::Counted { .. } => return,
+            _ => {}
+        }
+        if matches!(
+            event,
+            Event::Rejected { .. } | Event::PreemptAnswered { .. }
+        ) {
+            self.backoff.note_attempt(was_waiting, now);
+            self.heard_at = now;
+        }
+        self.reviews.hopeless = None;
+    }
+}

@@ -1,0 +1,147 @@
+//! Which waiting unit is looked at next, and remembering what came of it.
+
+use jiff::Timestamp;
+
+use super::action::Action;
+use super::assess::{Assessment, Finding};
+use super::queue::{ATTEMPT_ENDS_WITHIN, Event, Rank, Review};
+use super::state::Engine;
+
+/// The most important unit and the most overdue get theirs however long that takes.
+const MIN_REVIEWS_PER_TICK: usize = 2;
+const MAX_REVIEWS_PER_TICK: usize = 64;
+const MAX_WRITES_PER_TICK: usize = 10;
+/// About 20 ms, in which a few hundred gangs are found not to fit.
+const GANG_WORK_PER_TICK: usize = 500_000;
+
+impl Engine {
+    pub(super) fn review_due_units(&mut self, now: Timestamp, has_time: impl Fn() -> bool) {
+        let (due, written) = (
+            self.queue
+                .due_for_review(&self.cluster, self.moment(now), MAX_REVIEWS_PER_TICK),
+            self.outbox.len(),
+        );
+        for (done, rank) in due.into_iter().enumerate() {
+            if self.outbox.len() >= written + MAX_WRITES_PER_TICK
+                || (done >= MIN_REVIEWS_PER_TICK && !has_time())
+            {
+                break;
+            }
+            // The review of a like pod may have settled it meanwhile.
+            if self
+                .queue
+                .needs_review(&self.cluster, &self.queue[rank], self.moment(now))
+            {
+                self.review(rank, now);
+            }
+        }
+    }
+
+    fn review(&mut self, rank: Rank, now: Timestamp) {
+        let (work, was_cleared) = (self.work, self.queue[rank].state().cleared().is_some());
+        let Assessment {
+            finding,
+            is_shared,
+            waits_for_pods,
+        } = self.assess(rank, now);
+        let (rest, unit) = (
+            self.rest_after(work).max(ATTEMPT_ENDS_WITHIN),
+            &mut self.queue[rank],
+        );
+        unit.backoff.pause(rest, now);
+        let has_lost_node = was_cleared && unit.gang.is_none() && unit.state().cleared().is_none();
+        let finding = match finding {
+            _ if has_lost_node => {
+                self.outbox
+                    .push(Action::WithdrawNomination(unit.pod.clone()));
+                Finding::Nothing
+            }
+            Finding::Evict(plan) => self.weigh_eviction(rank, plan, now),
+            finding => finding,
+        };
+        // A unit that waits for its room may lose it to any arrival.
+        let waits_for_pods = waits_for_pods || !matches!(finding, Finding::Nothing);
+        let is_idle = self.carry_out(rank, finding, now);
+        self.note_review(rank, is_idle.then_some(waits_for_pods), is_shared, now);
+    }
+
+    /// A unit that nothing can help gives back any room that it holds.
+    fn assess(&mut self, rank: Rank, now: Timestamp) -> Assessment {
+        let found = match self.queue[rank].gang {
+            Some(_) => self.assess_gang(rank, now),
+            None => self.assess_pod(rank, now),
+        };
+        if matches!(found.finding, Finding::Nothing | Finding::Withdraw) {
+            self.tell(rank, Event::RoomLost, now);
+        }
+        found
+    }
+
+    /// `idle` is set if there was nothing to do, and says whether a pod that arrives could change that.
+    fn note_review(&mut self, rank: Rank, idle: Option<bool>, is_shared: bool, now: Timestamp) {
+        let hopeless = idle.map(|waits_for_pods| Review {
+            at: self.moment(now),
+            waits_for_pods,
+        });
+        let shared = self.queue.shared_reviews_mut(rank);
+        shared.last_at = now;
+        if is_shared {
+            (shared.hopeless, shared.no_room) = (hopeless, hopeless);
+        }
+        self.queue[rank].reviews.hopeless = hopeless.filter(|_| !is_shared);
+    }
+
+    /// Whether no wake-up, nomination or eviction would help the pod, or is on its way.
+    pub(super) fn is_hopeless(&mut self, rank: Rank, now: Timestamp) -> bool {
+        if self
+            .queue
+            .hopeless(&self.cluster, &self.queue[rank], self.moment(now))
+            .is_some()
+        {
+            return true;
+        }
+        let found = self.assess(rank, now);
+        let is_idle = matches!(found.finding, Finding::Nothing);
+        self.note_review(
+            rank,
+            is_idle.then_some(found.waits_for_pods),
+            found.is_shared,
+            now,
+        );
+        is_idle || matches!(found.finding, Finding::Withdraw)
+    }
+
+    fn needs_look(&self, rank: Rank, now: Timestamp) -> bool {
+        let (unit, moment) = (&self.queue[rank], self.moment(now));
+        unit.state().is_open_to_review()
+            && unit.gang.as_ref().is_some_and(|it| now >= it.rests_until)
+            && ![unit.reviews.no_room, unit.reviews.hopeless]
+                .into_iter()
+                .flatten()
+                .any(|it| it.holds(moment))
+    }
+
+    /// Starts the gang if it fits as the cluster stands, and has not been found not to.
+    pub(super) fn try_gang(&mut self, rank: Rank, wants_reason: bool, now: Timestamp) {
+        if (wants_reason || self.needs_look(rank, now))
+            && let Some(Ok(gang)) = self.count_gang(rank, now)
+            && let finding @ Finding::Fits(_) =
+                self.find_room(rank, &gang, wants_reason, now).finding
+        {
+            self.carry_out(rank, finding, now);
+        }
+    }
+
+    /// A full review of a gang that does not fit is costly, so all get a quick look first. Those that
+    /// have waited longest for one go first, so a new gang does not wait behind a backlog.
+    pub(super) fn try_gangs(&mut self, now: Timestamp) {
+        let (mut due, limit) = (self.queue.gangs(), self.work + GANG_WORK_PER_TICK);
+        due.retain(|rank| self.needs_look(*rank, now));
+        due.sort_by_key(|rank| (self.queue[*rank].reviews.no_room.map(|it| it.at.now), *rank));
+        for rank in due {
+            if self.work < limit {
+                self.try_gang(rank, false, now);
+            }
+        }
+    }
+}

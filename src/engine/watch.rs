@@ -1,0 +1,249 @@
+//! Following the cluster's objects and the config.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::action::Action;
+use super::intake::is_pending;
+use super::ledger::Found;
+use super::queue::{Event, Unit};
+use super::settings::Settings;
+use super::setup::Setup;
+use super::state::Engine;
+use crate::model::{Body, Kind, Object, ObjectKey, Pod, SchedulingState};
+
+impl Engine {
+    pub fn apply(&mut self, object: Object, now: Timestamp) {
+        let (before, kind) = (self.cluster.generation(), object.key.kind);
+        match &object.body {
+            Body::Pod(pod) => return self.apply_pod(pod.clone(), now),
+            Body::DisruptionBudget(budget) => {
+                (self.victims).budget_changed(&self.cluster, &object.key, budget, now)
+            }
+            _ => self.cluster.stop_assuming(&object.key),
+        }
+        self.cluster.apply(object);
+        if kind == Kind::Node && self.cluster.generation() != before {
+            self.reservations.note_intrusion();
+        }
+    }
+
+    fn apply_pod(&mut self, pod: Arc<Pod>, now: Timestamp) {
+        self.record_news(&pod, now);
+        let old = self.cluster.pod(&pod.uid).cloned();
+        if pod.node_name.is_some() {
+            if self
+                .cluster
+                .placed(&pod.uid)
+                .is_none_or(|(placed, _)| !placed.holds_the_same_as(&pod))
+            {
+                self.reservations.note_intrusion();
+            }
+            // A reload may have turned batches off since this pod's.
+            if self.setup.batches || self.batches.follows(&pod.uid) {
+                self.batches.note_bound(&pod, now);
+            }
+        }
+        if pod.node_name.is_some() || pod.status.finished {
+            self.retire(&pod.uid);
+        } else {
+            self.follow_binding_cycle(&pod, now);
+        }
+        if self.is_bind_in_doubt(&pod.uid) {
+            self.settle(&pod.uid, Found::Pending(pod.version()), now);
+        }
+        self.cluster.apply(pod.clone().into());
+        // The cluster's copy shares its spec with the other replicas.
+        let pod = self.cluster.pod(&pod.uid).cloned().unwrap_or(pod);
+        if is_pending(&pod) {
+            self.note_pending(old.as_deref(), &pod, now);
+        } else if let Some(rank) = self.queue.pod(&pod.uid) {
+            self.queue.remove(&mut self.cluster, rank);
+        }
+        self.note_member(old.as_deref(), Some(&pod), now);
+    }
+
+    fn note_pending(&mut self, old: Option<&Pod>, pod: &Arc<Pod>, now: Timestamp) {
+        let was_followed = self.queue.pod(&pod.uid).is_some();
+        let Some(rank) = self
+            .enqueue(pod, now)
+            .or_else(|| was_followed.then(|| self.follow(pod, now))?)
+        else {
+            return;
+        };
+        let (status, unit) = (&pod.status, &mut self.queue[rank]);
+        let has_failed_anew = status.last_attempt.is_some()
+            && old.is_none_or(|it| it.status.last_message != status.last_message);
+        if has_failed_anew {
+            self.scheduler.note_sign_of_life(now);
+            unit.gang
+                .iter_mut()
+                .for_each(|it| it.members.entry(pod.uid.clone()).or_default().failed_at = now);
+        } else if old.is_none() && !status.gated && !unit.is_taken {
+            self.scheduler.owes_attempt = true;
+        }
+        // The last review may not have seen its nomination.
+        unit.reviews
+            .hopeless
+            .take_if(|_| unit.gang.is_none() && status.nominated_node.is_some());
+        // A watch that stalled may show a pod only after it was given up as deleted.
+        if !was_followed
+            && self.recent.was_rejected(&pod.uid)
+            && let Some(rank) = self.follow(pod, now)
+        {
+            self.tell(
+                rank,
+                Event::Rejected {
+                    offered: &[],
+                    nominated: None,
+                },
+                now,
+            );
+        }
+    }
+
+    /// For each change of a pod, once the cluster has it. `new` is `None` for one that is gone.
+    fn note_member(&mut self, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
+        for pod in old.into_iter().chain(new) {
+            let Some((id, rank)) = pod.gang().and_then(|id| Some((id, self.queue.gang(id)?)))
+            else {
+                continue;
+            };
+            let unit = &mut self.queue[rank];
+            if let Some((old, new)) = old
+                .zip(new)
+                .filter(|(old, new)| old.holds_the_same_as(new) && !new.status.finished)
+            {
+                return unit
+                    .permit_mut()
+                    .into_iter()
+                    .for_each(|it| it.note_status(old, new, now));
+            }
+            let pending = new.filter(|it| is_pending(it));
+            if let Some(gang) = unit.gang.as_mut().filter(|_| pending.is_none()) {
+                gang.members.remove(&pod.uid);
+            }
+            if new.is_some_and(|it| it.node_name.is_some()) {
+                unit.permit_mut()
+                    .into_iter()
+                    .for_each(|it| it.note_bound(&pod.uid, now));
+            } else if pending.is_none_or(|it| it.spec != pod.spec) {
+                self.unassign(rank, &pod.uid, now);
+            }
+            self.end_permit_if_short(rank, now);
+            self.queue.note_change_of_members(rank);
+            if self.cluster.gangs().unbound.of(id).next().is_none() {
+                self.end_permit(rank, None, now);
+                self.queue.remove(&mut self.cluster, rank);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: &ObjectKey, now: Timestamp) {
+        let mut old = None;
+        match key.kind {
+            Kind::Pod => {
+                self.record_deletion(&key.id, now);
+                self.batches.note_gone(&key.id);
+                self.retire(&key.id);
+                old = self.cluster.pod(&key.id).cloned();
+            }
+            Kind::Node => self.reservations.note_intrusion(),
+            _ => self.cluster.stop_assuming(key),
+        }
+        self.cluster.remove(key);
+        self.note_member(old.as_deref(), None, now);
+    }
+
+    /// Ends all that is kept for a pod while it waits for a node.
+    fn retire(&mut self, uid: &str) {
+        self.reservations.retire(uid);
+        self.recent.remove(uid);
+        if let Some(rank) = self.queue.pod(uid) {
+            self.queue.remove(&mut self.cluster, rank);
+        }
+    }
+
+    /// Pods that need a kind that is not served are left to kube-scheduler's judgement.
+    pub fn set_served(&mut self, kind: Kind, is_served: bool) {
+        self.cluster.set_served(kind, is_served);
+    }
+
+    pub fn start_list(&mut self, kind: Kind) {
+        self.cluster.start_list(kind);
+    }
+
+    /// For an object that the list names but that cannot be read.
+    pub fn keep(&mut self, key: &ObjectKey) {
+        self.cluster.keep(key);
+    }
+
+    /// Removes what the list did not name: no event tells of a deletion while a watch is down.
+    pub fn finish_list(&mut self, kind: Kind, now: Timestamp) {
+        for key in self.cluster.unlisted(kind) {
+            self.remove(&key, now);
+        }
+    }
+
+    /// Reservations stay. The cluster must already hold every kind that `settings` needs.
+    pub fn replace_settings(&mut self, settings: Arc<Settings>, now: Timestamp) {
+        self.cluster.set_features(settings.features);
+        (self.setup, self.settings) = (Setup::new(settings.role, self.setup.feed), settings);
+        self.cluster.note_outside_change();
+        let has_changed_kind = |(_, unit): &(_, &Unit)| {
+            unit.gang.is_some() != self.settings.gang_of(&unit.pod).is_some()
+        };
+        for rank in Vec::from_iter(
+            self.queue
+                .iter()
+                .filter(has_changed_kind)
+                .map(|(rank, _)| rank),
+        ) {
+            let members = (self.queue[rank].gang.iter())
+                .flat_map(|it| self.cluster.gangs().unbound.of(&it.id));
+            self.outbox.extend(members.cloned().map(Action::Wake));
+            self.end_permit(rank, None, now);
+            self.queue.remove(&mut self.cluster, rank);
+        }
+        self.enqueue_all(now);
+    }
+
+    /// For each version of a pod, before the cluster has it.
+    fn record_news(&mut self, pod: &Pod, now: Timestamp) {
+        let old = self.cluster.pod(&pod.uid);
+        match (&pod.node_name, old) {
+            (Some(node), _) if old.is_none_or(|old| old.node_name.is_none()) => {
+                (self.history).note_placement(pod, self.cluster.nodes(), node, now)
+            }
+            (Some(node), Some(old))
+                if pod.status.terminating && !old.status.terminating && pod.status.preempted =>
+            {
+                self.history.note_eviction(pod, node, now)
+            }
+            (None, Some(old))
+                if pod.status.last_attempt.is_some()
+                    && pod.status.last_message != old.status.last_message
+                    && self.settings.serves(&pod.spec.scheduler_name) =>
+            {
+                if let Some(condition) = SchedulingState::of(pod).condition {
+                    self.history.note_failure(pod, condition.message, now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Before the cluster forgets the pod.
+    fn record_deletion(&mut self, uid: &str, now: Timestamp) {
+        self.history.drop_answer(uid);
+        // Without a grace period, the watch never shows it terminating.
+        if let Some(pod) = self.cluster.pod(uid)
+            && let Some(node) = &pod.node_name
+            && pod.status.preempted
+            && !pod.status.terminating
+        {
+            self.history.note_eviction(pod, node, now);
+        }
+    }
+}
