@@ -15,10 +15,12 @@ mod metrics;
 mod model;
 mod planner;
 mod plugins;
+mod sandbox;
 mod server;
 mod snapshot;
 mod tls;
 mod tools;
+mod workload;
 
 pub use cli::run;
 

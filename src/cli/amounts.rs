@@ -1,7 +1,7 @@
 //! Amounts of resources, in the words that every command uses.
 
 use crate::model::ResourceName;
-use crate::tools::usage::{FULL, Share};
+use crate::sandbox::usage::{FULL, Share};
 
 pub fn amount(resource: &str, amount: i64) -> String {
     ResourceName::new(resource).show(amount)

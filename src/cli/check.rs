@@ -11,9 +11,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> anyhow::Result<()> {
         super::load_config(Some(&self.file))?;
-        Ok(super::print(&format!(
-            "{} is valid\n",
-            self.file.display()
-        ))?)
+        let file = self.file.display();
+        Ok(super::print(&format!("{file} is valid\n"))?)
     }
 }

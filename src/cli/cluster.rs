@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::terminal::reading_progress;
 use crate::kube::{Connection, ServerVersion, Target, list_all};
 use crate::model::json::{remove, set, text};
-use crate::model::{Defaults, Features, FieldError, Kept, Kind, KindApi, Packer, Related, decode};
-use crate::snapshot::{self, Document, Intake, Origin, Purpose, Visited};
-use crate::tools::simulate::{Entry, Inventory};
+use crate::model::{
+    Defaults, Features, FieldError, Kept, Kind, KindApi, Packer, Related, SavedObject, decode,
+};
+use crate::sandbox::Inventory;
+use crate::snapshot::{self, Document, Intake, Purpose, Visited};
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -46,9 +48,7 @@ fn typed(document: &Document) -> Result<Value, FieldError> {
 
 /// A saved object, if listing one of these kinds would have given it.
 fn as_related(kinds: &[&Related], document: &Document) -> Option<Value> {
-    let kind = kinds
-        .iter()
-        .find(|it| it.is(document.api_version, document.kind))?;
+    let kind = (kinds.iter()).find(|it| it.is(document.api_version, document.kind))?;
     let object = typed(document).ok()?;
     let has = |fields: &Value, selector: Option<&str>| {
         (selector.and_then(|it| it.split_once('='))).is_none_or(|(key, value)| fields[key] == value)
@@ -72,15 +72,10 @@ impl ClusterArgs {
 
     /// Those that point kubectl at the same cluster.
     pub fn kubectl_flags(&self) -> Vec<String> {
-        let file = (self.kubeconfig.iter())
-            .map(|file| ["--kubeconfig".to_owned(), file.display().to_string()]);
-        file.chain(
-            self.context
-                .iter()
-                .map(|name| ["--context".to_owned(), name.clone()]),
-        )
-        .flatten()
-        .collect()
+        let file =
+            (self.kubeconfig.as_ref()).map(|it| ["--kubeconfig".into(), it.display().to_string()]);
+        let context = self.context.clone().map(|it| ["--context".into(), it]);
+        file.into_iter().chain(context).flatten().collect()
     }
 
     /// The namespace for what names none: the given one, else the context's.
@@ -122,101 +117,76 @@ impl ClusterArgs {
             }
         };
         if self.snapshot.is_empty() {
-            return block_on(async {
-                let connection = Connection::open(self.target()?.clone()).await?;
-                let release = ServerVersion::ask(&connection)
-                    .await
-                    .and_then(|version| version.release());
-                let features = Features::of_cluster(release, std::iter::empty());
-                let forbidden = list_all(&connection, features, related, take).await?;
-                let origin = Origin {
-                    release,
-                    forbidden,
-                    ..Origin::default()
-                };
-                Ok(Visited {
-                    origin,
-                    notes: Vec::new(),
-                })
-            });
+            return block_on(self.list(related, take));
         }
-        Ok(snapshot::visit(
-            &self.snapshot,
-            Purpose::Cluster,
-            &mut |document| {
-                let Document {
-                    api_version, kind, ..
-                } = document;
-                if Kind::find(api_version, kind).is_some() || Defaults::reads(kind) {
-                    take(typed(&document)?);
-                } else if let Some(object) = as_related(related, &document) {
-                    take(object);
-                }
-                Ok(())
-            },
-        )?)
+        let visitor = &mut |document: Document| {
+            let is_watched = Kind::find(document.api_version, document.kind).is_some();
+            if is_watched || Defaults::reads(document.kind) {
+                take(typed(&document)?);
+            } else if let Some(object) = as_related(related, &document) {
+                take(object);
+            }
+            Ok(())
+        };
+        Ok(snapshot::visit(&self.snapshot, Purpose::Cluster, visitor)?)
+    }
+
+    async fn list(&self, related: &[&Related], take: impl FnMut(Value)) -> anyhow::Result<Visited> {
+        let connection = Connection::open(self.target()?.clone()).await?;
+        let (version, mut visited) = (ServerVersion::ask(&connection).await, Visited::default());
+        visited.origin.release = version.and_then(|version| version.release());
+        let features = Features::of_cluster(visited.origin.release, std::iter::empty());
+        visited.origin.forbidden = list_all(&connection, features, related, take).await?;
+        Ok(visited)
     }
 
     /// The cluster, and notes on what could not be read.
     pub fn load(&self, kinds: &[&Related]) -> anyhow::Result<(Inventory, Vec<String>)> {
-        let (mut entries, mut unread) = (Vec::new(), Vec::new());
-        let (mut related, mut packer) = (Vec::new(), Packer::default());
+        let (mut inventory, mut packer) = (Inventory::default(), Packer::default());
         let mut intake = Intake::new(|object, json: &str| {
-            entries.push(Entry {
-                object,
-                json: packer.pack(json),
-            });
+            let json = packer.pack(json);
+            inventory.objects.push(SavedObject { object, json });
         });
-        let Visited {
-            mut origin,
-            mut notes,
-        } = if self.snapshot.is_empty() {
+        let mut notes = Vec::new();
+        let mut visited = if self.snapshot.is_empty() {
             let kept = Kept::built_in().with_whole_pods_and_nodes();
-            // One odd object must not keep anybody from asking about the rest.
             self.export(kinds, &kept, |object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
                 if kinds.iter().any(|it| it.is(api_version, kind)) {
-                    return related.push(object);
+                    inventory.related.push(object);
+                } else if let Err(error) = intake.add(api_version, kind, &object.to_string()) {
+                    // One odd object must not keep anybody from asking about the rest.
+                    notes.push(format!("Cannot read {kind} {name}: {error}."));
                 }
-                let added = intake.add(api_version, kind, &object.to_string());
-                unread.extend(
-                    added
-                        .err()
-                        .map(|error| format!("Cannot read {kind} {name}: {error}.")),
-                );
             })?
         } else {
             let progress = reading_progress();
             snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
                 progress.inc(1);
-                related.extend(as_related(kinds, &document));
+                inventory.related.extend(as_related(kinds, &document));
                 intake.add(document.api_version, document.kind, document.json)
             })?
         };
+        inventory.defaults = intake.finish();
+        ensure!(
+            self.snapshot.is_empty() || !inventory.objects.is_empty(),
+            "the snapshot holds no object that scheduling reads"
+        );
         // A snapshot is taken for every command, and this one may not need all of its kinds.
-        origin.forbidden.retain(|api| {
+        let forbidden = &mut visited.origin.forbidden;
+        forbidden.retain(|api| {
             let is_it = |related: &Related| related.api.kind == api.kind;
             !Related::all().any(is_it) || kinds.iter().copied().any(is_it)
         });
         notes.extend(
-            unread
+            visited
+                .notes
                 .into_iter()
-                .chain(self.forbidden_note(&origin.forbidden)),
+                .chain(self.forbidden_note(forbidden)),
         );
-        let defaults = intake.finish();
-        ensure!(
-            self.snapshot.is_empty() || !entries.is_empty(),
-            "the snapshot holds no object that scheduling reads"
-        );
-        let inventory = Inventory {
-            entries,
-            related,
-            defaults,
-            forbidden: origin.forbidden.iter().map(|api| api.kind).collect(),
-            release: origin.release,
-            kept: origin.kept,
-        };
+        inventory.forbidden = forbidden.iter().map(|api| api.kind).collect();
+        (inventory.release, inventory.kept) = (visited.origin.release, visited.origin.kept);
         notes.extend(inventory.missing_claims_note());
         Ok((inventory, notes))
     }

@@ -1,102 +1,114 @@
 //! The configs that the chart has installed in a cluster.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde_json::Value;
 
+use super::cluster::ClusterArgs;
 use crate::config::Config;
 use crate::engine::Settings;
 use crate::model::json::text;
-use crate::tools::simulate::Inventory;
+use crate::model::{Pod, Related};
+use crate::sandbox::Inventory;
 
-/// The given config's, else those that the cluster has for the wanted schedulers.
-pub fn settings(
+/// A cluster, and the config by which to judge its pods: the given one, else the chart's.
+pub struct Installation {
     given: Option<Config>,
-    inventory: &Inventory,
-    is_wanted: impl Fn(&str) -> bool,
-    notes: &mut Vec<String>,
-) -> anyhow::Result<Arc<Settings>> {
-    let (settings, sources) = match given {
-        Some(config) => (config.settings_for(inventory.features())?, Vec::new()),
-        None => installed(inventory, is_wanted)?,
-    };
-    notes.extend(sources.into_iter().chain(super::load_note(&settings)));
-    Ok(settings)
+    pub inventory: Inventory,
 }
 
-/// The settings by which to judge pods of these schedulers, and notes on where they come from.
-/// A scheduler that no installed chart serves gets kube-scheduler's defaults.
-fn installed(
-    inventory: &Inventory,
-    is_wanted: impl Fn(&str) -> bool,
-) -> anyhow::Result<(Arc<Settings>, Vec<String>)> {
-    let defaults = Config::load(None)?.settings_for(inventory.features())?;
-    let (mut joined, mut notes) = (None::<Settings>, Vec::new());
-    for map in inventory
-        .related
-        .iter()
-        .filter(|it| it["kind"] == "ConfigMap")
-    {
-        let Some(config) = map["data"]["config.yaml"].as_str() else {
-            continue;
+impl Installation {
+    /// Also returns notes on what could not be read.
+    pub fn load(
+        cluster: &ClusterArgs,
+        config: Option<&Path>,
+        kinds: &[Related],
+    ) -> anyhow::Result<(Self, Vec<String>)> {
+        let given = config.map(|_| super::load_config(config)).transpose()?;
+        let chart = given.is_none().then_some(&Related::CHART_CONFIG);
+        let (inventory, notes) = cluster.load(&Vec::from_iter(kinds.iter().chain(chart)))?;
+        Ok((Self { given, inventory }, notes))
+    }
+
+    /// The settings by which to judge these pods. Adds notes on where they come from.
+    pub fn settings<'a>(
+        &self,
+        pods: impl IntoIterator<Item = &'a Arc<Pod>>,
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<Arc<Settings>> {
+        let schedulers = pods.into_iter().map(|pod| pod.spec.scheduler_name.as_str());
+        let settings = match &self.given {
+            Some(config) => config.settings_for(self.inventory.features())?,
+            None => self.installed(&schedulers.collect(), notes)?,
         };
-        let source = source(map);
-        let settings =
-            match Config::parse(config).and_then(|it| Ok(it.settings_for(inventory.features())?)) {
+        notes.extend(load_note(&settings));
+        Ok(settings)
+    }
+
+    /// A scheduler that no installed chart serves gets kube-scheduler's defaults.
+    fn installed(
+        &self,
+        schedulers: &HashSet<&str>,
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<Arc<Settings>> {
+        let features = self.inventory.features();
+        let defaults = Config::load(None)?.settings_for(features)?;
+        let mut joined = None::<Settings>;
+        for map in self.inventory.related_of("ConfigMap") {
+            let (Some(config), source) = (map["data"]["config.yaml"].as_str(), source(map)) else {
+                continue;
+            };
+            let settings = match Config::parse(config).and_then(|it| Ok(it.settings_for(features)?))
+            {
                 Ok(settings) => settings,
                 Err(error) => {
                     notes.push(format!("The config in {source} cannot be used: {error:#}."));
                     continue;
                 }
             };
-        for profile in settings
-            .profiles
-            .iter()
-            .filter(|it| is_wanted(&it.scheduler_name))
-        {
-            let name = &profile.scheduler_name;
-            // Anybody who may write a ConfigMap could otherwise have every pod fit anywhere.
-            if profile
-                .filters
-                .iter()
-                .all(|it| it.name != "NodeResourcesFit")
-            {
-                notes.push(format!("The profile {name} in {source} does not check requests, and is passed over; give it with --config to use it."));
-                continue;
+            let profiles = settings.profiles.iter();
+            for profile in profiles.filter(|it| schedulers.contains(&*it.scheduler_name)) {
+                let name = &profile.scheduler_name;
+                // Anybody who may write a ConfigMap could otherwise have every pod fit anywhere.
+                if (profile.filters.iter()).all(|it| it.name != "NodeResourcesFit") {
+                    notes.push(format!("The profile {name} in {source} does not check requests, and is passed over; give it with --config to use it."));
+                    continue;
+                }
+                let joined = joined.get_or_insert_with(|| Settings {
+                    profiles: Vec::new(),
+                    ..Settings::clone(&settings)
+                });
+                if joined.serves(name) {
+                    notes.push(format!(
+                        "{source} has a profile {name} too; give --config to choose."
+                    ));
+                    continue;
+                }
+                notes.push(format!("Pods of the scheduler {name} are judged by the installed chart's config, in {source}."));
+                joined.profiles.push(profile.clone());
             }
-            let joined = joined.get_or_insert_with(|| Settings {
-                profiles: Vec::new(),
-                ..Settings::clone(&settings)
-            });
-            if joined.serves(name) {
-                notes.push(format!(
-                    "{source} has a profile {name} too; give --config to choose."
-                ));
-                continue;
-            }
-            notes.push(format!("Pods of the scheduler {name} are judged by the installed chart's config, in {source}."));
-            joined.profiles.push(profile.clone());
         }
+        let Some(mut joined) = joined else {
+            return Ok(defaults);
+        };
+        // The first profile takes the pods of any other scheduler.
+        let default = &defaults.profiles[0];
+        match (joined.profiles.iter()).position(|it| it.scheduler_name == default.scheduler_name) {
+            Some(place) => joined.profiles.swap(0, place),
+            None => joined.profiles.insert(0, default.clone()),
+        }
+        let settings = Settings::new(joined.role, joined.scores, joined.features, joined.profiles);
+        Ok(Arc::new(settings))
     }
-    let Some(mut joined) = joined else {
-        return Ok((defaults, notes));
-    };
-    // The first profile takes the pods of any other scheduler.
-    let default = &defaults.profiles[0];
-    match (joined.profiles.iter()).position(|it| it.scheduler_name == default.scheduler_name) {
-        Some(place) => joined.profiles.swap(0, place),
-        None => joined.profiles.insert(0, default.clone()),
-    }
-    let Settings {
-        role,
-        scores,
-        features,
-        profiles,
-    } = joined;
-    Ok((
-        Arc::new(Settings::new(role, scores, features, profiles)),
-        notes,
-    ))
+}
+
+/// Only `serve` samples the nodes' real use.
+pub fn load_note(settings: &Settings) -> Option<String> {
+    let mut sources = settings.profiles.iter().flat_map(|it| it.load_sources());
+    let note = "LoadAware and `node.load` have no figures here, since only `serve` reads the nodes' usage. `explain --server` has them.";
+    sources.next().map(|_| note.to_owned())
 }
 
 pub fn source(map: &Value) -> String {

@@ -7,8 +7,8 @@ use anyhow::{bail, ensure};
 
 use super::terminal::count;
 use crate::files;
+use crate::sandbox::{Input, Inventory, Manifests};
 use crate::snapshot::{self, Purpose};
-use crate::tools::simulate::{Input, Inventory, Manifests};
 
 /// Standard input can be read only once.
 pub fn check_stdin<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> anyhow::Result<()> {

@@ -10,12 +10,14 @@ mod installed;
 mod listen;
 mod logging;
 mod manifests;
+mod output;
 mod page;
 mod scheduler_config;
 mod serve;
 mod shadow;
 mod simulate;
 mod snapshot;
+mod table;
 mod terminal;
 
 use std::io::Write;
@@ -126,13 +128,6 @@ fn load_config(file: Option<&Path>) -> anyhow::Result<Config> {
 
 fn warn(warning: impl AsRef<str>) {
     eprintln!("warning: {}", terminal::printable(warning.as_ref()));
-}
-
-/// Only `serve` samples the nodes' real use.
-fn load_note(settings: &crate::engine::Settings) -> Option<String> {
-    let mut sources = settings.profiles.iter().flat_map(|it| it.load_sources());
-    let note = "LoadAware and `node.load` have no figures here, since only `serve` reads the nodes' usage. `explain --server` has them.";
-    sources.next().map(|_| note.to_owned())
 }
 
 fn print(text: &str) -> std::io::Result<()> {

@@ -1,24 +1,24 @@
 //! Text for people: colour, columns and progress.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 
-pub const PLAIN: Style = Style::new();
+use super::table::Table;
+
+const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const CAUSE: Style = AnsiColor::Yellow.on_default();
 
 /// Names and labels come from files and clusters, and must not drive the terminal.
 pub fn printable(text: &str) -> String {
-    text.replace(
-        |letter: char| letter.is_control() && letter != '\n',
-        "\u{fffd}",
-    )
+    let is_unsafe = |letter: char| letter.is_control() && letter != '\n';
+    text.replace(is_unsafe, "\u{fffd}")
 }
 
 pub fn count(number: usize, noun: &str) -> String {
@@ -72,13 +72,27 @@ impl Screen {
         self.line(BOLD, text);
     }
 
-    /// The first row is the heading.
-    pub fn table(&mut self, rows: &[Vec<String>]) {
+    pub fn plain(&mut self, text: impl AsRef<str>) {
+        self.line(PLAIN, text);
+    }
+
+    /// In green or in red.
+    pub fn verdict(&mut self, is_good: bool, text: impl AsRef<str>) {
+        self.line(if is_good { GOOD } else { BAD }, text);
+    }
+
+    pub fn table(&mut self, table: &Table) {
+        self.long_table(table, usize::MAX, "row");
+    }
+
+    /// Shows at most so many rows, each of which is about one `noun`.
+    pub fn long_table(&mut self, table: &Table, most: usize, noun: &str) {
+        let rows = table.first(most);
         let width = |column: usize| {
             let cells = rows.iter().filter_map(|row| row.get(column));
             cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
         };
-        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+        let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
         for (index, row) in rows.iter().enumerate() {
             let padded = |(cell, width): (&String, &usize)| {
                 cell.clone() + &" ".repeat(width + 2 - cell.chars().count())
@@ -86,19 +100,25 @@ impl Screen {
             let line: String = row.iter().zip(&widths).map(padded).collect();
             match index {
                 0 => self.heading(line),
-                _ => self.line(PLAIN, line),
+                _ => self.plain(line),
             }
+        }
+        self.rest(table.row_count(), most, noun);
+    }
+
+    /// A heading with a line for each item, or nothing if there is no item.
+    pub fn list(&mut self, heading: &str, items: impl IntoIterator<Item = impl Display>) {
+        for (index, item) in items.into_iter().enumerate() {
+            if index == 0 {
+                self.heading(heading);
+            }
+            self.plain(format!("  {item}"));
         }
     }
 
     pub fn notes(&mut self, notes: &[String]) {
         const MAX_NOTES: usize = 20;
-        if !notes.is_empty() {
-            self.heading("Notes");
-        }
-        for note in notes.iter().take(MAX_NOTES) {
-            self.line(PLAIN, format!("  {note}"));
-        }
+        self.list("Notes", notes.iter().take(MAX_NOTES));
         self.rest(notes.len(), MAX_NOTES, "note");
     }
 
@@ -106,21 +126,20 @@ impl Screen {
     pub fn rest(&mut self, all: usize, shown: usize, noun: &str) {
         if all > shown {
             let more = count(all - shown, &format!("more {noun}"));
-            self.line(PLAIN, format!("  and {more}; --output json has all"));
+            self.plain(format!("  and {more}; --output json has all"));
         }
     }
 
-    pub fn print(self) -> std::io::Result<()> {
-        super::print(&self.text)
+    pub fn into_text(self) -> String {
+        self.text
     }
 }
 
 /// Draws on standard error if that is a terminal, and leaves nothing behind.
-fn progress(template: &str, message: &'static str) -> ProgressBar {
+fn progress(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template);
     let bar = ProgressBar::no_length()
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
-        .with_message(message)
         .with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
@@ -129,28 +148,12 @@ fn progress(template: &str, message: &'static str) -> ProgressBar {
 }
 
 pub fn reading_progress() -> ProgressBar {
-    progress(
-        "{spinner} {msg}: {human_pos} objects",
-        "Reading the cluster",
-    )
+    progress("{spinner} Reading the cluster: {human_pos} objects")
 }
 
-pub fn placing_progress() -> ProgressBar {
-    progress(
-        "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left",
-        "Placing pods",
-    )
-}
-
-pub fn planning_progress() -> ProgressBar {
-    progress(
-        "{msg} {wide_bar} {human_pos}/{human_len}",
-        "Trying nodes, then replaying the plan",
-    )
-}
-
-/// Moves a bar when it is told how much is done, and of how much.
-pub fn counting(bar: ProgressBar) -> impl Fn(usize, usize) {
+/// A bar that moves when it is told how much is done, and of how much. `ending` follows those.
+pub fn counting(title: &str, ending: &str) -> impl Fn(usize, usize) + use<> {
+    let bar = progress(&[title, " {wide_bar} {human_pos}/{human_len}", ending].concat());
     move |done, total| {
         if bar.length() != Some(total as u64) {
             bar.set_length(total as u64);

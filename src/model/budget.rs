@@ -19,7 +19,7 @@ api_struct! {
     }
 
     struct BudgetStatus {
-        disruptions_allowed: i32,
+        disruptions_allowed: Option<i32>,
         current_healthy: i32,
         disrupted_pods: BTreeMap<String, IgnoredAny>,
     }
@@ -29,6 +29,8 @@ api_struct! {
 pub struct DisruptionBudget {
     pub version: String,
     pub selector: Selector,
+    /// False until the disruption controller has seen it, as for one that is written by hand.
+    pub has_status: bool,
     pub allowed: i32,
     pub healthy: i32,
     /// Pods whose eviction `allowed` already reflects.
@@ -50,7 +52,8 @@ impl DisruptionBudget {
         Ok(Self {
             version: metadata.resource_version,
             selector: spec.selector.unwrap_or_else(Selector::nothing),
-            allowed: status.disruptions_allowed,
+            has_status: status.disruptions_allowed.is_some(),
+            allowed: status.disruptions_allowed.unwrap_or(0),
             healthy: status.current_healthy,
             disrupted: status.disrupted_pods.into_keys().collect(),
         })

@@ -117,6 +117,11 @@ pub fn misspelled<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> 
     (edits(best) <= (best.len() / 4).clamp(1, 3)).then_some(best)
 }
 
+/// The end of a message about an unknown name; empty if no known name is like it.
+pub fn did_you_mean(similar: Option<impl fmt::Display>) -> String {
+    similar.map_or_else(String::new, |name| format!("; did you mean {name}?"))
+}
+
 /// Declares structs that read as Go's would: keys in any letter case, `null` as absent, unknown
 /// keys ignored. `node_name` reads `nodeName`, and `type_` reads `type`. A last line `..name`
 /// collects the unknown keys.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::json::{entry, fields, items, items_mut, push, set, set_default, text};
+use super::json::{entry, fields, items, items_mut, namespace, push, set, set_default, text};
 use super::object::Api;
 use super::resources::ResourceList;
 use super::{FieldError, Labels, Meta, PriorityClass, api_struct, decode};
@@ -136,11 +136,7 @@ impl Defaults {
     }
 
     fn apply_resources(&self, pod: &mut Value) {
-        let namespace = match text(pod, "/metadata/namespace") {
-            "" => "default",
-            namespace => namespace,
-        };
-        let namespace = namespace.to_owned();
+        let namespace = namespace(&pod["metadata"]).to_owned();
         let ranges: Vec<_> = self
             .ranges(&namespace, "Container")
             .map(|(_, range)| range)

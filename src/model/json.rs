@@ -10,6 +10,14 @@ pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
         .unwrap_or_default()
 }
 
+/// That of an object's metadata, or of a reference to an object.
+pub fn namespace(metadata: &Value) -> &str {
+    match text(metadata, "/namespace") {
+        "" => "default",
+        namespace => namespace,
+    }
+}
+
 pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
     let list = value.pointer(pointer).and_then(Value::as_array);
     list.map_or(&[], Vec::as_slice)
@@ -40,6 +48,11 @@ pub fn entry<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Value {
 
 pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
     *entry(value, path) = new.into();
+}
+
+pub fn set_name(object: &mut Value, namespace: &str, name: &str) {
+    set(object, &["metadata", "namespace"], namespace);
+    set(object, &["metadata", "name"], name);
 }
 
 /// Sets a field that has no value yet.

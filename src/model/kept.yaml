@@ -195,5 +195,4 @@ ResourceClaim: &deviceClaim
   status:
     allocation: {allocationTimestamp, devices: {results}, nodeSelector}
     devices: {driver, pool, device, conditions: {type, status}}
-    reservedFor:
 ResourceClaimTemplate: {<<: *object, spec: *deviceClaim}

@@ -29,6 +29,10 @@ impl Labels {
             .map(|(_, value)| value)
     }
 
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get_str(key).map(Sym::as_str)
+    }
+
     pub fn iter(&self) -> std::slice::Iter<'_, (Sym, Sym)> {
         self.0.iter()
     }

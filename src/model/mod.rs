@@ -33,7 +33,7 @@ pub use affinity::{AffinityTerm, TermKind};
 pub use bounds::check_requests;
 pub use budget::DisruptionBudget;
 pub(crate) use decode::api_struct;
-pub use decode::{FieldError, decode, decode_strictly, misspelled, nearest};
+pub use decode::{FieldError, decode, decode_strictly, did_you_mean, misspelled, nearest};
 pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};
 pub use kept::{Kept, NeededField};
 pub use labels::Labels;
@@ -42,7 +42,7 @@ pub use meta::{Meta, Owner, Version, version_of};
 pub use node::{Allocatable, HOSTNAME, Node, ZONE};
 pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm};
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};
-pub use packed::{Packed, Packer};
+pub use packed::{Packed, Packer, SavedObject};
 pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
     DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,

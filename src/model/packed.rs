@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use super::{FieldError, Kind, Object, decode};
+
 /// Neighbours in a list are much alike, so one in this many is the dictionary for those after it.
 const RUN: usize = 64;
 const LONGEST_DICTIONARY: usize = 32 << 10;
@@ -27,6 +31,32 @@ impl Packed {
                 String::from_utf8_lossy(&json.unwrap_or_default()).into()
             }
         }
+    }
+}
+
+/// An object with the JSON that it came from, for what must be copied or made anew.
+#[derive(Clone)]
+pub struct SavedObject {
+    pub object: Object,
+    pub json: Packed,
+}
+
+impl SavedObject {
+    pub fn new(kind: Kind, value: &Value) -> Result<Self, FieldError> {
+        let json = value.to_string();
+        Ok(Self {
+            object: Object::from_json(kind, &json)?,
+            json: Packed::Plain(json.into()),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.object.key.kind
+    }
+
+    /// Null if it is nested too deeply to be edited.
+    pub fn value(&self) -> Value {
+        decode(&self.json.unpack()).unwrap_or_default()
     }
 }
 

@@ -162,14 +162,11 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Does all that kube-scheduler would do for one pod after another. To place a group whole or not
-/// at all, call it in a transaction and commit only if every member got a node.
+/// Filters, scores and chooses as kube-scheduler would, for one pod after another.
 pub struct Placer<'a> {
     pub candidates: &'a [NodeId],
     pub ties: Ties<'a>,
     pub now: Timestamp,
-    /// Whether a placed pod counts as Ready at once, and not as starting.
-    pub skips_startup: bool,
 }
 
 impl Placer<'_> {
@@ -185,25 +182,5 @@ impl Placer<'_> {
             let chosen = attempt.choose(&feasible, &mut self.ties)?;
             Ok(chosen.map(|node| (attempt.nodes().name(node).clone(), attempt.claims_on(node))))
         })
-    }
-
-    /// Gives the pod its room, volumes and devices on the best node, and names that node.
-    pub fn place(
-        &mut self,
-        cluster: &mut Cluster,
-        profile: &Profile,
-        pod: &Pod,
-    ) -> Result<Option<Sym>, Failure> {
-        let Some((node, claims)) = self.find(cluster, profile, pod)? else {
-            return Ok(None);
-        };
-        let (pod, name) = (Arc::new(pod.clone()), node.clone());
-        Assignment {
-            pod,
-            node: name,
-            claims,
-        }
-        .take(cluster, self.skips_startup, self.now);
-        Ok(Some(node))
     }
 }

@@ -13,7 +13,7 @@ use crate::app::App;
 use crate::cluster::Cluster;
 use crate::model::{Defaults, Pod, api_struct, decode};
 use crate::tools::explain::{self, Explanation};
-use crate::tools::owners::{Owners, WorkloadName};
+use crate::workload::{Owners, WorkloadName};
 
 /// Explanations take turns, since each has a copy of the cluster's indexes.
 static TURN: Mutex<()> = Mutex::new(());

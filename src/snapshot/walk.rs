@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::{Document, MAX_BYTES, MAX_NESTING, Origin, Visitor};
 use crate::files::{self, FileError, Piece};
 use crate::model::{FieldError, Kind, Packed, Packer, api_struct, decode};
+use crate::workload::WorkloadKind;
 
 api_struct! {
     struct Envelope<'a> {
@@ -214,7 +215,7 @@ impl Envelope<'_> {
 /// Unknown kinds are passed over, so a mistyped one would go unnoticed.
 fn check_kind(kind: &str) -> Result<(), FieldError> {
     let known = Kind::ALL.iter().map(|known| known.api().kind);
-    let mut known = known.chain(["Deployment", "DaemonSet", "Job"]);
+    let mut known = known.chain(WorkloadKind::all().map(WorkloadKind::name));
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
     let problem = match known.find(|known| known.eq_ignore_ascii_case(kind)) {
         Some(meant) if meant != kind => format!("`{kind}` must be written `{meant}`"),

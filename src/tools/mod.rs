@@ -1,8 +1,7 @@
-//! The commands that only look, each on a cluster of its own.
+//! The commands that only look, each on a cluster of its own. None imports another: what they
+//! share is in `sandbox` and `workload`.
 
 pub mod consolidate;
 pub mod explain;
-pub mod owners;
 pub mod shadow;
 pub mod simulate;
-pub mod usage;

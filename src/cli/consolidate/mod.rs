@@ -4,13 +4,13 @@ mod report;
 
 use std::path::PathBuf;
 
-use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::cluster::ClusterArgs;
-use super::terminal::{counting, planning_progress};
-use super::{installed, load_config, manifests};
-use crate::model::Related;
+use super::installed::Installation;
+use super::manifests;
+use super::output::Format;
+use super::terminal::counting;
 use crate::tools::consolidate::{Options, consolidate};
 
 #[derive(clap::Args)]
@@ -43,13 +43,6 @@ pub struct Consolidate {
     output: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Html,
-}
-
 fn parse_percent(text: &str) -> Result<u8, &'static str> {
     let percent = text.trim_end_matches('%').parse().ok();
     percent
@@ -60,46 +53,21 @@ fn parse_percent(text: &str) -> Result<u8, &'static str> {
 impl Consolidate {
     pub fn run(self) -> anyhow::Result<()> {
         manifests::check_stdin(self.cluster.snapshot.iter().chain(&self.config))?;
-        let config = self
-            .config
-            .as_deref()
-            .map(|file| load_config(Some(file)))
-            .transpose()?;
-        let (inventory, mut notes) = self.cluster.load(
-            config
-                .is_none()
-                .then_some(&Related::CHART_CONFIG)
-                .as_slice(),
-        )?;
-        let schedulers: HashSet<_> = inventory
-            .pods()
-            .map(|(pod, _)| pod.spec.scheduler_name.as_str())
-            .collect();
-        let settings = installed::settings(
-            config,
-            &inventory,
-            |name| schedulers.contains(name),
-            &mut notes,
-        )?;
+        let (loaded, mut notes) = Installation::load(&self.cluster, self.config.as_deref(), &[])?;
+        let inventory = &loaded.inventory;
+        let settings = loaded.settings(inventory.pods().map(|(pod, _)| pod), &mut notes)?;
         let options = Options {
             nodes: self.nodes,
             headroom: self.headroom,
             survives_zone_loss: self.survive_zone_loss,
             price_label: self.price_label,
         };
-        let mut plan = consolidate(
-            settings,
-            &inventory,
-            &options,
-            Timestamp::now(),
-            &counting(planning_progress()),
-        )?;
+        let progress = counting("Trying nodes, then replaying the plan", "");
+        let mut plan = consolidate(settings, inventory, &options, Timestamp::now(), &progress)?;
+        drop(progress);
         plan.notes.extend(notes);
         let commands = report::commands(&plan, &self.cluster.kubectl_flags());
-        Ok(match self.output {
-            Format::Text => report::text(&plan, &commands).print(),
-            Format::Json => super::print(&(serde_json::to_string_pretty(&plan)? + "\n")),
-            Format::Html => super::print(&report::html(&plan, &commands)),
-        }?)
+        let text = |plan: &_| report::text(plan, &commands);
+        (self.output).print(&plan, text, |plan| report::html(plan, &commands))
     }
 }

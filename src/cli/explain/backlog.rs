@@ -2,39 +2,35 @@
 
 use jiff::Timestamp;
 
-use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, age, count};
+use crate::cli::terminal::{CAUSE, Screen, age, count};
 use crate::tools::explain::{Backlog, WaitCause, WaitKind, WaitingWorkload};
 
 const MAX_ROWS: usize = 50;
 
-/// `scope` says where was looked, as in `in namespace shop`.
-pub fn render(backlog: &Backlog, scope: &str, now: Timestamp) -> Screen {
+/// `namespace` is `None` for all of them.
+pub fn render(backlog: &Backlog, namespace: Option<&str>, now: Timestamp) -> Screen {
+    let scope = namespace.map_or("in the cluster".to_owned(), |it| {
+        format!("in namespace {it}")
+    });
     let (mut screen, all) = (Screen::new(), &backlog.workloads);
-    match all.iter().map(|workload| workload.pending).sum() {
-        0 => screen.line(GOOD, format!("No pod waits {scope}.")),
-        1 => screen.line(BAD, format!("1 pod waits {scope}.")),
-        pods => screen.line(
-            BAD,
-            format!("{pods} pods wait {scope}, the most important first."),
-        ),
-    }
-    let rows = all
-        .iter()
-        .flat_map(|it| it.causes.iter().map(move |cause| (it, cause)));
+    let headline = match all.iter().map(|workload| workload.pending).sum() {
+        0 => format!("No pod waits {scope}."),
+        1 => format!("1 pod waits {scope}."),
+        pods => format!("{pods} pods wait {scope}, the most important first."),
+    };
+    screen.verdict(all.is_empty(), headline);
+    let rows = (all.iter()).flat_map(|it| it.causes.iter().map(move |cause| (it, cause)));
     for (workload, cause) in rows.clone().take(MAX_ROWS) {
-        screen.line(PLAIN, "");
+        screen.plain("");
         screen.line(CAUSE, title(workload, cause, now));
-        screen.line(PLAIN, format!("  {}", cause.summary));
-        if let Some(condition) = &cause.condition
-            && matches!(
-                cause.kind,
-                WaitKind::SchedulerError | WaitKind::RejectedByScheduler
-            )
-        {
-            screen.line(PLAIN, format!("  its condition: {}", condition.message));
+        screen.plain(format!("  {}", cause.summary));
+        let is_schedulers =
+            [WaitKind::SchedulerError, WaitKind::RejectedByScheduler].contains(&cause.kind);
+        if let Some(condition) = cause.condition.as_ref().filter(|_| is_schedulers) {
+            screen.plain(format!("  its condition: {}", condition.message));
         }
         if let Some(fix) = &cause.fix {
-            screen.line(PLAIN, format!("  fix: {fix}"));
+            screen.plain(format!("  fix: {fix}"));
         }
     }
     screen.rest(rows.count(), MAX_ROWS, "row");

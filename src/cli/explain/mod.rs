@@ -9,21 +9,21 @@ pub(super) mod text;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
-use foldhash::HashSet;
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::json;
 
 use self::subject::{Found, Subject};
 use super::cluster::ClusterArgs;
-use super::installed::settings;
-use super::terminal::{Screen, some_of};
-use super::{load_config, manifests};
-use crate::config::Config;
-use crate::model::{Pod, Related};
-use crate::tools::explain::{Explanation, daemon, explain, list_waiting, survey_controllers};
-use crate::tools::owners::WorkloadName;
-use crate::tools::simulate::{Input, Inventory, Sandbox, Workload, WorkloadKind};
+use super::installed::Installation;
+use super::manifests;
+use super::output::Format;
+use super::terminal::some_of;
+use crate::model::Related;
+use crate::sandbox::{Input, Sandbox};
+use crate::tools::explain::{Explanation, explain, list_waiting, unapplied};
+use crate::workload::{Workload, WorkloadKind};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -54,14 +54,9 @@ pub struct Explain {
     config: Option<PathBuf>,
 
     /// The format of the output
-    #[arg(long, short, value_enum, default_value_t = Format::Text)]
+    #[arg(long, short, default_value = "text")]
+    #[arg(value_parser = PossibleValuesParser::new(["text", "json"]).try_map(|it| Format::from_str(&it, false)))]
     output: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 impl Explain {
@@ -74,87 +69,37 @@ impl Explain {
             let last = paths.pop_if(|path| has_spare && !path.exists() && path.as_os_str() != "-");
             self.pod = last.map(|name| name.display().to_string());
         }
-        manifests::check_stdin(
-            (self.files.iter().chain(&self.cluster.snapshot)).chain(&self.config),
-        )?;
+        let paths = self.files.iter().chain(&self.cluster.snapshot);
+        manifests::check_stdin(paths.chain(&self.config))?;
+        let given = self.pod.as_deref().unwrap_or_default();
+        let subject =
+            || Subject::parse(given, || self.cluster.namespace(self.namespace.as_deref()));
         let explanation = match &self.server {
             _ if self.pod.is_none() && self.files.is_empty() => return self.list(),
-            Some(server) => self.ask(server)?,
-            None => self.work_out()?,
+            Some(server) => self.ask(server, &subject())?,
+            None => self.work_out(&subject())?,
         };
-        self.print(&explanation, text::render)?;
+        (self.output).print(&explanation, text::render, |_| String::new())?;
         Ok(explanation.chosen.is_some())
     }
 
-    fn print<T: Serialize>(
-        &self,
-        report: &T,
-        render: impl FnOnce(&T) -> Screen,
-    ) -> anyhow::Result<()> {
-        Ok(match self.output {
-            Format::Text => render(report).print(),
-            Format::Json => super::print(&(serde_json::to_string_pretty(report)? + "\n")),
-        }?)
-    }
-
-    fn subject(&self) -> Subject<'_> {
-        let given = self.pod.as_deref().unwrap_or_default();
-        let own = || self.cluster.namespace(self.namespace.as_deref());
-        match given.split_once('/') {
-            None => Subject {
-                namespace: own(),
-                name: given,
-                workload: None,
-            },
-            Some(("pod" | "pods" | "po", name)) => Subject {
-                namespace: own(),
-                name,
-                workload: None,
-            },
-            Some((first, name)) => Subject {
-                namespace: first.to_owned(),
-                name,
-                workload: WorkloadName::typed(first, own, name),
-            },
-        }
-    }
-
-    fn ask(&self, server: &hyper::Uri) -> anyhow::Result<Explanation> {
-        let subject = self.subject();
+    fn ask(&self, server: &hyper::Uri, subject: &Subject) -> anyhow::Result<Explanation> {
         if self.files.is_empty() {
             let pod = json!({"metadata": {"namespace": subject.namespace, "name": subject.name}});
             return remote::ask(server, &pod, subject.workload.as_ref());
         }
         let input = manifests::read(&self.files, subject.files_namespace(), None, &[])?;
-        let workload = pick(&input, &subject)?;
+        let workload = pick(&input, subject)?;
         let mut explanation = remote::ask(server, &workload.first_pod(), None)?;
         if workload.kind == WorkloadKind::DaemonSet {
-            daemon::amend(&mut explanation);
+            unapplied::sum_up_daemon_set(&mut explanation);
         }
         explanation.notes.extend(notes(&input, workload));
-        if !input.entries.is_empty() || workload.makes_claims() {
+        if !input.objects.is_empty() || workload.makes_claims() {
             let note = "The server is sent the pod alone: it knows only the claims and other objects that exist already.";
             explanation.notes.push(note.to_owned());
         }
         Ok(explanation)
-    }
-
-    /// The given config, and the cluster with notes on what could not be read.
-    fn load(
-        &self,
-        with_controllers: bool,
-    ) -> anyhow::Result<(Option<Config>, Inventory, Vec<String>)> {
-        let config = self
-            .config
-            .as_deref()
-            .map(|file| load_config(Some(file)))
-            .transpose()?;
-        let controllers = Related::CONTROLLERS.iter().filter(|_| with_controllers);
-        let kinds: Vec<_> = controllers
-            .chain(config.is_none().then_some(&Related::CHART_CONFIG))
-            .collect();
-        let (inventory, notes) = self.cluster.load(&kinds)?;
-        Ok((config, inventory, notes))
     }
 
     fn list(&self) -> anyhow::Result<bool> {
@@ -163,80 +108,48 @@ impl Explain {
             self.server.is_none() && (self.all_namespaces || namespace.is_some()),
             "name a pod, or give -f FILE; without --server, -A or -n NAMESPACE lists everything that waits"
         );
-        let ((config, inventory, mut notes), now) = (self.load(true)?, Timestamp::now());
-        let waiting = inventory
-            .pods()
-            .map(|(pod, _)| pod)
-            .filter(|pod| pod.node_name.is_none());
-        let schedulers: HashSet<_> = waiting
-            .map(|pod| pod.spec.scheduler_name.as_str())
-            .collect();
-        let settings = settings(
-            config,
-            &inventory,
-            |name| schedulers.contains(name),
-            &mut notes,
-        )?;
-        let mut sandbox = Sandbox::new(settings, &inventory, &Input::default(), now)?;
+        let config = self.config.as_deref();
+        let (loaded, mut notes) = Installation::load(&self.cluster, config, &Related::CONTROLLERS)?;
+        let (inventory, now) = (&loaded.inventory, Timestamp::now());
+        let pods = inventory.pods().map(|(pod, _)| pod);
+        let settings = loaded.settings(pods.filter(|pod| pod.node_name.is_none()), &mut notes)?;
+        let mut sandbox = Sandbox::new(settings, inventory, &Input::default(), now)?;
         if let Some(namespace) = namespace.filter(|name| !inventory.has_namespace(name)) {
             notes.push(format!("There is no namespace {namespace}."));
         }
-        let mut found = list_waiting(
-            &mut sandbox.fork,
-            &survey_controllers(&inventory),
-            namespace,
-            now,
-        );
+        let mut found = list_waiting(&mut sandbox, namespace);
         found.notes.extend(notes);
-        let scope = namespace.map_or_else(
-            || "in the cluster".to_owned(),
-            |it| format!("in namespace {it}"),
-        );
-        self.print(&found, |found| backlog::render(found, &scope, now))?;
+        let text = |found: &_| backlog::render(found, namespace, now);
+        self.output.print(&found, text, |_| String::new())?;
         Ok(found.workloads.is_empty())
     }
 
-    fn work_out(&self) -> anyhow::Result<Explanation> {
-        let (subject, now) = (self.subject(), Timestamp::now());
-        let (config, inventory, mut all_notes) = self.load(subject.workload.is_some())?;
-        let input = manifests::read(
-            &self.files,
-            subject.files_namespace(),
-            Some(&inventory),
-            &[],
-        )?;
-        let sandbox = |pod: &Pod, notes: &mut Vec<String>| {
-            let settings = settings(
-                config,
-                &inventory,
-                |name| name == pod.spec.scheduler_name.as_str(),
-                notes,
-            )?;
-            anyhow::Ok(Sandbox::new(settings, &inventory, &input, now)?)
+    fn work_out(&self, subject: &Subject) -> anyhow::Result<Explanation> {
+        let kinds: &[_] = match subject.workload {
+            Some(_) => &Related::CONTROLLERS,
+            None => &[],
         };
-        let (mut sandbox, pod) = if self.files.is_empty() {
-            let pod = match subject.find(&inventory, &mut all_notes)? {
-                Found::Pod(pod) => pod,
-                Found::NoPods(mut explanation) => {
-                    explanation.notes.extend(all_notes);
-                    return Ok(*explanation);
+        let (loaded, mut all_notes) =
+            Installation::load(&self.cluster, self.config.as_deref(), kinds)?;
+        let (inventory, now) = (&loaded.inventory, Timestamp::now());
+        let input = manifests::read(&self.files, subject.files_namespace(), Some(inventory), &[])?;
+        let sandbox = |pod, notes: &mut _| {
+            let settings = loaded.settings([&pod], notes)?;
+            anyhow::Ok(Sandbox::new(settings, inventory, &input, now)?)
+        };
+        let mut explanation = if self.files.is_empty() {
+            match subject.find(inventory, &mut all_notes)? {
+                Found::Pod(pod) => {
+                    explain(&mut sandbox(pod.clone(), &mut all_notes)?.fork, &pod, now)
                 }
-            };
-            (sandbox(&pod, &mut all_notes)?, pod)
-        } else {
-            let workload = pick(&input, &subject)?;
-            all_notes.extend(notes(&input, workload));
-            let mut sandbox = sandbox(workload.model(), &mut all_notes)?;
-            if workload.kind == WorkloadKind::DaemonSet {
-                let mut explanation = daemon::explain_on_every_node(&mut sandbox, workload, now)?;
-                explanation.notes.extend(all_notes);
-                return Ok(explanation);
+                Found::NoPods(explanation) => *explanation,
             }
-            sandbox.add_other_members(&input, workload)?;
-            let pod = sandbox.prepare_first(workload)?;
-            (sandbox, pod)
+        } else {
+            let workload = pick(&input, subject)?;
+            all_notes.extend(notes(&input, workload));
+            let mut sandbox = sandbox(workload.model.clone(), &mut all_notes)?;
+            unapplied::explain_workload(&mut sandbox, &input, workload)?
         };
-        let mut explanation = explain(&mut sandbox.fork, &pod, now);
         explanation.notes.extend(all_notes);
         Ok(explanation)
     }
@@ -278,15 +191,10 @@ fn described(workload: &Workload) -> String {
 }
 
 fn notes(input: &Input, workload: &Workload) -> impl Iterator<Item = String> {
-    let several = (workload.replicas > 1 && workload.model().gang().is_none()).then(|| {
-        format!(
-            "This is the first of {} replicas; `simulate` places them all.",
-            workload.replicas
-        )
-    });
-    let opaque = input
-        .opaque
-        .iter()
-        .map(|it| format!("{} is passed over: {}.", it.name, it.reason));
+    let replicas = workload.replicas;
+    let several = (replicas > 1 && workload.model.gang().is_none())
+        .then(|| format!("This is the first of {replicas} replicas; `simulate` places them all."));
+    let opaque =
+        (input.opaque.iter()).map(|it| format!("{} is passed over: {}.", it.name, it.reason));
     input.notes.iter().cloned().chain(opaque).chain(several)
 }

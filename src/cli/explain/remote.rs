@@ -11,7 +11,7 @@ use crate::kube::Endpoint;
 use crate::model::decode;
 use crate::tls::Trust;
 use crate::tools::explain::Explanation;
-use crate::tools::owners::WorkloadName;
+use crate::workload::WorkloadName;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -24,21 +24,15 @@ pub fn ask(
         matches!(server.scheme_str(), Some("http" | "https")),
         "--server: expected a URL such as http://127.0.0.1:8888"
     );
+    let body = json!({"Pod": pod, "Workload": workload}).to_string();
     let request = Request::post("/explain")
         .header(header::CONTENT_TYPE, "application/json")
-        .body(
-            json!({"Pod": pod, "Workload": workload})
-                .to_string()
-                .into_bytes(),
-        )?;
+        .body(body.into_bytes())?;
     let reply = block_on(async {
         let transport = Endpoint::new(server.clone(), Trust::system()).transport()?;
         let reply = transport.fetch(request, DEADLINE).await?;
         let code = reply.status().as_u16();
-        ensure!(
-            reply.status().is_success(),
-            "it answered with status {code}"
-        );
+        ensure!((200..300).contains(&code), "it answered with status {code}");
         Ok(String::from_utf8_lossy(reply.body()).into_owned())
     });
     let reply = reply.with_context(|| format!("cannot ask {server}"))?;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 
-use crate::model::{Pod, nearest};
+use crate::model::{Pod, did_you_mean, nearest};
+use crate::sandbox::Inventory;
 use crate::tools::explain::{Disagreement, Explanation, survey_controllers};
-use crate::tools::owners::WorkloadName;
-use crate::tools::simulate::Inventory;
+use crate::workload::{WorkloadKind, WorkloadName};
 
 /// `jobs/train` may mean a pod in the namespace `jobs`, or else a Job.
 pub struct Subject<'a> {
@@ -23,36 +23,38 @@ pub enum Found {
     NoPods(Box<Explanation>),
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    /// `own_namespace` is for a name that is given without one.
+    pub fn parse(given: &'a str, own_namespace: impl Fn() -> String) -> Self {
+        let (first, name) = given.split_once('/').unwrap_or(("pod", given));
+        let (namespace, kind) = match WorkloadKind::typed(first) {
+            Some(WorkloadKind::Pod) => (own_namespace(), None),
+            kind => (first.to_owned(), kind),
+        };
+        let workload = kind.map(|kind| WorkloadName::new(kind.name(), &own_namespace(), name));
+        Self {
+            namespace,
+            name,
+            workload,
+        }
+    }
+
     /// For objects in files that name none.
     pub fn files_namespace(&self) -> &str {
-        self.workload
-            .as_ref()
-            .map_or(&self.namespace, |it| &it.namespace)
+        (self.workload.as_ref()).map_or(&self.namespace, |it| &it.namespace)
     }
 
     pub fn find(&self, inventory: &Inventory, notes: &mut Vec<String>) -> anyhow::Result<Found> {
-        let Self {
-            namespace, name, ..
-        } = self;
+        let (namespace, name) = (self.namespace.as_str(), self.name);
         let pods = || inventory.pods().map(|(pod, _)| pod);
-        let with_document = |is_it: &dyn Fn(&Pod) -> bool| {
-            let (pod, json) = inventory.pods().filter(|(pod, _)| is_it(pod)).last()?;
-            let document = Some(json.unpack());
-            Some(Found::Pod(Arc::new(Pod {
-                document,
-                ..Pod::clone(pod)
-            })))
-        };
-        if let Some(found) =
-            with_document(&|pod| *pod.name == **name && *pod.namespace == **namespace)
-        {
-            return Ok(found);
+        let found = |pod: &Pod| Found::Pod(Arc::new(inventory.with_document(pod.clone())));
+        let named = pods().filter(|pod| *pod.name == *name && *pod.namespace == *namespace);
+        if let Some(pod) = named.last() {
+            return Ok(found(pod));
         }
         let Some(workload) = &self.workload else {
             let similar = nearest(name, pods().map(|pod| &*pod.name));
-            let similar = pods().find(|pod| Some(&*pod.name) == similar);
-            let hint = similar.map_or_else(String::new, |pod| format!("; did you mean {pod}?"));
+            let hint = did_you_mean(pods().find(|pod| Some(&*pod.name) == similar));
             bail!("there is no pending or running pod {namespace}/{name}{hint}")
         };
 
@@ -61,14 +63,9 @@ impl Subject<'_> {
         let is_own =
             |name: &WorkloadName| name == workload || owners.above(name.clone()) == *workload;
         if let Some(uncreated) = uncreated.iter().find(|it| is_own(&it.controller)) {
-            let summary = format!(
-                "Pods that cannot be created: {}. {}",
-                uncreated.missing, uncreated.message
-            );
-            if representative
-                .as_ref()
-                .is_none_or(|(pod, _)| pod.node_name.is_some())
-            {
+            let (missing, message) = (uncreated.missing, &uncreated.message);
+            let summary = format!("Pods that cannot be created: {missing}. {message}");
+            if (representative.as_ref()).is_none_or(|(pod, _)| pod.node_name.is_some()) {
                 let disagreement = Disagreement {
                     summary: "The API server refuses these pods, so no scheduler sees them."
                         .to_owned(),
@@ -84,12 +81,10 @@ impl Subject<'_> {
             }
             notes.push(summary);
         }
-        let found = representative.and_then(|(chosen, note)| {
-            notes.push(note);
-            with_document(&|pod| pod.uid == chosen.uid)
-        });
-        found.ok_or_else(|| {
-            anyhow::anyhow!("{workload} has no pending or running pod, or does not exist")
-        })
+        let (pod, note) = representative.with_context(|| {
+            format!("{workload} has no pending or running pod, or does not exist")
+        })?;
+        notes.push(note);
+        Ok(found(&pod))
     }
 }

@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 
 use super::story;
-use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen, count, some_of};
-use crate::tools::explain::{Explanation, Fix, NodeReport, Preemption, Reason};
+use crate::cli::terminal::{CAUSE, Screen, count, some_of};
+use crate::sandbox::diagnosis::{Fix, NodeReport, PreemptionReport, Reason};
+use crate::tools::explain::Explanation;
 
 const MAX_RANKED: usize = 5;
 const MAX_MEMBERS: usize = 8;
@@ -12,124 +13,83 @@ const MAX_MEMBERS: usize = 8;
 const MAX_CAUSE_LINES: usize = 22;
 const MAX_EXAMPLES: usize = 3;
 
-pub fn render(explanation: &Explanation) -> Screen {
-    let mut screen = Screen::new();
-    let pod = &explanation.pod;
+/// Whether the news is good, and what follows the pod's name in the first line.
+fn headline(explanation: &Explanation) -> (bool, String) {
+    let bad = |text: &str| (false, text.to_owned());
     match (&explanation.bound_to, &explanation.chosen) {
-        _ if explanation.is_gone => {
-            screen.line(BAD, format!("{pod} has ended or was deleted."));
-            story::history(&mut screen, &explanation.history);
-            return screen;
-        }
-        _ if explanation.is_uncreated => screen.line(BAD, format!("{pod} cannot create its pods.")),
+        _ if explanation.is_gone => bad("has ended or was deleted"),
+        _ if explanation.is_uncreated => bad("cannot create its pods"),
         _ if let Some(set) = &explanation.daemon_set => match &set.does_not_fit[..] {
-            [] => screen.line(GOOD, format!("{pod} fits on every node that needs it.")),
-            missed => screen.line(
-                BAD,
-                format!("{pod} does not fit on {}.", some_of(missed.iter(), 5)),
-            ),
+            [] => (true, "fits on every node that needs it".to_owned()),
+            missed => bad(&format!("does not fit on {}", some_of(missed.iter(), 5))),
         },
-        (Some(node), _) => {
-            screen.line(GOOD, format!("{pod} is on {node}."));
-            story::history(&mut screen, &explanation.history);
-            screen.heading("Judged now, as if it had no node");
-        }
-        (None, Some(node)) if explanation.disagreement.is_some() => screen.line(
-            BAD,
-            format!("{pod} is Pending, although as judged here it fits on {node}."),
-        ),
-        (None, Some(node)) => screen.line(GOOD, format!("{pod} fits, and would go to {node}.")),
-        (None, None) if explanation.group.is_some() => {
-            screen.line(BAD, format!("{pod} waits for its group."))
-        }
-        (None, None) => screen.line(BAD, format!("{pod} fits on no node.")),
+        (Some(node), _) => (true, format!("is on {node}")),
+        (None, Some(node)) if explanation.disagreement.is_some() => bad(&format!(
+            "is Pending, although as judged here it fits on {node}"
+        )),
+        (None, Some(node)) => (true, format!("fits, and would go to {node}")),
+        (None, None) if explanation.group.is_some() => bad("waits for its group"),
+        (None, None) => bad("fits on no node"),
     }
-    screen.line(PLAIN, &explanation.summary);
+}
+
+pub fn render(explanation: &Explanation) -> Screen {
+    let (mut screen, (is_good, headline)) = (Screen::new(), headline(explanation));
+    screen.verdict(is_good, format!("{} {headline}.", explanation.pod));
+    if explanation.is_gone {
+        story::history(&mut screen, &explanation.history);
+        return screen;
+    }
+    if explanation.bound_to.is_some() {
+        story::history(&mut screen, &explanation.history);
+        screen.heading("Judged now, as if it had no node");
+    }
+    screen.plain(&explanation.summary);
     if let Some(fix) = explanation.group.as_ref().and_then(|it| it.fix.as_ref()) {
-        screen.line(PLAIN, format!("  fix: {fix}"));
+        screen.plain(format!("  fix: {fix}"));
     }
     if explanation.bound_to.is_none() {
         story::standing(&mut screen, explanation);
         story::history(&mut screen, &explanation.history);
     }
+    let mut lines = MAX_CAUSE_LINES;
+    let fitting = Vec::from_iter(explanation.nodes.iter().filter(|node| node.fits));
     // Scores of the pod alone do not say where its group goes.
-    let is_ranked = |node: &&NodeReport| {
-        node.fits && explanation.group.is_none() && explanation.daemon_set.is_none()
-    };
-    let fitting: Vec<_> = explanation.nodes.iter().filter(is_ranked).collect();
-    if let Some(group) = explanation
-        .group
-        .as_ref()
-        .filter(|it| !it.members.is_empty())
-    {
-        screen.heading("Where its group would go");
-        for (member, node) in group.members.iter().take(MAX_MEMBERS) {
-            screen.line(PLAIN, format!("  {member}: {node}"));
-        }
+    if let Some(group) = &explanation.group {
+        let members = (group.members.iter()).map(|(member, node)| format!("{member}: {node}"));
+        screen.list("Where its group would go", members.take(MAX_MEMBERS));
         screen.rest(group.members.len(), MAX_MEMBERS, "member");
-    }
-    if !fitting.is_empty() {
+    } else if !fitting.is_empty() && explanation.daemon_set.is_none() {
         ranking(&mut screen, &fitting);
+        lines /= 2;
     }
-    let lines = if fitting.is_empty() {
-        MAX_CAUSE_LINES
-    } else {
-        MAX_CAUSE_LINES / 2
-    };
     causes(&mut screen, explanation, lines);
-    if !explanation.fixes.is_empty() {
-        screen.heading("It fits after any one of these (each was tried)");
-    }
-    for one in &explanation.fixes {
-        screen.line(PLAIN, format!("  {}", fix(one)));
-    }
+    let fixes = explanation.fixes.iter().map(fix);
+    screen.list("It fits after any one of these (each was tried)", fixes);
     if explanation.chosen.is_none() && !explanation.nodes.is_empty() {
-        screen.heading("Preemption");
         let line = explanation.preemption.as_ref().map(preemption);
-        screen.line(
-            PLAIN,
-            format!(
-                "  {}",
-                line.as_deref()
-                    .unwrap_or("would not make room for this pod")
-            ),
-        );
+        let line = line.unwrap_or("would not make room for this pod".to_owned());
+        screen.list("Preemption", [line]);
     }
     if !explanation.unmodelled.is_empty() {
-        screen.heading("Not modelled, so kube-scheduler may reject more nodes");
-        screen.line(PLAIN, format!("  {}", explanation.unmodelled.join(", ")));
+        let heading = "Not modelled, so kube-scheduler may reject more nodes";
+        screen.list(heading, [explanation.unmodelled.join(", ")]);
     }
     screen.notes(&explanation.notes);
     if !explanation.rules.is_empty() {
-        screen.heading("Judged by the rules of");
-        screen.line(PLAIN, format!("  {}", explanation.rules));
+        screen.list("Judged by the rules of", [&explanation.rules]);
     }
     screen
 }
 
-/// A column for each node, since plugins have the longer names.
 fn ranking(screen: &mut Screen, fitting: &[&NodeReport]) {
     let best = &fitting[..fitting.len().min(MAX_RANKED)];
-    let row = |title: &str, cell: &dyn Fn(&NodeReport) -> String| {
-        let cells = best.iter().map(|node| cell(node));
-        std::iter::once(title.to_owned()).chain(cells).collect()
-    };
-    let mut rows = vec![row("Weighted score", &|node| node.name.to_string())];
-    for plugin in best[0].scores.keys() {
-        let score = |node: &NodeReport| node.scores.get(plugin).unwrap_or(&0).to_string();
-        rows.push(row(&format!("  {plugin}"), &score));
-    }
-    rows.push(row("  total", &|node| node.total.to_string()));
-    screen.table(&rows);
+    let nodes = Vec::from_iter((best.iter()).map(|it| (it.name.to_string(), &it.scores, it.total)));
+    screen.table(&story::scores("Weighted score", &nodes));
     screen.rest(fitting.len(), MAX_RANKED, "node");
     for plugin in best[0].figures.keys() {
-        screen.heading(plugin);
-        for (node, figures) in best
-            .iter()
-            .filter_map(|node| Some((node, node.figures.get(plugin)?)))
-        {
-            screen.line(PLAIN, format!("  {}: {figures}", node.name));
-        }
+        let line = |it: &&NodeReport| Some(format!("{}: {}", it.name, it.figures.get(plugin)?));
+        screen.list(plugin, best.iter().filter_map(line));
     }
 }
 
@@ -139,11 +99,7 @@ fn causes(screen: &mut Screen, explanation: &Explanation, most_lines: usize) {
         return;
     }
     screen.heading("Rejected nodes, nearest miss first");
-    let nodes: HashMap<_, _> = explanation
-        .nodes
-        .iter()
-        .map(|node| (&node.name, node))
-        .collect();
+    let nodes = HashMap::from_iter(explanation.nodes.iter().map(|node| (&node.name, node)));
     let shown = all.len().min(most_lines / 2);
     let examples = (most_lines / shown - 1).min(MAX_EXAMPLES);
     for cause in &all[..shown] {
@@ -151,7 +107,7 @@ fn causes(screen: &mut Screen, explanation: &Explanation, most_lines: usize) {
         screen.line(CAUSE, format!("  {size}: {}", cause.reasons.join(", ")));
         let nearest = cause.nodes.iter().filter_map(|name| nodes.get(name));
         for node in nearest.take(examples) {
-            screen.line(PLAIN, format!("    {}", miss(node)));
+            screen.plain(format!("    {}", miss(node)));
         }
     }
     screen.rest(all.len(), shown, "group");
@@ -171,12 +127,11 @@ pub fn fix(fix: &Fix) -> String {
     format!("{}: fits on {nodes}", fix.changes.join(", and "))
 }
 
-pub fn preemption(preemption: &Preemption) -> String {
+pub fn preemption(preemption: &PreemptionReport) -> String {
     let victims = some_of(preemption.victims.iter(), 8);
-    let node = if preemption.spans_nodes {
-        "several nodes"
-    } else {
-        &preemption.node
+    let node = match preemption.spans_nodes {
+        true => "several nodes",
+        false => &preemption.node,
     };
     match preemption.budget_violations {
         _ if preemption.under_way => format!("is waiting for {victims} to leave {node}"),

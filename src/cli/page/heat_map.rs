@@ -7,7 +7,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 
 use crate::cli::amounts;
-use crate::tools::usage::{Amounts, NodeState, NodeUse};
+use crate::sandbox::usage::{NodeState, NodeUse, ResourceUse};
 
 pub(super) const MAX_RESOURCES: usize = 8;
 /// Up to this many nodes, each cell has room for its name and figure.
@@ -70,7 +70,7 @@ fn heat_map(title: &str, nodes: &[NodeUse], resources: &[&str], moment: Moment) 
     // Among thousands of cells a change shows only if like stands beside like.
     for nodes in zones.values_mut().filter(|_| !has_names) {
         nodes.sort_by_cached_key(|node| {
-            let Amounts { before, after, .. } = node.resources["cpu"];
+            let ResourceUse { before, after, .. } = node.resources["cpu"];
             Reverse([before, after].map(|share| share.fraction().map(|part| (100.0 * part) as i64)))
         });
     }
@@ -89,10 +89,9 @@ fn cell(node: &NodeUse, resources: &[&str], moment: Moment, has_name: bool) -> M
     let (mut shares, mut tip) = (String::new(), node.name.to_string());
     for (index, name) in resources.iter().enumerate() {
         let amounts = node.resources.get(*name).copied().unwrap_or_default();
-        let share = if moment == Moment::Before {
-            amounts.before
-        } else {
-            amounts.after
+        let share = match moment {
+            Moment::Before => amounts.before,
+            Moment::After => amounts.after,
         };
         if let Some(fraction) = share.fraction() {
             let _ = write!(shares, "--r{index}:{:.0};", 100.0 * fraction);

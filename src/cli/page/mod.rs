@@ -5,6 +5,7 @@ mod heat_map;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::heat_map::{Moment, heat_maps};
+use super::table::Table;
 use super::terminal::{count, printable};
 
 const STYLE: &str = include_str!("page.css");
@@ -50,13 +51,15 @@ impl Page<'_> {
     }
 }
 
-/// The first row is the heading.
-pub fn table(rows: &[Vec<String>]) -> Markup {
+/// At most [`MAX_ROWS`] of its rows.
+pub fn table(table: &Table) -> Markup {
+    let rows = table.first(MAX_ROWS);
     html! {
         div.scroll { table {
             thead { tr { @for cell in &rows[0] { th { (cell) } } } }
             tbody { @for row in &rows[1..] { tr { @for cell in row { td { (cell) } } } } }
         } }
+        (rest(table.row_count(), MAX_ROWS))
     }
 }
 

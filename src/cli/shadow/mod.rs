@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 
 use super::cluster::{ClusterArgs, block_on};
+use super::output::Format;
 use super::terminal::{count, printable};
 use super::{load_config, logging, shutdown_signal};
 use crate::app::shadow::Observer;
@@ -37,13 +38,6 @@ pub struct Shadow {
     output: Format,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Html,
-}
-
 impl Shadow {
     pub fn run(self) -> anyhow::Result<()> {
         ensure!(
@@ -54,22 +48,16 @@ impl Shadow {
         let found = block_on(self.observe())?;
         let config = (self.config.as_deref())
             .map_or_else(|| "the default config".to_owned(), crate::files::name);
-        Ok(match self.output {
-            Format::Text => report::text(&found, &config).print(),
-            Format::Json => super::print(&(serde_json::to_string_pretty(&found)? + "\n")),
-            Format::Html => super::print(&report::html(&found, &config)),
-        }?)
+        let text = |found: &_| report::text(found, &config);
+        (self.output).print(&found, text, |found| report::html(found, &config))
     }
 
     async fn observe(&self) -> anyhow::Result<Report> {
         let config = load_config(self.config.as_deref())?;
         let mut interrupted = pin!(shutdown_signal()?);
         let start = async {
-            Observer::start(
-                Connection::open(self.cluster.target()?.clone()).await?,
-                &config,
-            )
-            .await
+            let connection = Connection::open(self.cluster.target()?.clone()).await?;
+            Observer::start(connection, &config).await
         };
         let mut observer = tokio::select! {
             observer = start => observer?,

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::{Runs, words};
 use crate::cli::amounts;
 use crate::cli::page::{MAX_ROWS, Moment, Page, heat_maps, rest, table};
+use crate::sandbox::usage::{Share, Total};
 use crate::tools::simulate::Simulation;
-use crate::tools::usage::{Amounts, Share, Total};
 
 const MAX_LEFT_OVER: usize = 50;
 
@@ -14,22 +14,14 @@ pub fn render(runs: &Runs) -> String {
     let result = &runs.first.result;
     let mut maps = vec![("Before".to_owned(), &result.nodes[..], Moment::Before)];
     for run in runs.iter() {
-        let config = runs.compare.as_ref().map(|_| format!(", {}", run.config));
-        maps.push((
-            format!("After{}", config.unwrap_or_default()),
-            &run.result.nodes,
-            Moment::After,
-        ));
+        maps.push((runs.titled("After", run), &run.result.nodes, Moment::After));
     }
-    let notes = runs.notes();
+    let placed = Vec::from_iter(runs.iter().map(|run| (runs.titled("Placed", run), run)));
+    let (cluster, notes) = (words::cluster_line(result), runs.notes());
     let page = Page {
         headline: words::headline(result),
         is_bad_news: !result.passes(false),
-        subtitle: format!(
-            "nodesift simulate: {}, {}",
-            words::cluster_line(result),
-            runs.first.config
-        ),
+        subtitle: format!("nodesift simulate: {cluster}, {}", runs.first.config),
         notes: &notes,
     };
     page.around(html! {
@@ -53,12 +45,13 @@ pub fn render(runs: &Runs) -> String {
             section #losses {
                 h2 { "The loss of each " (losses.label) }
                 @if let Some(cause) = words::cause_of_worst(losses) { p { (cause) } }
-                (table(&words::losses(losses, MAX_ROWS)))
-                (rest(losses.results.len(), MAX_ROWS))
+                (table(&words::losses(losses)))
             }
         }
         (usage(result))
-        (workloads(runs))
+        @if !result.workloads.is_empty() {
+            section #workloads { h2 { "Workloads" } (table(&words::workloads(&placed))) }
+        }
     })
 }
 
@@ -88,11 +81,8 @@ fn left_over(runs: &Runs) -> Markup {
 fn usage(result: &Simulation) -> Markup {
     let zones = result.usage.chunk_by(|a, b| a.zone == b.zone);
     // One zone says no more than the whole cluster.
-    let shown = if zones.clone().count() == 2 {
-        1
-    } else {
-        MAX_ROWS
-    };
+    let has_one_zone = zones.clone().count() == 2;
+    let shown = if has_one_zone { 1 } else { MAX_ROWS };
     html! {
         section #usage {
             h2 { "Use by resource and zone" }
@@ -108,12 +98,8 @@ fn usage(result: &Simulation) -> Markup {
 }
 
 fn usage_row(total: &Total, names_zone: bool) -> Markup {
-    let Amounts {
-        before,
-        after,
-        stranded,
-    } = total.amounts;
-    let name = &total.resource;
+    let (name, before, after) = (&total.resource, total.amounts.before, total.amounts.after);
+    let stranded = total.amounts.stranded;
     let bar = |share: Share, text: String| {
         let width = (100.0 * share.fraction().unwrap_or(0.0)).min(100.0);
         html! {
@@ -130,27 +116,6 @@ fn usage_row(total: &Total, names_zone: bool) -> Markup {
             td.stranded {
                 @if name != "pods" { (bar(Share { requested: stranded, ..after }, amounts::amount(name, stranded))) }
             }
-        }
-    }
-}
-
-fn workloads(runs: &Runs) -> Markup {
-    let all = &runs.first.result.workloads;
-    let mut rows = vec![vec!["Workload".to_owned()]];
-    rows.extend(all.iter().take(MAX_ROWS).map(|one| vec![one.name.clone()]));
-    for run in runs.iter() {
-        let suffix = runs.compare.as_ref().map(|_| format!(", {}", run.config));
-        rows[0].extend([
-            format!("Placed{}", suffix.unwrap_or_default()),
-            "On".to_owned(),
-        ]);
-        for (row, outcome) in rows[1..].iter_mut().zip(&run.result.workloads) {
-            row.extend([words::placed(outcome), words::hosts(outcome)]);
-        }
-    }
-    html! {
-        @if !all.is_empty() {
-            section #workloads { h2 { "Workloads" } (table(&rows)) (rest(all.len(), MAX_ROWS)) }
         }
     }
 }

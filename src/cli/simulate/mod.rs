@@ -2,7 +2,7 @@
 
 mod html;
 mod text;
-pub(super) mod words;
+mod words;
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cluster::ClusterArgs;
-use super::terminal::{counting, placing_progress};
+use super::installed::load_note;
+use super::output::Format;
+use super::terminal::counting;
 use super::{load_config, manifests};
 use crate::config::Config;
 use crate::model::Related;
@@ -74,13 +76,6 @@ pub struct Simulate {
     output: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Html,
-}
-
 /// A simulation under one config.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,6 +97,14 @@ struct Runs {
 impl Runs {
     fn iter(&self) -> impl Iterator<Item = &Run> {
         std::iter::once(&self.first).chain(&self.compare)
+    }
+
+    /// Tells a run's heading from the other's, if there are two.
+    fn titled(&self, title: &str, run: &Run) -> String {
+        match self.compare {
+            Some(_) => format!("{title}, {}", run.config),
+            None => title.to_owned(),
+        }
     }
 
     /// The first run's, and then those that only the other has.
@@ -128,9 +131,8 @@ impl Simulate {
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
         let daemon_sets = self.add_nodes.map(|_| &Related::DAEMON_SETS);
         let bounds = Related::BOUNDS.iter().filter(|_| !self.files.is_empty());
-        let (inventory, notes) = self
-            .cluster
-            .load(&Vec::from_iter(bounds.chain(daemon_sets)))?;
+        let kinds = Vec::from_iter(bounds.chain(daemon_sets));
+        let (inventory, notes) = self.cluster.load(&kinds)?;
         let namespace = self.cluster.namespace(self.namespace.as_deref());
         let input = manifests::read(&self.files, &namespace, Some(&inventory), &self.ignore_kind)?;
         manifests::check_all_known(&input)?;
@@ -144,8 +146,8 @@ impl Simulate {
         let run = |(name, config): (String, Config)| {
             let settings = config.settings_for(inventory.features())?;
             let kubernetes_version = settings.features.release.to_string();
-            let progress = counting(placing_progress());
-            let load_note = super::load_note(&settings);
+            let progress = counting("Placing pods", ", {eta} left");
+            let load_note = load_note(&settings);
             let mut result = simulate(settings, &inventory, &input, &what_if, now, &progress)?;
             result.notes.extend(notes.iter().cloned().chain(load_note));
             anyhow::Ok(Run {
@@ -158,11 +160,7 @@ impl Simulate {
             first: run(first)?,
             compare: other.map(run).transpose()?,
         };
-        match self.output {
-            Format::Text => text::render(&runs).print()?,
-            Format::Json => super::print(&(serde_json::to_string_pretty(&runs)? + "\n"))?,
-            Format::Html => super::print(&html::render(&runs))?,
-        }
+        self.output.print(&runs, text::render, html::render)?;
         Ok(runs.first.result.passes(self.only_input))
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{Runs, words};
 use crate::cli::amounts;
-use crate::cli::terminal::{BAD, CAUSE, GOOD, PLAIN, Screen};
+use crate::cli::table::Table;
+use crate::cli::terminal::{CAUSE, Screen};
 use crate::tools::simulate::Simulation;
 
 const MAX_WORKLOADS: usize = 20;
@@ -10,46 +11,29 @@ const MAX_LEFT_OVER: usize = 10;
 
 pub fn render(runs: &Runs) -> Screen {
     let (mut screen, result) = (Screen::new(), &runs.first.result);
-    screen.line(
-        if result.passes(false) { GOOD } else { BAD },
-        words::headline(result),
-    );
-    screen.line(PLAIN, words::cluster_line(result) + ".");
-    workloads(&mut screen, result);
+    screen.verdict(result.passes(false), words::headline(result));
+    screen.plain(words::cluster_line(result) + ".");
+    if !result.workloads.is_empty() {
+        let table = words::workloads(&[("Placed".to_owned(), &runs.first)]);
+        screen.long_table(&table.indented(), MAX_WORKLOADS, "workload");
+    }
     left_over(&mut screen, result);
-    budgets(&mut screen, result);
-    losses(&mut screen, result);
+    let budgets = (result.blocking_budgets.iter()).map(|it| format!("{}: {}", it.name, it.reason));
+    screen.list(words::BUDGETS, budgets.take(MAX_LEFT_OVER));
+    screen.rest(result.blocking_budgets.len(), MAX_LEFT_OVER, "budget");
+    if let Some(losses) = &result.losses {
+        screen.long_table(&words::losses(losses).indented(), MAX_LEFT_OVER, "result");
+        if let Some(cause) = words::cause_of_worst(losses) {
+            screen.line(CAUSE, format!("  {cause}"));
+        }
+    }
     usage(&mut screen, result);
     if let Some(other) = &runs.compare {
-        screen.table(&indented(words::comparison(runs)));
-        screen.line(
-            PLAIN,
-            format!("  {}", words::difference(result, &other.result)),
-        );
+        screen.table(&words::comparison(runs).indented());
+        screen.plain(format!("  {}", words::difference(result, &other.result)));
     }
     screen.notes(&runs.notes());
     screen
-}
-
-/// Sets the rows in from their heading.
-fn indented(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
-    rows[1..]
-        .iter_mut()
-        .for_each(|row| row[0].insert_str(0, "  "));
-    rows
-}
-
-fn workloads(screen: &mut Screen, result: &Simulation) {
-    if result.workloads.is_empty() {
-        return;
-    }
-    let mut rows = vec![["Workload", "Placed", "On"].map(String::from).into()];
-    for outcome in result.workloads.iter().take(MAX_WORKLOADS) {
-        let name = format!("  {}", outcome.name);
-        rows.push(vec![name, words::placed(outcome), words::hosts(outcome)]);
-    }
-    screen.table(&rows);
-    screen.rest(result.workloads.len(), MAX_WORKLOADS, "workload");
 }
 
 fn left_over(screen: &mut Screen, result: &Simulation) {
@@ -59,59 +43,27 @@ fn left_over(screen: &mut Screen, result: &Simulation) {
     }
     for (title, left) in all.iter().take(MAX_LEFT_OVER) {
         screen.line(CAUSE, format!("  {title}"));
-        screen.line(PLAIN, format!("    {}", left.summary));
+        screen.plain(format!("    {}", left.summary));
         for (label, line) in words::advice(left) {
-            screen.line(PLAIN, format!("    {label}: {line}"));
+            screen.plain(format!("    {label}: {line}"));
         }
     }
     screen.rest(all.len(), MAX_LEFT_OVER, "workload");
 }
 
-fn budgets(screen: &mut Screen, result: &Simulation) {
-    let all = &result.blocking_budgets;
-    if !all.is_empty() {
-        screen.heading(words::BUDGETS);
-    }
-    for budget in all.iter().take(MAX_LEFT_OVER) {
-        screen.line(PLAIN, format!("  {}: {}", budget.name, budget.reason));
-    }
-    screen.rest(all.len(), MAX_LEFT_OVER, "budget");
-}
-
-fn losses(screen: &mut Screen, result: &Simulation) {
-    let Some(losses) = &result.losses else { return };
-    screen.table(&indented(words::losses(losses, MAX_LEFT_OVER)));
-    screen.rest(losses.results.len(), MAX_LEFT_OVER, "result");
-    if let Some(cause) = words::cause_of_worst(losses) {
-        screen.line(CAUSE, format!("  {cause}"));
-    }
-}
-
 fn usage(screen: &mut Screen, result: &Simulation) {
-    let mut rows = vec![
-        ["Requested", "Before", "After", "Stranded"]
-            .map(String::from)
-            .into(),
-    ];
+    let mut table = Table::new(&["Requested", "Before", "After", "Stranded"]);
     for total in result.cluster_totals() {
         let (name, amounts) = (&total.resource, total.amounts);
         let cell = |share| amounts::used_with_percent(name, share);
-        rows.push(vec![
-            format!("  {name}"),
-            cell(amounts.before),
-            cell(amounts.after),
-            if name == "pods" {
-                String::new()
-            } else {
-                amounts::amount(name, amounts.stranded)
-            },
-        ]);
+        let stranded = match name.as_str() {
+            "pods" => String::new(),
+            name => amounts::amount(name, amounts.stranded),
+        };
+        table.add(&[name, &cell(amounts.before), &cell(amounts.after), &stranded]);
     }
-    screen.table(&rows);
-    if result
-        .cluster_totals()
-        .any(|it| it.resource != "pods" && it.amounts.stranded > 0)
-    {
-        screen.line(PLAIN, format!("  {}", amounts::meaning_of_stranded()));
+    screen.table(&table.indented());
+    if result.cluster_totals().any(|it| it.amounts.stranded > 0) {
+        screen.plain(format!("  {}", amounts::meaning_of_stranded()));
     }
 }

@@ -1,16 +1,17 @@
 //! What the text and the page both say about a result.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Run, Runs};
 use crate::cli::amounts::amount;
 use crate::cli::explain::text::{fix, miss, preemption};
+use crate::cli::table::Table;
 use crate::cli::terminal::{count, some_of};
-use crate::tools::simulate::{LeftOver, Loss, Losses, Outcome, Simulation};
-use crate::tools::usage::NodeState;
+use crate::sandbox::usage::NodeState;
+use crate::tools::simulate::{LeftOver, Losses, Simulation, WorkloadResult};
 
 pub fn headline(result: &Simulation) -> String {
-    let sum = |part: fn(&Outcome) -> usize| result.workloads.iter().map(part).sum::<usize>();
+    let sum = |part: fn(&WorkloadResult) -> usize| result.workloads.iter().map(part).sum::<usize>();
     let (wanted, placed) = (sum(|one| one.wanted), sum(|one| one.placed));
     let mut line = match wanted - placed {
         0 if wanted == 0 => "No pod needs a place.".to_owned(),
@@ -22,10 +23,8 @@ pub fn headline(result: &Simulation) -> String {
         ),
     };
     if result.workloads.iter().any(|one| one.more.is_some()) {
-        line += &format!(
-            " There is room for {} more.",
-            sum(|one| one.more.unwrap_or(0))
-        );
+        let more = sum(|one| one.more.unwrap_or(0));
+        line += &format!(" There is room for {more} more.");
     }
     match result.losses.as_ref().map(worst_loss) {
         Some(worst) if wanted == 0 => worst,
@@ -52,20 +51,12 @@ fn worst_loss(Losses { label, results, .. }: &Losses) -> String {
     }
 }
 
-/// A row for each of the worst few losses.
-pub fn losses(losses: &Losses, most: usize) -> Vec<Vec<String>> {
-    let heading = ["Loss of", "Nodes", "Pods to move", "Left over"]
-        .map(String::from)
-        .into();
-    let row = |loss: &Loss| {
-        let figures = [loss.nodes, loss.displaced, loss.left_over].map(|it| it.to_string());
-        std::iter::once(loss.value.to_string())
-            .chain(figures)
-            .collect()
-    };
-    std::iter::once(heading)
-        .chain(losses.results.iter().take(most).map(row))
-        .collect()
+pub fn losses(losses: &Losses) -> Table {
+    let mut table = Table::new(&["Loss of", "Nodes", "Pods to move", "Left over"]);
+    for loss in &losses.results {
+        table.add(&[&loss.value, &loss.nodes, &loss.displaced, &loss.left_over]);
+    }
+    table
 }
 
 /// Why the worst loss leaves a pod over.
@@ -83,33 +74,36 @@ pub fn cause_of_worst(losses: &Losses) -> Option<String> {
 pub const BUDGETS: &str = "Disruption budgets that would block the drain";
 
 pub fn cluster_line(result: &Simulation) -> String {
-    let in_state = |state| {
-        result
-            .nodes
-            .iter()
-            .filter(|node| node.state == state)
-            .count()
-    };
     let mut line = count(result.nodes.len(), "node");
     for (state, word) in [(NodeState::Drained, "drained"), (NodeState::Added, "added")] {
-        if in_state(state) > 0 {
-            line += &format!(", {} {word}", in_state(state));
+        if let nodes @ 1.. = result.nodes.iter().filter(|it| it.state == state).count() {
+            line += &format!(", {nodes} {word}");
         }
     }
     line
 }
 
-pub fn placed(outcome: &Outcome) -> String {
-    let more = outcome.more.map(|more| format!(", and {more} more"));
-    format!(
-        "{} of {}{}",
-        outcome.placed,
-        outcome.wanted,
-        more.unwrap_or_default()
-    )
+/// A row for each workload, with how many of its pods each of the runs placed, and where.
+pub fn workloads(runs: &[(String, &Run)]) -> Table {
+    let titles = runs.iter().flat_map(|(title, _)| [title, "On"]);
+    let mut table = Table::new(&Vec::from_iter(["Workload"].into_iter().chain(titles)));
+    for (index, first) in runs[0].1.result.workloads.iter().enumerate() {
+        let own = runs.iter().flat_map(|it| it.1.result.workloads.get(index));
+        let cells = Vec::from_iter(own.flat_map(|it| [placed(it), hosts(it)]));
+        table.compare(&first.name, &cells, String::clone);
+    }
+    table
 }
 
-pub fn hosts(outcome: &Outcome) -> String {
+fn placed(outcome: &WorkloadResult) -> String {
+    let placed = format!("{} of {}", outcome.placed, outcome.wanted);
+    match outcome.more {
+        Some(more) => format!("{placed}, and {more} more"),
+        None => placed,
+    }
+}
+
+fn hosts(outcome: &WorkloadResult) -> String {
     let host = |(node, pods): (&crate::model::Sym, &usize)| match pods {
         1 => node.to_string(),
         _ => format!("{node} ({pods})"),
@@ -135,78 +129,42 @@ pub fn advice(left: &LeftOver) -> Vec<(&'static str, String)> {
     (left.rollout.iter().map(|stall| ("rollout", stall.clone())))
         .chain(nearest.map(|node| ("nearest", miss(node))))
         .chain(left.fixes.iter().take(2).map(|one| ("fix", fix(one))))
-        .chain(
-            left.preemption
-                .iter()
-                .map(|one| ("preemption", preemption(one))),
-        )
+        .chain((left.preemption.iter()).map(|one| ("preemption", preemption(one))))
         .collect()
 }
 
 /// A row for each figure, with a cell for each config.
-pub(super) fn comparison(runs: &Runs) -> Vec<Vec<String>> {
-    let row = |title: &str, cell: &dyn Fn(&Run) -> String| {
-        let cells = runs.iter().map(cell);
-        std::iter::once(title.to_owned())
-            .chain(cells)
-            .collect::<Vec<_>>()
-    };
-
-    let has_gained = |run: &Run| {
-        let hosts = run
-            .result
-            .placements
-            .iter()
-            .filter_map(|one| one.node.as_ref());
-        hosts.collect::<foldhash::HashSet<_>>().len().to_string()
-    };
-    let mut rows = vec![
-        row("Config", &|run| run.config.clone()),
-        row("pods placed", &|run| {
-            (run.result.placements.len() - run.result.left_over()).to_string()
-        }),
-        row("pods left over", &|run| run.result.left_over().to_string()),
-        row("nodes that take pods", &has_gained),
-        row("nodes in use", &|run| {
-            run.result
-                .nodes
-                .iter()
-                .filter(|node| node.is_in_use)
-                .count()
-                .to_string()
-        }),
-    ];
-    for total in runs
-        .first
-        .result
-        .cluster_totals()
-        .filter(|total| total.resource != "pods")
-    {
+pub fn comparison(runs: &Runs) -> Table {
+    let mut table = Table::default();
+    table.compare("Config", &Vec::from_iter(runs.iter()), |run| {
+        run.config.clone()
+    });
+    let all = Vec::from_iter(runs.iter().map(|run| &run.result));
+    table.compare("pods placed", &all, |it| {
+        it.placements.len() - it.left_over()
+    });
+    table.compare("pods left over", &all, |it| it.left_over());
+    table.compare("nodes that take pods", &all, |it| {
+        HashSet::from_iter(it.placements.iter().flat_map(|one| &one.node)).len()
+    });
+    table.compare("nodes in use", &all, |it| {
+        it.nodes.iter().filter(|node| node.is_in_use).count()
+    });
+    for total in all[0].cluster_totals().filter(|it| it.resource != "pods") {
         let name = &total.resource;
-        rows.push(row(&format!("stranded {name}"), &|run| {
-            let own = run
-                .result
-                .cluster_totals()
-                .find(|own| own.resource == *name);
+        table.compare(&format!("stranded {name}"), &all, |it| {
+            let own = it.cluster_totals().find(|own| own.resource == *name);
             amount(name, own.map_or(0, |own| own.amounts.stranded))
-        }));
+        });
     }
-    rows
+    table
 }
 
 /// How many of the first run's pods the other puts elsewhere.
 pub fn difference(first: &Simulation, other: &Simulation) -> String {
-    let others: HashMap<_, _> = other
-        .placements
-        .iter()
-        .map(|one| (&one.pod, &one.node))
-        .collect();
+    let others = HashMap::from_iter(other.placements.iter().map(|it| (&it.pod, &it.node)));
     let all = first.placements.iter();
-    let moved = all
-        .filter(|one| others.get(&one.pod) != Some(&&one.node))
-        .count();
-    format!(
-        "The configs differ on {moved} of {}.",
-        count(first.placements.len(), "pod")
-    )
+    let moved = (all.filter(|it| others.get(&it.pod) != Some(&&it.node))).count();
+    let pods = count(first.placements.len(), "pod");
+    format!("The configs differ on {moved} of {pods}.")
 }

@@ -201,15 +201,15 @@ fn a_group_is_placed_whole_or_not_at_all_by_a_loop_in_a_transaction() {
         candidates: &candidates,
         ties: crate::planner::Ties::First,
         now: world.now,
-        skips_startup: false,
     };
     for (size, placed) in [(3, 0), (2, 2)] {
         let mut transaction = cluster.transaction();
         let mut members = (0..size).map(|index| parse(&cpus(&format!("member-{index}"), 3)));
         let mut place = |pod: Arc<Pod>| {
-            placer
-                .place(&mut transaction, &settings.profiles[0], &pod)
-                .unwrap()
+            let found = placer.find(&mut transaction, &settings.profiles[0], &pod);
+            let (node, _) = found.unwrap()?;
+            crate::planner::Assignment::new(&pod, &node).take(&mut transaction, false, world.now);
+            Some(node)
         };
         if members.all(|pod| place(pod).is_some()) {
             transaction.commit();

@@ -198,6 +198,7 @@ pub struct DeviceClaim {
     pub allocation: Option<Allocation>,
     /// Whether nodesift knows all that it asks for or, once it is allocated, where it can be used.
     pub is_modelled: bool,
+    is_request_modelled: bool,
 }
 
 impl DeviceClaim {
@@ -217,6 +218,7 @@ impl DeviceClaim {
                 |spec| Alternative::new(&request.name, spec, &constraints, &mut unmodelled);
             requests.push(alternatives.map(convert).collect());
         }
+        let is_request_modelled = unmodelled.is_empty();
         let allocation = status.allocation.map(|allocation| {
             unmodelled.clear();
             Allocation::new(allocation, &status.devices, &mut unmodelled)
@@ -231,6 +233,7 @@ impl DeviceClaim {
                 .is_some_and(|value| value.as_str() == "true"),
             allocation,
             is_modelled: unmodelled.is_empty(),
+            is_request_modelled,
         })
     }
 
@@ -249,6 +252,16 @@ impl DeviceClaim {
             is_for_extended_resources: true,
             allocation: None,
             is_modelled: true,
+            is_request_modelled: true,
+        }
+    }
+
+    /// This claim once its devices are free again.
+    pub fn deallocated(&self) -> Self {
+        Self {
+            allocation: None,
+            is_modelled: self.is_request_modelled,
+            ..self.clone()
         }
     }
 

@@ -255,6 +255,11 @@ impl Pod {
             .or(self.created)
     }
 
+    /// Whether it counts as running. A pod written by hand has no status, and is taken to run.
+    pub fn is_available(&self) -> bool {
+        self.node_name.is_some() && (self.status.ready || self.status.started.is_none())
+    }
+
     /// A DaemonSet's pod or a static one, which is there only because its node is.
     pub fn belongs_to_node(&self) -> bool {
         (self.controller.as_ref())

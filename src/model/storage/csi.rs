@@ -106,14 +106,10 @@ impl StorageClass {
         })
     }
 
+    /// Otherwise it has only the volumes that someone made beforehand.
     pub fn can_provision(&self) -> bool {
-        makes_volumes(&self.provisioner)
+        !matches!(&*self.provisioner, "" | "kubernetes.io/no-provisioner")
     }
-}
-
-/// A class without such a provisioner has only the volumes that someone made beforehand.
-pub fn makes_volumes(provisioner: &str) -> bool {
-    !matches!(provisioner, "" | "kubernetes.io/no-provisioner")
 }
 
 impl CsiDriver {

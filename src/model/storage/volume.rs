@@ -1,16 +1,19 @@
 //! PersistentVolumes and their claims.
 
-use super::{Disk, InTree, InTreeSpec, ZONE_LABELS};
+use std::sync::Arc;
+
+use super::{Disk, InTree, InTreeSpec, StorageClass, StorageObject, ZONE_LABELS};
 use crate::model::meta::Owner;
 use crate::model::node_selector::NodeSelectorSpec;
 use crate::model::{
-    FieldError, Labels, Meta, NodeSelection, Quantity, Selector, Sym, api_struct, decode,
+    Body, FieldError, Kind, Labels, Meta, NodeSelection, Object, ObjectKey, Quantity, Selector,
+    Sym, api_struct, decode,
 };
 
 /// Overrides `storageClassName`.
-pub const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 /// The volume controller sets it on a claim once it has bound it.
-pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
 api_struct! {
     struct ClaimDocument<'a> {
@@ -145,6 +148,18 @@ impl VolumeClaim {
     }
 }
 
+impl From<VolumeClaim> for Object {
+    fn from(claim: VolumeClaim) -> Self {
+        let ClaimRef {
+            namespace, name, ..
+        } = &claim.id;
+        Self {
+            key: ObjectKey::new(Kind::PersistentVolumeClaim, namespace, name, ""),
+            body: Body::Storage(StorageObject::Claim(Arc::new(claim))),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Backing {
     Csi {
@@ -221,6 +236,41 @@ impl Volume {
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels,
         })
+    }
+
+    /// The volume that the class's provisioner would make for the claim.
+    pub fn provisioned(claim: &VolumeClaim, class: &StorageClass, affinity: NodeSelection) -> Self {
+        let name = Sym::new(&format!("pvc-{}.{}", claim.id.namespace, claim.id.name));
+        let driver = InTree::migrations()
+            .find(|migration| migration.plugin == class.provisioner.as_str())
+            .map_or_else(|| class.provisioner.clone(), |it| Sym::new(it.driver));
+        Self {
+            backing: Backing::Csi {
+                driver,
+                handle: name.clone(),
+            },
+            name,
+            labels: Labels::default(),
+            offers: claim.wants.clone(),
+            claim: None,
+            affinity,
+            migrated_affinity: None,
+            is_modelled: true,
+            is_available: true,
+            terminating: false,
+        }
+    }
+
+    /// The volume and the claim, once the volume controller has bound them to each other.
+    pub fn bind(mut self, claim: &VolumeClaim) -> [Object; 2] {
+        (self.claim, self.is_available) = (Some(claim.id.clone()), false);
+        let mut claim = claim.clone();
+        (claim.volume_name, claim.is_bound) = (Some(self.name.clone()), true);
+        let volume = Object {
+            key: ObjectKey::new(Kind::PersistentVolume, "", &self.name, ""),
+            body: Body::Storage(StorageObject::Volume(Arc::new(self))),
+        };
+        [volume, claim.into()]
     }
 
     /// Whether it is set aside for this very claim, and not for an earlier one of the same name.

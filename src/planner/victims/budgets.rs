@@ -5,13 +5,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::VictimSearch;
-use crate::model::{DisruptionBudget, Feature, Pod};
+use crate::model::{DisruptionBudget, Pod};
+use crate::workload::budgets;
 
 impl<'a> VictimSearch<'a> {
     /// As [`VictimSearch::may_evict`], for a victim whose budgets are debited already.
     pub fn may_still_evict(&self, victim: &Pod) -> bool {
-        let budgets = self.cycle.cluster.budgets().in_namespace(&victim.namespace);
-        let mut covering = budgets.filter(|(_, budget)| budget.is_charged_for(victim));
+        let mut covering = budgets::charged(self.cycle.cluster, victim);
         let is_overdrawn = |(name, budget): (_, &DisruptionBudget)| {
             budget.allowed < self.chosen.debits(&victim.namespace, name)
         };
@@ -42,28 +42,16 @@ impl<'a> VictimSearch<'a> {
 
     /// The budgets that evicting the pod draws on, each with what it has left.
     pub fn budgets_of(&self, pod: &Pod) -> impl Iterator<Item = (&'a DisruptionBudget, i32)> {
-        let (hard, counts_all) = (
-            self.keeps_budgets(),
-            self.cycle.has(Feature::EmptyBudgetSelectorCounts),
-        );
-        self.cycle
-            .cluster
-            .budgets()
-            .in_namespace(&pod.namespace)
-            .filter_map(move |(name, budget)| {
-                // Older releases overlook pods without labels, and budgets that select everything.
-                let counts = if hard {
-                    !self.chosen.is_leaving(pod)
-                } else {
-                    counts_all || (!pod.labels.is_empty() && !budget.selector.is_empty())
-                };
-                let applies = counts && budget.is_charged_for(pod);
-                let debits = if hard && applies {
-                    self.chosen.debits(&pod.namespace, name)
-                } else {
-                    0
-                };
-                applies.then_some((budget, budget.allowed.saturating_sub(debits)))
-            })
+        let (cluster, is_guarded) = (self.cycle.cluster, self.keeps_budgets());
+        budgets::charged(cluster, pod).filter_map(move |(name, budget)| {
+            if !is_guarded {
+                return Some((
+                    budget,
+                    budgets::allowed_in_preemption(cluster, budget, pod)?,
+                ));
+            }
+            let debits = self.chosen.debits(&pod.namespace, name);
+            (!self.chosen.is_leaving(pod)).then(|| (budget, budget.allowed.saturating_sub(debits)))
+        })
     }
 }

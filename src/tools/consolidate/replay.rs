@@ -2,117 +2,169 @@
 //! steers the replacements, so it is played in many orders, and a node stays where one of them fails.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::mover::Mover;
-use super::{Draft, Move};
-use crate::cluster::{Cluster, NodeId};
+use jiff::Timestamp;
+
+use super::draft::{Draft, move_pods, moving_pods};
+use super::report::Move;
+use crate::cluster::{NodeId, Nodes};
 use crate::model::{Kind, ObjectKey, Sym};
-use crate::planner::Ties;
+use crate::sandbox::{Progress, Sandbox, Scheduler};
 
 pub struct Replay<'a> {
-    pub mover: &'a Mover,
-    pub draft: &'a mut Draft,
-    /// Orders each node's evictions and settles ties, as chance does in a cluster.
-    pub rng: fastrand::Rng,
+    draft: &'a mut Draft,
+    /// As they were before any was cordoned.
+    nodes: &'a Nodes,
+    survives_zone_loss: bool,
+    /// Its `rng` also orders the evictions, as chance does in a cluster.
+    scheduler: Scheduler,
 }
 
-impl Replay<'_> {
-    /// Leaves the cluster drained. `None` if a node had to stay, which the draft now says.
-    pub fn drain(&mut self, cluster: &mut Cluster) -> Option<Vec<Move>> {
-        let planned = self.draft.remove.iter();
-        let planned: Vec<_> = planned
-            .filter_map(|&id| Some((id, cluster.nodes().get(id)?.clone())))
-            .collect();
-        for (_, node) in &planned {
-            cluster.apply(Arc::new(node.cordoned()).into());
+/// What becomes of the Node objects of a lost zone.
+#[derive(Clone, Copy, PartialEq)]
+enum LostNodes {
+    Deleted,
+    /// As in `simulate --lose-each`. A hard spread then still counts the zone.
+    Cordoned,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(
+        draft: &'a mut Draft,
+        nodes: &'a Nodes,
+        survives_zone_loss: bool,
+        now: Timestamp,
+    ) -> Self {
+        let mut scheduler = Scheduler::new(Vec::new(), now);
+        scheduler.rng = Some(fastrand::Rng::with_seed(0));
+        Self {
+            draft,
+            nodes,
+            survives_zone_loss,
+            scheduler,
         }
-        let (mut open, mut moves) = (Vec::from_iter(self.draft.kept.keys().copied()), Vec::new());
-        for (id, node) in &planned {
-            let mut pods = self.mover.movers_on(cluster, *id);
-            self.rng.shuffle(&mut pods);
-            let mut step = cluster.transaction();
-            pods.iter().for_each(|pod| self.mover.evict(&mut step, pod));
-            let pod = match self
-                .mover
-                .place_all(&mut step, pods, &open, Some(&mut self.rng))
-            {
-                Ok(placed) => {
-                    moves.extend(placed.into_iter().map(|(pod, to)| Move {
-                        pod: pod.to_string(),
-                        from: node.name.clone(),
-                        to,
-                    }));
-                    step.commit();
-                    continue;
+    }
+
+    /// Replays the plan until it has passed so many times in a row, and leaves the sandbox drained.
+    /// Returns the last replay's moves, and a note on the pods that the loss of a zone would strand.
+    pub fn until_it_passes(
+        &mut self,
+        sandbox: &mut Sandbox,
+        replays: usize,
+        progress: Progress,
+    ) -> (Vec<Move>, Option<String>) {
+        let mut passed = 0;
+        loop {
+            progress(passed, replays);
+            let is_last = passed + 1 == replays;
+            match sandbox.trying(|it| self.once(it, is_last), |it| it.is_some() && is_last) {
+                Some(result) if is_last => return result,
+                Some(_) => passed += 1,
+                None => passed = 0,
+            }
+        }
+    }
+
+    /// `None` if a node had to stay, which the draft now says.
+    fn once(
+        &mut self,
+        sandbox: &mut Sandbox,
+        is_last: bool,
+    ) -> Option<(Vec<Move>, Option<String>)> {
+        let planned = self.draft.remove.len();
+        let (moves, mut note) = (self.drain(sandbox), None);
+        if self.survives_zone_loss && self.draft.remove.len() == planned {
+            note = self.lose_each_zone(sandbox, LostNodes::Deleted);
+            // The moves that are reported must also pass the very check that `simulate` makes.
+            if is_last {
+                let rng = self.scheduler.rng.take();
+                note = note.or(self.lose_each_zone(sandbox, LostNodes::Cordoned));
+                self.scheduler.rng = rng;
+            }
+        }
+        (self.draft.remove.len() == planned).then_some((moves, note))
+    }
+
+    fn shuffle<T>(&mut self, pods: &mut [T]) {
+        if let Some(rng) = &mut self.scheduler.rng {
+            rng.shuffle(pods);
+        }
+    }
+
+    fn uncordon(&self, sandbox: &mut Sandbox, id: NodeId) {
+        if let Some(node) = self.nodes.get(id) {
+            sandbox.fork.cluster.apply(node.clone().into());
+        }
+    }
+
+    /// Keeps each node of which a pod finds no place.
+    fn drain(&mut self, sandbox: &mut Sandbox) -> Vec<Move> {
+        let (planned, mut moves) = (self.draft.remove.clone(), Vec::new());
+        planned.iter().for_each(|&id| sandbox.cordon(id));
+        (self.draft).divide(self.draft.kept.keys().copied(), &mut self.scheduler);
+        for id in planned {
+            let mut pods = moving_pods(sandbox.nodes(), id);
+            self.shuffle(&mut pods);
+            let move_them = |it: &mut Sandbox| move_pods(it, &mut self.scheduler, &pods);
+            match sandbox.trying(move_them, Result::is_ok) {
+                Ok(assignments) => moves.extend(assignments.into_iter().map(|it| Move {
+                    pod: it.pod.to_string(),
+                    from: self.nodes.name(id).clone(),
+                    to: it.node,
+                })),
+                Err((pod, why)) => {
+                    self.uncordon(sandbox, id);
+                    self.scheduler.open.push(id);
+                    let reason =
+                        format!("in a replay of the drains, its pod {pod} found no node: {why}");
+                    self.draft.keep(id, reason);
                 }
-                Err(stuck) => stuck,
-            };
-            let why = self.mover.why_not(&mut step, &pod, &open);
-            drop(step);
-            cluster.apply(node.clone().into());
-            open.push(*id);
-            self.draft.keep(
-                *id,
-                format!("in a replay of the drains, its pod {pod} found no node: {why}"),
-            );
+            }
         }
-        (self.draft.remove.len() == planned.len()).then_some(moves)
+        moves
     }
 
     /// On a drained cluster, tries the loss of each zone, and keeps nodes until the rest could take
-    /// its pods. Returns the pods that no node could take, whichever stayed.
-    pub fn lose_each_zone(
-        &mut self,
-        cluster: &mut Cluster,
-        original: &Cluster,
-    ) -> BTreeSet<String> {
-        let zone_of = |id: &NodeId| original.nodes().get(*id).and_then(|node| node.zone());
-        let zones: BTreeSet<&Sym> = self.draft.kept.keys().filter_map(zone_of).collect();
+    /// its pods. Returns a note on the pods that no node could take, whichever stayed.
+    fn lose_each_zone(&mut self, sandbox: &mut Sandbox, how: LostNodes) -> Option<String> {
+        let kept = self.draft.kept.keys();
+        let zones = BTreeSet::from_iter(kept.filter_map(|id| self.nodes.get(*id)?.zone()));
         let mut stranded = BTreeSet::new();
         for zone in zones {
-            let mut trial = cluster.transaction();
-            let (lost, surviving): (Vec<_>, Vec<_>) = original
-                .nodes()
-                .ids()
-                .partition(|id| zone_of(id) == Some(zone));
-            let mut pods: Vec<_> = lost
-                .iter()
-                .flat_map(|id| self.mover.movers_on(&trial, *id))
-                .collect();
-            self.rng.shuffle(&mut pods);
-            pods.iter()
-                .for_each(|pod| self.mover.evict(&mut trial, pod));
-            for (id, node) in original.nodes().iter() {
-                match zone_of(&id) == Some(zone) {
-                    true => trial.remove(&ObjectKey::new(Kind::Node, "", &node.name, "")),
-                    false => trial.apply(node.clone().into()),
-                }
-            }
-            let (mut open, mut spare): (Vec<_>, Vec<_>) = surviving
-                .into_iter()
-                .partition(|id| self.draft.kept.contains_key(id));
-            for pod in pods {
-                let mut place = |nodes: &[NodeId]| {
-                    self.mover
-                        .place(&mut trial, &pod, nodes, Ties::Random(&mut self.rng))
-                };
-                if place(&open).is_some() {
-                    continue;
-                }
-                match place(&spare).and_then(|name| original.nodes().id(&name)) {
-                    Some(id) => {
-                        spare.retain(|other| *other != id);
-                        open.push(id);
-                        self.draft.keep(
-                            id,
-                            format!("it is needed for pod {pod} if the zone {zone} is lost"),
-                        );
-                    }
-                    None => drop(stranded.insert(pod.to_string())),
-                }
-            }
+            stranded.extend(sandbox.trying(|it| self.lose(it, zone, how), |_| false));
         }
-        stranded
+        let what = match how {
+            LostNodes::Deleted => "would not survive the loss of their zone",
+            LostNodes::Cordoned => {
+                "would find no node while a lost zone's Node objects still exist, as in `simulate --lose-each`,"
+            }
+        };
+        let (count, pod) = (stranded.len(), stranded.first()?);
+        Some(format!(
+            "Pods that {what} even if every node stayed: {count}, such as {pod}."
+        ))
+    }
+
+    /// Returns the pods that found no node.
+    fn lose(&mut self, sandbox: &mut Sandbox, zone: &Sym, how: LostNodes) -> Vec<String> {
+        let is_lost = |id: &NodeId| self.nodes.get(*id).and_then(|it| it.zone()) == Some(zone);
+        let (lost, surviving): (Vec<_>, Vec<_>) = self.nodes.ids().partition(is_lost);
+        let mut pods = Vec::from_iter(sandbox.drain(&lost).into_iter().map(|it| it.replacement));
+        self.shuffle(&mut pods);
+        for &id in lost.iter().filter(|_| how == LostNodes::Deleted) {
+            let key = ObjectKey::new(Kind::Node, "", self.nodes.name(id), "");
+            sandbox.fork.cluster.remove(&key);
+        }
+        surviving.iter().for_each(|&id| self.uncordon(sandbox, id));
+        (self.draft).divide(surviving.into_iter(), &mut self.scheduler);
+        let left = self.scheduler.schedule(&mut sandbox.fork, pods, |_, it| {
+            if let Some(id) =
+                (self.nodes.id(&it.node)).filter(|id| !self.draft.kept.contains_key(id))
+            {
+                let reason = format!("it is needed for pod {} if the zone {zone} is lost", it.pod);
+                self.draft.keep(id, reason);
+            }
+        });
+        left.iter().map(|it| it.pod.to_string()).collect()
     }
 }

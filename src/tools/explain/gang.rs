@@ -1,21 +1,20 @@
-//! What a pod's gang makes of a verdict on the pod alone.
+//! Explaining a member of a gang, which gets a node only together with the others.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Explanation, GroupReport, Preemption};
+use super::report::{Explanation, GroupReport};
 use crate::engine::Fork;
 use crate::model::Pod;
 use crate::planner::Assignment;
 use crate::planner::gang::{self, Gang, GangPlanner, Obstacle, Way};
+use crate::sandbox::diagnosis::PreemptionReport;
 
 /// The members that would be planned with this one, if it waits for a gang.
 fn members(fork: &Fork, pod: &Pod) -> Option<Vec<Arc<Pod>>> {
-    let id = fork
-        .settings
-        .gang_of(pod)
-        .filter(|_| fork.cluster.placed(&pod.uid).is_none())?;
+    let id = fork.settings.gang_of(pod);
+    let id = id.filter(|_| fork.cluster.placed(&pod.uid).is_none())?;
     let mut members = Gang::unplaced(&fork.cluster, id);
     members.retain(|member| member.uid != pod.uid);
     members.push(Arc::new(pod.clone()));
@@ -29,83 +28,55 @@ pub(super) fn plan(
     now: Timestamp,
 ) -> Option<Result<Vec<Assignment>, Obstacle>> {
     let (members, nodes) = (members(fork, pod)?, fork.cluster.nodes().ids().collect());
-    Some(gang::plan(
-        &mut fork.cluster,
-        fork.settings.profile_for(pod),
-        members,
-        nodes,
-        now,
-    ))
+    let profile = fork.settings.profile_for(pod);
+    Some(gang::plan(&mut fork.cluster, profile, members, nodes, now))
 }
 
-/// Says whether the pod is judged with a gang.
-pub(super) fn amend(
-    fork: &mut Fork,
-    pod: &Pod,
-    explanation: &mut Explanation,
-    now: Timestamp,
-) -> bool {
+/// For a member of a gang, replaces the verdict on the pod alone by that on the gang.
+pub(super) fn amend(fork: &mut Fork, pod: &Pod, explanation: &mut Explanation, now: Timestamp) {
     let (Some(plan), Some(id)) = (plan(fork, pod, now), pod.gang()) else {
-        return false;
+        return;
     };
-    let own = plan
-        .iter()
-        .flatten()
-        .find(|assignment| assignment.pod.uid == pod.uid);
-    explanation.chosen = own.map(|assignment| assignment.node.clone());
-    let mut report = GroupReport {
+    let assignments = plan.as_deref().unwrap_or_default();
+    let own = assignments.iter().find(|it| it.pod.uid == pod.uid);
+    explanation.chosen = own.map(|it| it.node.clone());
+    let members = (assignments.iter()).map(|it| (it.pod.to_string(), it.node.clone()));
+    explanation.group = Some(GroupReport {
         name: id.to_string(),
-        fix: None,
-        members: Default::default(),
-    };
-    explanation.summary = match plan {
-        Ok(assignments) => {
-            report.members.extend(
-                assignments
-                    .iter()
-                    .map(|assignment| (assignment.pod.to_string(), assignment.node.clone())),
-            );
-            let what = match explanation.chosen {
-                Some(_) => format!("has room for {} of its waiting members", assignments.len()),
-                None => format!(
-                    "has room for {} of its waiting members, but not for this one",
-                    assignments.len()
-                ),
-            };
-            gang::about(Some(id), &what)
-        }
-        Err(obstacle) => {
-            report.fix = Some(obstacle.fix().to_owned());
-            explanation.preemption = foresee_preemption(fork, pod, now);
-            obstacle.detail()
-        }
-    };
-    explanation.group = Some(report);
-    true
+        fix: plan.as_ref().err().map(|it| it.fix().to_owned()),
+        members: members.collect(),
+    });
+    if let Err(obstacle) = &plan {
+        explanation.summary = obstacle.detail();
+        explanation.preemption = foresee_preemption(fork, pod, now);
+    } else {
+        let mut what = format!("has room for {} of its waiting members", assignments.len());
+        what += own.map_or(", but not for this one", |_| "");
+        explanation.summary = gang::about(Some(id), &what);
+    }
 }
 
-fn foresee_preemption(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Option<Preemption> {
+fn foresee_preemption(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Option<PreemptionReport> {
     let gang = Gang::count(&fork.cluster, members(fork, pod)?, now).ok()?;
     let (cluster, profile) = (&mut fork.cluster, fork.settings.profile_for(pod));
     let nodes = cluster.nodes().ids().collect();
     let mut planner = GangPlanner::new(cluster, profile, &gang, nodes, now);
-    let mut found = (planner.may_evict(cluster))
+    let mut plan = (planner.may_evict(cluster))
         .then(|| planner.clear(cluster, &fork.victims, Way::Eviction))??;
-    let under_way = found.victims.is_empty();
+    let under_way = plan.victims.is_empty();
     if under_way {
-        found.victims = fork.victims.preempted(cluster);
-        found.victims.retain(|it| {
-            found
-                .assignments
-                .iter()
-                .any(|assignment| it.node_name.as_ref() == Some(&assignment.node))
-        });
+        let nodes = Vec::from_iter(plan.assignments.iter().map(|it| Some(it.node.clone())));
+        plan.victims = fork.victims.preempted(cluster);
+        plan.victims.retain(|it| nodes.contains(&it.node_name));
     }
-    Some(Preemption {
-        node: found.victims.first()?.node_name.clone()?,
-        victims: found.victims.iter().map(ToString::to_string).collect(),
-        budget_violations: found.budget_violations,
+    let (node, violations) = (
+        plan.victims.first()?.node_name.as_ref()?,
+        plan.budget_violations,
+    );
+    Some(PreemptionReport::new(
+        node,
+        &plan.victims,
+        violations,
         under_way,
-        spans_nodes: Preemption::spans_nodes(&found.victims),
-    })
+    ))
 }

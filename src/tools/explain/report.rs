@@ -2,15 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::history::Decision;
-use crate::model::{Pod, PodScheduled, Sym};
-
-type Text = Cow<'static, str>;
+use crate::model::{PodScheduled, Sym};
+use crate::sandbox::diagnosis::{Fix, NodeReport, PreemptionReport};
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Explanation {
@@ -32,9 +30,9 @@ pub struct Explanation {
     /// Whether `pod` names a workload whose pods cannot be created.
     #[serde(default, rename = "notCreated")]
     pub is_uncreated: bool,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<RejectedNodes>,
     pub fixes: Vec<Fix>,
-    pub preemption: Option<Preemption>,
+    pub preemption: Option<PreemptionReport>,
     /// For a pod that is placed with its group, of which `summary` and `chosen` then speak.
     #[serde(default)]
     pub group: Option<GroupReport>,
@@ -75,76 +73,14 @@ pub struct Disagreement {
     pub fix: Option<String>,
 }
 
-#[derive(Deserialize, Serialize)]
-pub struct NodeReport {
-    pub name: Sym,
-    pub fits: bool,
-    pub reasons: Vec<Reason>,
-    /// Weighted.
-    pub scores: BTreeMap<Text, i64>,
-    pub total: i64,
-    /// The figures behind some plugins' scores, for the best few nodes.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub figures: BTreeMap<Text, String>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Reason {
-    pub plugin: Text,
-    pub reason: Text,
-    pub detail: String,
-}
-
 /// The nodes that fail for the same reasons, nearest miss first.
 #[derive(Deserialize, Serialize)]
-pub struct Cause {
-    pub reasons: Vec<Text>,
+pub struct RejectedNodes {
+    pub reasons: Vec<Cow<'static, str>>,
     pub nodes: Vec<Sym>,
 }
 
-/// Changes that together let the pod fit, and of which none can be left out.
-#[derive(Deserialize, Serialize)]
-pub struct Fix {
-    pub changes: Vec<String>,
-    /// Where it then fits.
-    pub nodes: Vec<Sym>,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Preemption {
-    pub node: Sym,
-    pub victims: Vec<String>,
-    pub budget_violations: usize,
-    /// Whether the victims are already leaving.
-    pub under_way: bool,
-    /// Whether some are on other nodes than `node`, as a group's may be.
-    #[serde(default)]
-    pub spans_nodes: bool,
-}
-
-impl Preemption {
-    pub(super) fn spans_nodes(victims: &[Arc<Pod>]) -> bool {
-        victims
-            .windows(2)
-            .any(|pair| pair[0].node_name != pair[1].node_name)
-    }
-}
-
-impl NodeReport {
-    pub(super) fn blank(name: &Sym, fits: bool) -> Self {
-        Self {
-            name: name.clone(),
-            fits,
-            reasons: Vec::new(),
-            scores: BTreeMap::new(),
-            total: 0,
-            figures: BTreeMap::new(),
-        }
-    }
-}
-
-impl Cause {
+impl RejectedNodes {
     /// Keeps the order of `nodes`.
     pub(super) fn group(nodes: &[NodeReport]) -> Vec<Self> {
         let (mut causes, mut places) = (Vec::<Self>::new(), HashMap::default());

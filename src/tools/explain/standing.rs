@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::engine::{NO_NODE_FITS, NOT_READY, Settings};
-use crate::model::{DEFAULT_SCHEDULER, Pod, PodScheduled, SchedulingState};
+use crate::model::{DEFAULT_SCHEDULER, FailedAttempt, Pod, PodScheduled, SchedulingState};
 use crate::plugins::policy_behind;
 
 /// A running scheduler has tried a pod by then, unless it is far behind.
@@ -28,140 +28,125 @@ pub enum WaitKind {
     GroupWaits,
 }
 
-/// What keeps a pod waiting that this config's filters do not show.
-pub struct Obstacle {
+/// What keeps a pod waiting.
+pub struct Hindrance {
     pub kind: WaitKind,
     pub summary: String,
     pub fix: Option<String>,
 }
 
-fn obstacle(
-    kind: WaitKind,
-    summary: impl Into<String>,
-    fix: impl Into<String>,
-) -> Option<Obstacle> {
-    Some(Obstacle {
-        kind,
-        summary: summary.into(),
-        fix: Some(fix.into()),
-    })
+impl WaitKind {
+    /// `fix` is empty where there is nothing to do.
+    pub(super) fn because(self, summary: impl Into<String>, fix: &str) -> Hindrance {
+        Hindrance {
+            kind: self,
+            summary: summary.into(),
+            fix: (!fix.is_empty()).then(|| fix.to_owned()),
+        }
+    }
 }
 
 /// A pending pod of the cluster.
 pub struct Standing<'a> {
-    pub pod: &'a Pod,
-    pub state: &'a SchedulingState,
-    pub settings: &'a Settings,
-    pub now: Timestamp,
+    pod: &'a Pod,
+    pub state: SchedulingState,
+    settings: &'a Settings,
+    now: Timestamp,
 }
 
-impl Standing<'_> {
+impl<'a> Standing<'a> {
+    pub fn new(pod: &'a Pod, settings: &'a Settings, now: Timestamp) -> Self {
+        Self {
+            pod,
+            state: SchedulingState::of(pod),
+            settings,
+            now,
+        }
+    }
+
     /// What would keep it waiting wherever it fitted.
-    pub fn prior_obstacle(&self) -> Option<Obstacle> {
-        let (scheduler, gates) = (&self.pod.spec.scheduler_name, &self.state.gates);
-        if !gates.is_empty() {
-            return obstacle(
-                WaitKind::Gated,
-                format!(
-                    "No scheduler tries it until these scheduling gates are removed: {}.",
-                    gates.join(", ")
-                ),
+    pub fn before_any_node(&self) -> Option<Hindrance> {
+        let (scheduler, gates) = (&self.pod.spec.scheduler_name, self.state.gates.join(", "));
+        if !self.state.gates.is_empty() {
+            return Some(WaitKind::Gated.because(
+                format!("No scheduler tries it until these scheduling gates are removed: {gates}."),
                 "have the controller that set each gate release it, or remove it from spec.schedulingGates",
-            );
+            ));
         }
         let is_known = scheduler.as_str() == DEFAULT_SCHEDULER || self.settings.serves(scheduler);
         if self.last_attempt().is_some() || is_known {
             return None;
         }
-        obstacle(
-            WaitKind::UnknownScheduler,
+        let known = &self.settings.profiles[0].scheduler_name;
+        Some(WaitKind::UnknownScheduler.because(
             format!("It asks for the scheduler {scheduler}, and none of that name has tried it."),
-            format!(
-                "start that scheduler, or set schedulerName to {}",
-                self.settings.profiles[0].scheduler_name
-            ),
-        )
+            &format!("start that scheduler, or set schedulerName to {known}"),
+        ))
     }
 
-    /// The condition of a pod whose gates have gone stays until its first attempt.
+    /// A pod whose gates have gone keeps the reason `SchedulingGated` until its first attempt.
     fn last_attempt(&self) -> Option<&PodScheduled> {
         (self.state.condition.as_ref()).filter(|it| it.reason != "SchedulingGated")
     }
 
     /// Why it waits although it fits here.
-    pub fn despite_fitting(&self) -> Obstacle {
-        let found = match self.last_attempt() {
+    pub fn despite_fitting(&self) -> Hindrance {
+        match self.last_attempt() {
             None => self.untried(),
-            Some(attempt) if attempt.reason == "SchedulerError" => {
-                scheduler_error(&attempt.message)
+            Some(attempt) if self.ended_in_error() => scheduler_error(&attempt.message),
+            Some(attempt) => {
+                (self.unknown_policy(&attempt.message)).unwrap_or_else(|| self.earlier_rejection())
             }
-            Some(attempt) => self
-                .unknown_policy(&attempt.message)
-                .or_else(|| self.earlier_rejection()),
-        };
-        found.unwrap_or(Obstacle {
-            kind: WaitKind::NotTried,
-            summary: "It is new, and its scheduler has not tried it yet.".to_owned(),
-            fix: None,
-        })
+        }
     }
 
     /// Why the condition names causes that `summary`, of a pod that fits nowhere, does not.
-    pub fn besides(&self, summary: &str) -> Option<Obstacle> {
-        let attempt = self.last_attempt()?;
-        if attempt.reason == "SchedulerError" && !attempt.message.contains(NO_NODE_FITS) {
-            return scheduler_error(&attempt.message);
+    pub fn besides(&self, summary: &str) -> Option<Hindrance> {
+        let message = &self.last_attempt()?.message;
+        if self.ended_in_error() && !message.contains(NO_NODE_FITS) {
+            return Some(scheduler_error(message));
         }
-        let is_missing = |reason: &str| !summary.contains(reason);
-        self.unknown_policy(&attempt.message).or_else(|| {
-            reasons(&attempt.message).any(is_missing).then_some(())?;
-            Some(Obstacle {
-                kind: WaitKind::RejectedByScheduler,
-                summary: "Its scheduler gave other reasons: the cluster has changed since its last attempt, or it runs another config.".to_owned(),
-                fix: None,
-            })
+        self.unknown_policy(message).or_else(|| {
+            let why = "Its scheduler gave other reasons: the cluster has changed since its last attempt, or it runs another config.";
+            let differs = reasons(message).any(|reason| !summary.contains(reason));
+            differs.then(|| WaitKind::RejectedByScheduler.because(why, ""))
         })
     }
 
-    fn untried(&self) -> Option<Obstacle> {
-        self.pod
-            .created
-            .filter(|created| *created + TRIED_WITHIN < self.now)?;
+    fn ended_in_error(&self) -> bool {
+        self.pod.status.last_attempt == Some(FailedAttempt::Error)
+    }
+
+    fn untried(&self) -> Hindrance {
         let scheduler = &self.pod.spec.scheduler_name;
-        obstacle(
-            WaitKind::NotTried,
-            format!("The scheduler {scheduler} has not tried it, so it is down or far behind."),
-            "check that scheduler's pods and log",
-        )
-    }
-
-    fn unknown_policy(&self, message: &str) -> Option<Obstacle> {
-        let profile = self.settings.profile_for(self.pod);
-        let policy = policy_behind(message).find(|name| {
-            profile
-                .filters
-                .iter()
-                .chain(&profile.post_filters)
-                .all(|it| it.name != *name)
-        })?;
-        obstacle(
-            WaitKind::RejectedByScheduler,
-            format!(
-                "nodesift's policy {policy} holds it back, and the config used here does not have that policy."
+        match self.pod.created {
+            Some(created) if created + TRIED_WITHIN < self.now => WaitKind::NotTried.because(
+                format!("The scheduler {scheduler} has not tried it, so it is down or far behind."),
+                "check that scheduler's pods and log",
             ),
-            "run explain with the server's --config, or with --server",
-        )
+            _ => {
+                WaitKind::NotTried.because("It is new, and its scheduler has not tried it yet.", "")
+            }
+        }
     }
 
-    fn earlier_rejection(&self) -> Option<Obstacle> {
+    fn unknown_policy(&self, message: &str) -> Option<Hindrance> {
+        let profile = self.settings.profile_for(self.pod);
+        let enabled = || profile.filters.iter().chain(&profile.post_filters);
+        let policy = policy_behind(message).find(|name| enabled().all(|it| it.name != *name))?;
+        Some(WaitKind::RejectedByScheduler.because(
+            format!("nodesift's policy {policy} holds it back, and the config used here does not have that policy."),
+            "run explain with the server's --config, or with --server",
+        ))
+    }
+
+    fn earlier_rejection(&self) -> Hindrance {
         match &self.pod.status.nominated_node {
-            Some(node) => obstacle(
-                WaitKind::RejectedByScheduler,
+            Some(node) => WaitKind::RejectedByScheduler.because(
                 format!("Its last attempt failed, and it has since been nominated to {node}."),
                 "wait for its next attempt",
             ),
-            None => obstacle(
-                WaitKind::RejectedByScheduler,
+            None => WaitKind::RejectedByScheduler.because(
                 "Its scheduler rejected it at its last attempt. Either the cluster has changed since, or that scheduler has rules or load figures that are not known here.",
                 "wait for the retry, which takes up to 5 minutes; if it stays, run explain with the scheduler's --config, or with --server",
             ),
@@ -169,44 +154,30 @@ impl Standing<'_> {
     }
 }
 
-fn scheduler_error(message: &str) -> Option<Obstacle> {
-    // Go's HTTP client begins its errors so, and kube-scheduler its own about a status.
-    if message.contains("Post \"")
-        || message.contains("with extender at URL")
-        || message.contains(NOT_READY)
-    {
-        return obstacle(
-            WaitKind::SchedulerError,
+/// The pod has no field that tells one error from another, only this message.
+fn scheduler_error(message: &str) -> Hindrance {
+    // From Go's HTTP client, from kube-scheduler about an HTTP status, and from nodesift itself.
+    let signs_of_no_answer = ["Post \"", "with extender at URL", NOT_READY];
+    if signs_of_no_answer.iter().any(|it| message.contains(it)) {
+        return WaitKind::SchedulerError.because(
             "kube-scheduler got no answer from its extender, so nodesift is down, hung or not ready.",
             "check nodesift's pods and log; with `failurePolicy: Ignore`, kube-scheduler would go on without it",
         );
     }
-    let policy = policy_behind(message).next();
-    let summary = policy.map_or_else(
-        || "Its scheduler's last attempt ended in an error.".to_owned(),
-        |policy| format!("nodesift's policy {policy} held it back at its last attempt."),
-    );
-    obstacle(
-        WaitKind::SchedulerError,
-        summary,
-        "read the condition's message; `explain --server` asks the running nodesift",
-    )
+    let summary = match policy_behind(message).next() {
+        Some(policy) => format!("nodesift's policy {policy} held it back at its last attempt."),
+        None => "Its scheduler's last attempt ended in an error.".to_owned(),
+    };
+    let fix = "read the condition's message; `explain --server` asks the running nodesift";
+    WaitKind::SchedulerError.because(summary, fix)
 }
 
 /// Those in kube-scheduler's `0/3 nodes are available: 1 A, 2 B. preemption: ...`.
 fn reasons(message: &str) -> impl Iterator<Item = &str> {
-    let listed = message
-        .split_once("available: ")
-        .map_or("", |(_, rest)| rest);
-    let listed = listed
-        .split(". ")
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches('.');
-    listed.split(", ").map(|item| {
-        let reason = item
-            .trim_start_matches(|letter: char| letter.is_ascii_digit())
-            .trim_start();
+    let (_, rest) = message.split_once("available: ").unwrap_or_default();
+    let listed = rest.split(". ").next().unwrap_or_default();
+    listed.trim_end_matches('.').split(", ").map(|item| {
+        let reason = item.trim_start_matches(char::is_numeric).trim_start();
         // Some releases name the taint.
         reason.split(" {").next().unwrap_or(reason)
     })

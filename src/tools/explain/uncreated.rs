@@ -6,9 +6,8 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::model::json::{items, text};
-use crate::model::{Kind, Sym};
-use crate::tools::owners::{Owners, WorkloadName};
-use crate::tools::simulate::Inventory;
+use crate::sandbox::Inventory;
+use crate::workload::{Owners, WorkloadKind, WorkloadName};
 
 const FAILED_CREATE: &str = "FailedCreate";
 
@@ -21,6 +20,7 @@ pub struct Uncreated {
 }
 
 impl Uncreated {
+    /// The API server gives the cause only in its message.
     pub fn fix(&self) -> String {
         let namespace = &self.controller.namespace;
         let says = |words| self.message.contains(words);
@@ -38,48 +38,20 @@ impl Uncreated {
     }
 }
 
-fn controllers(inventory: &Inventory) -> impl Iterator<Item = (&str, Value)> {
-    let kinds = [
-        Kind::ReplicaSet,
-        Kind::ReplicationController,
-        Kind::StatefulSet,
-    ];
-    let watched = (inventory.entries.iter()).filter(move |entry| kinds.contains(&entry.kind()));
-    let related = inventory.related.iter().map(|it| (text(it, "/kind"), it));
-    let related = related.filter(|(kind, _)| matches!(*kind, "DaemonSet" | "Job"));
-    (watched.map(|entry| (entry.kind().api().kind, entry.value())))
-        .chain(related.map(|(kind, it)| (kind, it.clone())))
-}
-
-fn named(kind: &str, reference: &Value) -> WorkloadName {
-    let namespace = Sym::non_empty(Some(Sym::new(text(reference, "/namespace"))));
-    WorkloadName::new(
-        kind,
-        namespace.as_deref().unwrap_or("default"),
-        text(reference, "/name"),
-    )
-}
-
 /// The owners of the cluster's controllers, and the controllers that cannot create their pods.
 pub fn survey_controllers(inventory: &Inventory) -> (Owners, Vec<Uncreated>) {
-    let mut events: Vec<_> = (inventory.related.iter())
-        .filter(|it| it["kind"] == "Event")
-        .collect();
+    let mut events: Vec<_> = inventory.related_of("Event").collect();
     events.sort_by_key(|event| text(event, "/lastTimestamp"));
-    let latest: HashMap<_, _> = (events.into_iter())
-        .map(|event| {
-            (
-                named(
-                    text(event, "/involvedObject/kind"),
-                    &event["involvedObject"],
-                ),
-                event,
-            )
-        })
-        .collect();
+    let mut latest = HashMap::default();
+    for event in events {
+        let about = &event["involvedObject"];
+        latest.insert(
+            WorkloadName::from_metadata(text(about, "/kind"), about),
+            event,
+        );
+    }
     let (mut owners, mut found) = (Owners::default(), BTreeMap::new());
-    for (kind, object) in controllers(inventory) {
-        let controller = named(kind, &object["metadata"]);
+    for (kind, controller, object) in inventory.controllers() {
         owners.learn(&controller, &object);
         let is_its_own = |event: &&Value| {
             let uid = text(event, "/involvedObject/uid");
@@ -87,31 +59,33 @@ pub fn survey_controllers(inventory: &Inventory) -> (Owners, Vec<Uncreated>) {
         };
         let failure = match kind {
             // These keep a condition, which unlike an event ends with the failure.
-            "ReplicaSet" | "ReplicationController" => (items(&object, "/status/conditions").iter())
-                .find(|it| it["reason"] == FAILED_CREATE && it["status"] == "True"),
+            WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController => {
+                (items(&object, "/status/conditions").iter())
+                    .find(|it| it["reason"] == FAILED_CREATE && it["status"] == "True")
+            }
             _ => latest.get(&controller).copied().filter(is_its_own),
         };
         let missing = missing_pods(kind, &object);
         if let Some(failure) = failure.filter(|_| missing > 0) {
-            found.insert(controller, (missing, text(failure, "/message").to_owned()));
+            let uncreated = Uncreated {
+                controller: controller.clone(),
+                missing,
+                message: text(failure, "/message").to_owned(),
+            };
+            found.insert(controller, uncreated);
         }
     }
-    let uncreated = |(controller, (missing, message))| Uncreated {
-        controller,
-        missing,
-        message,
-    };
-    (owners, found.into_iter().map(uncreated).collect())
+    (owners, found.into_values().collect())
 }
 
-fn missing_pods(kind: &str, object: &Value) -> usize {
+fn missing_pods(kind: WorkloadKind, object: &Value) -> usize {
     let number = |pointer| object.pointer(pointer).and_then(Value::as_u64);
     let (wanted, present) = match kind {
-        "DaemonSet" => (
+        WorkloadKind::DaemonSet => (
             number("/status/desiredNumberScheduled").unwrap_or(0),
-            number("/status/currentNumberScheduled"),
+            "/status/currentNumberScheduled",
         ),
-        "Job" => {
+        WorkloadKind::Job => {
             let has_stopped = |it: &Value| {
                 it["status"] == "True"
                     && matches!(text(it, "/type"), "Complete" | "Failed" | "Suspended")
@@ -123,17 +97,11 @@ fn missing_pods(kind: &str, object: &Value) -> usize {
                 None if succeeded > 0 => 0,
                 None => u64::MAX,
             };
-            (
-                number("/spec/parallelism").unwrap_or(1).min(left),
-                number("/status/active"),
-            )
+            let parallelism = number("/spec/parallelism").unwrap_or(1);
+            (parallelism.min(left), "/status/active")
         }
-        _ => (
-            number("/spec/replicas").unwrap_or(1),
-            number("/status/replicas"),
-        ),
+        _ => (number("/spec/replicas").unwrap_or(1), "/status/replicas"),
     };
-    wanted
-        .saturating_sub(present.unwrap_or(0))
-        .min(i32::MAX as u64) as usize
+    let missing = wanted.saturating_sub(number(present).unwrap_or(0));
+    missing.min(i32::MAX as u64) as usize
 }

@@ -8,15 +8,17 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::standing::{Obstacle, Standing, WaitKind};
-use super::survey::{Glance, glance, nearest_misses};
-use super::{Uncreated, fixes};
+use super::standing::{Hindrance, Standing, WaitKind};
+use super::uncreated::survey_controllers;
 use crate::engine::Fork;
 use crate::framework::Cycle;
 use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
-use crate::model::{Pod, PodScheduled, SchedulingState, Sym, decode};
-use crate::planner::Likeness;
-use crate::tools::owners::{Owners, WorkloadName};
+use crate::model::{GangId, Pod, PodScheduled, Sym};
+use crate::planner::gang::Obstacle;
+use crate::planner::{Attempt, Likeness};
+use crate::sandbox::Sandbox;
+use crate::sandbox::diagnosis::{FixSearch, Glance};
+use crate::workload::WorkloadName;
 
 /// The search for a fix costs several times what the verdict does.
 const MAX_FIXES: usize = 500;
@@ -57,7 +59,7 @@ pub struct WaitCause {
 }
 
 impl WaitCause {
-    fn new(Obstacle { kind, summary, fix }: Obstacle) -> Self {
+    fn new(Hindrance { kind, summary, fix }: Hindrance) -> Self {
         Self {
             kind,
             pending: 0,
@@ -70,39 +72,36 @@ impl WaitCause {
         }
     }
 
-    /// Each pod's own claims have other names, and those do not make another cause.
+    /// Pods with equal keys share a cause. A pod's own claims are named after it, so its name is
+    /// left out.
     fn key(&self, pod: &Pod) -> String {
         let text = match self.kind {
             WaitKind::NoNodeFits if !self.reasons.is_empty() => self.reasons.join(", "),
             _ => self.summary.clone(),
         };
         let has_claims = !pod.spec.volumes.is_empty() || !pod.spec.device_claims.is_empty();
-        if has_claims {
-            text.replace(&*pod.name, "")
-        } else {
-            text
+        match has_claims {
+            true => text.replace(&*pod.name, ""),
+            false => text,
         }
     }
 }
 
-/// Judges like pods once.
-struct Verdicts<'a> {
+/// Judges pods that are alike, and each gang, only once.
+struct CauseFinder<'a> {
     fork: &'a mut Fork,
-    gangs: HashMap<crate::model::GangId, Option<crate::planner::gang::Obstacle>>,
+    gangs: HashMap<GangId, Option<Obstacle>>,
     known: HashMap<Likeness, Arc<Glance>>,
     now: Timestamp,
 }
 
-impl Verdicts<'_> {
+impl CauseFinder<'_> {
     fn likeness(&self, pod: &Pod) -> Likeness {
-        let (cluster, mut plain) = (&self.fork.cluster, pod.clone());
-        let shared = pod
-            .labels
-            .iter()
-            .filter(|(key, _)| !OWN_LABELS.contains(&key.as_str()));
-        plain.labels = shared.cloned().collect();
+        let (mut plain, mut labels) = (pod.clone(), pod.labels.iter().as_slice().to_vec());
+        labels.retain(|(key, _)| !OWN_LABELS.contains(&key.as_str()));
+        plain.labels = labels.into_iter().collect();
         let cycle = Cycle {
-            cluster,
+            cluster: &self.fork.cluster,
             pod: &plain,
             now: self.now,
         };
@@ -113,79 +112,51 @@ impl Verdicts<'_> {
         let likeness = self.likeness(pod);
         // A nominated pod has room of its own.
         let is_typical = self.fork.cluster.nomination(&pod.uid).is_none();
-        if let Some(known) = self.known.get(&likeness).filter(|_| is_typical) {
-            return known.clone();
+        let mut glance = || {
+            let at_all = |it: Attempt| Glance::at(it, it.nodes().ids().collect(), 0);
+            let found = self.fork.attempt(pod, self.now, at_all);
+            Arc::new(found.unwrap_or_else(Glance::from))
+        };
+        match is_typical {
+            true => self.known.entry(likeness).or_insert_with(glance).clone(),
+            false => glance(),
         }
-        let found = Arc::new(
-            self.fork
-                .attempt(pod, self.now, glance)
-                .unwrap_or_else(|failure| Glance {
-                    summary: format!("the pod cannot be judged: {failure}"),
-                    fits: false,
-                    reasons: Vec::new(),
-                }),
-        );
-        if is_typical {
-            self.known.insert(likeness, found.clone());
-        }
-        found
     }
 
-    fn gang_obstacle(&mut self, pod: &Pod) -> Option<Obstacle> {
+    fn of_gang(&mut self, pod: &Pod) -> Option<Hindrance> {
         let id = self.fork.settings.gang_of(pod)?.clone();
-        let found = (self.gangs.entry(id))
-            .or_insert_with(|| super::gang::plan(self.fork, pod, self.now)?.err());
-        found.as_ref().map(|it| Obstacle {
-            kind: WaitKind::GroupWaits,
-            summary: it.detail(),
-            fix: Some(it.fix().to_owned()),
-        })
+        let plan = || super::gang::plan(self.fork, pod, self.now)?.err();
+        let obstacle = self.gangs.entry(id).or_insert_with(plan).as_ref()?;
+        Some(WaitKind::GroupWaits.because(obstacle.detail(), obstacle.fix()))
     }
 
     fn cause(&mut self, pod: &Arc<Pod>) -> WaitCause {
-        let (state, settings) = (SchedulingState::of(pod), self.fork.settings.clone());
-        let standing = Standing {
-            pod,
-            state: &state,
-            settings: &settings,
-            now: self.now,
-        };
-        let cause = standing
-            .prior_obstacle()
-            .or_else(|| self.gang_obstacle(pod))
-            .map(WaitCause::new)
-            .unwrap_or_else(|| {
-                let Glance {
-                    summary,
-                    fits,
-                    reasons,
-                } = &*self.glance(pod);
-                if *fits {
-                    return WaitCause::new(standing.despite_fitting());
-                }
-                let obstacle = Obstacle {
-                    kind: WaitKind::NoNodeFits,
-                    summary: summary.clone(),
-                    fix: None,
-                };
-                WaitCause {
-                    reasons: reasons.clone(),
-                    ..WaitCause::new(obstacle)
-                }
-            });
+        let (settings, mut reasons) = (self.fork.settings.clone(), Vec::new());
+        let standing = Standing::new(pod, &settings, self.now);
+        let hindrance = standing.before_any_node().or_else(|| self.of_gang(pod));
+        let hindrance = hindrance.unwrap_or_else(|| match &*self.glance(pod) {
+            glance if glance.fits => standing.despite_fitting(),
+            glance => {
+                reasons.clone_from(&glance.reasons);
+                WaitKind::NoNodeFits.because(&glance.summary, "")
+            }
+        });
         WaitCause {
-            condition: state.condition,
+            reasons,
+            condition: standing.state.condition,
             example: Some(pod.clone()),
-            ..cause
+            ..WaitCause::new(hindrance)
         }
     }
 
     fn fix(&mut self, pod: &Pod) -> Option<String> {
-        let document = decode(pod.document.as_deref()?).ok()?;
-        let misses =
-            (self.fork).attempt(pod, self.now, |attempt| nearest_misses(attempt, &document));
-        let fix = fixes::first(self.fork, pod, &document, misses, self.now)?;
-        Some(fix.changes.join(", and "))
+        let search = FixSearch {
+            fork: self.fork,
+            pod,
+            document: &FixSearch::document_of(pod)?,
+            now: self.now,
+        };
+        Some(search.first()?.changes.join(", and "))
     }
 }
 
@@ -215,10 +186,7 @@ impl Tally {
             cause.pod = cause.example.as_ref().map(ToString::to_string);
         }
         let pending = causes.iter().map(|cause| cause.pending).sum();
-        let first = causes
-            .first()
-            .and_then(|it| it.pod.as_deref())
-            .unwrap_or_default();
+        let first = causes[0].pod.as_deref().unwrap_or_default();
         let name = match row {
             Row::Workload(name) => name.to_string(),
             Row::Loose(..) if pending == 1 => format!("Pod {first}"),
@@ -235,12 +203,9 @@ impl Tally {
 }
 
 /// `namespace` is `None` for all of them.
-pub fn list_waiting(
-    fork: &mut Fork,
-    (owners, uncreated): &(Owners, Vec<Uncreated>),
-    namespace: Option<&str>,
-    now: Timestamp,
-) -> Backlog {
+pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
+    let (owners, uncreated) = survey_controllers(sandbox.inventory);
+    let (fork, now) = (&mut sandbox.fork, sandbox.now);
     let is_wanted = |own: &Sym| namespace.is_none_or(|wanted| wanted == own.as_str());
     let waits = |pod: &&Arc<Pod>| {
         pod.node_name.is_none() && !pod.status.terminating && is_wanted(&pod.namespace)
@@ -248,7 +213,7 @@ pub fn list_waiting(
     let mut pods: Vec<_> = fork.cluster.pods().filter(waits).cloned().collect();
     pods.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
     let kubernetes_version = fork.settings.features.release.to_string();
-    let mut verdicts = Verdicts {
+    let mut finder = CauseFinder {
         fork,
         known: HashMap::default(),
         gangs: HashMap::default(),
@@ -257,7 +222,7 @@ pub fn list_waiting(
 
     let mut rows = BTreeMap::<Row, Tally>::new();
     for pod in &pods {
-        let cause = verdicts.cause(pod);
+        let cause = finder.cause(pod);
         let key = cause.key(pod);
         let row = match pod.controller {
             Some(_) => Row::Workload(owners.of(pod)),
@@ -268,47 +233,32 @@ pub fn list_waiting(
         tally.since = tally.since.or(pod.created);
         tally.add(key, cause, 1);
     }
-    for one in uncreated
-        .iter()
-        .filter(|it| is_wanted(&it.controller.namespace))
-    {
-        let cause = WaitCause::new(Obstacle {
-            kind: WaitKind::NotCreated,
-            summary: one.message.clone(),
-            fix: Some(one.fix()),
-        });
-        let row = Row::Workload(owners.above(one.controller.clone()));
-        rows.entry(row)
-            .or_default()
-            .add(one.fix(), cause, one.missing);
+    for one in uncreated {
+        if is_wanted(&one.controller.namespace) {
+            let cause = WaitCause::new(WaitKind::NotCreated.because(&one.message, &one.fix()));
+            let tally = rows.entry(Row::Workload(owners.above(one.controller.clone())));
+            tally.or_default().add(one.fix(), cause, one.missing);
+        }
     }
-    let mut workloads: Vec<_> = rows
-        .into_iter()
-        .map(|(row, tally)| tally.finish(row))
-        .collect();
+    let mut workloads = Vec::from_iter(rows.into_iter().map(|(row, tally)| tally.finish(row)));
     workloads.sort_by_key(|it| {
-        (
-            Reverse((it.priority, it.pending)),
-            it.since.unwrap_or(Timestamp::MAX),
-        )
+        let since = it.since.unwrap_or(Timestamp::MAX);
+        (Reverse((it.priority, it.pending)), since)
     });
 
-    let causes = workloads
-        .iter_mut()
-        .flat_map(|workload| &mut workload.causes);
+    let causes = workloads.iter_mut().flat_map(|it| &mut it.causes);
     let mut unfixed = causes.filter(|cause| cause.kind == WaitKind::NoNodeFits);
     for cause in unfixed.by_ref().take(MAX_FIXES) {
-        let fix = cause.example.as_ref().and_then(|pod| verdicts.fix(pod));
+        let fix = cause.example.as_ref().and_then(|pod| finder.fix(pod));
         cause.fix = fix.or_else(|| Some(general_advice(&cause.summary).to_owned()));
     }
-    let note = unfixed.next().map(|_| {
-        format!(
-            "Fixes were sought for the first {MAX_FIXES} causes; `explain POD` finds any other's."
-        )
-    });
+    let note = format!(
+        "Fixes were sought for the first {MAX_FIXES} causes; `explain POD` finds any other's."
+    );
+    let notes = Vec::from_iter(unfixed.next().map(|_| note));
     Backlog {
         workloads,
-        notes: Vec::from_iter(note),
+        notes,
         kubernetes_version,
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::cluster::{Cluster, NodeId};
 use crate::model::ResourceName;
 use crate::model::devices::Reach;
-use crate::tools::usage::{NodeUse, node_uses, resources_in_use, totals};
+use crate::sandbox::usage::{NodeUse, node_uses, resources_in_use};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,22 +73,17 @@ fn has_all_gpus_free(cluster: &Cluster, id: NodeId) -> Option<bool> {
 
 /// The actual cluster comes first.
 pub(super) fn side_by_side(clusters: [&Cluster; 2], means: &[Means; 2]) -> [Figures; 2] {
-    let usages = clusters
-        .iter()
-        .flat_map(|it| it.nodes().ids().map(|id| it.nodes().usage(id)));
-    let names = resources_in_use(usages);
+    let nodes = clusters.map(Cluster::nodes);
+    let names = resources_in_use(nodes.iter().flat_map(|it| it.ids().map(|id| it.usage(id))));
     [0, 1].map(|side| {
-        let (cluster, means) = (clusters[side], &means[side]);
-        let mut nodes = node_uses(cluster, &names, |id| Some(cluster.nodes().usage(id)), &[]);
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
-        let whole = totals(&nodes, &names)
+        let (cluster, nodes, means) = (clusters[side], nodes[side], &means[side]);
+        let (mut uses, mut totals) = node_uses(cluster, &names, |id| Some(nodes.usage(id)), &[]);
+        uses.sort_by(|a, b| a.name.cmp(&b.name));
+        totals.retain(|it| it.zone.is_none() && it.resource != "pods");
+        let stranded = totals
             .into_iter()
-            .filter(|it| it.zone.is_none() && it.resource != "pods");
-        let gpu_nodes: Vec<_> = cluster
-            .nodes()
-            .ids()
-            .filter_map(|id| has_all_gpus_free(cluster, id))
-            .collect();
+            .map(|it| (it.resource, it.amounts.stranded));
+        let gpu_nodes = Vec::from_iter(nodes.ids().filter_map(|id| has_all_gpus_free(cluster, id)));
         Figures {
             nodes_in_use: nodes_in_use(cluster),
             mean_nodes_in_use: means.mean(means.nodes_in_use),
@@ -96,10 +91,8 @@ pub(super) fn side_by_side(clusters: [&Cluster; 2], means: &[Means; 2]) -> [Figu
             mean_pods_waiting: means.mean(means.pods_waiting),
             gpu_nodes: gpu_nodes.len(),
             whole_gpu_nodes_free: gpu_nodes.iter().filter(|is_free| **is_free).count(),
-            stranded: whole
-                .map(|total| (total.resource, total.amounts.stranded))
-                .collect(),
-            nodes,
+            stranded: stranded.collect(),
+            nodes: uses,
         }
     })
 }

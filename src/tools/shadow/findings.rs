@@ -1,4 +1,4 @@
-//! What the config had against the placements seen, in bounded memory and the shape of its JSON.
+//! The config's objections to the placements seen, in the shape of their JSON. The lists are bounded.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -28,13 +28,13 @@ pub struct Objection {
 
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Counts {
+pub struct RejectionCounts {
     pub rejected: usize,
-    /// Of those.
+    /// How many of the rejected pods no other node would have taken either.
     pub would_wait: usize,
 }
 
-impl Counts {
+impl RejectionCounts {
     fn add(&mut self, objection: &Objection) {
         self.rejected += 1;
         self.would_wait += usize::from(objection.would_wait);
@@ -45,10 +45,10 @@ impl Counts {
 #[serde(rename_all = "camelCase")]
 pub struct Findings {
     pub placements: usize,
-    /// Counts a pod once, however many plugins reject it.
-    pub totals: Counts,
-    /// Then by workload.
-    pub by_plugin: BTreeMap<&'static str, BTreeMap<String, Counts>>,
+    /// RejectionCounts a pod once, however many plugins reject it.
+    pub totals: RejectionCounts,
+    /// By plugin, and then by workload.
+    pub by_plugin: BTreeMap<&'static str, BTreeMap<String, RejectionCounts>>,
     /// The latest, each with the first plugin that rejects it.
     pub would_reject: VecDeque<Objection>,
 }
@@ -59,12 +59,9 @@ impl Findings {
         self.placements += 1;
         for objection in &objections {
             let workloads = self.by_plugin.entry(objection.plugin).or_default();
-            let has_room =
-                workloads.len() < MAX_WORKLOADS || workloads.contains_key(&objection.workload);
-            let name = if has_room {
-                &objection.workload
-            } else {
-                OTHERS
+            let name = match objection.workload.as_str() {
+                name if workloads.len() < MAX_WORKLOADS || workloads.contains_key(name) => name,
+                _ => OTHERS,
             };
             workloads.entry(name.to_owned()).or_default().add(objection);
         }
@@ -79,13 +76,9 @@ impl Findings {
 
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         let is_cut = self.totals.rejected > self.would_reject.len();
-        is_cut
-            .then(|| {
-                format!(
-                    "Only the latest {MAX_LISTED} rejections are listed; the counts are of all."
-                )
-            })
-            .into_iter()
+        let note =
+            format!("Only the latest {MAX_LISTED} rejections are listed; the counts are of all.");
+        is_cut.then_some(note).into_iter()
     }
 }
 

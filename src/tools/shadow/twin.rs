@@ -1,6 +1,5 @@
 //! A cluster with the same nodes and pods as the actual one, in which nodesift places the pods.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,55 +7,55 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use crate::cluster::{Cluster, Generation};
-use crate::engine::Settings;
-use crate::framework::Cycle;
+use crate::engine::{Fork, Settings};
 use crate::model::devices::DeviceObject;
-use crate::model::{
-    Body, DEFAULT_SCHEDULER, Kind, Object, ObjectKey, Pod, PodStatus, SchedulingState, Sym, Uid,
-};
-use crate::planner::Likeness;
-use crate::planner::gang;
-use crate::planner::{Placer, Ties};
+use crate::model::{Body, DEFAULT_SCHEDULER, Kind, Object, ObjectKey, Pod, PodStatus, Sym, Uid};
+use crate::sandbox::{Scheduler, free_devices};
 
 /// How often waiting pods are tried when only time has passed.
 const TIMED_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Twin {
-    /// Holds only the pods that have a node here.
-    pub cluster: Cluster,
+    /// Its cluster holds only the pods that have a node here.
+    pub fork: Fork,
+    /// How many pods ran and ended in the actual cluster while they still waited here.
     pub never_placed: usize,
-    settings: Arc<Settings>,
-    waiting: HashMap<Uid, Waiting>,
+    scheduler: Scheduler,
+    waiting: HashMap<Uid, WaitingPod>,
     /// The claims and volumes that were fixed to a pod's node here, whatever the actual ones say.
     own_claims: HashSet<ObjectKey>,
     claims_by_pod: HashMap<Uid, Vec<ObjectKey>>,
     last_retry: Option<(Generation, Timestamp)>,
-    rng: fastrand::Rng,
 }
 
-struct Waiting {
+struct WaitingPod {
     pod: Arc<Pod>,
     has_actual_node: bool,
 }
 
 impl Twin {
     pub fn new(settings: Arc<Settings>, cluster: Cluster) -> Self {
+        let mut scheduler = Scheduler::new(Vec::new(), Timestamp::UNIX_EPOCH);
+        (scheduler.rng, scheduler.skips_startup) = (Some(fastrand::Rng::with_seed(0)), false);
         Self {
-            cluster,
+            fork: Fork {
+                settings,
+                cluster,
+                victims: Default::default(),
+            },
             never_placed: 0,
-            settings,
+            scheduler,
             waiting: HashMap::default(),
             own_claims: HashSet::default(),
             claims_by_pod: HashMap::default(),
             last_retry: None,
-            rng: fastrand::Rng::with_seed(0),
         }
     }
 
     pub fn start(&mut self, actual: &Cluster, now: Timestamp) {
-        self.cluster = actual.clone();
+        self.fork.cluster = actual.clone();
         for pod in actual.pods().filter(|pod| pod.node_name.is_none()) {
-            self.cluster.remove(&pod.key());
+            self.fork.cluster.remove(&pod.key());
             if self.is_due(pod) {
                 self.enqueue(pod, None);
             }
@@ -64,16 +63,13 @@ impl Twin {
         self.retry(now);
     }
 
-    /// A pod that no scheduler would take is none of nodesift's either.
+    /// Whether the pod needs a node here. One that no scheduler would take in the cluster does not.
     fn is_due(&self, pod: &Pod) -> bool {
         let scheduler = pod.spec.scheduler_name.as_str();
         let has_scheduler = scheduler == DEFAULT_SCHEDULER
-            || self.settings.serves(scheduler)
+            || self.fork.settings.serves(scheduler)
             || pod.status.last_attempt.is_some();
-        pod.node_name.is_some()
-            || (has_scheduler
-                && !pod.status.terminating
-                && SchedulingState::of(pod).gates.is_empty())
+        pod.node_name.is_some() || (has_scheduler && !pod.status.terminating && !pod.status.gated)
     }
 
     /// `old` is the actual pod's last version.
@@ -84,22 +80,22 @@ impl Twin {
         was_scheduled: bool,
         now: Timestamp,
     ) {
-        if let Some(own) = self.cluster.pod(&pod.uid) {
+        if let Some(own) = self.fork.cluster.pod(&pod.uid) {
             let (node, scheduled) = (own.node_name.clone(), own.status.scheduled);
-            return self.put(pod, node, scheduled);
+            return put(&mut self.fork.cluster, pod, node, scheduled);
         }
         let is_waiting = self.waiting.contains_key(&pod.uid);
         if pod.node_name.is_some() && !was_scheduled && !is_waiting {
-            return self.cluster.apply(pod.clone().into());
+            return self.fork.cluster.apply(pod.clone().into());
         }
         if !self.is_due(pod) {
             self.waiting.remove(&pod.uid);
             return;
         }
         let pod = self.enqueue(pod, old);
-        if self.settings.gang_of(&pod).is_none() {
+        if self.fork.settings.gang_of(&pod).is_none() {
             if !pod.status.terminating {
-                self.place(&pod, now);
+                self.schedule(vec![pod], now);
             }
         } else if old.is_none_or(|old| old.spec != pod.spec) {
             self.last_retry = None;
@@ -113,7 +109,7 @@ impl Twin {
             document: (actual.document.clone()).or_else(|| earlier?.document.clone()),
             ..actual.clone()
         });
-        let waiting = Waiting {
+        let waiting = WaitingPod {
             pod: pod.clone(),
             has_actual_node: actual.node_name.is_some(),
         };
@@ -121,118 +117,45 @@ impl Twin {
         pod
     }
 
-    /// It gets ready, changes and ends when the actual pod does.
-    fn put(&mut self, actual: &Pod, node_name: Option<Sym>, scheduled: Option<Timestamp>) {
-        let status = PodStatus {
-            scheduled,
-            nominated_node: None,
-            last_attempt: None,
-            ..actual.status.clone()
-        };
-        let pod = Pod {
-            node_name,
-            status,
-            document: None,
-            ..actual.clone()
-        };
-        self.cluster.apply(Arc::new(pod).into());
-    }
-
-    fn place(&mut self, pod: &Pod, now: Timestamp) -> bool {
-        let mut placer = Placer {
-            candidates: &Vec::from_iter(self.cluster.nodes().ids()),
-            ties: Ties::Random(&mut self.rng),
-            now,
-            skips_startup: false,
-        };
-        let Ok(Some((node, claims))) =
-            placer.find(&mut self.cluster, self.settings.profile_for(pod), pod)
-        else {
-            return false;
-        };
-        self.settle(pod, node, claims, now);
-        true
-    }
-
-    /// Whole or not at all. Nothing is evicted or kept for it.
-    fn place_gang(&mut self, members: Vec<Arc<Pod>>, now: Timestamp) {
-        let (profile, nodes) = (
-            self.settings.profile_for(&members[0]),
-            self.cluster.nodes().ids().collect(),
-        );
-        for seat in gang::plan(&mut self.cluster, profile, members, nodes, now).unwrap_or_default()
-        {
-            self.settle(&seat.pod, seat.node, seat.claims, now);
-        }
-    }
-
-    fn settle(&mut self, pod: &Pod, node: Sym, claims: Vec<Object>, now: Timestamp) {
-        for claim in claims {
-            self.own_claims.insert(claim.key.clone());
-            self.claims_by_pod
-                .entry(pod.uid.clone())
-                .or_default()
-                .push(claim.key.clone());
-            self.cluster.apply(claim);
-        }
-        self.waiting.remove(&pod.uid);
-        self.put(pod, Some(node), Some(now));
+    /// Gangs are placed whole or not at all. Nothing is evicted, and no room is held.
+    fn schedule(&mut self, pods: Vec<Arc<Pod>>, now: Timestamp) {
+        self.scheduler.open = self.fork.cluster.nodes().ids().collect();
+        self.scheduler.now = now;
+        (self.scheduler).schedule(&mut self.fork, pods, |cluster, it| {
+            for claim in it.claims {
+                self.own_claims.insert(claim.key.clone());
+                let own = self.claims_by_pod.entry(it.pod.uid.clone()).or_default();
+                own.push(claim.key);
+            }
+            self.waiting.remove(&it.pod.uid);
+            put(cluster, &it.pod, Some(it.node), Some(now));
+        });
     }
 
     pub fn retry(&mut self, now: Timestamp) {
-        let is_timed = self
-            .settings
-            .profiles
-            .iter()
-            .any(|it| it.changes_with_time() || it.gang_rules().is_some());
-        let generation = self.cluster.generation();
+        let mut profiles = self.fork.settings.profiles.iter();
+        let is_timed = profiles.any(|it| it.changes_with_time() || it.gang_rules().is_some());
+        let generation = self.fork.cluster.generation();
         if (self.last_retry)
             .is_some_and(|(then, at)| then == generation && (!is_timed || now < at + TIMED_RETRY))
         {
             return;
         }
         self.last_retry = Some((generation, now));
-        let queue = self
-            .waiting
-            .values()
-            .map(|it| it.pod.clone())
-            .filter(|pod| !pod.status.terminating);
-        let mut queue: Vec<_> = queue.collect();
-        queue.sort_by_key(|pod| (Reverse(pod.spec.priority), pod.created, pod.name.clone()));
-        let (mut refused, mut gangs) = (HashSet::default(), HashMap::<_, Vec<_>>::default());
-        for (gang, pod) in queue
-            .iter()
-            .filter_map(|it| Some((self.settings.gang_of(it)?, it)))
-        {
-            gangs.entry(gang).or_default().push(pod.clone());
-        }
-        for pod in &queue {
-            if let Some(gang) = self.settings.gang_of(pod) {
-                gangs
-                    .remove(gang)
-                    .into_iter()
-                    .for_each(|members| self.place_gang(members, now));
-                continue;
-            }
-            let cycle = Cycle {
-                cluster: &self.cluster,
-                pod,
-                now,
-            };
-            let likeness = Likeness::new(self.settings.profile_for(pod), cycle);
-            if !refused.contains(&likeness) && !self.place(pod, now) {
-                refused.insert(likeness);
-            }
-        }
+        let mut pods = Vec::from_iter(self.waiting.values().map(|it| it.pod.clone()));
+        pods.retain(|pod| !pod.status.terminating);
+        pods.sort_by(|a, b| a.name.cmp(&b.name));
+        self.schedule(pods, now);
     }
 
     /// For any object but a pod.
     pub fn follow_object(&mut self, object: Object) {
-        // kube-scheduler makes this one for a pod that gets one of its own here.
+        // A pod that is placed here gets a claim for its extended resources here, so the one that
+        // kube-scheduler has made for it would count twice.
         let is_schedulers = matches!(&object.body, Body::Device(DeviceObject::Claim(claim)) if claim.is_for_extended_resources)
-            && self.cluster.object(&object.key).is_none();
+            && self.fork.cluster.object(&object.key).is_none();
         if !is_schedulers && !self.own_claims.contains(&object.key) {
-            self.cluster.apply(object);
+            self.fork.cluster.apply(object);
         }
     }
 
@@ -247,23 +170,29 @@ impl Twin {
             Kind::Node => self.evacuate(&key.id, actual),
             _ => drop(self.own_claims.remove(key)),
         }
-        self.cluster.remove(key);
+        self.fork.cluster.remove(key);
     }
 
+    /// Frees the pod's devices. Its volumes go back to where the actual ones are.
     fn take_off(&mut self, pod: &ObjectKey, actual: &Cluster) {
-        self.cluster.remove(pod);
+        let placed = self.fork.cluster.pod(&pod.id).cloned();
+        self.fork.cluster.remove(pod);
+        if let Some(pod) = placed {
+            free_devices(&mut self.fork.cluster, &pod);
+        }
         for key in self.claims_by_pod.remove(&pod.id).unwrap_or_default() {
             self.own_claims.remove(&key);
             match actual.object(&key) {
-                Some(object) => self.cluster.apply(object),
-                None => self.cluster.remove(&key),
+                _ if key.kind == Kind::ResourceClaim => {}
+                Some(object) => self.fork.cluster.apply(object),
+                None => self.fork.cluster.remove(&key),
             }
         }
     }
 
-    /// An autoscaler may remove a node that is empty in the actual cluster alone.
+    /// An autoscaler may remove a node that is empty in the actual cluster, but has pods here.
     fn evacuate(&mut self, node: &str, actual: &Cluster) {
-        let nodes = self.cluster.nodes();
+        let nodes = self.fork.cluster.nodes();
         let on_it = nodes.id(node).map_or(&[][..], |id| nodes.pods(id));
         let survivors = on_it.iter().filter_map(|own| actual.pod(&own.uid));
         let survivors: Vec<_> = survivors
@@ -274,4 +203,18 @@ impl Twin {
             self.enqueue(pod, None);
         }
     }
+}
+
+/// Adds or updates a pod that has a node in the twin. It gets ready, changes and ends when the
+/// `actual` one does.
+fn put(cluster: &mut Cluster, actual: &Pod, node: Option<Sym>, scheduled: Option<Timestamp>) {
+    let status = PodStatus {
+        scheduled,
+        nominated_node: None,
+        last_attempt: None,
+        ..actual.status.clone()
+    };
+    let mut pod = actual.clone();
+    (pod.node_name, pod.status, pod.document) = (node, status, None);
+    cluster.apply(Arc::new(pod).into());
 }

@@ -1,19 +1,16 @@
 //! Trying the loss of each zone, rack or node in turn.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::bail;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::queue::Queue;
-use super::quota::Quotas;
-use super::rollout::existing_pods;
-use super::scheduler::{SAMPLE, Scheduler};
-use super::{Progress, Sandbox, SimulateError, Workload};
-use crate::cluster::NodeId;
-use crate::model::{Sym, Uid, misspelled};
+use crate::cluster::{NodeId, Nodes};
+use crate::model::{Sym, did_you_mean, misspelled};
+use crate::sandbox::{ControllerManager, Origin, Progress, Sandbox, Scheduler, existing_pods};
+use crate::workload::Workload;
 
 #[derive(Serialize)]
 pub struct Losses {
@@ -39,117 +36,78 @@ pub struct Loss {
     pub summary: Option<String>,
 }
 
-/// The open nodes by their value of the label.
+/// The `open` nodes by their value of the label, each list sorted.
 fn domains(
-    sandbox: &Sandbox,
-    scheduler: &Scheduler,
+    nodes: &Nodes,
+    open: &[NodeId],
     label: &str,
-) -> Result<BTreeMap<Sym, Vec<NodeId>>, SimulateError> {
-    let (nodes, mut domains) = (sandbox.fork.cluster.nodes(), BTreeMap::<_, Vec<_>>::new());
-    for &id in scheduler.open() {
+) -> anyhow::Result<BTreeMap<Sym, Vec<NodeId>>> {
+    let mut domains = BTreeMap::<_, Vec<_>>::new();
+    for id in BTreeSet::from_iter(open.iter().copied()) {
         if let Some(value) = nodes.get(id).and_then(|node| node.labels.get_str(label)) {
             domains.entry(value.clone()).or_default().push(id);
         }
     }
     if domains.is_empty() {
-        let keys: HashSet<_> = nodes
-            .iter()
-            .flat_map(|(_, node)| node.labels.iter())
-            .map(|(key, _)| key.as_str())
-            .collect();
-        let mut keys = Vec::from_iter(keys);
-        keys.sort_unstable();
-        let ending = format!("/{label}");
-        let hint = (keys
-            .iter()
-            .rev()
-            .copied()
-            .find(|key| key.ends_with(&ending)))
-        .or_else(|| misspelled(label, keys.iter().copied()));
-        let hint = hint.map_or_else(String::new, |key| format!("; did you mean {key}?"));
-        return Err(SimulateError::NoSuchLabel(label.to_owned(), hint));
+        let labels = nodes.iter().flat_map(|(_, node)| node.labels.iter());
+        let keys = BTreeSet::from_iter(labels.map(|(key, _)| key.as_str()));
+        let in_full = keys.iter().rfind(|it| it.ends_with(&format!("/{label}")));
+        let hint = did_you_mean(in_full.copied().or_else(|| misspelled(label, keys)));
+        bail!("--lose-each {label}: no node has that label{hint}");
     }
-    domains.values_mut().for_each(|ids| ids.sort_unstable());
     Ok(domains)
 }
 
-/// Leaves the sandbox as it is. `workloads` are the input's, and `created` the pods made for them.
+/// Leaves the sandbox as it is. `workloads` are the input's.
 pub fn lose_each(
     sandbox: &mut Sandbox,
-    scheduler: &Scheduler,
+    manager: &ControllerManager,
     label: &str,
     workloads: &[Workload],
-    created: impl Iterator<Item = Uid>,
     progress: Progress,
-) -> Result<Losses, SimulateError> {
-    let (domains, nodes) = (
-        domains(sandbox, scheduler, label)?,
-        sandbox.fork.cluster.nodes(),
-    );
-    let own = existing_pods(workloads, nodes.ids().flat_map(|id| nodes.pods(id)));
-    let own: HashSet<_> = own
+) -> anyhow::Result<Losses> {
+    let (nodes, open) = (sandbox.nodes(), &manager.scheduler.open);
+    let (domains, drained) = (domains(nodes, open, label)?, nodes.count() - open.len());
+    let existing = existing_pods(workloads, nodes.ids().flat_map(|id| nodes.pods(id)));
+    let created = (manager.pods.iter()).filter(|it| !matches!(it.origin, Origin::Evicted(_)));
+    let of_input = existing
         .iter()
         .flatten()
-        .map(|pod| pod.uid.clone())
-        .chain(created)
-        .collect();
+        .chain(created.flat_map(|it| &it.pod));
+    let of_input: HashSet<_> = of_input.map(|pod| &pod.uid).collect();
     let mut results = Vec::new();
     for (value, lost) in &domains {
-        let mut trial = |samples| {
-            sandbox.trying(|sandbox| {
-                lose(sandbox, scheduler.without(lost), samples, value, lost, &own)
-            })
+        let lose = |sandbox: &mut Sandbox, may_sample: bool| {
+            let surviving = open.iter().filter(|id| lost.binary_search(id).is_err());
+            let mut scheduler = Scheduler::new(surviving.copied().collect(), sandbox.now);
+            let samples = may_sample && scheduler.start_sampling();
+            let pods = Vec::from_iter(sandbox.drain(lost).into_iter().map(|it| it.replacement));
+            let (fork, displaced) = (&mut sandbox.fork, pods.len());
+            let left = scheduler.schedule(fork, pods, |_, _| ());
+            let own = left.iter().filter(|it| of_input.contains(&it.pod.uid));
+            let loss = Loss {
+                value: value.clone(),
+                nodes: lost.len(),
+                displaced,
+                left_over: left.len(),
+                input_left_over: own.count(),
+                pod: left.first().map(|it| it.pod.to_string()),
+                summary: (left.first()).map(|it| scheduler.why_not(fork, it, drained + lost.len())),
+            };
+            (loss, samples)
         };
-        let mut loss = trial(true)?;
+        let mut trial = |may_sample| sandbox.trying(|it| lose(it, may_sample), |_| false);
         // A failure is reported only if scoring all nodes fails too, as `--drain` does.
-        if loss.left_over > 0 && scheduler.open().len() - lost.len() > SAMPLE {
-            loss = trial(false)?;
-        }
-        results.push(loss);
+        results.push(match trial(true) {
+            (loss, true) if loss.left_over > 0 => trial(false).0,
+            (loss, _) => loss,
+        });
         progress(results.len(), domains.len());
     }
     results.sort_by_key(|loss| Reverse((loss.left_over, loss.displaced)));
     Ok(Losses {
         label: label.to_owned(),
-        worst: results
-            .first()
-            .map(|loss| loss.value.clone())
-            .unwrap_or_default(),
+        worst: results[0].value.clone(),
         results,
-    })
-}
-
-fn lose(
-    sandbox: &mut Sandbox,
-    mut scheduler: Scheduler,
-    samples: bool,
-    value: &Sym,
-    lost: &[NodeId],
-    own: &HashSet<Uid>,
-) -> Result<Loss, SimulateError> {
-    if samples {
-        scheduler.start_sampling();
-    }
-    let (evicted, mut queue) = (
-        sandbox.drain(lost)?,
-        Queue::new(scheduler, Quotas::default()),
-    );
-    let homeless = evicted.iter().map(|pod| {
-        (
-            Arc::new(pod.replacement()),
-            pod.node_name.clone().unwrap_or_default(),
-        )
-    });
-    queue.add_homeless(homeless.collect());
-    queue.place_all(sandbox, &|_, _| ())?;
-    let unplaced: Vec<_> = queue.unplaced().collect();
-    Ok(Loss {
-        value: value.clone(),
-        nodes: lost.len(),
-        displaced: evicted.len(),
-        left_over: unplaced.len(),
-        input_left_over: unplaced.iter().filter(|pod| own.contains(&pod.uid)).count(),
-        pod: unplaced.first().map(ToString::to_string),
-        summary: unplaced.first().map(|pod| queue.why_not(sandbox, pod)),
     })
 }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::budgets::BlockingBudget;
 use super::losses::Losses;
 use crate::model::Sym;
-use crate::tools::explain::{Fix, NodeReport, Preemption};
-use crate::tools::usage::{NodeUse, Total};
+use crate::sandbox::BlockingBudget;
+use crate::sandbox::diagnosis::{Fix, NodeReport, PreemptionReport};
+use crate::sandbox::usage::{NodeUse, Total};
 
 #[derive(Serialize)]
 pub struct Simulation {
-    /// In the order of the queue.
+    /// By priority, and then in the input's order.
     pub placements: Vec<Placement>,
-    pub workloads: Vec<Outcome>,
+    pub workloads: Vec<WorkloadResult>,
     /// For the whole cluster, then for each zone.
     pub usage: Vec<Total>,
     pub nodes: Vec<NodeUse>,
@@ -37,9 +37,9 @@ pub struct Placement {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
+pub struct WorkloadResult {
     pub name: String,
-    /// As against a workload of the cluster whose pods were drained.
+    /// False for a workload of the cluster whose pods were drained.
     #[serde(rename = "inInput")]
     pub is_input: bool,
     pub wanted: usize,
@@ -54,7 +54,7 @@ pub struct Outcome {
     pub left_over: Option<LeftOver>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct LeftOver {
     pub pod: String,
     pub summary: String,
@@ -63,7 +63,7 @@ pub struct LeftOver {
     pub rollout: Option<String>,
     pub nearest: Option<NodeReport>,
     pub fixes: Vec<Fix>,
-    pub preemption: Option<Preemption>,
+    pub preemption: Option<PreemptionReport>,
 }
 
 impl Simulation {
@@ -74,10 +74,7 @@ impl Simulation {
 
     /// Whether no pod is left over, now or after any one loss. `only_input` counts the input's alone.
     pub fn passes(&self, only_input: bool) -> bool {
-        let mut counted = self
-            .workloads
-            .iter()
-            .filter(|it| it.is_input || !only_input);
+        let mut counted = (self.workloads.iter()).filter(|it| it.is_input || !only_input);
         let mut losses = self.losses.iter().flat_map(|it| &it.results);
         counted.all(|it| it.placed == it.wanted)
             && losses.all(|it| if only_input { it.input_left_over } else { it.left_over } == 0)
@@ -88,8 +85,9 @@ impl Simulation {
     }
 }
 
-impl Outcome {
-    /// Adds another part of the same object, and says whether it was one.
+impl WorkloadResult {
+    /// A custom object may make several workloads, and is reported as one. Adds `part` if it is
+    /// from the same object, and says whether it was.
     pub(super) fn absorb(&mut self, part: &mut Self) -> bool {
         if !self.is_input || !part.is_input || self.name != part.name {
             return false;

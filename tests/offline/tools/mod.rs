@@ -15,12 +15,14 @@ mod recorded;
 mod refusals;
 mod released;
 mod rollouts;
+mod sandbox;
 mod server;
 mod simulate;
 mod snapshots;
 mod terminal;
 mod what_if;
 mod yaml;
+mod zone_loss;
 
 use std::path::Path;
 use std::process::Command;

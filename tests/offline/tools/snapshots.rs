@@ -114,10 +114,10 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "model/selector.rs",
         "model/spread.rs",
         "model/taint.rs",
-        "tools/simulate/input/custom.rs",
-        "tools/simulate/input/kinds.rs",
-        "tools/simulate/quota.rs",
-        "tools/simulate/workload/mod.rs",
+        "sandbox/input/custom.rs",
+        "sandbox/input/kinds.rs",
+        "sandbox/quota.rs",
+        "workload/template.rs",
     ];
     const WITHIN_WHOLE_FIELDS: &str = "address controller count matchLabelExpressions names podAffinity podAntiAffinity \
         podGroupName podGroupReplicaKey required resourceClaimName resourceClaimTemplateName sizeBytes storage";
@@ -142,7 +142,7 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
     ]
     .map(|it| Regex::new(it).unwrap());
     let (mut named, mut missing) = (0, Vec::new());
-    for file in ["model", "tools"]
+    for file in ["model", "sandbox", "tools", "workload"]
         .iter()
         .flat_map(|it| entries(&source.join(it)))
     {

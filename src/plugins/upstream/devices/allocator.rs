@@ -179,10 +179,9 @@ impl<'a> Allocator<'a> {
             for pick in self.picks_of(index) {
                 self.add_to(&mut allocation, pick, node);
             }
-            Some(Arc::new(DeviceClaim {
-                allocation: Some(allocation),
-                ..DeviceClaim::clone(claim)
-            }))
+            let mut allocated = DeviceClaim::clone(claim);
+            allocated.allocation = Some(allocation);
+            Some(Arc::new(allocated))
         })
     }
 

@@ -3,17 +3,8 @@
 use std::sync::Arc;
 
 use crate::cluster::Storage;
-use crate::model::storage::{
-    Backing, CsiCapacity, InTree, StorageClass, StorageObject, Volume, VolumeClaim,
-};
-use crate::model::{Body, Kind, Labels, Node, NodeSelection, Object, ObjectKey, Selector, Sym};
-
-fn object(kind: Kind, namespace: &str, name: &str, body: StorageObject) -> Object {
-    Object {
-        key: ObjectKey::new(kind, namespace, name, ""),
-        body: Body::Storage(body),
-    }
-}
+use crate::model::storage::{CsiCapacity, StorageClass, StorageObject, Volume, VolumeClaim};
+use crate::model::{Body, Kind, Node, NodeSelection, Object, ObjectKey, Selector};
 
 /// Binds each claim to its chosen volume, or to a new one. Returns every object that changes.
 pub(super) fn carry_out<'a>(
@@ -23,27 +14,15 @@ pub(super) fn carry_out<'a>(
 ) -> Vec<Object> {
     let (mut objects, mut drawn_on) = (Vec::new(), Vec::new());
     for (claim, class, chosen) in choices {
-        let mut volume = chosen.cloned().unwrap_or_else(|| {
+        let volume = chosen.cloned().unwrap_or_else(|| {
             let source = draw_room(storage, node, claim, &mut drawn_on);
-            new_volume(claim, class, reach(storage, node, class, source))
+            Volume::provisioned(claim, class, reach(storage, node, class, source))
         });
-        (volume.claim, volume.is_available) = (Some(claim.id.clone()), false);
-        let (name, id) = (volume.name.clone(), &claim.id);
-        let bound = StorageObject::Claim(Arc::new(VolumeClaim {
-            volume_name: Some(name.clone()),
-            is_bound: true,
-            ..claim.clone()
-        }));
-        let volume = StorageObject::Volume(Arc::new(volume));
-        objects.extend([
-            object(Kind::PersistentVolume, "", &name, volume),
-            object(Kind::PersistentVolumeClaim, &id.namespace, &id.name, bound),
-        ]);
+        objects.extend(volume.bind(claim));
     }
-    objects.extend(drawn_on.into_iter().map(|report| {
-        let (namespace, name) = (report.namespace.clone(), report.name.clone());
-        let body = StorageObject::Capacity(Arc::new(report));
-        object(Kind::CSIStorageCapacity, &namespace, &name, body)
+    objects.extend(drawn_on.into_iter().map(|it| Object {
+        key: ObjectKey::new(Kind::CSIStorageCapacity, &it.namespace, &it.name, ""),
+        body: Body::Storage(StorageObject::Capacity(Arc::new(it))),
     }));
     objects
 }
@@ -83,27 +62,5 @@ fn reach(
     NodeSelection {
         labels: Selector::from_labels(node.labels.iter().filter(|(key, _)| keys.contains(key))),
         terms: None,
-    }
-}
-
-fn new_volume(claim: &VolumeClaim, class: &StorageClass, affinity: NodeSelection) -> Volume {
-    let name = Sym::new(&format!("pvc-{}.{}", claim.id.namespace, claim.id.name));
-    let driver = InTree::migrations()
-        .find(|migration| migration.plugin == class.provisioner.as_str())
-        .map_or_else(|| class.provisioner.clone(), |it| Sym::new(it.driver));
-    Volume {
-        backing: Backing::Csi {
-            driver,
-            handle: name.clone(),
-        },
-        name,
-        labels: Labels::default(),
-        offers: claim.wants.clone(),
-        claim: None,
-        affinity,
-        migrated_affinity: None,
-        is_modelled: true,
-        is_available: true,
-        terminating: false,
     }
 }

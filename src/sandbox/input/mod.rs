@@ -1,0 +1,10 @@
+//! The objects that a user is about to apply.
+
+mod admission;
+mod custom;
+mod fields;
+mod kinds;
+mod manifests;
+mod replicas;
+
+pub use self::manifests::{Input, Manifests};

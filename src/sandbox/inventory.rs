@@ -1,0 +1,99 @@
+//! A cluster as a list of objects, from which any number of sandboxes can be built.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use crate::model::json::text;
+use crate::model::{
+    Body, Defaults, Features, Kept, Kind, Packed, Pod, PodVolume, Release, SavedObject, Uid,
+};
+use crate::workload::{WorkloadKind, WorkloadName};
+
+#[derive(Default)]
+pub struct Inventory {
+    pub objects: Vec<SavedObject>,
+    /// Objects of the kinds in [`crate::model::Related`].
+    pub related: Vec<Value>,
+    pub defaults: Defaults,
+    /// The kinds that could not be listed, so that a missing object proves nothing.
+    pub forbidden: Vec<&'static str>,
+    /// What is left of each object, if they come from a snapshot.
+    pub kept: Kept,
+    /// The API server's, if it is known.
+    pub release: Option<Release>,
+    /// The JSON of each pod, by its UID.
+    documents: OnceCell<HashMap<Uid, Packed>>,
+}
+
+impl Inventory {
+    /// The rules of the cluster's release of Kubernetes.
+    pub fn features(&self) -> Features {
+        let kubelet = |saved: &SavedObject| match &saved.object.body {
+            Body::Node(node) => node.kubelet,
+            _ => None,
+        };
+        Features::of_cluster(self.release, self.objects.iter().filter_map(kubelet))
+    }
+
+    /// The unfinished ones, each with its JSON.
+    pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, &Packed)> {
+        (self.objects.iter()).filter_map(|saved| match &saved.object.body {
+            Body::Pod(pod) if !pod.status.finished => Some((pod, &saved.json)),
+            _ => None,
+        })
+    }
+
+    /// Gives a pod back the JSON that it gave up when it got its node. Rules and fixes read that.
+    pub fn with_document(&self, mut pod: Pod) -> Pod {
+        let by_uid = |(pod, json): (&Arc<Pod>, &Packed)| (pod.uid.clone(), json.clone());
+        let documents = (self.documents).get_or_init(|| self.pods().map(by_uid).collect());
+        pod.document = (pod.document).or_else(|| documents.get(&pod.uid).map(Packed::unpack));
+        pod
+    }
+
+    pub fn related_of(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.related.iter().filter(move |it| it["kind"] == kind)
+    }
+
+    /// The objects that create pods themselves, such as ReplicaSets and Jobs, each with its JSON.
+    pub fn controllers(&self) -> impl Iterator<Item = (WorkloadKind, WorkloadName, Value)> {
+        let others = self.objects.iter().filter(|it| it.kind() != Kind::Pod);
+        let watched =
+            others.filter_map(|it| Some((WorkloadKind::named(it.kind().api().kind)?, it.value())));
+        let related = (self.related.iter())
+            .filter_map(|it| Some((WorkloadKind::named(text(it, "/kind"))?, it.clone())));
+        watched.chain(related).map(|(kind, object)| {
+            let name = WorkloadName::from_metadata(kind.name(), &object["metadata"]);
+            (kind, name, object)
+        })
+    }
+
+    /// `kubectl cluster-info dump` and `kubectl get all` leave claims out.
+    pub fn missing_claims_note(&self) -> Option<String> {
+        const KIND: Kind = Kind::PersistentVolumeClaim;
+        if self.of_kind(KIND).next().is_some() || self.forbidden.contains(&KIND.api().kind) {
+            return None;
+        }
+        let is_claim = |volume: &PodVolume| !matches!(volume, PodVolume::Inline(_));
+        let is_user = |(pod, _): &(&Arc<Pod>, _)| {
+            pod.node_name.is_some() && pod.spec.volumes.iter().any(is_claim)
+        };
+        let (pod, _) = self.pods().find(is_user)?;
+        Some(format!(
+            "The dump holds no PersistentVolumeClaim, although pods such as {pod} mount one, so those fit nowhere here. `nodesift snapshot` saves claims and volumes too."
+        ))
+    }
+
+    /// True too if no namespace is known at all.
+    pub fn has_namespace(&self, name: &str) -> bool {
+        let mut known = self.of_kind(Kind::Namespace).peekable();
+        known.peek().is_none() || known.any(|entry| *entry.object.key.id == *name)
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &SavedObject> {
+        self.objects.iter().filter(move |it| it.kind() == kind)
+    }
+}

@@ -1,0 +1,24 @@
+//! What the tools share: a private copy of a cluster with its controllers, quota and drains, and
+//! one loop that schedules pods on it.
+
+mod claims;
+mod controllers;
+mod copy;
+pub mod diagnosis;
+mod drain;
+mod input;
+mod inventory;
+mod new_nodes;
+mod quota;
+mod rollout;
+mod scheduler;
+pub mod usage;
+
+pub use self::claims::free_devices;
+pub use self::controllers::{ControllerManager, Origin, WantedPod};
+pub use self::copy::Sandbox;
+pub use self::drain::BlockingBudget;
+pub use self::input::{Input, Manifests};
+pub use self::inventory::Inventory;
+pub use self::rollout::existing_pods;
+pub use self::scheduler::{Progress, Scheduler, Unplaced};

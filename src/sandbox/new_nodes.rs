@@ -1,0 +1,73 @@
+//! Adding nodes that are like fresh ones of another's kind, with the pods that every node runs.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::copy::Sandbox;
+use crate::model::{Node, Pod, Sym};
+use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind, WorkloadName};
+
+impl Sandbox<'_> {
+    /// The input's own DaemonSets are left to make their pods themselves.
+    pub fn add_nodes(
+        &mut self,
+        count: usize,
+        like: &str,
+        input: &[Workload],
+    ) -> anyhow::Result<()> {
+        let named =
+            |sandbox: &Self, name: &str| sandbox.nodes().get(sandbox.nodes().id(name)?).cloned();
+        let model = named(self, like).ok_or_else(|| self.no_such_node("--like", like))?;
+        let template = NodeTemplate::like(&model, &self.inventory.objects);
+        let (daemon_sets, other_daemons) = self.daemons(&model, input);
+        let names = (1..).map(|number| Sym::new(&format!("{like}-new-{number}")));
+        let unused = names.filter(|name| self.nodes().id(name).is_none());
+        for name in Vec::from_iter(unused.take(count)) {
+            template.objects(&name)?.iter().for_each(|it| self.add(it));
+            let Some(node) = named(self, &name) else {
+                continue;
+            };
+            let selecting = daemon_sets.iter().filter(|it| it.runs_on(&node));
+            for daemon in selecting.map(|it| &it.model).chain(&other_daemons) {
+                let mut copy = daemon.placed_on(name.clone(), self.now);
+                copy.uid = format!("{}/{name}", daemon.uid).into();
+                copy.name = format!("{}-{name}", daemon.name).into();
+                (copy.status.ready, copy.status.has_been_ready) = (true, true);
+                self.fork.cluster.apply(Arc::new(copy).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The cluster's DaemonSets whose templates are known; and the pods on `model` that are static
+    /// or belong to other DaemonSets.
+    fn daemons(&self, model: &Node, input: &[Workload]) -> (Vec<Workload>, Vec<Arc<Pod>>) {
+        const KIND: WorkloadKind = WorkloadKind::DaemonSet;
+        let mut seen: HashSet<_> = input.iter().map(|it| it.source.clone()).collect();
+        let known = |object: &Value| {
+            let name = WorkloadName::from_metadata(KIND.name(), &object["metadata"]);
+            Workload::check(KIND, &object.to_string()).ok()?;
+            let part = Part::whole(KIND, object.clone());
+            let workload = Workload::new(name.clone(), part, &self.inventory.defaults).ok()?;
+            seen.insert(name).then_some(workload)
+        };
+        let daemon_sets = self
+            .inventory
+            .related_of(KIND.name())
+            .filter_map(known)
+            .collect();
+        let is_for_model = |pod: &Pod| match &pod.node_name {
+            Some(name) => *name == model.name,
+            None => pod.spec.node_affinity.required.matches(model),
+        };
+        let is_first = |pod: &&Arc<Pod>| {
+            let owner = WorkloadName::of(pod);
+            owner.kind.as_str() == "Node" || seen.insert(owner)
+        };
+        let pods = self.inventory.pods().map(|(pod, _)| pod);
+        let daemons = pods.filter(|pod| pod.belongs_to_node() && is_for_model(pod));
+        (daemon_sets, daemons.filter(is_first).cloned().collect())
+    }
+}

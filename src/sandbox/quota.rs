@@ -1,0 +1,351 @@
+//! ResourceQuotas: which pods and claims the API server lets be created.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::inventory::Inventory;
+use crate::model::json::{items, namespace, text};
+use crate::model::storage::{StorageObject, VolumeClaim};
+use crate::model::{
+    Body, CONTAINER_LISTS, FieldError, Pod, Quantity, ResourceName, Uid, api_struct, decode,
+};
+
+/// Of these, a container must state each that a quota counts.
+const MUST_BE_STATED: [&str; 4] = [
+    "requests.cpu",
+    "requests.memory",
+    "limits.cpu",
+    "limits.memory",
+];
+
+const COUNTED_LIMITS: [&str; 3] = ["limits.cpu", "limits.memory", "limits.ephemeral-storage"];
+
+api_struct! {
+    struct QuotaDocument {
+        spec: QuotaSpec,
+        status: QuotaStatus,
+    }
+
+    struct QuotaSpec {
+        hard: BTreeMap<String, Quantity>,
+        scopes: Vec<String>,
+        scope_selector: ScopeSelector,
+    }
+
+    struct ScopeSelector {
+        match_expressions: Vec<Scope>,
+    }
+
+    struct Scope {
+        scope_name: String,
+        operator: String,
+        values: Vec<String>,
+    }
+
+    struct QuotaStatus {
+        used: BTreeMap<String, Quantity>,
+    }
+}
+
+/// By the names in [`canonical`]: cpu in millicores, the rest in units.
+type QuotaAmounts = BTreeMap<String, i64>;
+
+struct Quota {
+    name: String,
+    scopes: Vec<Scope>,
+    hard: QuotaAmounts,
+    used: QuotaAmounts,
+    /// What its status says is in use.
+    reported: QuotaAmounts,
+}
+
+/// What an object takes of each quota of its namespace, in their order.
+type Charge = Vec<QuotaAmounts>;
+
+#[derive(Default)]
+pub struct Quotas {
+    by_namespace: HashMap<String, Vec<Quota>>,
+    charges: HashMap<Uid, Charge>,
+    /// Those of ephemeral volumes, by the pods with which they go.
+    claim_charges: HashMap<Uid, Vec<Charge>>,
+}
+
+pub fn check(quota: &Value) -> Result<(), FieldError> {
+    decode::<QuotaDocument>(&quota.to_string()).map(drop)
+}
+
+/// A quota may spell one resource in two ways.
+fn canonical(name: &str) -> String {
+    match name {
+        "count/pods" | "count/persistentvolumeclaims" => name["count/".len()..].to_owned(),
+        _ if ["cpu", "memory", "ephemeral-storage"].contains(&name)
+            || name.starts_with("hugepages-") =>
+        {
+            format!("requests.{name}")
+        }
+        _ => name.to_owned(),
+    }
+}
+
+fn amounts(list: &BTreeMap<String, Quantity>) -> QuotaAmounts {
+    let mut amounts = QuotaAmounts::new();
+    for (name, quantity) in list {
+        let name = canonical(name);
+        let amount = match name.ends_with(".cpu") {
+            true => quantity.millis(),
+            false => quantity.units(),
+        };
+        let least = amounts.entry(name).or_insert(amount);
+        *least = amount.min(*least);
+    }
+    amounts
+}
+
+fn show(name: &str, amount: i64) -> String {
+    match name.rsplit('.').next().unwrap_or_default() {
+        "storage" => ResourceName::Storage.show(amount),
+        resource => ResourceName::new(resource).show(amount),
+    }
+}
+
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    CONTAINER_LISTS.iter().flat_map(|list| items(pod, list))
+}
+
+/// `name` is one of [`MUST_BE_STATED`].
+fn states(holder: &Value, name: &str) -> bool {
+    name.split_once('.')
+        .is_some_and(|(list, resource)| !holder["resources"][list][resource].is_null())
+}
+
+fn is_stated(pod: &Value, name: &str) -> bool {
+    states(&pod["spec"], name) || containers(pod).all(|container| states(container, name))
+}
+
+impl Scope {
+    fn covers(&self, pod: &Value) -> bool {
+        let spec = &pod["spec"];
+        let asks = |holder: &Value| MUST_BE_STATED.iter().any(|name| states(holder, name));
+        let is_best_effort = || !containers(pod).chain([spec]).any(asks);
+        let class = text(spec, "/priorityClassName");
+        match (self.scope_name.as_str(), self.operator.as_str()) {
+            ("Terminating", _) => !spec["activeDeadlineSeconds"].is_null(),
+            ("NotTerminating", _) => spec["activeDeadlineSeconds"].is_null(),
+            ("BestEffort", _) => is_best_effort(),
+            ("NotBestEffort", _) => !is_best_effort(),
+            ("PriorityClass", "In") => self.values.iter().any(|it| it == class),
+            ("PriorityClass", "NotIn") => self.values.iter().all(|it| it != class),
+            ("PriorityClass", "DoesNotExist") => class.is_empty(),
+            ("PriorityClass", _) => !class.is_empty(),
+            ("CrossNamespacePodAffinity", _) => names_namespaces(&spec["affinity"]),
+            _ => false,
+        }
+    }
+}
+
+fn names_namespaces(affinity: &Value) -> bool {
+    match affinity {
+        Value::Array(all) => all.iter().any(names_namespaces),
+        Value::Object(fields) => {
+            affinity["namespaceSelector"].is_object()
+                || !items(affinity, "/namespaces").is_empty()
+                || fields.values().any(names_namespaces)
+        }
+        _ => false,
+    }
+}
+
+impl Quota {
+    fn covers(&self, pod: &Value) -> bool {
+        self.scopes.iter().all(|scope| scope.covers(pod))
+    }
+
+    fn add(&mut self, amounts: &QuotaAmounts, sign: i64) {
+        for (name, amount) in amounts {
+            let used = self.used.entry(name.clone()).or_default();
+            *used = used.saturating_add(sign * amount);
+        }
+    }
+
+    fn check(&self, amounts: &QuotaAmounts) -> Result<(), String> {
+        for (name, &amount) in amounts.iter().filter(|(_, amount)| **amount > 0) {
+            let (used, hard) = (self.used.get(name).copied().unwrap_or(0), self.hard[name]);
+            if used.saturating_add(amount) > hard {
+                let [amount, used, hard] = [amount, used, hard].map(|it| show(name, it));
+                return Err(format!(
+                    "the ResourceQuota {} allows {hard} of {name}, {used} is in use, and it needs {amount}",
+                    self.name
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Quotas {
+    /// With all that the cluster has, and none of the input's pods or claims. The `given` quotas
+    /// take the place of the cluster's of the same name.
+    pub fn new(inventory: &Inventory, given: &[Value]) -> Self {
+        let (mut documents, mut quotas) = (BTreeMap::new(), Self::default());
+        for object in inventory.related_of("ResourceQuota").chain(given) {
+            let metadata = &object["metadata"];
+            let document = QuotaDocument::deserialize(object).unwrap_or_default();
+            documents.insert((namespace(metadata), text(metadata, "/name")), document);
+        }
+        for ((namespace, name), QuotaDocument { spec, status }) in documents {
+            let plain = spec.scopes.into_iter().map(|scope_name| Scope {
+                scope_name,
+                ..Scope::default()
+            });
+            let own = quotas.by_namespace.entry(namespace.to_owned()).or_default();
+            own.push(Quota {
+                name: name.to_owned(),
+                scopes: plain.chain(spec.scope_selector.match_expressions).collect(),
+                hard: amounts(&spec.hard),
+                used: QuotaAmounts::new(),
+                reported: amounts(&status.used),
+            });
+        }
+        for (pod, json) in inventory.pods() {
+            if quotas.limits(&pod.namespace) && !quotas.charges.contains_key(&pod.uid) {
+                let charge = quotas.pod_charge(pod, &decode(&json.unpack()).unwrap_or_default());
+                quotas.add(&pod.namespace, &charge, 1);
+                quotas.charges.insert(pod.uid.clone(), charge);
+            }
+        }
+        for saved in &inventory.objects {
+            if let Body::Storage(StorageObject::Claim(claim)) = &saved.object.body {
+                quotas.add(&claim.id.namespace, &quotas.claim_charge(claim), 1);
+                quotas.note_owner(claim);
+            }
+        }
+        // A dump may lack objects that the quota's own count includes.
+        for quota in quotas.by_namespace.values_mut().flatten() {
+            for (name, amount) in &quota.reported {
+                let used = quota.used.entry(name.clone()).or_default();
+                *used = *amount.max(used);
+            }
+        }
+        quotas
+    }
+
+    fn of(&self, namespace: &str) -> &[Quota] {
+        self.by_namespace.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    fn limits(&self, namespace: &str) -> bool {
+        !self.of(namespace).is_empty()
+    }
+
+    fn pod_charge(&self, pod: &Pod, document: &Value) -> Charge {
+        let demand = &pod.spec.demand;
+        let named = |list: &str, (name, amount): (ResourceName, i64)| {
+            (format!("{list}.{}", name.as_str()), amount)
+        };
+        let is_limited = |(name, _): &(String, i64)| {
+            let mut holders = containers(document).chain([&document["spec"]]);
+            COUNTED_LIMITS.contains(&name.as_str()) && holders.any(|it| states(it, name))
+        };
+        let limits = demand.limits.iter().map(|it| named("limits", it));
+        let mut all = Vec::from_iter(demand.held.iter().map(|it| named("requests", it)));
+        all.extend(limits.filter(is_limited).chain([("pods".to_owned(), 1)]));
+        self.charge(&pod.namespace, &all, |quota| quota.covers(document))
+    }
+
+    fn claim_charge(&self, claim: &VolumeClaim) -> Charge {
+        let of_class = format!("{}.storageclass.storage.k8s.io/", claim.wants.class);
+        let (size, mut all) = (claim.wants.size.units(), Vec::new());
+        for prefix in ["", &of_class] {
+            all.push((format!("{prefix}persistentvolumeclaims"), 1));
+            all.push((format!("{prefix}requests.storage"), size));
+        }
+        self.charge(&claim.id.namespace, &all, |quota| quota.scopes.is_empty())
+    }
+
+    /// Of `amounts`, those that each quota counts, if it `covers` the object at all.
+    fn charge(
+        &self,
+        namespace: &str,
+        amounts: &[(String, i64)],
+        covers: impl Fn(&Quota) -> bool,
+    ) -> Charge {
+        let share = |quota: &Quota| {
+            let is_counted = |name| quota.hard.contains_key(name) && covers(quota);
+            amounts
+                .iter()
+                .filter(|(name, _)| is_counted(name))
+                .cloned()
+                .collect()
+        };
+        self.of(namespace).iter().map(share).collect()
+    }
+
+    fn add(&mut self, namespace: &str, charge: &Charge, sign: i64) {
+        let quotas = self.by_namespace.get_mut(namespace).into_iter().flatten();
+        for (quota, amounts) in quotas.zip(charge) {
+            quota.add(amounts, sign);
+        }
+    }
+
+    fn take(&mut self, namespace: &str, charge: &Charge) -> Result<(), String> {
+        (self.of(namespace).iter().zip(charge))
+            .try_for_each(|(quota, amounts)| quota.check(amounts))?;
+        self.add(namespace, charge, 1);
+        Ok(())
+    }
+
+    /// `template` is the pod's JSON, or that of one like it.
+    pub fn admit(&mut self, pod: &Pod, template: &Value) -> Result<(), String> {
+        if !self.limits(&pod.namespace) {
+            return Ok(());
+        }
+        let quotas = self.of(&pod.namespace).iter();
+        for quota in quotas.filter(|quota| quota.covers(template)) {
+            let is_missing =
+                |name: &&&str| quota.hard.contains_key(**name) && !is_stated(template, name);
+            if let Some(name) = MUST_BE_STATED.iter().find(is_missing) {
+                return Err(format!(
+                    "the ResourceQuota {} counts {name}, which every container must then state",
+                    quota.name
+                ));
+            }
+        }
+        self.admit_as(pod, self.pod_charge(pod, template))
+    }
+
+    /// One more replica of a pod that exists.
+    pub fn admit_copy(&mut self, copy: &Pod, original: &Pod) -> Result<(), String> {
+        (self.charges.get(&original.uid).cloned())
+            .map_or(Ok(()), |charge| self.admit_as(copy, charge))
+    }
+
+    fn admit_as(&mut self, pod: &Pod, charge: Charge) -> Result<(), String> {
+        self.take(&pod.namespace, &charge)?;
+        self.charges.insert(pod.uid.clone(), charge);
+        Ok(())
+    }
+
+    pub fn admit_claim(&mut self, claim: &VolumeClaim) -> Result<(), String> {
+        let taken = self.take(&claim.id.namespace, &self.claim_charge(claim));
+        taken.map_err(|problem| format!("for the claim {}, {problem}", claim.id.name))?;
+        self.note_owner(claim);
+        Ok(())
+    }
+
+    fn note_owner(&mut self, claim: &VolumeClaim) {
+        if let (Some(owner), true) = (&claim.controller, self.limits(&claim.id.namespace)) {
+            let (uid, charge) = (owner.uid.as_str().into(), self.claim_charge(claim));
+            self.claim_charges.entry(uid).or_default().push(charge);
+        }
+    }
+
+    pub fn release(&mut self, pod: &Pod) {
+        let claims = self.claim_charges.remove(&pod.uid).unwrap_or_default();
+        for charge in claims.into_iter().chain(self.charges.remove(&pod.uid)) {
+            self.add(&pod.namespace, &charge, -1);
+        }
+    }
+}

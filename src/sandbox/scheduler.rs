@@ -1,0 +1,282 @@
+//! The one scheduling loop of the tools. It stands in for kube-scheduler and nodesift together:
+//! it takes units in the server's order, has the planner place each, and applies that to the copy.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
+
+use super::diagnosis::Glance;
+use crate::cluster::{Cluster, NodeId};
+use crate::engine::{Fork, Settings};
+use crate::framework::{Cycle, Failure, Profile};
+use crate::model::Pod;
+use crate::planner::gang::{Gang, GangPlanner, Obstacle};
+use crate::planner::{Assignment, Attempt, Likeness, Placer, Ties, attempt};
+
+/// How many nodes that fit make a sample: as many as kube-scheduler finds at least.
+const SAMPLE: usize = 100;
+
+/// Is told how much work is done, and of how much.
+pub type Progress<'a> = &'a dyn Fn(usize, usize);
+
+pub struct Scheduler {
+    /// The nodes that take pods.
+    pub open: Vec<NodeId>,
+    /// Nodes for units that do not fit on the open ones. One that gets a pod is open from then on.
+    pub spare: Vec<NodeId>,
+    /// Settles ties between nodes by chance. Without it, the first in `open` wins.
+    pub rng: Option<fastrand::Rng>,
+    /// Whether a placed pod counts as Ready at once, as it will be once the cluster has settled.
+    pub skips_startup: bool,
+    pub now: Timestamp,
+    /// If only a sample of the nodes is scored: where in `open` the next sample begins.
+    next_sample: Option<usize>,
+}
+
+/// A pod that found no node.
+pub struct Unplaced {
+    pub pod: Arc<Pod>,
+    /// What keeps its gang from starting, if it has one.
+    pub obstacle: Option<Obstacle>,
+}
+
+/// Pods that start together. A single pod is a unit of one.
+struct PendingUnit {
+    pods: Vec<Arc<Pod>>,
+    /// `None` for a single pod.
+    gang: Option<Result<Gang, Obstacle>>,
+}
+
+impl PendingUnit {
+    /// In the order in which they are placed. Units that are equal in that keep the order of `pods`.
+    fn queue(fork: &Fork, pods: Vec<Arc<Pod>>, now: Timestamp) -> Vec<Self> {
+        let (mut units, mut places) = (Vec::<Self>::new(), HashMap::default());
+        for pod in pods {
+            let gang = (fork.settings.gang_of(&pod)).filter(|_| pod.node_name.is_none());
+            match gang.map(|id| *places.entry(id.clone()).or_insert(units.len())) {
+                Some(place) if place < units.len() => units[place].pods.push(pod),
+                _ => units.push(Self {
+                    pods: vec![pod],
+                    gang: None,
+                }),
+            }
+        }
+        for place in places.into_values() {
+            units[place].gang = Some(Gang::count(&fork.cluster, units[place].pods.clone(), now));
+        }
+        units.sort_by_cached_key(Self::order);
+        units
+    }
+
+    /// Pods that name their node need no scheduler, and come first. The rest go as in the server:
+    /// by priority, then gangs that are partly bound, then the oldest. A pod that does not exist
+    /// yet is the youngest.
+    fn order(&self) -> impl Ord + use<> {
+        let (priority, is_partly_bound, since) = match (&self.gang, &self.pods[0]) {
+            (Some(Ok(gang)), _) => (gang.priority(), gang.is_partly_bound(), gang.waits_since()),
+            (_, pod) => (pod.spec.priority, false, pod.created),
+        };
+        let urgency = (self.pods[0].node_name.is_some(), priority, is_partly_bound);
+        (Reverse(urgency), since.unwrap_or(Timestamp::MAX))
+    }
+}
+
+impl Scheduler {
+    pub fn new(open: Vec<NodeId>, now: Timestamp) -> Self {
+        Self {
+            open,
+            spare: Vec::new(),
+            rng: None,
+            skips_startup: true,
+            now,
+            next_sample: None,
+        }
+    }
+
+    /// From now on a pod costs about the same, however many nodes there are. False if there are
+    /// too few to sample.
+    pub fn start_sampling(&mut self) -> bool {
+        self.next_sample = (self.open.len() > SAMPLE).then_some(0);
+        self.next_sample.is_some()
+    }
+
+    /// Places as many of the pods as fit, and returns the others. `placed` is told of each
+    /// assignment as soon as the cluster has it.
+    pub fn schedule(
+        &mut self,
+        fork: &mut Fork,
+        pods: Vec<Arc<Pod>>,
+        placed: impl FnMut(&mut Cluster, Assignment),
+    ) -> Vec<Unplaced> {
+        self.run(fork, pods, placed, |_| false)
+    }
+
+    /// For a caller that needs every pod placed. It stops at a pod that can be seen never to fit,
+    /// and leaves the pods before that one where they are.
+    pub fn schedule_all(
+        &mut self,
+        fork: &mut Fork,
+        pods: Vec<Arc<Pod>>,
+    ) -> Result<Vec<Assignment>, Unplaced> {
+        let is_hopeless =
+            |pod: &Pod| pod.spec.pod_affinity.is_empty() && pod.spec.spread.is_empty();
+        let mut assignments = Vec::new();
+        let left = self.run(fork, pods, |_, it| assignments.push(it), is_hopeless);
+        left.into_iter().next().map_or(Ok(assignments), Err)
+    }
+
+    /// A pod that found no node may be waiting for a partner, or for its spread to even out. So
+    /// there is another round whenever a pod was placed after one was refused.
+    fn run(
+        &mut self,
+        fork: &mut Fork,
+        mut pods: Vec<Arc<Pod>>,
+        mut placed: impl FnMut(&mut Cluster, Assignment),
+        gives_up_at: fn(&Pod) -> bool,
+    ) -> Vec<Unplaced> {
+        loop {
+            let (mut left, mut refused, mut goes_on) = (Vec::new(), HashSet::default(), false);
+            for unit in PendingUnit::queue(fork, pods, self.now) {
+                let (assignments, obstacle) = match self.plan(fork, &unit, &mut refused) {
+                    Ok(assignments) => (assignments, None),
+                    Err(obstacle) => (Vec::new(), Some(obstacle)),
+                };
+                for pod in without_node(unit.pods, &assignments) {
+                    let unplaced = Unplaced {
+                        pod,
+                        obstacle: obstacle.clone(),
+                    };
+                    if gives_up_at(&unplaced.pod) {
+                        return vec![unplaced];
+                    }
+                    left.push(unplaced);
+                }
+                for assignment in assignments {
+                    self.apply(&mut fork.cluster, &assignment);
+                    placed(&mut fork.cluster, assignment);
+                    refused.clear();
+                    goes_on |= !left.is_empty();
+                }
+            }
+            if !goes_on {
+                return left;
+            }
+            pods = left.into_iter().map(|it| it.pod).collect();
+        }
+    }
+
+    /// Changes nothing in the cluster. `refused` has the single pods that have found no node since
+    /// it last changed: one that is like them fares no better, and is not tried.
+    fn plan(
+        &mut self,
+        fork: &mut Fork,
+        unit: &PendingUnit,
+        refused: &mut HashSet<Likeness>,
+    ) -> Result<Vec<Assignment>, Obstacle> {
+        let (cluster, pod, now) = (&mut fork.cluster, &unit.pods[0], self.now);
+        let profile = judging(&fork.settings, pod);
+        if let Some(gang) = &unit.gang {
+            let gang = gang.as_ref().map_err(Obstacle::clone)?;
+            let mut plan_on =
+                |nodes| GangPlanner::new(cluster, &profile, gang, nodes, now).plan(cluster);
+            return match plan_on(self.open.clone()) {
+                Err(_) if !self.spare.is_empty() => plan_on([&self.open[..], &self.spare].concat()),
+                plan => plan,
+            };
+        }
+        // A likeness leaves out the node that a pod names or is nominated to.
+        let is_typical = pod.node_name.is_none() && cluster.nomination(&pod.uid).is_none();
+        let likeness = |cluster: &Cluster| {
+            is_typical.then(|| Likeness::new(&profile, Cycle { cluster, pod, now }))
+        };
+        if !refused.is_empty() && likeness(cluster).is_some_and(|it| refused.contains(&it)) {
+            return Ok(Vec::new());
+        }
+        let found = self.find_node(cluster, &profile, pod).unwrap_or_default();
+        if found.is_none() {
+            refused.extend(likeness(cluster));
+        }
+        Ok(Vec::from_iter(found))
+    }
+
+    fn find_node(
+        &mut self,
+        cluster: &mut Cluster,
+        profile: &Profile,
+        pod: &Arc<Pod>,
+    ) -> Result<Option<Assignment>, Failure> {
+        let (open, now) = (&self.open, self.now);
+        let take_sample = |next| attempt(cluster, profile, pod, now, |it| sample(it, open, next));
+        let sample = self.next_sample.as_mut().map(take_sample).transpose()?;
+        let choices = [sample.as_ref().unwrap_or(open), &self.spare];
+        for candidates in choices.into_iter().filter(|nodes| !nodes.is_empty()) {
+            let mut placer = Placer {
+                candidates,
+                ties: self.rng.as_mut().map_or(Ties::First, Ties::Random),
+                now,
+            };
+            if let Some((node, claims)) = placer.find(cluster, profile, pod)? {
+                let pod = pod.clone();
+                return Ok(Some(Assignment { pod, node, claims }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn apply(&mut self, cluster: &mut Cluster, assignment: &Assignment) {
+        assignment.take(cluster, self.skips_startup, self.now);
+        let is_taken = |id: &mut NodeId| *cluster.nodes().name(*id) == assignment.node;
+        self.open.extend(self.spare.extract_if(.., is_taken));
+    }
+
+    /// What keeps the pod's gang from starting, else kube-scheduler's message about the open nodes.
+    /// The message also counts this many `drained` nodes.
+    pub fn why_not(&self, fork: &mut Fork, unplaced: &Unplaced, drained: usize) -> String {
+        if let Some(obstacle) = &unplaced.obstacle {
+            return obstacle.detail();
+        }
+        let (pod, profile) = (&unplaced.pod, judging(&fork.settings, &unplaced.pod));
+        let glance = attempt(&mut fork.cluster, &profile, pod, self.now, |attempt| {
+            // A pod that fits is refused all the same if it cannot be scored.
+            attempt.choose(&attempt.feasible(self.open.clone())?, &mut Ties::First)?;
+            Glance::at(attempt, self.open.clone(), drained)
+        });
+        glance.unwrap_or_else(Glance::from).summary
+    }
+}
+
+/// Those of a unit's pods that its plan leaves out.
+fn without_node(mut pods: Vec<Arc<Pod>>, assignments: &[Assignment]) -> Vec<Arc<Pod>> {
+    if assignments.len() == pods.len() {
+        return Vec::new();
+    }
+    let assigned: HashSet<_> = assignments.iter().map(|it| &it.pod.uid).collect();
+    pods.retain(|pod| !assigned.contains(&pod.uid));
+    pods
+}
+
+/// Goes round the nodes from where it last stopped. Empty only if no node fits.
+fn sample(attempt: Attempt, nodes: &[NodeId], next: &mut usize) -> Result<Vec<NodeId>, Failure> {
+    let (filters, mut found) = (attempt.filters()?, Vec::new());
+    let (passed, ahead) = nodes.split_at(*next);
+    for chunk in ahead.chunks(SAMPLE).chain(passed.chunks(SAMPLE)) {
+        found.extend(filters.screen(chunk.to_vec())?.feasible);
+        *next = (*next + chunk.len()) % nodes.len();
+        if found.len() >= SAMPLE {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// A pod that names its node passes the scheduler by, and meets only the kubelet's checks.
+fn judging<'a>(settings: &'a Settings, pod: &Pod) -> Cow<'a, Profile> {
+    let profile = settings.profile_for(pod);
+    match pod.node_name {
+        None => Cow::Borrowed(profile),
+        Some(_) => Cow::Owned(profile.keeping_filters(|one| one.facts.is_checked_by_kubelet)),
+    }
+}

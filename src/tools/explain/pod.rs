@@ -1,0 +1,93 @@
+//! Explaining one pod.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::gang;
+use super::report::{Disagreement, Explanation, RejectedNodes};
+use super::standing::Standing;
+use crate::engine::Fork;
+use crate::model::Pod;
+use crate::sandbox::diagnosis::{
+    FixSearch, PreemptionReport, Survey, gates_note, scheduler_note, unmodelled,
+};
+
+/// Reserves nothing and changes nothing. A pod that is bound is judged as if it were not.
+pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
+    let bound_to = (fork.cluster.pod(&pod.uid)).and_then(|known| known.node_name.clone());
+    let (mut pod, mut notes) = (pod.clone(), Vec::new());
+    if let Some(node) = &bound_to {
+        notes.push(format!(
+            "The pod is already on {node}. This is how it would be judged if it were not."
+        ));
+        pod.node_name = None;
+    }
+    let (pod, document) = (&pod, FixSearch::document_of(&pod));
+    notes.extend(document.as_ref().and_then(gates_note));
+    notes.extend(fork.attempt(pod, now, scheduler_note));
+    let survey = fork.attempt(pod, now, |it| Survey::new(it, document.as_ref()));
+    let fits_alone = survey.chosen.is_some();
+    let mut explanation = Explanation {
+        pod: pod.to_string(),
+        summary: survey.summary,
+        chosen: survey.chosen,
+        bound_to,
+        causes: RejectedNodes::group(&survey.nodes),
+        nodes: survey.nodes,
+        unmodelled: fork.attempt(pod, now, unmodelled),
+        notes,
+        kubernetes_version: fork.settings.features.release.to_string(),
+        rules: fork.settings.features.to_string(),
+        ..Explanation::default()
+    };
+    prefer_own_node(&mut explanation);
+    gang::amend(fork, pod, &mut explanation, now);
+    compare_with_cluster(fork, pod, &mut explanation, now);
+    // Fixes are tried on the pod alone, and say nothing of its gang.
+    if !fits_alone && explanation.group.is_none() {
+        if let Some(document) = &document {
+            explanation.fixes = FixSearch {
+                fork,
+                pod,
+                document,
+                now,
+            }
+            .among(survey.misses);
+        }
+        explanation.preemption = PreemptionReport::foresee(fork, pod, now);
+    }
+    explanation
+}
+
+/// Of equal totals, a bound pod's own node is the one to name.
+fn prefer_own_node(explanation: &mut Explanation) {
+    let nodes = &mut explanation.nodes;
+    let bound_to = explanation.bound_to.as_ref();
+    let own = (nodes.iter()).position(|node| node.fits && Some(&node.name) == bound_to);
+    if let Some(own) = own.filter(|own| nodes[*own].total == nodes[0].total) {
+        nodes[..=own].rotate_right(1);
+        explanation.chosen.clone_from(&explanation.bound_to);
+    }
+}
+
+/// For a pod that waits in the cluster: its condition, and why that differs from the verdict.
+fn compare_with_cluster(fork: &Fork, pod: &Pod, explanation: &mut Explanation, now: Timestamp) {
+    let waits = |known: &&Arc<Pod>| known.node_name.is_none() && known.created.is_some();
+    let Some(pod) = fork.cluster.pod(&pod.uid).filter(waits) else {
+        return;
+    };
+    let standing = Standing::new(pod, &fork.settings, now);
+    let hindrance = standing
+        .before_any_node()
+        .or_else(|| match explanation.chosen {
+            Some(_) => Some(standing.despite_fitting()).filter(|it| it.fix.is_some()),
+            None if explanation.group.is_some() => None,
+            None => standing.besides(&explanation.summary),
+        });
+    explanation.disagreement = hindrance.map(|it| Disagreement {
+        summary: it.summary,
+        fix: it.fix,
+    });
+    explanation.condition = standing.state.condition;
+}

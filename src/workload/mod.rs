@@ -1,0 +1,16 @@
+//! Workloads: their kinds and owners, the pods that they make, and when those may be disrupted.
+
+pub mod budgets;
+mod controller;
+pub mod disruption;
+mod kinds;
+mod node_template;
+mod owners;
+mod strategy;
+mod template;
+
+pub use self::kinds::WorkloadKind;
+pub use self::node_template::NodeTemplate;
+pub use self::owners::{Owners, WorkloadName};
+pub use self::strategy::Strategy;
+pub use self::template::{MAX_PODS, Part, Replica, Workload};
