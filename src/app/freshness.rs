@@ -62,6 +62,7 @@ impl App {
             preemptor,
             victims,
             nodes,
+            ..
         }: &Eviction,
     ) -> bool {
         let mut reads = reads_for(self, preemptor, victims);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::cluster::Generation;
 use crate::model::{Pod, Sym};
 use crate::planner::victims::Evictor;
 
@@ -38,4 +39,5 @@ pub struct Eviction {
     /// The plan relies on these nodes being as the cache has them: those that it uses, and those
     /// that kube-scheduler has offered but the cache lacks.
     pub nodes: Vec<Sym>,
+    pub planned_at: Generation,
 }

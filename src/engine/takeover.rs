@@ -115,13 +115,8 @@ impl Engine {
             running
                 .iter()
                 .for_each(|it| self.victims.note_fate(&it.uid, Fate::Unknown, now));
-            if let Some(gang) = first.gang().filter(|_| self.settings.has_gangs()) {
-                (self.gang_evictions).add(
-                    &first.uid,
-                    &marked,
-                    Gang::is_short(&self.cluster, gang),
-                    now,
-                );
+            if self.settings.has_gangs() {
+                self.gang_evictions.add(&self.cluster, None, &marked);
             }
         }
     }

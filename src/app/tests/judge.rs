@@ -65,6 +65,7 @@ pub struct Record {
     /// The members of groups that have lost one to an eviction.
     doomed: BTreeSet<String>,
     budget_spent_at: Option<Instant>,
+    has_restarted: bool,
 }
 
 impl Record {
@@ -99,6 +100,7 @@ impl World {
 
     /// With `Ignore`, groups are not promised across a restart.
     pub fn note_restart(&mut self, what: String, sim: &Sim) {
+        self.record.has_restarted = true;
         match sim.role.failure_policy {
             FailurePolicy::Ignore => self.disturb(what),
             FailurePolicy::Fail => self.note(what),
@@ -253,7 +255,10 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
         .members(other.unit())
         .all(|it| view.known.contains(&it.name) && !view.holds_room(it))
         && view.bound.iter().all(|name| world.pods.contains_key(name));
-    if !is_plain_to_see || (only_of_groups && other.group().is_none()) {
+    // Room that a unit has evicted for is its own, as a nomination is.
+    let has_cleared =
+        world.record.owing.contains_key(pod.unit()) && other.spec.priority == pod.spec.priority;
+    if !is_plain_to_see || has_cleared || (only_of_groups && other.group().is_none()) {
         return;
     }
     let (has_lost_room, detail) = (
@@ -402,6 +407,17 @@ pub fn bind(sim: &Sim, world: &mut World, pod: &Pod, node: &str, decision: &Deci
     }
 }
 
+/// Whether too few of the pod's group have been running, at any time since it was marked.
+fn is_short(world: &World, pod: &Pod) -> bool {
+    let was_marked = world
+        .members(pod.unit())
+        .filter(|it| it.is_running() && it.marked_at.is_some());
+    pod.spec
+        .group
+        .as_ref()
+        .is_some_and(|it| was_marked.count() < it.size)
+}
+
 fn running_members(world: &World, victims: &[&str]) -> Vec<Pod> {
     let groups = Vec::from_iter(
         victims
@@ -427,7 +443,18 @@ pub fn victims_approved(world: &World, replica: &Replica, pod: &Pod, victims: &[
 pub fn delete_sent(world: &mut World, replica: &Replica, name: &str) -> Decision {
     let view = View::new(world, replica);
     let preemptor_of = |victim: &str| replica.app.engine().victims().preemptor_of(victim).cloned();
-    let preemptor = preemptor_of(name).and_then(|uid| world.pods.get(&*uid).cloned());
+    let mut preemptor = preemptor_of(name).and_then(|uid| world.pods.get(&*uid).cloned());
+    // A process that has only found the marks knows no preemptor, and names a member instead.
+    if let Some(member) = preemptor.take_if(|it| {
+        world
+            .pods
+            .get(name)
+            .is_some_and(|victim| victim.unit() == it.unit())
+    }) && !world.record.doomed.contains(name)
+        && !is_short(world, &member)
+    {
+        world.fault("a needless victim", name.to_owned());
+    }
     let mut members = running_members(world, &[name]);
     members.retain(|it| view.bound.contains(&it.name));
     let is_first_try = !world.record.doomed.contains(name)
@@ -446,6 +473,8 @@ pub fn delete_sent(world: &mut World, replica: &Replica, name: &str) -> Decision
         return decision;
     };
     world.record.judged.insert(name.to_owned(), Instant::now());
+    world.note(format!("{name} goes for {}", pod.name));
+    world.note_layout();
     world.count(if pod.group().is_some() {
         "an eviction for a group"
     } else {
@@ -555,11 +584,26 @@ pub fn unsettled(sim: &Sim) -> Vec<(&'static str, String)> {
         if pod.node.is_none() && view.placed.contains_key(&pod.name) {
             found.push(("room stays reserved", pod.name.clone()));
         }
-        if pod.is_running() && record.doomed.contains(&pod.name) {
+        // A process that did not begin the eviction leaves a group alone that has enough members.
+        let is_whole = || {
+            pod.spec.group.as_ref().is_some_and(|group| {
+                world
+                    .members(&group.name)
+                    .filter(|it| it.is_running())
+                    .count()
+                    >= group.size
+            })
+        };
+        if pod.is_running()
+            && record.doomed.contains(&pod.name)
+            && !(record.has_restarted && is_whole())
+        {
             found.push(("a group is evicted in part", pod.name.clone()));
         }
         if pod.ends_at.is_some()
-            || (pod.is_running() && (pod.marked_at.is_some() || pod.failure.is_some()))
+            || (pod.is_running()
+                && ((pod.marked_at.is_some() && !pod.spec.is_undeletable)
+                    || (sim.role.batches && pod.failure.is_some())))
         {
             found.push(("a pod keeps a wrong condition", pod.name.clone()));
         }

@@ -157,9 +157,23 @@ impl World {
         for node in Vec::from_iter(self.nodes.keys().cloned().map(Some).chain([None])) {
             let pods = self.pods.values().filter(|it| it.node == node).map(|it| {
                 let ending = if it.ends_at.is_some() { " ending" } else { "" };
+                let held = self.replicas.iter().flatten().find_map(|replica| {
+                    let engine = replica.app.engine();
+                    let reserved = engine
+                        .reservations()
+                        .get(&it.name)
+                        .map(|it| format!(" reserved on {}", it.node()));
+                    reserved.or(engine
+                        .cluster()
+                        .nomination(&it.name)
+                        .map(|node| format!(" held on {node}")))
+                });
                 format!(
-                    "{}({}, {}{ending})",
-                    it.name, it.spec.cpus, it.spec.priority
+                    "{}({}, {}{ending}{})",
+                    it.name,
+                    it.spec.cpus,
+                    it.spec.priority,
+                    held.unwrap_or_default()
                 )
             });
             let is_cordoned = node.as_ref().is_some_and(|it| self.nodes[it]);

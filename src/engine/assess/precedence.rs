@@ -8,12 +8,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::{NodeId, Nodes};
-use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit};
+use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit, UnusedRoom};
 use crate::engine::state::Engine;
 use crate::planner::{Assignment, FirstFit, Plan, attempt};
 
 /// A unit that has had room for this long without taking it has some other reason to wait.
 const USES_ROOM_WITHIN: Duration = Duration::from_secs(20);
+/// The same for a pod whose attempt ended in an error, after which it backs off for up to a minute.
+const USES_ROOM_AFTER_ERROR_WITHIN: Duration = Duration::from_secs(70);
+/// If nobody has looked for longer than this, the unit may have been without room meanwhile.
+const ROOM_SEEN_EVERY: Duration = Duration::from_secs(2);
 const MAX_CONTENDERS: usize = 4096;
 /// What preparing a pod's filters costs, counted in nodes.
 const ATTEMPT_WORK: usize = 200;
@@ -24,7 +28,7 @@ pub struct Outlook<'a> {
     /// Room is found elsewhere than on these nodes, if there is any.
     pub avoid: &'a dyn Fn(&Nodes) -> Vec<NodeId>,
     /// For a pod that kube-scheduler asks about. It has put its own queue in order, so only the
-    /// first units that nodesift has turned away count, and little time is spent on those.
+    /// first units that nodesift has turned away or failed count, and little time is spent on those.
     pub is_for_filter: bool,
     /// A batch's own pods.
     pub except: Option<&'a Signature>,
@@ -87,7 +91,7 @@ impl Engine {
                 state,
                 State::Waiting | State::Unanswered | State::KeepingRoom(_)
             ),
-            State::Scheduling(_) if outlook.is_for_filter => false,
+            State::Scheduling(_) if outlook.is_for_filter && !unit.is_after_error() => false,
             _ if outlook.except.is_some() && unit.signature() == outlook.except => false,
             // That one member of a native pod group fits says nothing of its group.
             _ => {
@@ -108,7 +112,7 @@ impl Engine {
         let holds = |review: Option<Review>| {
             review.is_some_and(|it| it.holds(moment) && it.at.now < outlook.distrusts_from)
         };
-        let mut ranks = Vec::new();
+        let (mut ranks, now) = (Vec::new(), moment.now);
         for (rank, unit) in self
             .queue
             .ahead_of(outlook.ahead_of)
@@ -118,22 +122,34 @@ impl Engine {
                 continue;
             }
             let no_room = self.queue.shared_reviews(unit).no_room;
-            let has_room_since = unit
-                .has_room_since
-                .filter(|since| no_room.is_none_or(|it| it.at.now < *since));
+            let unused = unit.unused_room.filter(|it| {
+                let (node, changed_at) = it.node;
+                no_room.is_none_or(|review| review.at.now < it.since)
+                    && (now < it.seen_at + ROOM_SEEN_EVERY
+                        || self.cluster.nodes().changed_at(node) == changed_at)
+            });
             if holds(no_room) || holds(self.queue.hopeless(&self.cluster, unit, moment)) {
                 found.has_stuck_unit = true;
-            } else if has_room_since.is_some_and(|since| moment.now >= since + USES_ROOM_WITHIN) {
-                continue;
             } else if ranks.len() < MAX_CONTENDERS {
-                ranks.push((rank, has_room_since));
+                ranks.push((rank, unused));
             } else if self.queue.is_unreviewed(unit) {
                 found.unknown.get_or_insert(rank);
             }
         }
         let mut classes = BTreeMap::<_, Vec<_>>::new();
-        for (rank, has_room_since) in ranks {
-            self.queue[rank].has_room_since = has_room_since;
+        for (rank, unused) in ranks {
+            let unit = &mut self.queue[rank];
+            unit.unused_room = unused.map(|it| UnusedRoom { seen_at: now, ..it });
+            let patience = if unit.is_after_error() {
+                USES_ROOM_AFTER_ERROR_WITHIN
+            } else {
+                USES_ROOM_WITHIN
+            };
+            if unused.is_some_and(|it| now >= it.since + patience)
+                && !self.scheduler.is_catching_up(now)
+            {
+                continue;
+            }
             if self.queue[rank].gang.is_none() && self.queue.class(rank).is_none() {
                 self.classify(rank, moment.now);
             }
@@ -178,8 +194,8 @@ impl Engine {
                         .into_iter()
                         .chain(ranks.get(rooms.len()).copied())
                         .min();
-                    for (rank, _) in &rooms {
-                        self.queue[*rank].has_room_since.get_or_insert(moment.now);
+                    for (rank, room) in &rooms {
+                        self.note_unused_room(*rank, room, moment.now);
                     }
                     found.rooms.extend(rooms);
                 }
@@ -194,6 +210,28 @@ impl Engine {
         }
         found.rooms.sort_by_key(|(rank, _)| *rank);
         found
+    }
+
+    fn note_unused_room(&mut self, rank: Rank, room: &Assignment, now: Timestamp) {
+        let (nodes, unit) = (self.cluster.nodes(), &mut self.queue[rank]);
+        let since = unit.unused_room.map_or(now, |it| it.since);
+        unit.unused_room = nodes.id(&room.node).map(|id| UnusedRoom {
+            since,
+            seen_at: now,
+            node: (id, nodes.changed_at(id)),
+        });
+    }
+
+    /// Which units a plan gives way to. Room that has cost victims goes only to more important ones.
+    fn gives_way_until(&self, rank: Rank) -> Rank {
+        match self.queue[rank]
+            .gang
+            .as_ref()
+            .is_some_and(|it| it.has_evicted)
+        {
+            true => rank.first_of_priority(),
+            false => rank,
+        }
     }
 
     /// The error says whether a pod that arrives could help.
@@ -248,7 +286,7 @@ impl Engine {
         now: Timestamp,
     ) -> Option<Vec<Assignment>> {
         let (avoid, moment) = (nodes_of(plan), self.moment(now));
-        let ahead = self.room_ahead(&Outlook::new(rank, &avoid), moment);
+        let ahead = self.room_ahead(&Outlook::new(self.gives_way_until(rank), &avoid), moment);
         ahead
             .unknown
             .is_none()
@@ -267,7 +305,7 @@ impl Engine {
         let (avoid, moment, savepoint) = (nodes_of(plan), self.moment(now), self.cluster.save());
         let outlook = Outlook {
             distrusts_from: since,
-            ..Outlook::new(rank, &avoid)
+            ..Outlook::new(self.gives_way_until(rank), &avoid)
         };
         if self.queue.ahead_of(rank).next().is_some() {
             plan.assignments

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::finding::Finding;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Generation};
 use crate::engine::queue::{REQUEUE_LIFE, Rank};
 use crate::engine::state::Engine;
 use crate::model::{FailedAttempt, Pod};
@@ -76,8 +76,10 @@ impl Engine {
         &mut self,
         rank: Rank,
         mut plan: Plan,
+        planned_at: Generation,
         now: Timestamp,
     ) -> bool {
+        let has_freed = self.cluster.generation().has_freed_since(planned_at);
         let (pod, mut others) = (
             self.queue[rank].pod.clone(),
             self.victims.preempted(&self.cluster),
@@ -106,7 +108,7 @@ impl Engine {
                 self.cluster.forget(uid);
             }
         }
-        let is_needed = !self.fits_without_eviction(rank, &others, now);
+        let is_needed = !self.needs_fewer_victims(rank, has_freed.then_some(&plan), &others, now);
         let (profile, mut cluster) = (
             self.settings.profile_for(&pod),
             self.queue.as_seen_by(rank, &mut self.cluster, &[]),
@@ -128,16 +130,24 @@ impl Engine {
         is_due
     }
 
-    fn fits_without_eviction(&mut self, rank: Rank, leaving: &[Arc<Pod>], now: Timestamp) -> bool {
+    /// Whether the unit fits with no victim at all, or a gang with fewer than `plan` has.
+    fn needs_fewer_victims(
+        &mut self,
+        rank: Rank,
+        plan: Option<&Plan>,
+        leaving: &[Arc<Pod>],
+        now: Timestamp,
+    ) -> bool {
         if self.queue[rank].gang.is_some() {
             let (Some(Ok(gang)), nodes) = (self.count_gang(rank, now), self.open_nodes(rank))
             else {
                 return true;
             };
-            let fits = self.with_planner((rank, &gang), nodes, &[], now, |planner, cluster, _| {
-                planner.fits_without(cluster, leaving.iter())
+            return self.with_planner((rank, &gang), nodes, &[], now, |planner, cluster, _| {
+                forget_all(cluster, leaving);
+                planner.fits_without(cluster, [].iter()).is_some()
+                    || plan.is_some_and(|it| planner.can_spare_any(cluster, it))
             });
-            return fits.is_some();
         }
         let (pod, offers) = (&self.queue[rank].pod, &self.queue[rank].offers);
         attempt(

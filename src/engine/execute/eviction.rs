@@ -59,6 +59,7 @@ impl Engine {
             preemptor,
             victims,
             nodes,
+            planned_at: self.cluster.generation(),
         }));
         true
     }
@@ -91,20 +92,17 @@ impl Engine {
         self.count_gangs(now);
         let is_due = self.evicting_unit(eviction).is_some_and(|(rank, held)| {
             let (assignments, victims) = (held.to_vec(), eviction.victims.clone());
-            self.is_eviction_due(
-                rank,
-                Plan {
-                    assignments,
-                    victims,
-                    ..Plan::default()
-                },
-                now,
-            )
+            let plan = Plan {
+                assignments,
+                victims,
+                ..Plan::default()
+            };
+            self.is_eviction_due(rank, plan, eviction.planned_at, now)
         });
         if !is_due {
             return Confirmation::Outdated;
         }
-        self.follow_evicted_gangs(&eviction.preemptor.uid, &eviction.victims, now);
+        self.follow_evicted_gangs(&eviction.preemptor.uid, &eviction.victims);
         Confirmation::Confirmed
     }
 
@@ -113,10 +111,10 @@ impl Engine {
         &mut self,
         preemptor: &Uid,
         victims: &[Arc<Pod>],
-        now: Timestamp,
     ) {
         if self.setup.is_watched && self.settings.has_gangs() {
-            self.gang_evictions.add(preemptor, victims, false, now);
+            self.gang_evictions
+                .add(&self.cluster, Some(preemptor), victims);
         }
     }
 

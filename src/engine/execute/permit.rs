@@ -199,6 +199,10 @@ impl Engine {
             unit.offers.note_wasted_eviction();
         }
         if has_stalled {
+            let was_silent = self.scheduler.seen_at + rules.patience / 2 < now;
+            unit.gang
+                .iter_mut()
+                .for_each(|it| it.has_missed_scheduler = was_silent);
             self.end_permit(rank, backoff_until, now);
         } else if !declined.is_empty() {
             for (uid, node) in declined {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::verdict::{FilterError, Verdict, passing_only};
 use crate::engine::history::Answer;
-use crate::engine::queue::{Permit, Rank, State};
+use crate::engine::queue::{Event, Permit, Rank, State};
 use crate::engine::state::Engine;
 use crate::metrics::METRICS;
 use crate::model::{GangId, Pod};
@@ -38,6 +38,16 @@ impl Engine {
             .queue
             .gang(id)
             .unwrap_or_else(|| self.follow_gang(id, pod, now));
+        // The backoff was not the gang's fault.
+        let unit = &mut self.queue[rank];
+        if matches!(unit.state(), State::BackingOff(_))
+            && unit
+                .gang
+                .as_mut()
+                .is_some_and(|it| std::mem::take(&mut it.has_missed_scheduler))
+        {
+            self.tell(rank, Event::Due, now);
+        }
         if self.reservations.get(&pod.uid).is_none() {
             let unit = &self.queue[rank];
             let lacks_reason = matches!(unit.state(), State::Waiting)

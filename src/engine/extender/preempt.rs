@@ -173,7 +173,7 @@ impl Engine {
             .map(|it| [Assignment::new(pod, nodes.name(it.node))].into());
         if let Some(Candidate { victims, .. }) = promised {
             (self.victims).record(&self.cluster, &pod.uid, Evictor::Scheduler, victims, now);
-            self.follow_evicted_gangs(&pod.uid, victims, now);
+            self.follow_evicted_gangs(&pod.uid, victims);
         }
         if let Some(rank) = self.follow(pod, now) {
             let event = Event::PreemptAnswered {

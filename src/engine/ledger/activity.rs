@@ -1,9 +1,14 @@
 //! What is known of the kube-scheduler that calls, which may be down or replaced at any time.
 
+use std::time::Duration;
+
 use foldhash::HashSet;
 use jiff::Timestamp;
 
 use crate::model::Sym;
+
+const SILENCE: Duration = Duration::from_secs(5);
+const CATCHES_UP_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct SchedulerActivity {
@@ -14,10 +19,20 @@ pub struct SchedulerActivity {
     /// Whether a pod has arrived since, so that it is slow or away.
     pub owes_attempt: bool,
     pub filtered_at: Timestamp,
+    /// When it was first heard of again after a silence.
+    resumed_at: Timestamp,
 }
 
 impl SchedulerActivity {
     pub fn note_sign_of_life(&mut self, now: Timestamp) {
+        if now >= self.seen_at + SILENCE {
+            self.resumed_at = now;
+        }
         (self.seen_at, self.owes_attempt) = (now, false);
+    }
+
+    /// Whether it may have just been started, and have yet to try the pods that waited meanwhile.
+    pub fn is_catching_up(&self, now: Timestamp) -> bool {
+        now < self.resumed_at + CATCHES_UP_WITHIN
     }
 }

@@ -1,13 +1,15 @@
 //! Evictions of gangs. Once one member has gone the others are of no use, so theirs is finished
 //! whatever fails, and whether or not the preemptor still waits.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use crate::cluster::Cluster;
-use crate::model::{Pod, Uid};
+use crate::model::{GangId, Pod, Uid};
+use crate::planner::gang::Gang;
 use crate::planner::victims::{Evictor, Fate, Victims, is_running};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -17,23 +19,37 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 pub struct GangEvictions(Vec<GangEviction>);
 
 struct GangEviction {
-    preemptor: Uid,
+    gang: GangId,
+    /// `None` if an earlier process marked the members. Nothing tells whether it went on to delete
+    /// any, so they go only if too few are left to run.
+    preemptor: Option<Uid>,
     members: Vec<Arc<Pod>>,
     /// Set once it has begun: when the deletes are next sent, and the pause after that.
     retry: Option<(Timestamp, Duration)>,
 }
 
 impl GangEvictions {
-    /// For victims whose deletes may be sent from now on. `has_begun` says that one has gone.
-    pub fn add(&mut self, preemptor: &Uid, victims: &[Arc<Pod>], has_begun: bool, now: Timestamp) {
-        let mut members = Vec::from_iter(victims.iter().filter(|it| it.gang().is_some()).cloned());
-        members.sort_by(|one, other| one.gang().cmp(&other.gang()));
-        let gangs = members.chunk_by(|one, other| one.gang() == other.gang());
-        self.0.extend(gangs.map(|members| GangEviction {
-            preemptor: preemptor.clone(),
-            members: members.to_vec(),
-            retry: has_begun.then_some((now, FIRST_PAUSE)),
-        }));
+    /// For victims whose deletes may be sent from now on.
+    pub fn add(&mut self, cluster: &Cluster, preemptor: Option<&Uid>, victims: &[Arc<Pod>]) {
+        for gang in BTreeSet::from_iter(victims.iter().filter_map(|it| it.gang())) {
+            // Those that are not named are victims of another preemptor, which may yet spare them.
+            let is_bound = |it: &&Arc<Pod>| {
+                is_running(cluster, &it.uid)
+                    && cluster
+                        .pod(&it.uid)
+                        .is_some_and(|it| it.node_name.is_some())
+            };
+            let mut members =
+                Vec::from_iter(cluster.gangs().placed.of(gang).filter(is_bound).cloned());
+            members.retain(|it| preemptor.is_some() || it.status.preempted);
+            members.sort_by(|one, other| one.uid.cmp(&other.uid));
+            self.0.push(GangEviction {
+                gang: gang.clone(),
+                preemptor: preemptor.cloned(),
+                members,
+                retry: None,
+            });
+        }
     }
 
     /// The members that still run although their deletes have been sent again.
@@ -53,42 +69,43 @@ impl GangEvictions {
         now: Timestamp,
     ) -> Vec<Arc<Pod>> {
         let mut due = Vec::new();
-        self.0.retain_mut(
-            |GangEviction {
-                 preemptor,
-                 members,
-                 retry,
-             }| {
-                let has_gone = |it: &Arc<Pod>| {
-                    !is_running(cluster, &it.uid) || victims.is_deleted(&it.uid) == Some(true)
-                };
-                if retry.is_none() && !members.iter().any(has_gone) {
-                    return members.iter().any(|it| victims.is_leaving(it));
-                }
-                members.retain(|it| is_running(cluster, &it.uid));
-                for member in members
-                    .iter()
-                    .filter(|it| !victims.was_refused(it))
-                    .cloned()
-                    .collect::<Vec<_>>()
-                {
+        self.0.retain_mut(|eviction| {
+            if eviction.retry.is_none() && !eviction.has_begun(cluster, victims) {
+                return eviction.members.iter().any(|it| victims.is_leaving(it));
+            }
+            eviction.members.retain(|it| is_running(cluster, &it.uid));
+            for member in &eviction.members {
+                if !victims.was_refused(member) {
+                    let preemptor = eviction.preemptor.as_ref().unwrap_or(&member.uid);
                     victims.record(
                         cluster,
                         preemptor,
                         Evictor::Nodesift,
-                        std::slice::from_ref(&member),
+                        std::slice::from_ref(member),
                         now,
                     );
                     victims.note_fate(&member.uid, Fate::Deleted, now);
                 }
-                let (at, pause) = retry.get_or_insert((now + FIRST_PAUSE, FIRST_PAUSE));
-                if now >= *at {
-                    (*at, *pause) = (now + *pause, LONGEST_PAUSE.min(2 * *pause));
-                    due.extend(members.iter().cloned());
-                }
-                !members.is_empty()
-            },
-        );
+            }
+            let (at, pause) = eviction
+                .retry
+                .get_or_insert((now + FIRST_PAUSE, FIRST_PAUSE));
+            if now >= *at {
+                (*at, *pause) = (now + *pause, LONGEST_PAUSE.min(2 * *pause));
+                due.extend(eviction.members.iter().cloned());
+            }
+            !eviction.members.is_empty()
+        });
         due
+    }
+}
+
+impl GangEviction {
+    fn has_begun(&self, cluster: &Cluster, victims: &Victims) -> bool {
+        match self.preemptor {
+            Some(_) => (self.members.iter())
+                .any(|it| !is_running(cluster, &it.uid) || victims.is_deleted(&it.uid)),
+            None => Gang::is_short(cluster, &self.gang),
+        }
     }
 }

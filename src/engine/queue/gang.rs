@@ -21,8 +21,10 @@ pub struct WaitingGang {
     pub rests_until: Timestamp,
     /// Why those that wait have no nodes.
     pub obstacle: Option<Obstacle>,
-    /// Whether victims have gone for its sake since it last had a permit.
+    /// Whether victims have gone for the room that it holds, or has reserved.
     pub has_evicted: bool,
+    /// Whether kube-scheduler had fallen silent when its last permit ran out.
+    pub has_missed_scheduler: bool,
     /// The nodes that kube-scheduler would not give a member, and until when they are left out.
     pub declined: HashMap<Sym, Timestamp>,
     pub members: BTreeMap<Uid, MemberAttempts>,
@@ -56,6 +58,7 @@ impl WaitingGang {
             rests_until: Timestamp::UNIX_EPOCH,
             obstacle: None,
             has_evicted: false,
+            has_missed_scheduler: false,
             declined: HashMap::default(),
             members: BTreeMap::new(),
             trouble: None,

@@ -18,4 +18,4 @@ pub use self::permit::{MIN_SIBLINGS, Permit, Silence};
 pub use self::reviews::{Moment, Review};
 pub use self::signature::Signature;
 pub use self::state::{CLEARED_ROOM_LIFE, Event, REQUEUE_LIFE, State};
-pub use self::unit::{Rank, Unit};
+pub use self::unit::{Rank, Unit, UnusedRoom};

@@ -15,7 +15,7 @@ use super::reviews::{ClassId, Reviews};
 use super::signature::Signature;
 use super::state::{Event, REQUEUE_LIFE, State};
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::model::Pod;
+use crate::model::{FailedAttempt, Pod};
 
 /// Lower goes first. No two units have the same, so it also names a unit, until its gang is counted again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,16 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// Ahead of every unit that has this priority.
+    pub fn first_of_priority(self) -> Self {
+        Self {
+            is_partly_bound: Reverse(true),
+            waits_since: None,
+            ticket: 0,
+            ..self
+        }
+    }
+
     /// For a pod that arrives after all others.
     pub fn of(pod: &Pod) -> Self {
         Self {
@@ -54,13 +64,21 @@ pub struct Unit {
     pub is_in_cache: bool,
     /// Whether kube-scheduler has asked nodesift about it, or a batch has taken it.
     pub is_taken: bool,
-    /// Since when units behind it have had to leave it room that it has not used.
-    pub has_room_since: Option<Timestamp>,
+    pub unused_room: Option<UnusedRoom>,
     /// Set while a batch may take it.
     pub(super) signature: Option<Signature>,
     pub(super) class: Option<ClassId>,
     /// Those that say nothing of like pods.
     pub reviews: Reviews,
+}
+
+/// Room that the units behind one have had to leave to it, and that it has not taken.
+#[derive(Clone, Copy)]
+pub struct UnusedRoom {
+    pub since: Timestamp,
+    pub seen_at: Timestamp,
+    /// One of its nodes, and when that had last changed.
+    pub node: (NodeId, u64),
 }
 
 impl Unit {
@@ -79,7 +97,7 @@ impl Unit {
             heard_at: now,
             is_in_cache: true,
             is_taken: false,
-            has_room_since: None,
+            unused_room: None,
             signature: None,
             class: None,
             reviews: Reviews::default(),
@@ -118,6 +136,12 @@ impl Unit {
     /// Whether it is nodesift's task to get it another attempt.
     pub fn is_waiting(&self) -> bool {
         !matches!(self.state, State::Scheduling(_))
+    }
+
+    /// Whether the pod may be in a backoff from which nothing can wake it.
+    pub fn is_after_error(&self) -> bool {
+        matches!(self.state, State::BackingOff(None))
+            || self.pod.status.last_attempt == Some(FailedAttempt::Error)
     }
 
     pub fn was_rejected_by_filter(&self) -> bool {
@@ -174,6 +198,10 @@ impl Unit {
             Event::EvictionFailed { has_learnt: true } => self.backoff.restart(now),
             Event::VictimsLeaving(_) if matches!(self.state, State::Clearing(..)) => return,
             Event::Counted { .. } => return,
+            Event::RoomLost | Event::PermitEnded { .. } => {
+                self.gang.iter_mut().for_each(|it| it.has_evicted = false);
+                self.unused_room = None;
+            }
             _ => {}
         }
         if matches!(

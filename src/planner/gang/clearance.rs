@@ -179,6 +179,30 @@ impl GangPlanner<'_> {
         Some(best)
     }
 
+    /// Whether some victims of an earlier plan could stay, if members used room that is free now.
+    pub fn can_spare_any(&mut self, cluster: &mut Cluster, plan: &Plan) -> bool {
+        let mut cluster = cluster.transaction();
+        self.drop_own_nominations(&mut cluster);
+        let planned = (plan.assignments.first()).and_then(|it| cluster.nodes().id(&it.node));
+        let domains = domains(cluster.nodes(), self.gang.required.as_slice(), &self.nodes);
+        let Some(nodes) = domains
+            .iter()
+            .find(|it| planned.is_some_and(|node| it.contains(&node)))
+        else {
+            return false;
+        };
+        let (mut wider, mut members) = (plan.clone(), self.members.clone());
+        (self.filler).fill(
+            &mut cluster.transaction(),
+            &mut members,
+            nodes,
+            Manner::BestScore,
+            &mut wider.assignments,
+        );
+        self.reprieve(&mut cluster, nodes, &mut wider);
+        wider.victims.len() < plan.victims.len()
+    }
+
     fn clear_domain(
         &mut self,
         cluster: &mut Cluster,

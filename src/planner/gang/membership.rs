@@ -149,10 +149,11 @@ impl Gang {
         counted.map_err(|cause| Obstacle { gang, cause })
     }
 
-    /// Whether fewer of its members are on nodes, or have succeeded, than must start together.
+    /// Whether fewer of its members run, or have succeeded, than must start together.
     pub fn is_short(cluster: &Cluster, id: &GangId) -> bool {
         let placed = Vec::from_iter(cluster.gangs().placed.of(id).cloned());
-        let present = placed.len() + cluster.gangs().succeeded.of(id).count();
+        let present = placed.iter().filter(|it| !it.status.terminating).count()
+            + cluster.gangs().succeeded.of(id).count();
         size_of(cluster, id, &placed).is_ok_and(|size| present < size)
     }
 

@@ -105,9 +105,10 @@ impl Victims {
         placed.map(|(pod, _)| pod.clone()).collect()
     }
 
-    /// Whether a victim has been deleted; `None` if it is no victim any more.
-    pub fn is_deleted(&self, victim: &str) -> Option<bool> {
-        self.chosen.get(victim).map(|it| it.stage == Stage::Deleted)
+    pub fn is_deleted(&self, victim: &str) -> bool {
+        self.chosen
+            .get(victim)
+            .is_some_and(|it| it.stage == Stage::Deleted)
     }
 
     /// Whether the pod will go even if nobody evicts it now.
