@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::profile::{Point, ProfileSpec};
-use super::scheduler::{push, set_argument};
+use super::scheduler::set_argument;
 use super::{Config, packing};
 use crate::engine::Mode;
-use crate::model::json::{entry, items_mut, text};
+use crate::model::json::{items_mut, push, text};
 use crate::model::{Features, is_extended_resource};
 
 /// kube-scheduler adds an extender's score times ten times this, so one point outweighs all of its own.
@@ -73,10 +73,8 @@ impl Config {
             match our_weights.get(plugin) {
                 Some(weight) if weight != default => set_weight(profile, plugin, *weight),
                 None if theirs.args(plugin).fields().is_empty() && !theirs.names_scorer(plugin) => {
-                    push(
-                        entry(profile, &["plugins", "score", "disabled"]),
-                        json!({"name": plugin}),
-                    )
+                    let named = json!({"name": plugin});
+                    push(profile, &["plugins", "score", "disabled"], named);
                 }
                 _ => {}
             }
@@ -99,8 +97,6 @@ fn set_weight(profile: &mut Value, plugin: &str, weight: u32) {
             return listed["weight"] = weight.into();
         }
     }
-    push(
-        entry(profile, &["plugins", "multiPoint", "enabled"]),
-        json!({"name": plugin, "weight": weight}),
-    );
+    let named = json!({"name": plugin, "weight": weight});
+    push(profile, &["plugins", "multiPoint", "enabled"], named);
 }

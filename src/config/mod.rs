@@ -9,9 +9,10 @@ mod scheduler;
 pub mod schema;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -20,7 +21,7 @@ pub use self::merge::UNBATCHED;
 use self::profile::ProfileSpec;
 use self::release::Overrides;
 use crate::engine::{FailurePolicy, Mode, Role, ScoreScale, Settings};
-use crate::files::{self, FileError};
+use crate::files;
 use crate::model::{Features, FieldError, decode_strictly};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -83,14 +84,6 @@ fn check_batches(role: Role) -> Result<(), FieldError> {
     Err(FieldError::new("batch", format!("needs {needs}")))
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("{}: {error}", file.display())]
-    File { file: PathBuf, error: FileError },
-    #[error("{}: {error}", file.display())]
-    Field { file: PathBuf, error: FieldError },
-}
-
 /// A config that is valid as a whole.
 pub struct Config {
     /// For a cluster whose release is not known. See [`Config::settings_for`].
@@ -103,19 +96,13 @@ pub struct Config {
 
 impl Config {
     /// No file gives the defaults.
-    pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
-        let name = || file.unwrap_or(Path::new("the default config")).to_owned();
-        let documents = file
-            .map(|file| files::read_documents(file, MAX_BYTES, files::Dialect::Config))
-            .transpose();
-        let documents = documents.map_err(|error| ConfigError::File {
-            file: name(),
-            error,
-        })?;
-        Self::from_documents(&documents.unwrap_or_default()).map_err(|error| ConfigError::Field {
-            file: name(),
-            error,
-        })
+    pub fn load(file: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(file) = file else {
+            return Ok(Self::from_value(&Value::Null)?);
+        };
+        let documents = files::read_documents(file, MAX_BYTES, files::Dialect::Config)
+            .map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        Self::from_documents(&documents).map_err(|error| anyhow!("{}: {error}", file.display()))
     }
 
     /// From the text of a file.

@@ -6,6 +6,7 @@ use super::Config;
 use super::profile::ProfileSpec;
 use crate::engine::{Mode, Role};
 use crate::model::json::items_mut;
+use crate::model::json::push;
 
 pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 pub const KIND: &str = "KubeSchedulerConfiguration";
@@ -105,10 +106,8 @@ fn scheduler_profile(spec: &ProfileSpec, role: Role) -> Value {
         hand_over(&mut profile);
     }
     for (name, args) in shared_arguments(spec) {
-        push(
-            &mut profile["pluginConfig"],
-            json!({"name": name, "args": args}),
-        );
+        let config = json!({"name": name, "args": args});
+        push(&mut profile, &["pluginConfig"], config);
     }
     profile
 }
@@ -133,7 +132,7 @@ pub fn hand_over(profile: &mut Value) {
             .as_array()
             .is_some_and(|list| list.iter().any(covers))
         {
-            push(disabled, json!({"name": name}));
+            push(disabled, &[], json!({"name": name}));
         }
     }
 }
@@ -148,20 +147,13 @@ pub fn shared_arguments(spec: &ProfileSpec) -> Vec<(&'static str, Map<String, Va
     SHARED_ARGUMENTS.into_iter().filter_map(given).collect()
 }
 
-/// Appends to a list that may not be there yet.
-pub fn push(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        _ => *list = json!([item]),
-    }
-}
-
 pub fn set_argument(plugin_config: &mut Value, plugin: &str, name: &str, value: Value) {
     let mut entries = plugin_config.as_array_mut().into_iter().flatten();
     match entries.find(|entry| entry["name"] == plugin) {
         Some(entry) => entry["args"][name] = value,
         None => push(
             plugin_config,
+            &[],
             json!({"name": plugin, "args": {name: value}}),
         ),
     }

@@ -2,6 +2,7 @@
 
 use serde::de::IgnoredAny;
 
+use super::decode::note_unmodelled;
 use super::selector::{BadSelector, SelectorSpec};
 use super::{FieldError, Labels, Pod, Selector, Sym, api_struct};
 
@@ -119,11 +120,7 @@ impl PodAffinitySpec {
             TermKind::Affinity => ("podAffinity", 1),
             _ => ("podAntiAffinity", -1),
         };
-        unmodelled.extend(
-            self.unknown
-                .iter()
-                .map(|key| format!("{field} field {key}")),
-        );
+        note_unmodelled(unmodelled, format_args!("{field} field"), &self.unknown);
         let hard = self
             .required_during_scheduling_ignored_during_execution
             .into_iter();
@@ -138,17 +135,13 @@ impl PodAffinitySpec {
         });
         let mut terms = Vec::new();
         for (kind, mut spec) in hard.map(|term| (required, term)).chain(soft) {
-            unmodelled.extend(
-                spec.unknown
-                    .iter()
-                    .map(|key| format!("{field} term field {key}")),
+            note_unmodelled(
+                unmodelled,
+                format_args!("{field} term field"),
+                &spec.unknown,
             );
             let operators = spec.drop_unknown_operators();
-            unmodelled.extend(
-                operators
-                    .iter()
-                    .map(|name| format!("{field} operator {name}")),
-            );
+            note_unmodelled(unmodelled, format_args!("{field} operator"), &operators);
             let kind = match kind {
                 _ if operators.is_empty() => kind,
                 TermKind::AntiAffinity => TermKind::PossibleAntiAffinity,

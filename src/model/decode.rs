@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -21,6 +22,18 @@ impl FieldError {
             path: path.into(),
             message: message.into(),
         }
+    }
+
+    pub fn check_range<T: PartialOrd + fmt::Display>(
+        path: &str,
+        value: T,
+        range: RangeInclusive<T>,
+    ) -> Result<(), Self> {
+        if range.contains(&value) {
+            return Ok(());
+        }
+        let problem = format!("must be from {} to {}", range.start(), range.end());
+        Err(Self::new(path, problem))
     }
 
     /// The same error, seen from the object that holds this one at `parent`.
@@ -65,6 +78,11 @@ fn shortened(mut message: String) -> String {
         message.push_str("...");
     }
     message
+}
+
+/// Records fields or values that nodesift does not know, as in "nodeAffinity field foo".
+pub fn note_unmodelled(unmodelled: &mut Vec<String>, what: impl fmt::Display, names: &[String]) {
+    unmodelled.extend(names.iter().map(|name| format!("{what} {name}")));
 }
 
 /// Reads an API object. The path to a bad field costs a second pass, so only failures pay for it.

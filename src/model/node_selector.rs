@@ -4,6 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 
+use super::decode::note_unmodelled;
 use super::selector::{BadSelector, RequirementSpec, Test};
 use super::{Labels, Node, Selector, Sym, api_struct};
 
@@ -56,11 +57,7 @@ impl NodeTerm {
 
     /// What nodesift does not model is left out of the term, and noted in `unmodelled`.
     pub fn new(spec: &NodeTermSpec, unmodelled: &mut Vec<String>) -> Result<Self, BadSelector> {
-        unmodelled.extend(
-            spec.unknown
-                .iter()
-                .map(|key| format!("node selector field {key}")),
-        );
+        note_unmodelled(unmodelled, "node selector field", &spec.unknown);
         let is_empty = spec.match_expressions.is_empty() && spec.match_fields.is_empty();
         if is_empty && spec.unknown.is_empty() {
             return Ok(Self::nothing());
@@ -233,11 +230,7 @@ impl NodeAffinity {
         spec: &NodeAffinitySpec,
         unmodelled: &mut Vec<String>,
     ) -> Self {
-        unmodelled.extend(
-            spec.unknown
-                .iter()
-                .map(|key| format!("nodeAffinity field {key}")),
-        );
+        note_unmodelled(unmodelled, "nodeAffinity field", &spec.unknown);
         let mut affinity = Self::default();
         affinity.required.labels = Selector::from_labels(node_selector.iter());
         if let Some(required) = &spec.required_during_scheduling_ignored_during_execution {

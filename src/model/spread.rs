@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 
+use super::decode::note_unmodelled;
 use super::selector::{BadSelector, SelectorSpec};
 use super::{FieldError, Labels, Selector, Sym, api_struct};
 
@@ -50,11 +51,7 @@ impl SpreadConstraint {
                 "must be DoNotSchedule or ScheduleAnyway",
             ));
         }
-        unmodelled.extend(
-            spec.unknown
-                .iter()
-                .map(|key| format!("spread constraint field {key}")),
-        );
+        note_unmodelled(unmodelled, "spread constraint field", &spec.unknown);
         let mut either = |field: &str, given: &str, yes: &str, no: &str| {
             let known = given == yes || given == no;
             if !known {

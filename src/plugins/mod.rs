@@ -6,8 +6,10 @@ mod upstream;
 use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
 
 use self::Part::{Filter, PostFilter, Score};
+use self::policy::common::{self, Policy};
 use self::policy::{
     coscheduling, daemon_ready, device_packing, least_fragmentation, limit_overcommit, load_aware,
     pod_limit, preemption_guard, resource_packing, rules, startup_throttle, storage_capacity,
@@ -61,12 +63,8 @@ const fn on<Arguments: JsonSchema>(
     build: fn(&Args) -> Built,
 ) -> Registration {
     Registration {
-        name,
-        parts,
         default_weight: Some(weight),
-        is_in_tree: true,
-        build,
-        schema: Arguments::json_schema,
+        ..off::<Arguments>(name, parts, build)
     }
 }
 
@@ -96,18 +94,33 @@ const fn policy<Arguments: JsonSchema>(
     }
 }
 
+const fn with_common_arguments<P: Policy>(parts: &'static [Part]) -> Registration {
+    policy::<P::Arguments>(P::NAME, parts, common::build::<P>)
+}
+
+/// Builds a plugin that takes no arguments.
+fn plain<P: Plugin + Default + 'static>(args: &Args) -> Built {
+    args.parse::<NoArgs>()?;
+    Ok(Arc::new(P::default()))
+}
+
+/// Builds a plugin whose fields are its arguments.
+fn parsed<P: Plugin + DeserializeOwned + 'static>(args: &Args) -> Built {
+    Ok(Arc::new(args.parse::<P>()?))
+}
+
 /// The default plugins come first, in kube-scheduler's order.
 #[rustfmt::skip]
 pub const REGISTRY: &[Registration] = &[
-    on::<NoArgs>("SchedulingGates", &[], 1, inert::build),
-    on::<NoArgs>("PrioritySort", &[], 1, inert::build),
+    on::<NoArgs>("SchedulingGates", &[], 1, plain::<inert::Inert>),
+    on::<NoArgs>("PrioritySort", &[], 1, plain::<inert::Inert>),
     on::<NoArgs>("NodeUnschedulable", &[Filter], 1, unschedulable::build),
-    on::<NoArgs>("NodeName", &[Filter], 1, node_name::build),
-    on::<NoArgs>("TaintToleration", &[Filter, Score], 3, taints::build),
+    on::<NoArgs>("NodeName", &[Filter], 1, plain::<node_name::NodeName>),
+    on::<NoArgs>("TaintToleration", &[Filter, Score], 3, plain::<taints::TaintToleration>),
     on::<node_affinity::Arguments>("NodeAffinity", &[Filter, Score], 2, node_affinity::build),
-    on::<NoArgs>("NodePorts", &[Filter], 1, ports::build),
+    on::<NoArgs>("NodePorts", &[Filter], 1, plain::<ports::NodePorts>),
     on::<fit::NodeResourcesFit>("NodeResourcesFit", &[Filter, Score], 1, fit::build),
-    on::<NoArgs>("VolumeRestrictions", &[Filter], 1, restrictions::build),
+    on::<NoArgs>("VolumeRestrictions", &[Filter], 1, plain::<restrictions::VolumeRestrictions>),
     on::<NoArgs>("NodeVolumeLimits", &[Filter], 1, limits::build),
     on::<binding::VolumeBinding>("VolumeBinding", &[Filter, Score], 1, binding::build),
     on::<NoArgs>("VolumeZone", &[Filter], 1, zone::build),
@@ -116,31 +129,31 @@ pub const REGISTRY: &[Registration] = &[
     on::<devices::DynamicResources>("DynamicResources", &[Filter, PostFilter, Score], 1, devices::build),
     on::<preemption::Arguments>("DefaultPreemption", &[PostFilter], 1, preemption::build),
     on::<balanced::BalancedAllocation>("NodeResourcesBalancedAllocation", &[Score], 1, balanced::build),
-    on::<NoArgs>("ImageLocality", &[Score], 1, images::build),
-    on::<NoArgs>("DefaultBinder", &[], 1, inert::build),
+    on::<NoArgs>("ImageLocality", &[Score], 1, plain::<images::ImageLocality>),
+    on::<NoArgs>("DefaultBinder", &[], 1, plain::<inert::Inert>),
     off::<NoArgs>("EBSLimits", &[Filter], limits::build_old),
     off::<NoArgs>("GCEPDLimits", &[Filter], limits::build_old),
     off::<NoArgs>("AzureDiskLimits", &[Filter], limits::build_old),
     off::<NoArgs>("CinderLimits", &[Filter], limits::build_old),
 
-    off::<NoArgs>("GangScheduling", &[], inert::build),
-    off::<NoArgs>("NodeDeclaredFeatures", &[Filter], declared_features::build),
-    off::<NoArgs>("TopologyPlacementGenerator", &[], inert::build),
-    off::<NoArgs>("PodGroupPodsCount", &[], inert::build),
-    off::<NoArgs>("DeferredPodScheduling", &[], inert::build),
+    off::<NoArgs>("GangScheduling", &[], plain::<inert::Inert>),
+    off::<NoArgs>("NodeDeclaredFeatures", &[Filter], plain::<declared_features::NodeDeclaredFeatures>),
+    off::<NoArgs>("TopologyPlacementGenerator", &[], plain::<inert::Inert>),
+    off::<NoArgs>("PodGroupPodsCount", &[], plain::<inert::Inert>),
+    off::<NoArgs>("DeferredPodScheduling", &[], plain::<inert::Inert>),
 
-    policy::<preemption_guard::PreemptionGuard>("PreemptionGuard", &[PostFilter], preemption_guard::build),
-    policy::<load_aware::Arguments>(LOAD_AWARE, &[Filter, Score], load_aware::build),
-    policy::<resource_packing::Arguments>("ResourcePacking", &[Filter, Score], resource_packing::build),
-    policy::<pod_limit::Arguments>("PodLimit", &[Filter, Score], pod_limit::build),
-    policy::<startup_throttle::Arguments>("StartupThrottle", &[Filter, Score], startup_throttle::build),
-    policy::<daemon_ready::Arguments>("DaemonReady", &[Filter, Score], daemon_ready::build),
-    policy::<limit_overcommit::Arguments>("LimitOvercommit", &[Filter, Score], limit_overcommit::build),
-    policy::<rules::Arguments>("Rules", &[Filter, Score], rules::build),
-    policy::<NoArgs>(LEAST_FRAGMENTATION, &[Score], least_fragmentation::build),
-    policy::<coscheduling::Coscheduling>(COSCHEDULING, &[Filter, PostFilter], coscheduling::build),
+    policy::<preemption_guard::PreemptionGuard>("PreemptionGuard", &[PostFilter], parsed::<preemption_guard::PreemptionGuard>),
+    with_common_arguments::<load_aware::LoadAware>(&[Filter, Score]),
+    with_common_arguments::<resource_packing::ResourcePacking>(&[Filter, Score]),
+    with_common_arguments::<pod_limit::PodLimit>(&[Filter, Score]),
+    with_common_arguments::<startup_throttle::StartupThrottle>(&[Filter, Score]),
+    with_common_arguments::<daemon_ready::DaemonReady>(&[Filter, Score]),
+    with_common_arguments::<limit_overcommit::LimitOvercommit>(&[Filter, Score]),
+    with_common_arguments::<rules::Rules>(&[Filter, Score]),
+    policy::<NoArgs>(LEAST_FRAGMENTATION, &[Score], plain::<least_fragmentation::LeastFragmentation>),
+    policy::<coscheduling::Coscheduling>(COSCHEDULING, &[Filter, PostFilter], parsed::<coscheduling::Coscheduling>),
     policy::<NoArgs>("DevicePacking", &[Score], device_packing::build),
-    policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], storage_capacity::build),
+    policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], parsed::<storage_capacity::StorageCapacity>),
 ];
 
 /// Those that kube-scheduler once had. Old profiles still disable them.

@@ -13,7 +13,7 @@ use super::drain::Evicted;
 use super::input::Input;
 use super::quota::Quotas;
 use super::rollout::{Rollout, Slot, Step};
-use super::scheduler::{Progress, Scheduler};
+use super::scheduler::{OnProgress, Scheduler};
 use crate::cluster::Cluster;
 use crate::model::storage::VolumeClaim;
 use crate::model::{GangId, Pod, Sym};
@@ -226,7 +226,7 @@ impl<'w> ControllerManager<'w> {
 
     /// Controllers and the scheduler take turns until neither can do more. So a pod that found no
     /// node is tried again: it may be waiting for an old pod to go.
-    pub fn run(&mut self, sandbox: &mut Sandbox, progress: Progress) -> anyhow::Result<()> {
+    pub fn run(&mut self, sandbox: &mut Sandbox, progress: OnProgress) -> anyhow::Result<()> {
         let (mut placed, mut is_first, all) = (0, true, self.pods.len());
         loop {
             let (stepped, placed_before) = (self.step_controllers(sandbox)?, placed);
@@ -352,7 +352,7 @@ impl<'w> ControllerManager<'w> {
     }
 
     /// Adds one replica of each workload in turn, until none fits.
-    pub fn fill(&mut self, sandbox: &mut Sandbox, progress: Progress) -> anyhow::Result<()> {
+    pub fn fill(&mut self, sandbox: &mut Sandbox, progress: OnProgress) -> anyhow::Result<()> {
         // A soft spread counts the workload's pods on every node, for each pod. It only changes
         // the order in which nodes fill up.
         if self.scheduler.start_sampling() {

@@ -21,4 +21,4 @@ pub use self::drain::BlockingBudget;
 pub use self::input::{Input, Manifests};
 pub use self::inventory::Inventory;
 pub use self::rollout::existing_pods;
-pub use self::scheduler::{Progress, Scheduler, Unplaced};
+pub use self::scheduler::{OnProgress, Scheduler, Unplaced};

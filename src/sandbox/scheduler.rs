@@ -19,8 +19,8 @@ use crate::planner::{Assignment, Attempt, Likeness, Placer, Ties, attempt};
 /// How many nodes that fit make a sample: as many as kube-scheduler finds at least.
 const SAMPLE: usize = 100;
 
-/// Is told how much work is done, and of how much.
-pub type Progress<'a> = &'a dyn Fn(usize, usize);
+/// Called with the number of steps done so far, and the number of all.
+pub type OnProgress<'a> = &'a dyn Fn(usize, usize);
 
 pub struct Scheduler {
     /// The nodes that take pods.

@@ -59,6 +59,11 @@ pub struct Explain {
     output: Format,
 }
 
+/// `--output` does not offer that format here.
+fn no_html<T>(_: &T) -> String {
+    String::new()
+}
+
 impl Explain {
     /// Says whether the pod fits, or for a list whether nothing waits.
     pub fn run(mut self) -> anyhow::Result<bool> {
@@ -79,7 +84,7 @@ impl Explain {
             Some(server) => self.ask(server, &subject())?,
             None => self.work_out(&subject())?,
         };
-        (self.output).print(&explanation, text::render, |_| String::new())?;
+        self.output.print(&explanation, text::render, no_html)?;
         Ok(explanation.chosen.is_some())
     }
 
@@ -120,7 +125,7 @@ impl Explain {
         let mut found = list_waiting(&mut sandbox, namespace);
         found.notes.extend(notes);
         let text = |found: &_| backlog::render(found, namespace, now);
-        self.output.print(&found, text, |_| String::new())?;
+        self.output.print(&found, text, no_html)?;
         Ok(found.workloads.is_empty())
     }
 

@@ -22,10 +22,8 @@ const fn general(plugin: &'static str, name: &'static str, default: &'static str
 
 const fn scoring(plugin: &'static str, name: &'static str, default: &'static str) -> Argument {
     Argument {
-        plugin,
-        name,
         only_scores: true,
-        default,
+        ..general(plugin, name, default)
     }
 }
 

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::Findings;
 use crate::config::alignment::DECISIVE_WEIGHT;
-use crate::config::scheduler::{extender, push};
+use crate::config::scheduler::extender;
 use crate::engine::{Mode, Role};
+use crate::model::json::push;
 
 /// In the query of nodesift's filter verb: the resources that other extenders manage.
 pub const UNBATCHED: &str = "unbatched";
@@ -141,5 +142,5 @@ pub fn register(
             }
         }
     }
-    push(list, entry);
+    push(list, &[], entry);
 }

@@ -35,12 +35,8 @@ impl ProfileSpec {
                 "must not hold spaces or control characters",
             ));
         }
-        if self.percentage_of_nodes_to_score > Some(100) {
-            return Err(FieldError::new(
-                "percentageOfNodesToScore",
-                "must be from 0 to 100",
-            ));
-        }
+        let percentage = self.percentage_of_nodes_to_score.unwrap_or(0);
+        FieldError::check_range("percentageOfNodesToScore", percentage, 0..=100)?;
         let load_source = self.load_source(features);
         let is_packing = self
             .weights_at(Point::Score, features)

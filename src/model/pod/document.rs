@@ -14,6 +14,7 @@ use super::{
     Reading, resize,
 };
 use crate::model::affinity::PodAffinitySpec;
+use crate::model::decode::note_unmodelled;
 use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
 use crate::model::{
@@ -277,12 +278,7 @@ fn convert_spec(
     let ports = host_ports(&spec);
     let mut unmodelled = Vec::new();
     let affinity = spec.affinity;
-    unmodelled.extend(
-        affinity
-            .unknown
-            .iter()
-            .map(|key| format!("affinity field {key}")),
-    );
+    note_unmodelled(&mut unmodelled, "affinity field", &affinity.unknown);
     unmodelled.extend(spec.workload_ref.map(|_| "workloadRef".to_owned()));
     unmodelled.extend(spec.scheduling_group.map(|_| "schedulingGroup".to_owned()));
 

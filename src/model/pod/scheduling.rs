@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Pod;
+use super::document::Status;
 use crate::model::{Version, api_struct, decode, version_of};
 
 #[derive(Default)]
@@ -33,26 +34,13 @@ api_struct! {
     struct Gate {
         name: String,
     }
-
-    struct Status {
-        conditions: Vec<Condition>,
-    }
-
-    struct Condition {
-        type_: String,
-        status: String,
-        reason: String,
-        message: String,
-        last_transition_time: Option<Timestamp>,
-    }
 }
 
 impl SchedulingState {
     pub fn of(pod: &Pod) -> Self {
         let document = pod.document.as_deref().and_then(|json| decode(json).ok());
         let Document { spec, status } = document.unwrap_or_default();
-        let unmet = (status.conditions.into_iter())
-            .find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        let unmet = (status.condition("PodScheduled")).filter(|it| it.status == "False");
         Self {
             gates: spec
                 .scheduling_gates
@@ -60,8 +48,8 @@ impl SchedulingState {
                 .map(|gate| gate.name)
                 .collect(),
             condition: unmet.map(|it| PodScheduled {
-                reason: it.reason,
-                message: it.message,
+                reason: it.reason.clone(),
+                message: it.message.clone(),
                 since: it.last_transition_time,
             }),
         }

@@ -30,7 +30,7 @@ pub trait Policy: Plugin + Sized + 'static {
     const EXEMPTS_SYSTEM_PODS: bool = true;
 
     /// Declared with `arguments!`.
-    type Arguments: DeserializeOwned;
+    type Arguments: DeserializeOwned + JsonSchema;
 
     /// `load_source` is the profile's.
     fn new(arguments: Self::Arguments, load_source: &LoadSource) -> Result<Self, FieldError>;

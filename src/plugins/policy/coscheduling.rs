@@ -1,15 +1,13 @@
 //! Coscheduling: starts a gang whole or not at all. A filter sees one pod at a time, so the work
 //! is the engine's, and this plugin only turns it on.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::framework::{Args, DurationText, Facts, GangRules, Plugin, deserialize_duration};
+use crate::framework::{DurationText, Facts, GangRules, Plugin, deserialize_duration};
 use crate::model::Kind;
-use crate::plugins::Built;
 
 /// kube-scheduler may need this long to come back to a member.
 const LEAST_PATIENCE: u32 = 10;
@@ -39,10 +37,6 @@ impl Default for Coscheduling {
             _pod_group_reject_percentage: 0,
         }
     }
-}
-
-pub fn build(args: &Args) -> Built {
-    Ok(Arc::new(args.parse::<Coscheduling>()?))
 }
 
 impl Plugin for Coscheduling {

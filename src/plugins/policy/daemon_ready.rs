@@ -6,13 +6,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::common::{self, Policy, arguments};
+use super::common::{Policy, arguments};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, Pod, Selector, Sym};
-use crate::plugins::Built;
 
 const REASON: &str = "node(s) had a required daemon that was not Ready";
 
@@ -37,13 +36,9 @@ impl Daemon {
     }
 }
 
-struct DaemonReady {
+pub struct DaemonReady {
     daemons: Vec<Daemon>,
     ready: Column<bool>,
-}
-
-pub fn build(args: &Args) -> Built {
-    common::build::<DaemonReady>(args)
 }
 
 impl DaemonReady {

@@ -6,21 +6,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::common::{self, Policy, arguments};
+use super::common::{Policy, arguments};
 use super::gauge::{self, Gauge, Term, percent_of};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
 use crate::framework::change::{Bound, Change};
-use crate::framework::{Args, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, Pod, ResourceName, Resources};
-use crate::plugins::Built;
 
 arguments! {
     max_percent: Option<BTreeMap<ResourceName, NonZeroU32>>,
 }
 
-struct LimitOvercommit {
+pub struct LimitOvercommit {
     caps: Vec<Cap>,
     scores: Memo<Resources>,
 }
@@ -30,10 +29,6 @@ struct Cap {
     percent: u32,
     reason: String,
     gauges: Column<Gauge>,
-}
-
-pub fn build(args: &Args) -> Built {
-    common::build::<LimitOvercommit>(args)
 }
 
 impl Cap {

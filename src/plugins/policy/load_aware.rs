@@ -7,15 +7,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::common::{self, Policy, arguments, some_duration};
+use super::common::{Policy, arguments, some_duration};
 use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::DurationText;
-use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
-use crate::plugins::Built;
 
 const DEFAULT_THRESHOLDS: [u8; 2] = [65, 95];
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -52,10 +51,10 @@ struct Percents {
 
 impl Percents {
     fn or(&self, [cpu, memory]: [u8; 2], field: &str) -> Result<[u8; 2], FieldError> {
-        let checked = |given: Option<u32>, default, name| match given {
-            None => Ok(default),
-            Some(percent @ 0..=100) => Ok(percent as u8),
-            Some(_) => Err(FieldError::new(name, "must be from 0 to 100").under(field)),
+        let checked = |given: Option<u32>, default: u8, name| {
+            let percent = given.unwrap_or(default.into());
+            FieldError::check_range(&format!("{field}.{name}"), percent, 0..=100)
+                .map(|()| percent as u8)
         };
         Ok([
             checked(self.cpu, cpu, "cpu")?,
@@ -64,14 +63,10 @@ impl Percents {
     }
 }
 
-struct LoadAware {
+pub struct LoadAware {
     source: LoadSource,
     thresholds: [u8; 2],
     gauges: [Column<Gauge>; 2],
-}
-
-pub fn build(args: &Args) -> Built {
-    common::build::<LoadAware>(args)
 }
 
 impl LoadAware {

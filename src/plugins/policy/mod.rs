@@ -1,6 +1,6 @@
 //! Plugins that kube-scheduler does not have.
 
-mod common;
+pub mod common;
 pub mod coscheduling;
 pub mod daemon_ready;
 pub mod device_packing;

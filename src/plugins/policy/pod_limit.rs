@@ -8,14 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::common::{self, Policy, arguments};
+use super::common::{Policy, arguments};
 use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
 use crate::framework::Change;
-use crate::framework::{Args, Cycle, Facts, Filter, NodeView, Rejection, sift};
+use crate::framework::{Cycle, Facts, Filter, NodeView, Rejection, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, HOSTNAME, Pod, Selector, Sym};
-use crate::plugins::Built;
 
 arguments! {
     rules: Vec<Limit>,
@@ -37,11 +36,7 @@ fn hostname() -> Sym {
     Sym::new(HOSTNAME)
 }
 
-struct PodLimit(Vec<Limit>);
-
-pub fn build(args: &Args) -> Built {
-    common::build::<PodLimit>(args)
-}
+pub struct PodLimit(Vec<Limit>);
 
 impl Policy for PodLimit {
     const NAME: &'static str = "PodLimit";

@@ -1,6 +1,5 @@
 //! PreemptionGuard: keeps chosen pods, young pods and disruption budgets safe from preemption.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,9 +7,8 @@ use serde::Deserialize;
 
 use crate::framework::DurationText;
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Guard, Plugin, deserialize_duration};
+use crate::framework::{Cycle, Guard, Plugin, deserialize_duration};
 use crate::model::{Kind, Pod, Selector};
-use crate::plugins::Built;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -20,10 +18,6 @@ pub struct PreemptionGuard {
     #[schemars(with = "DurationText")]
     min_runtime: Duration,
     protected: Option<Selector>,
-}
-
-pub fn build(args: &Args) -> Built {
-    Ok(Arc::new(args.parse::<PreemptionGuard>()?))
 }
 
 impl Plugin for PreemptionGuard {

@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::common::{self, Policy, arguments};
+use super::common::{Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
-use crate::framework::{Args, Change, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
+use crate::framework::{Change, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
 use crate::framework::{Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{Demand, FieldError, Pod, ResourceName};
-use crate::plugins::{Built, DeviceSelectors, Supply};
+use crate::plugins::{DeviceSelectors, Supply};
 
 const REASON: &str = "node(s) had a scarce resource that the pod does not need";
 
@@ -42,16 +42,12 @@ enum Strategy {
     LeastAllocated,
 }
 
-struct ResourcePacking {
+pub struct ResourcePacking {
     resources: Vec<Resource>,
     scarce: Vec<ResourceName>,
     has_scarce: Column<bool>,
     scores: Memo<Demand>,
     selectors: DeviceSelectors,
-}
-
-pub fn build(args: &Args) -> Built {
-    common::build::<ResourcePacking>(args)
 }
 
 impl Resource {
@@ -159,12 +155,7 @@ impl Policy for ResourcePacking {
             if resources[..index].iter().any(|it| it.name == resource.name) {
                 return Err(FieldError::new(place("name"), "is listed twice"));
             }
-            if resource
-                .weight
-                .is_some_and(|weight| !(1..=100).contains(&weight))
-            {
-                return Err(FieldError::new(place("weight"), "must be from 1 to 100"));
-            }
+            FieldError::check_range(&place("weight"), resource.weight.unwrap_or(1), 1..=100)?;
         }
         for (index, name) in scarce.iter().enumerate() {
             if !matches!(name, ResourceName::Scalar(_)) {

@@ -7,14 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::common::{self, Policy, arguments, some_duration};
+use super::common::{Policy, arguments, some_duration};
 use crate::cluster::{Column, NodeId, Nodes};
 use crate::framework::DurationText;
-use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, sift};
+use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::model::LoadSource;
 use crate::model::{FieldError, Pod};
-use crate::plugins::Built;
 
 const REASON: &str = "node(s) had too many starting pods";
 
@@ -25,14 +24,10 @@ arguments! {
     startup_timeout: Option<Duration>,
 }
 
-struct StartupThrottle {
+pub struct StartupThrottle {
     max: i64,
     timeout: Duration,
     starting: Column<i32>,
-}
-
-pub fn build(args: &Args) -> Built {
-    common::build::<StartupThrottle>(args)
 }
 
 impl StartupThrottle {

@@ -1,15 +1,12 @@
 //! StorageCapacity: prefer the nodes with the most, or the least, room for the pod's new volumes.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::NodeId;
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, MAX_SCORE, Plugin, Scored};
+use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::{Kind, Sym};
-use crate::plugins::Built;
 use crate::plugins::upstream::volumes::claims_of;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -23,10 +20,6 @@ enum Preference {
     #[default]
     MostFree,
     LeastFree,
-}
-
-pub fn build(args: &Args) -> Built {
-    Ok(Arc::new(args.parse::<StorageCapacity>()?))
 }
 
 /// The classes of the pod's unbound claims whose drivers report their room.

@@ -1,17 +1,10 @@
 //! NodeDeclaredFeatures: the node's kubelet must support what the pod's spec uses.
 
-use std::sync::Arc;
-
-use crate::framework::{Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection};
+use crate::framework::{Cycle, Filter, NodeView, Plugin, PreFilter, Rejection};
 use crate::model::Feature;
-use crate::plugins::Built;
 
-struct NodeDeclaredFeatures;
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(NodeDeclaredFeatures))
-}
+#[derive(Default)]
+pub struct NodeDeclaredFeatures;
 
 impl Plugin for NodeDeclaredFeatures {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {

@@ -1,23 +1,16 @@
 //! ImageLocality: prefers nodes that already have the pod's images.
 
-use std::sync::Arc;
-
 use crate::cluster::NodeId;
-use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::Feature;
-use crate::plugins::Built;
 
 /// Fewer bytes than this score 0.
 const LEAST_BYTES: i64 = 23 << 20;
 /// This many bytes for each container score 100.
 const MAX_BYTES: i64 = 1000 << 20;
 
-struct ImageLocality;
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(ImageLocality))
-}
+#[derive(Default)]
+pub struct ImageLocality;
 
 impl Plugin for ImageLocality {
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {

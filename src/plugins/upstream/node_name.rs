@@ -5,15 +5,10 @@ use std::sync::Arc;
 use crate::cluster::NodeId;
 use crate::framework::Change;
 use crate::framework::Facts;
-use crate::framework::{Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
-use crate::plugins::Built;
+use crate::framework::{Cycle, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
 
-struct NodeName;
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(NodeName))
-}
+#[derive(Default)]
+pub struct NodeName;
 
 impl Plugin for NodeName {
     fn facts(&self) -> Facts {

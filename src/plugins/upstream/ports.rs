@@ -1,24 +1,15 @@
 //! NodePorts: one pod for each host port.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use crate::framework::Facts;
 use crate::framework::change::{Change, located};
-use crate::framework::{
-    Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, RuleKind,
-};
+use crate::framework::{Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
 use crate::model::CONTAINER_LISTS;
 use crate::model::HostPort;
-use crate::plugins::Built;
 
-struct NodePorts;
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(NodePorts))
-}
+#[derive(Default)]
+pub struct NodePorts;
 
 impl Plugin for NodePorts {
     fn facts(&self) -> Facts {

@@ -1,4 +1,4 @@
-//! DefaultPreemption: turns on the search for victims in `engine`, and bounds it.
+//! DefaultPreemption: turns on the search for victims in `planner`, and bounds it.
 
 use std::sync::Arc;
 
@@ -28,12 +28,7 @@ pub fn build(args: &Args) -> Built {
     let absolute = given
         .min_candidate_nodes_absolute
         .unwrap_or(PreemptionLimits::DEFAULT.absolute);
-    if percentage > 100 {
-        return Err(FieldError::new(
-            "minCandidateNodesPercentage",
-            "must be from 0 to 100",
-        ));
-    }
+    FieldError::check_range("minCandidateNodesPercentage", percentage, 0..=100)?;
     if percentage == 0 && absolute == 0 {
         return Err(FieldError::new(
             "minCandidateNodesAbsolute",

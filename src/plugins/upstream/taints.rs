@@ -1,22 +1,14 @@
 //! TaintToleration.
 
-use std::sync::Arc;
-
 use crate::cluster::{NodeId, NodeQuery};
 use crate::framework::Change;
 use crate::framework::{
-    Args, Cycle, NoArgs, NodeView, Plugin, PreFilter, RuleKind, Scored, SetFilter,
-    normalize_reversed,
+    Cycle, NodeView, Plugin, PreFilter, RuleKind, Scored, SetFilter, normalize_reversed,
 };
 use crate::model::{CORDON, Effect, Taint, untolerated};
-use crate::plugins::Built;
 
-struct TaintToleration;
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(TaintToleration))
-}
+#[derive(Default)]
+pub struct TaintToleration;
 
 impl Plugin for TaintToleration {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {

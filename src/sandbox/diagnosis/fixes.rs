@@ -26,14 +26,24 @@ pub struct Fix {
 }
 
 pub struct FixSearch<'a> {
-    pub fork: &'a mut Fork,
-    pub pod: &'a Pod,
-    /// The pod's JSON, from [`FixSearch::document_of`].
-    pub document: &'a Value,
-    pub now: Timestamp,
+    fork: &'a mut Fork,
+    pod: &'a Pod,
+    /// The pod's JSON, to which the changes are made.
+    document: Value,
+    now: Timestamp,
 }
 
-impl FixSearch<'_> {
+impl<'a> FixSearch<'a> {
+    /// `None` for a pod whose JSON was not kept.
+    pub fn new(fork: &'a mut Fork, pod: &'a Pod, now: Timestamp) -> Option<Self> {
+        Some(Self {
+            fork,
+            pod,
+            document: Self::document_of(pod)?,
+            now,
+        })
+    }
+
     /// The JSON of a pod that has left its node, or is judged as if it had, still names that node.
     pub fn document_of(pod: &Pod) -> Option<Value> {
         let mut document = decode(pod.document.as_deref()?).ok()?;
@@ -60,7 +70,7 @@ impl FixSearch<'_> {
     /// That of the nearest node that has one.
     pub fn first(mut self) -> Option<Fix> {
         let misses =
-            (self.fork).attempt(self.pod, self.now, |it| nearest_misses(it, self.document));
+            (self.fork).attempt(self.pod, self.now, |it| nearest_misses(it, &self.document));
         misses.into_iter().find_map(|miss| self.fix_for(miss))
     }
 
@@ -89,7 +99,7 @@ impl FixSearch<'_> {
 
     /// The nodes on which the pod fits after `changes`, of all or of `only` one; `None` for none.
     fn fitting(&mut self, changes: &[Change], only: Option<&Sym>) -> Option<Vec<Sym>> {
-        let mut pod = Pod::from_json(&change::apply(self.document, changes).to_string()).ok()?;
+        let mut pod = Pod::from_json(&change::apply(&self.document, changes).to_string()).ok()?;
         pod.uid = self.pod.uid.clone();
         let mut cluster = self.fork.cluster.transaction();
         let mut profile = Cow::Borrowed(self.fork.settings.profile_for(&pod));

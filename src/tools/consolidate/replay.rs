@@ -9,7 +9,7 @@ use super::draft::{Draft, move_pods, moving_pods};
 use super::report::Move;
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{Kind, ObjectKey, Sym};
-use crate::sandbox::{Progress, Sandbox, Scheduler};
+use crate::sandbox::{OnProgress, Sandbox, Scheduler};
 
 pub struct Replay<'a> {
     draft: &'a mut Draft,
@@ -51,7 +51,7 @@ impl<'a> Replay<'a> {
         &mut self,
         sandbox: &mut Sandbox,
         replays: usize,
-        progress: Progress,
+        progress: OnProgress,
     ) -> (Vec<Move>, Option<String>) {
         let mut passed = 0;
         loop {

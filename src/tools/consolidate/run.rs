@@ -17,7 +17,7 @@ use crate::engine::Settings;
 use crate::model::Pod;
 use crate::sandbox::diagnosis::unmodelled;
 use crate::sandbox::usage::{node_uses, resources_in_use};
-use crate::sandbox::{Input, Inventory, Progress, Sandbox, Scheduler};
+use crate::sandbox::{Input, Inventory, OnProgress, Sandbox, Scheduler};
 use crate::workload::disruption::{self, Disruption, is_moved_by_drain};
 
 /// A plan must come through this many replays in a row.
@@ -40,7 +40,7 @@ pub fn consolidate(
     inventory: &Inventory,
     options: &Options,
     now: Timestamp,
-    progress: Progress,
+    progress: OnProgress,
 ) -> anyhow::Result<Consolidation> {
     let sandbox = &mut Sandbox::new(settings, inventory, &Input::default(), now)?;
     sandbox.fork.cluster.add_up_claims();

@@ -3,7 +3,7 @@
 use super::draft::{Draft, move_pods, moving_pods};
 use super::sizes::{Headroom, Prices, Totals};
 use crate::cluster::{NodeId, Nodes};
-use crate::sandbox::{Progress, Sandbox, Scheduler};
+use crate::sandbox::{OnProgress, Sandbox, Scheduler};
 
 /// Those that cost most for what they give come first, and of like nodes the emptiest.
 fn in_order(nodes: &Nodes, draft: &Draft, totals: &Totals, prices: &Prices) -> Vec<NodeId> {
@@ -25,7 +25,7 @@ pub fn first_plan(
     draft: &mut Draft,
     prices: &Prices,
     headroom: u8,
-    progress: Progress,
+    progress: OnProgress,
 ) {
     let whole = Totals::new(sandbox.nodes());
     let order = in_order(sandbox.nodes(), draft, &whole, prices);

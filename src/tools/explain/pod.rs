@@ -46,14 +46,8 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
     compare_with_cluster(fork, pod, &mut explanation, now);
     // Fixes are tried on the pod alone, and say nothing of its gang.
     if !fits_alone && explanation.group.is_none() {
-        if let Some(document) = &document {
-            explanation.fixes = FixSearch {
-                fork,
-                pod,
-                document,
-                now,
-            }
-            .among(survey.misses);
+        if let Some(search) = FixSearch::new(fork, pod, now) {
+            explanation.fixes = search.among(survey.misses);
         }
         explanation.preemption = PreemptionReport::foresee(fork, pod, now);
     }

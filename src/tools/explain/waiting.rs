@@ -150,12 +150,7 @@ impl CauseFinder<'_> {
     }
 
     fn fix(&mut self, pod: &Pod) -> Option<String> {
-        let search = FixSearch {
-            fork: self.fork,
-            pod,
-            document: &FixSearch::document_of(pod)?,
-            now: self.now,
-        };
+        let search = FixSearch::new(self.fork, pod, self.now)?;
         Some(search.first()?.changes.join(", and "))
     }
 }

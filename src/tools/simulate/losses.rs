@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{Sym, did_you_mean, misspelled};
-use crate::sandbox::{ControllerManager, Origin, Progress, Sandbox, Scheduler, existing_pods};
+use crate::sandbox::{ControllerManager, OnProgress, Origin, Sandbox, Scheduler, existing_pods};
 use crate::workload::Workload;
 
 #[derive(Serialize)]
@@ -64,7 +64,7 @@ pub fn lose_each(
     manager: &ControllerManager,
     label: &str,
     workloads: &[Workload],
-    progress: Progress,
+    progress: OnProgress,
 ) -> anyhow::Result<Losses> {
     let (nodes, open) = (sandbox.nodes(), &manager.scheduler.open);
     let (domains, drained) = (domains(nodes, open, label)?, nodes.count() - open.len());

@@ -141,14 +141,8 @@ fn add_advice(
     let (fork, document, now) = (&mut sandbox.fork, FixSearch::document_of(pod), sandbox.now);
     let survey = fork.attempt(pod, now, |it| Survey::new(it, document.as_ref()));
     report.nearest = (survey.nodes.into_iter()).find(|node| open.contains(&node.name));
-    if let Some(document) = &document {
-        report.fixes = FixSearch {
-            fork,
-            pod,
-            document,
-            now,
-        }
-        .among(survey.misses);
+    if let Some(search) = FixSearch::new(fork, pod, now) {
+        report.fixes = search.among(survey.misses);
     }
     report.fixes.retain_mut(|fix| {
         fix.nodes.retain(|node| open.contains(node));

@@ -11,7 +11,7 @@ use super::results;
 use crate::engine::Settings;
 use crate::sandbox::usage::{node_uses, resources_in_use};
 use crate::sandbox::{
-    ControllerManager, Input, Inventory, Progress, Sandbox, Scheduler, existing_pods,
+    ControllerManager, Input, Inventory, OnProgress, Sandbox, Scheduler, existing_pods,
 };
 
 pub struct WhatIf {
@@ -30,7 +30,7 @@ pub fn simulate(
     input: &Input,
     what_if: &WhatIf,
     now: Timestamp,
-    progress: Progress,
+    progress: OnProgress,
 ) -> anyhow::Result<Simulation> {
     let sandbox = &mut Sandbox::new(settings, inventory, input, now)?;
     sandbox.fork.cluster.add_up_claims();

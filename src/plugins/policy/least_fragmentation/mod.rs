@@ -4,7 +4,6 @@
 mod dimension;
 mod typical;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,9 +11,9 @@ use jiff::Timestamp;
 use self::dimension::{Meter, Shape, shape_of};
 use self::typical::{Amounts, Typical};
 use crate::cluster::{Cached, NodeId, Nodes};
-use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::REMOVAL_TAINTS;
-use crate::plugins::{Built, DeviceSelectors};
+use crate::plugins::DeviceSelectors;
 
 /// What it costs to open an empty node, for each dimension that it has.
 const OPENING_COST: f32 = 1.5;
@@ -28,14 +27,9 @@ const LESSON_LIFE: Duration = Duration::from_secs(10);
 const LEAST_EXCESS: f32 = 5e-7;
 
 #[derive(Default)]
-struct LeastFragmentation {
+pub struct LeastFragmentation {
     state: Cached<State>,
     selectors: DeviceSelectors,
-}
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(LeastFragmentation::default()))
 }
 
 #[derive(Default)]

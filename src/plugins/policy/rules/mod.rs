@@ -11,13 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::expression::{Expression, Outcome, Prepared, Yields};
-use super::common::{self, Policy, arguments};
+use super::common::{Policy, arguments};
 use crate::cluster::{Cached, NodeId, Nodes};
-use crate::framework::{Args, Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
+use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
 use crate::framework::{Facts, Plugin, PreFilter};
 use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
-use crate::plugins::Built;
 
 const MAX_RULES: usize = 64;
 const LONGEST_TEXT: usize = 200;
@@ -52,7 +51,7 @@ struct Rule {
     expression: Expression,
 }
 
-struct Rules {
+pub struct Rules {
     /// Each with its reason.
     filters: Vec<(Rule, String)>,
     /// Each with its weight.
@@ -61,10 +60,6 @@ struct Rules {
     source: Option<LoadSource>,
     /// An attempt filters and then scores, and should parse its pod once.
     last_pod: Cached<Option<(Pod, Arc<Value>)>>,
-}
-
-pub fn build(args: &Args) -> Built {
-    common::build::<Rules>(args)
 }
 
 impl Rule {
@@ -121,9 +116,7 @@ impl Rules {
     fn add_score(&mut self, spec: ScoreSpec) -> Result<(), FieldError> {
         let rule = Rule::new(spec.name, &spec.expression, Yields::Score, &self.scores)?;
         let weight = spec.weight.unwrap_or(1);
-        if !(1..=100).contains(&weight) {
-            return Err(FieldError::new("weight", "must be from 1 to 100"));
-        }
+        FieldError::check_range("weight", weight, 1..=100)?;
         self.scores.push((rule, weight));
         Ok(())
     }

@@ -42,12 +42,8 @@ pub fn build(args: &Args) -> Built {
         is_sole_judge: args.is_sole_judge,
         ..args.parse()?
     };
-    if !(0..=100).contains(&plugin.hard_pod_affinity_weight) {
-        return Err(FieldError::new(
-            "hardPodAffinityWeight",
-            "must be from 0 to 100",
-        ));
-    }
+    let weight = plugin.hard_pod_affinity_weight;
+    FieldError::check_range("hardPodAffinityWeight", weight, 0..=100)?;
     Ok(Arc::new(plugin))
 }
 

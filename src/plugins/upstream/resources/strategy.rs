@@ -34,15 +34,9 @@ struct Ratio {
 impl Strategy {
     pub fn checked(mut self) -> Result<Self, FieldError> {
         self.resources = with_defaults(self.resources);
-        if let Some(index) = self
-            .resources
-            .iter()
-            .position(|resource| !(1..=100).contains(&resource.weight))
-        {
-            return Err(FieldError::new(
-                format!("resources[{index}].weight"),
-                "must be from 1 to 100",
-            ));
+        for (index, resource) in self.resources.iter().enumerate() {
+            let path = format!("resources[{index}].weight");
+            FieldError::check_range(&path, resource.weight, 1..=100)?;
         }
         let shape = &self.requested_to_capacity_ratio.shape;
         let checked = if shape.is_empty() && self.kind == Kind::RequestedToCapacityRatio {

@@ -5,22 +5,15 @@ use std::sync::Arc;
 
 use super::find_claim;
 use crate::framework::Facts;
-use crate::framework::{
-    Args, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection, RuleKind,
-};
+use crate::framework::{Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
 use crate::model::storage::Disk;
 use crate::model::{Kind, Pod, PodVolume, Sym};
-use crate::plugins::Built;
 
 const DISK_IN_USE: &str = "node(s) had no available disk";
 const CLAIM_IN_USE: &str = "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod";
 
-struct VolumeRestrictions;
-
-pub fn build(args: &Args) -> Built {
-    args.parse::<NoArgs>()?;
-    Ok(Arc::new(VolumeRestrictions))
-}
+#[derive(Default)]
+pub struct VolumeRestrictions;
 
 impl Plugin for VolumeRestrictions {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
