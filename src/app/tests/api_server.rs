@@ -191,7 +191,8 @@ impl Call {
         let mut named = ["/metadata", "/preconditions"]
             .into_iter()
             .filter_map(|at| self.body.pointer(at)?.get("resourceVersion"));
-        if named.any(|version| *version != pod.version.to_string()) {
+        let current = pod.version.to_string();
+        if named.any(|version| *version != current) {
             return failure(409, "the pod has changed");
         }
         match (self.method.clone(), self.decision.take()) {

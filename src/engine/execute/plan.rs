@@ -63,9 +63,8 @@ impl Engine {
             .cluster
             .pod(&unit.pod.uid)
             .is_some_and(|it| it.status.last_attempt.is_none());
-        if !self.is_marked(rank)
-            && !(wakes && is_unmarked && unit.is_quiet_for(MARK_SHOWS_WITHIN, now))
-        {
+        let has_lost_mark = wakes && is_unmarked && unit.is_quiet_for(MARK_SHOWS_WITHIN, now);
+        if !self.is_marked(rank) && !has_lost_mark {
             return;
         }
         let (pod, held) = (unit.pod.clone(), plan.assignments.into());

@@ -304,11 +304,13 @@ impl Process {
             ) {
                 (None, _) => Err("the pod is bound or gone".to_owned()),
                 (Some(pod), Some(decision)) => {
-                    Ok(judge::bind(&self.sim, world, &pod, &node, &decision))
+                    judge::bind(&self.sim, world, &pod, &node, &decision);
+                    Ok(())
                 }
                 (Some(pod), None) => {
                     world.disturb(format!("kube-scheduler binds {} to {node} alone", pod.name));
-                    Ok(world.bind(&pod.name, &node, false))
+                    world.bind(&pod.name, &node, false);
+                    Ok(())
                 }
             }
         } else {
