@@ -103,8 +103,49 @@ fn time_to_bind(batch: bool, pod: impl Fn(usize) -> lab::Pod) -> Duration {
     started.elapsed()
 }
 
+/// How long a small group waits for its plan behind 1,000 that do not fit, while one more arrives
+/// every second. The engine gets a tick every 100 ms, or as soon as the last has ended.
+fn print_wait_behind_backlog() {
+    let mut bench = Bench::with_feed(&config(false), 0, Feed::Live);
+    (0..1000).for_each(|index| bench.apply(Kind::Node, node(index)));
+    let add = |bench: &mut Bench, group: String, cpus: &str| {
+        for index in 0..2 {
+            let pod = plain_pod(&group).request("cpu", cpus).member_of(&group, 2);
+            let name = json!({"metadata": {"name": format!("{group}-{index}")}});
+            bench.apply(Kind::Pod, pod.with(name));
+        }
+    };
+    (0..1000).for_each(|index| {
+        add(
+            &mut bench,
+            format!("large-{index}"),
+            &format!("{}", 1000 + index),
+        )
+    });
+    let waits = (0..20).map(|index| {
+        add(&mut bench, format!("small-{index}"), "1");
+        let (arrived, mut wait) = (Instant::now(), None);
+        while wait.is_none() || arrived.elapsed() < Duration::from_secs(1) {
+            let started = Instant::now();
+            let has_time = || started.elapsed() < Duration::from_millis(5);
+            bench.engine.tick(Timestamp::now(), has_time);
+            let is_planned = bench.engine.reservations().count() == 2 * (index + 1);
+            wait = wait.or(is_planned.then(|| arrived.elapsed()));
+            std::thread::sleep(Duration::from_millis(100).saturating_sub(started.elapsed()));
+        }
+        wait.unwrap_or_default()
+    });
+    let mut waits = Vec::from_iter(waits);
+    waits.sort();
+    println!(
+        "\nBehind 1,000 groups that do not fit, one that does is planned in {:.0?} (median), and {:.0?} at most (target: 2 s).",
+        waits[10], waits[19]
+    );
+}
+
 fn main() {
     print_plans();
+    print_wait_behind_backlog();
     let rate = |time: Duration| PODS as f64 / time.as_secs_f64();
     println!(
         "\n| pods | batch | bound a second | against single pods without batches |\n|---|---|--:|--:|"

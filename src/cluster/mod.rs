@@ -317,6 +317,19 @@ impl Cluster {
             .count_if(self.nominated_here.remove(uid).is_some());
     }
 
+    /// Also clears the one in the pod's status, so it belongs in a transaction.
+    pub fn ignore_nomination(&mut self, uid: &str) {
+        self.withdraw_nomination(uid);
+        if let Some(known) = self
+            .pod(uid)
+            .filter(|it| it.status.nominated_node.is_some())
+        {
+            let mut known = Pod::clone(known);
+            known.status.nominated_node = None;
+            self.apply(Arc::new(known).into());
+        }
+    }
+
     /// Those that nodesift itself holds.
     pub fn withdraw_nominations(&mut self) {
         for uid in Vec::from_iter(self.nominated_here.keys().cloned()) {

@@ -1,5 +1,6 @@
 //! Tests of the `nodesift` program that need no control plane.
 
+mod architecture;
 mod chart;
 mod checks;
 mod claims;

@@ -135,6 +135,8 @@ impl Link {
             Method::POST => format!("bind to {node}"),
             Method::DELETE if call.is_dry_run() => "dry run".to_owned(),
             Method::DELETE => "delete".to_owned(),
+            // The mark gives the time of the real clock.
+            _ if call.body.to_string().contains("lastTransitionTime") => "MARK".to_owned(),
             _ => call
                 .body
                 .get("status")

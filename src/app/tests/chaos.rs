@@ -153,6 +153,7 @@ impl Chaos {
             }
             (Event::RestartNodesift, _) if let Some(replica) = world.replicas[host].take() => {
                 world.note_restart(format!("nodesift {host} is killed"), &sim);
+                world.record.note_loss_of_memory();
                 replica.kill();
                 let downtime = Duration::from_millis(world.rng.u64(600..6000));
                 self.restarts.spawn(async move {

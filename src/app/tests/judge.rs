@@ -22,6 +22,7 @@ pub const CHECKS: [&str; 7] = [
     "a group's eviction",
     "the order",
 ];
+const BIND_FOLLOWS_WITHIN: Duration = Duration::from_millis(100);
 /// How old the reads before an eviction may be.
 const READ_AGE: Duration = Duration::from_secs(7);
 
@@ -54,12 +55,14 @@ pub struct Record {
     changed_at: BTreeMap<String, Instant>,
     /// By pod: the decision behind its last Binding, which a retry after a conflict shares.
     bindings: BTreeMap<String, Decision>,
-    /// The pods that kube-scheduler was given a node for.
-    passed: BTreeSet<String>,
+    /// The pods that kube-scheduler was given a node for, and when.
+    passed: BTreeMap<String, Instant>,
     /// The groups of which some members are bound but too few, and since when.
     starting: BTreeMap<String, Instant>,
     /// The units that have cost nodesift a victim, and have not been bound since.
     owing: BTreeMap<String, (Instant, i32)>,
+    /// The same, whatever has become of the room.
+    have_evicted: BTreeSet<String>,
     /// The victims that have been judged, and when.
     judged: BTreeMap<String, Instant>,
     /// The members of groups that have lost one to an eviction.
@@ -71,6 +74,12 @@ pub struct Record {
 impl Record {
     pub fn note_change_of(&mut self, unit: &str) {
         self.changed_at.insert(unit.to_owned(), Instant::now());
+    }
+
+    /// Nothing in the cluster tells the next process whom victims went for: kube-scheduler clears
+    /// a pod's nomination when its call fails.
+    pub fn note_loss_of_memory(&mut self) {
+        self.owing.clear();
     }
 
     fn is_excused(&self, unit: &str, since: Instant) -> bool {
@@ -257,12 +266,21 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
         && view.bound.iter().all(|name| world.pods.contains_key(name));
     // Room that a unit has evicted for is its own, as a nomination is.
     let has_cleared =
-        world.record.owing.contains_key(pod.unit()) && other.spec.priority == pod.spec.priority;
+        world.record.have_evicted.contains(pod.unit()) && other.spec.priority == pod.spec.priority;
     if !is_plain_to_see || has_cleared || (only_of_groups && other.group().is_none()) {
         return;
     }
+    // kube-scheduler has its own order for single pods, and may have put one first just now.
+    let has_jumped = |it: &Pod| {
+        pod.group().is_some()
+            && other.group().is_none()
+            && it.group().is_none()
+            && (world.record.passed.get(&it.name))
+                .is_some_and(|at| at.elapsed() < BIND_FOLLOWS_WITHIN)
+            && rank(world, it) > rank(world, other)
+    };
     let (has_lost_room, detail) = (
-        !view.against(other).has_room(other, count, &view.nodes()),
+        !(view.against(other).without(has_jumped)).has_room(other, count, &view.nodes()),
         format!("{} takes the room of {}", pod.name, other.name),
     );
     world.count("the order");
@@ -294,7 +312,7 @@ pub fn node_passed(
     _node: &str,
 ) -> Decision {
     let view = View::new(world, replica);
-    world.record.passed.insert(pod.name.clone());
+    world.record.passed.insert(pod.name.clone(), Instant::now());
     if world
         .pods
         .get(&pod.name)
@@ -321,7 +339,7 @@ pub fn binding_sent(world: &mut World, replica: &Replica, name: &str, _node: &st
     let view = View::new(world, replica);
     if let Some(pod) = world.pods.get(name).cloned() {
         let is_sibling = pod.group().is_none()
-            && !world.record.passed.contains(name)
+            && !world.record.passed.contains_key(name)
             && !world.record.bindings.contains_key(name);
         if is_sibling {
             world.count("a batch");
@@ -380,6 +398,7 @@ pub fn bind(sim: &Sim, world: &mut World, pod: &Pod, node: &str, decision: &Deci
     }
     world.bind(&pod.name, node, true);
     world.record.owing.remove(pod.unit());
+    world.record.have_evicted.remove(pod.unit());
     // A more important pod may take room that was cleared for another.
     world
         .record
@@ -473,6 +492,7 @@ pub fn delete_sent(world: &mut World, replica: &Replica, name: &str) -> Decision
         return decision;
     };
     world.record.judged.insert(name.to_owned(), Instant::now());
+    world.record.have_evicted.insert(pod.unit().to_owned());
     world.note(format!("{name} goes for {}", pod.name));
     world.note_layout();
     world.count(if pod.group().is_some() {

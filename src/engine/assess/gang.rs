@@ -1,5 +1,6 @@
 //! A gang that has the members to start.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use super::finding::{Assessment, Finding};
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::queue::{Rank, Review};
 use crate::engine::state::Engine;
+use crate::model::Pod;
 use crate::planner::gang::{Gang, GangPlanner, Obstacle, Way};
 use crate::planner::victims::Victims;
 use crate::planner::{Assignment, Plan};
@@ -16,14 +18,18 @@ use crate::planner::{Assignment, Plan};
 const REST_PER_WORK: Duration = Duration::from_nanos(400);
 
 impl Engine {
-    /// The members that have neither a node nor a reservation; `None` if there are none.
+    /// The members that have neither a node nor a reservation; `None` if there are none, or if
+    /// running members are about to be evicted, and would wrongly count as present.
     pub(in crate::engine) fn count_gang(
         &self,
         rank: Rank,
         now: Timestamp,
     ) -> Option<Result<Gang, Obstacle>> {
-        let waiting = Gang::unplaced(&self.cluster, &self.queue[rank].gang.as_ref()?.id);
-        (!waiting.is_empty()).then(|| Gang::count(&self.cluster, waiting, now))
+        let id = &self.queue[rank].gang.as_ref()?.id;
+        let is_doomed = |it: &Arc<Pod>| !it.status.terminating && self.victims.is_leaving(it);
+        let is_being_evicted = self.cluster.gangs().placed.of(id).any(is_doomed);
+        let waiting = Gang::unplaced(&self.cluster, id);
+        (!waiting.is_empty() && !is_being_evicted).then(|| Gang::count(&self.cluster, waiting, now))
     }
 
     /// The nodes that kube-scheduler has not declined for the gang.

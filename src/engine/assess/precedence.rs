@@ -87,6 +87,7 @@ impl Engine {
     fn is_without_room(&self, unit: &Unit, outlook: &Outlook) -> bool {
         let (state, pod) = (unit.state(), &unit.pod);
         match state {
+            State::BackingOff(_) if let Some(gang) = &unit.gang => gang.has_missed_scheduler,
             _ if unit.gang.is_some() => matches!(
                 state,
                 State::Waiting | State::Unanswered | State::KeepingRoom(_)
@@ -209,6 +210,50 @@ impl Engine {
             }
         }
         found.rooms.sort_by_key(|(rank, _)| *rank);
+        if std::env::var("DBG").is_ok() {
+            eprintln!(
+                "DBG {:.3} for {:?} filter={} rooms={:?} crowded={:?} ahead={:?}",
+                moment.now.as_millisecond() as f64 / 1000.0 - 1.8e9,
+                self.queue
+                    .iter()
+                    .find(|(r, _)| *r == outlook.ahead_of)
+                    .map(|(_, u)| u.pod.name.clone()),
+                outlook.is_for_filter,
+                found
+                    .rooms
+                    .iter()
+                    .map(|(_, a)| format!("{}@{}", a.pod.name, a.node))
+                    .collect::<Vec<_>>(),
+                found.crowded_out.map(|r| self.queue[r].pod.name.clone()),
+                self.queue
+                    .ahead_of(outlook.ahead_of)
+                    .map(|(_, u)| format!(
+                        "{}:{:?}{}{}{}",
+                        u.pod.name,
+                        std::mem::discriminant(u.state()),
+                        u.unused_room.map_or(String::new(), |it| format!(
+                            " unused{}",
+                            it.since.as_second() - 1_800_000_000
+                        )),
+                        if self
+                            .queue
+                            .shared_reviews(u)
+                            .no_room
+                            .is_some_and(|it| it.holds(moment))
+                        {
+                            " NR"
+                        } else {
+                            ""
+                        },
+                        if self.queue.hopeless(&self.cluster, u, moment).is_some() {
+                            " HL"
+                        } else {
+                            ""
+                        }
+                    ))
+                    .collect::<Vec<_>>()
+            );
+        } //DBG
         found
     }
 
@@ -308,9 +353,10 @@ impl Engine {
             ..Outlook::new(self.gives_way_until(rank), &avoid)
         };
         if self.queue.ahead_of(rank).next().is_some() {
-            plan.assignments
-                .iter()
-                .for_each(|it| self.cluster.forget(&it.pod.uid));
+            for Assignment { pod, .. } in &plan.assignments {
+                self.cluster.forget(&pod.uid);
+                self.cluster.ignore_nomination(&pod.uid);
+            }
         }
         let ahead = self.room_ahead(&outlook, moment).assignments();
         let is_in_the_way = !self.unless_plan_holds(rank, plan, ahead, now).is_empty();

@@ -156,18 +156,20 @@ impl Engine {
             self.room_ahead_of(pod, names, now),
             self.settings.profile_for(pod),
         );
+        // kube-scheduler does not see a gang's reservations, and would bind pods there that each
+        // fit beside them, but not all together.
+        let setup = Setup {
+            decides: self.setup.decides
+                || (self.setup.misses_assumed_pods && self.queue.has_gangs()),
+            ..self.setup
+        };
         let mut cluster = self.cluster.transaction();
         ahead
             .into_iter()
             .for_each(|it| cluster.nominate(it.pod, it.node));
         let (verdicts, screening) =
             attempt_among(objects, &mut cluster, profile, pod, now, |attempt| {
-                screen(
-                    attempt,
-                    pod,
-                    names,
-                    (self.setup, &self.victims, &mut self.rng),
-                )
+                screen(attempt, pod, names, (setup, &self.victims, &mut self.rng))
             })?;
         drop(cluster);
         if self.cluster.placed(&pod.uid).is_some() {
@@ -199,23 +201,31 @@ impl Engine {
     }
 
     /// The room of the units ahead that nodesift has turned away, and that have come to fit since
-    /// their last review. A pod that has room held for it keeps that.
+    /// their last review. A pod keeps the room that victims have left for it.
     fn room_ahead_of(
         &mut self,
         pod: &Pod,
         names: &[impl AsRef<str>],
         now: Timestamp,
     ) -> Vec<Assignment> {
-        if self.cluster.nomination(&pod.uid).is_some() {
+        let rank = self.queue.pod(&pod.uid);
+        let requeued_at = rank.and_then(|rank| self.queue[rank].requeued_at());
+        if self.cluster.nomination(&pod.uid).is_some() && requeued_at.is_none() {
             return Vec::new();
         }
-        let rank = self.queue.pod(&pod.uid).unwrap_or(Rank::of(pod));
         let offered = |nodes: &Nodes| nodes.id_of_each(names).flatten().collect();
         let outlook = Outlook {
             is_for_filter: true,
-            ..Outlook::new(rank, &offered)
+            distrusts_from: requeued_at.unwrap_or(Timestamp::MAX),
+            ..Outlook::new(rank.unwrap_or(Rank::of(pod)), &offered)
         };
-        self.room_ahead(&outlook, self.moment(now)).assignments()
+        let (moment, savepoint) = (self.moment(now), self.cluster.save());
+        if requeued_at.is_some() {
+            self.cluster.ignore_nomination(&pod.uid);
+        }
+        let ahead = self.room_ahead(&outlook, moment).assignments();
+        self.cluster.finish(savepoint, false);
+        ahead
     }
 
     /// Says whether to answer with an error, from which kube-scheduler backs off.

@@ -72,6 +72,10 @@ impl Queue {
         self.iter().take_while(move |(other, _)| *other < rank)
     }
 
+    pub fn has_gangs(&self) -> bool {
+        !self.gangs.is_empty()
+    }
+
     pub fn gangs(&self) -> Vec<Rank> {
         self.gangs.values().copied().collect()
     }

@@ -144,6 +144,16 @@ impl Unit {
             || self.pod.status.last_attempt == Some(FailedAttempt::Error)
     }
 
+    /// When it was woken or nominated for room that was free, and so has cost no victim.
+    pub fn requeued_at(&self) -> Option<Timestamp> {
+        let has_preempted =
+            self.pod.status.nominated_node.is_some() && self.offers.open_nomination().is_none();
+        match self.state {
+            State::Requeued(_, until) if !has_preempted => Some(until - REQUEUE_LIFE),
+            _ => None,
+        }
+    }
+
     pub fn was_rejected_by_filter(&self) -> bool {
         self.is_waiting() && self.offers.reached_filter()
     }

@@ -403,3 +403,13 @@ fn a_pod_of_a_profile_that_the_config_does_not_name_is_not_overtaken() {
     let first = world.queue(4, small);
     assert_eq!(world.batched(&first, &NODES), NOTHING);
 }
+
+#[test]
+fn small_pods_leave_the_room_of_an_older_large_one() {
+    let mut world = batching(json!({}));
+    world.apply(cpus("first", 1));
+    world.apply(cpus("large", 4));
+    (0..15).for_each(|index| world.apply(cpus(&format!("s{index}"), 1)));
+    assert_eq!(world.batched(&cpus("first", 1), &NODES).len(), 7);
+    assert_eq!(world.filter(&cpus("large", 4), &NODES).len(), 1);
+}

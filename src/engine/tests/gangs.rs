@@ -2,32 +2,32 @@
 
 use super::*;
 
-const NODES: [&str; 4] = ["a", "b", "c", "d"];
+pub(super) const NODES: [&str; 4] = ["a", "b", "c", "d"];
 
-fn world(plugins: Value) -> World {
+pub(super) fn world(plugins: Value) -> World {
     let mut plugins = plugins;
     lab::merge(&mut plugins, json!({"Coscheduling": {}}));
     World::new(json!({"profiles": [lab::profile_with(&plugins)]}), &NODES)
 }
 
 /// Each takes a whole node.
-fn gang(name: &str, size: usize) -> Vec<lab::Pod> {
+pub(super) fn gang(name: &str, size: usize) -> Vec<lab::Pod> {
     (0..size)
         .map(|index| cpus(&format!("{name}-{index}"), 4).member_of(name, size))
         .collect()
 }
 
-fn created(pod: lab::Pod, time: &str) -> lab::Pod {
+pub(super) fn created(pod: lab::Pod, time: &str) -> lab::Pod {
     pod.with(json!({"metadata": {"creationTimestamp": format!("2026-01-01T{time}Z")}}))
 }
 
 impl World {
-    fn add(&mut self, pods: impl IntoIterator<Item = lab::Pod>) {
+    pub(super) fn add(&mut self, pods: impl IntoIterator<Item = lab::Pod>) {
         pods.into_iter().for_each(|pod| self.apply(pod));
     }
 
     /// Those of the members that have a node or a reservation.
-    fn assigned(&self, name: &str) -> usize {
+    pub(super) fn assigned(&self, name: &str) -> usize {
         let placed = self
             .engine
             .cluster
@@ -38,7 +38,7 @@ impl World {
             .count()
     }
 
-    fn accept(&mut self, member: &lab::Pod) -> BindStart {
+    pub(super) fn accept(&mut self, member: &lab::Pod) -> BindStart {
         let node = self.filter(member, &NODES)[0];
         self.bind(member, node).unwrap()
     }
@@ -187,7 +187,7 @@ fn a_member_whose_message_keeps_changing_is_braked_for_seconds_only() {
     );
 }
 
-fn urgent(size: usize) -> impl Iterator<Item = lab::Pod> {
+pub(super) fn urgent(size: usize) -> impl Iterator<Item = lab::Pod> {
     gang("urgent", size)
         .into_iter()
         .map(|it| marked(&with_priority(it, 10)))
@@ -294,7 +294,7 @@ fn members_of_several_sizes_are_placed_whenever_they_can_be() {
     }
 }
 
-fn of_job(job: &str, pod: lab::Pod) -> lab::Pod {
+pub(super) fn of_job(job: &str, pod: lab::Pod) -> lab::Pod {
     pod.with(json!({"metadata": {"ownerReferences": [{"kind": "Job", "name": job, "uid": job, "controller": true}]}}))
 }
 

@@ -7,6 +7,8 @@ mod gangs;
 mod history;
 mod limits;
 mod native_groups;
+mod order;
+mod plans;
 mod preemption;
 mod releases;
 mod requeue;

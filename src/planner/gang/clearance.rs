@@ -58,14 +58,14 @@ impl Plan {
 
 /// The nodes for one shape, by what their victims cost when each was last looked at.
 #[derive(Default)]
-struct Ranking {
+struct CheapestNodes {
     /// Counts only the victims on the node, since a gang that goes frees other nodes too.
     is_local: bool,
     shape: Option<usize>,
     nodes: BinaryHeap<Reverse<(Cost, NodeId)>>,
 }
 
-impl Ranking {
+impl CheapestNodes {
     fn cheapest(
         &mut self,
         attempt: Attempt,
@@ -191,14 +191,7 @@ impl GangPlanner<'_> {
         else {
             return false;
         };
-        let (mut wider, mut members) = (plan.clone(), self.members.clone());
-        (self.filler).fill(
-            &mut cluster.transaction(),
-            &mut members,
-            nodes,
-            Manner::BestScore,
-            &mut wider.assignments,
-        );
+        let mut wider = plan.clone();
         self.reprieve(&mut cluster, nodes, &mut wider);
         wider.victims.len() < plan.victims.len()
     }
@@ -214,9 +207,9 @@ impl GangPlanner<'_> {
         let rankings = [false]
             .into_iter()
             .chain(has_gangs.then_some(true))
-            .map(|is_local| Ranking {
+            .map(|is_local| CheapestNodes {
                 is_local,
-                ..Ranking::default()
+                ..CheapestNodes::default()
             });
         let tried = rankings.map_while(|ranking| {
             let mut found = self.clear_in_turn(
@@ -282,7 +275,7 @@ impl GangPlanner<'_> {
         &mut self,
         cluster: &mut Cluster,
         nodes: &[NodeId],
-        mut ranking: Ranking,
+        mut ranking: CheapestNodes,
         mut chosen: Victims,
         way: Way,
     ) -> Option<Plan> {
@@ -366,18 +359,24 @@ impl GangPlanner<'_> {
     fn reprieve(&mut self, cluster: &mut Cluster, domain: &[NodeId], found: &mut Plan) -> bool {
         let names = (found.assignments.iter().map(|assignment| &assignment.node))
             .chain(found.victims.iter().filter_map(|it| it.node_name.as_ref()));
-        let touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
-        let nodes: Vec<_> = domain
-            .iter()
-            .copied()
-            .filter(|node| touched.contains(node))
-            .collect();
-
+        let mut touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
         let units = victim_units(&found.victims, self.filler.profile);
         found
             .victims
             .drain(..)
             .for_each(|it| cluster.forget(&it.uid));
+        // Other nodes may be open by now, as when a victim counted towards a limit of their zone.
+        let others = Vec::from_iter(domain.iter().copied().filter(|it| !touched.contains(it)));
+        let (mut members, mut opened) = (self.members.clone(), Vec::new());
+        (self.filler).fill(
+            &mut cluster.transaction(),
+            &mut members,
+            &others,
+            Manner::FirstFit,
+            &mut opened,
+        );
+        touched.extend(opened.iter().filter_map(|it| cluster.nodes().id(&it.node)));
+        let nodes = Vec::from_iter(domain.iter().copied().filter(|it| touched.contains(it)));
         let target = self.gang.worth_clearing_for();
         let limit = self.filler.work + MAX_REPRIEVE_WORK;
         for pods in units {

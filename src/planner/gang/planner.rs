@@ -54,15 +54,7 @@ impl<'a> GangPlanner<'a> {
     /// Room that is held for one member must not be in the way of another.
     pub(super) fn drop_own_nominations(&self, cluster: &mut Cluster) {
         for member in &self.gang.waiting {
-            cluster.withdraw_nomination(&member.uid);
-            if let Some(known) = cluster
-                .pod(&member.uid)
-                .filter(|it| it.status.nominated_node.is_some())
-            {
-                let mut known = Pod::clone(known);
-                known.status.nominated_node = None;
-                cluster.apply(Arc::new(known).into());
-            }
+            cluster.ignore_nomination(&member.uid);
         }
     }
 }

@@ -176,3 +176,21 @@ fn turning_the_plugin_on_and_off_takes_effect_without_a_restart() {
     reload(json!({}), 2);
     wait_whole(&stack.api, "a", 2);
 }
+
+#[test]
+fn two_jobs_under_one_label_share_one_rack() {
+    let stack = start("decide", &[4, 4]);
+    let jobs = ["a", "b"].map(|name| {
+        let mut job = job(name, 3);
+        let labels = json!({"app": "both", "scheduling.x-k8s.io/pod-group": "both"});
+        lab::merge(&mut job["spec"]["template"]["metadata"]["labels"], labels);
+        job
+    });
+    stack.api.create_all(jobs);
+    let _controllers = stack.plane.controller_manager(&["job"]);
+    assert_eq!(wait_whole(&stack.api, "both", 4).len(), 1);
+    // Longer than members of another Job take to count as the group's.
+    holds_for(Duration::from_secs(12), "the rest to wait", || {
+        nodes_of(&stack.api, "both").len() == 4
+    });
+}

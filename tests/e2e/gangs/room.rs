@@ -1,6 +1,6 @@
 //! Groups against other pods: keeping room, evicting, and being evicted.
 
-use lab::Kubelet;
+use lab::{Fault, Kubelet};
 
 use super::*;
 use crate::support::Evictions;
@@ -78,4 +78,44 @@ fn a_running_group_is_evicted_last_and_then_whole() {
         api.wait_bound("second");
         evictions.assert_exactly(&["single", "a-0", "a-1", "a-2"]);
     }
+}
+
+#[test]
+fn a_group_that_has_lost_a_member_goes_whole_although_deletes_fail() {
+    let stack = start("decide", &[4]);
+    let api = &stack.api;
+    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    api.create_all(members("a", 4));
+    api.wait_unbound(0);
+    let evictions = Evictions::record(api);
+    stack.proxy().inject(|it| {
+        let is_dry_run = it.path.contains("dryRun") || it.body.to_string().contains("dryRun");
+        match it.method == "DELETE" && it.path.contains("/a-2") && !is_dry_run {
+            true => Fault::Refuse(503),
+            false => Fault::None,
+        }
+    });
+    api.create(worker("urgent").priority(100));
+    let unfinished = || (stack.nodesift.metrics()).value("nodesift_unfinished_evictions");
+    wait_for("the metric to count the member", || unfinished() == 1.0);
+    api.wait_bound("urgent");
+    stack.proxy().heal();
+    wait_for("the eviction to be finished", || unfinished() == 0.0);
+    evictions.assert_exactly(&["a-0", "a-1", "a-2", "a-3"]);
+}
+
+#[test]
+fn a_group_evicts_only_once_kube_scheduler_is_back() {
+    let mut stack = start("decide", &[2]);
+    let api = stack.api.clone();
+    let _kubelet = Kubelet::start(&api, Duration::ZERO, Duration::ZERO);
+    api.create_all(["one", "two"].map(worker));
+    api.wait_unbound(0);
+    let evictions = Evictions::record(&api);
+    stack.scheduler.process.kill();
+    api.create_all(members("a", 2).map(|it| it.priority(100)));
+    holds_for(A_WHILE, "nobody to be evicted", || api.pods().len() == 4);
+    stack.scheduler.process.restart();
+    wait_whole(&api, "a", 2);
+    evictions.assert_exactly(&["one", "two"]);
 }

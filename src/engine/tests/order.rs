@@ -1,0 +1,63 @@
+//! Pods and gangs in one order.
+
+use super::gangs::{NODES, created, gang, world};
+use super::*;
+
+#[test]
+fn a_gang_leaves_the_room_of_a_pod_that_is_ahead_of_it() {
+    for priority in [0, 10] {
+        let mut world = world(json!({}));
+        let older = created(with_priority(cpus("older", 4), priority), "11:00:00");
+        world.apply(older.clone());
+        world.add(gang("g", 4).into_iter().map(|it| created(it, "11:59:00")));
+        world.wait(2);
+        assert_eq!(world.assigned("g"), 0);
+        assert_eq!(world.filter(&older, &NODES), NODES);
+    }
+}
+
+#[test]
+fn a_planned_gang_gives_way_to_a_more_important_pod_until_it_is_bound() {
+    let (mut world, members) = (world(json!({})), gang("g", 4));
+    world.add(members.clone());
+    (members[..3].iter()).for_each(|it| assert_eq!(world.accept(it), BindStart::Held));
+    let node = world.filter(&members[3], &NODES)[0];
+    world.apply(with_priority(cpus("urgent", 4), 10));
+    assert!(world.bind(&members[3], node).is_err());
+    assert_eq!(world.engine.reservations().count(), 0);
+}
+
+#[test]
+fn a_pod_leaves_the_room_of_a_gang_that_has_just_come_to_fit() {
+    let mut world = world(json!({}));
+    world.apply(cpus("running", 4).on("a"));
+    world.add(gang("g", 4).into_iter().map(|it| created(it, "11:59:00")));
+    world.wait(1);
+    world.delete("running");
+    let younger = created(cpus("younger", 1), "12:00:00");
+    world.apply(younger.clone());
+    assert_eq!(world.filter(&younger, &NODES), NOTHING);
+    world.wait(1);
+    assert_eq!(world.assigned("g"), 4);
+}
+
+/// The engine counts its work, so this does not depend on the machine.
+#[test]
+fn a_gang_that_fits_is_planned_within_two_seconds_behind_a_thousand_that_do_not() {
+    let mut world = world(json!({}));
+    (0..200).for_each(|index| world.apply(node(&format!("n-{index}"))));
+    let sized = |name: String, cpu| {
+        gang(&name, 2)
+            .into_iter()
+            .map(move |it| it.request("cpu", cpu))
+    };
+    (0..1000).for_each(|index| world.add(sized(format!("large-{index}"), "5")));
+    for index in 0..4 {
+        world.add(sized(format!("small-{index}"), "1"));
+        for _ in 0..10 {
+            world.now += Duration::from_millis(100);
+            world.engine.tick(world.now, || false);
+        }
+        assert!(index == 0 || world.assigned(&format!("small-{}", index - 1)) == 2);
+    }
+}

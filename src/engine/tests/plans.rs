@@ -1,0 +1,122 @@
+//! A gang's plan while the cluster changes under it.
+
+use super::gangs::{NODES, gang, of_job, urgent, world};
+use super::*;
+
+fn foreign(pod: lab::Pod, node: &str) -> lab::Pod {
+    let other = json!({"spec": {"schedulerName": "other"}});
+    pod.with(other).on(node)
+}
+
+impl World {
+    fn planned_node(&self, member: &lab::Pod) -> Option<String> {
+        let reserved = self.engine.reservations().get(&parse(member).uid);
+        reserved.map(|it| it.node().to_string())
+    }
+
+    fn evictions_within(&mut self, seconds: u64) -> usize {
+        let actions = self.wait(seconds);
+        actions.iter().filter(|it| it.starts_with("evict")).count()
+    }
+}
+
+#[test]
+fn a_member_whose_node_another_scheduler_takes_is_moved_before_any_is_bound() {
+    let apart = |pod: lab::Pod| {
+        let pod = pod.request("cpu", "1").label("app", "g");
+        pod.anti_affinity(lab::HOSTNAME, "g")
+    };
+    let by_room = (gang("g", 3), cpus("intruder", 3));
+    let by_anti_affinity = (
+        gang("g", 3).into_iter().map(apart).collect(),
+        cpus("intruder", 1).label("app", "g"),
+    );
+    for (members, intruder) in [by_room, by_anti_affinity] {
+        let mut world = world(json!({}));
+        world.add(members.clone());
+        assert_eq!(world.accept(&members[0]), BindStart::Held);
+        assert_eq!(world.accept(&members[1]), BindStart::Held);
+        let taken = world.planned_node(&members[0]).unwrap();
+        world.apply(foreign(intruder, &taken));
+        assert_eq!(world.accept(&members[2]), BindStart::Held);
+        assert!(world.bind(&members[0], &taken).is_err());
+        assert_eq!(world.accept(&members[0]), BindStart::Proceed);
+        assert_ne!(world.planned_node(&members[0]), Some(taken));
+    }
+}
+
+#[test]
+fn failing_open_passes_no_member_of_a_plan_that_has_lost_a_node() {
+    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+    let config = json!({"failurePolicy": "Ignore", "profiles": [profile]});
+    let (mut world, members) = (World::new(config, &NODES), gang("g", 4));
+    world.add(members.clone());
+    (members[..3].iter()).for_each(|it| assert_eq!(world.filter(it, &NODES), NOTHING));
+    let taken = world.planned_node(&members[0]).unwrap();
+    world.apply(foreign(cpus("intruder", 3), &taken));
+    (members.iter().rev()).for_each(|it| assert_eq!(world.filter(it, &NODES), NOTHING));
+    assert_eq!(world.engine.reservations().count(), 0);
+}
+
+#[test]
+fn a_gang_evicts_only_once_kube_scheduler_has_tried_it() {
+    let mut world = world(json!({}));
+    world.add(NODES.map(|node| cpus(node, 4).on(node)));
+    world.add(
+        gang("urgent", 2)
+            .into_iter()
+            .map(|it| with_priority(it, 10)),
+    );
+    assert_eq!(world.evictions_within(200), 0);
+    world.add(urgent(2));
+    assert_eq!(world.evictions_within(2), 1);
+}
+
+#[test]
+fn a_gang_that_missed_kube_scheduler_keeps_its_cleared_room_and_may_evict_again() {
+    let mut world = world(json!({}));
+    world.add(NODES.map(|node| cpus(node, 4).on(node)));
+    world.add(urgent(4));
+    assert_eq!(world.evictions_within(2), 1);
+    NODES.iter().for_each(|name| world.delete(name));
+    world.wait(300);
+    assert_eq!(world.assigned("urgent"), 4);
+    world.add(NODES.map(|node| foreign(cpus(&format!("{node}-again"), 4), node)));
+    world.filter(&cpus("other", 9), &NODES);
+    assert_eq!(world.evictions_within(40), 1);
+}
+
+#[test]
+fn two_jobs_under_one_label_keep_to_one_domain() {
+    let mut world = world(json!({}));
+    (NODES.iter().zip(["1", "1", "2", "2"]))
+        .for_each(|(name, rack)| world.apply(node(name).label("rack", rack)));
+    let job = |name: &str| {
+        [0, 1].map(|index| {
+            let pod = cpus(&format!("{name}-{index}"), 4).member_of("g", 2);
+            of_job(name, pod.annotation("nodesift/required-topology", "rack"))
+        })
+    };
+    world.add(
+        job("first")
+            .into_iter()
+            .zip(NODES)
+            .map(|(pod, node)| pod.on(node)),
+    );
+    world.add(job("second"));
+    world.wait(20);
+    assert_eq!(world.assigned("g"), 2);
+}
+
+#[test]
+fn a_replacement_waits_while_the_rest_of_its_gang_is_evicted() {
+    let (mut world, members) = (world(json!({})), gang("v", 3));
+    world.add((members.iter().zip(NODES)).map(|(pod, node)| pod.clone().on(node)));
+    world.add(urgent(2));
+    assert_eq!(world.evictions_within(1), 1);
+    world.delete("v-0");
+    world.apply(node("e"));
+    world.apply(cpus("v-3", 4).member_of("v", 3));
+    world.wait(1);
+    assert_eq!(world.assigned("v"), 2);
+}
