@@ -16,10 +16,8 @@ impl<T> Default for Store<T> {
 impl<T: PartialEq> Store<T> {
     /// Says whether anything changed.
     pub(super) fn insert(&mut self, key: &ObjectKey, object: T) -> bool {
-        let (objects, name) = (
-            self.0.entry(key.namespace.clone()).or_default(),
-            Sym::new(&key.id),
-        );
+        let objects = self.0.entry(key.namespace.clone()).or_default();
+        let name = Sym::new(&key.id);
         let changed = objects.get(&name) != Some(&object);
         objects.insert(name, object);
         changed

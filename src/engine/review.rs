@@ -16,11 +16,10 @@ const GANG_WORK_PER_TICK: usize = 500_000;
 
 impl Engine {
     pub(super) fn review_due_units(&mut self, now: Timestamp, has_time: impl Fn() -> bool) {
-        let (due, written) = (
-            self.queue
-                .due_for_review(&self.cluster, self.moment(now), MAX_REVIEWS_PER_TICK),
-            self.outbox.len(),
-        );
+        let due = self
+            .queue
+            .due_for_review(&self.cluster, self.moment(now), MAX_REVIEWS_PER_TICK);
+        let written = self.outbox.len();
         for (done, rank) in due.into_iter().enumerate() {
             if self.outbox.len() >= written + MAX_WRITES_PER_TICK
                 || (done >= MIN_REVIEWS_PER_TICK && !has_time())
@@ -44,10 +43,8 @@ impl Engine {
             is_shared,
             waits_for_pods,
         } = self.assess(rank, now);
-        let (rest, unit) = (
-            self.rest_after(work).max(ATTEMPT_ENDS_WITHIN),
-            &mut self.queue[rank],
-        );
+        let rest = self.rest_after(work).max(ATTEMPT_ENDS_WITHIN);
+        let unit = &mut self.queue[rank];
         unit.backoff.pause(rest, now);
         let has_lost_node = was_cleared && unit.gang.is_none() && unit.state().cleared().is_none();
         let finding = match finding {

@@ -118,10 +118,8 @@ impl Engine {
     /// Once a second: what changes with time alone, the members' conditions, and the gang's events.
     fn reconcile_gang(&mut self, rank: Rank, now: Timestamp) {
         let (keeps_room_from, unit) = (self.keeps_room_from(rank), &mut self.queue[rank]);
-        let (is_starting, is_stuck_binding) = (
-            unit.permit().is_some(),
-            unit.permit().is_some_and(|it| it.is_partly_bound),
-        );
+        let is_starting = unit.permit().is_some();
+        let is_stuck_binding = unit.permit().is_some_and(|it| it.is_partly_bound);
         let Some(gang) = unit
             .gang
             .as_mut()

@@ -98,10 +98,8 @@ impl<'a> Attempt<'a> {
 
     /// The pod on this node with its claims, and how long kube-scheduler may spend on those.
     pub fn assignment(self, pod: &Arc<Pod>, node: NodeId) -> (Assignment, Duration) {
-        let (mut assignment, wait) = (
-            Assignment::new(pod, self.nodes().name(node)),
-            self.profile.claim_wait(self.cycle),
-        );
+        let mut assignment = Assignment::new(pod, self.nodes().name(node));
+        let wait = self.profile.claim_wait(self.cycle);
         if wait.is_some() {
             assignment.claims = self.claims_on(node);
         }

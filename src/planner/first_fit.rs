@@ -39,10 +39,8 @@ impl FirstFit {
         for nodes in self.order.chunks(NODES_AT_ONCE) {
             self.work += NODES_AT_ONCE;
             for node in filters.screen(nodes.to_vec()).ok()?.feasible {
-                let (found, taken) = (
-                    found.get_or_insert_with(Vec::new),
-                    self.taken.entry(node).or_default(),
-                );
+                let found = found.get_or_insert_with(Vec::new);
+                let taken = self.taken.entry(node).or_default();
                 while found.len() < pods.len() && filters.fits_beside(node, taken) {
                     taken.push(pods[found.len()].clone());
                     found.push(node);

@@ -141,10 +141,8 @@ impl Chaos {
                 world.note(format!("{}% of requests fail", world.failing_requests));
             }
             (Event::StopWatch, _) if let Some(replica) = world.replicas[host].clone() => {
-                let (kind, span) = (
-                    world.rng.choice(WATCHED).unwrap(),
-                    Duration::from_millis(world.rng.u64(100..12_000)),
-                );
+                let kind = world.rng.choice(WATCHED).unwrap();
+                let span = Duration::from_millis(world.rng.u64(100..12_000));
                 let is_noticed = world.rng.bool();
                 world.note(format!(
                     "nodesift {host}'s watch of {kind:?} stops for {span:?}; noticed: {is_noticed}"

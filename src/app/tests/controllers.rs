@@ -73,10 +73,8 @@ fn update_budget(world: &mut World) {
             .values()
             .filter(|pod| pod.spec.kind == Kind::Budgeted && pod.node.is_some())
     };
-    let (all, healthy) = (
-        bound().count() as i32,
-        bound().filter(|pod| pod.is_running()).count() as i32,
-    );
+    let all = bound().count() as i32;
+    let healthy = bound().filter(|pod| pod.is_running()).count() as i32;
     let allowed = i32::from(healthy == all);
     if (allowed, healthy) != (world.budget.allowed, world.budget.healthy) {
         world.note(format!("the budget allows {allowed}"));
@@ -90,10 +88,8 @@ fn place_a_foreign_pod(world: &mut World) {
     let Some(name) = world.rng.choice(waiting) else {
         return;
     };
-    let (bound, spec) = (
-        Occupancy::of_bound(world.pods.values()),
-        &world.pods[&name].spec,
-    );
+    let bound = Occupancy::of_bound(world.pods.values());
+    let spec = &world.pods[&name].spec;
     let rules = Rules {
         pod_limit: false,
         ..Rules::ALL

@@ -279,10 +279,9 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
                 .is_some_and(|at| at.elapsed() < BIND_FOLLOWS_WITHIN)
             && rank(world, it) > rank(world, other)
     };
-    let (has_lost_room, detail) = (
-        !(view.against(other).without(has_jumped)).has_room(other, count, &view.nodes()),
-        format!("{} takes the room of {}", pod.name, other.name),
-    );
+    let has_lost_room =
+        !(view.against(other).without(has_jumped)).has_room(other, count, &view.nodes());
+    let detail = format!("{} takes the room of {}", pod.name, other.name);
     world.count("the order");
     if has_lost_room {
         world.fault("out of order", detail);
@@ -539,10 +538,8 @@ pub fn evict(sim: &Sim, world: &mut World, victim: &Pod, decision: &Decision) {
         return;
     }
     world.note(format!("{} is evicted", victim.name));
-    let (name, is_doomed) = (
-        victim.name.clone(),
-        world.record.doomed.contains(&victim.name),
-    );
+    let name = victim.name.clone();
+    let is_doomed = world.record.doomed.contains(&victim.name);
     if decision
         .preemptor
         .as_ref()

@@ -75,14 +75,10 @@ fn every_invariant_holds_in_every_set_up() {
         println!("{}", trace.join("\n"));
         return assert_eq!(verdict.faults, []);
     }
-    let (seeds, next) = (
-        setting("SIMULATION_SEEDS").unwrap_or(USUAL_SEEDS),
-        AtomicU64::new(0),
-    );
-    let (faults, checks) = (
-        Mutex::new(BTreeMap::<_, Vec<_>>::new()),
-        Mutex::new(BTreeMap::<_, usize>::new()),
-    );
+    let seeds = setting("SIMULATION_SEEDS").unwrap_or(USUAL_SEEDS);
+    let next = AtomicU64::new(0);
+    let faults = Mutex::new(BTreeMap::<_, Vec<_>>::new());
+    let checks = Mutex::new(BTreeMap::<_, usize>::new());
     let work = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < seeds

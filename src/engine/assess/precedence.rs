@@ -166,8 +166,9 @@ impl Engine {
 
     /// `moment` is that of the real cluster, even if the caller has taken pods off it.
     pub(in crate::engine) fn room_ahead(&mut self, outlook: &Outlook, moment: Moment) -> RoomAhead {
-        let (mut found, mut first_fit, limit) =
-            (RoomAhead::default(), None, self.work + outlook.limits().1);
+        let mut found = RoomAhead::default();
+        let mut first_fit = None;
+        let limit = self.work + outlook.limits().1;
         for ranks in self.contenders(outlook, moment, &mut found) {
             let first = ranks[0];
             if self.work > limit {

@@ -80,10 +80,8 @@ impl Engine {
         now: Timestamp,
     ) -> bool {
         let has_freed = self.cluster.generation().has_freed_since(planned_at);
-        let (pod, mut others) = (
-            self.queue[rank].pod.clone(),
-            self.victims.preempted(&self.cluster),
-        );
+        let pod = self.queue[rank].pod.clone();
+        let mut others = self.victims.preempted(&self.cluster);
         others.retain(|other| plan.victims.iter().all(|it| it.uid != other.uid));
         let is_pending = |pod: &Arc<Pod>| {
             self.cluster
@@ -109,10 +107,8 @@ impl Engine {
             }
         }
         let is_needed = !self.needs_fewer_victims(rank, has_freed.then_some(&plan), &others, now);
-        let (profile, mut cluster) = (
-            self.settings.profile_for(&pod),
-            self.queue.as_seen_by(rank, &mut self.cluster, &[]),
-        );
+        let profile = self.settings.profile_for(&pod);
+        let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &[]);
         let may_go = attempt(&mut cluster, profile, &pod, now, |attempt| {
             let Ok(filters) = attempt.filters() else {
                 return false;

@@ -174,10 +174,8 @@ impl Engine {
         self.judge_silences(rank, now);
         self.verify_plan(rank, now);
         self.try_to_open(rank, now);
-        let (rules, unit) = (
-            self.settings.gang_rules(&self.queue[rank].pod),
-            &mut self.queue[rank],
-        );
+        let rules = self.settings.gang_rules(&self.queue[rank].pod);
+        let unit = &mut self.queue[rank];
         let has_evicted = unit.gang.as_ref().is_some_and(|it| it.has_evicted);
         let (Some(rules), Some(permit)) = (rules, unit.permit_mut()) else {
             return;

@@ -18,10 +18,8 @@ impl Engine {
         wait: Duration,
         now: Timestamp,
     ) {
-        let (uid, lifetime) = (
-            assignment.pod.uid.clone(),
-            Lifetime::UntilBind(wait.saturating_add(self.setup.bind_wait)),
-        );
+        let uid = assignment.pod.uid.clone();
+        let lifetime = Lifetime::UntilBind(wait.saturating_add(self.setup.bind_wait));
         (self.reservations).reserve(&mut self.cluster, assignment, lifetime, now);
         // A request that comes late may be for a pod that is gone, of which no event will tell.
         if !self.setup.has_last_word && self.cluster.pod(&uid).is_none() {

@@ -82,10 +82,8 @@ impl Engine {
             return Ok(BindStart::AlreadyBound);
         }
         let reserved = self.reservations.get(&pod.uid);
-        let (is_sent, is_reserved_here) = (
-            reserved.is_some_and(Reservation::is_sent),
-            reserved.is_some_and(|it| it.node().as_str() == node),
-        );
+        let is_sent = reserved.is_some_and(Reservation::is_sent);
+        let is_reserved_here = reserved.is_some_and(|it| it.node().as_str() == node);
         match (self.settings.gang_of(pod), reserved) {
             (_, Some(other)) if is_sent && !is_reserved_here => {
                 return Err(BindRefusal::Unsettled(other.node().clone()));

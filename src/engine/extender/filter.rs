@@ -152,10 +152,8 @@ impl Engine {
         }
         self.release(&pod.uid, now);
 
-        let (ahead, profile) = (
-            self.room_ahead_of(pod, names, now),
-            self.settings.profile_for(pod),
-        );
+        let ahead = self.room_ahead_of(pod, names, now);
+        let profile = self.settings.profile_for(pod);
         // kube-scheduler does not see a gang's reservations, and would bind pods there that each
         // fit beside them, but not all together.
         let setup = Setup {

@@ -57,10 +57,8 @@ impl Engine {
         if let Some(verdicts) = self.pass_member(rank, id, pod, names, now) {
             return Ok(verdicts);
         }
-        let (generation, is_reserved) = (
-            self.cluster.generation(),
-            self.reservations.get(&pod.uid).is_some(),
-        );
+        let generation = self.cluster.generation();
+        let is_reserved = self.reservations.get(&pod.uid).is_some();
         let unit = &mut self.queue[rank];
         let reason = match (
             unit.state(),

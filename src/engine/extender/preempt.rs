@@ -84,10 +84,8 @@ impl Engine {
         if !self.is_cache_current {
             return Ok(Default::default());
         }
-        let (waiting, profile) = (
-            self.queue.pod(&pod.uid).map(|rank| &self.queue[rank]),
-            self.settings.profile_for(pod),
-        );
+        let waiting = self.queue.pod(&pod.uid).map(|rank| &self.queue[rank]);
+        let profile = self.settings.profile_for(pod);
         // kube-scheduler has counted the pod's group, and other trials if they succeeded.
         let is_member = pod.spec.group.is_some();
         let own_rules = is_member.then(|| profile.keeping_filters(|it| !it.is_run_by_scheduler));
@@ -188,10 +186,8 @@ impl Engine {
 }
 
 fn fits_an_offered_node(attempt: Attempt, waiting: Option<&Unit>) -> Result<bool, Failure> {
-    let (nodes, waiting) = (
-        attempt.nodes(),
-        waiting.filter(|it| it.was_rejected_by_filter()),
-    );
+    let nodes = attempt.nodes();
+    let waiting = waiting.filter(|it| it.was_rejected_by_filter());
     let was_offered = |id: &NodeId| waiting.is_some_and(|it| it.offers.includes(nodes, *id));
     Ok(!attempt
         .feasible(nodes.ids().filter(was_offered).collect())?

@@ -22,10 +22,8 @@ impl Engine {
         objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<i64>, Failure> {
-        let (profile, is_contract) = (
-            self.settings.profile_for(pod),
-            self.settings.scores == ScoreScale::Contract,
-        );
+        let profile = self.settings.profile_for(pod);
+        let is_contract = self.settings.scores == ScoreScale::Contract;
         // kube-scheduler then follows nodesift's ranking, in every profile. The next pod may be scored before
         // this one's bind, and must find it on its node, or a burst would be neither packed nor spread.
         let expects_bind = self.setup.is_watched

@@ -56,10 +56,8 @@ fn a_node_outside_the_sample_is_nominated_until_it_is_declined() {
 
 #[test]
 fn nominations_that_kube_scheduler_never_tried_are_no_reason_to_evict() {
-    let (mut world, pod) = (
-        with_full_node(&["b", "c"]),
-        with_priority(cpus("a", 3), 100),
-    );
+    let mut world = with_full_node(&["b", "c"]);
+    let pod = with_priority(cpus("a", 3), 100);
     world.reject(&pod, &["full"]);
     let nominations = world.wait(20);
     let nodes = Vec::from_iter(

@@ -28,8 +28,9 @@ impl GangPlanner<'_> {
             domains.sort_by_cached_key(|nodes| Reverse(total(&room.likely, nodes)));
         }
         let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
-            let (mut cluster, mut left, mut assignments) =
-                (cluster.transaction(), self.members.clone(), Vec::new());
+            let mut cluster = cluster.transaction();
+            let mut left = self.members.clone();
+            let mut assignments = Vec::new();
             self.filler.fill(
                 &mut cluster,
                 &mut left,

@@ -152,22 +152,16 @@ impl GangPlanner<'_> {
 
     /// False only if the gang cannot fit. It costs a small part of a plan.
     pub fn may_fit(&mut self, cluster: &mut Cluster) -> bool {
-        let (nodes, spare) = (
-            &self.nodes,
-            self.members.len().saturating_sub(self.gang.needed),
-        );
+        let nodes = &self.nodes;
+        let spare = self.members.len().saturating_sub(self.gang.needed);
         let topology = (self.gang.required.as_ref()).map(|label| cluster.nodes().topology(label));
         self.members
             .chunk_by(|a, b| a.shape == b.shape)
             .all(|like| {
-                let (least, plain) = (
-                    like.len().saturating_sub(spare),
-                    std::sync::Arc::new(without_claims(&like[0].pod)),
-                );
-                let (copies, mut totals) = (
-                    vec![plain.clone(); least],
-                    vec![0; topology.as_ref().map_or(1, |it| it.values().len())],
-                );
+                let least = like.len().saturating_sub(spare);
+                let plain = std::sync::Arc::new(without_claims(&like[0].pod));
+                let copies = vec![plain.clone(); least];
+                let mut totals = vec![0; topology.as_ref().map_or(1, |it| it.values().len())];
                 self.filler
                     .attempt(cluster, &plain, 2 * nodes.len(), |attempt| {
                         let Ok(filters) = attempt.filters() else {
@@ -193,10 +187,8 @@ impl GangPlanner<'_> {
                 at_most,
             };
         };
-        let (plain, nodes) = (
-            std::sync::Arc::new(without_claims(&sample.pod)),
-            &self.nodes,
-        );
+        let plain = std::sync::Arc::new(without_claims(&sample.pod));
+        let nodes = &self.nodes;
         let copies = vec![plain.clone(); self.members.len().max(MAX_ROOM_OF_NODE)];
         self.filler
             .attempt(cluster, &plain, 8 * nodes.len(), |attempt| {

@@ -166,10 +166,8 @@ impl Process {
     /// The node, and what nodesift knew if it passed that node.
     async fn attempt(&self, pod: &Pod, first_node: usize) -> Option<(String, Option<Decision>)> {
         self.sim.lock().record.tried.insert(pod.unit().to_owned());
-        let (mut diagnosis, mut nodes) = (
-            Diagnosis::default(),
-            Vec::from_iter(self.cache.lock().nodes.keys().cloned()),
-        );
+        let mut diagnosis = Diagnosis::default();
+        let mut nodes = Vec::from_iter(self.cache.lock().nodes.keys().cloned());
         let start = first_node % nodes.len();
         nodes.rotate_left(start);
         if let Some(node) = pod.nominated.clone()
@@ -274,10 +272,8 @@ impl Process {
         let Some(known) = cache.pods.get_mut(&pod.name).filter(|it| it.node.is_none()) else {
             return;
         };
-        let (failure, nominated) = (
-            Some((reason.to_owned(), message)),
-            nominated.filter(|it| *it != known.nominated),
-        );
+        let failure = Some((reason.to_owned(), message));
+        let nominated = nominated.filter(|it| *it != known.nominated);
         // It writes only what differs from its cache.
         if failure != known.failure || nominated.is_some() {
             nominated

@@ -35,10 +35,8 @@ impl Process {
         let chosen = answers
             .into_iter()
             .min_by_key(|it| (it.violations, it.victims.len()))?;
-        let (world, victims) = (
-            &mut *self.sim.lock(),
-            Vec::from_iter(chosen.victims.iter().map(|it| &*it.uid)),
-        );
+        let world = &mut *self.sim.lock();
+        let victims = Vec::from_iter(chosen.victims.iter().map(|it| &*it.uid));
         world.note(format!(
             "kube-scheduler preempts {victims:?} on {} for {}",
             chosen.node, pod.name
