@@ -38,6 +38,7 @@ struct Slot {
 
 #[derive(Clone, Default)]
 pub struct Nodes {
+    pub(super) is_in_transaction: bool,
     ids: NameIndex,
     slots: Vec<Slot>,
     free: Vec<NodeId>,
@@ -96,8 +97,7 @@ impl Nodes {
         );
         self.allocatable[id.index()] = new.map(|node| node.allocatable.clone()).unwrap_or_default();
         self.version = next_stamp();
-        self.slots[id.index()].changed_at = self.version;
-        self.journal.note(self.version, id);
+        self.note_change(id, self.version);
         old
     }
 
@@ -109,17 +109,22 @@ impl Nodes {
         let slot = &mut self.slots[id.index()];
         slot.ports.extend_from_slice(&pod.spec.ports);
         slot.pods.push(pod);
-        slot.changed_at = next_stamp();
-        self.journal.note(slot.changed_at, id);
+        self.note_change(id, next_stamp());
         id
+    }
+
+    fn note_change(&mut self, id: NodeId, stamp: u64) {
+        self.journal.note(stamp, id);
+        if !self.is_in_transaction {
+            self.slots[id.index()].changed_at = stamp;
+        }
     }
 
     pub(super) fn remove_pod(&mut self, id: NodeId, pod: &Arc<Pod>) {
         self.mounts.remove(id, pod);
+        self.note_change(id, next_stamp());
         let slot = &mut self.slots[id.index()];
         slot.pods.retain(|other| !Arc::ptr_eq(other, pod));
-        slot.changed_at = next_stamp();
-        self.journal.note(slot.changed_at, id);
         // Summed afresh, since a sum that saturated cannot be undone.
         let (mut usage, mut limits) = (Usage::default(), Resources::default());
         slot.ports.clear();
@@ -270,7 +275,7 @@ impl Nodes {
         self.version
     }
 
-    /// Changes whenever this node or a pod on it does.
+    /// Changes whenever this node or a pod on it does, except in a transaction.
     pub fn changed_at(&self, id: NodeId) -> u64 {
         self.slots[id.index()].changed_at
     }

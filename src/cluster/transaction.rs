@@ -57,6 +57,7 @@ impl Cluster {
     /// Opens a transaction for a caller that cannot lend the cluster out. It must be finished.
     pub fn save(&mut self) -> Savepoint {
         self.undo.open_transactions += 1;
+        self.nodes.is_in_transaction = true;
         Savepoint {
             start: self.undo.entries.len(),
             generation: self.generation,
@@ -75,6 +76,7 @@ impl Cluster {
         undo.open_transactions -= 1;
         if undo.open_transactions == 0 {
             undo.entries.clear();
+            self.nodes.is_in_transaction = false;
         }
         self.undo = undo;
     }

@@ -82,6 +82,14 @@ impl Engine {
         Some(rank)
     }
 
+    /// For a pod that was turned away, when it is not known which nodes it was offered.
+    pub(super) fn adopt(&mut self, pod: &Arc<Pod>, now: Timestamp) {
+        if let Some(rank) = self.follow(pod, now) {
+            let (offered, nominated) = (&[], None);
+            self.tell(rank, Event::Rejected { offered, nominated }, now);
+        }
+    }
+
     /// Gives a pod the class of its latest version.
     pub(super) fn classify(&mut self, rank: Rank, now: Timestamp) {
         let (cluster, pod) = (&self.cluster, &*self.queue[rank].pod);

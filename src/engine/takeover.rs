@@ -147,15 +147,19 @@ impl Engine {
 
     /// Only a pod that has been filtered here is watched over, so those that an earlier process
     /// turned away must come again.
-    pub(super) fn recall(&mut self) {
-        let due = self
-            .inherited
-            .drain(..RECALLS_PER_TICK.min(self.inherited.len()));
-        let units = due.filter_map(|uid| Some(&self.queue[self.queue.pod(&uid)?]));
-        (self.outbox).extend(
-            units
-                .filter(|it| !it.is_taken)
-                .map(|it| Action::Wake(it.pod.clone())),
-        );
+    pub(super) fn recall(&mut self, now: Timestamp) {
+        for _ in 0..RECALLS_PER_TICK {
+            let rank = (self.inherited.pop_front()).and_then(|uid| self.queue.pod(&uid));
+            let Some(rank) = rank.filter(|it| !self.queue[*it].is_taken) else {
+                continue;
+            };
+            let pod = self.queue[rank].pod.clone();
+            // If kube-scheduler's own plugins rejected it, it does not come. Its nomination may be
+            // of no use by now, and would keep room from others.
+            if pod.status.nominated_node.is_some() {
+                self.adopt(&pod, now);
+            }
+            self.outbox.push(Action::Wake(pod));
+        }
     }
 }

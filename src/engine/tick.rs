@@ -60,7 +60,7 @@ impl Engine {
         }
         self.outbox
             .extend(self.batches.repairs(now).map(Action::MarkScheduled));
-        self.recall();
+        self.recall(now);
         self.take_actions()
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::action::Action;
 use super::intake::is_pending;
 use super::ledger::Found;
-use super::queue::{Event, Unit};
+use super::queue::Unit;
 use super::settings::Settings;
 use super::setup::Setup;
 use super::state::Engine;
@@ -88,18 +88,8 @@ impl Engine {
             .hopeless
             .take_if(|_| unit.gang.is_none() && status.nominated_node.is_some());
         // A watch that stalled may show a pod only after it was given up as deleted.
-        if !was_followed
-            && self.recent.was_rejected(&pod.uid)
-            && let Some(rank) = self.follow(pod, now)
-        {
-            self.tell(
-                rank,
-                Event::Rejected {
-                    offered: &[],
-                    nominated: None,
-                },
-                now,
-            );
+        if !was_followed && self.recent.was_rejected(&pod.uid) {
+            self.adopt(pod, now);
         }
     }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::assignment::Assignment;
-use super::attempt::attempt;
-use crate::cluster::Cluster;
+use super::attempt::{Attempt, attempt};
+use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Profile, Scope};
 use crate::model::Pod;
 
@@ -57,11 +57,13 @@ impl Plan {
             .for_each(|it| it.assume(cluster, now));
     }
 
-    /// Takes out the victims that can stay with no pod going to another node. Says whether any can.
+    /// Takes out the victims that can stay, and says whether any can. Victims may free other nodes
+    /// than their own, so a single pod may move to one that `is_open`. A gang's members stay put.
     pub fn spare_needless_victims(
         &mut self,
         cluster: &mut Cluster,
         profile: &Profile,
+        is_open: impl Fn(Attempt, NodeId) -> bool,
         now: Timestamp,
     ) -> bool {
         let (mut cluster, before) = (cluster.transaction(), self.victims.len());
@@ -79,13 +81,39 @@ impl Plan {
                 .iter()
                 .filter(is_near)
                 .chain(&self.assignments);
-            if all.all(|it| it.holds(&mut cluster, profile, Scope::Everything, now)) {
+            if all.all(|it| it.holds(&mut cluster, profile, Scope::Everything, now))
+                || self.move_only_pod(&mut cluster, profile, &is_open, now)
+            {
                 self.victims
                     .retain(|it| pods.iter().all(|pod| pod.uid != it.uid));
                 cluster.commit();
             }
         }
         self.victims.len() < before
+    }
+
+    fn move_only_pod(
+        &mut self,
+        cluster: &mut Cluster,
+        profile: &Profile,
+        is_open: impl Fn(Attempt, NodeId) -> bool,
+        now: Timestamp,
+    ) -> bool {
+        let [only] = &mut self.assignments[..] else {
+            return false;
+        };
+        let found = attempt(cluster, profile, &only.pod, now, |attempt| {
+            let feasible = attempt.feasible(attempt.nodes().ids().collect()).ok()?;
+            let node = feasible.into_iter().find(|it| is_open(attempt, *it))?;
+            Some(Assignment::new(&only.pod, attempt.nodes().name(node)))
+        });
+        let Some(moved) = found else {
+            return false;
+        };
+        cluster.forget(&only.pod.uid);
+        moved.assume(cluster, now);
+        *only = moved;
+        true
     }
 }
 

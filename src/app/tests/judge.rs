@@ -61,8 +61,8 @@ pub struct Record {
     starting: BTreeMap<String, Instant>,
     /// The units that have cost nodesift a victim, and have not been bound since.
     owing: BTreeMap<String, (Instant, i32)>,
-    /// The same, whatever has become of the room.
-    have_evicted: BTreeSet<String>,
+    /// The units that have cost anybody a victim, whatever has become of the room.
+    pub have_evicted: BTreeSet<String>,
     /// The victims that have been judged, and when.
     judged: BTreeMap<String, Instant>,
     /// The members of groups that have lost one to an eviction.
@@ -276,7 +276,7 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
             && other.group().is_none()
             && it.group().is_none()
             && (world.record.passed.get(&it.name))
-                .is_some_and(|at| at.elapsed() < BIND_FOLLOWS_WITHIN)
+                .map_or(it.node.is_none(), |at| at.elapsed() < BIND_FOLLOWS_WITHIN)
             && rank(world, it) > rank(world, other)
     };
     let has_lost_room =
@@ -397,6 +397,9 @@ pub fn bind(sim: &Sim, world: &mut World, pod: &Pod, node: &str, decision: &Deci
     }
     world.bind(&pod.name, node, true);
     world.record.owing.remove(pod.unit());
+    // To the workload it is all the same which of its replicas gets the room.
+    let replicas = format!("{}-", pod.spec.owner);
+    (world.record.owing).retain(|unit, _| !unit.starts_with(&replicas));
     world.record.have_evicted.remove(pod.unit());
     // A more important pod may take room that was cleared for another.
     world

@@ -169,7 +169,10 @@ impl Engine {
 
     /// By eviction, or else by keeping it as it frees up.
     fn make_room(&mut self, rank: Rank, gang: &Gang, now: Timestamp) -> Finding {
-        let (may_evict, open) = (self.may_plan_evictions(), self.open_nodes(rank));
+        let open = self.open_nodes(rank);
+        // Silence is taken for a refusal, so a kube-scheduler that is away seems to decline nodes.
+        let may_evict = self.may_plan_evictions()
+            && (open.len() == self.cluster.nodes().count() || !self.scheduler.is_silent(now));
         // kube-scheduler has left cleared nodes unused, so it knows a reason that nodesift does not.
         let usable = match self.queue[rank].offers.has_wasted_eviction() {
             true => self.offered_among(rank, open.clone()),

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit, UnusedRoom};
 use crate::engine::state::Engine;
+use crate::model::Uid;
 use crate::planner::{Assignment, FirstFit, Plan, attempt};
 
 /// A unit that has had room for this long without taking it has some other reason to wait.
@@ -32,6 +33,8 @@ pub struct Outlook<'a> {
     pub is_for_filter: bool,
     /// A batch's own pods.
     pub except: Option<&'a Signature>,
+    /// False if the unit is not about to get any room that was cleared for it.
+    pub may_get_cleared_room: bool,
     /// A review from then on is not trusted.
     pub distrusts_from: Timestamp,
 }
@@ -55,6 +58,7 @@ impl<'a> Outlook<'a> {
             avoid,
             is_for_filter: false,
             except: None,
+            may_get_cleared_room: true,
             distrusts_from: Timestamp::MAX,
         }
     }
@@ -72,14 +76,6 @@ impl<'a> Outlook<'a> {
 impl RoomAhead {
     pub fn assignments(self) -> Vec<Assignment> {
         self.rooms.into_iter().map(|(_, it)| it).collect()
-    }
-}
-
-fn nodes_of(plan: &Plan) -> impl Fn(&Nodes) -> Vec<NodeId> {
-    |nodes| {
-        (plan.assignments.iter())
-            .filter_map(|it| nodes.id(&it.node))
-            .collect()
     }
 }
 
@@ -211,50 +207,6 @@ impl Engine {
             }
         }
         found.rooms.sort_by_key(|(rank, _)| *rank);
-        if std::env::var("DBG").is_ok() {
-            eprintln!(
-                "DBG {:.3} for {:?} filter={} rooms={:?} crowded={:?} ahead={:?}",
-                moment.now.as_millisecond() as f64 / 1000.0 - 1.8e9,
-                self.queue
-                    .iter()
-                    .find(|(r, _)| *r == outlook.ahead_of)
-                    .map(|(_, u)| u.pod.name.clone()),
-                outlook.is_for_filter,
-                found
-                    .rooms
-                    .iter()
-                    .map(|(_, a)| format!("{}@{}", a.pod.name, a.node))
-                    .collect::<Vec<_>>(),
-                found.crowded_out.map(|r| self.queue[r].pod.name.clone()),
-                self.queue
-                    .ahead_of(outlook.ahead_of)
-                    .map(|(_, u)| format!(
-                        "{}:{:?}{}{}{}",
-                        u.pod.name,
-                        std::mem::discriminant(u.state()),
-                        u.unused_room.map_or(String::new(), |it| format!(
-                            " unused{}",
-                            it.since.as_second() - 1_800_000_000
-                        )),
-                        if self
-                            .queue
-                            .shared_reviews(u)
-                            .no_room
-                            .is_some_and(|it| it.holds(moment))
-                        {
-                            " NR"
-                        } else {
-                            ""
-                        },
-                        if self.queue.hopeless(&self.cluster, u, moment).is_some() {
-                            " HL"
-                        } else {
-                            ""
-                        }
-                    ))
-                    .collect::<Vec<_>>()
-            );
-        } //DBG
         found
     }
 
@@ -266,18 +218,6 @@ impl Engine {
             seen_at: now,
             node: (id, nodes.changed_at(id)),
         });
-    }
-
-    /// Which units a plan gives way to. Room that has cost victims goes only to more important ones.
-    fn gives_way_until(&self, rank: Rank) -> Rank {
-        match self.queue[rank]
-            .gang
-            .as_ref()
-            .is_some_and(|it| it.has_evicted)
-        {
-            true => rank.first_of_priority(),
-            false => rank,
-        }
     }
 
     /// The error says whether a pod that arrives could help.
@@ -323,6 +263,36 @@ impl Engine {
         found
     }
 
+    /// As [`Engine::room_ahead`] for a unit of the queue, whose `pods` may hold room that those
+    /// ahead would otherwise find. Room that has cost victims goes only to more important units.
+    pub(in crate::engine) fn room_ahead_of_unit(
+        &mut self,
+        mut outlook: Outlook,
+        pods: &[&Uid],
+        now: Timestamp,
+    ) -> RoomAhead {
+        let (rank, moment, savepoint) = (outlook.ahead_of, self.moment(now), self.cluster.save());
+        if self.queue[rank].has_evicted && outlook.may_get_cleared_room {
+            outlook.ahead_of = rank.first_of_priority();
+        }
+        // Room is kept against older pods too.
+        let keeps_room = matches!(self.queue[rank].state(), State::KeepingRoom(_));
+        if !keeps_room && self.queue.ahead_of(outlook.ahead_of).next().is_some() {
+            for uid in pods {
+                self.cluster.forget(uid);
+                self.cluster.ignore_nomination(uid);
+            }
+        }
+        // Reviews have counted that room as taken.
+        if self.cluster.generation().has_freed_since(moment.generation) {
+            outlook.distrusts_from =
+                (self.queue[rank].permit()).map_or(Timestamp::MIN, |it| it.planned_at);
+        }
+        let ahead = self.room_ahead(&outlook, moment);
+        self.cluster.finish(savepoint, false);
+        ahead
+    }
+
     /// The room of the units ahead, if the plan would take some of it, and else an empty list.
     /// `None` if it is too early to tell.
     pub(in crate::engine) fn room_at_stake(
@@ -331,56 +301,21 @@ impl Engine {
         plan: &Plan,
         now: Timestamp,
     ) -> Option<Vec<Assignment>> {
-        let (avoid, moment) = (nodes_of(plan), self.moment(now));
-        let ahead = self.room_ahead(&Outlook::new(self.gives_way_until(rank), &avoid), moment);
-        ahead
-            .unknown
-            .is_none()
-            .then(|| self.unless_plan_holds(rank, plan, ahead.assignments(), now))
-    }
-
-    /// For a gang that was planned at `since`, and is about to be bound. Whether a unit that is ahead
-    /// of it has come to need its room meanwhile.
-    pub(in crate::engine) fn must_give_way(
-        &mut self,
-        rank: Rank,
-        plan: &Plan,
-        since: Timestamp,
-        now: Timestamp,
-    ) -> bool {
-        let (avoid, moment, savepoint) = (nodes_of(plan), self.moment(now), self.cluster.save());
-        let outlook = Outlook {
-            distrusts_from: since,
-            ..Outlook::new(self.gives_way_until(rank), &avoid)
+        let pods = Vec::from_iter(plan.assignments.iter().map(|it| &it.pod.uid));
+        let avoid = |nodes: &Nodes| {
+            let planned = plan.assignments.iter();
+            planned.filter_map(|it| nodes.id(&it.node)).collect()
         };
-        if self.queue.ahead_of(rank).next().is_some() {
-            for Assignment { pod, .. } in &plan.assignments {
-                self.cluster.forget(&pod.uid);
-                self.cluster.ignore_nomination(&pod.uid);
-            }
+        let ahead = self.room_ahead_of_unit(Outlook::new(rank, &avoid), &pods, now);
+        if ahead.unknown.is_some() {
+            return None;
         }
-        let ahead = self.room_ahead(&outlook, moment).assignments();
-        let is_in_the_way = !self.unless_plan_holds(rank, plan, ahead, now).is_empty();
-        self.cluster.finish(savepoint, false);
-        is_in_the_way
-    }
-
-    fn unless_plan_holds(
-        &mut self,
-        rank: Rank,
-        plan: &Plan,
-        ahead: Vec<Assignment>,
-        now: Timestamp,
-    ) -> Vec<Assignment> {
+        let mut ahead = ahead.assignments();
         let profile = self.settings.profile_for(&self.queue[rank].pod);
-        match ahead.is_empty()
-            || plan.holds(
-                &mut self.queue.as_seen_by(rank, &mut self.cluster, &ahead),
-                profile,
-                now,
-            ) {
-            true => Vec::new(),
-            false => ahead,
+        let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &ahead);
+        if !ahead.is_empty() && plan.holds(&mut cluster, profile, now) {
+            ahead.clear();
         }
+        Some(ahead)
     }
 }

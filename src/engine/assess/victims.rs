@@ -5,15 +5,25 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::finding::Finding;
-use crate::cluster::{Cluster, Generation};
-use crate::engine::queue::{REQUEUE_LIFE, Rank};
+use crate::cluster::{Cluster, Generation, NodeId};
+use crate::engine::queue::{REQUEUE_LIFE, Rank, Unit};
 use crate::engine::state::Engine;
 use crate::model::{FailedAttempt, Pod};
 use crate::planner::victims::VictimSearch;
-use crate::planner::{Plan, attempt};
+use crate::planner::{Attempt, Plan, attempt};
 
 fn forget_all(cluster: &mut Cluster, pods: &[Arc<Pod>]) {
     pods.iter().for_each(|pod| cluster.forget(&pod.uid));
+}
+
+/// The nodes that kube-scheduler can be expected to give a single pod, if it fits there.
+fn open_to(unit: &Unit) -> impl Fn(Attempt, NodeId) -> bool {
+    |attempt, node| {
+        unit.gang.is_none()
+            && attempt.judges_fully()
+            && !unit.offers.has_wasted_eviction()
+            && unit.offers.may_suggest(attempt.nodes(), &unit.pod, node)
+    }
 }
 
 impl Engine {
@@ -54,7 +64,8 @@ impl Engine {
         let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &[]);
         forget_all(&mut cluster, &leaving);
         forget_all(&mut cluster, &others);
-        plan.spare_needless_victims(&mut cluster, self.settings.profile_for(&pod), now);
+        let profile = self.settings.profile_for(&pod);
+        plan.spare_needless_victims(&mut cluster, profile, open_to(&self.queue[rank]), now);
         drop(cluster);
         let costs_victims = !plan.victims.is_empty();
         plan.victims.append(&mut leaving);
@@ -120,7 +131,7 @@ impl Engine {
         let is_due = is_needed
             && may_go
             && plan.holds(&mut cluster, profile, now)
-            && !plan.spare_needless_victims(&mut cluster, profile, now);
+            && !plan.spare_needless_victims(&mut cluster, profile, open_to(&self.queue[rank]), now);
         drop(cluster);
         self.cluster.finish(savepoint, false);
         is_due

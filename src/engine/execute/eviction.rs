@@ -153,12 +153,8 @@ impl Engine {
 
     /// A single pod is nominated to its node, and less important ones lose their nominations there.
     fn await_victims(&mut self, rank: Rank, held: Arc<[Assignment]>, now: Timestamp) {
-        let unit = &mut self.queue[rank];
+        let unit = &self.queue[rank];
         let is_known = matches!(unit.state(), State::Clearing(old, _) if old.iter().map(|it| &it.node).eq(held.iter().map(|it| &it.node)));
-        let has_evicted = matches!(unit.state(), State::Evicting(_));
-        unit.gang
-            .iter_mut()
-            .for_each(|it| it.has_evicted |= has_evicted);
         let single = held
             .first()
             .filter(|_| unit.gang.is_none() && !is_known)

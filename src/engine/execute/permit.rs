@@ -59,12 +59,12 @@ impl Engine {
             engine.queue[rank]
                 .permit()
                 .filter(|it| it.may_open())
-                .map(|it| (it.members(), it.planned_at))
+                .map(Permit::members)
         };
         if may_open(self).is_some() {
             self.verify_plan(rank, now);
         }
-        let Some((members, planned_at)) = may_open(self) else {
+        let Some(members) = may_open(self) else {
             return;
         };
         let reserved = members.iter().filter_map(|uid| self.reservations.get(uid));
@@ -72,7 +72,8 @@ impl Engine {
             assignments: reserved.map(|it| it.assignment.clone()).collect(),
             ..Plan::default()
         };
-        if self.must_give_way(rank, &plan, planned_at, now) {
+        // A unit that is ahead may have come to need the room since the plan was made.
+        if (self.room_at_stake(rank, &plan, now)).is_some_and(|ahead| !ahead.is_empty()) {
             return self.end_permit(rank, None, now);
         }
         let unit = &mut self.queue[rank];
@@ -176,7 +177,7 @@ impl Engine {
         self.try_to_open(rank, now);
         let rules = self.settings.gang_rules(&self.queue[rank].pod);
         let unit = &mut self.queue[rank];
-        let has_evicted = unit.gang.as_ref().is_some_and(|it| it.has_evicted);
+        let has_evicted = unit.has_evicted;
         let (Some(rules), Some(permit)) = (rules, unit.permit_mut()) else {
             return;
         };

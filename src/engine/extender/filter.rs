@@ -199,7 +199,7 @@ impl Engine {
     }
 
     /// The room of the units ahead that nodesift has turned away, and that have come to fit since
-    /// their last review. A pod keeps the room that victims have left for it.
+    /// their last review.
     fn room_ahead_of(
         &mut self,
         pod: &Pod,
@@ -207,23 +207,18 @@ impl Engine {
         now: Timestamp,
     ) -> Vec<Assignment> {
         let rank = self.queue.pod(&pod.uid);
-        let requeued_at = rank.and_then(|rank| self.queue[rank].requeued_at());
-        if self.cluster.nomination(&pod.uid).is_some() && requeued_at.is_none() {
-            return Vec::new();
-        }
         let offered = |nodes: &Nodes| nodes.id_of_each(names).flatten().collect();
+        let is_offered = |node: &Sym| names.iter().any(|it| it.as_ref() == node.as_str());
         let outlook = Outlook {
             is_for_filter: true,
-            distrusts_from: requeued_at.unwrap_or(Timestamp::MAX),
+            may_get_cleared_room: self.cluster.nomination(&pod.uid).is_some_and(is_offered),
             ..Outlook::new(rank.unwrap_or(Rank::of(pod)), &offered)
         };
-        let (moment, savepoint) = (self.moment(now), self.cluster.save());
-        if requeued_at.is_some() {
-            self.cluster.ignore_nomination(&pod.uid);
-        }
-        let ahead = self.room_ahead(&outlook, moment).assignments();
-        self.cluster.finish(savepoint, false);
-        ahead
+        let ahead = match rank {
+            Some(_) => self.room_ahead_of_unit(outlook, &[&pod.uid], now),
+            None => self.room_ahead(&outlook, self.moment(now)),
+        };
+        ahead.assignments()
     }
 
     /// Says whether to answer with an error, from which kube-scheduler backs off.

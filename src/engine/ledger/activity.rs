@@ -25,10 +25,14 @@ pub struct SchedulerActivity {
 
 impl SchedulerActivity {
     pub fn note_sign_of_life(&mut self, now: Timestamp) {
-        if now >= self.seen_at + SILENCE {
+        if self.is_silent(now) {
             self.resumed_at = now;
         }
         (self.seen_at, self.owes_attempt) = (now, false);
+    }
+
+    pub fn is_silent(&self, now: Timestamp) -> bool {
+        now >= self.seen_at + SILENCE
     }
 
     /// Whether it may have just been started, and have yet to try the pods that waited meanwhile.

@@ -21,8 +21,6 @@ pub struct WaitingGang {
     pub rests_until: Timestamp,
     /// Why those that wait have no nodes.
     pub obstacle: Option<Obstacle>,
-    /// Whether victims have gone for the room that it holds, or has reserved.
-    pub has_evicted: bool,
     /// Whether kube-scheduler had fallen silent when its last permit ran out.
     pub has_missed_scheduler: bool,
     /// The nodes that kube-scheduler would not give a member, and until when they are left out.
@@ -57,7 +55,6 @@ impl WaitingGang {
             count_at: Timestamp::UNIX_EPOCH,
             rests_until: Timestamp::UNIX_EPOCH,
             obstacle: None,
-            has_evicted: false,
             has_missed_scheduler: false,
             declined: HashMap::default(),
             members: BTreeMap::new(),

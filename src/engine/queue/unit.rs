@@ -64,6 +64,8 @@ pub struct Unit {
     pub is_in_cache: bool,
     /// Whether kube-scheduler has asked nodesift about it, or a batch has taken it.
     pub is_taken: bool,
+    /// Whether victims have gone for the room that it holds, or has reserved.
+    pub has_evicted: bool,
     pub unused_room: Option<UnusedRoom>,
     /// Set while a batch may take it.
     pub(super) signature: Option<Signature>,
@@ -89,6 +91,8 @@ impl Unit {
             } else {
                 State::Scheduling(None)
             },
+            // A nomination that nodesift knows nothing of is taken to come from a preemption.
+            has_evicted: gang.is_none() && pod.status.nominated_node.is_some(),
             pod,
             gang,
             offers: Offers::default(),
@@ -144,16 +148,6 @@ impl Unit {
             || self.pod.status.last_attempt == Some(FailedAttempt::Error)
     }
 
-    /// When it was woken or nominated for room that was free, and so has cost no victim.
-    pub fn requeued_at(&self) -> Option<Timestamp> {
-        let has_preempted =
-            self.pod.status.nominated_node.is_some() && self.offers.open_nomination().is_none();
-        match self.state {
-            State::Requeued(_, until) if !has_preempted => Some(until - REQUEUE_LIFE),
-            _ => None,
-        }
-    }
-
     pub fn was_rejected_by_filter(&self) -> bool {
         self.is_waiting() && self.offers.reached_filter()
     }
@@ -187,7 +181,12 @@ impl Unit {
                     (self.brake).note_rejection(follows_error, cluster.generation(), now);
                 }
             }
-            Event::PreemptAnswered { proposed, .. } => {
+            Event::PreemptAnswered {
+                proposed,
+                has_victims,
+                ..
+            } => {
+                self.has_evicted |= has_victims;
                 let follows_filter = was_waiting && !self.is_quiet_for(REQUEUE_LIFE, now);
                 self.offers.note_proposal(nodes, proposed, follows_filter);
             }
@@ -207,9 +206,12 @@ impl Unit {
             Event::Braked => self.brake.note_error(cluster.generation(), now),
             Event::EvictionFailed { has_learnt: true } => self.backoff.restart(now),
             Event::VictimsLeaving(_) if matches!(self.state, State::Clearing(..)) => return,
+            Event::VictimsLeaving(_) => {
+                self.has_evicted |= matches!(self.state, State::Evicting(_))
+            }
             Event::Counted { .. } => return,
             Event::RoomLost | Event::PermitEnded { .. } => {
-                self.gang.iter_mut().for_each(|it| it.has_evicted = false);
+                self.has_evicted = false;
                 self.unused_room = None;
             }
             _ => {}

@@ -274,6 +274,7 @@ impl Process {
         };
         let failure = Some((reason.to_owned(), message));
         let nominated = nominated.filter(|it| *it != known.nominated);
+        let frees_room = nominated.is_some() && known.nominated.is_some();
         // It writes only what differs from its cache.
         if failure != known.failure || nominated.is_some() {
             nominated
@@ -283,6 +284,10 @@ impl Process {
                 pod.failure = failure;
                 nominated.into_iter().for_each(|node| pod.nominated = node);
             });
+        }
+        // The real one may leave such pods for five minutes, with or without an extender.
+        if frees_room {
+            cache.requeue_all(true);
         }
     }
 

@@ -43,6 +43,7 @@ impl Process {
         ));
         let decision =
             replica.map(|replica| judge::victims_approved(world, &replica, pod, &victims));
+        world.record.have_evicted.insert(pod.unit().to_owned());
         let mut nominated = Some(Some(chosen.node.clone()));
         for name in victims {
             world.edit(name, |victim| victim.marked_at = Some(Instant::now()));
