@@ -46,7 +46,8 @@ impl Engine {
         let rest = self.rest_after(work).max(ATTEMPT_ENDS_WITHIN);
         let unit = &mut self.queue[rank];
         unit.backoff.pause(rest, now);
-        let has_lost_node = was_cleared && unit.gang.is_none() && unit.state().cleared().is_none();
+        let is_single = unit.gang.is_none();
+        let has_lost_node = was_cleared && is_single && unit.state().cleared().is_none();
         let finding = match finding {
             _ if has_lost_node => {
                 self.outbox
@@ -54,6 +55,9 @@ impl Engine {
                 Finding::Nothing
             }
             Finding::Evict(plan) => self.weigh_eviction(rank, plan, now),
+            Finding::Fits(plan) if is_single && self.must_give_way(rank, &plan, now) => {
+                Finding::GiveWay
+            }
             finding => finding,
         };
         // A unit that waits for its room may lose it to any arrival.

@@ -128,7 +128,8 @@ impl Engine {
             return;
         };
         gang.count_at = now + COUNT_EVERY;
-        let has_new_nodes = gang.declined.extract_if(|_, until| now >= *until).count() > 0;
+        let has_lapsed = |until: Timestamp| now >= until || self.scheduler.is_catching_up(now);
+        let has_new_nodes = gang.declined.extract_if(|_, it| has_lapsed(*it)).count() > 0;
         unit.reviews.no_room.take_if(|_| has_new_nodes);
         (unit.reviews.hopeless).take_if(|it| {
             has_new_nodes || keeps_room_from.is_some_and(|at| it.at.now < at && at <= now)

@@ -277,7 +277,7 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
             && it.group().is_none()
             && (world.record.passed.get(&it.name))
                 .map_or(it.node.is_none(), |at| at.elapsed() < BIND_FOLLOWS_WITHIN)
-            && rank(world, it) > rank(world, other)
+            && (Reverse(it.spec.priority), Some(it.created)) >= rank(world, other)
     };
     let has_lost_room =
         !(view.against(other).without(has_jumped)).has_room(other, count, &view.nodes());

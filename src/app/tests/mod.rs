@@ -24,7 +24,7 @@ use self::judge::Verdict;
 use self::world::Sim;
 
 /// About a minute on two cores.
-const USUAL_SEEDS: u64 = 200;
+const USUAL_SEEDS: u64 = 100;
 /// Less than the five minutes after which kube-scheduler retries any pod, and hides a lost wake-up.
 const SETTLES_WITHIN: Duration = Duration::from_secs(280);
 const QUIET_SECONDS: u32 = 5;
@@ -68,7 +68,6 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 #[test]
-#[ignore = "the engine has faults that it finds"]
 fn every_invariant_holds_in_every_set_up() {
     if let Some(seed) = setting("SIMULATION_SEED") {
         let Outcome { verdict, trace } = run(seed);

@@ -9,8 +9,10 @@ pub enum Finding {
     Withdraw,
     /// Room is being freed for the pod, or kube-scheduler has yet to try a node that fits.
     Wait,
-    /// A unit that is ahead of it, or kube-scheduler, must move first.
+    /// It is too early to tell, or kube-scheduler must move first.
     Later,
+    /// A unit that is ahead of it needs the room that it would take.
+    GiveWay,
     Fits(Plan),
     /// It fits once the victims have gone. They may all be leaving already.
     Evict(Plan),

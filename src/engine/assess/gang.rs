@@ -148,7 +148,7 @@ impl Engine {
             Some(ahead) if ahead.is_empty() => Finding::Fits(plan),
             Some(ahead) => self
                 .plan_gang(rank, gang, &ahead, now)
-                .map_or(Finding::Later, Finding::Fits),
+                .map_or(Finding::GiveWay, Finding::Fits),
         }
     }
 
@@ -171,8 +171,9 @@ impl Engine {
     fn make_room(&mut self, rank: Rank, gang: &Gang, now: Timestamp) -> Finding {
         let open = self.open_nodes(rank);
         // Silence is taken for a refusal, so a kube-scheduler that is away seems to decline nodes.
-        let may_evict = self.may_plan_evictions()
-            && (open.len() == self.cluster.nodes().count() || !self.scheduler.is_silent(now));
+        let was_away = self.scheduler.is_silent(now) || self.scheduler.is_catching_up(now);
+        let may_evict =
+            self.may_plan_evictions() && !(was_away && open.len() < self.cluster.nodes().count());
         // kube-scheduler has left cleared nodes unused, so it knows a reason that nodesift does not.
         let usable = match self.queue[rank].offers.has_wasted_eviction() {
             true => self.offered_among(rank, open.clone()),

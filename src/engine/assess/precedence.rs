@@ -293,6 +293,15 @@ impl Engine {
         ahead
     }
 
+    pub(in crate::engine) fn must_give_way(
+        &mut self,
+        rank: Rank,
+        plan: &Plan,
+        now: Timestamp,
+    ) -> bool {
+        (self.room_at_stake(rank, plan, now)).is_some_and(|ahead| !ahead.is_empty())
+    }
+
     /// The room of the units ahead, if the plan would take some of it, and else an empty list.
     /// `None` if it is too early to tell.
     pub(in crate::engine) fn room_at_stake(
@@ -306,8 +315,14 @@ impl Engine {
             let planned = plan.assignments.iter();
             planned.filter_map(|it| nodes.id(&it.node)).collect()
         };
-        let ahead = self.room_ahead_of_unit(Outlook::new(rank, &avoid), &pods, now);
-        if ahead.unknown.is_some() {
+        // A single pod that fits now is judged as its filter call will be.
+        let is_for_filter = self.queue[rank].gang.is_none() && plan.victims.is_empty();
+        let outlook = Outlook {
+            is_for_filter,
+            ..Outlook::new(rank, &avoid)
+        };
+        let ahead = self.room_ahead_of_unit(outlook, &pods, now);
+        if ahead.unknown.is_some() && !is_for_filter {
             return None;
         }
         let mut ahead = ahead.assignments();

@@ -73,12 +73,14 @@ impl Engine {
             victims: [others, plan.victims.clone()].concat(),
             ..plan.clone()
         };
-        let is_next = |it: Option<Vec<_>>| it.is_some_and(|ahead| ahead.is_empty());
-        let is_early = (costs_victims || self.queue[rank].gang.is_none())
-            && !self.can_use_room(rank, &plan, now);
-        match is_early || !is_next(self.room_at_stake(rank, &once_all_have_gone, now)) {
-            true => Finding::Later,
-            false => Finding::Evict(plan),
+        let needs_scheduler = costs_victims || self.queue[rank].gang.is_none();
+        if needs_scheduler && !self.can_use_room(rank, &plan, now) {
+            return Finding::Later;
+        }
+        match self.room_at_stake(rank, &once_all_have_gone, now) {
+            None => Finding::Later,
+            Some(ahead) if ahead.is_empty() => Finding::Evict(plan),
+            Some(_) => Finding::GiveWay,
         }
     }
 

@@ -73,7 +73,7 @@ impl Engine {
             ..Plan::default()
         };
         // A unit that is ahead may have come to need the room since the plan was made.
-        if (self.room_at_stake(rank, &plan, now)).is_some_and(|ahead| !ahead.is_empty()) {
+        if self.must_give_way(rank, &plan, now) {
             return self.end_permit(rank, None, now);
         }
         let unit = &mut self.queue[rank];

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::engine::action::Action;
 use crate::engine::assess::Finding;
-use crate::engine::queue::{Event, Rank};
+use crate::engine::queue::{Event, Rank, State};
 use crate::engine::state::Engine;
 use crate::model::FailedAttempt;
 use crate::planner::Plan;
@@ -25,12 +25,8 @@ impl Engine {
         match finding {
             Finding::Nothing | Finding::Wait => return true,
             Finding::Later => {}
-            Finding::Withdraw if self.is_marked(rank) => {
-                self.outbox
-                    .push(Action::WithdrawNomination(self.queue[rank].pod.clone()));
-                self.tell(rank, Event::NominationWithdrawn, now);
-            }
-            Finding::Withdraw => {}
+            Finding::GiveWay => self.give_up_room(rank, now),
+            Finding::Withdraw => self.withdraw_nomination(rank, now),
             Finding::Fits(plan) if self.queue[rank].gang.is_some() => {
                 self.start_gang(rank, plan, now)
             }
@@ -42,6 +38,29 @@ impl Engine {
             }
         }
         false
+    }
+
+    /// The unit ahead cannot take room that is held against it. Room that has cost victims is not
+    /// held against such a unit, and kept room is meant to be.
+    fn give_up_room(&mut self, rank: Rank, now: Timestamp) {
+        let unit = &self.queue[rank];
+        if unit.has_evicted || matches!(unit.state(), State::KeepingRoom(_)) {
+            return;
+        }
+        if unit.gang.is_none() && unit.pod.status.nominated_node.is_some() {
+            self.withdraw_nomination(rank, now);
+        }
+        if self.queue[rank].state().held().is_some() {
+            self.tell(rank, Event::RoomLost, now);
+        }
+    }
+
+    fn withdraw_nomination(&mut self, rank: Rank, now: Timestamp) {
+        if self.is_marked(rank) {
+            let pod = self.queue[rank].pod.clone();
+            self.outbox.push(Action::WithdrawNomination(pod));
+            self.tell(rank, Event::NominationWithdrawn, now);
+        }
     }
 
     /// Whether the watch shows kube-scheduler's update of the pod, which would undo an earlier write.

@@ -544,7 +544,8 @@ fn two_pods_that_are_nominated_to_the_same_room_do_not_block_each_other() {
     for pod in &pods {
         assert_eq!(world.preempt(pod, &["n: kept"]), NOTHING);
     }
-    assert!(world.wait(1).contains(&"withdraw a".to_owned()));
-    world.apply(marked(&pods[0]));
-    assert_eq!(world.filter(&pods[1], &["n"]), ["n"]);
+    assert_eq!(world.wait(1), ["withdraw a", "withdraw b"]);
+    pods.iter().for_each(|pod| world.apply(marked(pod)));
+    assert_eq!(world.filter(&pods[1], &["n"]), NOTHING);
+    assert_eq!(world.filter(&pods[0], &["n"]), ["n"]);
 }
