@@ -18,6 +18,7 @@ mod plugins;
 mod sandbox;
 mod server;
 mod snapshot;
+mod text;
 mod tls;
 mod tools;
 mod workload;

@@ -48,7 +48,7 @@ fn typed(document: &Document) -> Result<Value, FieldError> {
 
 /// A saved object, if listing one of these kinds would have given it.
 fn as_related(kinds: &[&Related], document: &Document) -> Option<Value> {
-    let kind = (kinds.iter()).find(|it| it.is(document.api_version, document.kind))?;
+    let kind = (kinds.iter()).find(|it| it.api.is(document.api_version, document.kind))?;
     let object = typed(document).ok()?;
     let has = |fields: &Value, selector: Option<&str>| {
         (selector.and_then(|it| it.split_once('='))).is_none_or(|(key, value)| fields[key] == value)
@@ -153,7 +153,7 @@ impl ClusterArgs {
             self.export(kinds, &kept, |object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
-                if kinds.iter().any(|it| it.is(api_version, kind)) {
+                if kinds.iter().any(|it| it.api.is(api_version, kind)) {
                     inventory.related.push(object);
                 } else if let Err(error) = intake.add(api_version, kind, &object.to_string()) {
                     // One odd object must not keep anybody from asking about the rest.
@@ -179,12 +179,8 @@ impl ClusterArgs {
             let is_it = |related: &Related| related.api.kind == api.kind;
             !Related::all().any(is_it) || kinds.iter().copied().any(is_it)
         });
-        notes.extend(
-            visited
-                .notes
-                .into_iter()
-                .chain(self.forbidden_note(forbidden)),
-        );
+        notes.append(&mut visited.notes);
+        notes.extend(self.forbidden_note(forbidden));
         inventory.forbidden = forbidden.iter().map(|api| api.kind).collect();
         (inventory.release, inventory.kept) = (visited.origin.release, visited.origin.kept);
         notes.extend(inventory.missing_claims_note());

@@ -55,15 +55,11 @@ pub struct DurationText;
 pub fn deserialize_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {
     const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
     let value = Value::deserialize(reader)?;
-    let text = value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned);
-    let duration = humantime::parse_duration(&text)
-        .ok()
-        .filter(|duration| *duration <= LONGEST);
-    duration.ok_or_else(|| {
-        de::Error::custom(format_args!(
+    let text = (value.as_str()).map_or_else(|| value.to_string(), str::to_owned);
+    match humantime::parse_duration(&text) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        _ => Err(de::Error::custom(format_args!(
             "{value} is not a duration (such as 90s or 10m)"
-        ))
-    })
+        ))),
+    }
 }

@@ -14,13 +14,7 @@ const MEBIBYTE: i64 = 1 << 20;
 
 #[derive(Clone)]
 pub enum Change {
-    /// Of the pod's total.
-    Lower {
-        bound: Bound,
-        name: ResourceName,
-        from: i64,
-        to: i64,
-    },
+    Lower(Lowering),
     Uncordon(Sym),
     Tolerate(Taint),
     /// Puts a value at a JSON pointer; null takes away what is there.
@@ -48,6 +42,15 @@ pub enum Bound {
     Limit,
 }
 
+/// Of the pod's total.
+#[derive(Clone)]
+pub struct Lowering {
+    bound: Bound,
+    name: ResourceName,
+    from: i64,
+    to: i64,
+}
+
 impl Bound {
     fn noun(self) -> &'static str {
         match self {
@@ -62,27 +65,31 @@ impl Change {
     pub fn lowering(bound: Bound, name: ResourceName, from: i64, room: i64) -> Option<Self> {
         let in_bytes = matches!(name, ResourceName::Memory | ResourceName::Storage);
         let to = room - if in_bytes { room % MEBIBYTE } else { 0 };
-        (to > 0).then_some(Self::Lower {
+        (to > 0).then_some(Self::Lower(Lowering {
             bound,
             name,
             from,
             to,
-        })
+        }))
     }
 
-    pub fn satisfying(plugin: &'static str, description: impl fmt::Display) -> Self {
+    pub fn satisfying(plugin: &'static str, description: String) -> Self {
         Self::Satisfy {
             plugin,
-            description: description.to_string(),
+            description,
+        }
+    }
+
+    pub fn setting(pointer: String, value: impl Into<Value>, description: String) -> Self {
+        Self::Edit {
+            pointer,
+            value: value.into(),
+            description,
         }
     }
 
     pub fn dropping(pointer: String, what: impl fmt::Display) -> Self {
-        Self::Edit {
-            pointer,
-            value: Value::Null,
-            description: format!("drop {what}"),
-        }
+        Self::setting(pointer, Value::Null, format!("drop {what}"))
     }
 
     /// One change for each entry of the map at a JSON pointer.
@@ -106,9 +113,7 @@ fn escaped(key: &str) -> String {
 /// Each item of a list, with its JSON pointer.
 pub fn located<'a>(document: &'a Value, list: &str) -> Vec<(String, &'a Value)> {
     let numbered = items(document, list).iter().enumerate();
-    numbered
-        .map(|(index, item)| (format!("{list}/{index}"), item))
-        .collect()
+    Vec::from_iter(numbered.map(|(index, item)| (format!("{list}/{index}"), item)))
 }
 
 pub fn node_terms() -> String {
@@ -120,12 +125,7 @@ pub fn apply(document: &Value, changes: &[Change]) -> Value {
     let mut pod = document.clone();
     for change in changes {
         match change {
-            Change::Lower {
-                bound,
-                name,
-                from,
-                to,
-            } => lower(&mut pod, *bound, name, *from, *to),
+            Change::Lower(lowering) => lower(&mut pod, lowering),
             Change::Tolerate(taint) => {
                 let effect = format!("{:?}", taint.effect);
                 let toleration = json!({"key": taint.key, "value": taint.value, "effect": effect});
@@ -145,11 +145,8 @@ pub fn apply(document: &Value, changes: &[Change]) -> Value {
     }
     // A term that has lost every requirement lets any node in, whereas an empty one lets none.
     let is_emptied = |term: &Value| {
-        let requirements = [
-            items(term, "/matchExpressions"),
-            items(term, "/matchFields"),
-        ]
-        .concat();
+        let lists = ["/matchExpressions", "/matchFields"];
+        let requirements = lists.map(|list| items(term, list)).concat();
         !requirements.is_empty() && requirements.iter().all(Value::is_null)
     };
     if items(&pod, &node_terms()).iter().any(is_emptied) {
@@ -160,18 +157,13 @@ pub fn apply(document: &Value, changes: &[Change]) -> Value {
 }
 
 /// Scales the amount of every container alike. The pod's overhead is not the user's to lower.
-fn lower(pod: &mut Value, bound: Bound, name: &ResourceName, from: i64, to: i64) {
+fn lower(pod: &mut Value, lowering: &Lowering) {
+    let (bound, name) = (lowering.bound, &lowering.name);
     let is_cpu = *name == ResourceName::Cpu;
-    let amount = |value: &Value| {
-        let quantity = Quantity::deserialize(value).unwrap_or_default();
-        i128::from(if is_cpu {
-            quantity.millis()
-        } else {
-            quantity.units()
-        })
-    };
+    let amount =
+        |it: &Value| i128::from(name.rounded(Quantity::deserialize(it).unwrap_or_default()));
     let overhead = amount(&pod["spec"]["overhead"][name.as_str()]);
-    let (from, to) = (i128::from(from) - overhead, i128::from(to) - overhead);
+    let [from, to] = [lowering.from, lowering.to].map(|it| i128::from(it) - overhead);
     let scale = |owner: &mut Value| {
         let pointer =
             |bound: Bound| format!("/resources/{}s/{}", bound.noun(), escaped(name.as_str()));
@@ -208,21 +200,17 @@ fn prune(value: &mut Value) {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Lower {
-                bound,
-                name,
-                from,
-                to,
-            } => {
+            Self::Lower(lowering) => {
+                let (name, bound) = (&lowering.name, lowering.bound.noun());
                 // The new amount is to be pasted, so it is never rounded up.
-                let to = match name {
-                    ResourceName::Cpu => name.show(*to),
-                    _ if to % (1024 * MEBIBYTE) == 0 => format!("{}Gi", to >> 30),
-                    _ if to % MEBIBYTE == 0 => format!("{}Mi", to >> 20),
-                    _ => to.to_string(),
+                let to = match lowering.to {
+                    to if *name == ResourceName::Cpu => name.show(to),
+                    to if to % (1024 * MEBIBYTE) == 0 => format!("{}Gi", to >> 30),
+                    to if to % MEBIBYTE == 0 => format!("{}Mi", to >> 20),
+                    to => to.to_string(),
                 };
-                let (from, name) = (name.show(*from), name.as_str());
-                write!(f, "lower the {name} {} from {from} to {to}", bound.noun())
+                let from = name.show(lowering.from);
+                write!(f, "lower the {name} {bound} from {from} to {to}")
             }
             Self::Tolerate(taint) => write!(f, "tolerate {taint}"),
             Self::Uncordon(node) => write!(f, "uncordon {node}"),

@@ -55,7 +55,7 @@ struct Group {
 
 impl<'a> Filters<'a> {
     pub fn new(profile: &'a Profile, cycle: Cycle<'a>, scope: Scope) -> Result<Self, Failure> {
-        let nodes = cycle.cluster.nodes();
+        let nodes = cycle.nodes();
         let mut filters = Self {
             nodes,
             steps: Vec::new(),
@@ -66,22 +66,9 @@ impl<'a> Filters<'a> {
             filters.reject_pod(limits::NAME, Rejection::unresolvable(reason));
             return Ok(filters);
         }
-        let position = |name| {
-            profile
-                .filters
-                .iter()
-                .position(|enabled| enabled.name == name)
-        };
-        let has_pre_filter = |name| {
-            profile
-                .pre_filters
-                .iter()
-                .any(|enabled| enabled.name == name)
-        };
-        let others = profile
-            .filters
-            .iter()
-            .filter(|enabled| !has_pre_filter(enabled.name));
+        let position = |name| profile.filters.iter().position(|it| it.name == name);
+        let has_pre_filter = |name| profile.pre_filters.iter().any(|it| it.name == name);
+        let others = profile.filters.iter().filter(|it| !has_pre_filter(it.name));
         let (mut narrowings, mut pod_rejection) = (Vec::new(), None);
         for enabled in profile.pre_filters.iter().chain(others) {
             let is_left_out = match scope {
@@ -95,12 +82,7 @@ impl<'a> Filters<'a> {
             }
             let filter = match enabled.plugin.pre_filter(cycle) {
                 PreFilter::Skip => continue,
-                PreFilter::Fail(message) => {
-                    return Err(Failure {
-                        plugin: enabled.name,
-                        message,
-                    });
-                }
+                PreFilter::Fail(message) => return Err(Failure::new(enabled.name, message)),
                 PreFilter::Reject(rejection) => {
                     // After a resolvable rejection a later plugin may still find a final one.
                     let is_final = !rejection.resolvable;
@@ -114,15 +96,13 @@ impl<'a> Filters<'a> {
                 }
                 PreFilter::Filter(filter) => filter,
             };
-            filters
-                .steps
-                .extend(position(enabled.name).map(|_| (enabled.name, filter)));
+            let step = position(enabled.name).map(|_| (enabled.name, filter));
+            filters.steps.extend(step);
         }
         filters.steps.sort_by_key(|(name, _)| position(name));
         if let Some(&(name, _)) = narrowings.first() {
-            filters
-                .steps
-                .insert(0, (name, Box::new(Gate::narrowed(nodes, &narrowings))));
+            let gate = Gate::narrowed(nodes, &narrowings);
+            filters.steps.insert(0, (name, Box::new(gate)));
         }
         if let Some((name, rejection)) = pod_rejection {
             filters.reject_pod(name, rejection);
@@ -132,11 +112,8 @@ impl<'a> Filters<'a> {
                 && other.uid != cycle.pod.uid
                 && let Some(node) = nodes.id(name)
             {
-                filters
-                    .nominated
-                    .entry(node)
-                    .or_default()
-                    .push(other.clone());
+                let on_node = filters.nominated.entry(node).or_default();
+                on_node.push(other.clone());
             }
         }
         Ok(filters)
@@ -165,10 +142,8 @@ impl<'a> Filters<'a> {
         if !self.nominated.is_empty() {
             candidates.retain(|&id| {
                 let view = self.view(id);
-                let step = view
-                    .is_altered()
-                    .then(|| self.first_failing(&view))
-                    .flatten();
+                let step = view.is_altered().then(|| self.first_failing(&view));
+                let step = step.flatten();
                 rejected.extend(step.map(|step| Group {
                     step,
                     with_nominated: true,
@@ -216,10 +191,7 @@ impl<'a> Filters<'a> {
 
     /// How many nodes each plugin rejected. A plugin may come up more than once.
     pub fn tally(&self, screened: &Screened) -> impl Iterator<Item = (&'static str, usize)> {
-        screened
-            .rejected
-            .iter()
-            .map(|group| (self.steps[group.step].0, group.nodes.len()))
+        (screened.rejected.iter()).map(|group| (self.steps[group.step].0, group.nodes.len()))
     }
 
     /// Lets each filter count and log what it made of a real request.
@@ -283,10 +255,7 @@ impl<'a> Filters<'a> {
 
     /// The same, as a message.
     pub fn check_named(&self, node: &str) -> Result<(), String> {
-        let id = self
-            .nodes
-            .id(node)
-            .ok_or("the node is not in nodesift's cache")?;
+        let id = (self.nodes.id(node)).ok_or("the node is not in nodesift's cache")?;
         self.check(id)
             .map_or(Ok(()), |it| Err(it.into_message().into_owned()))
     }
@@ -298,11 +267,8 @@ impl<'a> Filters<'a> {
     ) -> impl Iterator<Item = (&'static str, &dyn Filter, NodeView<'_>)> {
         let views = [self.view(id), NodeView::new(self.nodes, id)];
         self.steps.iter().filter_map(move |(plugin, filter)| {
-            Some((
-                *plugin,
-                filter.as_ref() as &dyn Filter,
-                *views.iter().find(|view| !filter.passes(view))?,
-            ))
+            let view = views.iter().find(|view| !filter.passes(view))?;
+            Some((*plugin, filter.as_ref() as &dyn Filter, *view))
         })
     }
 
@@ -314,10 +280,8 @@ impl<'a> Filters<'a> {
     ) -> Option<(usize, NodeView<'v>)> {
         let crowded = self.view(id).without(removed);
         let alone = (!crowded.added.is_empty()).then(|| crowded.with(&[]));
-        [crowded]
-            .into_iter()
-            .chain(alone)
-            .find_map(|view| Some((self.first_failing(&view)?, view)))
+        let mut views = [crowded].into_iter().chain(alone);
+        views.find_map(|view| Some((self.first_failing(&view)?, view)))
     }
 
     fn view(&self, id: NodeId) -> NodeView<'_> {
@@ -325,9 +289,7 @@ impl<'a> Filters<'a> {
     }
 
     fn first_failing(&self, view: &NodeView) -> Option<usize> {
-        self.steps
-            .iter()
-            .position(|(_, filter)| !filter.passes(view))
+        (self.steps.iter()).position(|(_, filter)| !filter.passes(view))
     }
 }
 
@@ -358,20 +320,15 @@ impl Gate {
 
     fn narrowed(nodes: &Nodes, narrowings: &[(&str, Vec<Sym>)]) -> Self {
         let sets = narrowings.iter().map(|(_, names)| {
-            names
-                .iter()
-                .filter_map(|name| nodes.id(name))
-                .map(NodeId::index)
-                .collect::<FixedBitSet>()
+            let ids = names.iter().filter_map(|name| nodes.id(name));
+            FixedBitSet::from_iter(ids.map(NodeId::index))
         });
         let mut plugins: Vec<_> = narrowings.iter().map(|(plugin, _)| *plugin).collect();
         plugins.sort_unstable();
+        let reason = format!("node(s) didn't satisfy plugin(s) [{}]", plugins.join(" "));
         Self {
             open: sets.reduce(|a, b| &a & &b).unwrap_or_default(),
-            rejection: Rejection::unresolvable(format!(
-                "node(s) didn't satisfy plugin(s) [{}]",
-                plugins.join(" ")
-            )),
+            rejection: Rejection::unresolvable(reason),
         }
     }
 }

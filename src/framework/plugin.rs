@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Filter, Rejection};
-use crate::cluster::{Cluster, NodeId};
+use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::model::{Feature, Kind, LoadSource, NeededField, Object, Pod, Selector, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
@@ -17,7 +17,11 @@ pub struct Cycle<'a> {
     pub now: Timestamp,
 }
 
-impl Cycle<'_> {
+impl<'a> Cycle<'a> {
+    pub fn nodes(self) -> &'a Nodes {
+        self.cluster.nodes()
+    }
+
     pub fn has(self, feature: Feature) -> bool {
         self.cluster.features().has(feature)
     }

@@ -40,11 +40,8 @@ pub struct Profile {
 impl Profile {
     /// A plugin comes up once for each list that it is in.
     pub fn plugins(&self) -> impl Iterator<Item = &Enabled> {
-        let lists = self
-            .pre_filters
-            .iter()
-            .chain(&self.filters)
-            .chain(&self.post_filters);
+        let lists = [&self.pre_filters, &self.filters, &self.post_filters];
+        let lists = lists.into_iter().flatten();
         lists.chain(self.scorers.iter().map(|(scorer, _)| scorer))
     }
 
@@ -67,18 +64,16 @@ impl Profile {
     }
 
     pub fn needs(&self) -> impl Iterator<Item = Kind> {
-        self.plugins()
-            .flat_map(|enabled| enabled.facts.needs.iter().copied())
+        self.plugins().flat_map(|it| it.facts.needs.iter().copied())
     }
 
     pub fn load_sources(&self) -> impl Iterator<Item = &LoadSource> {
         self.plugins()
-            .filter_map(|enabled| enabled.facts.load_source.as_ref())
+            .filter_map(|it| it.facts.load_source.as_ref())
     }
 
     pub fn changes_with_time(&self) -> bool {
-        self.plugins()
-            .any(|enabled| enabled.facts.changes_with_time)
+        self.plugins().any(|it| it.facts.changes_with_time)
     }
 
     /// Whether a node that passes here would pass kube-scheduler's own filters too.
@@ -88,29 +83,20 @@ impl Profile {
             && !cycle.cluster.features().release.is_unknown()
             && (spec.required_features.is_empty() || cycle.has(Feature::NodeDeclaredFeatures))
             && spec.unmodelled.is_empty()
-            && self
-                .filters
-                .iter()
-                .all(|enabled| enabled.plugin.models(cycle))
+            && self.filters.iter().all(|it| it.plugin.models(cycle))
     }
 
     pub fn has_policy_for(&self, cycle: Cycle) -> bool {
-        self.filters
-            .iter()
-            .any(|enabled| enabled.plugin.rule(cycle) == RuleKind::Policy)
+        (self.filters.iter()).any(|it| it.plugin.rule(cycle) == RuleKind::Policy)
     }
 
     pub fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
-        self.filters
-            .iter()
-            .filter_map(|enabled| enabled.claim_wait(cycle))
-            .max()
+        let waits = self.filters.iter().filter_map(|it| it.claim_wait(cycle));
+        waits.max()
     }
 
     pub fn preemption(&self) -> Option<PreemptionLimits> {
-        self.post_filters
-            .iter()
-            .find_map(|enabled| enabled.facts.preemption)
+        self.post_filters.iter().find_map(|it| it.facts.preemption)
     }
 
     pub fn gang_rules(&self) -> Option<GangRules> {
@@ -123,8 +109,6 @@ impl Profile {
     }
 
     pub fn guard(&self) -> Option<&dyn Guard> {
-        self.post_filters
-            .iter()
-            .find_map(|enabled| enabled.plugin.guard())
+        self.post_filters.iter().find_map(|it| it.plugin.guard())
     }
 }

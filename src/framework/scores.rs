@@ -29,11 +29,8 @@ impl Profile {
             for (total, score) in totals.iter_mut().zip(scores) {
                 *total += weight * score;
             }
-            rows.push((
-                plugin,
-                weight,
-                scores.iter().map(|score| *score as u8).collect(),
-            ));
+            let row = scores.iter().map(|score| *score as u8).collect();
+            rows.push((plugin, weight, row));
         })?;
         Ok(ScoreTable {
             nodes: nodes.to_vec(),
@@ -50,27 +47,16 @@ impl Profile {
         mut visit: impl FnMut(&'static str, i64, &[i64]),
     ) -> Result<(), Failure> {
         if let Some(reason) = limits::exceeded(cycle) {
-            return Err(Failure {
-                plugin: limits::NAME,
-                message: reason.to_owned(),
-            });
+            return Err(Failure::new(limits::NAME, reason.to_owned()));
         }
         let mut scores = vec![0; nodes.len()];
         for (enabled, weight) in &self.scorers {
             match enabled.plugin.score(cycle, nodes, &mut scores) {
                 Scored::Skip => {}
-                Scored::Fail(message) => {
-                    return Err(Failure {
-                        plugin: enabled.name,
-                        message,
-                    });
-                }
+                Scored::Fail(message) => return Err(Failure::new(enabled.name, message)),
                 Scored::Done => {
-                    debug_assert!(
-                        scores.iter().all(|score| (0..=MAX_SCORE).contains(score)),
-                        "{}",
-                        enabled.name
-                    );
+                    let is_in_range = |score| (0..=MAX_SCORE).contains(score);
+                    debug_assert!(scores.iter().all(is_in_range), "{}", enabled.name);
                     visit(enabled.name, *weight, &scores);
                 }
             }

@@ -28,6 +28,19 @@ impl Rejection {
         }
     }
 
+    /// Takes each reason with whether it is resolvable. The whole is if all are.
+    pub fn of_all(all: impl Iterator<Item = (impl Into<Cow<'static, str>>, bool)>) -> Self {
+        let (mut reasons, mut resolvable) = (SmallVec::new(), true);
+        for (reason, is_resolvable) in all {
+            resolvable &= is_resolvable;
+            reasons.push(reason.into());
+        }
+        Self {
+            reasons,
+            resolvable,
+        }
+    }
+
     /// All reasons as one text.
     pub fn into_message(mut self) -> Cow<'static, str> {
         if self.reasons.len() == 1 {
@@ -44,4 +57,10 @@ impl Rejection {
 pub struct Failure {
     pub plugin: &'static str,
     pub message: String,
+}
+
+impl Failure {
+    pub fn new(plugin: &'static str, message: String) -> Self {
+        Self { plugin, message }
+    }
 }

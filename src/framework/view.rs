@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::cluster::{NodeId, Nodes, Usage};
-use crate::model::{Allocatable, Node, Pod};
+use crate::model::{Allocatable, Node, Pod, Sym};
 
 /// A node as it is, or as it would be with nominated pods added and victims removed.
 #[derive(Clone, Copy)]
@@ -49,6 +49,10 @@ impl<'a> NodeView<'a> {
         self.nodes.get(self.id)
     }
 
+    pub fn name(&self) -> &'a Sym {
+        self.nodes.name(self.id)
+    }
+
     #[inline]
     pub fn allocatable(&self) -> &'a Allocatable {
         self.nodes.allocatable(self.id)
@@ -73,20 +77,15 @@ impl<'a> NodeView<'a> {
     pub fn pods(&self) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         let removed = self.removed;
         let stays = move |pod: &&Arc<Pod>| !removed.iter().any(|gone| Arc::ptr_eq(gone, pod));
-        self.nodes
-            .pods(self.id)
-            .iter()
-            .filter(stays)
-            .chain(self.added)
+        let staying = self.nodes.pods(self.id).iter().filter(stays);
+        staying.chain(self.added)
     }
 
     /// By how much the alterations move a sum over the node's pods.
     #[inline]
     pub fn change(&self, amount: impl Fn(&Pod) -> i64) -> i64 {
-        let sum = |pods: &[Arc<Pod>]| {
-            pods.iter()
-                .fold(0i64, |sum, pod| sum.saturating_add(amount(pod)))
-        };
+        let add = |sum: i64, pod: &Arc<Pod>| sum.saturating_add(amount(pod));
+        let sum = |pods: &[Arc<Pod>]| pods.iter().fold(0, add);
         sum(self.added).saturating_sub(sum(self.removed))
     }
 }

@@ -72,14 +72,12 @@ impl AffinityTerm {
         if namespaces.is_empty() && spec.namespace_selector.is_none() {
             namespaces.push(owner.clone());
         }
+        let by_labels = spec.namespace_selector.map(Selector::try_from);
         Ok(Self {
             kind,
             selector: Selector::from_spec(spec.label_selector)?,
             namespaces,
-            namespace_selector: spec
-                .namespace_selector
-                .map(Selector::try_from)
-                .transpose()?,
+            namespace_selector: by_labels.transpose()?,
             topology_key: spec.topology_key,
         })
     }
@@ -87,26 +85,20 @@ impl AffinityTerm {
 
 impl TermSpec {
     fn drop_unknown_operators(&mut self) -> Vec<String> {
-        let selectors = self
-            .label_selector
-            .iter_mut()
-            .chain(&mut self.namespace_selector);
-        selectors
-            .flat_map(SelectorSpec::drop_unknown_operators)
-            .collect()
+        let both = [&mut self.label_selector, &mut self.namespace_selector];
+        let given = both.into_iter().flatten();
+        Vec::from_iter(given.flat_map(SelectorSpec::drop_unknown_operators))
     }
 }
 
 impl PodAffinitySpec {
     /// Whether something that may be required is from a newer Kubernetes.
     pub(super) fn has_unknown_requirement(&self) -> bool {
-        let mut required = self
-            .required_during_scheduling_ignored_during_execution
-            .iter();
-        !self.unknown.is_empty()
-            || required.any(|term| {
-                !term.unknown.is_empty() || !term.clone().drop_unknown_operators().is_empty()
-            })
+        let is_unknown = |term: &TermSpec| {
+            !term.unknown.is_empty() || !term.clone().drop_unknown_operators().is_empty()
+        };
+        let required = &self.required_during_scheduling_ignored_during_execution;
+        !self.unknown.is_empty() || required.iter().any(is_unknown)
     }
 
     /// `required` says whether this is the affinity or the anti-affinity.
@@ -121,25 +113,15 @@ impl PodAffinitySpec {
             _ => ("podAntiAffinity", -1),
         };
         note_unmodelled(unmodelled, format_args!("{field} field"), &self.unknown);
-        let hard = self
-            .required_during_scheduling_ignored_during_execution
-            .into_iter();
-        let soft = (self
-            .preferred_during_scheduling_ignored_during_execution
-            .into_iter())
-        .map(|term| {
-            (
-                TermKind::Preference(sign * i64::from(term.weight)),
-                term.pod_affinity_term,
-            )
-        });
+        let hard = self.required_during_scheduling_ignored_during_execution;
+        let soft = self.preferred_during_scheduling_ignored_during_execution;
+        let preference = |weight: i32| TermKind::Preference(sign * i64::from(weight));
+        let hard = hard.into_iter().map(|term| (required, term));
+        let soft = (soft.into_iter()).map(|it| (preference(it.weight), it.pod_affinity_term));
         let mut terms = Vec::new();
-        for (kind, mut spec) in hard.map(|term| (required, term)).chain(soft) {
-            note_unmodelled(
-                unmodelled,
-                format_args!("{field} term field"),
-                &spec.unknown,
-            );
+        for (kind, mut spec) in hard.chain(soft) {
+            let unknown = &spec.unknown;
+            note_unmodelled(unmodelled, format_args!("{field} term field"), unknown);
             let operators = spec.drop_unknown_operators();
             note_unmodelled(unmodelled, format_args!("{field} operator"), &operators);
             let kind = match kind {

@@ -13,23 +13,16 @@ fn quantity(value: &Value) -> Option<Quantity> {
 }
 
 fn shown(name: &str, amount: Quantity) -> String {
-    ResourceName::new(name).show(if name == "cpu" {
-        amount.millis()
-    } else {
-        amount.units()
-    })
+    let name = ResourceName::new(name);
+    name.show(name.rounded(amount))
 }
 
 /// The `resources` of each container, with its path.
 fn container_resources(pod: &Value) -> impl Iterator<Item = (String, &Value)> {
     CONTAINER_LISTS.into_iter().flat_map(move |list| {
+        let field = list[1..].replace('/', ".");
         let containers = items(pod, list).iter().enumerate();
-        containers.map(move |(index, it)| {
-            (
-                format!("{}[{index}].resources", list[1..].replace('/', ".")),
-                &it["resources"],
-            )
-        })
+        containers.map(move |(index, it)| (format!("{field}[{index}].resources"), &it["resources"]))
     })
 }
 
@@ -39,11 +32,8 @@ pub fn check_requests(pod: &Value) -> Result<(), FieldError> {
         for (name, request) in fields(resources, "/requests") {
             let both = quantity(request).zip(quantity(&resources["limits"][name]));
             if let Some((request, limit)) = both.filter(|(request, limit)| request > limit) {
-                let problem = format!(
-                    "{} is above the limit of {}",
-                    shown(name, request),
-                    shown(name, limit)
-                );
+                let [request, limit] = [request, limit].map(|it| shown(name, it));
+                let problem = format!("{request} is above the limit of {limit}");
                 return Err(FieldError::new(format!("{path}.requests.{name}"), problem));
             }
         }
@@ -54,11 +44,8 @@ pub fn check_requests(pod: &Value) -> Result<(), FieldError> {
 impl Defaults {
     /// For a pod that has its defaults, and passed [`check_requests`] before it got them.
     pub fn check_pod_bounds(&self, document: &Value, pod: &Pod) -> Result<(), FieldError> {
-        check_requests(document).map_err(|error| {
-            FieldError::new(
-                error.path,
-                error.message + ", which a LimitRange gives by default",
-            )
+        check_requests(document).map_err(|FieldError { path, message }| {
+            FieldError::new(path, message + ", which a LimitRange gives by default")
         })?;
         for (name, range) in self.ranges(&pod.namespace, "Container") {
             for (path, resources) in container_resources(document) {
@@ -84,12 +71,8 @@ impl Defaults {
                     .then_some(amount)
             };
             let demand = &pod.spec.demand;
-            let amounts = |resource: &str| {
-                [
-                    total("requests", resource, &demand.to_fit),
-                    total("limits", resource, &demand.limits),
-                ]
-            };
+            let lists = [("requests", &demand.to_fit), ("limits", &demand.limits)];
+            let amounts = |resource: &str| lists.map(|(list, sums)| total(list, resource, sums));
             check_range(name, range, "a pod", true, amounts)
                 .map_err(|problem| FieldError::new("spec", problem))?;
         }
@@ -98,12 +81,8 @@ impl Defaults {
 
     pub fn check_claim_bounds(&self, namespace: &str, claim: &Value) -> Result<(), FieldError> {
         for (name, range) in self.ranges(namespace, "PersistentVolumeClaim") {
-            let amounts = |resource: &str| {
-                [
-                    quantity(&claim["spec"]["resources"]["requests"][resource]),
-                    None,
-                ]
-            };
+            let requests = &claim["spec"]["resources"]["requests"];
+            let amounts = |resource: &str| [quantity(&requests[resource]), None];
             check_range(name, range, "a claim", false, amounts)
                 .map_err(|problem| FieldError::new("spec.resources", problem))?;
         }
@@ -116,16 +95,12 @@ impl Defaults {
         namespace: &'a str,
         of: &'a str,
     ) -> impl Iterator<Item = (&'a str, &'a Value)> {
-        let own = self
-            .limit_ranges
-            .iter()
-            .filter(move |((own, _), _)| own == namespace);
-        own.flat_map(|((_, name), it)| {
-            items(it, "/spec/limits")
-                .iter()
-                .map(|range| (name.as_str(), range))
+        let own = (self.limit_ranges.iter()).filter(move |((own, _), _)| own == namespace);
+        own.flat_map(move |((_, name), it)| {
+            let ranges = items(it, "/spec/limits").iter();
+            let of_type = ranges.filter(move |range| text(range, "/type") == of);
+            of_type.map(|range| (name.as_str(), range))
         })
-        .filter(move |(_, range)| text(range, "/type") == of)
     }
 }
 
@@ -154,32 +129,24 @@ fn check_range(
     for (resource, least) in bounds("/min") {
         let [request, limit] = amounts(resource);
         if request < Some(least) || limit.is_some_and(|limit| limit < least) {
-            return refusal(
-                format!("no less than {} {resource}", shown(resource, least)),
-                resource,
-            );
+            let rule = format!("no less than {} {resource}", shown(resource, least));
+            return refusal(rule, resource);
         }
     }
     for (resource, most) in bounds("/max") {
         let [request, limit] = amounts(resource);
         if request.max(limit) > Some(most) || (needs_limit && limit.is_none()) {
-            return refusal(
-                format!("no more than {} {resource}", shown(resource, most)),
-                resource,
-            );
+            let rule = format!("no more than {} {resource}", shown(resource, most));
+            return refusal(rule, resource);
         }
     }
     for (resource, ratio) in bounds("/maxLimitRequestRatio") {
         let [request, limit] = amounts(resource).map(|it| it.unwrap_or_default().to_f64());
+        let ratio = ratio.to_f64();
         // The margin is for rounding.
-        if limit == 0.0 || limit > request * ratio.to_f64() * (1.0 + 1e-9) {
-            return refusal(
-                format!(
-                    "a {resource} limit of at most {} times its request",
-                    ratio.to_f64()
-                ),
-                resource,
-            );
+        if limit == 0.0 || limit > request * ratio * (1.0 + 1e-9) {
+            let rule = format!("a {resource} limit of at most {ratio} times its request");
+            return refusal(rule, resource);
         }
     }
     Ok(())

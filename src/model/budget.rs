@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 
-use super::Pod;
-use super::{FieldError, Meta, Selector, api_struct, decode};
+use super::{FieldError, Meta, Pod, Selector, api_struct, decode};
 
 api_struct! {
     struct BudgetDocument<'a> {
@@ -44,14 +43,11 @@ impl DisruptionBudget {
     }
 
     pub(super) fn from_json(json: &str) -> Result<Self, FieldError> {
-        let BudgetDocument {
-            metadata,
-            spec,
-            status,
-        } = decode(json)?;
+        let budget: BudgetDocument = decode(json)?;
+        let status = budget.status;
         Ok(Self {
-            version: metadata.resource_version,
-            selector: spec.selector.unwrap_or_else(Selector::nothing),
+            version: budget.metadata.resource_version,
+            selector: budget.spec.selector.unwrap_or_else(Selector::nothing),
             has_status: status.disruptions_allowed.is_some(),
             allowed: status.disruptions_allowed.unwrap_or(0),
             healthy: status.current_healthy,

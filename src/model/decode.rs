@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
+use crate::text::joined;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -24,6 +25,14 @@ impl FieldError {
         }
     }
 
+    /// Fails with this problem unless the condition holds.
+    pub fn ensure(holds: bool, path: impl ToString, problem: &str) -> Result<(), Self> {
+        if holds {
+            return Ok(());
+        }
+        Err(Self::new(path.to_string(), problem))
+    }
+
     pub fn check_range<T: PartialOrd + fmt::Display>(
         path: &str,
         value: T,
@@ -38,11 +47,8 @@ impl FieldError {
 
     /// The same error, seen from the object that holds this one at `parent`.
     pub fn under(mut self, parent: impl fmt::Display) -> Self {
-        let dot = if self.path.is_empty() || self.path.starts_with('[') {
-            ""
-        } else {
-            "."
-        };
+        let is_field = !self.path.is_empty() && !self.path.starts_with('[');
+        let dot = if is_field { "." } else { "" };
         self.path = format!("{parent}{dot}{}", self.path);
         self
     }
@@ -63,10 +69,8 @@ impl FieldError {
                 _ => {}
             }
         }
-        Self::new(
-            if path == "." { String::new() } else { path },
-            shortened(message),
-        )
+        let path = if path == "." { "" } else { &path };
+        Self::new(path, shortened(message))
     }
 }
 
@@ -122,9 +126,7 @@ pub fn decode_strictly<T: DeserializeOwned>(value: &serde_json::Value) -> Result
 pub fn nearest<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given: String = given.to_lowercase().chars().take(100).collect();
     let likeness = |name: &str| strsim::jaro_winkler(&given, &name.to_lowercase());
-    valid
-        .into_iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    (valid.into_iter()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
 /// The valid name of which `given` is a slip of the pen, if any.
@@ -254,11 +256,8 @@ impl<'de, T: ApiStruct<'de>> Visitor<'de> for Key<'_, T> {
 
 fn names_field(key: &str, field: &str) -> bool {
     let letters = field.bytes().filter(|&byte| byte != b'_');
-    key.len() <= field.len()
-        && key
-            .bytes()
-            .map(|byte| byte.to_ascii_lowercase())
-            .eq(letters)
+    let given = key.bytes().map(|byte| byte.to_ascii_lowercase());
+    key.len() <= field.len() && given.eq(letters)
 }
 
 fn unknown_field(key: &str, fields: &[&str]) -> String {
@@ -271,11 +270,8 @@ fn unknown_field(key: &str, fields: &[&str]) -> String {
         }
         format!("`{name}`")
     };
-    let valid: Vec<_> = fields.iter().map(camel_case).collect();
-    format!(
-        "unknown field `{key}`, expected one of {}",
-        valid.join(", ")
-    )
+    let valid = joined(fields.iter().map(camel_case), ", ");
+    format!("unknown field `{key}`, expected one of {valid}")
 }
 
 #[cfg(test)]

@@ -67,19 +67,10 @@ pub struct Defaults {
 impl Defaults {
     /// The kinds that matter only here: no plugin reads them.
     pub const KINDS: [Api; 2] = [
+        Api::namespaced("LimitRange", "", "limitranges"),
         Api {
-            kind: "LimitRange",
-            group: "",
-            version: "v1",
-            plural: "limitranges",
-            namespaced: true,
-        },
-        Api {
-            kind: "RuntimeClass",
-            group: "node.k8s.io",
-            version: "v1",
-            plural: "runtimeclasses",
             namespaced: false,
+            ..Api::namespaced("RuntimeClass", "node.k8s.io", "runtimeclasses")
         },
     ];
 
@@ -137,10 +128,8 @@ impl Defaults {
 
     fn apply_resources(&self, pod: &mut Value) {
         let namespace = namespace(&pod["metadata"]).to_owned();
-        let ranges: Vec<_> = self
-            .ranges(&namespace, "Container")
-            .map(|(_, range)| range)
-            .collect();
+        let ranges = self.ranges(&namespace, "Container");
+        let ranges = Vec::from_iter(ranges.map(|(_, range)| range));
         let mut requested = Vec::new();
         for list in CONTAINER_LISTS {
             for container in items_mut(pod, list) {

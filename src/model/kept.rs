@@ -64,9 +64,7 @@ impl Kept {
         let Some(field) = needed.into_iter().find(|field| !self.has(field)) else {
             return Ok(());
         };
-        let flag = field
-            .annotation()
-            .map(|key| format!(", or with `--keep-annotation {key}`"));
+        let flag = (field.annotation()).map(|key| format!(", or with `--keep-annotation {key}`"));
         let message = format!(
             "{} needs {field}, which the snapshot leaves out. Take one from the cluster with `nodesift snapshot --config FILE`, which keeps what that config's rules read{}",
             field.by,
@@ -105,9 +103,9 @@ impl Kept {
             (Value::Object(_), Value::Array(items)) => {
                 items.iter_mut().for_each(|item| self.prune_to(tree, item))
             }
-            (Value::Object(kept), Value::Object(fields)) => fields.retain(|key, field| {
+            (Value::Object(kept), Value::Object(fields)) => fields.retain(|key, it| {
                 find(kept, key)
-                    .map(|tree| self.prune_to(tree, field))
+                    .map(|tree| self.prune_to(tree, it))
                     .is_some()
             }),
             // A rule's `'a' in list` names an item as if it were a key.
@@ -119,10 +117,7 @@ impl Kept {
 
 /// The model reads keys in any letter case, as Go does.
 fn find<'a>(kept: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
-    let in_any_case = || {
-        kept.iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(key))
-    };
+    let in_any_case = || (kept.iter()).find(|(known, _)| known.eq_ignore_ascii_case(key));
     (kept.get(key))
         .or_else(|| Some(in_any_case()?.1))
         .or_else(|| kept.get(OTHER_FIELDS))

@@ -16,17 +16,13 @@ pub struct Labels(Arc<[(Sym, Sym)]>);
 impl Labels {
     #[inline]
     pub fn get(&self, key: &Sym) -> Option<&Sym> {
-        self.0
-            .iter()
-            .find(|(known, _)| known == key)
-            .map(|(_, value)| value)
+        let found = self.iter().find(|(known, _)| known == key);
+        found.map(|(_, value)| value)
     }
 
     pub fn get_str(&self, key: &str) -> Option<&Sym> {
-        self.0
-            .iter()
-            .find(|(known, _)| known.as_str() == key)
-            .map(|(_, value)| value)
+        let found = self.iter().find(|(known, _)| known.as_str() == key);
+        found.map(|(_, value)| value)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {

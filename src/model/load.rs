@@ -120,28 +120,26 @@ impl Prometheus {
         let is_header = |(name, value): (&String, &String)| {
             name.parse::<http::HeaderName>().is_ok() && value.parse::<http::HeaderValue>().is_ok()
         };
-        let (field, problem) = if !self.url.parse().is_ok_and(|url| is_plain(&url)) {
-            (
-                "url",
-                "must be like http://prometheus:9090, with no password or query",
-            )
-        } else if !self.node_labels().into_iter().all(is_label) {
-            ("nodeLabel", "is not the name of a Prometheus label")
-        } else if is_blank(&self.cpu_query) {
-            ("cpuQuery", "is empty")
-        } else if is_blank(&self.memory_query) {
-            ("memoryQuery", "is empty")
-        } else if !self.headers.iter().all(is_header) {
-            (
-                "headers",
-                "holds a name or a value that HTTP does not allow",
-            )
-        } else if self.basic_auth.is_some() && self.bearer_token_file.is_some() {
-            ("basicAuth", "cannot be used together with bearerTokenFile")
-        } else {
-            return Ok(());
-        };
-        Err(FieldError::new(field, problem))
+        let ensure = FieldError::ensure;
+        let problem = "must be like http://prometheus:9090, with no password or query";
+        ensure(
+            self.url.parse().is_ok_and(|it| is_plain(&it)),
+            "url",
+            problem,
+        )?;
+        let has_labels = self.node_labels().into_iter().all(is_label);
+        ensure(
+            has_labels,
+            "nodeLabel",
+            "is not the name of a Prometheus label",
+        )?;
+        ensure(!is_blank(&self.cpu_query), "cpuQuery", "is empty")?;
+        ensure(!is_blank(&self.memory_query), "memoryQuery", "is empty")?;
+        let problem = "holds a name or a value that HTTP does not allow";
+        ensure(self.headers.iter().all(is_header), "headers", problem)?;
+        let has_both = self.basic_auth.is_some() && self.bearer_token_file.is_some();
+        let problem = "cannot be used together with bearerTokenFile";
+        ensure(!has_both, "basicAuth", problem)
     }
 
     /// The first of these that a series has names its node.

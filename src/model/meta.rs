@@ -53,10 +53,8 @@ impl Meta<'_> {
 
     pub fn annotations(&self) -> Result<Labels, FieldError> {
         let read = |json: &RawValue| decode(json.get());
-        let annotations = self.annotations.map(read).transpose();
-        Ok(annotations
-            .map_err(|error| error.under("metadata.annotations"))?
-            .unwrap_or_default())
+        let annotations = self.annotations.map_or_else(|| Ok(Labels::default()), read);
+        annotations.map_err(|error| error.under("metadata.annotations"))
     }
 
     pub fn controller(&self) -> Option<&Owner> {

@@ -27,7 +27,6 @@ mod spread;
 pub mod storage;
 mod symbol;
 mod taint;
-mod workload;
 
 pub use affinity::{AffinityTerm, TermKind};
 pub use bounds::check_requests;

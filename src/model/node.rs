@@ -98,24 +98,16 @@ impl Node {
     }
 
     pub fn from_json(json: &str) -> Result<Self, FieldError> {
-        let NodeDocument {
-            metadata,
-            spec,
-            status,
-        } = decode(json)?;
-        if metadata.name.is_empty() {
-            return Err(FieldError::new("metadata.name", "is missing"));
-        }
-        let spec_json = spec.map_or("{}", RawValue::get);
+        let node: NodeDocument = decode(json)?;
+        let (metadata, status) = (node.metadata, node.status);
+        FieldError::ensure(!metadata.name.is_empty(), "metadata.name", "is missing")?;
+        let spec_json = node.spec.map_or("{}", RawValue::get);
         let spec: NodeSpec = decode(spec_json).map_err(|error| error.under("spec"))?;
         // The API server's default, which a file written by hand has not been given.
         let allocatable = status.allocatable.as_ref().unwrap_or(&status.capacity);
         let capacity = status.capacity.rounded();
-        let sized_names = |image: Image| {
-            image
-                .names
-                .into_iter()
-                .map(move |name| (name, image.size_bytes.max(0)))
+        let sized_names = |Image { names, size_bytes }| {
+            names.into_iter().map(move |name| (name, size_bytes.max(0)))
         };
         let mut images: Vec<_> = status.images.into_iter().flat_map(sized_names).collect();
         images.shrink_to_fit();
@@ -130,16 +122,10 @@ impl Node {
             taints: spec.taints.into_iter().map(Taint::from).collect(),
             allocatable: Allocatable {
                 resources: allocatable.rounded(),
-                pods: allocatable
-                    .get(&ResourceName::Pods)
-                    .map_or(0, Quantity::units),
+                pods: (allocatable.get(&ResourceName::Pods)).map_or(0, Quantity::units),
             },
             capacity: Measure::ALL.map(|measure| capacity.get(measure.resource())),
-            addresses: status
-                .addresses
-                .into_iter()
-                .map(|one| one.address)
-                .collect(),
+            addresses: Box::from_iter(status.addresses.into_iter().map(|it| it.address)),
             exhausted_resources: (allocatable.iter())
                 .filter(|(_, amount)| amount.units() == 0)
                 .map(|(name, _)| Sym::new(name.as_str()))

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use super::decode::note_unmodelled;
 use super::selector::{BadSelector, RequirementSpec, Test};
 use super::{Labels, Node, Selector, Sym, api_struct};
+use crate::text::joined;
 
 api_struct! {
     #[derive(Clone, Debug, JsonSchema)]
@@ -76,11 +77,8 @@ impl NodeTerm {
         }
         let mut names = Vec::new();
         for field in &spec.match_fields {
-            match (
-                field.key.as_str(),
-                field.test(false),
-                field.values.as_slice(),
-            ) {
+            let test = field.test(false);
+            match (field.key.as_str(), test, field.values.as_slice()) {
                 ("metadata.name", Ok(Test::In(_)), [name]) => names.push((name.clone(), true)),
                 ("metadata.name", Ok(Test::NotIn(_)), [name]) => names.push((name.clone(), false)),
                 ("metadata.name", Ok(_) | Err(BadSelector::Values { .. }), _) => {
@@ -101,10 +99,7 @@ impl NodeTerm {
 
     pub fn matches(&self, node: &Node) -> bool {
         self.labels.matches(&node.labels)
-            && self
-                .names
-                .iter()
-                .all(|(name, wanted)| (*name == node.name) == *wanted)
+            && (self.names.iter()).all(|(name, wanted)| (*name == node.name) == *wanted)
     }
 }
 
@@ -113,9 +108,7 @@ fn is_label_value(text: &str) -> bool {
     text.len() <= 63
         && !text.starts_with(is_punctuation)
         && !text.ends_with(is_punctuation)
-        && text
-            .chars()
-            .all(|letter| letter.is_ascii_alphanumeric() || is_punctuation(letter))
+        && (text.chars()).all(|letter| letter.is_ascii_alphanumeric() || is_punctuation(letter))
 }
 
 impl fmt::Display for NodeTerm {
@@ -124,13 +117,7 @@ impl fmt::Display for NodeTerm {
             format!("metadata.name{}={name}", if *wanted { "" } else { "!" })
         });
         let labels = (!self.labels.is_empty()).then(|| self.labels.to_string());
-        f.write_str(
-            &labels
-                .into_iter()
-                .chain(names)
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+        f.write_str(&joined(labels.into_iter().chain(names), ","))
     }
 }
 
@@ -174,11 +161,8 @@ impl NodeSelection {
     }
 
     pub fn matches(&self, node: &Node) -> bool {
-        self.labels.matches(&node.labels)
-            && self
-                .terms
-                .as_ref()
-                .is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
+        let has_match = |terms: &Vec<NodeTerm>| terms.iter().any(|term| term.matches(node));
+        self.labels.matches(&node.labels) && self.terms.as_ref().is_none_or(has_match)
     }
 
     /// The only names that can match, if every term names its node.
@@ -186,11 +170,8 @@ impl NodeSelection {
         let terms = self.terms.as_ref().filter(|terms| !terms.is_empty())?;
         let mut named = Vec::new();
         for term in terms {
-            let mut wanted = term
-                .names
-                .iter()
-                .filter(|(_, wanted)| *wanted)
-                .map(|(name, _)| name);
+            let wanted = term.names.iter().filter(|(_, wanted)| *wanted);
+            let mut wanted = wanted.map(|(name, _)| name);
             let first = wanted.next()?;
             if wanted.all(|name| name == first) {
                 named.push(first.clone());
@@ -202,15 +183,10 @@ impl NodeSelection {
 
 impl fmt::Display for NodeSelection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let terms: Vec<_> = self
-            .terms
-            .iter()
-            .flatten()
-            .map(NodeTerm::to_string)
-            .collect();
+        let terms = Vec::from_iter(self.terms.iter().flatten());
         let both = !self.labels.is_empty() && !terms.is_empty();
         let and = if both { " and " } else { "" };
-        write!(f, "{}{and}{}", self.labels, terms.join(" or "))
+        write!(f, "{}{and}{}", self.labels, joined(terms, " or "))
     }
 }
 
@@ -243,10 +219,9 @@ impl NodeAffinity {
             affinity.required.terms = Some(terms.collect());
         }
         for preferred in &spec.preferred_during_scheduling_ignored_during_execution {
+            let weight = preferred.weight.max(0).into();
             match NodeTerm::new(&preferred.preference, unmodelled) {
-                Ok(term) => affinity
-                    .preferred
-                    .push((preferred.weight.max(0).into(), term)),
+                Ok(term) => affinity.preferred.push((weight, term)),
                 Err(error) => affinity.bad_preference = Some(error.to_string()),
             }
         }

@@ -8,9 +8,8 @@ use super::storage::{
 };
 use super::{
     DisruptionBudget, Feature, Features, FieldError, Labels, Meta, Node, Pod, PriorityClass,
-    Selector, Sym, Uid,
+    Selector, Sym, Uid, api_struct, decode,
 };
-use super::{api_struct, decode, workload};
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy)]
@@ -20,6 +19,24 @@ pub struct Api {
     pub version: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
+}
+
+impl Api {
+    /// Of version v1.
+    pub const fn namespaced(kind: &'static str, group: &'static str, plural: &'static str) -> Self {
+        Self {
+            kind,
+            group,
+            version: "v1",
+            plural,
+            namespaced: true,
+        }
+    }
+
+    /// The group tells a Service from a custom resource of the same name. A file may omit it.
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        self.kind == kind && (api_version.is_empty() || self.group == group_of(api_version))
+    }
 }
 
 /// Empty for the core group.
@@ -87,13 +104,8 @@ impl Kind {
         self != Self::DeviceTaintRule || features.has(Feature::DRADeviceTaintRules)
     }
 
-    /// The group tells a Service from a custom resource of the same name. A file may omit it.
     pub fn find(api_version: &str, kind: &str) -> Option<Self> {
-        let group = group_of(api_version);
-        Self::ALL.iter().copied().find(|known| {
-            let api = known.api();
-            api.kind == kind && (api_version.is_empty() || api.group == group)
-        })
+        (Self::ALL.iter().copied()).find(|known| known.api().is(api_version, kind))
     }
 }
 
@@ -109,6 +121,22 @@ pub struct ObjectKey {
 api_struct! {
     struct Envelope<'a> {
         metadata: Meta<'a>,
+    }
+
+    struct ByLabels {
+        spec: ByLabelsSpec,
+    }
+
+    struct ByLabelsSpec {
+        selector: Labels,
+    }
+
+    struct BySelector {
+        spec: BySelectorSpec,
+    }
+
+    struct BySelectorSpec {
+        selector: Selector,
     }
 
     struct PodGroupDocument {
@@ -145,7 +173,7 @@ pub enum Body {
     Node(Arc<Node>),
     Pod(Arc<Pod>),
     Namespace(Labels),
-    /// A Service or a controller.
+    /// The selector of a Service or a controller, which gives pods their default spread.
     Workload(Selector),
     DisruptionBudget(DisruptionBudget),
     PriorityClass(PriorityClass),
@@ -165,52 +193,39 @@ pub struct Object {
 
 impl Object {
     pub fn from_json(kind: Kind, json: &str) -> Result<Self, FieldError> {
+        use {DeviceObject as D, StorageObject as S};
+        let (storage, device) = (Body::Storage, Body::Device);
         let body = match kind {
             Kind::Node => return Ok(Arc::new(Node::from_json(json)?).into()),
             Kind::Pod => return Ok(Arc::new(Pod::from_json(json)?).into()),
             Kind::Namespace => Body::Namespace(decode::<Envelope>(json)?.metadata.labels),
             Kind::Service | Kind::ReplicationController => {
-                Body::Workload(workload::label_map_selector(json)?)
+                let labels = decode::<ByLabels>(json)?.spec.selector;
+                Body::Workload(Selector::from_labels(labels.iter()))
             }
-            Kind::ReplicaSet | Kind::StatefulSet => Body::Workload(workload::full_selector(json)?),
+            Kind::ReplicaSet | Kind::StatefulSet => {
+                Body::Workload(decode::<BySelector>(json)?.spec.selector)
+            }
             Kind::PodDisruptionBudget => Body::DisruptionBudget(DisruptionBudget::from_json(json)?),
             Kind::PriorityClass => Body::PriorityClass(PriorityClass::from_json(json)?),
-            Kind::PersistentVolume => {
-                Body::Storage(StorageObject::Volume(Volume::from_json(json)?.into()))
-            }
-            Kind::PersistentVolumeClaim => {
-                Body::Storage(StorageObject::Claim(VolumeClaim::from_json(json)?.into()))
-            }
-            Kind::StorageClass => {
-                Body::Storage(StorageObject::Class(StorageClass::from_json(json)?))
-            }
-            Kind::CSIDriver => Body::Storage(StorageObject::Driver(CsiDriver::from_json(json)?)),
-            Kind::CSINode => Body::Storage(StorageObject::Node(CsiNode::from_json(json)?)),
-            Kind::CSIStorageCapacity => Body::Storage(StorageObject::Capacity(
-                CsiCapacity::from_json(json)?.into(),
-            )),
-            Kind::VolumeAttachment => {
-                Body::Storage(StorageObject::Attachment(Attachment::from_json(json)?))
-            }
-            Kind::DeviceClass => Body::Device(DeviceObject::Class(DeviceClass::from_json(json)?)),
-            Kind::DeviceTaintRule => {
-                Body::Device(DeviceObject::TaintRule(TaintRule::from_json(json)?))
-            }
-            Kind::ResourceSlice => Body::Device(DeviceObject::Slice(
-                ResourceSliceSpec::from_json(json)?.into(),
-            )),
-            Kind::ResourceClaim => {
-                Body::Device(DeviceObject::Claim(DeviceClaim::from_json(json)?.into()))
-            }
-            Kind::ResourceClaimTemplate => Body::Device(DeviceObject::Template),
+            Kind::PersistentVolume => storage(S::Volume(Volume::from_json(json)?.into())),
+            Kind::PersistentVolumeClaim => storage(S::Claim(VolumeClaim::from_json(json)?.into())),
+            Kind::StorageClass => storage(S::Class(StorageClass::from_json(json)?)),
+            Kind::CSIDriver => storage(S::Driver(CsiDriver::from_json(json)?)),
+            Kind::CSINode => storage(S::Node(CsiNode::from_json(json)?)),
+            Kind::CSIStorageCapacity => storage(S::Capacity(CsiCapacity::from_json(json)?.into())),
+            Kind::VolumeAttachment => storage(S::Attachment(Attachment::from_json(json)?)),
+            Kind::DeviceClass => device(D::Class(DeviceClass::from_json(json)?)),
+            Kind::DeviceTaintRule => device(D::TaintRule(TaintRule::from_json(json)?)),
+            Kind::ResourceSlice => device(D::Slice(ResourceSliceSpec::from_json(json)?.into())),
+            Kind::ResourceClaim => device(D::Claim(DeviceClaim::from_json(json)?.into())),
+            Kind::ResourceClaimTemplate => device(D::Template),
             Kind::PodGroup => Body::PodGroup {
                 min_member: decode::<PodGroupDocument>(json)?.spec.min_member,
             },
         };
         let Envelope { metadata } = decode(json)?;
-        if metadata.name.is_empty() {
-            return Err(FieldError::new("metadata.name", "is missing"));
-        }
+        FieldError::ensure(!metadata.name.is_empty(), "metadata.name", "is missing")?;
         Ok(Self {
             key: ObjectKey::new(kind, &metadata.namespace(), &metadata.name, ""),
             body,

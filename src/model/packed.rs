@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use serde_json::Value;
 
 use super::{FieldError, Kind, Object, decode};
@@ -24,10 +25,7 @@ impl Packed {
         match self {
             Self::Plain(json) => json.clone(),
             Self::Compressed { dictionary, bytes } => {
-                let json = lz4_flex::block::decompress_size_prepended_with_dict(
-                    bytes,
-                    dictionary.as_bytes(),
-                );
+                let json = decompress_size_prepended_with_dict(bytes, dictionary.as_bytes());
                 String::from_utf8_lossy(&json.unwrap_or_default()).into()
             }
         }
@@ -73,10 +71,7 @@ impl Packer {
             return Packed::Plain(self.dictionary.clone());
         }
         self.uses_left = self.uses_left.saturating_sub(1);
-        let bytes = lz4_flex::block::compress_prepend_size_with_dict(
-            json.as_bytes(),
-            self.dictionary.as_bytes(),
-        );
+        let bytes = compress_prepend_size_with_dict(json.as_bytes(), self.dictionary.as_bytes());
         Packed::Compressed {
             dictionary: self.dictionary.clone(),
             bytes: bytes.into(),

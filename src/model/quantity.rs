@@ -102,12 +102,8 @@ fn parse(text: &str) -> Option<i128> {
     let (power_of_ten, power_of_1024) = scale(suffix)?;
 
     // Long multiplication, least significant digit first, keeps any number of digits exact.
-    let mut digits: smallvec::SmallVec<[u8; 32]> = whole
-        .bytes()
-        .chain(fraction.bytes())
-        .rev()
-        .map(|digit| digit - b'0')
-        .collect();
+    let written = whole.bytes().chain(fraction.bytes());
+    let mut digits: smallvec::SmallVec<[u8; 32]> = written.rev().map(|it| it - b'0').collect();
     let mut carry = 0u128;
     for digit in &mut digits {
         carry += u128::from(*digit) << (10 * power_of_1024);
@@ -123,12 +119,8 @@ fn parse(text: &str) -> Option<i128> {
     let (lost, kept) = digits.split_at(digits.len().min(usize::try_from(-shift).unwrap_or(0)));
     let append = |sum: i128, digit: u8| (sum * 10 + i128::from(digit)).min(LARGEST);
     let trailing_zeros = std::iter::repeat_n(0, shift.clamp(0, 30) as usize);
-    let nanos = kept
-        .iter()
-        .rev()
-        .copied()
-        .chain(trailing_zeros)
-        .fold(0, append);
+    let kept = kept.iter().rev().copied();
+    let nanos = kept.chain(trailing_zeros).fold(0, append);
     let nanos = (nanos + i128::from(lost.iter().any(|&digit| digit != 0))).min(LARGEST);
     Some(if text.starts_with('-') { -nanos } else { nanos })
 }

@@ -1,7 +1,7 @@
 //! The kinds that do not bear on placement, but tell how many pods a workload has or which config
 //! serves it. Only the tools read them, and do without any that they may not list.
 
-use super::{KindApi, group_of};
+use super::KindApi;
 
 pub struct Related {
     pub api: KindApi,
@@ -11,13 +11,7 @@ pub struct Related {
 
 const fn namespaced(kind: &'static str, group: &'static str, plural: &'static str) -> Related {
     Related {
-        api: KindApi {
-            kind,
-            group,
-            version: "v1",
-            plural,
-            namespaced: true,
-        },
+        api: KindApi::namespaced(kind, group, plural),
         field_selector: None,
         label_selector: None,
     }
@@ -52,10 +46,5 @@ impl Related {
 
     pub fn all() -> impl Iterator<Item = &'static Self> {
         (Self::CONTROLLERS.iter().chain(&Self::BOUNDS)).chain([&Self::CHART_CONFIG])
-    }
-
-    pub fn is(&self, api_version: &str, kind: &str) -> bool {
-        let group = group_of(api_version);
-        self.api.kind == kind && (api_version.is_empty() || self.api.group == group)
     }
 }

@@ -55,31 +55,38 @@ impl ResourceName {
         }
     }
 
+    /// In millicores for cpu, else in units.
+    pub fn rounded(&self, amount: Quantity) -> i64 {
+        match self {
+            Self::Cpu => amount.millis(),
+            _ => amount.units(),
+        }
+    }
+
     /// An amount of this resource for people to read: `1.35` cpu, `512Mi` memory.
     pub fn show(&self, amount: i64) -> String {
-        let trimmed = |number: String| {
-            number
-                .trim_end_matches('0')
-                .trim_end_matches('.')
-                .to_owned()
-        };
+        let trimmed = |it: String| it.trim_end_matches('0').trim_end_matches('.').to_owned();
         let in_bytes = matches!(self, Self::Memory | Self::Storage) || self.is_huge_pages();
         if *self == Self::Cpu {
             return trimmed(format!("{:.3}", amount as f64 / 1000.0));
         }
-        [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")]
-            .into_iter()
-            .find(|(bits, _)| in_bytes && amount.unsigned_abs() >> bits > 0)
-            .map_or_else(
-                || amount.to_string(),
-                |(bits, unit)| {
-                    trimmed(format!("{:.2}", amount as f64 / (1u64 << bits) as f64)) + unit
-                },
-            )
+        let units = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
+        match (units.into_iter()).find(|(bits, _)| in_bytes && amount.unsigned_abs() >> bits > 0) {
+            Some((bits, unit)) => {
+                trimmed(format!("{:.2}", amount as f64 / (1u64 << bits) as f64)) + unit
+            }
+            None => amount.to_string(),
+        }
     }
 
     pub(super) fn is_huge_pages(&self) -> bool {
         matches!(self, Self::Scalar(name) if name.starts_with("hugepages-"))
+    }
+}
+
+impl fmt::Display for ResourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
     }
 }
 
@@ -111,10 +118,8 @@ impl Resources {
 
     #[inline]
     pub fn scalar(&self, name: &Sym) -> i64 {
-        self.scalars
-            .iter()
-            .find(|(known, _)| known == name)
-            .map_or(0, |(_, amount)| *amount)
+        let found = self.scalars.iter().find(|(known, _)| known == name);
+        found.map_or(0, |(_, amount)| *amount)
     }
 
     /// The resources with an amount other than zero.
@@ -158,10 +163,8 @@ pub struct ResourceList(SmallVec<[(ResourceName, Quantity); 2]>);
 
 impl ResourceList {
     pub fn get(&self, name: &ResourceName) -> Option<Quantity> {
-        self.0
-            .iter()
-            .find(|(known, _)| known == name)
-            .map(|(_, amount)| *amount)
+        let found = self.0.iter().find(|(known, _)| known == name);
+        found.map(|(_, amount)| *amount)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(ResourceName, Quantity)> {
@@ -224,15 +227,11 @@ impl<'de> de::Visitor<'de> for Amounts {
         let mut list = ResourceList::default();
         while let Some((name, amount)) = map.next_entry::<ResourceName, Quantity>()? {
             if amount.is_negative() {
-                return Err(de::Error::custom(format_args!(
-                    "{} is negative",
-                    name.as_str()
-                )));
+                return Err(de::Error::custom(format_args!("{name} is negative")));
             }
             if list.0.len() == MAX_NAMES {
-                return Err(de::Error::custom(format_args!(
-                    "more than {MAX_NAMES} resources"
-                )));
+                let problem = format_args!("more than {MAX_NAMES} resources");
+                return Err(de::Error::custom(problem));
             }
             list.put(&name, amount, |_, later| later);
         }

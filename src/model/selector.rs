@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Labels, Sym, api_struct};
+use crate::text::joined;
 
 api_struct! {
     #[derive(Clone, Debug, JsonSchema)]
@@ -132,12 +133,8 @@ impl Selector {
     }
 
     pub fn all_of<'a>(selectors: impl IntoIterator<Item = &'a Self>) -> Self {
-        Self::new(
-            selectors
-                .into_iter()
-                .flat_map(|one| one.0.clone())
-                .collect(),
-        )
+        let requirements = selectors.into_iter().flat_map(|one| one.0.clone());
+        Self::new(requirements.collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -145,9 +142,7 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0
-            .iter()
-            .all(|(key, test)| test.passes(labels.get(key)))
+        (self.0.iter()).all(|(key, test)| test.passes(labels.get(key)))
     }
 
     /// Each key with the values of which a match must carry one: what an index can look up.
@@ -183,23 +178,19 @@ impl Selector {
             Test::DoesNotExist => Some(Test::Exists),
             _ => None,
         };
-        if !self
-            .0
-            .iter()
-            .any(|(_, test)| matches!(test, Test::NotIn(_) | Test::DoesNotExist))
-        {
+        let excludes = |test: &Test| matches!(test, Test::NotIn(_) | Test::DoesNotExist);
+        if !self.0.iter().any(|(_, test)| excludes(test)) {
             return None;
         }
         let (mut exclusions, mut kept): (Vec<_>, Vec<_>) =
-            (self.0.iter().cloned()).partition(|(_, test)| opposite(test).is_some());
+            (self.0.iter().cloned()).partition(|(_, test)| excludes(test));
         // A later part repeats the earlier exclusions, so those likeliest to be shared go first.
         exclusions.sort_by_key(|(_, test)| *test != Test::DoesNotExist);
         (exclusions.len() <= MAX_PARTS).then_some(())?;
         let (whole, mut parts) = (Self::new(kept.clone()), Vec::new());
         for (key, test) in exclusions {
-            parts.push(Self::new(
-                [kept.clone(), vec![(key.clone(), opposite(&test)?)]].concat(),
-            ));
+            let excluded = vec![(key.clone(), opposite(&test)?)];
+            parts.push(Self::new([kept.clone(), excluded].concat()));
             kept.push((key, test));
         }
         Some((whole, parts))
@@ -222,7 +213,7 @@ impl TryFrom<SelectorSpec> for Selector {
 /// In the syntax of `kubectl -l`.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |values: &[Sym]| values.iter().map(Sym::as_str).collect::<Vec<_>>().join(",");
+        let list = |values: &[Sym]| joined(values, ",");
         let show = |(key, test): &(Sym, Test)| match test {
             Test::In(values) if values.is_empty() => "<nothing>".to_owned(),
             Test::In(values) if values.len() == 1 => format!("{key}={}", list(values)),
@@ -233,6 +224,6 @@ impl fmt::Display for Selector {
             Test::Above(bound) => format!("{key}>{bound}"),
             Test::Below(bound) => format!("{key}<{bound}"),
         };
-        f.write_str(&self.0.iter().map(show).collect::<Vec<_>>().join(","))
+        f.write_str(&joined(self.0.iter().map(show), ","))
     }
 }

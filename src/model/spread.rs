@@ -42,15 +42,10 @@ impl SpreadConstraint {
         pod_labels: &Labels,
         unmodelled: &mut Vec<String>,
     ) -> Result<Option<Self>, FieldError> {
-        if spec.max_skew < 1 {
-            return Err(FieldError::new("maxSkew", "must be at least 1"));
-        }
-        if spec.when_unsatisfiable.is_empty() {
-            return Err(FieldError::new(
-                "whenUnsatisfiable",
-                "must be DoNotSchedule or ScheduleAnyway",
-            ));
-        }
+        FieldError::ensure(spec.max_skew >= 1, "maxSkew", "must be at least 1")?;
+        let when = &spec.when_unsatisfiable;
+        let problem = "must be DoNotSchedule or ScheduleAnyway";
+        FieldError::ensure(!when.is_empty(), "whenUnsatisfiable", problem)?;
         note_unmodelled(unmodelled, "spread constraint field", &spec.unknown);
         let mut either = |field: &str, given: &str, yes: &str, no: &str| {
             let known = given == yes || given == no;
@@ -62,12 +57,7 @@ impl SpreadConstraint {
         let affinity_policy = spec.node_affinity_policy.as_deref().unwrap_or("Honor");
         let taints_policy = spec.node_taints_policy.as_deref().unwrap_or("Ignore");
         let (Some(hard), Some(honours_affinity), Some(honours_taints)) = (
-            either(
-                "whenUnsatisfiable",
-                &spec.when_unsatisfiable,
-                "DoNotSchedule",
-                "ScheduleAnyway",
-            ),
+            either("whenUnsatisfiable", when, "DoNotSchedule", "ScheduleAnyway"),
             either("nodeAffinityPolicy", affinity_policy, "Honor", "Ignore"),
             either("nodeTaintsPolicy", taints_policy, "Honor", "Ignore"),
         ) else {
@@ -81,9 +71,7 @@ impl SpreadConstraint {
             }
             Err(error) => return Err(FieldError::new("labelSelector", error.to_string())),
         };
-        let own_values = pod_labels
-            .iter()
-            .filter(|(key, _)| spec.match_label_keys.contains(key));
+        let own_values = (pod_labels.iter()).filter(|(key, _)| spec.match_label_keys.contains(key));
         Ok(Some(Self {
             hard,
             max_skew: spec.max_skew,

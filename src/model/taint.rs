@@ -37,16 +37,6 @@ pub const REMOVAL_TAINTS: [&str; 4] = [
     "karpenter.sh/disruption",
 ];
 
-impl Taint {
-    pub fn cordon() -> Self {
-        Self {
-            key: Sym::new(CORDON),
-            value: Sym::default(),
-            effect: Effect::NoSchedule,
-        }
-    }
-}
-
 api_struct! {
     pub struct TaintSpec {
         key: Sym,
@@ -80,6 +70,14 @@ impl From<TaintSpec> for Taint {
 }
 
 impl Taint {
+    pub fn cordon() -> Self {
+        Self {
+            key: Sym::new(CORDON),
+            value: Sym::default(),
+            effect: Effect::NoSchedule,
+        }
+    }
+
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
         tolerations.iter().any(|toleration| {
             toleration.effect.is_none_or(|effect| effect == self.effect)

@@ -114,7 +114,7 @@ fn parsed<P: Plugin + DeserializeOwned + 'static>(args: &Args) -> Built {
 pub const REGISTRY: &[Registration] = &[
     on::<NoArgs>("SchedulingGates", &[], 1, plain::<inert::Inert>),
     on::<NoArgs>("PrioritySort", &[], 1, plain::<inert::Inert>),
-    on::<NoArgs>("NodeUnschedulable", &[Filter], 1, unschedulable::build),
+    on::<NoArgs>("NodeUnschedulable", &[Filter], 1, plain::<unschedulable::NodeUnschedulable>),
     on::<NoArgs>("NodeName", &[Filter], 1, plain::<node_name::NodeName>),
     on::<NoArgs>("TaintToleration", &[Filter, Score], 3, plain::<taints::TaintToleration>),
     on::<node_affinity::Arguments>("NodeAffinity", &[Filter, Score], 2, node_affinity::build),
@@ -198,8 +198,6 @@ const POLICY_REASONS: [(&str, &str); 9] = [
 
 /// The policies whose reasons are in this message of kube-scheduler's.
 pub fn policy_behind(message: &str) -> impl Iterator<Item = &'static str> {
-    let found = POLICY_REASONS
-        .iter()
-        .filter(|(_, words)| message.contains(words));
+    let found = (POLICY_REASONS.iter()).filter(|(_, words)| message.contains(words));
     found.map(|(policy, _)| *policy)
 }

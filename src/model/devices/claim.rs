@@ -151,10 +151,9 @@ impl Alternative {
         constraints: &[ConstraintSpec],
         unmodelled: &mut Vec<String>,
     ) -> Self {
-        let name = if spec.name.is_empty() {
-            request.to_owned()
-        } else {
-            format!("{request}/{}", spec.name)
+        let name = match spec.name.as_str() {
+            "" => request.to_owned(),
+            alternative => format!("{request}/{alternative}"),
         };
         let applies = |index: &usize| {
             let named = &constraints[*index].requests;
@@ -203,11 +202,8 @@ pub struct DeviceClaim {
 
 impl DeviceClaim {
     pub(in crate::model) fn from_json(json: &str) -> Result<Self, FieldError> {
-        let ClaimDocument {
-            metadata,
-            spec,
-            status,
-        } = decode(json)?;
+        let claim: ClaimDocument = decode(json)?;
+        let (metadata, spec, status) = (claim.metadata, claim.spec, claim.status);
         let (constraints, mut requests) = (spec.devices.constraints, Vec::new());
         let mut unmodelled = [spec.unknown, spec.devices.unknown].concat();
         unmodelled.extend(constraints.iter().flat_map(|spec| spec.unknown.clone()));
@@ -229,8 +225,8 @@ impl DeviceClaim {
             terminating: metadata.deletion_timestamp.is_some(),
             requests,
             constraints: constraints.iter().map(Constraint::new).collect(),
-            is_for_extended_resources: (metadata.annotations()?.get_str(EXTENDED_RESOURCE_CLAIM))
-                .is_some_and(|value| value.as_str() == "true"),
+            is_for_extended_resources: metadata.annotations()?.text(EXTENDED_RESOURCE_CLAIM)
+                == Some("true"),
             allocation,
             is_modelled: unmodelled.is_empty(),
             is_request_modelled,

@@ -117,10 +117,7 @@ fn counters(set: &Sym, specs: &BTreeMap<Sym, CounterSpec>) -> Vec<(CounterId, Qu
         set: set.clone(),
         name: name.clone(),
     };
-    specs
-        .iter()
-        .map(|(name, it)| (id(name), it.value))
-        .collect()
+    Vec::from_iter(specs.iter().map(|(name, it)| (id(name), it.value)))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -155,22 +152,15 @@ impl Device {
         let capacity: Box<[_]> = (spec.capacity.into_iter())
             .map(|(key, capacity)| Capacity::new(key, capacity, driver))
             .collect();
-        let reach = Reach::new(
-            spec.node_name,
-            spec.node_selector,
-            spec.all_nodes,
-            &mut spec.unknown,
-        );
+        let unknown = &mut spec.unknown;
+        let reach = Reach::new(spec.node_name, spec.node_selector, spec.all_nodes, unknown);
         Self {
             name: spec.name,
             is_modelled: in_modelled_slice
                 && spec.unknown.is_empty()
                 && attributes.len() == published
                 && capacity.iter().all(Capacity::is_modelled)
-                && spec
-                    .consumes_counters
-                    .iter()
-                    .all(|it| it.unknown.is_empty()),
+                && (spec.consumes_counters.iter()).all(|it| it.unknown.is_empty()),
             attributes,
             capacity,
             is_shareable: spec.allow_multiple_allocations,
@@ -202,10 +192,8 @@ impl Device {
     pub fn share_for(&self, wanted: &Amounts) -> Option<Amounts> {
         let grant = |it: &Capacity| Some((it.key.clone(), it.grant(wanted.get(&it.key).copied())?));
         let share: Amounts = self.capacity.iter().map(grant).collect::<Option<_>>()?;
-        wanted
-            .keys()
-            .all(|key| share.contains_key(key))
-            .then_some(share)
+        let has_all = wanted.keys().all(|key| share.contains_key(key));
+        has_all.then_some(share)
     }
 
     pub fn attribute(&self, name: &QualifiedName) -> Option<&Attribute> {
@@ -264,18 +252,12 @@ impl ResourceSliceSpec {
             let problem = format!("has more than {} devices", Self::MAX_DEVICES);
             return Err(FieldError::new("spec.devices", problem));
         }
-        let mut reach = Reach::new(
-            spec.node_name,
-            spec.node_selector,
-            spec.all_nodes,
-            &mut spec.unknown,
-        );
+        let unknown = &mut spec.unknown;
+        let mut reach = Reach::new(spec.node_name, spec.node_selector, spec.all_nodes, unknown);
         if reach.is_none() && !spec.per_device_node_selection {
-            if spec.unknown.is_empty() {
-                let problem =
-                    "needs one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection";
-                return Err(FieldError::new("spec", problem));
-            }
+            let problem =
+                "needs one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection";
+            FieldError::ensure(!unknown.is_empty(), "spec", problem)?;
             // A field from a newer Kubernetes may name any node.
             reach = Some(Reach::Selection(NodeSelection::default()));
         }
@@ -291,9 +273,7 @@ impl ResourceSliceSpec {
             pool_slices: spec.pool.resource_slice_count.unwrap_or(1),
             reach,
             counter_sets: sets.clone().map(|set| set.name.clone()).collect(),
-            counters: sets
-                .flat_map(|set| counters(&set.name, &set.counters))
-                .collect(),
+            counters: Box::from_iter(sets.flat_map(|set| counters(&set.name, &set.counters))),
         })
     }
 

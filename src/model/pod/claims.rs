@@ -88,6 +88,14 @@ pub enum PodDeviceClaim {
 }
 
 impl PodDeviceClaim {
+    /// That of its claim, once there is one.
+    pub fn name(&self) -> Option<&Sym> {
+        match self {
+            Self::Named(name) | Self::Generated(name) => Some(name),
+            Self::Awaited | Self::Unmodelled => None,
+        }
+    }
+
     /// `None` for an entry that the controller found to need no claim.
     pub(super) fn new(spec: &DeviceClaimSpec, statuses: &[DeviceClaimSpec]) -> Option<Self> {
         if let Some(name) = &spec.resource_claim_name {

@@ -27,12 +27,7 @@ pub struct Demand {
 impl Demand {
     pub(super) fn new(spec: &Spec, status: &Status, features: Features) -> Self {
         let finish = |mut list: ResourceList, pod_level: &ResourceList| {
-            for (name, amount) in pod_level
-                .iter()
-                .filter(|(name, _)| works_at_pod_level(name))
-            {
-                list.put(name, *amount, |_, pod_level| pod_level);
-            }
+            put_pod_level(&mut list, pod_level);
             list.merge(&spec.overhead, Quantity::add);
             list
         };
@@ -52,9 +47,7 @@ impl Demand {
         let defaults = non_zero_defaults(|name| !has_pod_level || held.get(name).is_none());
         let non_zero = holding(&defaults).rounded();
         let defaults = non_zero_defaults(|_| true);
-        let to_score = total(spec, |container, runs_on| {
-            or(requested(container, runs_on), &defaults)
-        });
+        let to_score = total(spec, |it, runs_on| or(requested(it, runs_on), &defaults));
         let mut limits = total(spec, limited);
         limits.merge(pod_level, Quantity::max);
         Self {
@@ -69,6 +62,13 @@ impl Demand {
 
 pub(super) fn works_at_pod_level(name: &ResourceName) -> bool {
     matches!(name, ResourceName::Cpu | ResourceName::Memory) || name.is_huge_pages()
+}
+
+/// The amounts of the pod as a whole take the place of its containers' sum.
+pub(super) fn put_pod_level(sum: &mut ResourceList, pod_level: &ResourceList) {
+    for (name, amount) in pod_level.iter().filter(|it| works_at_pod_level(&it.0)) {
+        sum.put(name, *amount, |_, pod_level| pod_level);
+    }
 }
 
 pub(super) fn non_zero_defaults(applies: impl Fn(&ResourceName) -> bool) -> ResourceList {

@@ -19,9 +19,8 @@ use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
 use crate::model::{
     DEFAULT_SCHEDULER, Features, FieldError, Labels, Meta, NodeAffinity, NodeAffinitySpec,
-    SpreadConstraint, SpreadSpec,
+    SpreadConstraint, SpreadSpec, Sym, TermKind, Toleration, api_struct, decode,
 };
-use crate::model::{Sym, TermKind, Toleration, api_struct, decode};
 
 api_struct! {
     struct PodDocument<'a> {
@@ -153,24 +152,22 @@ impl Spec {
         self.init_containers.iter().chain(&self.containers)
     }
 
+    /// The sidecars, then the containers.
+    fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
+        let sidecars = self.init_containers.iter().filter(|it| it.is_sidecar());
+        sidecars.chain(&self.containers)
+    }
+
     fn required_features(&self) -> Box<[&'static str]> {
-        let mut rules = self
-            .all_containers()
-            .flat_map(|it| &it.restart_policy_rules);
+        let mut rules = (self.all_containers()).flat_map(|it| &it.restart_policy_rules);
+        let restarts_all = rules.any(|rule| rule.action == "RestartAllContainers");
+        let has_own_users = self.host_network && self.host_users == Some(false);
         let mut mounts = self.all_containers().flat_map(|it| &it.volume_mounts);
+        let has_mount_options = mounts.any(|mount| !mount.bind_mount_options.is_empty());
         let features = [
-            (
-                "RestartAllContainersOnContainerExits",
-                rules.any(|rule| rule.action == "RestartAllContainers"),
-            ),
-            (
-                "UserNamespacesHostNetworkSupport",
-                self.host_network && self.host_users == Some(false),
-            ),
-            (
-                "VolumeBindMountOptions",
-                mounts.any(|mount| !mount.bind_mount_options.is_empty()),
-            ),
+            ("RestartAllContainersOnContainerExits", restarts_all),
+            ("UserNamespacesHostNetworkSupport", has_own_users),
+            ("VolumeBindMountOptions", has_mount_options),
         ];
         let required = features.into_iter().filter(|(_, is_used)| *is_used);
         required.map(|(name, _)| name).collect()
@@ -180,8 +177,7 @@ impl Spec {
         if self.all_containers().nth(1).is_none() {
             return Box::default();
         }
-        let sidecars = self.init_containers.iter().filter(|it| it.is_sidecar());
-        (sidecars.chain(&self.containers))
+        self.lasting_containers()
             .flat_map(|it| it.resources.requests.rounded().scalars)
             .collect()
     }
@@ -204,9 +200,7 @@ impl Spec {
 
 impl Status {
     pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions
-            .iter()
-            .find(|condition| condition.type_ == name)
+        self.conditions.iter().find(|it| it.type_ == name)
     }
 
     /// The kubelet writes `Ready` as it starts a pod, so a later change to false was one from true.
@@ -221,8 +215,7 @@ impl Status {
     }
 
     fn holds(&self, name: &str) -> Option<&Condition> {
-        self.condition(name)
-            .filter(|condition| condition.status == "True")
+        self.condition(name).filter(|it| it.status == "True")
     }
 }
 
@@ -270,10 +263,7 @@ fn convert_spec(
     let (group, required_features) = (spec.group(), spec.required_features());
     let membership = Membership::read(metadata, !spec.scheduling_gates.is_empty())?;
     let images = spec.all_containers().map(|it| tagged(&it.image)).collect();
-    let sources = spec
-        .volumes
-        .iter()
-        .filter_map(|volume| volume.image.as_ref());
+    let sources = spec.volumes.iter().filter_map(|it| it.image.as_ref());
     let volume_images = sources.map(|source| tagged(&source.reference)).collect();
     let ports = host_ports(&spec);
     let mut unmodelled = Vec::new();
@@ -284,15 +274,9 @@ fn convert_spec(
 
     let has_unknown_affinity = affinity.pod_affinity.has_unknown_requirement()
         || affinity.pod_anti_affinity.has_unknown_requirement();
-    let mut pod_affinity =
-        affinity
-            .pod_affinity
-            .into_terms(TermKind::Affinity, namespace, &mut unmodelled)?;
-    pod_affinity.extend(affinity.pod_anti_affinity.into_terms(
-        TermKind::AntiAffinity,
-        namespace,
-        &mut unmodelled,
-    )?);
+    let mut terms = |spec: PodAffinitySpec, kind| spec.into_terms(kind, namespace, &mut unmodelled);
+    let mut pod_affinity = terms(affinity.pod_affinity, TermKind::Affinity)?;
+    pod_affinity.extend(terms(affinity.pod_anti_affinity, TermKind::AntiAffinity)?);
     pod_affinity.shrink_to_fit();
     let mut spread = Vec::with_capacity(spec.topology_spread_constraints.len());
     let mut has_unknown_spread = false;
@@ -300,18 +284,18 @@ fn convert_spec(
         let located = |error: FieldError| {
             error.under(format_args!("spec.topologySpreadConstraints[{index}]"))
         };
-        let (may_be_hard, noted) = (
-            constraint.when_unsatisfiable != "ScheduleAnyway",
-            unmodelled.len(),
-        );
+        let may_be_hard = constraint.when_unsatisfiable != "ScheduleAnyway";
+        let noted = unmodelled.len();
         spread.extend(SpreadConstraint::new(constraint, labels, &mut unmodelled).map_err(located)?);
         has_unknown_spread |= may_be_hard && unmodelled.len() > noted;
     }
     let mut tolerations = Vec::with_capacity(spec.tolerations.len());
-    tolerations.extend(
-        spec.tolerations
-            .into_iter()
-            .map(|spec| Toleration::new(spec, features, &mut unmodelled)),
+    let toleration = |spec| Toleration::new(spec, features, &mut unmodelled);
+    tolerations.extend(spec.tolerations.into_iter().map(toleration));
+    let node_affinity = NodeAffinity::new(
+        &spec.node_selector,
+        &affinity.node_affinity,
+        &mut unmodelled,
     );
     Ok(PodSpec {
         scheduler_name: Sym::non_empty(Some(spec.scheduler_name))
@@ -328,18 +312,10 @@ fn convert_spec(
         membership: membership.filter(|_| group.is_none()).map(Arc::new),
         group,
         tolerations,
-        node_affinity: NodeAffinity::new(
-            &spec.node_selector,
-            &affinity.node_affinity,
-            &mut unmodelled,
-        ),
+        node_affinity,
         pod_affinity,
         spread,
-        volumes: spec
-            .volumes
-            .into_iter()
-            .filter_map(PodVolume::new)
-            .collect(),
+        volumes: Box::from_iter(spec.volumes.into_iter().filter_map(PodVolume::new)),
         device_claims: (spec.resource_claims.iter())
             .filter_map(|claim| PodDeviceClaim::new(claim, &status.resource_claim_statuses))
             .collect(),
@@ -350,16 +326,11 @@ fn convert_spec(
 }
 
 fn host_ports(spec: &Spec) -> Vec<HostPort> {
-    let sidecars = spec
-        .init_containers
-        .iter()
-        .filter(|container| container.is_sidecar());
     let on_host = |port: &Port| {
         // The API server's default, which a file written by hand has not been given.
-        let number = if spec.host_network && port.host_port == 0 {
-            port.container_port
-        } else {
-            port.host_port
+        let number = match port.host_port {
+            0 if spec.host_network => port.container_port,
+            number => number,
         };
         (number > 0).then(|| HostPort {
             port: number,
@@ -367,32 +338,26 @@ fn host_ports(spec: &Spec) -> Vec<HostPort> {
             address: Sym::non_empty(port.host_ip.clone()).filter(|ip| ip.as_str() != "0.0.0.0"),
         })
     };
-    sidecars
-        .chain(&spec.containers)
-        .flat_map(|container| &container.ports)
-        .filter_map(on_host)
-        .collect()
+    let ports = spec.lasting_containers().flat_map(|it| &it.ports);
+    ports.filter_map(on_host).collect()
 }
 
 fn convert_status(status: &Status, terminating: bool, gated: bool) -> PodStatus {
-    let failed_attempt = status
-        .condition("PodScheduled")
-        .filter(|condition| condition.status == "False");
+    let failed_attempt = (status.condition("PodScheduled")).filter(|it| it.status == "False");
+    let (scheduled, target) = (
+        status.holds("PodScheduled"),
+        status.holds("DisruptionTarget"),
+    );
     PodStatus {
         finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
         succeeded: status.phase == "Succeeded",
         terminating,
         gated,
-        preempted: status
-            .holds("DisruptionTarget")
-            .is_some_and(|target| target.reason == "PreemptionByScheduler"),
+        preempted: target.is_some_and(|it| it.reason == "PreemptionByScheduler"),
         ready: status.holds("Ready").is_some(),
         has_been_ready: status.has_been_ready(),
         started: status.start_time.map(within_reach),
-        scheduled: status
-            .holds("PodScheduled")
-            .and_then(|condition| condition.last_transition_time)
-            .map(within_reach),
+        scheduled: scheduled.and_then(|it| it.last_transition_time.map(within_reach)),
         last_attempt: failed_attempt.and_then(|condition| match condition.reason.as_str() {
             "Unschedulable" => Some(FailedAttempt::Unschedulable),
             "SchedulerError" => Some(FailedAttempt::Error),

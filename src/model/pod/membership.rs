@@ -10,6 +10,8 @@ pub const GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 pub const MIN_MEMBERS: &str = "nodesift/min-members";
 pub const REQUIRED_TOPOLOGY: &str = "nodesift/required-topology";
 pub const PREFERRED_TOPOLOGY: &str = "nodesift/preferred-topology";
+/// Any one of these makes a pod a member.
+const ANNOTATIONS: [&str; 3] = [MIN_MEMBERS, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY];
 pub const LWS_KEY: &str = "leaderworkerset.sigs.k8s.io/group-key";
 pub const LWS_NAME: &str = "leaderworkerset.sigs.k8s.io/name";
 pub const LWS_GROUP_INDEX: &str = "leaderworkerset.sigs.k8s.io/group-index";
@@ -114,16 +116,11 @@ impl Membership {
                     [LWS_NAME, LWS_GROUP_INDEX].map(|it| label(it).unwrap_or_default());
                 (Sym::new(&format!("{name}-{index}")), key)
             }
-            _ if ![MIN_MEMBERS, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY]
-                .into_iter()
-                .any(has) =>
-            {
-                return Ok(None);
+            _ if !ANNOTATIONS.into_iter().any(has) => return Ok(None),
+            (None, None, Some(owner)) => {
+                let key = format!("{}/{}", owner.kind, owner.uid);
+                (owner.name.clone(), Sym::new(&key))
             }
-            (None, None, Some(owner)) => (
-                owner.name.clone(),
-                Sym::new(&format!("{}/{}", owner.kind, owner.uid)),
-            ),
             (None, None, None) => (Sym::new(&metadata.name), Sym::new(OF_ONE_POD)),
         };
         let is_first = |index| label(index).is_some_and(|it| it.as_str() == "0");
@@ -133,9 +130,7 @@ impl Membership {
             (_, true) if has(JOBSET_EXCLUSIVE) => Some(Lead::Always),
             _ => None,
         };
-        let preferred = annotations
-            .get_str(PREFERRED_TOPOLOGY)
-            .map_or("", Sym::as_str);
+        let preferred = annotations.text(PREFERRED_TOPOLOGY).unwrap_or_default();
         let preferred = preferred.split(|letter: char| letter == ',' || letter.is_whitespace());
         let namespace = metadata.namespace();
         Ok(Some(Self {
@@ -145,11 +140,7 @@ impl Membership {
                 key,
             },
             size: Size::read(&annotations),
-            required: Sym::non_empty(
-                annotations
-                    .get_str(REQUIRED_TOPOLOGY)
-                    .map(|it| shortened(it)),
-            ),
+            required: Sym::non_empty(annotations.text(REQUIRED_TOPOLOGY).map(shortened)),
             preferred: (preferred.filter(|key| !key.is_empty()).map(shortened))
                 .take(MAX_TOPOLOGY_LEVELS + 1)
                 .collect(),
@@ -163,32 +154,27 @@ impl Membership {
         let has = |map: &str, key: &str| !pod["metadata"][map][key].is_null();
         has("labels", GROUP_LABEL)
             || has("labels", LWS_KEY)
-            || [MIN_MEMBERS, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY]
-                .iter()
-                .any(|key| has("annotations", key))
+            || ANNOTATIONS.iter().any(|key| has("annotations", key))
     }
 
     /// Its index among the pods of its controller.
     pub fn rank(labels: &Labels) -> Option<u32> {
-        RANK_LABELS
-            .iter()
-            .find_map(|key| labels.get_str(key)?.parse().ok())
+        (RANK_LABELS.iter()).find_map(|key| labels.text(key)?.parse().ok())
     }
 }
 
 impl Size {
     fn read(annotations: &Labels) -> Self {
-        let given = [MIN_MEMBERS, LWS_SIZE]
-            .into_iter()
-            .find_map(|key| Some((key, annotations.get_str(key)?)));
-        given.map_or(Self::Unstated, |(annotation, text)| {
-            match text.trim().parse() {
-                Ok(size @ 1..=MAX_GANG_SIZE) => Self::Given(size),
-                _ => Self::Unreadable {
-                    annotation,
-                    text: shortened(text),
-                },
-            }
-        })
+        let given = |key| Some((key, annotations.text(key)?));
+        let Some((annotation, text)) = given(MIN_MEMBERS).or_else(|| given(LWS_SIZE)) else {
+            return Self::Unstated;
+        };
+        match text.trim().parse() {
+            Ok(size @ 1..=MAX_GANG_SIZE) => Self::Given(size),
+            _ => Self::Unreadable {
+                annotation,
+                text: shortened(text),
+            },
+        }
     }
 }

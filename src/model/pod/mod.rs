@@ -140,16 +140,9 @@ impl PodSpec {
     /// What it costs to hold the pod against one node and one other pod. Each term, constraint
     /// and toleration counts as one requirement, beside those of its selectors.
     pub fn requirement_count(&self) -> usize {
-        let NodeAffinity {
-            required,
-            preferred,
-            ..
-        } = &self.node_affinity;
-        let terms = required
-            .terms
-            .iter()
-            .flatten()
-            .chain(preferred.iter().map(|(_, term)| term));
+        let required = &self.node_affinity.required;
+        let preferred = self.node_affinity.preferred.iter().map(|(_, term)| term);
+        let terms = required.terms.iter().flatten().chain(preferred);
         let of_nodes: usize = terms.map(NodeTerm::requirement_count).sum();
         of_nodes
             + required.labels.requirement_count()
@@ -159,10 +152,7 @@ impl PodSpec {
 
     /// The part of that which concerns other pods.
     pub fn pod_requirement_count(&self) -> usize {
-        let of_terms = self
-            .pod_affinity
-            .iter()
-            .map(AffinityTerm::requirement_count);
+        let of_terms = (self.pod_affinity.iter()).map(AffinityTerm::requirement_count);
         let of_spread = (self.spread.iter()).map(|one| 1 + one.selector.requirement_count());
         of_terms.chain(of_spread).sum()
     }
@@ -249,10 +239,8 @@ impl Pod {
     /// When it got its node. A pod that was created with one was never scheduled.
     pub fn placed_at(&self) -> Option<Timestamp> {
         self.node_name.as_ref()?;
-        self.status
-            .scheduled
-            .or(self.status.started)
-            .or(self.created)
+        let status = &self.status;
+        status.scheduled.or(status.started).or(self.created)
     }
 
     /// Whether it counts as running. A pod written by hand has no status, and is taken to run.

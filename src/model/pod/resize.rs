@@ -1,6 +1,6 @@
 //! What a pod holds while it is being resized: the most of what it asks for, was granted and has.
 
-use super::demand::{or, total, works_at_pod_level};
+use super::demand::{non_zero_defaults, or, put_pod_level, total, works_at_pod_level};
 use super::document::{Container, ContainerStatus, Spec, Status};
 use crate::model::resources::ResourceList;
 use crate::model::{Feature, Features, Quantity, Release, Witness};
@@ -27,11 +27,7 @@ pub(super) fn held(
     } else {
         resize.total(|container, runs_on| resize.largest_of(container, runs_on))
     };
-    for (name, amount) in resize.pod_level().iter() {
-        if works_at_pod_level(name) {
-            held.put(name, *amount, |_, pod_level| pod_level);
-        }
-    }
+    put_pod_level(&mut held, &resize.pod_level());
     held
 }
 
@@ -42,27 +38,20 @@ pub(super) fn varies(spec: &Spec, status: &Status) -> bool {
     let may_vary = status.resources.is_some()
         || status.condition("PodResizePending").is_some()
         || statuses(status).any(has_amounts);
-    may_vary && {
-        let (assumed, newest) = (
-            Features::default(),
-            Features::of(Release::NEWEST, Witness::Nobody),
-        );
-        let none = ResourceList::default();
-        // A default shows whether a container's amount is missing or zero.
-        [&none, &super::demand::non_zero_defaults(|_| true)]
-            .into_iter()
-            .any(|defaults| {
-                let under = |features| held(spec, status, features, defaults).rounded();
-                let usual = under(assumed);
-                [
-                    assumed.with(Feature::InPlacePodVerticalScaling, false),
-                    newest.with(Feature::ResizeByPodTotals, false),
-                    newest,
-                ]
-                .into_iter()
-                .any(|features| under(features) != usual)
-            })
-    }
+    let differs = |defaults: &ResourceList| {
+        let assumed = Features::default();
+        let newest = Features::of(Release::NEWEST, Witness::Nobody);
+        let under = |features| held(spec, status, features, defaults).rounded();
+        let others = [
+            assumed.with(Feature::InPlacePodVerticalScaling, false),
+            newest.with(Feature::ResizeByPodTotals, false),
+            newest,
+        ];
+        let usual = under(assumed);
+        others.into_iter().any(|features| under(features) != usual)
+    };
+    // A default shows whether a container's amount is missing or zero.
+    may_vary && (differs(&ResourceList::default()) || differs(&non_zero_defaults(|_| true)))
 }
 
 fn statuses(status: &Status) -> impl Iterator<Item = &ContainerStatus> {
@@ -100,22 +89,16 @@ impl Resize<'_> {
 
     fn largest_of(&self, container: &Container, runs_on: bool) -> ResourceList {
         let asked = &container.resources.requests;
-        match self.status_of(container).filter(|_| runs_on) {
-            Some(ContainerStatus {
-                resources: Some(actual),
-                allocated_resources,
-                ..
-            }) => self.largest(asked, [allocated_resources, &actual.requests]),
-            _ => asked.clone(),
-        }
+        let own = self.status_of(container).filter(|_| runs_on);
+        let has =
+            own.and_then(|it| Some([&it.allocated_resources, &it.resources.as_ref()?.requests]));
+        has.map_or_else(|| asked.clone(), |has| self.largest(asked, has))
     }
 
     fn largest_total(&self) -> ResourceList {
         let asked = self.total(|container, _| container.resources.requests.clone());
-        if let Some(totals) = self
-            .pod_status()
-            .filter(|both| !both.iter().any(|it| it.is_empty()))
-        {
+        let is_whole = |both: &[&ResourceList; 2]| !both.iter().any(|it| it.is_empty());
+        if let Some(totals) = self.pod_status().filter(is_whole) {
             return self.largest(&asked, totals);
         }
         let reported = |container: &Container, is_actual: bool| {

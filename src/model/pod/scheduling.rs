@@ -42,11 +42,7 @@ impl SchedulingState {
         let Document { spec, status } = document.unwrap_or_default();
         let unmet = (status.condition("PodScheduled")).filter(|it| it.status == "False");
         Self {
-            gates: spec
-                .scheduling_gates
-                .into_iter()
-                .map(|gate| gate.name)
-                .collect(),
+            gates: Vec::from_iter(spec.scheduling_gates.into_iter().map(|gate| gate.name)),
             condition: unmet.map(|it| PodScheduled {
                 reason: it.reason.clone(),
                 message: it.message.clone(),

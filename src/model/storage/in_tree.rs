@@ -105,9 +105,7 @@ impl Disk {
         sources: impl IntoIterator<Item = (InTree, Option<InTreeSpec>)>,
         zones: Option<&str>,
     ) -> Option<Self> {
-        let (kind, spec) = sources
-            .into_iter()
-            .find_map(|(kind, spec)| Some((kind, spec?)))?;
+        let (kind, spec) = (sources.into_iter()).find_map(|(kind, spec)| Some((kind, spec?)))?;
         let id = match kind {
             InTree::Ebs | InTree::Cinder | InTree::Portworx => spec.volume_id,
             InTree::GcePd => spec.pd_name,
@@ -193,10 +191,7 @@ impl Migration {
                 term.match_expressions.push(RequirementSpec {
                     key: driver_key.clone(),
                     operator: "In".to_owned(),
-                    values: zones
-                        .filter(|zone| !zone.is_empty())
-                        .map(Sym::new)
-                        .collect(),
+                    values: Vec::from_iter(zones.filter(|zone| !zone.is_empty()).map(Sym::new)),
                 });
             }
         }

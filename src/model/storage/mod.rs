@@ -11,7 +11,7 @@ use super::ZONE;
 pub use self::csi::{Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass};
 pub(super) use self::in_tree::InTreeSpec;
 pub use self::in_tree::{Disk, InTree};
-pub use self::volume::{Backing, ClaimRef, Volume, VolumeClaim};
+pub use self::volume::{Backing, Volume, VolumeClaim};
 
 /// The zone and region labels, each with its deprecated form.
 pub const ZONE_LABELS: [&str; 2] = [ZONE, "failure-domain.beta.kubernetes.io/zone"];

@@ -111,11 +111,8 @@ pub struct VolumeClaim {
 
 impl VolumeClaim {
     pub(in crate::model) fn from_json(json: &str) -> Result<Self, FieldError> {
-        let ClaimDocument {
-            metadata,
-            spec,
-            status,
-        } = decode(json)?;
+        let claim: ClaimDocument = decode(json)?;
+        let (metadata, spec) = (claim.metadata, claim.spec);
         let annotations = metadata.annotations()?;
         let annotation = |name| annotations.get_str(name).cloned();
         let volume_name = Sym::non_empty(spec.volume_name);
@@ -132,7 +129,7 @@ impl VolumeClaim {
             is_bound: volume_name.is_some() && annotation(BIND_COMPLETED).is_some(),
             volume_name,
             selected_node: annotation("volume.kubernetes.io/selected-node"),
-            is_lost: status.phase == "Lost",
+            is_lost: claim.status.phase == "Lost",
             terminating: metadata.deletion_timestamp.is_some(),
             id: ClaimRef {
                 namespace: metadata.namespace(),
@@ -150,11 +147,9 @@ impl VolumeClaim {
 
 impl From<VolumeClaim> for Object {
     fn from(claim: VolumeClaim) -> Self {
-        let ClaimRef {
-            namespace, name, ..
-        } = &claim.id;
+        let id = &claim.id;
         Self {
-            key: ObjectKey::new(Kind::PersistentVolumeClaim, namespace, name, ""),
+            key: ObjectKey::new(Kind::PersistentVolumeClaim, &id.namespace, &id.name, ""),
             body: Body::Storage(StorageObject::Claim(Arc::new(claim))),
         }
     }
@@ -189,11 +184,8 @@ pub struct Volume {
 
 impl Volume {
     pub(in crate::model) fn from_json(json: &str) -> Result<Self, FieldError> {
-        let VolumeDocument {
-            metadata,
-            spec,
-            status,
-        } = decode(json)?;
+        let volume: VolumeDocument = decode(json)?;
+        let (metadata, spec) = (volume.metadata, volume.spec);
         let class = metadata.annotations()?.get_str(CLASS_ANNOTATION).cloned();
         let sources = [
             (InTree::Ebs, spec.aws_elastic_block_store),
@@ -232,7 +224,7 @@ impl Volume {
             migrated_affinity: migrated.as_ref().map(&mut selection),
             is_modelled: unmodelled.is_empty(),
             // The API server gives every volume a phase; one written by hand is meant to be used.
-            is_available: matches!(status.phase.as_str(), "Available" | ""),
+            is_available: matches!(volume.status.phase.as_str(), "Available" | ""),
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels,
         })

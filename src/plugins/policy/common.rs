@@ -12,9 +12,8 @@ use serde_json::Value;
 
 use super::dry_run::DryRun;
 use crate::cluster::NodeId;
-use crate::framework::DurationText;
 use crate::framework::{
-    Args, Cycle, Facts, MAX_SCORE, NodeView, Plugin, PreFilter, RuleKind, Scored,
+    Args, Cycle, DurationText, Facts, MAX_SCORE, NodeView, Plugin, PreFilter, RuleKind, Scored,
     deserialize_duration,
 };
 use crate::model::{FieldError, LoadSource, Pod, Selector, Sym};
@@ -166,7 +165,11 @@ impl<P: Policy> Plugin for Applied<P> {
         if self.stance(cycle) != Stance::Enforces {
             PreFilter::Skip
         } else if self.common.dry_run {
-            PreFilter::filter(DryRun::new(P::NAME, &self.policy, cycle))
+            PreFilter::filter(DryRun {
+                plugin: P::NAME,
+                policy: &self.policy,
+                cycle,
+            })
         } else {
             self.policy.pre_filter(cycle)
         }
@@ -189,7 +192,7 @@ impl<P: Policy> Plugin for Applied<P> {
             _ => SCORE_FOR_KEEPING,
         };
         for (&id, score) in nodes.iter().zip(scores) {
-            let keeps = filter.passes(&NodeView::new(cycle.cluster.nodes(), id));
+            let keeps = filter.passes(&NodeView::new(cycle.nodes(), id));
             *score =
                 *score * (MAX_SCORE - for_keeping) / MAX_SCORE + for_keeping * i64::from(keeps);
         }

@@ -1,5 +1,6 @@
 //! DaemonReady: a node takes pods only while its daemons are Ready.
 
+use std::fmt;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -8,10 +9,8 @@ use serde_json::Value;
 
 use super::common::{Policy, arguments};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, sift};
-use crate::framework::{Plugin, PreFilter};
-use crate::model::LoadSource;
-use crate::model::{FieldError, Pod, Selector, Sym};
+use crate::framework::{Change, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, sift};
+use crate::model::{FieldError, LoadSource, Pod, Selector, Sym};
 
 const REASON: &str = "node(s) had a required daemon that was not Ready";
 
@@ -36,6 +35,12 @@ impl Daemon {
     }
 }
 
+impl fmt::Display for Daemon {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in namespace {}", self.selector, self.namespace)
+    }
+}
+
 pub struct DaemonReady {
     daemons: Vec<Daemon>,
     ready: Column<bool>,
@@ -53,14 +58,10 @@ impl Policy for DaemonReady {
     type Arguments = Arguments;
 
     fn new(Arguments { daemons, .. }: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
-        if daemons.is_empty() {
-            return Err(FieldError::new("daemons", "is empty"));
-        }
-        if let Some(index) = daemons.iter().position(|it| it.namespace.is_empty()) {
-            return Err(FieldError::new(
-                format!("daemons[{index}].namespace"),
-                "is empty",
-            ));
+        FieldError::ensure(!daemons.is_empty(), "daemons", "is empty")?;
+        for (index, daemon) in daemons.iter().enumerate() {
+            let path = format!("daemons[{index}].namespace");
+            FieldError::ensure(!daemon.namespace.is_empty(), path, "is empty")?;
         }
         Ok(Self {
             daemons,
@@ -76,7 +77,7 @@ impl Policy for DaemonReady {
 
 impl Plugin for DaemonReady {
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
-        let nodes = cycle.cluster.nodes();
+        let nodes = cycle.nodes();
         let is_ready = |id| self.missing(&NodeView::new(nodes, id)).is_none();
         PreFilter::filter(Served {
             policy: self,
@@ -103,17 +104,10 @@ impl Filter for Served<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let name = node.nodes().name(node.id);
-        let start = |Daemon {
-                         namespace,
-                         selector,
-                     }: &Daemon| {
-            Change::satisfying(
-                DaemonReady::NAME,
-                format_args!(
-                    "get the daemons on {name} Ready, first the one with {selector} in namespace {namespace}"
-                ),
-            )
+        let name = node.name();
+        let start = |daemon| {
+            let advice = format!("get the daemons on {name} Ready, first the one with {daemon}");
+            Change::satisfying(DaemonReady::NAME, advice)
         };
         Vec::from_iter(self.policy.missing(node).map(start))
     }
@@ -124,20 +118,11 @@ impl Filter for Served<'_> {
 
     fn detail(&self, node: &NodeView, _reason: &str) -> String {
         let missing = self.policy.missing(node);
-        missing.map_or_else(
-            String::new,
-            |Daemon {
-                 namespace,
-                 selector,
-             }| { format!("no Ready pod with {selector} in namespace {namespace}") },
-        )
+        missing.map_or_else(String::new, |daemon| format!("no Ready pod with {daemon}"))
     }
 
     fn relies_on(&self, pod: &Pod) -> bool {
-        self.policy
-            .daemons
-            .iter()
-            .any(|daemon| daemon.is_served_by(pod))
+        (self.policy.daemons.iter()).any(|daemon| daemon.is_served_by(pod))
     }
 
     fn waits_for_pods(&self) -> bool {

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::cluster::NodeId;
-use crate::framework::Facts;
-use crate::framework::{Args, Cycle, MAX_SCORE, NoArgs, Plugin, Scored};
+use crate::framework::{Args, Cycle, Facts, MAX_SCORE, NoArgs, Plugin, Scored};
 
 use crate::model::Kind;
 use crate::plugins::Built;
@@ -29,7 +28,7 @@ impl Plugin for DevicePacking {
             return Scored::Skip;
         };
         let stranded = |id: &NodeId| {
-            allocator.try_node(cycle.cluster.nodes().get(*id)?);
+            allocator.try_node(cycle.nodes().get(*id)?);
             allocator.left_over()
         };
         let stranded: Vec<_> = nodes.iter().map(stranded).collect();

@@ -5,19 +5,9 @@ use crate::framework::{Cycle, Filter, NodeView, Plugin, Rejection};
 use crate::metrics::METRICS;
 
 pub struct DryRun<'a> {
-    plugin: &'static str,
-    policy: &'a dyn Plugin,
-    cycle: Cycle<'a>,
-}
-
-impl<'a> DryRun<'a> {
-    pub fn new(plugin: &'static str, policy: &'a dyn Plugin, cycle: Cycle<'a>) -> Self {
-        Self {
-            plugin,
-            policy,
-            cycle,
-        }
-    }
+    pub plugin: &'static str,
+    pub policy: &'a dyn Plugin,
+    pub cycle: Cycle<'a>,
 }
 
 impl Filter for DryRun<'_> {
@@ -36,7 +26,7 @@ impl Filter for DryRun<'_> {
         let Some(filter) = self.policy.pre_filter(self.cycle).into_filter() else {
             return;
         };
-        let nodes = self.cycle.cluster.nodes();
+        let nodes = self.cycle.nodes();
         let (mut kept, mut rejected) = (feasible.to_vec(), Vec::new());
         filter.retain(nodes, &mut kept, &mut rejected);
         filter.record(&rejected, &kept);

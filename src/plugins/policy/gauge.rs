@@ -30,10 +30,9 @@ impl Gauge {
 
     pub fn new(used: i64, capacity: i64) -> Self {
         let room = capacity.saturating_sub(used);
-        let percent_per_unit = if capacity > 0 {
-            100.0 / capacity as f32
-        } else {
-            0.0
+        let percent_per_unit = match capacity {
+            1.. => 100.0 / capacity as f32,
+            _ => 0.0,
         };
         Self {
             room,
@@ -115,8 +114,5 @@ pub fn check_resource(resource: &ResourceName) -> Result<(), FieldError> {
         return Ok(());
     }
     let problem = "is not a resource such as cpu, memory or example.com/gpu";
-    Err(FieldError::new(
-        "",
-        format!("`{}` {problem}", resource.as_str()),
-    ))
+    Err(FieldError::new("", format!("`{resource}` {problem}")))
 }

@@ -10,10 +10,8 @@ use super::common::{Policy, arguments};
 use super::gauge::{self, Gauge, Term, percent_of};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
 use crate::framework::change::{Bound, Change};
-use crate::framework::{Cycle, Filter, NodeView, Rejection, Scored, sift};
-use crate::framework::{Plugin, PreFilter};
-use crate::model::LoadSource;
-use crate::model::{FieldError, Pod, ResourceName, Resources};
+use crate::framework::{Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, Scored, sift};
+use crate::model::{FieldError, LoadSource, Pod, ResourceName, Resources};
 
 arguments! {
     max_percent: Option<BTreeMap<ResourceName, NonZeroU32>>,
@@ -34,10 +32,7 @@ struct Cap {
 impl Cap {
     fn new(resource: ResourceName, percent: u32) -> Self {
         Self {
-            reason: format!(
-                "node(s) would exceed the cap on {} limits",
-                resource.as_str()
-            ),
+            reason: format!("node(s) would exceed the cap on {resource} limits"),
             gauges: Column::default(),
             resource,
             percent,
@@ -55,10 +50,8 @@ impl Cap {
 
     fn gauges(&self, nodes: &Nodes) -> Arc<Vec<Gauge>> {
         self.gauges.read(nodes, |id| {
-            Gauge::new(
-                nodes.limits(id).get(&self.resource),
-                self.of_node(nodes, id),
-            )
+            let used = nodes.limits(id).get(&self.resource);
+            Gauge::new(used, self.of_node(nodes, id))
         })
     }
 }
@@ -68,24 +61,22 @@ impl Policy for LimitOvercommit {
     type Arguments = Arguments;
 
     fn new(arguments: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
-        let with_caps = |caps| Self {
-            caps,
-            scores: Memo::default(),
+        let defaults = [(ResourceName::Cpu, 200), (ResourceName::Memory, 125)];
+        let percents = match arguments.max_percent {
+            Some(given) => given
+                .into_iter()
+                .map(|(name, it)| (name, it.get()))
+                .collect(),
+            None => BTreeMap::from(defaults),
         };
-        let Some(given) = arguments.max_percent else {
-            return Ok(with_caps(vec![
-                Cap::new(ResourceName::Cpu, 200),
-                Cap::new(ResourceName::Memory, 125),
-            ]));
-        };
-        if given.is_empty() {
-            return Err(FieldError::new("maxPercent", "names no resource"));
-        }
-        for resource in given.keys() {
+        FieldError::ensure(!percents.is_empty(), "maxPercent", "names no resource")?;
+        for resource in percents.keys() {
             gauge::check_resource(resource).map_err(|error| error.under("maxPercent"))?;
         }
-        let cap = |(resource, percent): (_, NonZeroU32)| Cap::new(resource, percent.get());
-        Ok(with_caps(given.into_iter().map(cap).collect()))
+        Ok(Self {
+            caps: Vec::from_iter(percents.into_iter().map(|(name, it)| Cap::new(name, it))),
+            scores: Memo::default(),
+        })
     }
 
     fn constrains(&self, pod: &Pod) -> bool {
@@ -99,7 +90,7 @@ impl Plugin for LimitOvercommit {
         let need = |cap: &'a Cap| Need {
             cap,
             amount: cap.of_pod(cycle.pod),
-            gauges: cap.gauges(cycle.cluster.nodes()),
+            gauges: cap.gauges(cycle.nodes()),
         };
         PreFilter::filter(Needs(wanted.map(need).collect()))
     }
@@ -110,7 +101,7 @@ impl Plugin for LimitOvercommit {
             cap.of_pod(cycle.pod) > 0 || !matches!(cap.resource, ResourceName::Scalar(_))
         };
         let term = |cap: &Cap| Term {
-            gauges: cap.gauges(cycle.cluster.nodes()),
+            gauges: cap.gauges(cycle.nodes()),
             amount: cap.of_pod(cycle.pod),
             weight: 1.0,
         };
@@ -119,15 +110,8 @@ impl Plugin for LimitOvercommit {
             return Scored::Skip;
         }
         let limits = &cycle.pod.spec.demand.limits;
-        self.scores.answer(
-            cycle.cluster.nodes(),
-            limits,
-            nodes,
-            scores,
-            |ids, scores| {
-                gauge::score(&terms, ids, scores);
-            },
-        );
+        let work_out = |ids: &[NodeId], scores: &mut [i64]| drop(gauge::score(&terms, ids, scores));
+        (self.scores).answer(cycle.nodes(), limits, nodes, scores, work_out);
         Scored::Done
     }
 }
@@ -163,37 +147,26 @@ impl Filter for Needs<'_> {
 
     fn rejection(&self, node: &NodeView) -> Rejection {
         let unmet = self.0.iter().filter(|need| need.amount > need.room(node));
-        Rejection {
-            resolvable: (unmet.clone())
-                .all(|need| need.amount <= need.cap.of_node(node.nodes(), node.id)),
-            reasons: unmet.map(|need| need.cap.reason.clone().into()).collect(),
-        }
+        Rejection::of_all(unmet.map(|need| {
+            let fits_alone = need.amount <= need.cap.of_node(node.nodes(), node.id);
+            (need.cap.reason.clone(), fits_alone)
+        }))
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {
         let need = self.0.iter().find(|need| need.cap.reason == reason);
         need.map_or_else(String::new, |need| {
-            let Cap {
-                resource, percent, ..
-            } = need.cap;
-            format!(
-                "the pod's limit is {} {}, but only {} is left before the node's limits reach {percent}% of allocatable",
-                resource.show(need.amount),
-                resource.as_str(),
-                resource.show(need.room(node).max(0)),
-            )
+            let (resource, percent) = (&need.cap.resource, need.cap.percent);
+            let [limit, left] = [need.amount, need.room(node).max(0)].map(|it| resource.show(it));
+            format!("the pod's limit is {limit} {resource}, but only {left} is left before the node's limits reach {percent}% of allocatable")
         })
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
         let unmet = self.0.iter().filter(|need| need.amount > need.room(node));
         let lowering = |need: &Need| {
-            Change::lowering(
-                Bound::Limit,
-                need.cap.resource.clone(),
-                need.amount,
-                need.room(node),
-            )
+            let resource = need.cap.resource.clone();
+            Change::lowering(Bound::Limit, resource, need.amount, need.room(node))
         };
         unmet.filter_map(lowering).collect()
     }

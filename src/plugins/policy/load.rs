@@ -56,12 +56,10 @@ impl<'a> Meter<'a> {
 
     pub fn estimate(&self, pod: &Pod) -> i64 {
         let (demand, resource) = (&pod.spec.demand, self.measure.resource());
+        let percent = self.source.estimate_percent[self.measure as usize];
         match demand.limits.get(resource).max(demand.held.get(resource)) {
             0 => DEFAULT_ESTIMATES[self.measure as usize],
-            most => percent_of(
-                most,
-                self.source.estimate_percent[self.measure as usize].into(),
-            ),
+            most => percent_of(most, percent.into()),
         }
     }
 

@@ -11,9 +11,10 @@ use super::common::{Policy, arguments, some_duration};
 use super::gauge::{self, Gauge, Term, percent_of};
 use super::load::{Load, Meter};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::DurationText;
-use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
-use crate::framework::{Facts, Plugin, PreFilter};
+use crate::framework::{
+    Change, Cycle, DurationText, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, Scored,
+    sift,
+};
 use crate::model::{FieldError, LoadOrigin, LoadSource, Measure, Pod, Prometheus};
 
 const DEFAULT_THRESHOLDS: [u8; 2] = [65, 95];
@@ -71,20 +72,17 @@ pub struct LoadAware {
 
 impl LoadAware {
     fn dial<'a>(&'a self, measure: Measure, cycle: Cycle<'a>) -> Dial<'a> {
-        let (nodes, meter) = (
-            cycle.cluster.nodes(),
-            Meter::new(&self.source, measure, cycle),
-        );
+        let nodes = cycle.nodes();
+        let meter = Meter::new(&self.source, measure, cycle);
         let threshold = self.thresholds[measure as usize];
         let column = &self.gauges[measure as usize];
         let gauges = column.read_at(nodes, cycle.now, meter.stamp(), |id| {
-            meter
-                .load(&NodeView::new(nodes, id))
-                .map_or((Gauge::UNKNOWN, None), |load| {
-                    let room = ceiling(&load, threshold).saturating_sub(load.total);
-                    let gauge = Gauge::new(load.total, load.allocatable).with_room(room);
-                    (gauge, Some(load.stale_at))
-                })
+            let Some(load) = meter.load(&NodeView::new(nodes, id)) else {
+                return (Gauge::UNKNOWN, None);
+            };
+            let room = ceiling(&load, threshold).saturating_sub(load.total);
+            let gauge = Gauge::new(load.total, load.allocatable).with_room(room);
+            (gauge, Some(load.stale_at))
         });
         Dial {
             estimate: meter.estimate(cycle.pod),
@@ -108,28 +106,20 @@ impl Policy for LoadAware {
 
     fn new(given: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         if let Some(prometheus) = &given.prometheus {
-            prometheus
-                .check()
-                .map_err(|error| error.under("prometheus"))?;
+            prometheus.check().map_err(|it| it.under("prometheus"))?;
         }
         let default = LoadSource::default();
+        let estimates = given.estimate_percent;
         let source = LoadSource {
-            origin: given
-                .prometheus
-                .map_or(default.origin, LoadOrigin::Prometheus),
+            origin: (given.prometheus).map_or(default.origin, LoadOrigin::Prometheus),
             interval: given.interval.unwrap_or(default.interval),
             max_age: given.max_age.unwrap_or(default.max_age),
             warm_up: given.warm_up.unwrap_or(default.warm_up),
-            estimate_percent: given
-                .estimate_percent
-                .or(default.estimate_percent, "estimatePercent")?,
+            estimate_percent: estimates.or(default.estimate_percent, "estimatePercent")?,
         };
-        if source.interval < SHORTEST_INTERVAL {
-            return Err(FieldError::new("interval", "must be at least 100ms"));
-        }
-        if source.max_age.is_zero() {
-            return Err(FieldError::new("maxAge", "must be above 0"));
-        }
+        let is_long_enough = source.interval >= SHORTEST_INTERVAL;
+        FieldError::ensure(is_long_enough, "interval", "must be at least 100ms")?;
+        FieldError::ensure(!source.max_age.is_zero(), "maxAge", "must be above 0")?;
         Ok(Self {
             source,
             thresholds: given.thresholds.or(DEFAULT_THRESHOLDS, "thresholds")?,
@@ -209,37 +199,25 @@ impl Filter for Dials<'_> {
     }
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
-        let [cpu, memory] = self
-            .0
-            .each_ref()
-            .map(|dial| (dial.estimate, dial.gauges.as_slice()));
+        let [cpu, memory] = (self.0.each_ref()).map(|dial| (dial.estimate, dial.gauges.as_slice()));
         sift(candidates, rejected, |id| {
             cpu.0 <= cpu.1[id.index()].room && memory.0 <= memory.1[id.index()].room
         });
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let name = node.nodes().name(node.id);
-        vec![Change::satisfying(
-            LoadAware::NAME,
-            format_args!("lower the load on {name}, or raise LoadAware's thresholds"),
-        )]
+        let name = node.name();
+        let advice = format!("lower the load on {name}, or raise LoadAware's thresholds");
+        vec![Change::satisfying(LoadAware::NAME, advice)]
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
-        let mut rejection = Rejection {
-            reasons: smallvec::SmallVec::new(),
-            resolvable: true,
-        };
-        for dial in self.0.iter().filter(|dial| !dial.passes(node)) {
+        let exceeded = self.0.iter().filter(|dial| !dial.passes(node));
+        Rejection::of_all(exceeded.map(|dial| {
             // An eviction takes away an estimate, but nobody knows whose the measured load is.
-            rejection.resolvable &= dial
-                .meter
-                .sampled(node)
-                .is_some_and(|load| dial.fits_on(&load));
-            rejection.reasons.push(dial.reason().into());
-        }
-        rejection
+            let sampled = dial.meter.sampled(node);
+            (dial.reason(), sampled.is_some_and(|it| dial.fits_on(&it)))
+        }))
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {

@@ -10,11 +10,10 @@ use serde_json::Value;
 
 use super::common::{Policy, arguments};
 use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
-use crate::framework::Change;
-use crate::framework::{Cycle, Facts, Filter, NodeView, Rejection, sift};
-use crate::framework::{Plugin, PreFilter};
-use crate::model::LoadSource;
-use crate::model::{FieldError, HOSTNAME, Pod, Selector, Sym};
+use crate::framework::{
+    Change, Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, sift,
+};
+use crate::model::{FieldError, HOSTNAME, LoadSource, Pod, Selector, Sym};
 
 arguments! {
     rules: Vec<Limit>,
@@ -43,26 +42,18 @@ impl Policy for PodLimit {
     type Arguments = Arguments;
 
     fn new(Arguments { mut rules, .. }: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
-        if rules.is_empty() {
-            return Err(FieldError::new("rules", "is empty"));
-        }
+        FieldError::ensure(!rules.is_empty(), "rules", "is empty")?;
         for (index, limit) in rules.iter_mut().enumerate() {
             let key = &limit.topology_key;
-            if key.is_empty() {
-                return Err(FieldError::new(
-                    format!("rules[{index}].topologyKey"),
-                    "is empty",
-                ));
-            }
+            let path = format!("rules[{index}].topologyKey");
+            FieldError::ensure(!key.is_empty(), path, "is empty")?;
             limit.reason = format!("node(s) had reached the pod limit for their {key}");
         }
         Ok(Self(rules))
     }
 
     fn constrains(&self, pod: &Pod) -> bool {
-        self.0
-            .iter()
-            .any(|limit| limit.selector.matches(&pod.labels))
+        self.0.iter().any(|it| it.selector.matches(&pod.labels))
     }
 }
 
@@ -75,13 +66,9 @@ impl Plugin for PodLimit {
     }
 
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
-        let applying = self
-            .0
-            .iter()
-            .filter(|limit| limit.selector.matches(&cycle.pod.labels));
-        PreFilter::filter(Tallies(
-            applying.map(|limit| Tally::new(limit, cycle)).collect(),
-        ))
+        let applying = (self.0.iter()).filter(|it| it.selector.matches(&cycle.pod.labels));
+        let tallies = applying.map(|limit| Tally::new(limit, cycle));
+        PreFilter::filter(Tallies(tallies.collect()))
     }
 }
 
@@ -166,11 +153,10 @@ impl Filter for Tallies<'_> {
         let describe = |tally: &Tally| {
             let (domain, count) = tally.full(node)?;
             let Limit { selector, max, .. } = tally.limit;
-            let (place, kind) = (&tally.topology.values()[domain], selector.to_string());
-            let kind = if kind.is_empty() {
-                "of the namespace".into()
-            } else {
-                format!("with {kind}")
+            let place = &tally.topology.values()[domain];
+            let kind = match selector.to_string().as_str() {
+                "" => "of the namespace".into(),
+                labels => format!("with {labels}"),
             };
             let key = &tally.limit.topology_key;
             Some(format!(

@@ -5,9 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::framework::DurationText;
-use crate::framework::Facts;
-use crate::framework::{Cycle, Guard, Plugin, deserialize_duration};
+use crate::framework::{Cycle, DurationText, Facts, Guard, Plugin, deserialize_duration};
 use crate::model::{Kind, Pod, Selector};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -36,17 +34,11 @@ impl Plugin for PreemptionGuard {
 impl Guard for PreemptionGuard {
     fn spares(&self, cycle: Cycle, victim: &Pod) -> bool {
         // A pod that the kubelet has yet to report on is as old as its placement.
-        let started = victim
-            .status
-            .started
-            .or(victim.status.scheduled)
-            .or(victim.created);
+        let status = &victim.status;
+        let started = status.started.or(status.scheduled).or(victim.created);
         let runtime = cycle.now.duration_since(started.unwrap_or(cycle.now));
         Duration::try_from(runtime).unwrap_or_default() < self.min_runtime
-            || self
-                .protected
-                .as_ref()
-                .is_some_and(|selector| selector.matches(&victim.labels))
+            || (self.protected.iter()).any(|selector| selector.matches(&victim.labels))
             || class_tolerates(cycle, victim)
     }
 
@@ -61,10 +53,8 @@ fn class_tolerates(cycle: Cycle, victim: &Pod) -> bool {
     let Some(class) = name.and_then(|name| cycle.cluster.priority_classes().get(name)) else {
         return false;
     };
-    let age = victim
-        .status
-        .scheduled
-        .map_or(0, |since| cycle.now.duration_since(since).as_secs().max(0));
+    let scheduled = victim.status.scheduled;
+    let age = scheduled.map_or(0, |since| cycle.now.duration_since(since).as_secs().max(0));
     i64::from(cycle.pod.spec.priority) < class.minimum_preemptor
         && (class.toleration_seconds < 0 || age < class.toleration_seconds)
 }

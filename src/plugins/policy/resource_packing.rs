@@ -10,11 +10,12 @@ use serde_json::Value;
 use super::common::{Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
-use crate::framework::{Change, Cycle, Filter, MAX_SCORE, NodeView, Rejection, Scored, sift};
-use crate::framework::{Plugin, PreFilter};
-use crate::model::LoadSource;
-use crate::model::{Demand, FieldError, Pod, ResourceName};
+use crate::framework::{
+    Change, Cycle, Filter, MAX_SCORE, NodeView, Plugin, PreFilter, Rejection, Scored, sift,
+};
+use crate::model::{Demand, FieldError, LoadSource, Pod, ResourceName};
 use crate::plugins::{DeviceSelectors, Supply};
+use crate::text::joined;
 
 const REASON: &str = "node(s) had a scarce resource that the pod does not need";
 
@@ -68,13 +69,11 @@ impl Resource {
         let mut gauges = self.gauges.read(nodes, |id| self.gauge(nodes, id));
         if let Some(supply) = supply {
             let gauges = Arc::make_mut(&mut gauges);
-            for &id in ids
-                .iter()
-                .filter(|id| nodes.allocatable(**id).resources.get(&self.name) == 0)
-            {
+            let has_none = |id: &&NodeId| nodes.allocatable(**id).resources.get(&self.name) == 0;
+            for &id in ids.iter().filter(has_none) {
                 // A reserved pod has its request counted before it has a claim.
-                let (requested, (allocated, total)) =
-                    (nodes.usage(id).requested.get(&self.name), supply.on(id));
+                let requested = nodes.usage(id).requested.get(&self.name);
+                let (allocated, total) = supply.on(id);
                 if total > 0 {
                     gauges[id.index()] = Gauge::new(allocated.max(requested), total);
                 }
@@ -111,13 +110,8 @@ impl ResourcePacking {
 
     /// The scarce resources that a class supplies. A pod with claims may be after just those.
     fn scarce_supplies<'a>(&'a self, cycle: Cycle<'a>) -> Vec<(&'a ResourceName, Supply<'a>)> {
-        let names = self
-            .scarce
-            .iter()
-            .filter(|_| cycle.pod.spec.device_claims.is_empty());
-        names
-            .filter_map(|name| Some((name, self.supply(cycle, name)?)))
-            .collect()
+        let names = (self.scarce.iter()).filter(|_| cycle.pod.spec.device_claims.is_empty());
+        Vec::from_iter(names.filter_map(|name| Some((name, self.supply(cycle, name)?))))
     }
 
     fn scarce_on(&self, nodes: &Nodes, id: NodeId) -> impl Iterator<Item = &ResourceName> {
@@ -126,7 +120,7 @@ impl ResourcePacking {
     }
 
     fn off_scarce<'a>(&'a self, cycle: Cycle<'a>) -> OffScarce<'a> {
-        let nodes = cycle.cluster.nodes();
+        let nodes = cycle.nodes();
         OffScarce {
             policy: self,
             has_scarce: (self.has_scarce)
@@ -140,29 +134,21 @@ impl Policy for ResourcePacking {
     const NAME: &'static str = "ResourcePacking";
     type Arguments = Arguments;
 
-    fn new(
-        Arguments {
-            resources, scarce, ..
-        }: Arguments,
-        _: &LoadSource,
-    ) -> Result<Self, FieldError> {
-        if resources.is_empty() && scarce.is_empty() {
-            return Err(FieldError::new("", "give `resources`, `scarce` or both"));
-        }
+    fn new(arguments: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
+        let (resources, scarce) = (arguments.resources, arguments.scarce);
+        let has_any = !resources.is_empty() || !scarce.is_empty();
+        FieldError::ensure(has_any, "", "give `resources`, `scarce` or both")?;
         for (index, resource) in resources.iter().enumerate() {
             let place = |field| format!("resources[{index}].{field}");
             check_resource(&resource.name).map_err(|error| error.under(place("name")))?;
-            if resources[..index].iter().any(|it| it.name == resource.name) {
-                return Err(FieldError::new(place("name"), "is listed twice"));
-            }
+            let is_new = resources[..index].iter().all(|it| it.name != resource.name);
+            FieldError::ensure(is_new, place("name"), "is listed twice")?;
             FieldError::check_range(&place("weight"), resource.weight.unwrap_or(1), 1..=100)?;
         }
         for (index, name) in scarce.iter().enumerate() {
-            if !matches!(name, ResourceName::Scalar(_)) {
-                let problem =
-                    "must be a resource that only some nodes have, such as example.com/gpu";
-                return Err(FieldError::new(format!("scarce[{index}]"), problem));
-            }
+            let is_scalar = matches!(name, ResourceName::Scalar(_));
+            let problem = "must be a resource that only some nodes have, such as example.com/gpu";
+            FieldError::ensure(is_scalar, format!("scarce[{index}]"), problem)?;
         }
         Ok(Self {
             resources,
@@ -186,11 +172,8 @@ impl Plugin for ResourcePacking {
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
-        let terms: Vec<_> = self
-            .resources
-            .iter()
-            .filter_map(|it| it.term(cycle, self.supply(cycle, &it.name), nodes))
-            .collect();
+        let term = |it: &Resource| it.term(cycle, self.supply(cycle, &it.name), nodes);
+        let terms = Vec::from_iter(self.resources.iter().filter_map(term));
         let shuns_scarce = self.constrains(cycle.pod);
         if terms.is_empty() && !shuns_scarce {
             return Scored::Skip;
@@ -212,8 +195,7 @@ impl Plugin for ResourcePacking {
             work_out(nodes, scores);
         } else {
             let demand = &cycle.pod.spec.demand;
-            self.scores
-                .answer(cycle.cluster.nodes(), demand, nodes, scores, work_out);
+            (self.scores).answer(cycle.nodes(), demand, nodes, scores, work_out);
         }
         Scored::Done
     }
@@ -227,10 +209,7 @@ struct OffScarce<'a> {
 
 impl OffScarce<'_> {
     fn supplied_on(&self, id: NodeId) -> impl Iterator<Item = &ResourceName> {
-        let present = self
-            .supplies
-            .iter()
-            .filter(move |(_, supply)| supply.on(id).1 > 0);
+        let present = self.supplies.iter().filter(move |(_, it)| it.on(id).1 > 0);
         present.map(|(name, _)| *name)
     }
 
@@ -251,13 +230,11 @@ impl Filter for OffScarce<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let (name, why) = (node.nodes().name(node.id), self.detail(node, REASON));
-        vec![Change::satisfying(
-            ResourcePacking::NAME,
-            format_args!(
-                "exempt the pod from ResourcePacking with exemptNamespaces or podSelector, since {name} {why}"
-            ),
-        )]
+        let (name, why) = (node.name(), self.detail(node, REASON));
+        let advice = format!(
+            "exempt the pod from ResourcePacking with exemptNamespaces or podSelector, since {name} {why}"
+        );
+        vec![Change::satisfying(ResourcePacking::NAME, advice)]
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {
@@ -266,10 +243,8 @@ impl Filter for OffScarce<'_> {
 
     fn detail(&self, node: &NodeView, _reason: &str) -> String {
         let scarce = self.policy.scarce_on(node.nodes(), node.id);
-        let names: BTreeSet<_> = scarce
-            .chain(self.supplied_on(node.id))
-            .map(ResourceName::as_str)
-            .collect();
-        format!("has {}", Vec::from_iter(names).join(" and "))
+        let names = scarce.chain(self.supplied_on(node.id));
+        let names = BTreeSet::from_iter(names.map(ResourceName::as_str));
+        format!("has {}", joined(names, " and "))
     }
 }

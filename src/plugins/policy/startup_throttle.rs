@@ -9,11 +9,10 @@ use serde_json::Value;
 
 use super::common::{Policy, arguments, some_duration};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::DurationText;
-use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, sift};
-use crate::framework::{Facts, Plugin, PreFilter};
-use crate::model::LoadSource;
-use crate::model::{FieldError, Pod};
+use crate::framework::{
+    Change, Cycle, DurationText, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, sift,
+};
+use crate::model::{FieldError, LoadSource, Pod};
 
 const REASON: &str = "node(s) had too many starting pods";
 
@@ -37,9 +36,7 @@ impl StartupThrottle {
             return None;
         }
         // A nominated pod has yet to begin, and one written by hand may give no time.
-        let deadline = pod
-            .placed_at()
-            .and_then(|at| at.checked_add(self.timeout).ok());
+        let deadline = (pod.placed_at()).and_then(|at| at.checked_add(self.timeout).ok());
         Some(deadline.unwrap_or(Timestamp::MAX)).filter(|&deadline| now < deadline)
     }
 }
@@ -50,9 +47,7 @@ impl Policy for StartupThrottle {
 
     fn new(arguments: Arguments, _: &LoadSource) -> Result<Self, FieldError> {
         let timeout = arguments.startup_timeout.unwrap_or(Duration::from_mins(5));
-        if timeout.is_zero() {
-            return Err(FieldError::new("startupTimeout", "must be above 0"));
-        }
+        FieldError::ensure(!timeout.is_zero(), "startupTimeout", "must be above 0")?;
         Ok(Self {
             max: arguments.max_starting.get().into(),
             timeout,
@@ -72,10 +67,7 @@ impl Plugin for StartupThrottle {
     fn pre_filter<'a>(&'a self, Cycle { cluster, now, .. }: Cycle<'a>) -> PreFilter<'a> {
         let nodes = cluster.nodes();
         let starting = self.starting.read_at(nodes, now, 0, |id| {
-            let deadlines = nodes
-                .pods(id)
-                .iter()
-                .filter_map(|pod| self.starts_until(pod, now));
+            let deadlines = (nodes.pods(id).iter()).filter_map(|pod| self.starts_until(pod, now));
             (deadlines.clone().count() as i32, deadlines.min())
         });
         PreFilter::filter(Throttle {
@@ -113,13 +105,11 @@ impl Filter for Throttle<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let name = node.nodes().name(node.id);
-        vec![Change::satisfying(
-            StartupThrottle::NAME,
-            format_args!(
-                "wait until the pods that are starting on {name} are Ready, or raise StartupThrottle's maxStarting"
-            ),
-        )]
+        let name = node.name();
+        let advice = format!(
+            "wait until the pods that are starting on {name} are Ready, or raise StartupThrottle's maxStarting"
+        );
+        vec![Change::satisfying(StartupThrottle::NAME, advice)]
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {

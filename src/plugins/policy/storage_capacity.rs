@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::NodeId;
-use crate::framework::Facts;
-use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
+use crate::framework::{Cycle, Facts, MAX_SCORE, Plugin, Scored};
 use crate::model::{Kind, Sym};
 use crate::plugins::upstream::volumes::claims_of;
 
@@ -42,7 +41,7 @@ impl Plugin for StorageCapacity {
             return Scored::Skip;
         }
         let free_on = |id: &NodeId| {
-            let node = cycle.cluster.nodes().get(*id)?;
+            let node = cycle.nodes().get(*id)?;
             let free_of = |class: &&Sym| {
                 let reports = cycle.cluster.storage().capacities(class, node);
                 let sizes = reports.filter_map(|report| report.free.or(report.largest_volume));

@@ -14,18 +14,12 @@ pub struct ImageLocality;
 
 impl Plugin for ImageLocality {
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
-        let (nodes, spec) = (cycle.cluster.nodes(), &cycle.pod.spec);
-        let volumes_if = |feature| {
-            if cycle.has(feature) {
-                &spec.volume_images[..]
-            } else {
-                &[]
-            }
+        let (nodes, spec) = (cycle.nodes(), &cycle.pod.spec);
+        let volumes_if = |feature| match cycle.has(feature) {
+            true => &spec.volume_images[..],
+            false => &[],
         };
-        let images = spec
-            .images
-            .iter()
-            .chain(volumes_if(Feature::ImageVolumesScored));
+        let images = (spec.images.iter()).chain(volumes_if(Feature::ImageVolumesScored));
         let mut any_present = false;
         for holders in images.filter_map(|image| nodes.holders_of(image)) {
             // A rare image counts for less, or its pods would all pile onto the nodes that have it.

@@ -9,14 +9,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::{NodeId, NodeQuery};
-use crate::framework::Facts;
 use crate::framework::change::{Change, located, node_terms};
 use crate::framework::{
-    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, normalize,
+    Args, Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, normalize,
 };
 use crate::model::json::{items, text};
 use crate::model::{FieldError, Labels, NodeAffinity, NodeAffinitySpec, NodeSelection};
 use crate::plugins::Built;
+use crate::text::joined;
+
+const NOT_ENFORCED: &str = "node(s) didn't match scheduler-enforced node affinity";
+const NOT_OWN: &str = "node(s) didn't match Pod's node affinity/selector";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -29,17 +32,11 @@ struct NodeAffinityPlugin {
 }
 
 pub fn build(args: &Args) -> Built {
-    let mut unknown = Vec::new();
-    let added = NodeAffinity::new(
-        &Labels::default(),
-        &args.parse::<Arguments>()?.added_affinity,
-        &mut unknown,
-    );
+    let (spec, mut unknown) = (args.parse::<Arguments>()?.added_affinity, Vec::new());
+    let added = NodeAffinity::new(&Labels::default(), &spec, &mut unknown);
     let unknown = unknown.first().map(|what| format!("unknown {what}"));
-    match unknown
-        .or_else(|| added.bad_requirement.clone())
-        .or_else(|| added.bad_preference.clone())
-    {
+    let bad = (added.bad_requirement.clone()).or(added.bad_preference.clone());
+    match unknown.or(bad) {
         Some(problem) => Err(FieldError::new("addedAffinity", problem)),
         None => Ok(Arc::new(NodeAffinityPlugin { added })),
     }
@@ -52,28 +49,15 @@ impl Plugin for NodeAffinityPlugin {
 
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let own = &cycle.pod.spec.node_affinity.required;
-        let requirement = |(selection, reason): (&'a NodeSelection, &'static str)| {
-            let allowed = cycle
-                .cluster
-                .nodes()
-                .matching(&NodeQuery::Selection(selection.clone()));
-            Requirement {
-                selection,
-                allowed,
-                reason,
-            }
+        let nodes = cycle.nodes();
+        let requirement = |(selection, reason): (&'a NodeSelection, _)| Requirement {
+            selection,
+            allowed: nodes.matching(&NodeQuery::Selection(selection.clone())),
+            reason,
         };
-        let requirements: Vec<_> = [
-            (
-                &self.added.required,
-                "node(s) didn't match scheduler-enforced node affinity",
-            ),
-            (own, "node(s) didn't match Pod's node affinity/selector"),
-        ]
-        .into_iter()
-        .filter(|(selection, _)| !selection.is_everything())
-        .map(requirement)
-        .collect();
+        let both = [(&self.added.required, NOT_ENFORCED), (own, NOT_OWN)];
+        let limiting = both.into_iter().filter(|(it, _)| !it.is_everything());
+        let requirements = Vec::from_iter(limiting.map(requirement));
         match own.named_nodes() {
             _ if requirements.is_empty() => PreFilter::Skip,
             None => PreFilter::filter(Requirements(requirements)),
@@ -95,10 +79,7 @@ impl Plugin for NodeAffinityPlugin {
             return Scored::Skip;
         }
         for (weight, term) in own.preferred.iter().chain(&self.added.preferred) {
-            let matching = cycle
-                .cluster
-                .nodes()
-                .matching(&NodeQuery::Term(term.clone()));
+            let matching = cycle.nodes().matching(&NodeQuery::Term(term.clone()));
             for (node, score) in nodes.iter().zip(&mut *scores) {
                 *score += weight * i64::from(matching.contains(node.index()));
             }
@@ -123,9 +104,7 @@ struct Requirements<'a>(Vec<Requirement<'a>>);
 impl Requirements<'_> {
     #[inline]
     fn unmet(&self, node: &NodeView) -> impl Iterator<Item = &Requirement<'_>> {
-        self.0
-            .iter()
-            .filter(|requirement| !requirement.allowed.contains(node.id.index()))
+        (self.0.iter()).filter(|requirement| !requirement.allowed.contains(node.id.index()))
     }
 }
 
@@ -136,11 +115,7 @@ impl Filter for Requirements<'_> {
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
-        Rejection::unresolvable(
-            self.unmet(node)
-                .next()
-                .map_or("", |requirement| requirement.reason),
-        )
+        Rejection::unresolvable(self.unmet(node).next().map_or("", |it| it.reason))
     }
 
     fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
@@ -155,30 +130,20 @@ impl Filter for Requirements<'_> {
         if !selection.labels.matches(&node.labels) {
             return format!("needs labels {}", selection.labels);
         }
-        let terms: Vec<_> = selection
-            .terms
-            .iter()
-            .flatten()
-            .map(ToString::to_string)
-            .collect();
-        format!("needs {}", terms.join(" or "))
+        format!("needs {}", joined(selection.terms.iter().flatten(), " or "))
     }
 
     fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
-        [
-            Change::dropping_each(pod, "/spec/nodeSelector", "nodeSelector"),
-            dropping_each_requirement(pod),
-        ]
-        .concat()
+        let labels = Change::dropping_each(pod, "/spec/nodeSelector", "nodeSelector");
+        [labels, dropping_each_requirement(pod)].concat()
     }
 }
 
 fn dropping_each_requirement(pod: &Value) -> Vec<Change> {
     let terms = located(pod, &node_terms()).into_iter();
     // The DaemonSet controller ties each pod to its node, and nobody can drop that.
-    let is_daemon = items(pod, "/metadata/ownerReferences")
-        .iter()
-        .any(|it| it["kind"] == "DaemonSet");
+    let owners = items(pod, "/metadata/ownerReferences");
+    let is_daemon = owners.iter().any(|it| it["kind"] == "DaemonSet");
     let names = &["matchExpressions", "matchFields"][..if is_daemon { 1 } else { 2 }];
     let lists = terms.flat_map(|(term, _)| names.iter().map(move |list| format!("{term}/{list}")));
     let change = |(pointer, requirement): (String, &Value)| {

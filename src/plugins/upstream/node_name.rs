@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use crate::cluster::NodeId;
-use crate::framework::Change;
-use crate::framework::Facts;
-use crate::framework::{Cycle, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
+use crate::framework::{Change, Cycle, Facts, NodeView, Plugin, PreFilter, RuleKind, SetFilter};
 
 #[derive(Default)]
 pub struct NodeName;
@@ -19,16 +17,9 @@ impl Plugin for NodeName {
         let Some(name) = &cycle.pod.node_name else {
             return PreFilter::Skip;
         };
+        let named = cycle.nodes().id(name).map(NodeId::index);
         PreFilter::filter(SetFilter {
-            allowed: Arc::new(
-                cycle
-                    .cluster
-                    .nodes()
-                    .id(name)
-                    .map(NodeId::index)
-                    .into_iter()
-                    .collect(),
-            ),
+            allowed: Arc::new(named.into_iter().collect()),
             reason: "node(s) didn't match the requested node name",
             detail: move |_: &NodeView| format!("the pod names node {name}"),
             suggestions: |_: &NodeView| {

@@ -2,11 +2,9 @@
 
 use serde_json::Value;
 
-use crate::framework::Facts;
 use crate::framework::change::{Change, located};
-use crate::framework::{Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
-use crate::model::CONTAINER_LISTS;
-use crate::model::HostPort;
+use crate::framework::{Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
+use crate::model::{CONTAINER_LISTS, HostPort};
 
 #[derive(Default)]
 pub struct NodePorts;
@@ -17,14 +15,12 @@ impl Plugin for NodePorts {
     }
 
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
-        match cycle.pod.spec.ports.as_slice() {
-            [] => PreFilter::Skip,
-            wanted => {
-                let mut wanted: Vec<_> = wanted.iter().collect();
-                wanted.sort_by_key(|one| one.port);
-                PreFilter::filter(Wanted(wanted))
-            }
+        let mut wanted = Vec::from_iter(&cycle.pod.spec.ports);
+        if wanted.is_empty() {
+            return PreFilter::Skip;
         }
+        wanted.sort_by_key(|one| one.port);
+        PreFilter::filter(Wanted(wanted))
     }
 
     fn rule(&self, _cycle: Cycle) -> RuleKind {
@@ -39,9 +35,7 @@ impl Wanted<'_> {
     fn conflicts<'p>(&self, taken: &'p [HostPort]) -> impl Iterator<Item = &'p HostPort> {
         taken.iter().filter(|taken| {
             let from = self.0.partition_point(|wanted| wanted.port < taken.port);
-            let mut alike = self.0[from..]
-                .iter()
-                .take_while(|one| one.port == taken.port);
+            let mut alike = self.0[from..].iter().take_while(|it| it.port == taken.port);
             alike.any(|wanted| wanted.conflicts_with(taken))
         })
     }
@@ -68,9 +62,7 @@ impl Filter for Wanted<'_> {
     fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
         let on_host_network = pod["spec"]["hostNetwork"] == true;
         let change = |(pointer, port): (String, &Value)| {
-            let number = port["hostPort"]
-                .as_i64()
-                .or(port["containerPort"].as_i64())?;
+            let number = (port["hostPort"].as_i64()).or(port["containerPort"].as_i64())?;
             let is_on_host = self.0.iter().any(|wanted| i64::from(wanted.port) == number);
             let description = match on_host_network {
                 true => format!(
@@ -78,15 +70,9 @@ impl Filter for Wanted<'_> {
                 ),
                 false => format!("drop the host port {number}"),
             };
-            is_on_host.then_some(Change::Edit {
-                pointer,
-                value: Value::Null,
-                description,
-            })
+            is_on_host.then(|| Change::setting(pointer, Value::Null, description))
         };
-        let containers = CONTAINER_LISTS
-            .into_iter()
-            .flat_map(|list| located(pod, list));
+        let containers = CONTAINER_LISTS.iter().flat_map(|list| located(pod, list));
         let ports =
             containers.flat_map(|(container, _)| located(pod, &format!("{container}/ports")));
         ports.filter_map(change).collect()

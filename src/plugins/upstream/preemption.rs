@@ -5,8 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::framework::Facts;
-use crate::framework::{Args, Plugin, PreemptionLimits};
+use crate::framework::{Args, Facts, Plugin, PreemptionLimits};
 use crate::model::{FieldError, Kind};
 use crate::plugins::Built;
 
@@ -22,23 +21,14 @@ struct DefaultPreemption(PreemptionLimits);
 
 pub fn build(args: &Args) -> Built {
     let given: Arguments = args.parse()?;
-    let percentage = given
-        .min_candidate_nodes_percentage
-        .unwrap_or(PreemptionLimits::DEFAULT.percentage);
-    let absolute = given
-        .min_candidate_nodes_absolute
-        .unwrap_or(PreemptionLimits::DEFAULT.absolute);
-    FieldError::check_range("minCandidateNodesPercentage", percentage, 0..=100)?;
-    if percentage == 0 && absolute == 0 {
-        return Err(FieldError::new(
-            "minCandidateNodesAbsolute",
-            "must be above 0 when minCandidateNodesPercentage is 0",
-        ));
-    }
-    Ok(Arc::new(DefaultPreemption(PreemptionLimits {
-        percentage,
-        absolute,
-    })))
+    let mut limits = PreemptionLimits::DEFAULT;
+    limits.percentage = (given.min_candidate_nodes_percentage).unwrap_or(limits.percentage);
+    limits.absolute = (given.min_candidate_nodes_absolute).unwrap_or(limits.absolute);
+    FieldError::check_range("minCandidateNodesPercentage", limits.percentage, 0..=100)?;
+    let has_candidates = limits.percentage > 0 || limits.absolute > 0;
+    let problem = "must be above 0 when minCandidateNodesPercentage is 0";
+    FieldError::ensure(has_candidates, "minCandidateNodesAbsolute", problem)?;
+    Ok(Arc::new(DefaultPreemption(limits)))
 }
 
 impl Plugin for DefaultPreemption {

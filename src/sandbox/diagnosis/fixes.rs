@@ -118,7 +118,7 @@ impl<'a> FixSearch<'a> {
                 Change::Satisfy { plugin, .. } => {
                     profile = Cow::Owned(profile.keeping_filters(|it| it.name != *plugin))
                 }
-                Change::Lower { .. } | Change::Tolerate(_) | Change::Edit { .. } => {}
+                Change::Lower(_) | Change::Tolerate(_) | Change::Edit { .. } => {}
             }
         }
         attempt(&mut cluster, &profile, &pod, self.now, |attempt| {

@@ -48,9 +48,8 @@ impl PreemptionReport {
             // A fixed seed, so that asking twice gives one answer.
             let mut rng = fastrand::Rng::with_seed(0);
             let search = VictimSearch::new(attempt, &filters, victims);
-            let best = search
-                .search(nodes.ids().collect(), limits, &mut rng)
-                .ok()??;
+            let all = nodes.ids().collect();
+            let best = search.search(all, limits, &mut rng).ok()??;
             let node = nodes.name(best.node);
             Some(Self::new(node, &best.victims, best.violations, false))
         })

@@ -120,9 +120,7 @@ pub(super) fn nearest_misses(attempt: Attempt, document: &Value) -> Vec<Miss> {
     }
     let nearest = layers.nearest_first(attempt, nearest.into_values().map(|(_, id)| id));
     let tried = nearest.iter().take(MAX_NODES_TRIED);
-    tried
-        .map(|(id, it)| layers.miss(*id, it, document))
-        .collect()
+    Vec::from_iter(tried.map(|(id, it)| layers.miss(*id, it, document)))
 }
 
 /// Nodes with the same kind of miss need the same changes, so only the nearest of them is tried.
@@ -225,14 +223,12 @@ impl<'a> Layers<'a> {
             }
         }
         let distance = (reasons.len().max(1), is_lasting, (1e6 * shortfall) as i64);
-        (
-            NodeReport {
-                name: name.clone(),
-                reasons,
-                ..NodeReport::default()
-            },
-            distance,
-        )
+        let report = NodeReport {
+            name: name.clone(),
+            reasons,
+            ..NodeReport::default()
+        };
+        (report, distance)
     }
 
     /// The gentlest changes come first: a smaller amount, then an open node, then a looser pod.
@@ -241,7 +237,7 @@ impl<'a> Layers<'a> {
             (self.failing(id)).flat_map(|(_, filter, view)| filter.suggestions(&view, document));
         let mut changes: Vec<_> = all.collect();
         changes.sort_by_key(|change| match change {
-            Change::Lower { .. } => 0,
+            Change::Lower(_) => 0,
             Change::Uncordon(_) => 1,
             Change::Tolerate(_) => 2,
             Change::Edit { .. } | Change::Amend { .. } => 3,

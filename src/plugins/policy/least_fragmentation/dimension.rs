@@ -24,13 +24,8 @@ pub fn shape_of(cluster: &Cluster, pod: &Pod) -> Shape {
     ];
     let others = (demand.held.iter())
         .filter(|(name, _)| !matches!(name, ResourceName::Cpu | ResourceName::Memory));
-    let resources = basics
-        .into_iter()
-        .chain(others)
-        .filter(|(_, amount)| *amount > 0);
-    let mut shape: Shape = resources
-        .map(|(name, amount)| (Dimension::Resource(name), amount))
-        .collect();
+    let resources = (basics.into_iter().chain(others)).filter(|(_, amount)| *amount > 0);
+    let mut shape = Shape::from_iter(resources.map(|(name, it)| (Dimension::Resource(name), it)));
     for (class, count) in claimed_devices(cluster, pod) {
         let dimension = Dimension::DeviceClass(class.clone());
         match shape.iter_mut().find(|(known, _)| *known == dimension) {
@@ -43,16 +38,8 @@ pub fn shape_of(cluster: &Cluster, pod: &Pod) -> Shape {
 
 /// By each request's first choice. A request for all devices counts as one.
 fn claimed_devices<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = (&'a Sym, i64)> {
-    let claims = pod
-        .spec
-        .device_claims
-        .iter()
-        .filter_map(|entry| match entry {
-            PodDeviceClaim::Named(name) | PodDeviceClaim::Generated(name) => {
-                cluster.devices().claim(&pod.namespace, name)
-            }
-            PodDeviceClaim::Awaited | PodDeviceClaim::Unmodelled => None,
-        });
+    let names = (pod.spec.device_claims.iter()).filter_map(PodDeviceClaim::name);
+    let claims = names.filter_map(|name| cluster.devices().claim(&pod.namespace, name));
     let firsts =
         claims.flat_map(|claim| claim.requests.iter().filter_map(|request| request.first()));
     firsts
@@ -72,9 +59,9 @@ impl Dimension {
     pub fn show(&self, amount: f32) -> String {
         match self {
             Self::Resource(name) if !self.is_special() => {
-                format!("{} {}", name.show(amount as i64), name.as_str())
+                format!("{} {name}", name.show(amount as i64))
             }
-            Self::Resource(name) => format!("{amount:.1} {}", name.as_str()),
+            Self::Resource(name) => format!("{amount:.1} {name}"),
             Self::DeviceClass(class) => format!("{amount:.1} devices of {class}"),
         }
     }
@@ -113,16 +100,10 @@ impl Meter<'_> {
                 (requested, nodes.allocatable(id).resources.get(name))
             }
             Dimension::DeviceClass(class) => {
-                let claimed = nodes
-                    .pods(id)
-                    .iter()
-                    .flat_map(|pod| claimed_devices(self.cluster, pod));
-                (
-                    claimed
-                        .filter(|(own, _)| *own == class)
-                        .fold(0, |sum, (_, count)| count.saturating_add(sum)),
-                    0,
-                )
+                let pods = nodes.pods(id).iter();
+                let claimed = pods.flat_map(|pod| claimed_devices(self.cluster, pod));
+                let own = claimed.filter(|(own, _)| *own == class);
+                (own.fold(0, |sum, (_, count)| count.saturating_add(sum)), 0)
             }
         };
         match &self.supply {

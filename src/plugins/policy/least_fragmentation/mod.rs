@@ -14,6 +14,7 @@ use crate::cluster::{Cached, NodeId, Nodes};
 use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
 use crate::model::REMOVAL_TAINTS;
 use crate::plugins::DeviceSelectors;
+use crate::text::joined;
 
 /// What it costs to open an empty node, for each dimension that it has.
 const OPENING_COST: f32 = 1.5;
@@ -89,14 +90,10 @@ impl Vacancy {
     #[inline]
     fn after(&self, typical: &Typical, needs: &Amounts) -> (Amounts, Amounts) {
         let free = std::array::from_fn(|axis| (self.free[axis] - needs[axis]).max(0.0));
-        (
-            free,
-            if self.has_one_slot_left {
-                free
-            } else {
-                typical.unusable(&free)
-            },
-        )
+        match self.has_one_slot_left {
+            true => (free, free),
+            false => (free, typical.unusable(&free)),
+        }
     }
 
     #[inline]
@@ -116,8 +113,7 @@ impl State {
             self.lapses = cycle.now + LESSON_LIFE;
             self.rooms.clear();
         }
-        self.rooms
-            .resize(cycle.cluster.nodes().id_limit(), Room::default());
+        self.rooms.resize(cycle.nodes().id_limit(), Room::default());
         let needs = self.typical.amounts(shape);
         if needs != self.needs.0 || self.needs.1 == 0 {
             self.needs = (needs, self.needs.1 + 1);
@@ -126,7 +122,7 @@ impl State {
 
     /// Works out only what has changed since the last pod.
     fn costs(&mut self, cycle: Cycle, ids: &[NodeId], selectors: &DeviceSelectors) -> Vec<f32> {
-        let (nodes, typical, (needs, serial)) = (cycle.cluster.nodes(), &self.typical, self.needs);
+        let (nodes, typical, (needs, serial)) = (cycle.nodes(), &self.typical, self.needs);
         let meters: Vec<_> = (typical.axes.iter())
             .map(|it| it.dimension.meter(cycle.cluster, selectors))
             .collect();
@@ -163,7 +159,7 @@ fn points(excess: f32) -> i64 {
 
 impl Plugin for LeastFragmentation {
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
-        let costs = self.state.with(cycle.cluster.nodes(), |state| {
+        let costs = self.state.with(cycle.nodes(), |state| {
             state.prepare(cycle, &shape_of(cycle.cluster, cycle.pod), &self.selectors);
             state.decisions_left -= 1;
             state.costs(cycle, nodes, &self.selectors)
@@ -179,17 +175,16 @@ impl Plugin for LeastFragmentation {
     }
 
     fn score_detail(&self, cycle: Cycle, node: NodeId) -> Option<String> {
-        self.state.with(cycle.cluster.nodes(), |state| {
+        self.state.with(cycle.nodes(), |state| {
             state.prepare(cycle, &shape_of(cycle.cluster, cycle.pod), &self.selectors);
             state.costs(cycle, &[node], &self.selectors);
             let (typical, vacancy) = (&state.typical, state.rooms[node.index()].vacancy);
             let list = |amounts: Amounts| {
-                let shown = typical
-                    .axes
-                    .iter()
-                    .zip(amounts)
-                    .map(|(axis, amount)| axis.dimension.show(amount.max(0.0)));
-                Vec::from_iter(shown).join(", ")
+                let amounts = typical.axes.iter().zip(amounts);
+                joined(
+                    amounts.map(|(axis, it)| axis.dimension.show(it.max(0.0))),
+                    ", ",
+                )
             };
             let (free, unusable) = vacancy.after(typical, &state.needs.0);
             let standing = match vacancy.surcharge {

@@ -1,5 +1,6 @@
 //! The typical shapes of a cluster's pods, and how much of a node's free room they could not use.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
@@ -43,17 +44,12 @@ impl Typical {
     pub fn learn(Cycle { cluster, pod, .. }: Cycle, selectors: &DeviceSelectors) -> Self {
         let nodes = cluster.nodes();
         let pods: usize = nodes.ids().map(|id| nodes.pods(id).len()).sum();
-        let placed = nodes
-            .ids()
-            .flat_map(|id| nodes.pods(id))
-            .step_by((pods / MAX_SAMPLED_PODS) | 1);
+        let placed = nodes.ids().flat_map(|id| nodes.pods(id));
+        let sample = placed.step_by((pods / MAX_SAMPLED_PODS) | 1);
+        let sample = sample.filter(|it| !it.belongs_to_node());
         let own = shape_of(cluster, pod);
         let mut counts = HashMap::<Shape, usize>::default();
-        for shape in (placed
-            .filter(|it| !it.belongs_to_node())
-            .map(|it| shape_of(cluster, it)))
-        .chain([own.clone()])
-        {
+        for shape in sample.map(|it| shape_of(cluster, it)).chain([own.clone()]) {
             *counts.entry(shape).or_default() += 1;
         }
         let mut typical = Self {
@@ -71,12 +67,8 @@ impl Typical {
         let total: f32 = shapes.iter().map(|(demand, _)| demand).sum();
         for (index, (demand, shape)) in shapes.iter().enumerate().filter(|_| total > 0.0) {
             let needs = typical.amounts(shape);
-            for (axis, need) in typical
-                .axes
-                .iter_mut()
-                .zip(needs)
-                .filter(|(_, need)| *need > 0.0)
-            {
+            let axes = typical.axes.iter_mut().zip(needs);
+            for (axis, need) in axes.filter(|(_, need)| *need > 0.0) {
                 (axis.needs[index], axis.shares[index]) = (need, demand / total);
             }
         }
@@ -93,9 +85,7 @@ impl Typical {
     pub fn amounts(&self, shape: &Shape) -> Amounts {
         let mut amounts = Amounts::default();
         for (amount, axis) in amounts.iter_mut().zip(&self.axes) {
-            let own = shape
-                .iter()
-                .find(|(dimension, _)| *dimension == axis.dimension);
+            let own = shape.iter().find(|(it, _)| *it == axis.dimension);
             *amount = own.map_or(0.0, |(_, amount)| *amount as f32);
         }
         amounts
@@ -104,11 +94,8 @@ impl Typical {
     /// All dimensions as one figure, in mean nodes.
     #[inline]
     pub fn size(&self, amounts: &Amounts) -> f32 {
-        self.axes
-            .iter()
-            .zip(amounts)
-            .map(|(axis, amount)| axis.worth * amount)
-            .sum()
+        let all = self.axes.iter().zip(amounts);
+        all.map(|(axis, amount)| axis.worth * amount).sum()
     }
 
     /// Each free amount, times the share of demand that does not fit there or has no use for it.
@@ -149,27 +136,19 @@ fn axes(
             .for_each(|(dimension, _)| *askers.entry(dimension).or_default() += count);
     }
     let mut dimensions = Vec::from_iter(askers);
-    let place = |dimension: &Dimension| {
-        own.iter()
-            .position(|(it, _)| it == dimension)
-            .unwrap_or(usize::MAX)
-    };
-    dimensions.sort_by_key(|(dimension, askers)| (place(dimension), std::cmp::Reverse(*askers)));
+    let place = |dimension: &Dimension| own.iter().position(|(it, _)| it == dimension);
+    dimensions.sort_by_key(|(it, askers)| (place(it).unwrap_or(usize::MAX), Reverse(*askers)));
     dimensions.truncate(MAX_DIMENSIONS);
-    let has_special = dimensions
-        .iter()
-        .any(|(dimension, _)| dimension.is_special());
+    let has_special = dimensions.iter().any(|(it, _)| it.is_special());
     let axis = |(dimension, _): (&Dimension, usize)| {
         let meter = dimension.meter(cluster, selectors);
-        let amounts = cluster
-            .nodes()
-            .ids()
-            .map(|id| meter.read(id).1)
-            .filter(|amount| *amount > 0);
+        let amounts = cluster.nodes().ids().map(|id| meter.read(id).1);
+        let amounts = amounts.filter(|amount| *amount > 0);
         let (nodes, total) = amounts.fold((0.0, 0.0), |(nodes, total), amount| {
             (nodes + 1.0, total + amount as f32)
         });
-        let importance = if has_special && !dimension.is_special() {
+        let is_beside_special = has_special && !dimension.is_special();
+        let importance = if is_beside_special {
             BESIDE_SPECIAL
         } else {
             1.0

@@ -79,9 +79,7 @@ impl Expression {
 
     pub fn needed_fields(&self, by: &str) -> Vec<NeededField> {
         let reads = self.program.exact_reads().iter();
-        reads
-            .flat_map(|read| facts::needed_fields(read, by))
-            .collect()
+        Vec::from_iter(reads.flat_map(|read| facts::needed_fields(read, by)))
     }
 
     pub fn reads_pod(&self) -> bool {
@@ -107,10 +105,7 @@ impl Expression {
     fn run(&self, pod: &Value, node: &Value) -> Result<u8, String> {
         let variables = [("pod", pod), ("node", node)];
         let result = match self.yields {
-            Yields::Verdict => self
-                .program
-                .test(&variables)
-                .map(|holds| f64::from(u8::from(holds))),
+            Yields::Verdict => self.program.test(&variables).map(f64::from),
             Yields::Score => self.program.number(&variables),
         };
         match result.map_err(|error| error.to_string())? {
@@ -126,7 +121,7 @@ impl Expression {
         pod: &Json,
         source: Option<&'a LoadSource>,
     ) -> Prepared<'a> {
-        let nodes = cycle.cluster.nodes();
+        let nodes = cycle.nodes();
         let source = source.filter(|_| self.reads_load());
         let meters = source.map(|source| Measure::ALL.map(|it| Meter::new(source, it, cycle)));
         let meters: Vec<_> = meters.into_iter().flatten().collect();
@@ -137,13 +132,11 @@ impl Expression {
             let epoch = meters.iter().map(Meter::stamp).max().unwrap_or(0);
             let class_of = classes.of_nodes.read_at(nodes, cycle.now, epoch, |id| {
                 let (node, lapse) = self.of_node.node(&NodeView::new(nodes, id), &meters);
-                let number = classes
-                    .node_numbers
-                    .entry(node.to_string())
-                    .or_insert_with(|| {
-                        Arc::make_mut(&mut classes.node_values).push(Value::from(&node));
-                        classes.node_values.len() as u32 - 1
-                    });
+                let entry = classes.node_numbers.entry(node.to_string());
+                let number = entry.or_insert_with(|| {
+                    Arc::make_mut(&mut classes.node_values).push(Value::from(&node));
+                    classes.node_values.len() as u32 - 1
+                });
                 (*number, lapse)
             });
             Prepared {
@@ -245,18 +238,14 @@ impl Table<'_> {
         let class = self.class_of[node.index()] as usize;
         let known = &mut self.outcomes[class];
         if known.is_none() {
-            *known = self
-                .prepared
-                .spend_on(&self.prepared.node_values[class])
-                .map(Result::ok);
+            let node = &self.prepared.node_values[class];
+            *known = self.prepared.spend_on(node).map(Result::ok);
         }
         known.flatten()
     }
 
     /// Whether every class of nodes is known to give an outcome that `accepts` takes.
     pub fn all(&self, accepts: impl Fn(Outcome) -> bool) -> bool {
-        self.outcomes
-            .iter()
-            .all(|known| known.is_some_and(&accepts))
+        self.outcomes.iter().all(|it| it.is_some_and(&accepts))
     }
 }

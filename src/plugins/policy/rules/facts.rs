@@ -92,9 +92,7 @@ impl Reads {
     /// A copy with only what is read. The expression cannot tell it from the whole.
     pub fn excerpt(&self, whole: &Value) -> Value {
         let mut excerpt = json!({});
-        self.0
-            .iter()
-            .for_each(|path| copy(whole, path, &mut excerpt));
+        (self.0.iter()).for_each(|path| copy(whole, path, &mut excerpt));
         excerpt
     }
 
@@ -104,11 +102,8 @@ impl Reads {
             return (json!({}), None);
         };
         let read_of = |field, labels: &Labels| -> Map<_, _> {
-            let read = labels
-                .iter()
-                .filter(|(key, _)| self.touch(&["metadata", field, key]));
-            read.map(|(key, value)| (key.to_string(), value.as_str().into()))
-                .collect()
+            let read = (labels.iter()).filter(|(key, _)| self.touch(&["metadata", field, key]));
+            Map::from_iter(read.map(|(key, value)| (key.to_string(), value.as_str().into())))
         };
         let mut whole = json!({"metadata": {
             "name": node.name,
@@ -158,10 +153,7 @@ fn copy(from: &Value, path: &[String], to: &mut Value) {
 
 /// The API leaves out empty labels and annotations, which would make every test of one an error.
 pub fn pod(pod: &Pod) -> Value {
-    let parsed = pod
-        .document
-        .as_deref()
-        .and_then(|json| serde_json::from_str(json).ok());
+    let parsed = (pod.document.as_deref()).and_then(|json| serde_json::from_str(json).ok());
     let mut whole = Value::Object(parsed.unwrap_or_default());
     let metadata = object(&mut whole["metadata"]);
     metadata["name"] = (*pod.name).into();
@@ -180,19 +172,9 @@ fn object(value: &mut Value) -> &mut Value {
 
 /// As the API writes amounts, with a zero for each that is only `allocatable`.
 fn quantities(amounts: &Resources, allocatable: &Resources) -> Value {
-    let names = amounts
-        .iter()
-        .chain(allocatable.iter())
-        .map(|(name, _)| name);
+    let names = (amounts.iter().chain(allocatable.iter())).map(|(name, _)| name);
     let names = names.chain([ResourceName::Cpu, ResourceName::Memory]);
-    names
-        .map(|name| {
-            (
-                name.as_str().to_owned(),
-                quantity(&name, amounts.get(&name)),
-            )
-        })
-        .collect()
+    Value::from_iter(names.map(|name| (name.to_string(), quantity(&name, amounts.get(&name)))))
 }
 
 fn quantity(name: &ResourceName, amount: i64) -> String {

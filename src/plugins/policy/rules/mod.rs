@@ -13,10 +13,12 @@ use serde_json::Value;
 use self::expression::{Expression, Outcome, Prepared, Yields};
 use super::common::{Policy, arguments};
 use crate::cluster::{Cached, NodeId, Nodes};
-use crate::framework::{Change, Cycle, Filter, NodeView, Rejection, Scored, sift};
-use crate::framework::{Facts, Plugin, PreFilter};
+use crate::framework::{
+    Change, Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, Scored, sift,
+};
 use crate::metrics::METRICS;
 use crate::model::{FieldError, LoadSource, Pod};
+use crate::text::joined;
 
 const MAX_RULES: usize = 64;
 const LONGEST_TEXT: usize = 200;
@@ -141,12 +143,8 @@ impl Policy for Rules {
     const EXEMPTS_SYSTEM_PODS: bool = false;
     type Arguments = Arguments;
 
-    fn new(
-        Arguments {
-            filters, scores, ..
-        }: Arguments,
-        load_source: &LoadSource,
-    ) -> Result<Self, FieldError> {
+    fn new(arguments: Arguments, load_source: &LoadSource) -> Result<Self, FieldError> {
+        let (filters, scores) = (arguments.filters, arguments.scores);
         if !(1..=MAX_RULES).contains(&(filters.len() + scores.len())) {
             let problem = format!("give from 1 to {MAX_RULES} rules under `filters` and `scores`");
             return Err(FieldError::new("", problem));
@@ -158,14 +156,10 @@ impl Policy for Rules {
             last_pod: Cached::default(),
         };
         for (index, spec) in filters.into_iter().enumerate() {
-            rules
-                .add_filter(spec)
-                .map_err(|error| error.under(format!("filters[{index}]")))?;
+            (rules.add_filter(spec)).map_err(|error| error.under(format!("filters[{index}]")))?;
         }
         for (index, spec) in scores.into_iter().enumerate() {
-            rules
-                .add_score(spec)
-                .map_err(|error| error.under(format!("scores[{index}]")))?;
+            (rules.add_score(spec)).map_err(|error| error.under(format!("scores[{index}]")))?;
         }
         let reads_load = rules.all().any(|rule| rule.expression.reads_load());
         rules.source = reads_load.then(|| load_source.clone());
@@ -179,10 +173,7 @@ impl Policy for Rules {
 
 impl Plugin for Rules {
     fn facts(&self) -> Facts {
-        let needed = |rule: &Rule| {
-            rule.expression
-                .needed_fields(&format!("the rule `{}`", rule.name))
-        };
+        let needed = |it: &Rule| (it.expression).needed_fields(&format!("the rule `{}`", it.name));
         Facts {
             needed_fields: self.all().flat_map(needed).collect(),
             changes_with_time: self.source.is_some(),
@@ -201,14 +192,9 @@ impl Plugin for Rules {
     }
 
     fn hash_further_inputs(&self, cycle: Cycle, hasher: &mut DefaultHasher) {
-        for (rule, _) in self
-            .filters
-            .iter()
-            .filter(|(rule, _)| rule.expression.reads_pod())
-        {
-            rule.expression
-                .excerpt_of(&self.facts_of(cycle))
-                .hash(hasher);
+        let expressions = self.filters.iter().map(|(rule, _)| &rule.expression);
+        for expression in expressions.filter(|it| it.reads_pod()) {
+            expression.excerpt_of(&self.facts_of(cycle)).hash(hasher);
         }
     }
 
@@ -259,9 +245,7 @@ impl Check<'_> {
 
 impl Filter for Checks<'_> {
     fn passes(&self, node: &NodeView) -> bool {
-        self.0
-            .iter()
-            .all(|check| check.prepared.outcome(node) == HOLDS)
+        self.0.iter().all(|it| it.prepared.outcome(node) == HOLDS)
     }
 
     fn retain(&self, _nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
@@ -274,44 +258,28 @@ impl Filter for Checks<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let broken = self
-            .0
-            .iter()
-            .filter(|check| check.objection(node).is_some());
-        let names = Vec::from_iter(broken.map(|check| check.rule.name.to_string())).join(" and ");
-        vec![Change::satisfying(
-            Rules::NAME,
-            format_args!(
-                "change the pod or {} to meet the rule {names}, or exempt the pod with exemptNamespaces or podSelector",
-                node.nodes().name(node.id)
-            ),
-        )]
+        let broken = self.0.iter().filter(|it| it.objection(node).is_some());
+        let names = joined(broken.map(|check| &check.rule.name), " and ");
+        let advice = format!(
+            "change the pod or {} to meet the rule {names}, or exempt the pod with exemptNamespaces or podSelector",
+            node.name()
+        );
+        vec![Change::satisfying(Rules::NAME, advice)]
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
-        let mut rejection = Rejection {
-            reasons: smallvec::SmallVec::new(),
-            resolvable: true,
-        };
-        for check in &self.0 {
-            if let Some(reason) = check.objection(node) {
-                rejection.resolvable &= check.prepared.expression.reads_occupants();
-                rejection.reasons.push(reason.into());
-            }
-        }
-        rejection
+        Rejection::of_all(self.0.iter().filter_map(|check| {
+            let reason = check.objection(node)?;
+            Some((reason, check.prepared.expression.reads_occupants()))
+        }))
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {
         let mut checks = self.0.iter();
         let check = checks.find(|check| check.objection(node).as_deref() == Some(reason));
-        check.map_or_else(String::new, |check| {
-            format!(
-                "rule {}: {}",
-                check.rule.name,
-                check.prepared.describe(node)
-            )
-        })
+        let describe =
+            |it: &Check| format!("rule {}: {}", it.rule.name, it.prepared.describe(node));
+        check.map(describe).unwrap_or_default()
     }
 
     fn record(&self, rejected: &[NodeId], _feasible: &[NodeId]) {
@@ -321,8 +289,6 @@ impl Filter for Checks<'_> {
     }
 
     fn waits_for_pods(&self) -> bool {
-        self.0
-            .iter()
-            .any(|check| check.prepared.expression.reads_occupants())
+        (self.0.iter()).any(|check| check.prepared.expression.reads_occupants())
     }
 }

@@ -11,9 +11,9 @@ use super::DomainSums;
 use crate::cluster::{NodeCounts, NodeId, Nodes};
 use crate::framework::change::{Change, REQUIRED, located};
 use crate::framework::{Cycle, Filter, NodeView, Rejection, sift};
-use crate::model::Selector;
 use crate::model::json::text;
-use crate::model::{AffinityTerm, Pod, Sym, TermKind};
+use crate::model::{AffinityTerm, Pod, Selector, Sym, TermKind};
+use crate::text::joined;
 
 const NO_PARTNER: &str = "node(s) didn't match pod affinity rules";
 const AVOIDS: &str = "node(s) didn't match pod anti-affinity rules";
@@ -42,15 +42,10 @@ impl<'a> Terms<'a> {
     /// anti-affinity of another pod that might match.
     pub fn new(cycle: Cycle<'a>, is_sole_judge: bool) -> Option<Self> {
         let Cycle { cluster, pod, .. } = cycle;
-        let of_kind = |kind| {
-            pod.spec
-                .pod_affinity
-                .iter()
-                .filter(|term| term.kind == kind)
-                .collect::<Vec<_>>()
-        };
-        let (affinity, anti_affinity) =
-            (of_kind(TermKind::Affinity), of_kind(TermKind::AntiAffinity));
+        let terms = || pod.spec.pod_affinity.iter();
+        let of_kind = |kind| Vec::from_iter(terms().filter(|term| term.kind == kind));
+        let affinity = of_kind(TermKind::Affinity);
+        let anti_affinity = of_kind(TermKind::AntiAffinity);
         let (mut partners, mut avoided, mut objectors) = (Vec::new(), Vec::new(), Vec::new());
         if let Some(query) = cluster.partners_of(pod) {
             for term in &affinity {
@@ -108,21 +103,14 @@ impl<'a> Terms<'a> {
 
     /// How many of the incoming pod's anti-affinity terms on `key` match `other`.
     fn avoids(&self, other: &Pod, key: &Sym) -> i64 {
-        self.anti_affinity
-            .iter()
-            .filter(|term| term.topology_key == *key && self.selects(term, other))
-            .count() as i64
+        let on_key = (self.anti_affinity.iter()).filter(|term| term.topology_key == *key);
+        on_key.filter(|term| self.selects(term, other)).count() as i64
     }
 
     /// The keys of `other`'s anti-affinity terms that match the incoming pod.
     fn objections<'p>(&self, other: &'p Pod) -> impl Iterator<Item = &'p Sym> {
-        let terms = other
-            .spec
-            .pod_affinity
-            .iter()
-            .filter(|term| repels(term, self.is_sole_judge));
-        terms
-            .filter(|term| self.selects(term, self.cycle.pod))
+        (other.spec.pod_affinity.iter())
+            .filter(|term| repels(term, self.is_sole_judge) && self.selects(term, self.cycle.pod))
             .map(|term| &term.topology_key)
     }
 
@@ -131,19 +119,13 @@ impl<'a> Terms<'a> {
         if self.partners.is_empty() {
             return true;
         }
-        let change = node.change(|other| {
-            self.affinity
-                .iter()
-                .all(|term| self.selects(term, other))
-                .into()
-        });
+        let is_partner = |other: &Pod| self.affinity.iter().all(|term| self.selects(term, other));
+        let change = node.change(|other| is_partner(other).into());
         // The first pod of a group with affinity to itself has nobody to be near.
         let is_first =
             self.is_own_partner && self.partner_total + change * self.partners.len() as i64 == 0;
-        self.partners.iter().all(|sums| {
-            sums.at(node.id)
-                .is_some_and(|count| is_first || count + change > 0)
-        })
+        let is_met = |count| is_first || count + change > 0;
+        (self.partners.iter()).all(|sums| sums.at(node.id).is_some_and(is_met))
     }
 
     /// The key in whose domain there is a pod that the incoming one avoids.
@@ -160,25 +142,15 @@ impl<'a> Terms<'a> {
     #[inline]
     fn objecting_key<'v>(&'v self, node: &NodeView<'v>) -> Option<&'v Sym> {
         let is_occupied = |sums: &&DomainSums| {
-            let objections = |other: &Pod| {
-                self.objections(other)
-                    .filter(|key| **key == sums.key)
-                    .count() as i64
-            };
-            sums.at(node.id)
-                .is_some_and(|count| count + node.change(objections) > 0)
+            let is_on_key = |key: &&Sym| **key == sums.key;
+            let objections = |other: &Pod| self.objections(other).filter(is_on_key).count() as i64;
+            (sums.at(node.id)).is_some_and(|count| count + node.change(objections) > 0)
         };
-        self.objectors
-            .iter()
-            .find(is_occupied)
-            .map(|sums| &sums.key)
-            .or_else(|| {
-                let mut keys = node.added.iter().flat_map(|other| self.objections(other));
-                keys.find(|key| {
-                    node.node()
-                        .is_some_and(|node| node.labels.get(key).is_some())
-                })
-            })
+        let occupied = self.objectors.iter().find(is_occupied);
+        occupied.map(|sums| &sums.key).or_else(|| {
+            let mut keys = node.added.iter().flat_map(|other| self.objections(other));
+            keys.find(|key| node.node().is_some_and(|it| it.labels.get(key).is_some()))
+        })
     }
 
     fn find_suspects(&self) -> Vec<NodeId> {
@@ -186,12 +158,8 @@ impl<'a> Terms<'a> {
         let mut seen = HashSet::default();
         let mut suspects = Vec::new();
         let mut add = |counts: &NodeCounts| {
-            suspects.extend(
-                counts
-                    .iter()
-                    .map(|(id, _)| id)
-                    .filter(|id| seen.insert(*id)),
-            )
+            let ids = counts.iter().map(|(id, _)| id);
+            suspects.extend(ids.filter(|id| seen.insert(*id)))
         };
         (self.anti_affinity.iter()).for_each(|term| add(&cluster.count(&cluster.query_of(term))));
         (cluster.terms_matching(pod).into_iter()).for_each(|(_, owners)| add(owners));
@@ -204,17 +172,12 @@ impl<'a> Terms<'a> {
         let Some(domain) = topology.domain(node.id) else {
             return String::new();
         };
-        let suspects = self
-            .suspects
-            .get_or_init(|| self.find_suspects())
-            .iter()
-            .copied();
-        let neighbours =
-            suspects.filter(|id| *id != node.id && topology.domain(*id) == Some(domain));
+        let suspects = self.suspects.get_or_init(|| self.find_suspects());
+        let is_neighbour = |id: &NodeId| *id != node.id && topology.domain(*id) == Some(domain);
+        let neighbours = suspects.iter().copied().filter(is_neighbour);
         let mut pods = node.pods().chain(neighbours.flat_map(|id| nodes.pods(id)));
-        let name = pods
-            .find(|pod| is_culprit(pod))
-            .map_or_else(|| "a pod".to_owned(), ToString::to_string);
+        let culprit = pods.find(|pod| is_culprit(pod));
+        let name = culprit.map_or_else(|| "a pod".to_owned(), ToString::to_string);
         format!("{name} in {key}={}", topology.values()[domain])
     }
 }
@@ -245,11 +208,8 @@ impl Filter for Terms<'_> {
         if !self.has_partners(node) {
             return Rejection::unresolvable(NO_PARTNER);
         }
-        Rejection::resolvable(if self.avoided_key(node).is_some() {
-            AVOIDS
-        } else {
-            UNWELCOME
-        })
+        let avoids = self.avoided_key(node).is_some();
+        Rejection::resolvable(if avoids { AVOIDS } else { UNWELCOME })
     }
 
     fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
@@ -259,36 +219,21 @@ impl Filter for Terms<'_> {
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {
+        let with_count = |count| self.partners.iter().find(|sums| sums.at(node.id) == count);
         let detail = match reason {
             AVOIDS => self.avoided_key(node).map(|key| {
-                format!(
-                    "avoids {}",
-                    self.culprit(node, key, |other| self.avoids(other, key) > 0)
-                )
+                let is_avoided = |other: &Pod| self.avoids(other, key) > 0;
+                format!("avoids {}", self.culprit(node, key, is_avoided))
             }),
             UNWELCOME => self.objecting_key(node).map(|key| {
                 let objects = |other: &Pod| self.objections(other).any(|own| own == key);
                 format!("is avoided by {}", self.culprit(node, key, objects))
             }),
-            _ => match self.partners.iter().find(|sums| sums.at(node.id).is_none()) {
-                Some(sums) => Some(format!("has no label {}", sums.key)),
-                None => self
-                    .partners
-                    .iter()
-                    .find(|sums| sums.at(node.id) == Some(0))
-                    .map(|sums| {
-                        let selectors: Vec<_> = self
-                            .affinity
-                            .iter()
-                            .map(|term| term.selector.to_string())
-                            .collect();
-                        format!(
-                            "no pod with {} has the same {}",
-                            selectors.join(","),
-                            sums.key
-                        )
-                    }),
-            },
+            _ if let Some(sums) = with_count(None) => Some(format!("has no label {}", sums.key)),
+            _ => with_count(Some(0)).map(|sums| {
+                let selectors = joined(self.affinity.iter().map(|term| &term.selector), ",");
+                format!("no pod with {selectors} has the same {}", sums.key)
+            }),
         };
         detail.unwrap_or_default()
     }

@@ -9,8 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::{Cluster, NodeCounts, NodeId, Topology};
-use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
+use crate::framework::{Args, Cycle, Facts, Plugin, PreFilter, Rejection, Scored};
 use crate::model::{FieldError, Kind, Sym, TermKind};
 use crate::plugins::Built;
 
@@ -56,12 +55,8 @@ impl Plugin for InterPodAffinity {
     }
 
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
-        let has_preference = cycle
-            .pod
-            .spec
-            .pod_affinity
-            .iter()
-            .any(|term| matches!(term.kind, TermKind::Preference(_)));
+        let mut terms = cycle.pod.spec.pod_affinity.iter();
+        let has_preference = terms.any(|term| matches!(term.kind, TermKind::Preference(_)));
         if self.ignore_preferred_terms_of_existing_pods && !has_preference {
             return Scored::Skip;
         }
@@ -85,19 +80,17 @@ struct DomainSums {
 impl DomainSums {
     /// The entry for `key`, added if it is new.
     fn of<'a>(all: &'a mut Vec<Self>, cluster: &Cluster, key: &Sym) -> &'a mut Self {
-        let index = all
-            .iter()
-            .position(|sums| sums.key == *key)
-            .unwrap_or_else(|| {
-                let topology = cluster.nodes().topology(key);
-                all.push(Self {
-                    key: key.clone(),
-                    sums: vec![0; topology.values().len()],
-                    topology,
-                    touched: false,
-                });
-                all.len() - 1
+        let known = all.iter().position(|sums| sums.key == *key);
+        let index = known.unwrap_or_else(|| {
+            let topology = cluster.nodes().topology(key);
+            all.push(Self {
+                key: key.clone(),
+                sums: vec![0; topology.values().len()],
+                topology,
+                touched: false,
             });
+            all.len() - 1
+        });
         &mut all[index]
     }
 

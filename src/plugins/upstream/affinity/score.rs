@@ -37,11 +37,7 @@ pub fn score(
         (least, most) = (least.min(*score), most.max(*score));
     }
     for score in scores {
-        let share = if most > least {
-            (*score - least) as f64 / (most - least) as f64
-        } else {
-            0.0
-        };
+        let share = (*score - least) as f64 / (most - least).max(1) as f64;
         *score = (MAX_SCORE as f64 * share) as i64;
     }
     Scored::Done

@@ -89,11 +89,8 @@ impl<'a> Allocator<'a> {
 
     fn wants_all_of_a_broken_pool(&self) -> Option<Outcome> {
         let (pool, fault) = self.search.stock.pools.faults.first()?;
-        let choice = self
-            .demand
-            .choices
-            .iter()
-            .find(|it| it.spec.count.is_none())?;
+        let mut choices = self.demand.choices.iter();
+        let choice = choices.find(|it| it.spec.count.is_none())?;
         let (claim, request) = (&self.demand.pending[choice.claim].name, &choice.spec.name);
         let request = request.rsplit('/').next().unwrap_or_default();
         let state = match fault {
@@ -104,12 +101,10 @@ impl<'a> Allocator<'a> {
             "claim {}/{claim}, request {request}: asks for all devices, but resource pool {pool} is currently {state}",
             self.pod.namespace
         );
-        Some(
-            match self.features.has(Feature::BrokenPoolFailsOnlyItsNode) {
-                true => Outcome::PassedOver(message),
-                false => Outcome::Fails(message),
-            },
-        )
+        match self.features.has(Feature::BrokenPoolFailsOnlyItsNode) {
+            true => Some(Outcome::PassedOver(message)),
+            false => Some(Outcome::Fails(message)),
+        }
     }
 
     fn selector_error(&self, Pick { choice, spot }: Pick) -> String {
@@ -122,10 +117,8 @@ impl<'a> Allocator<'a> {
         });
         // Without the device's name: kube-scheduler retries a pod whenever its message changes.
         let (claim, request) = (&self.demand.pending[choice.claim].name, &choice.spec.name);
-        format!(
-            "claim {claim}, request {request}: {}",
-            cause.unwrap_or_default()
-        )
+        let cause = cause.unwrap_or_default();
+        format!("claim {claim}, request {request}: {cause}")
     }
 
     /// In thousandths, how many devices of the kinds asked for the node would still have; `None`
@@ -151,17 +144,11 @@ impl<'a> Allocator<'a> {
             let met = || claim.allocation.iter().flat_map(|it| &it.alternatives);
             claim.preference(|name| met().any(|it| it == name))
         });
-        let of_pending = self
-            .demand
-            .pending
-            .iter()
-            .enumerate()
-            .map(|(index, claim)| {
-                claim.preference(|name| {
-                    self.picks_of(index)
-                        .any(|it| self.demand.choices[it.choice].spec.name == name)
-                })
-            });
+        let name_of = |pick: &Pick| &self.demand.choices[pick.choice].spec.name;
+        let pending = self.demand.pending.iter().enumerate();
+        let of_pending = pending.map(|(index, claim)| {
+            claim.preference(|name| self.picks_of(index).any(|it| name_of(it) == name))
+        });
         of_allocated.chain(of_pending).sum()
     }
 
@@ -187,10 +174,8 @@ impl<'a> Allocator<'a> {
 
     fn add_to(&self, allocation: &mut Allocation, pick: &Pick, node: &Node) {
         let (stock, request) = (&self.search.stock, &self.demand.choices[pick.choice].spec);
-        let (slice, device) = (
-            &stock.slices()[pick.spot.slice].spec,
-            stock.device(pick.spot),
-        );
+        let slice = &stock.slices()[pick.spot.slice].spec;
+        let device = stock.device(pick.spot);
         let reach =
             (slice.reach.as_ref().or(device.reach.as_deref())).filter(|_| !device.binds_to_node);
         match reach {

@@ -25,10 +25,7 @@ const KINDS: [Kind; 4] = [
 
 /// Those that allocation reads.
 pub fn kinds(features: Features) -> Vec<Kind> {
-    KINDS
-        .into_iter()
-        .filter(|kind| kind.exists_under(features))
-        .collect()
+    Vec::from_iter(KINDS.into_iter().filter(|kind| kind.exists_under(features)))
 }
 
 #[derive(Default)]
@@ -108,10 +105,7 @@ impl<'a> ClaimRequests<'a> {
             |kind: &Kind| kind.exists_under(cycle.cluster.features()) && !cycle.cluster.sees(*kind);
         // Without the rules devices can only look freer than they are, so a rejection still holds.
         demand.is_partial = KINDS.iter().any(hidden);
-        if KINDS
-            .iter()
-            .any(|kind| *kind != Kind::DeviceTaintRule && hidden(kind))
-        {
+        if (KINDS.iter()).any(|kind| *kind != Kind::DeviceTaintRule && hidden(kind)) {
             return Ok(demand);
         }
         let entries = cycle.pod.spec.device_claims.iter();
@@ -124,12 +118,8 @@ impl<'a> ClaimRequests<'a> {
                     let requests = claim.requests.iter();
                     let requests =
                         requests.map(|it| it.iter().map(|it| (None, Cow::Borrowed(it))).collect());
-                    demand.add_pending(
-                        cycle,
-                        Cow::Borrowed(claim),
-                        requests.collect(),
-                        selectors,
-                    )?;
+                    let claim = Cow::Borrowed(claim);
+                    demand.add_pending(cycle, claim, requests.collect(), selectors)?;
                 }
             }
         }
@@ -202,9 +192,9 @@ impl<'a> ClaimRequests<'a> {
                 self.choices.push(Choice {
                     claim: self.pending.len(),
                     request: self.requests.len(),
-                    selectors: expressions
-                        .map(|text| selectors.get(cycle.cluster.nodes(), text))
-                        .collect(),
+                    selectors: Vec::from_iter(
+                        expressions.map(|it| selectors.get(cycle.nodes(), it)),
+                    ),
                     taint_rules: rules_against(cycle, &spec),
                     resource,
                     spec,
@@ -224,10 +214,5 @@ fn rules_against<'a>(cycle: Cycle<'a>, spec: &Alternative) -> Vec<&'a TaintRule>
             && (rule.has_selector() || !cycle.has(Feature::TaintRulesNeedSelector))
             && untolerated(taints, &spec.tolerations).next().is_some()
     };
-    cycle
-        .cluster
-        .devices()
-        .taint_rules()
-        .filter(is_against)
-        .collect()
+    Vec::from_iter(cycle.cluster.devices().taint_rules().filter(is_against))
 }

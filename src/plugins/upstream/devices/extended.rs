@@ -14,10 +14,7 @@ pub fn requests(cycle: Cycle) -> Vec<(Sym, Alternative)> {
         let Some((class, _)) = cycle.cluster.devices().class_supplying(resource) else {
             continue;
         };
-        let own = spec
-            .resources_by_container
-            .iter()
-            .filter(|(name, _)| name == resource);
+        let own = (spec.resources_by_container.iter()).filter(|(name, _)| name == resource);
         let counts = own.map(|(_, count)| *count);
         let rest = counts.clone().fold(*total, i64::saturating_sub);
         for count in counts.chain([rest]).filter(|count| *count > 0) {

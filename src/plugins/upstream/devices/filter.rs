@@ -50,7 +50,7 @@ impl<'a> DeviceFilter<'a> {
         let searched = if demand.pending.is_empty() {
             0
         } else {
-            cycle.cluster.nodes().id_limit()
+            cycle.nodes().id_limit()
         };
         Self {
             allocated: demand.allocated.clone(),
@@ -137,10 +137,9 @@ impl Filter for DeviceFilter<'_> {
             OUT_OF_REACH => self.describe_unusable(view),
             NO_RESOURCE => (self.unlisted_resource(node))
                 .map(|name| format!("has no {name}, and no DeviceClass supplies it")),
-            CLAIM_LEFT_BEHIND => self.left_behind.map(|claim| {
+            CLAIM_LEFT_BEHIND => self.left_behind.map(|DeviceClaim { name, .. }| {
                 format!(
-                    "claim {} is from an earlier attempt, and kube-scheduler will delete it",
-                    claim.name
+                    "claim {name} is from an earlier attempt, and kube-scheduler will delete it"
                 )
             }),
             _ => {
@@ -158,9 +157,7 @@ impl Filter for DeviceFilter<'_> {
         let Allocator { demand, pod, .. } = &*self.allocator.borrow();
         // An owned one only stands for extended resources.
         let claims = (demand.pending.iter()).filter(|claim| matches!(claim, Cow::Borrowed(_)));
-        claims
-            .flat_map(|claim| fixes::smaller(&pod.namespace, claim))
-            .collect()
+        Vec::from_iter(claims.flat_map(|claim| fixes::smaller(&pod.namespace, claim)))
     }
 
     fn record(&self, _rejected: &[NodeId], _feasible: &[NodeId]) {

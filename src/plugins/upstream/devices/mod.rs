@@ -31,7 +31,7 @@ use crate::framework::{
     normalize,
 };
 use crate::model::devices::{DeviceClaim, DeviceObject, Readiness};
-use crate::model::{Body, Feature, Kind, Object, ObjectKey, PodDeviceClaim};
+use crate::model::{Body, Feature, Kind, Object, ObjectKey, Sym};
 use crate::plugins::Built;
 
 #[derive(Deserialize, JsonSchema)]
@@ -93,14 +93,13 @@ impl Plugin for DynamicResources {
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
         let is_scored =
             cycle.has(Feature::AlternativesScored) && cycle.has(Feature::DRAPrioritizedList);
-        let allocator = is_scored
-            .then(|| allocator(cycle, &self.selectors))
-            .flatten();
+        let allocator = is_scored.then(|| allocator(cycle, &self.selectors));
+        let allocator = allocator.flatten();
         let Some(mut allocator) = allocator.filter(|it| it.demand.has_alternatives()) else {
             return Scored::Skip;
         };
         for (&id, score) in nodes.iter().zip(&mut *scores) {
-            if let Some(node) = cycle.cluster.nodes().get(id) {
+            if let Some(node) = cycle.nodes().get(id) {
                 allocator.try_node(node);
                 *score = allocator.preference();
             }
@@ -128,7 +127,7 @@ impl Plugin for DynamicResources {
             return true;
         };
         let mut allocator = Allocator::new(cycle, demand);
-        let mut nodes = cycle.cluster.nodes().iter();
+        let mut nodes = cycle.nodes().iter();
         !allocator.demand.is_partial
             && (allocator.demand.pending.is_empty()
                 || nodes.all(|(_, node)| allocator.try_node(node) != Outcome::Unknown))
@@ -141,16 +140,14 @@ impl Plugin for DynamicResources {
 
 impl ClaimBinder for DynamicResources {
     fn wait(&self, cycle: Cycle) -> Option<Duration> {
-        let is_ready = |entry: &PodDeviceClaim| match entry {
-            PodDeviceClaim::Named(name) | PodDeviceClaim::Generated(name) => {
-                let claim = cycle.cluster.devices().claim(&cycle.pod.namespace, name);
-                let allocation = claim.and_then(|claim| claim.allocation.as_ref());
-                allocation.is_some_and(|it| it.readiness == Readiness::Ready)
-                    && !(cycle.cluster).is_assumed(Kind::ResourceClaim, &cycle.pod.namespace, name)
-            }
-            PodDeviceClaim::Awaited | PodDeviceClaim::Unmodelled => false,
+        let is_ready = |name: &Sym| {
+            let claim = cycle.cluster.devices().claim(&cycle.pod.namespace, name);
+            let allocation = claim.and_then(|claim| claim.allocation.as_ref());
+            allocation.is_some_and(|it| it.readiness == Readiness::Ready)
+                && !(cycle.cluster).is_assumed(Kind::ResourceClaim, &cycle.pod.namespace, name)
         };
-        let is_done = cycle.pod.spec.device_claims.iter().all(is_ready)
+        let mut entries = cycle.pod.spec.device_claims.iter();
+        let is_done = entries.all(|entry| entry.name().is_some_and(is_ready))
             && extended::requests(cycle).is_empty();
         (!is_done).then_some(self.binding_timeout)
     }
@@ -162,11 +159,11 @@ impl ClaimBinder for DynamicResources {
         let demand = ClaimRequests::new(cycle, &self.selectors).ok()?;
         let claims = demand.allocated.into_iter().chain(demand.left_behind);
         let mut allocations = claims.filter_map(|claim| claim.allocation.as_ref());
-        allocations.find_map(|it| cycle.cluster.nodes().only_match(&it.nodes))
+        allocations.find_map(|it| cycle.nodes().only_match(&it.nodes))
     }
 
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
-        let node = cycle.cluster.nodes().get(node);
+        let node = cycle.nodes().get(node);
         let Some((mut allocator, node)) = allocator(cycle, &self.selectors).zip(node) else {
             return Vec::new();
         };

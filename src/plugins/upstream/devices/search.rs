@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::demand::ClaimRequests;
-use super::stock::{Offer, Pick, Spot, Stock, members};
+use super::stock::{Pick, Spot, Stock, members};
 use crate::cluster::ResourceSlice;
 use crate::model::devices::Attribute;
 
@@ -69,9 +69,7 @@ impl<'a> Search<'a> {
         match demand.choices[choice].spec.count {
             _ if self.stock.waived[choice] => 0,
             Some(count) => count,
-            None => self
-                .stock
-                .count(choice, |offer, _| offer.matching & !offer.too_small),
+            None => (self.stock).count(choice, |offer, _| offer.matching & !offer.too_small),
         }
     }
 
@@ -79,17 +77,14 @@ impl<'a> Search<'a> {
     fn check(&self, demand: &ClaimRequests) -> Result<(), Stop> {
         let wants_all = |choice: &usize| demand.choices[*choice].spec.count.is_none();
         for choice in (0..demand.choices.len()).filter(wants_all) {
-            for (index, slice) in self.stock.slices().iter().enumerate() {
-                self.check_names(slice)?;
-                if self.meets_broken_pools && !slice.is_complete() {
+            for (slice, &listed) in self.stock.slices().iter().enumerate() {
+                self.check_names(listed)?;
+                if self.meets_broken_pools && !listed.is_complete() {
                     let problem = "is being updated, so not all of its devices are known";
-                    return Err(invalid_pool(slice, problem));
+                    return Err(invalid_pool(listed, problem));
                 }
-                if let Some(device) = members(self.stock.offers(choice)[index].failing).next() {
-                    let spot = Spot {
-                        slice: index,
-                        device,
-                    };
+                if let Some(device) = members(self.stock.offers(choice)[slice].failing).next() {
+                    let spot = Spot { slice, device };
                     return Err(Stop::SelectorFails(Pick { choice, spot }));
                 }
             }
@@ -165,21 +160,16 @@ impl<'a> Search<'a> {
                 if spot.is_in(offer.failing) {
                     return Err(Stop::SelectorFails(pick));
                 }
-                if tried
-                    .iter()
-                    .any(|other| self.are_twins(demand, *other, spot))
+                if tried.iter().any(|it| self.are_twins(demand, *it, spot))
                     || !self.stock.has_capacity(demand, pick, &self.picks)
                     || !self.stock.has_counters(spot, &self.picks)
                     || !self.meets_constraints(demand, pick)
                 {
                     continue;
                 }
-                let (kept, next) = (self.picks.len(), device + 1);
+                let (kept, mut from) = (self.picks.len(), spot);
                 self.push(pick);
-                let from = Spot {
-                    slice,
-                    device: next,
-                };
+                from.device += 1;
                 if self.pick_some(demand, (request, choice), count - 1, from)? {
                     return Ok(true);
                 }
@@ -284,12 +274,8 @@ impl<'a> Search<'a> {
                 return !known
                     .any(|it| (it.claim, it.constraint, it.value) == (claim, constraint, value));
             }
-            let is_bound = |other: &&Pick| {
-                demand.choices[other.choice]
-                    .spec
-                    .constraints
-                    .contains(&constraint)
-            };
+            let constraints_of = |other: &Pick| &demand.choices[other.choice].spec.constraints;
+            let is_bound = |other: &&Pick| constraints_of(other).contains(&constraint);
             let earlier = self.picks_of_claim(demand, pick.choice).find(is_bound);
             earlier.is_none_or(|other| value_of(other) == Some(value))
         };
@@ -323,13 +309,8 @@ impl<'a> Search<'a> {
         let is_unheld = |spot: Spot| !spot.is_in(self.held[spot.slice]);
         let is_taken = |spot: Spot| spot.is_in(self.stock.slices()[spot.slice].taken);
         let look = |choice: usize, spot: Spot| {
-            let Offer {
-                matching,
-                failing,
-                tainted,
-                too_small,
-            } = self.stock.offers(choice)[spot.slice];
-            [matching, failing, tainted, too_small].map(|set| spot.is_in(set))
+            let it = self.stock.offers(choice)[spot.slice];
+            [it.matching, it.failing, it.tainted, it.too_small].map(|set| spot.is_in(set))
         };
         let mut constraints = demand.pending.iter().flat_map(|claim| &claim.constraints);
         let value = |spot, name| self.stock.device(spot).attribute(name);

@@ -165,14 +165,8 @@ impl Sight {
             let leads_there = |path: &cel::Path| path.iter().zip(place).all(|(a, b)| a == b);
             program.reads().iter().any(leads_there)
         };
-        let attributes = device
-            .attributes
-            .iter()
-            .filter(|(name, _)| is_read("attributes", name));
-        let capacity = device
-            .capacity
-            .iter()
-            .filter(|it| is_read("capacity", &it.name));
+        let attributes = (device.attributes.iter()).filter(|(name, _)| is_read("attributes", name));
+        let capacity = (device.capacity.iter()).filter(|it| is_read("capacity", &it.name));
         Self {
             driver: driver.clone(),
             is_shareable: device.is_shareable,
@@ -209,8 +203,6 @@ fn by_domain<T>(
         let entry = (name.as_str(), convert(value).ok_or_else(unreadable)?);
         domains.entry(domain.as_str()).or_default().push(entry);
     }
-    let maps = domains.into_iter();
-    Ok(Value::map_of_maps(
-        maps.map(|(domain, entries)| (domain, Value::map(entries))),
-    ))
+    let maps = (domains.into_iter()).map(|(domain, entries)| (domain, Value::map(entries)));
+    Ok(Value::map_of_maps(maps))
 }

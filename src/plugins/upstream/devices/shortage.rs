@@ -1,6 +1,7 @@
 //! Saying why a node lacks the devices for a pod.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use super::demand::ClaimRequests;
 use super::stock::Stock;
@@ -9,14 +10,9 @@ use crate::cluster::PoolFault;
 /// What the node has for each request that it cannot meet even alone, or else for all.
 pub fn describe(demand: &ClaimRequests, stock: &Stock) -> String {
     let (mut short, mut all) = (Vec::new(), Vec::new());
-    for request in demand
-        .requests
-        .iter()
-        .filter(|it| stock.waived.get(it.start) != Some(&true))
-    {
-        let choices = request
-            .clone()
-            .map(|choice| describe_choice(demand, stock, choice));
+    let is_needed = |it: &&Range<usize>| stock.waived.get(it.start) != Some(&true);
+    for request in demand.requests.iter().filter(is_needed) {
+        let choices = request.clone().map(|it| describe_choice(demand, stock, it));
         let (is_short, texts): (Vec<_>, Vec<_>) = choices.unzip();
         if !is_short.contains(&false) {
             short.extend_from_slice(&texts);
@@ -46,14 +42,8 @@ fn describe_choice(demand: &ClaimRequests, stock: &Stock, index: usize) -> (bool
     for (place, (offer, slice)) in stock.offers(index).iter().zip(stock.slices()).enumerate() {
         let blocked = stock.blocked_by_counters(place, offer.matching, &[]);
         let mut rest = offer.matching;
-        let sets = [
-            slice.taken,
-            offer.tainted,
-            offer.too_small,
-            blocked,
-            u128::MAX,
-        ];
-        for (count, set) in counts.iter_mut().zip(sets) {
+        let obstacles = [slice.taken, offer.tainted, offer.too_small, blocked];
+        for (count, set) in (counts.iter_mut()).zip(obstacles.into_iter().chain([u128::MAX])) {
             *count += (rest & set).count_ones() as usize;
             rest &= !set;
         }

@@ -4,7 +4,7 @@ use super::demand::{Choice, ClaimRequests};
 use super::selectors::Verdicts;
 use crate::cluster::{Devices, Reached, ResourceSlice};
 use crate::model::devices::{Amounts, Capacity, Device};
-use crate::model::{Feature, Features, Node, Quantity, untolerated};
+use crate::model::{Feature, Features, Node, Quantity, Sym, untolerated};
 
 /// A whole device, in [`Stock::left_over`].
 const WHOLE: f64 = 1000.0;
@@ -129,14 +129,9 @@ impl<'a> Stock<'a> {
 
     /// Of `set`, the devices of a slice for which the pool's counters no longer suffice.
     pub fn blocked_by_counters(&self, slice: usize, set: u128, picks: &[Pick]) -> u128 {
-        let set = if self.slices()[slice].counters.is_some() {
-            set
-        } else {
-            0
-        };
-        subset(set, |device| {
-            !self.has_counters(Spot { slice, device }, picks)
-        })
+        let has_counters = self.slices()[slice].counters.is_some();
+        let is_blocked = |device| !self.has_counters(Spot { slice, device }, picks);
+        subset(if has_counters { set } else { 0 }, is_blocked)
     }
 
     /// What a pick gets of a device that is shared out; `None` for any other.
@@ -203,23 +198,16 @@ impl<'a> Stock<'a> {
             let open = open & !self.blocked_by_counters(index, open, &picks);
             total += f64::from((open & !slice.shareable).count_ones());
             for device in members(open & slice.shareable) {
-                let shares = self.shares_of(
-                    demand,
-                    Spot {
-                        slice: index,
-                        device,
-                    },
-                    &picks,
-                );
+                let spot = Spot {
+                    slice: index,
+                    device,
+                };
+                let shares = self.shares_of(demand, spot, &picks);
                 let free = |it: &Capacity| {
                     1.0 - in_use(slice, device, it, &shares).to_f64() / it.value.to_f64()
                 };
-                total += slice.spec.devices[device]
-                    .capacity
-                    .iter()
-                    .map(free)
-                    .fold(1.0, f64::min)
-                    .max(0.0);
+                let capacities = slice.spec.devices[device].capacity.iter();
+                total += capacities.map(free).fold(1.0, f64::min).max(0.0);
             }
         }
         (total * WHOLE).round() as i64
@@ -233,9 +221,8 @@ fn in_use(
     shares: &[Amounts],
 ) -> Quantity {
     let amounts = shares.iter().filter_map(|share| share.get(&capacity.key));
-    amounts.fold(slice.consumed(device, &capacity.key), |sum, amount| {
-        sum + *amount
-    })
+    let consumed = slice.consumed(device, &capacity.key);
+    amounts.fold(consumed, |sum, amount| sum + *amount)
 }
 
 /// Beside the claims' shares and these.
@@ -245,26 +232,20 @@ fn has_capacity(slice: &ResourceSlice, index: usize, choice: &Choice, shares: &[
         let granted = capacity.grant(wanted.get(&capacity.key).copied());
         granted.is_some_and(|it| it + in_use(slice, index, capacity, shares) <= capacity.value)
     };
-    wanted
-        .keys()
-        .all(|key| device.capacity.iter().any(|it| it.key == *key))
-        && device.capacity.iter().all(suffices)
+    let is_offered = |key: &Sym| device.capacity.iter().any(|it| it.key == *key);
+    wanted.keys().all(is_offered) && device.capacity.iter().all(suffices)
 }
 
 /// Also says whether every rule that may bear on `matching` is modelled.
 fn tainted(slice: &ResourceSlice, matching: u128, choice: &Choice) -> (u128, bool) {
     let devices = &slice.spec.devices;
     let mut tainted = subset(matching & slice.tainted, |device| {
-        untolerated(&devices[device].taints, &choice.spec.tolerations)
-            .next()
-            .is_some()
+        let mut taints = untolerated(&devices[device].taints, &choice.spec.tolerations);
+        taints.next().is_some()
     });
     let mut is_modelled = true;
-    for rule in choice
-        .taint_rules
-        .iter()
-        .filter(|rule| rule.covers_pool(&slice.spec.pool))
-    {
+    let rules = choice.taint_rules.iter();
+    for rule in rules.filter(|rule| rule.covers_pool(&slice.spec.pool)) {
         let covered = subset(matching, |device| rule.covers_device(&devices[device].name));
         is_modelled &= covered == 0 || rule.is_modelled();
         tainted |= covered;

@@ -17,10 +17,9 @@ pub struct Supply<'a> {
 impl<'a> Supply<'a> {
     /// `None` unless a DeviceClass supplies the resource.
     pub fn new(cluster: &'a Cluster, name: &ResourceName, known: &DeviceSelectors) -> Option<Self> {
+        let is_on = cluster.features().has(Feature::DRAExtendedResource);
         let name = match name {
-            ResourceName::Scalar(name) if cluster.features().has(Feature::DRAExtendedResource) => {
-                name
-            }
+            ResourceName::Scalar(name) if is_on => name,
             _ => return None,
         };
         Self::of_class(cluster, cluster.devices().class_supplying(name)?.0, known)
@@ -46,10 +45,8 @@ impl<'a> Supply<'a> {
         self.cluster.devices().slices_on(node, slices);
         let (mut allocated, mut total) = (0, 0);
         for slice in slices {
-            let (verdicts, usable) = (
-                Verdicts::of(&self.selectors, slice, budget),
-                slice.usable_on(node),
-            );
+            let verdicts = Verdicts::of(&self.selectors, slice, budget);
+            let usable = slice.usable_on(node);
             if verdicts.failing & usable != 0 {
                 return (0, 0);
             }

@@ -24,21 +24,10 @@ pub struct BalancedAllocation {
 pub fn build(args: &Args) -> Built {
     let resources = with_defaults(args.parse::<BalancedAllocation>()?.resources);
     for (index, resource) in resources.iter().enumerate() {
-        if resource.weight != 1 {
-            return Err(FieldError::new(
-                format!("resources[{index}].weight"),
-                "must be 1",
-            ));
-        }
-        if resources[..index]
-            .iter()
-            .any(|earlier| earlier.name == resource.name)
-        {
-            return Err(FieldError::new(
-                format!("resources[{index}].name"),
-                "is listed twice",
-            ));
-        }
+        let place = |field| format!("resources[{index}].{field}");
+        FieldError::ensure(resource.weight == 1, place("weight"), "must be 1")?;
+        let is_new = resources[..index].iter().all(|it| it.name != resource.name);
+        FieldError::ensure(is_new, place("name"), "is listed twice")?;
     }
     Ok(Arc::new(BalancedAllocation {
         resources,
@@ -55,16 +44,13 @@ impl Plugin for BalancedAllocation {
         }
         let work_out = |ids: &[NodeId], scores: &mut [i64]| match as_default(&wanted) {
             Some(default) => score_each(&default, &mut [[0.0; 2]; 2], cycle, ids, scores),
-            None => score_each(
-                &wanted,
-                &mut vec![[0.0; 2]; wanted.len()],
-                cycle,
-                ids,
-                scores,
-            ),
+            None => {
+                let shares = &mut vec![[0.0; 2]; wanted.len()];
+                score_each(&wanted, shares, cycle, ids, scores)
+            }
         };
         if depend_on_nodes_alone(&wanted) {
-            (self.scores).answer(cycle.cluster.nodes(), requests, ids, scores, work_out);
+            (self.scores).answer(cycle.nodes(), requests, ids, scores, work_out);
         } else {
             work_out(ids, scores);
         }
@@ -81,10 +67,7 @@ fn score_each(
     ids: &[NodeId],
     scores: &mut [i64],
 ) {
-    let (nodes, scores_change) = (
-        cycle.cluster.nodes(),
-        cycle.has(Feature::BalanceChangeScored),
-    );
+    let (nodes, scores_change) = (cycle.nodes(), cycle.has(Feature::BalanceChangeScored));
     for (&id, score) in ids.iter().zip(scores) {
         let mut count = 0;
         for resource in wanted {
@@ -96,9 +79,7 @@ fn score_each(
             }
         }
         let balance = |with_pod: bool| {
-            let shares = shares[..count]
-                .iter()
-                .map(|both| both[usize::from(with_pod)]);
+            let shares = shares[..count].iter().map(|it| it[usize::from(with_pod)]);
             ((1.0 - deviation(shares)) * MAX_SCORE as f64) as i64
         };
         *score = match scores_change {

@@ -10,10 +10,9 @@ use serde_json::Value;
 use super::strategy::Strategy;
 use super::{depend_on_nodes_alone, wanted};
 use crate::cluster::{Memo, NodeId, Nodes, Usage};
-use crate::framework::Facts;
 use crate::framework::change::{Bound, Change};
 use crate::framework::{
-    Args, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, sift,
+    Args, Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind, Scored, sift,
 };
 use crate::model::{
     Allocatable, Feature, FieldError, ResourceName, Resources, Sym, is_extended_resource,
@@ -36,20 +35,13 @@ pub struct NodeResourcesFit {
 
 pub fn build(args: &Args) -> Built {
     let mut plugin: NodeResourcesFit = args.parse()?;
-    if let Some(index) = plugin
-        .ignored_resource_groups
-        .iter()
-        .position(|group| group.contains('/'))
-    {
-        return Err(FieldError::new(
-            format!("ignoredResourceGroups[{index}]"),
-            "a group has no /: for example.com/gpu, write example.com",
-        ));
+    for (index, group) in plugin.ignored_resource_groups.iter().enumerate() {
+        let path = format!("ignoredResourceGroups[{index}]");
+        let problem = "a group has no /: for example.com/gpu, write example.com";
+        FieldError::ensure(!group.contains('/'), path, problem)?;
     }
-    plugin.scoring_strategy = plugin
-        .scoring_strategy
-        .checked()
-        .map_err(|error| error.under("scoringStrategy"))?;
+    let strategy = plugin.scoring_strategy.checked();
+    plugin.scoring_strategy = strategy.map_err(|error| error.under("scoringStrategy"))?;
     Ok(Arc::new(plugin))
 }
 
@@ -58,10 +50,7 @@ impl NodeResourcesFit {
         let group = name.split('/').next();
         is_extended_resource(name)
             && (self.ignored_resources.iter().any(|ignored| ignored == name)
-                || self
-                    .ignored_resource_groups
-                    .iter()
-                    .any(|ignored| Some(ignored.as_str()) == group))
+                || (self.ignored_resource_groups.iter()).any(|it| Some(it.as_str()) == group))
     }
 }
 
@@ -86,7 +75,7 @@ impl Plugin for NodeResourcesFit {
     }
 
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
-        let (nodes, requests) = (cycle.cluster.nodes(), &cycle.pod.spec.demand.to_score);
+        let (nodes, requests) = (cycle.nodes(), &cycle.pod.spec.demand.to_score);
         let strategy = &self.scoring_strategy;
         let wanted = wanted(cycle, strategy.resources(), requests, &self.selectors);
         let work_out =
@@ -159,11 +148,8 @@ fn fits(request: i64, used: i64, capacity: i64) -> bool {
 impl Room<'_> {
     #[inline(always)]
     fn fits_beside(&self, usage: &Usage, allocatable: &Allocatable) -> bool {
-        let (wanted, used, capacity) = (
-            &self.needs.requests,
-            &usage.requested,
-            &allocatable.resources,
-        );
+        let wanted = &self.needs.requests;
+        let (used, capacity) = (&usage.requested, &allocatable.resources);
         usage.pods < allocatable.pods
             && fits(wanted.cpu, used.cpu, capacity.cpu)
             && fits(wanted.memory, used.memory, capacity.memory)
@@ -183,16 +169,13 @@ impl Room<'_> {
             used: usage.pods,
             capacity: allocatable.pods,
         };
-        let others = self
-            .needs
-            .requests
-            .iter()
-            .map(move |(name, request)| Shortage {
-                used: usage.requested.get(&name),
-                capacity: allocatable.resources.get(&name),
-                name,
-                request,
-            });
+        let requests = self.needs.requests.iter();
+        let others = requests.map(move |(name, request)| Shortage {
+            used: usage.requested.get(&name),
+            capacity: allocatable.resources.get(&name),
+            name,
+            request,
+        });
         [pods]
             .into_iter()
             .chain(others)
@@ -217,9 +200,7 @@ impl Filter for Room<'_> {
     fn retain(&self, nodes: &Nodes, candidates: &mut Vec<NodeId>, rejected: &mut Vec<NodeId>) {
         let work_out = |ids: &[NodeId], verdicts: &mut [i64]| {
             for (&id, fits) in ids.iter().zip(verdicts) {
-                *fits = self
-                    .fits_beside(nodes.usage(id), nodes.allocatable(id))
-                    .into();
+                *fits = i64::from(self.fits_beside(nodes.usage(id), nodes.allocatable(id)));
             }
         };
         let mut verdicts = vec![0; candidates.len()];
@@ -229,63 +210,31 @@ impl Filter for Room<'_> {
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
-        let mut rejection = Rejection {
-            reasons: smallvec::SmallVec::new(),
-            resolvable: true,
-        };
-        for shortage in self.shortages(node) {
-            rejection.resolvable &= shortage.request <= shortage.capacity;
-            rejection.reasons.push(shortage.reason());
-        }
-        rejection
+        let shortages = self.shortages(node);
+        Rejection::of_all(shortages.map(|it| (it.reason(), it.request <= it.capacity)))
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {
-        match self
-            .shortages(node)
-            .find(|shortage| shortage.reason() == reason)
-        {
-            None => String::new(),
-            Some(Shortage {
-                name: ResourceName::Pods,
-                used,
-                capacity,
-                ..
-            }) => format!("runs {used} of {capacity} pods"),
-            Some(Shortage {
-                name,
-                request,
-                used,
-                capacity,
-            }) => {
-                let free = name.show((capacity - used).max(0));
-                format!(
-                    "needs {} {}, {free} free",
-                    name.show(request),
-                    name.as_str()
-                )
+        let describe = |short: Shortage| match &short.name {
+            ResourceName::Pods => format!("runs {} of {} pods", short.used, short.capacity),
+            name => {
+                let [request, free] = [short.request, short.free()].map(|it| name.show(it));
+                format!("needs {request} {name}, {free} free")
             }
-        }
+        };
+        let found = self.shortages(node).find(|it| it.reason() == reason);
+        found.map(describe).unwrap_or_default()
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let lowering = |short: Shortage| {
-            Change::lowering(
-                Bound::Request,
-                short.name.clone(),
-                short.request,
-                short.free(),
-            )
-        };
+        let lowering =
+            |it: Shortage| Change::lowering(Bound::Request, it.name.clone(), it.request, it.free());
         self.shortages(node).filter_map(lowering).collect()
     }
 
     fn shortfall(&self, node: &NodeView) -> f64 {
-        let amounts = self
-            .shortages(node)
-            .filter(|short| short.name != ResourceName::Pods);
-        amounts
-            .map(|short| 1.0 - short.free() as f64 / short.request as f64)
-            .sum()
+        let amounts = (self.shortages(node)).filter(|it| it.name != ResourceName::Pods);
+        let missing = amounts.map(|it| 1.0 - it.free() as f64 / it.request as f64);
+        missing.sum()
     }
 }

@@ -24,15 +24,12 @@ struct WeightedResource {
 /// The given list, or cpu and memory, with a weight of 0 read as 1.
 fn with_defaults(mut resources: Vec<WeightedResource>) -> Vec<WeightedResource> {
     if resources.is_empty() {
-        resources.extend(
-            [ResourceName::Cpu, ResourceName::Memory]
-                .map(|name| WeightedResource { name, weight: 1 }),
-        );
+        let names = [ResourceName::Cpu, ResourceName::Memory];
+        resources.extend(names.map(|name| WeightedResource { name, weight: 1 }));
     }
-    resources
-        .iter_mut()
-        .filter(|resource| resource.weight == 0)
-        .for_each(|resource| resource.weight = 1);
+    for resource in resources.iter_mut().filter(|it| it.weight == 0) {
+        resource.weight = 1;
+    }
     resources
 }
 

@@ -76,10 +76,8 @@ impl Strategy {
                     ResourceName::Memory => (usage.non_zero_memory, allocatable.memory),
                     _ => resource.amounts_on(nodes, id),
                 };
-                if let Some(score) = self.score_resource(
-                    used.saturating_add(resource.request).min(capacity),
-                    capacity,
-                ) {
+                let used = used.saturating_add(resource.request).min(capacity);
+                if let Some(score) = self.score_resource(used, capacity) {
                     sum += score * resource.weight;
                     weights += resource.weight;
                 }

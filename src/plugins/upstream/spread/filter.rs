@@ -41,10 +41,7 @@ impl<'a> Skews<'a> {
     pub(super) fn new(cycle: Cycle<'a>, counted: Vec<Counted<'a>>) -> Self {
         Self {
             pod: cycle.pod,
-            skews: counted
-                .into_iter()
-                .map(|counted| Skew::new(cycle, counted))
-                .collect(),
+            skews: Vec::from_iter(counted.into_iter().map(|it| Skew::new(cycle, it))),
         }
     }
 
@@ -60,28 +57,18 @@ impl<'a> Skews<'a> {
 
 impl<'a> Skew<'a> {
     fn new(Cycle { cluster, pod, .. }: Cycle, counted: Counted<'a>) -> Self {
-        let Counted {
-            constraint,
-            topology,
-            eligible,
-            pods,
-        } = &counted;
-        let totals = topology.totals(pods, |node| eligible.contains(node.index()));
+        let (constraint, topology) = (&counted.constraint, &counted.topology);
+        let eligible = &counted.eligible;
+        let totals = topology.totals(&counted.pods, |node| eligible.contains(node.index()));
         let all_eligible = topology.labelled().is_subset(eligible);
         let mut in_use = vec![all_eligible; totals.len()];
         if !all_eligible {
-            eligible
-                .ones()
-                .filter_map(|node| topology.domain_at(node))
-                .for_each(|domain| in_use[domain] = true);
+            let domains = eligible.ones().filter_map(|node| topology.domain_at(node));
+            domains.for_each(|domain| in_use[domain] = true);
         }
         let (mut domains, mut lowest) = (0, [i64::from(i32::MAX); 2]);
         let mut emptiest = 0;
-        for (domain, total) in totals
-            .iter()
-            .enumerate()
-            .filter(|(domain, _)| in_use[*domain])
-        {
+        for (domain, total) in totals.iter().enumerate().filter(|(it, _)| in_use[*it]) {
             let total = i64::from(*total);
             if total < lowest[0] {
                 emptiest = domain;
@@ -95,9 +82,8 @@ impl<'a> Skew<'a> {
                 && constraint.selector.matches(&other.labels)
                 && eligible.contains(node.index())
         });
-        let held = held
-            .filter_map(|(_, node)| Some((node, topology.domain(node)?)))
-            .collect();
+        let held =
+            Vec::from_iter(held.filter_map(|(_, node)| Some((node, topology.domain(node)?))));
         Self {
             held,
             too_few_domains: domains < constraint.min_domains,
@@ -117,23 +103,23 @@ impl<'a> Skew<'a> {
 
     fn detail(&self, pod: &Pod, node: &NodeView) -> String {
         let (constraint, topology) = (&self.counted.constraint, &self.counted.topology);
-        let key = &constraint.topology_key;
-        match topology.domain(node.id).zip(self.level(pod, node)) {
-            None => format!("has no label {key}"),
-            Some((domain, (here, _))) if self.too_few_domains => format!(
-                "{key}={} has {here} matching pods; minDomains is {} but the nodes have only {} values of that label, so none may have more than maxSkew, {}",
-                topology.values()[domain],
-                constraint.min_domains,
-                self.domains,
-                constraint.max_skew
-            ),
-            Some((domain, (here, lowest))) => format!(
-                "{key}={} has {here} matching pods and the emptiest, {}, has {lowest}; maxSkew is {}",
-                topology.values()[domain],
-                topology.values()[self.emptiest],
-                constraint.max_skew
-            ),
+        let (key, max_skew) = (&constraint.topology_key, constraint.max_skew);
+        let Some((domain, (here, lowest))) = topology.domain(node.id).zip(self.level(pod, node))
+        else {
+            return format!("has no label {key}");
+        };
+        let count = format!(
+            "{key}={} has {here} matching pods",
+            topology.values()[domain]
+        );
+        if self.too_few_domains {
+            let (least, domains) = (constraint.min_domains, self.domains);
+            return format!(
+                "{count}; minDomains is {least} but the nodes have only {domains} values of that label, so none may have more than maxSkew, {max_skew}"
+            );
         }
+        let emptiest = &topology.values()[self.emptiest];
+        format!("{count} and the emptiest, {emptiest}, has {lowest}; maxSkew is {max_skew}")
     }
 
     /// The pods in the node's domain and in the emptiest one; `None` if the node lacks the label.
@@ -179,9 +165,7 @@ impl Filter for Skews<'_> {
     }
 
     fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {
-        self.broken(node)
-            .map(|skew| skew.reason(node).into())
-            .collect()
+        Vec::from_iter(self.broken(node).map(|skew| skew.reason(node).into()))
     }
 
     fn detail(&self, node: &NodeView, reason: &str) -> String {
@@ -191,14 +175,6 @@ impl Filter for Skews<'_> {
     }
 
     fn suggestions(&self, _node: &NodeView, pod: &Value) -> Vec<Change> {
-        let change = |(pointer, constraint): (String, &Value)| Change::Edit {
-            pointer: format!("{pointer}/whenUnsatisfiable"),
-            value: "ScheduleAnyway".into(),
-            description: format!(
-                "make the spread over {} ScheduleAnyway",
-                text(constraint, "/topologyKey")
-            ),
-        };
         let constraints = located(pod, "/spec/topologySpreadConstraints");
         let short = (self.skews.iter()).filter(|skew| skew.too_few_domains && skew.domains > 0);
         let fewer_domains = short.filter_map(|skew| {
@@ -207,29 +183,33 @@ impl Filter for Skews<'_> {
                 text(it, "/topologyKey") == key.as_str() && it.get("minDomains").is_some()
             };
             let (pointer, _) = constraints.iter().find(|(_, it)| is_it(it))?;
-            Some(Change::Edit {
-                pointer: format!("{pointer}/minDomains"),
-                value: skew.domains.into(),
-                description: format!(
-                    "lower minDomains of the spread over {key} to {}",
-                    skew.domains
-                ),
-            })
+            let domains = skew.domains;
+            let advice = format!("lower minDomains of the spread over {key} to {domains}");
+            Some(Change::setting(
+                format!("{pointer}/minDomains"),
+                domains,
+                advice,
+            ))
         });
         // The caller takes changes back from the last, so the gentler one stays if it is enough.
         let mut changes: Vec<_> = fewer_domains.collect();
-        let blind = constraints
-            .iter()
-            .filter(|(_, it)| it["nodeTaintsPolicy"] != "Honor");
-        changes.extend(blind.map(|(pointer, constraint)| Change::Edit {
-            pointer: format!("{pointer}/nodeTaintsPolicy"),
-            value: "Honor".into(),
-            description: format!(
-                "set nodeTaintsPolicy: Honor on the spread over {}, so that nodes with taints it does not tolerate do not count",
-                text(constraint, "/topologyKey")
-            ),
-        }));
-        changes.extend(constraints.into_iter().map(change));
+        let mut suggest = |pointer: &str, field: &str, value: &str, advice| {
+            changes.push(Change::setting(format!("{pointer}/{field}"), value, advice))
+        };
+        for (pointer, constraint) in
+            (constraints.iter()).filter(|(_, it)| it["nodeTaintsPolicy"] != "Honor")
+        {
+            let key = text(constraint, "/topologyKey");
+            let advice = format!(
+                "set nodeTaintsPolicy: Honor on the spread over {key}, so that nodes with taints it does not tolerate do not count"
+            );
+            suggest(pointer, "nodeTaintsPolicy", "Honor", advice);
+        }
+        for (pointer, constraint) in &constraints {
+            let key = text(constraint, "/topologyKey");
+            let advice = format!("make the spread over {key} ScheduleAnyway");
+            suggest(pointer, "whenUnsatisfiable", "ScheduleAnyway", advice);
+        }
         changes
     }
 

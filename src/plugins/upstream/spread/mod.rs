@@ -11,11 +11,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::{NodeCounts, NodeId, NodeQuery, PodQuery, Topology};
-use crate::framework::Facts;
-use crate::framework::{Args, Cycle, Plugin, PreFilter, Rejection, Scored};
-use crate::model::Feature;
+use crate::framework::{Args, Cycle, Facts, Plugin, PreFilter, Rejection, Scored};
 use crate::model::{
-    FieldError, HOSTNAME, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym, ZONE,
+    Feature, FieldError, HOSTNAME, Kind, Labels, Selector, SpreadConstraint, SpreadSpec, Sym, ZONE,
 };
 use crate::plugins::Built;
 
@@ -44,36 +42,23 @@ struct PodTopologySpread {
 }
 
 pub fn build(args: &Args) -> Built {
-    let Arguments {
-        defaulting_type: defaulting,
-        default_constraints: mut specs,
-    } = args.parse()?;
+    let given: Arguments = args.parse()?;
+    let (defaulting, mut specs) = (given.defaulting_type, given.default_constraints);
     if defaulting == Defaulting::System {
-        if !specs.is_empty() {
-            return Err(FieldError::new(
-                "defaultingType",
-                "must be List when defaultConstraints are given",
-            ));
-        }
-        let system = [(HOSTNAME, 3), (ZONE, 5)];
-        specs.extend(
-            system
-                .into_iter()
-                .filter(|_| !args.is_packing)
-                .map(|(key, max_skew)| SpreadSpec {
-                    max_skew,
-                    topology_key: Sym::new(key),
-                    when_unsatisfiable: "ScheduleAnyway".to_owned(),
-                    ..SpreadSpec::default()
-                }),
-        );
+        let problem = "must be List when defaultConstraints are given";
+        FieldError::ensure(specs.is_empty(), "defaultingType", problem)?;
+        let system = [(HOSTNAME, 3), (ZONE, 5)].map(|(key, max_skew)| SpreadSpec {
+            max_skew,
+            topology_key: Sym::new(key),
+            when_unsatisfiable: "ScheduleAnyway".to_owned(),
+            ..SpreadSpec::default()
+        });
+        specs.extend(system.into_iter().filter(|_| !args.is_packing));
     }
     let mut defaults = Vec::new();
     for (index, spec) in specs.into_iter().enumerate() {
-        let constraint = default_constraint(spec, &defaults);
-        defaults.push(
-            constraint.map_err(|error| error.under(format_args!("defaultConstraints[{index}]")))?,
-        );
+        let located = |error: FieldError| error.under(format_args!("defaultConstraints[{index}]"));
+        defaults.push(default_constraint(spec, &defaults).map_err(located)?);
     }
     Ok(Arc::new(PodTopologySpread {
         defaulting,
@@ -86,24 +71,15 @@ fn default_constraint(
     spec: SpreadSpec,
     earlier: &[SpreadConstraint],
 ) -> Result<SpreadConstraint, FieldError> {
-    if spec.label_selector.is_some() {
-        return Err(FieldError::new(
-            "labelSelector",
-            "must be left out: it comes from each pod's owners",
-        ));
-    }
-    if spec.topology_key.is_empty() {
-        return Err(FieldError::new("topologyKey", "is missing"));
-    }
+    let problem = "must be left out: it comes from each pod's owners";
+    FieldError::ensure(spec.label_selector.is_none(), "labelSelector", problem)?;
+    FieldError::ensure(!spec.topology_key.is_empty(), "topologyKey", "is missing")?;
     let mut unknown = Vec::new();
     let constraint = SpreadConstraint::new(spec, &Labels::default(), &mut unknown)?
         .ok_or_else(|| FieldError::new("", format!("unknown {}", unknown.join(", "))))?;
-    if earlier
-        .iter()
-        .any(|other| other.hard == constraint.hard && other.topology_key == constraint.topology_key)
-    {
-        return Err(FieldError::new("topologyKey", "is listed twice"));
-    }
+    let mut alike = earlier.iter().filter(|other| other.hard == constraint.hard);
+    let is_new = alike.all(|other| other.topology_key != constraint.topology_key);
+    FieldError::ensure(is_new, "topologyKey", "is listed twice")?;
     Ok(constraint)
 }
 
@@ -115,29 +91,19 @@ impl PodTopologySpread {
             return own.iter().filter(of_kind).map(Cow::Borrowed).collect();
         }
         let selector = workload_selector(cycle);
-        let defaults = self
-            .defaults
-            .iter()
-            .filter(of_kind)
-            .filter(|_| !selector.is_empty());
-        defaults
-            .map(|default| {
-                Cow::Owned(SpreadConstraint {
-                    selector: selector.clone(),
-                    ..default.clone()
-                })
-            })
-            .collect()
+        let defaults = self.defaults.iter().filter(|_| !selector.is_empty());
+        let with_selector = |default: &SpreadConstraint| SpreadConstraint {
+            selector: selector.clone(),
+            ..default.clone()
+        };
+        Vec::from_iter(defaults.filter(of_kind).map(with_selector).map(Cow::Owned))
     }
 }
 
 /// Selects the pods that share this pod's Services and controller.
 fn workload_selector(Cycle { cluster, pod, .. }: Cycle) -> Selector {
-    let services = cluster
-        .workloads(Kind::Service)
-        .into_iter()
-        .flat_map(|all| all.in_namespace(&pod.namespace));
-    let services = services
+    let services = (cluster.workloads(Kind::Service).into_iter())
+        .flat_map(|all| all.in_namespace(&pod.namespace))
         .map(|(_, selector)| selector)
         .filter(|selector| selector.matches(&pod.labels));
     let controller = pod.controller.as_ref().and_then(|owner| {
@@ -145,9 +111,7 @@ fn workload_selector(Cycle { cluster, pod, .. }: Cycle) -> Selector {
             Kind::find(&owner.api_version, &owner.kind).filter(|kind| *kind != Kind::Service)?;
         cluster.workloads(kind)?.get(&pod.namespace, &owner.name)
     });
-    services
-        .chain(controller)
-        .fold(Selector::default(), |all, selector| all.and(selector))
+    Selector::all_of(services.chain(controller))
 }
 
 impl Plugin for PodTopologySpread {
@@ -182,13 +146,10 @@ impl Plugin for PodTopologySpread {
             Kind::ReplicaSet,
             Kind::StatefulSet,
         ];
+        let has_defaults = !self.defaults.is_empty();
         Facts {
             depends_on_order: true,
-            ..Facts::needing(if self.defaults.is_empty() {
-                &[]
-            } else {
-                &owners
-            })
+            ..Facts::needing(if has_defaults { &owners } else { &[] })
         }
     }
 }
@@ -207,11 +168,12 @@ fn count<'a>(
     constraints: Vec<Cow<'a, SpreadConstraint>>,
     needs_all_keys: bool,
 ) -> Vec<Counted<'a>> {
-    let (nodes, spec) = (cycle.cluster.nodes(), &cycle.pod.spec);
-    let topologies: Vec<_> = constraints
-        .iter()
-        .map(|constraint| nodes.topology(&constraint.topology_key))
-        .collect();
+    let (nodes, spec) = (cycle.nodes(), &cycle.pod.spec);
+    let topologies = Vec::from_iter(
+        constraints
+            .iter()
+            .map(|it| nodes.topology(&it.topology_key)),
+    );
     let one = |(constraint, topology): (Cow<'a, SpreadConstraint>, &Arc<Topology>)| {
         let selection = if constraint.honours_affinity {
             spec.node_affinity.required.clone()

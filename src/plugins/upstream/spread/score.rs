@@ -10,17 +10,10 @@ pub(super) fn score(
     nodes: &[NodeId],
     scores: &mut [i64],
 ) {
-    let has_all_keys = |node: NodeId| {
-        counted
-            .iter()
-            .all(|one| one.topology.domain(node).is_some())
-    };
+    let has_all_keys = |node| counted.iter().all(|it| it.topology.domain(node).is_some());
     // Each node that gets a score, with its place in `scores` and its crowding.
     let mut scored: Vec<(NodeId, usize, f64)> = Vec::with_capacity(nodes.len());
-    let with_places = nodes
-        .iter()
-        .enumerate()
-        .map(|(place, &node)| (node, place, 0.0));
+    let with_places = (nodes.iter().enumerate()).map(|(place, &node)| (node, place, 0.0));
     scored.extend(with_places.filter(|(node, ..)| !needs_all_keys || has_all_keys(*node)));
 
     for one in counted {
@@ -32,9 +25,12 @@ pub(super) fn score(
             }
         }
         let mut seen = vec![false; groups.count];
+        let is_new = |node| !std::mem::replace(&mut seen[groups.of(node)], true);
         let distinct = scored
             .iter()
-            .filter(|(node, ..)| !std::mem::replace(&mut seen[groups.of(*node)], true))
+            .map(|it| it.0)
+            .map(is_new)
+            .filter(|&it| it)
             .count();
         // Without this weight a key with few, full domains would drown one with many.
         let weight = ((distinct + 2) as f64).ln();
@@ -54,10 +50,9 @@ pub(super) fn score(
     }
     for (_, place, _) in &scored {
         let score = &mut scores[*place];
-        *score = if most == 0 {
-            MAX_SCORE
-        } else {
-            MAX_SCORE * (most + least - *score) / most
+        *score = match most {
+            0 => MAX_SCORE,
+            _ => MAX_SCORE * (most + least - *score) / most,
         };
     }
 }
@@ -89,14 +84,11 @@ impl<'a> Groups<'a> {
             };
         }
         let values = counted.topology.values();
-        let unlabelled = values
-            .iter()
-            .position(|value| value.is_empty())
-            .unwrap_or(values.len());
+        let empty = values.iter().position(|value| value.is_empty());
         Self {
             counted,
             by_node: false,
-            unlabelled,
+            unlabelled: empty.unwrap_or(values.len()),
             count: values.len() + 1,
         }
     }
@@ -106,10 +98,8 @@ impl<'a> Groups<'a> {
         if self.by_node {
             node.index()
         } else {
-            self.counted
-                .topology
-                .domain(node)
-                .unwrap_or(self.unlabelled)
+            let domain = self.counted.topology.domain(node);
+            domain.unwrap_or(self.unlabelled)
         }
     }
 }

@@ -9,11 +9,10 @@ use serde_json::Value;
 
 use super::{find_claim, is_judged, not_owner};
 use crate::cluster::Storage;
-use crate::framework::Facts;
 use crate::framework::{
-    Args, Change, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection,
+    Args, Change, Cycle, Facts, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection,
 };
-use crate::model::storage::{Backing, ClaimRef, CsiNode, Disk, InTree, VolumeClaim};
+use crate::model::storage::{Backing, CsiNode, Disk, InTree, VolumeClaim};
 use crate::model::{Feature, Features, Kind, Node, Pod, PodVolume, Sym};
 use crate::plugins::Built;
 
@@ -147,12 +146,9 @@ impl<'a> Attachable<'a> {
             None => {
                 let provisioner = storage.class(&claim.wants.class)?.provisioner.as_str();
                 let migration = InTree::migrations().find(|known| known.plugin == provisioner);
-                let ClaimRef {
-                    namespace, name, ..
-                } = &claim.id;
                 Some(Self {
                     driver: migration.map_or(provisioner, |migration| migration.driver),
-                    handle: Handle::Coming(namespace, name),
+                    handle: Handle::Coming(&claim.id.namespace, &claim.id.name),
                     in_tree: migration.map(|migration| migration.kind),
                 })
             }
@@ -171,10 +167,10 @@ impl<'a> Attachable<'a> {
 fn attachables<'a>(storage: &'a Storage, pod: &'a Pod) -> impl Iterator<Item = Attachable<'a>> {
     (pod.spec.volumes.iter()).filter_map(move |volume| match volume {
         PodVolume::Inline(disk) => Attachable::of_disk(disk),
-        _ => Attachable::of_claim(
-            storage,
-            storage.claim(&pod.namespace, &volume.claim_name(pod)?)?,
-        ),
+        _ => {
+            let claim = storage.claim(&pod.namespace, &volume.claim_name(pod)?)?;
+            Attachable::of_claim(storage, claim)
+        }
     })
 }
 
@@ -238,18 +234,14 @@ impl<'a> Attaching<'a> {
     }
 
     fn missing_driver(&self, view: &NodeView) -> Option<&'a str> {
-        let mut required = self.required_drivers.iter();
-        let missing =
-            required.find(
-                |volume| match self.storage.csi_node(view.nodes().name(view.id)) {
-                    Some(node) => {
-                        volume.counts_on(Some(node), self.features)
-                            && node.driver(volume.driver).is_none()
-                    }
-                    // Without a CSINode, a volume of an in-tree type is not its driver's.
-                    None => volume.in_tree.is_none(),
-                },
-            );
+        let is_missing = |it: &&Attachable| match self.storage.csi_node(view.name()) {
+            Some(node) => {
+                it.counts_on(Some(node), self.features) && node.driver(it.driver).is_none()
+            }
+            // Without a CSINode, a volume of an in-tree type is not its driver's.
+            None => it.in_tree.is_none(),
+        };
+        let missing = self.required_drivers.iter().find(is_missing);
         missing.map(|volume| volume.driver)
     }
 
@@ -288,7 +280,7 @@ impl<'a> Attaching<'a> {
         let is_new =
             |volume: &&Attachable| counts(volume) && !used.contains(&volume.handle.owned());
         let new = self.wanted.iter().filter(is_new).count();
-        let attachments = self.storage.attachments(view.nodes().name(view.id));
+        let attachments = self.storage.attachments(view.name());
         for attachment in attachments.filter(|_| self.features.has(Feature::AttachmentsCount)) {
             let volume = (self.storage).volume(&attachment.source.persistent_volume_name);
             if let Some(Backing::Csi { handle, .. }) = volume.map(|volume| &volume.backing)
@@ -310,16 +302,13 @@ impl Filter for Attaching<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let name = node.nodes().name(node.id);
+        let name = node.name();
         let advice = match (self.missing_driver(node), self.excess(node)) {
             _ if self.fault.is_some() => None,
             (Some(driver), _) => Some(format!("install the CSI driver {driver} on {name}")),
             (_, excess) => excess.map(|it| {
-                format!(
-                    "move pods that use {} of {}'s volumes off {name}",
-                    (it.new + it.used) as i64 - it.limit,
-                    it.driver
-                )
+                let (over, driver) = ((it.new + it.used) as i64 - it.limit, it.driver);
+                format!("move pods that use {over} of {driver}'s volumes off {name}")
             }),
         };
         Vec::from_iter(advice.map(|advice| Change::satisfying("NodeVolumeLimits", advice)))
@@ -339,12 +328,8 @@ impl Filter for Attaching<'_> {
     }
 
     fn detail(&self, node: &NodeView, _reason: &str) -> String {
-        let describe = |Excess {
-                            driver,
-                            new,
-                            used,
-                            limit,
-                        }| {
+        let describe = |it: Excess| {
+            let (driver, new, used, limit) = (it.driver, it.new, it.used, it.limit);
             format!("needs {new} more of {driver}'s volumes, {used} of {limit} attached")
         };
         self.excess(node).map(describe).unwrap_or_default()

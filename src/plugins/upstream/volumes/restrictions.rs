@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::find_claim;
-use crate::framework::Facts;
-use crate::framework::{Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
+use crate::framework::{Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
 use crate::model::storage::Disk;
 use crate::model::{Kind, Pod, PodVolume, Sym};
 
@@ -29,7 +28,7 @@ impl Plugin for VolumeRestrictions {
                 Ok(_) => {}
             }
         }
-        let mounts = cycle.cluster.nodes().mounts();
+        let mounts = cycle.nodes().mounts();
         let is_used = |name: &&&Sym| mounts.users(&pod.namespace, name).next().is_some();
         let wanted = Wanted {
             pod,
@@ -97,11 +96,10 @@ impl Filter for Wanted<'_> {
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {
-        Rejection::resolvable(if self.has_clash(node) {
-            DISK_IN_USE
-        } else {
-            CLAIM_IN_USE
-        })
+        match self.has_clash(node) {
+            true => Rejection::resolvable(DISK_IN_USE),
+            false => Rejection::resolvable(CLAIM_IN_USE),
+        }
     }
 
     fn further_reasons(&self, node: &NodeView) -> Vec<Cow<'static, str>> {

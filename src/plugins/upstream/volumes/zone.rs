@@ -4,13 +4,13 @@ use serde_json::Value;
 use std::sync::Arc;
 
 use super::{find_claim, is_judged};
-use crate::framework::Facts;
 use crate::framework::{
-    Args, Change, Cycle, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection,
+    Args, Change, Cycle, Facts, Filter, NoArgs, NodeView, Plugin, PreFilter, Rejection,
 };
 use crate::model::storage::{REGION_LABELS, Volume, ZONE_LABELS, ZONE_SEPARATOR};
 use crate::model::{Kind, Labels, Sym};
 use crate::plugins::Built;
+use crate::text::joined;
 
 struct VolumeZone {
     /// Each label, with the one that a node may have in its place.
@@ -101,9 +101,7 @@ struct ZoneRequirement<'a> {
 
 impl ZoneRequirement<'_> {
     fn found<'l>(&self, labels: &'l Labels) -> Option<&'l Sym> {
-        labels
-            .get(&self.keys.0)
-            .or_else(|| labels.get(&self.keys.1))
+        (labels.get(&self.keys.0)).or_else(|| labels.get(&self.keys.1))
     }
 }
 
@@ -129,21 +127,14 @@ impl Filter for Zones<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let name = node.nodes().name(node.id);
         let restore = |demand: &ZoneRequirement| {
-            Change::satisfying(
-                "VolumeZone",
-                format_args!(
-                    "restore the data of the volume {} to one in the zone of {name}",
-                    demand.volume.name
-                ),
-            )
+            let (volume, name) = (&demand.volume.name, node.name());
+            let advice =
+                format!("restore the data of the volume {volume} to one in the zone of {name}");
+            Change::satisfying("VolumeZone", advice)
         };
-        Vec::from_iter(
-            node.node()
-                .and_then(|node| self.unmet(&node.labels))
-                .map(restore),
-        )
+        let unmet = node.node().and_then(|node| self.unmet(&node.labels));
+        Vec::from_iter(unmet.map(restore))
     }
 
     fn rejection(&self, _node: &NodeView) -> Rejection {
@@ -153,13 +144,11 @@ impl Filter for Zones<'_> {
     fn detail(&self, node: &NodeView, _reason: &str) -> String {
         let describe = |labels: &Labels| {
             let demand = self.unmet(labels)?;
-            let values: Vec<_> = demand.values.iter().map(Sym::as_str).collect();
+            let (volume, key) = (&demand.volume.name, &demand.keys.0);
+            let values = joined(&demand.values, " or ");
+            let found = demand.found(labels).map_or("none", Sym::as_str);
             Some(format!(
-                "volume {} needs {} {}, the node has {}",
-                demand.volume.name,
-                demand.keys.0,
-                values.join(" or "),
-                demand.found(labels).map_or("none", Sym::as_str)
+                "volume {volume} needs {key} {values}, the node has {found}"
             ))
         };
         (node.node().and_then(|node| describe(&node.labels))).unwrap_or_default()

@@ -29,12 +29,8 @@ impl Obstacle<'_> {
     }
 
     fn remedy(self, claim: &VolumeClaim, node: &Sym) -> Change {
-        let show = |bytes| ResourceName::Storage.show(bytes);
-        let (name, class, size) = (
-            &claim.id.name,
-            &claim.wants.class,
-            show(claim.wants.size.units()),
-        );
+        let (name, class) = (&claim.id.name, &claim.wants.class);
+        let size = ResourceName::Storage.show(claim.wants.size.units());
         let advice = match self {
             Self::NoRoom(Some(room)) if room >= GIBIBYTE => {
                 let smaller = room / GIBIBYTE;
@@ -101,10 +97,8 @@ impl Filter for PodVolumeClaims<'_> {
     }
 
     fn suggestions(&self, node: &NodeView, _pod: &Value) -> Vec<Change> {
-        let name = node.nodes().name(node.id);
-        self.refusals(node)
-            .map(|(claim, why)| why.remedy(claim, name))
-            .collect()
+        let refusals = self.refusals(node);
+        Vec::from_iter(refusals.map(|(claim, why)| why.remedy(claim, node.name())))
     }
 
     fn rejection(&self, node: &NodeView) -> Rejection {

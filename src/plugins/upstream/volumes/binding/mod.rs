@@ -14,9 +14,9 @@ use smallvec::SmallVec;
 
 use super::{claims_of, find_claim, is_judged, not_owner, provision};
 use crate::cluster::{NodeId, Storage};
-use crate::framework::ClaimBinder;
-use crate::framework::Facts;
-use crate::framework::{Args, Cycle, NodeView, Plugin, PreFilter, Rejection, Scored};
+use crate::framework::{
+    Args, ClaimBinder, Cycle, Facts, NodeView, Plugin, PreFilter, Rejection, Scored,
+};
 use crate::model::storage::{Backing, StorageClass, Volume, VolumeClaim};
 use crate::model::{
     Feature, FieldError, Kind, Node, NodeSelection, Object, PodVolume, Sym, decode_strictly,
@@ -73,14 +73,12 @@ impl Plugin for VolumeBinding {
     fn score(&self, cycle: Cycle, ids: &[NodeId], scores: &mut [i64]) -> Scored {
         let claims =
             (!self.points.is_empty() && is_judged(cycle)).then(|| PodVolumeClaims::new(cycle));
-        let Some(claims) = claims
-            .and_then(Result::ok)
-            .filter(|it| !it.waiting.is_empty())
-        else {
+        let claims = claims.and_then(Result::ok);
+        let Some(claims) = claims.filter(|it| !it.waiting.is_empty()) else {
             return Scored::Skip;
         };
         for (id, score) in ids.iter().zip(scores) {
-            let node = cycle.cluster.nodes().get(*id);
+            let node = cycle.nodes().get(*id);
             let uses = node.map(|node| claims.uses_on(node)).unwrap_or_default();
             let of_class = |&(requested, capacity): &(i64, i64)| match capacity {
                 1.. if requested <= capacity => {
@@ -133,7 +131,7 @@ impl ClaimBinder for VolumeBinding {
     }
 
     fn fixed_node(&self, cycle: Cycle) -> Option<NodeId> {
-        let (storage, nodes) = (cycle.cluster.storage(), cycle.cluster.nodes());
+        let (storage, nodes) = (cycle.cluster.storage(), cycle.nodes());
         claims_of(cycle).find_map(|claim| {
             let volume = match (&claim.volume_name, &claim.selected_node) {
                 (Some(name), _) if let Some(volume) = storage.volume(name) => volume,
@@ -145,8 +143,7 @@ impl ClaimBinder for VolumeBinding {
     }
 
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
-        let (Ok(claims), Some(node)) =
-            (PodVolumeClaims::new(cycle), cycle.cluster.nodes().get(node))
+        let (Ok(claims), Some(node)) = (PodVolumeClaims::new(cycle), cycle.nodes().get(node))
         else {
             return Vec::new();
         };
@@ -312,9 +309,8 @@ impl<'a> PodVolumeClaims<'a> {
                     .map(|report| report.free.unwrap_or_default())
                     .max(),
             };
-            uses.extend(
-                capacity.map(|capacity| (name, (requested.saturating_add(size), capacity))),
-            );
+            let requested = requested.saturating_add(size);
+            uses.extend(capacity.map(|capacity| (name, (requested, capacity))));
         }
         uses
     }
@@ -368,13 +364,8 @@ impl<'a> PodVolumeClaims<'a> {
             it.claim.wants.size.units().saturating_add(sum)
         });
         let reports = self.storage.capacities(&wants.class, node);
-        let free = reports
-            .filter_map(|report| report.free)
-            .reduce(i64::saturating_add);
-        match free
-            .filter(|_| taken > 0)
-            .map(|free| free.saturating_sub(taken))
-        {
+        let free = reports.filter_map(|it| it.free).reduce(i64::saturating_add);
+        match (free.filter(|_| taken > 0)).map(|free| free.saturating_sub(taken)) {
             Some(left) if left < wants.size.units() => Err(Obstacle::NoRoom(Some(left.max(0)))),
             _ => Ok(()),
         }
