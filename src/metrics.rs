@@ -74,6 +74,10 @@ fn start<const N: usize>(family: &Family<Labels<N>, Counter>, labels: Labels<N>)
     drop(family.get_or_create(&labels));
 }
 
+fn count<const N: usize>(family: &Family<Labels<N>, Counter>, labels: Labels<N>, by: usize) {
+    family.get_or_create(&labels).inc_by(by as u64);
+}
+
 impl Metrics {
     fn new() -> Self {
         let mut registry = Registry::with_prefix("nodesift");
@@ -265,24 +269,16 @@ impl Metrics {
     }
 
     pub fn count_request(&self, verb: &'static str, outcome: &'static str, took: Duration) {
-        self.requests
-            .get_or_create(&[("verb", verb), ("outcome", outcome)])
-            .inc();
-        self.request_seconds
-            .get_or_create(&[("verb", verb)])
-            .observe(took.as_secs_f64());
+        count(&self.requests, [("verb", verb), ("outcome", outcome)], 1);
+        (self.request_seconds.get_or_create(&[("verb", verb)])).observe(took.as_secs_f64());
     }
 
     pub fn count_rejections(&self, plugin: &'static str, nodes: usize) {
-        self.rejections
-            .get_or_create(&[("plugin", plugin)])
-            .inc_by(nodes as u64);
+        count(&self.rejections, [("plugin", plugin)], nodes);
     }
 
     pub fn count_dry_run(&self, plugin: &'static str, nodes: usize) {
-        self.dry_run_rejections
-            .get_or_create(&[("plugin", plugin)])
-            .inc_by(nodes as u64);
+        count(&self.dry_run_rejections, [("plugin", plugin)], nodes);
     }
 
     pub fn count_rule_errors(&self, rule: &str, nodes: usize) {
@@ -292,32 +288,25 @@ impl Metrics {
     }
 
     pub fn count_load_poll(&self, source: &'static str, outcome: &'static str) {
-        self.load_polls
-            .get_or_create(&[("source", source), ("outcome", outcome)])
-            .inc();
+        let labels = [("source", source), ("outcome", outcome)];
+        count(&self.load_polls, labels, 1);
     }
 
     pub fn count_unreadable(&self, kind: &'static str) {
-        self.unreadable_objects
-            .get_or_create(&[("kind", kind)])
-            .inc();
+        count(&self.unreadable_objects, [("kind", kind)], 1);
     }
 
     pub fn count_unmodelled_claims(&self, plugin: &'static str) {
-        self.unmodelled_claims
-            .get_or_create(&[("plugin", plugin)])
-            .inc();
+        count(&self.unmodelled_claims, [("plugin", plugin)], 1);
     }
 
     pub fn count_watch_error(&self, kind: &'static str) {
-        self.watch_errors.get_or_create(&[("kind", kind)]).inc();
+        count(&self.watch_errors, [("kind", kind)], 1);
     }
 
     pub fn count_reload(&self, file: &'static str, is_applied: bool) {
         let outcome = if is_applied { "ok" } else { "refused" };
-        self.reloads
-            .get_or_create(&[("file", file), ("outcome", outcome)])
-            .inc();
+        count(&self.reloads, [("file", file), ("outcome", outcome)], 1);
     }
 
     /// In the OpenMetrics text format.

@@ -32,9 +32,8 @@ impl App {
             request.pod_namespace.push_str("default");
         }
         self.wait_until_acting().await?;
-        let known =
-            self.engine()
-                .pod_to_bind(&request.pod_namespace, &request.pod_name, &request.pod_uid);
+        let (namespace, name) = (&request.pod_namespace, &request.pod_name);
+        let known = self.engine().pod_to_bind(namespace, name, &request.pod_uid);
         match &self.backend {
             Backend::Live(api) => self.bind_live(api, known, &request).await,
             Backend::Snapshot => {
@@ -68,10 +67,8 @@ impl App {
         let pod = match known.filter(|pod| pod.node_name.is_some() || pod.version() > 0) {
             Some(pod) => pod,
             None => {
-                let fresh = api
-                    .read_pod(&request.pod_namespace, &request.pod_name, deadline)
-                    .await?;
-                let pod = fresh.context("there is no such pod")?.pod;
+                let fresh = api.read_pod(&request.pod_namespace, &request.pod_name, deadline);
+                let pod = fresh.await?.context("there is no such pod")?.pod;
                 ensure!(
                     request.pod_uid.is_empty() || *pod.uid == request.pod_uid,
                     "the pod of that name has another UID"

@@ -14,8 +14,7 @@ use crate::engine::{Confirmation, Eviction};
 use crate::kube::{Api, ApiError, Versioned};
 use crate::metrics::METRICS;
 use crate::model::Pod;
-use crate::planner::victims::Evictor;
-use crate::planner::victims::Fate;
+use crate::planner::victims::{Evictor, Fate};
 
 const MARKS_SHOW_WITHIN: Duration = Duration::from_secs(3);
 const CACHE_POLL: Duration = Duration::from_millis(5);
@@ -51,26 +50,23 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         Err(error) => fate_after(victim, &error),
     });
     let fates = join_all(deletes).await;
-    let deleted = victims()
-        .zip(&fates)
-        .filter(|(_, fate)| may_delete && has_gangs && **fate == Fate::Deleted);
+    let fated = || victims().zip(&fates);
+    let deleted = fated().filter(|(_, fate)| may_delete && has_gangs && **fate == Fate::Deleted);
     let begun = Vec::from_iter(deleted.filter_map(|(victim, _)| victim.gang()));
-    let endings = victims()
-        .zip(&fates)
-        .map(async |(victim, &fate)| match fate {
-            Fate::Deleted => fate,
-            // It keeps its mark, by which even another process would know to finish its gang's eviction.
-            _ if victim.gang().is_some_and(|it| begun.contains(&it)) => Fate::Unknown,
-            // A write that failed may have taken effect all the same.
-            _ => match is_running_once_unmarked(api, victim).await {
-                Ok(true) => fate,
-                Ok(false) => Fate::Deleted,
-                Err(error) => {
-                    report(victim, "clear DisruptionTarget", &error);
-                    Fate::Unknown
-                }
-            },
-        });
+    let endings = fated().map(async |(victim, &fate)| match fate {
+        Fate::Deleted => fate,
+        // It keeps its mark, by which even another process would know to finish its gang's eviction.
+        _ if victim.gang().is_some_and(|it| begun.contains(&it)) => Fate::Unknown,
+        // A write that failed may have taken effect all the same.
+        _ => match is_running_once_unmarked(api, victim).await {
+            Ok(true) => fate,
+            Ok(false) => Fate::Deleted,
+            Err(error) => {
+                report(victim, "clear DisruptionTarget", &error);
+                Fate::Unknown
+            }
+        },
+    });
     (join_all(endings).await, may_delete)
 }
 
@@ -83,10 +79,8 @@ pub async fn evict_member(app: &App, api: &Api, member: &Pod) {
     match evicted.await {
         Ok(()) => {
             METRICS.evictions.inc();
-            let (node, reason) = (
-                member.node_name.as_deref(),
-                "the rest of its pod group had been evicted",
-            );
+            let node = member.node_name.as_deref();
+            let reason = "the rest of its pod group had been evicted";
             info!(target: DECISIONS, victim = member.to_string(), node, reason, "evicted a pod");
         }
         Err(error) if fate_after(member, &error) == Fate::Refused => {
@@ -126,10 +120,8 @@ async fn is_confirmed(app: &App, eviction: &Eviction) -> bool {
 
 async fn delete(api: &Api, marked: &Versioned, has_gangs: bool, preemptor: &Pod) -> Fate {
     let victim = &marked.pod;
-    let (node, is_member) = (
-        victim.node_name.as_deref().unwrap_or_default(),
-        has_gangs && victim.gang().is_some(),
-    );
+    let node = victim.node_name.as_deref().unwrap_or_default();
+    let is_member = has_gangs && victim.gang().is_some();
     let deleted = match api.delete(marked).await {
         // The rest of its gang is going, and would be replaced one by one beside a survivor.
         Err(error) if is_member && error.is(409) => api.delete_as_it_is(victim).await,
@@ -150,26 +142,22 @@ async fn delete(api: &Api, marked: &Versioned, has_gangs: bool, preemptor: &Pod)
 /// What an error means for a victim that turns out to be still running.
 fn fate_after(victim: &Pod, error: &ApiError) -> Fate {
     report(victim, "evict", error);
-    match error {
-        ApiError::Status { code: 404, .. } => Fate::Deleted,
+    let ApiError::Status { code, .. } = error else {
+        return Fate::Spared;
+    };
+    match code {
+        404 => Fate::Deleted,
         // It has changed meanwhile, or the trouble is not with this pod.
-        ApiError::Status {
-            code: 401 | 408 | 409 | 429,
-            ..
-        } => Fate::Spared,
+        401 | 408 | 409 | 429 => Fate::Spared,
         // An admission webhook that fails gives 500.
-        ApiError::Status {
-            code: 400..=500, ..
-        } => Fate::Refused,
+        400..=500 => Fate::Refused,
         _ => Fate::Spared,
     }
 }
 
 /// `None` if the victim is terminating or gone.
 async fn read_if_running(api: &Api, victim: &Pod) -> Result<Option<Versioned>, ApiError> {
-    let fresh = api
-        .read_pod(&victim.namespace, &victim.name, api.deadline())
-        .await?;
+    let fresh = (api.read_pod(&victim.namespace, &victim.name, api.deadline())).await?;
     Ok(fresh.filter(|Versioned { pod, .. }| pod.uid == victim.uid && !pod.status.terminating))
 }
 

@@ -45,33 +45,20 @@ fn reads_for(app: &App, preemptor: &Pod, victims: &[Arc<Pod>]) -> Vec<(Kind, Ext
         0..=MAX_NAMESPACES => namespaces.into_iter().map(Extent::Namespace).collect(),
         _ => vec![Extent::All],
     };
-    reads.extend(
-        extents
-            .into_iter()
-            .map(|it| (Kind::PodDisruptionBudget, it)),
-    );
+    for extent in extents {
+        reads.push((Kind::PodDisruptionBudget, extent));
+    }
     reads
 }
 
 impl App {
     /// For nodesift's own evictions, whose marks show how current the watch of pods is.
-    pub(super) async fn check_grounds(
-        &self,
-        api: &Api,
-        Eviction {
-            preemptor,
-            victims,
-            nodes,
-            ..
-        }: &Eviction,
-    ) -> bool {
+    pub(super) async fn check_grounds(&self, api: &Api, eviction: &Eviction) -> bool {
+        let (preemptor, victims) = (&eviction.preemptor, &eviction.victims);
         let mut reads = reads_for(self, preemptor, victims);
-        reads.extend(
-            nodes
-                .iter()
-                .take(MAX_NODES)
-                .map(|name| (Kind::Node, Extent::Named(name.clone()))),
-        );
+        for name in eviction.nodes.iter().take(MAX_NODES) {
+            reads.push((Kind::Node, Extent::Named(name.clone())));
+        }
         let deadline = Instant::now() + PATIENCE;
         loop {
             match self.compare(api, &reads, victims, deadline).await {
@@ -93,13 +80,10 @@ impl App {
     ) -> anyhow::Result<Vec<Proposal>> {
         self.wait_until_acting().await?;
         self.check_fit_to_judge()?;
-        let is_ignorable = self.settings().role.is_ignorable();
-        let deadline = Instant::now()
-            + if is_ignorable {
-                IGNORABLE_PATIENCE
-            } else {
-                PATIENCE
-            };
+        let deadline = match self.settings().role.is_ignorable() {
+            true => Instant::now() + IGNORABLE_PATIENCE,
+            false => Instant::now() + PATIENCE,
+        };
         let (mut checked, mut is_stale) = (Vec::<Arc<Pod>>::new(), false);
         loop {
             let victims = {
@@ -132,26 +116,10 @@ impl App {
     ) -> Result<(), Stale> {
         let Some(api) = self.api() else { return Ok(()) };
         let reads = reads_for(self, pod, victims);
-        let read = |victim: &Arc<Pod>| {
-            let (api, victim) = (api.clone(), victim.clone());
-            async move {
-                match api
-                    .read_pod(&victim.namespace, &victim.name, deadline)
-                    .await?
-                {
-                    Some(fresh)
-                        if fresh.pod.uid == victim.uid && fresh.pod.labels != victim.labels =>
-                    {
-                        Err(Stale::Behind(Kind::Pod))
-                    }
-                    _ => Ok(()),
-                }
-            }
-        };
-        let labels = try_join_all(victims.iter().map(read));
-        try_join(labels, self.compare(&api, &reads, victims, deadline))
-            .await
-            .map(drop)
+        let reads_of_victims = victims.iter().map(|it| check_labels(&api, it, deadline));
+        let labels = try_join_all(reads_of_victims);
+        try_join(labels, self.compare(&api, &reads, victims, deadline)).await?;
+        Ok(())
     }
 
     async fn compare(
@@ -161,9 +129,7 @@ impl App {
         victims: &[Arc<Pod>],
         deadline: Instant,
     ) -> Result<(), Stale> {
-        let lists = reads
-            .iter()
-            .map(|(kind, extent)| api.list(*kind, extent, deadline));
+        let lists = (reads.iter()).map(|(kind, extent)| api.list(*kind, extent, deadline));
         let fresh = try_join_all(lists).await?;
         let engine = self.engine();
         let cluster = engine.cluster();
@@ -188,6 +154,14 @@ impl App {
             Some(object) => Err(Stale::Behind(object.key.kind)),
             None => Ok(()),
         }
+    }
+}
+
+async fn check_labels(api: &Api, victim: &Pod, deadline: Instant) -> Result<(), Stale> {
+    let fresh = api.read_pod(&victim.namespace, &victim.name, deadline);
+    match fresh.await?.filter(|fresh| fresh.pod.uid == victim.uid) {
+        Some(fresh) if fresh.pod.labels != victim.labels => Err(Stale::Behind(Kind::Pod)),
+        _ => Ok(()),
     }
 }
 

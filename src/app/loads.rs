@@ -27,9 +27,7 @@ pub async fn follow(app: Arc<App>) -> Infallible {
         if wanted != polled {
             pollers.shutdown().await;
             METRICS.load_unmatched.clear();
-            app.engine()
-                .loads_mut()
-                .retain(|origin| wanted.contains_key(origin));
+            (app.engine().loads_mut()).retain(|origin| wanted.contains_key(origin));
             for (origin, &interval) in &wanted {
                 let (connection, app) = (app.connection.clone(), app.clone());
                 let store = move |origin: &_, measure, samples| {
@@ -48,15 +46,9 @@ pub async fn follow(app: Arc<App>) -> Infallible {
 /// Each with the shortest interval that any profile asks of it.
 pub(super) fn origins(settings: &Settings) -> HashMap<LoadOrigin, Duration> {
     let mut origins = HashMap::default();
-    for source in settings
-        .profiles
-        .iter()
-        .flat_map(|profile| profile.load_sources())
-    {
-        let interval = origins
-            .entry(source.origin.clone())
-            .or_insert(source.interval);
-        *interval = source.interval.min(*interval);
+    for source in settings.profiles.iter().flat_map(|it| it.load_sources()) {
+        let shortest = (origins.entry(source.origin.clone())).or_insert(source.interval);
+        *shortest = source.interval.min(*shortest);
     }
     origins
 }
@@ -71,7 +63,8 @@ pub(super) async fn poll(
     interval: Duration,
     mut store: impl Store,
 ) {
-    METRICS.start_load_polls(origin.name());
+    let source = origin.name();
+    METRICS.start_load_polls(source);
     let mut ticks = tokio::time::interval(interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut last_problem = None;
@@ -79,21 +72,11 @@ pub(super) async fn poll(
         ticks.tick().await;
         let answers = ask(&origin, connection.as_ref()).await;
         let problem = keep(&mut store, &origin, answers).err();
-        METRICS.count_load_poll(
-            origin.name(),
-            if problem.is_some() { "error" } else { "ok" },
-        );
+        METRICS.count_load_poll(source, if problem.is_some() { "error" } else { "ok" });
         match &problem {
             _ if problem == last_problem => {}
-            Some(error) => tracing::warn!(
-                source = origin.name(),
-                ?error,
-                "cannot read the load of nodes"
-            ),
-            None => tracing::info!(
-                source = origin.name(),
-                "the load of nodes can be read again"
-            ),
+            Some(error) => tracing::warn!(source, ?error, "cannot read the load of nodes"),
+            None => tracing::info!(source, "the load of nodes can be read again"),
         }
         last_problem = problem;
     }

@@ -27,8 +27,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
-use tokio::time::Instant;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use self::barrier::Barrier;
 use self::batch::Batcher;
@@ -146,10 +145,8 @@ impl App {
 
     pub fn lease(&self, name: &LeaseName) -> anyhow::Result<LeaseApi> {
         let connection = (self.connection.as_ref()).context("a Lease needs a live cluster")?;
-        Ok(LeaseApi::new(
-            Arc::new(connection.for_lease()),
-            name.clone(),
-        ))
+        let server = Arc::new(connection.for_lease());
+        Ok(LeaseApi::new(server, name.clone()))
     }
 
     pub fn now(&self) -> Timestamp {
@@ -213,7 +210,7 @@ impl App {
 
     async fn wait_until_forbidden(&self) -> Forbidden {
         loop {
-            if let Err(forbidden) = self.check_watches() {
+            if let Some(forbidden) = self.refused_watch() {
                 return forbidden;
             }
             sleep(TICK).await;

@@ -11,6 +11,7 @@ use super::App;
 use crate::config::Config;
 use crate::kube::ServerVersion;
 use crate::model::{Features, Kept, Release};
+use crate::text::joined;
 
 const POLL: Duration = Duration::from_secs(5);
 /// Until the first answer, without which nothing is served.
@@ -91,9 +92,7 @@ fn announce(server: &ServerVersion, features: Features) {
     } else if release.is_some_and(|release| Release::TESTED.contains(&release)) {
         info!(version, "{following}");
     } else {
-        let tested = Release::TESTED
-            .map(|release| release.to_string())
-            .join(", ");
+        let tested = joined(Release::TESTED, ", ");
         warn!(
             version,
             "{following}. nodesift is not tested with this cluster's release, only with {tested}"

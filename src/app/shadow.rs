@@ -36,10 +36,9 @@ impl Sequencer {
         // One kind's events keep their order, also those of a list.
         let latest = self.latest.entry(kind).or_default();
         (*latest, self.count) = (revision.max(*latest), self.count + 1);
-        self.arrivals
-            .push_back((Instant::now(), (*latest, self.count)));
-        self.held
-            .insert((*latest, self.count), (kind, event, Timestamp::now()));
+        let place = (*latest, self.count);
+        self.arrivals.push_back((Instant::now(), place));
+        self.held.insert(place, (kind, event, Timestamp::now()));
     }
 
     /// Those that have waited this long, and all that were stored before them.
@@ -47,9 +46,7 @@ impl Sequencer {
         &mut self,
         after: Duration,
     ) -> impl Iterator<Item = (Kind, Event, Timestamp)> + use<> {
-        let ripe = self
-            .arrivals
-            .partition_point(|(at, _)| at.elapsed() >= after);
+        let ripe = (self.arrivals).partition_point(|(at, _)| at.elapsed() >= after);
         let last = self.arrivals.drain(..ripe).map(|(_, place)| place).max();
         let (revision, count) = last.unwrap_or_default();
         let later = self.held.split_off(&(revision, count + 1));
@@ -101,29 +98,19 @@ impl Observer {
                 }
                 !loads::is_of_no_node(shadow.actual(), origin, measure)
             };
-            (observer._pollers).spawn(loads::poll(
-                Some(connection.clone()),
-                origin,
-                interval,
-                store,
-            ));
+            let poll = loads::poll(Some(connection.clone()), origin, interval, store);
+            observer._pollers.spawn(poll);
         }
         Ok(observer)
     }
 
     fn watch(&mut self, connection: Connection, kind: Kind, with_succeeded: bool) {
-        let (events, health) = (
-            self.events.clone(),
-            Arc::new(Mutex::new(Health::new(Instant::now()))),
-        );
+        let events = self.events.clone();
+        let health = Arc::new(Mutex::new(Health::new(Instant::now())));
         self.healths.push((kind, health.clone()));
         let take = move |event, revision| events.lock().push(kind, event, revision);
-        (self.watches).spawn(async move {
-            (
-                kind,
-                watch::follow(connection, kind, with_succeeded, health, take).await,
-            )
-        });
+        let follow = watch::follow(connection, kind, with_succeeded, health, take);
+        self.watches.spawn(async move { (kind, follow.await) });
     }
 
     /// Somebody waits at a terminal, so a cluster that cannot be reached at all is an error.
@@ -131,14 +118,9 @@ impl Observer {
         const PATIENCE: Duration = Duration::from_secs(10);
         let failing = |(kind, health): &(Kind, Arc<Mutex<Health>>)| {
             let health = health.lock();
-            let error = health
-                .last_error
-                .as_ref()
-                .filter(|it| !health.has_listed && !it.is(429))?;
-            Some(anyhow::anyhow!(
-                "cannot list {}: {error}",
-                kind.api().plural
-            ))
+            let (plural, error) = (kind.api().plural, health.last_error.as_ref()?);
+            (!health.has_listed && !error.is(429))
+                .then(|| anyhow::anyhow!("cannot list {plural}: {error}"))
         };
         let mut errors = self.healths.iter().map(failing);
         match errors.next().flatten() {
@@ -187,10 +169,8 @@ impl Observer {
     /// The numbers of nodes and pods.
     pub fn size(&self) -> (usize, usize) {
         let shadow = self.shadow.lock();
-        (
-            shadow.actual().nodes().count(),
-            shadow.actual().pods().len(),
-        )
+        let actual = shadow.actual();
+        (actual.nodes().count(), actual.pods().len())
     }
 
     /// Follows the cluster until it is dropped, and hands `tell` each objection.
@@ -202,11 +182,7 @@ impl Observer {
             let began = Instant::now();
             self.take_events(WATCH_SKEW, tell)?;
             self.shadow.lock().tick(Timestamp::now());
-            for (kind, _) in self
-                .healths
-                .iter()
-                .filter(|(_, it)| it.lock().is_broken(began))
-            {
+            for (kind, _) in (self.healths.iter()).filter(|(_, it)| it.lock().is_broken(began)) {
                 let plural = kind.api().plural;
                 self.notes.insert(format!("The watch of {plural} was broken for a time, so some placements were judged late or missed."));
             }

@@ -76,9 +76,8 @@ impl App {
         }
     }
 
-    /// Whether every watched kind has been listed once.
-    pub(super) fn check_watches(&self) -> Result<bool, Forbidden> {
-        check(&mut self.watches.lock(), |health| health.has_listed)
+    pub(super) fn refused_watch(&self) -> Option<Forbidden> {
+        self.watches.lock().iter_mut().find_map(Watch::refusal)
     }
 
     pub(super) fn has_listed(&self) -> bool {
@@ -169,20 +168,18 @@ impl App {
     }
 }
 
-fn check(watches: &mut [Watch], is_synced: fn(&Health) -> bool) -> Result<bool, Forbidden> {
-    match watches.iter_mut().find_map(Watch::refusal) {
-        Some(forbidden) => Err(forbidden),
-        None => Ok(watches.iter().all(|watch| is_synced(&watch.health.lock()))),
-    }
-}
-
 async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
     let deadline = Instant::now() + SYNC_DEADLINE;
     // A watch that is forbidden after the swap would end the process.
     let is_synced = |health: &Health| health.has_listed && health.has_watched;
-    while !check(watches, is_synced)
-        .context("the new config needs an RBAC permission that nodesift lacks")?
-    {
+    loop {
+        if let Some(forbidden) = watches.iter_mut().find_map(Watch::refusal) {
+            let advice = "the new config needs an RBAC permission that nodesift lacks";
+            return Err(forbidden).context(advice);
+        }
+        if watches.iter().all(|watch| is_synced(&watch.health.lock())) {
+            return Ok(());
+        }
         if Instant::now() > deadline {
             bail!(
                 "the new config needs further kinds of object, which the API server did not list within {SYNC_DEADLINE:?}"
@@ -190,17 +187,12 @@ async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
         }
         tokio::time::sleep(SYNC_POLL).await;
     }
-    Ok(())
 }
 
 /// Those that these settings can move.
 pub(super) fn start_counters(settings: &Settings) {
     METRICS.start_counters(settings.needs().into_iter().map(|kind| kind.api().kind));
-    for filter in settings
-        .profiles
-        .iter()
-        .flat_map(|profile| &profile.filters)
-    {
+    for filter in settings.profiles.iter().flat_map(|it| &it.filters) {
         METRICS.start_plugin_counters(filter.name);
     }
 }

@@ -10,10 +10,9 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> anyhow::Result<()> {
-        let name = if super::is_kubectl_plugin() {
-            super::PLUGIN_NAME
-        } else {
-            "nodesift"
+        let name = match super::is_kubectl_plugin() {
+            true => super::PLUGIN_NAME,
+            false => "nodesift",
         };
         // The generator panics if it cannot write, so it is not given standard output.
         let mut script = Vec::new();

@@ -54,8 +54,9 @@ impl Listen {
         if app.is_live() {
             self.check_access().await?;
         }
-        let files = |cert: Option<_>, key, client_ca| {
-            cert.zip(key).map(|(cert, key)| TlsFiles {
+        let files = |cert: Option<_>, key: Option<_>, client_ca| {
+            let (cert, key) = cert.zip(key)?;
+            Some(TlsFiles {
                 cert,
                 key,
                 client_ca,

@@ -114,9 +114,7 @@ fn fail(error: &anyhow::Error, status: u8) -> u8 {
 
 fn is_kubectl_plugin() -> bool {
     let program = std::env::args_os().next().unwrap_or_default();
-    Path::new(&program)
-        .file_stem()
-        .is_some_and(|name| name == PLUGIN_NAME)
+    Path::new(&program).file_stem() == Some(PLUGIN_NAME.as_ref())
 }
 
 /// Loads a config for a command that has no log.
@@ -146,10 +144,8 @@ fn unless_closed(written: std::io::Result<()>) -> std::io::Result<()> {
 #[cfg(unix)]
 fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -39,11 +39,8 @@ fn parse_url(text: &str) -> Result<String, &'static str> {
             && url.host().is_some_and(|host| !host.is_empty())
             && url.query().is_none()
     };
-    if text.parse().is_ok_and(is_base) {
-        Ok(text.to_owned())
-    } else {
-        Err("expected a URL such as http://127.0.0.1:8888")
-    }
+    let url = text.parse().is_ok_and(is_base).then(|| text.to_owned());
+    url.ok_or("expected a URL such as http://127.0.0.1:8888")
 }
 
 impl SchedulerConfig {

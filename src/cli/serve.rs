@@ -77,11 +77,10 @@ pub struct Serve {
 }
 
 fn parse_bind_timeout(text: &str) -> Result<Duration, &'static str> {
-    let is_in_range = |timeout: &Duration| !timeout.is_zero() && *timeout <= LONGEST_BIND_TIMEOUT;
-    humantime::parse_duration(text)
-        .ok()
-        .filter(is_in_range)
-        .ok_or("expected a duration above 0 and up to 25s")
+    match humantime::parse_duration(text) {
+        Ok(timeout) if !timeout.is_zero() && timeout <= LONGEST_BIND_TIMEOUT => Ok(timeout),
+        _ => Err("expected a duration above 0 and up to 25s"),
+    }
 }
 
 impl Serve {

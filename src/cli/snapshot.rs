@@ -52,9 +52,9 @@ impl Snapshot {
         let (needed, mut kept) = (self.needed_fields()?, Kept::built_in());
         for field in &needed {
             if !kept.has(field) && field.annotation().is_none() {
+                let by = &field.by;
                 warn(format!(
-                    "{} needs {field}, so the snapshot holds any secret that is in it",
-                    field.by
+                    "{by} needs {field}, so the snapshot holds any secret that is in it"
                 ));
             }
             kept.add(field);
@@ -84,22 +84,18 @@ impl Snapshot {
         items.rewind()?;
         let (head, tail) = self.output.frame(origin.annotations(), count == 0)?;
         let mut all = head.as_bytes().chain(items).chain(tail.as_bytes());
-        Ok(super::unless_closed(
-            std::io::copy(&mut all, &mut std::io::stdout()).map(drop),
-        )?)
+        let copied = std::io::copy(&mut all, &mut std::io::stdout());
+        Ok(super::unless_closed(copied.map(drop))?)
     }
 
     fn needed_fields(&self) -> anyhow::Result<Vec<NeededField>> {
         let mut needed = Vec::new();
         for key in &self.keep_annotation {
-            needed.extend(["Pod", "Node"].map(|kind| {
-                NeededField {
-                    by: "--keep-annotation".to_owned(),
-                    path: [kind, "metadata", "annotations", key]
-                        .map(str::to_owned)
-                        .into(),
-                    is_whole: true,
-                }
+            let path = |kind| [kind, "metadata", "annotations", key].map(str::to_owned);
+            needed.extend(["Pod", "Node"].map(|kind| NeededField {
+                by: "--keep-annotation".to_owned(),
+                path: path(kind).into(),
+                is_whole: true,
             }));
         }
         for file in &self.config {
@@ -122,11 +118,8 @@ fn clean_chart_config(map: &mut Value, kept: &Kept) -> anyhow::Result<()> {
         return Ok(());
     };
     remove(map, "", &["data"]);
-    let mut config = decode(
-        parse_documents(written.as_bytes())?
-            .first()
-            .map_or("{}", String::as_str),
-    )?;
+    let documents = parse_documents(written.as_bytes())?;
+    let mut config = decode(documents.first().map_or("{}", String::as_str))?;
     let settings = Config::parse(&written)?.settings;
     for profile in items_mut(&mut config, "/profiles") {
         for plugin in items_mut(profile, "/pluginConfig") {

@@ -6,7 +6,7 @@ use super::profile::{Point, ProfileSpec};
 use super::scheduler::set_argument;
 use super::{Config, packing};
 use crate::engine::Mode;
-use crate::model::json::{items_mut, push, text};
+use crate::model::json::{items, items_mut, push, text};
 use crate::model::{Features, is_extended_resource};
 
 /// kube-scheduler adds an extender's score times ten times this, so one point outweighs all of its own.
@@ -54,22 +54,19 @@ impl Config {
         }
         for plugin in CONFIGURABLE {
             let (given, known) = (ours.args(plugin), theirs.args(plugin));
-            let unset = given
-                .fields()
-                .iter()
-                .filter(|(name, _)| !known.fields().contains_key(*name));
+            let unset =
+                (given.fields().iter()).filter(|(name, _)| !known.fields().contains_key(*name));
             for (name, value) in
-                unset.filter(|(_, value)| plugin != BALANCED || is_safe_to_balance(value))
+                unset.filter(|(_, it)| plugin != BALANCED || is_safe_to_balance(it))
             {
                 set_argument(&mut profile["pluginConfig"], plugin, name, value.clone());
             }
         }
         let [our_weights, their_weights, defaults] =
             [ours, theirs, &ProfileSpec::default()].map(|it| it.weights_at(Point::Score, features));
-        for (plugin, default) in defaults
-            .iter()
-            .filter(|(plugin, default)| their_weights.get(*plugin) == Some(default))
-        {
+        let is_theirs =
+            |(plugin, weight): &(&String, &u32)| their_weights.get(*plugin) == Some(weight);
+        for (plugin, default) in defaults.iter().filter(is_theirs) {
             match our_weights.get(plugin) {
                 Some(weight) if weight != default => set_weight(profile, plugin, *weight),
                 None if theirs.args(plugin).fields().is_empty() && !theirs.names_scorer(plugin) => {
@@ -84,16 +81,14 @@ impl Config {
 
 /// kube-scheduler 1.36.3 crashes on balancing an extended resource that a DeviceClass supplies.
 fn is_safe_to_balance(resources: &Value) -> bool {
-    !(resources.as_array().into_iter().flatten()).any(|it| is_extended_resource(text(it, "/name")))
+    !(items(resources, "").iter()).any(|it| is_extended_resource(text(it, "/name")))
 }
 
 /// `multiPoint` also takes a plugin that has no score in the cluster's release.
 fn set_weight(profile: &mut Value, plugin: &str, weight: u32) {
     for list in ["/plugins/score/enabled", "/plugins/multiPoint/enabled"] {
-        if let Some(listed) = items_mut(profile, list)
-            .iter_mut()
-            .find(|it| it["name"] == plugin)
-        {
+        let mut entries = items_mut(profile, list).iter_mut();
+        if let Some(listed) = entries.find(|it| it["name"] == plugin) {
             return listed["weight"] = weight.into();
         }
     }

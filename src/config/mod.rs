@@ -107,29 +107,24 @@ impl Config {
 
     /// From the text of a file.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        Ok(Self::from_documents(&files::parse_documents(
-            text.as_bytes(),
-        )?)?)
+        let documents = files::parse_documents(text.as_bytes())?;
+        Ok(Self::from_documents(&documents)?)
     }
 
     fn from_documents(documents: &[String]) -> Result<Self, FieldError> {
         match documents {
             [] => Self::from_value(&Value::Null),
             [json] => Self::from_value(&crate::model::decode(json)?),
-            _ => Err(FieldError::new(
-                "",
-                format!("holds {} documents; a config is one", documents.len()),
-            )),
+            _ => {
+                let problem = format!("holds {} documents; a config is one", documents.len());
+                Err(FieldError::new("", problem))
+            }
         }
     }
 
     pub fn from_value(value: &Value) -> Result<Self, FieldError> {
-        if !value.is_object() && !value.is_null() {
-            return Err(FieldError::new(
-                "",
-                "must hold fields such as `mode` and `profiles`",
-            ));
-        }
+        let problem = "must hold fields such as `mode` and `profiles`";
+        FieldError::ensure(value.is_object() || value.is_null(), "", problem)?;
         let document = decode_strictly::<Option<Document>>(value)?.unwrap_or_default();
         let role = Role {
             mode: document.mode.unwrap_or_default(),
@@ -147,22 +142,15 @@ impl Config {
         let overrides = Overrides::new(&document.kubernetes_version, gates, &mut warnings)?;
         let features = overrides.apply(Features::default());
         for (index, spec) in specs.iter().enumerate() {
-            let place = format!("profiles[{index}]");
-            if specs[..index]
-                .iter()
-                .any(|earlier| earlier.scheduler_name() == spec.scheduler_name())
-            {
-                let message = format!("`{}` names two profiles", spec.scheduler_name());
+            let (place, name) = (format!("profiles[{index}]"), spec.scheduler_name());
+            if specs[..index].iter().any(|it| it.scheduler_name() == name) {
+                let message = format!("`{name}` names two profiles");
                 return Err(FieldError::new("schedulerName", message).under(place));
             }
-            let profile = spec
-                .build(role, features)
-                .map_err(|error| error.under(&place))?;
-            warnings.extend(
-                spec.warnings(&profile)
-                    .into_iter()
-                    .map(|warning| format!("{place}: {warning}")),
-            );
+            let profile = spec.build(role, features).map_err(|it| it.under(&place))?;
+            for warning in spec.warnings(&profile) {
+                warnings.push(format!("{place}: {warning}"));
+            }
             if role.is_ignorable() && profile.gang_rules().is_some() {
                 warnings.push(format!("{place}: {UNPROMISED_GANGS}"));
             }

@@ -35,26 +35,20 @@ fn arguments(spec: &ProfileSpec, plugin: &str) -> Value {
 /// The plugins that pack in this profile, other than NodeResourcesFit.
 pub fn packers(spec: &ProfileSpec, profile: &Profile) -> Vec<&'static str> {
     let args = arguments(spec, "ResourcePacking");
+    let is_most_allocated = |it: &Value| it["strategy"] == "MostAllocated";
     let packs = |name: &&str| match *name {
-        "ResourcePacking" => items(&args, "/resources")
-            .iter()
-            .any(|it| it["strategy"] == "MostAllocated"),
+        "ResourcePacking" => items(&args, "/resources").iter().any(is_most_allocated),
         name => name == LEAST_FRAGMENTATION || name == "DevicePacking",
     };
-    profile
-        .scorers
-        .iter()
-        .map(|(scorer, _)| scorer.name)
-        .filter(packs)
-        .collect()
+    let scorers = profile.scorers.iter().map(|(scorer, _)| scorer.name);
+    scorers.filter(packs).collect()
 }
 
 /// Of settings that cancel each other.
 pub fn warnings(spec: &ProfileSpec, profile: &Profile) -> Vec<String> {
     let weight = |name: &str| {
-        (profile.scorers.iter())
-            .find(|(scorer, _)| scorer.name == name)
-            .map(|(_, weight)| *weight)
+        let found = profile.scorers.iter().find(|(it, _)| it.name == name);
+        found.map(|(_, weight)| *weight)
     };
     let (fit, mut packers, mut warnings) =
         (arguments(spec, FIT), packers(spec, profile), Vec::new());
@@ -62,14 +56,12 @@ pub fn warnings(spec: &ProfileSpec, profile: &Profile) -> Vec<String> {
     let has_least_fragmentation = packers.contains(&LEAST_FRAGMENTATION);
     match weight(FIT) {
         None if !strategy.is_empty() => {
-            let cause = if has_least_fragmentation {
-                "LeastFragmentation takes the place of its score"
-            } else {
-                "its score is disabled"
+            let cause = match has_least_fragmentation {
+                true => "LeastFragmentation takes the place of its score",
+                false => "its score is disabled",
             };
-            warnings.push(format!(
-                "{FIT}'s scoringStrategy changes nothing, since {cause}"
-            ));
+            let warning = format!("{FIT}'s scoringStrategy changes nothing, since {cause}");
+            warnings.push(warning);
         }
         Some(_) if strategy == "MostAllocated" => packers.push(FIT),
         Some(own) if strategy != "RequestedToCapacityRatio" => {
@@ -82,10 +74,8 @@ pub fn warnings(spec: &ProfileSpec, profile: &Profile) -> Vec<String> {
         _ => {}
     }
     let has_default_spread = text(&arguments(spec, SPREAD), "/defaultingType") != "List";
-    if let Some(packer) = packers
-        .first()
-        .filter(|_| weight(SPREAD).is_some() && has_default_spread && !has_least_fragmentation)
-    {
+    let spreads = weight(SPREAD).is_some() && has_default_spread && !has_least_fragmentation;
+    if let Some(packer) = packers.first().filter(|_| spreads) {
         warnings.push(format!(
             "{packer} packs, but the default spread sends the replicas of a workload to different nodes. \
              Give {SPREAD} the argument `defaultingType: List`, or use LeastFragmentation"

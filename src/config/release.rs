@@ -56,9 +56,7 @@ impl Overrides {
 }
 
 fn release(given: &Value) -> Result<Release, FieldError> {
-    let text = given
-        .as_str()
-        .map_or_else(|| given.to_string(), str::to_owned);
+    let text = (given.as_str()).map_or_else(|| given.to_string(), str::to_owned);
     let problem = match text.parse::<Release>() {
         Ok(release) if release.is_supported() => return Ok(release),
         // Without quotes YAML reads 1.30 as 1.3.

@@ -5,8 +5,7 @@ use serde_json::{Map, Value, json};
 use super::Config;
 use super::profile::ProfileSpec;
 use crate::engine::{Mode, Role};
-use crate::model::json::items_mut;
-use crate::model::json::push;
+use crate::model::json::{items, items_mut, push};
 
 pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 pub const KIND: &str = "KubeSchedulerConfiguration";
@@ -42,11 +41,7 @@ impl Config {
     pub fn scheduler_configuration(&self, url: &str) -> Value {
         let mut configuration = self.essential_scheduler_configuration(url);
         let defaults = ProfileSpec::default();
-        for (spec, profile) in self
-            .specs
-            .iter()
-            .zip(items_mut(&mut configuration, "/profiles"))
-        {
+        for (spec, profile) in (self.specs.iter()).zip(items_mut(&mut configuration, "/profiles")) {
             self.align(spec, &defaults, profile, self.settings.features);
             if let Some(percentage) = self.sample_for(spec) {
                 profile["percentageOfNodesToScore"] = percentage.into();
@@ -60,11 +55,7 @@ impl Config {
     /// kube-scheduler rank nodes as the config does.
     pub fn essential_scheduler_configuration(&self, url: &str) -> Value {
         let role = self.settings.role;
-        let profiles: Vec<_> = self
-            .specs
-            .iter()
-            .map(|spec| scheduler_profile(spec, role))
-            .collect();
+        let profiles = Vec::from_iter(self.specs.iter().map(|it| scheduler_profile(it, role)));
         json!({
             "apiVersion": API_VERSION,
             "kind": KIND,
@@ -118,20 +109,14 @@ pub fn hand_over(profile: &mut Value) {
     for point in ["preScore", "score"] {
         plugins[point] = json!({"disabled": [{"name": "*"}]});
     }
-    let sets = plugins
-        .as_object_mut()
-        .into_iter()
-        .flat_map(Map::values_mut);
+    let sets = (plugins.as_object_mut().into_iter()).flat_map(Map::values_mut);
     for enabled in sets.filter_map(|set| set.get_mut("enabled")?.as_array_mut()) {
         enabled.retain(|plugin| MOVED_FILTERS.iter().all(|&name| plugin["name"] != name));
     }
     let disabled = &mut plugins["multiPoint"]["disabled"];
     for name in MOVED_FILTERS {
         let covers = |plugin: &Value| plugin["name"] == name || plugin["name"] == "*";
-        if !disabled
-            .as_array()
-            .is_some_and(|list| list.iter().any(covers))
-        {
+        if !items(disabled, "").iter().any(covers) {
             push(disabled, &[], json!({"name": name}));
         }
     }
@@ -151,10 +136,9 @@ pub fn set_argument(plugin_config: &mut Value, plugin: &str, name: &str, value: 
     let mut entries = plugin_config.as_array_mut().into_iter().flatten();
     match entries.find(|entry| entry["name"] == plugin) {
         Some(entry) => entry["args"][name] = value,
-        None => push(
-            plugin_config,
-            &[],
-            json!({"name": plugin, "args": {name: value}}),
-        ),
+        None => {
+            let entry = json!({"name": plugin, "args": {name: value}});
+            push(plugin_config, &[], entry)
+        }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Document;
 use super::profile::{PluginSet, Point};
+use crate::model::json::items;
 use crate::plugins::REGISTRY;
 
 /// Draft 7 is the newest that all editors and Helm read.
@@ -53,14 +54,9 @@ pub(super) fn allow_wildcard(list: &mut Schema) {
 
 pub(super) fn plugin_sets(generator: &mut SchemaGenerator) -> Schema {
     let points = Point::json_schema(generator);
-    let names = (points
-        .get("enum")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten())
-    .filter_map(Value::as_str);
+    let names = items(points.as_value(), "/enum").iter();
     let set = |name: &str| (name.to_owned(), json!({"$ref": "#/definitions/pluginSet"}));
-    let sets: Map<_, _> = names.map(set).collect();
+    let sets: Map<_, _> = names.filter_map(Value::as_str).map(set).collect();
     json_schema!({"type": ["object", "null"], "additionalProperties": false, "properties": sets})
 }
 
@@ -71,10 +67,8 @@ pub(super) fn add_arguments(entry: &mut Schema) {
         let mut args = (plugin.schema)(&mut generator());
         args.insert("type".into(), json!(["object", "null"]));
         // Profiles pasted from kube-scheduler may name the type of their arguments.
-        args.insert(
-            "patternProperties".into(),
-            json!({"^(apiVersion|kind)$": {}}),
-        );
+        let of_type = json!({"^(apiVersion|kind)$": {}});
+        args.insert("patternProperties".into(), of_type);
         match cases.iter_mut().find(|(_, known)| *known == args) {
             Some((names, _)) => names.push(plugin.name),
             None => cases.push((vec![plugin.name], args)),

@@ -79,14 +79,11 @@ fn documents(source: impl Read, dialect: Dialect) -> Result<Vec<String>, FileErr
         all.push(json);
         true
     };
-    parse(
-        source,
-        dialect,
-        &mut Sink {
-            splits_lists: false,
-            take,
-        },
-    )?;
+    let sink = &mut Sink {
+        splits_lists: false,
+        take,
+    };
+    parse(source, dialect, sink)?;
     Ok(all)
 }
 
@@ -95,10 +92,8 @@ pub fn stream(
     path: &Path,
     most_bytes: u64,
 ) -> Result<impl Iterator<Item = Result<Piece, FileError>> + use<>, FileError> {
-    let ((sender, pieces), path) = (
-        std::sync::mpsc::sync_channel(PIECES_IN_FLIGHT),
-        path.to_owned(),
-    );
+    let (sender, pieces) = std::sync::mpsc::sync_channel(PIECES_IN_FLIGHT);
+    let path = path.to_owned();
     let read = move || {
         let take = &mut |piece| sender.send(Ok(piece)).is_ok();
         let sink = &mut Sink {

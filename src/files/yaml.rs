@@ -39,14 +39,11 @@ pub(super) fn read(
         return Ok(());
     };
     let place = reader.place.map(|place| place.to_string());
-    let Lines {
-        count, may_be_json, ..
-    } = text.into_inner();
-    let place = place.unwrap_or(format!("line {count}"));
-    let problem = format!("{place}: {problem}");
+    let lines = text.into_inner();
+    let place = place.unwrap_or(format!("line {}", lines.count));
     Err(FileError::Yaml {
-        may_be_json,
-        problem,
+        may_be_json: lines.may_be_json,
+        problem: format!("{place}: {problem}"),
     })
 }
 
@@ -98,12 +95,9 @@ impl<R: BufRead> Reader<'_, '_, R> {
         check_depth(depth)?;
         let (anchor, value) = match start {
             Event::Alias { anchor } => {
-                let Some(value) = self.anchors.get(&anchor).cloned() else {
-                    return Err(
-                        "no anchor has this name; text that starts with `*` must be in quotes"
-                            .into(),
-                    );
-                };
+                let problem =
+                    "no anchor has this name; text that starts with `*` must be in quotes";
+                let value = self.anchors.get(&anchor).cloned().ok_or(problem)?;
                 return self.count_copy(&value, depth).map(|()| value);
             }
             Event::Scalar {

@@ -20,6 +20,10 @@ impl ApiError {
         matches!(self, Self::Status { code: 400 | 402..=407 | 409..=422, .. })
     }
 
+    pub(super) fn not_sent(cause: impl ToString) -> Self {
+        Self::NotSent(cause.to_string())
+    }
+
     pub(super) fn unreadable(what: &str, error: impl std::fmt::Display) -> Self {
         Self::NoAnswer(format!("cannot read {what}: {error}"))
     }
@@ -51,7 +55,7 @@ impl From<kube::core::Status> for ApiError {
 
 impl From<kube::core::request::Error> for ApiError {
     fn from(error: kube::core::request::Error) -> Self {
-        Self::NotSent(error.to_string())
+        Self::not_sent(error)
     }
 }
 

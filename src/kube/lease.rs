@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Resource;
-use kube::api::Patch;
 use kube::core::Request;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::api::{encode, pods_beside};
+use super::api::{HttpRequest, encode, status_patch};
 use super::{ApiError, Exchange, is_name};
 
 const LEADER_LABEL: &str = "nodesift/leader";
@@ -59,7 +58,7 @@ impl LeaseApi {
         Request::new(Lease::url_path(&(), Some(&self.name.namespace)))
     }
 
-    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
+    async fn send(&self, request: HttpRequest) -> Result<String, ApiError> {
         let deadline = Instant::now() + REQUEST_DEADLINE;
         self.server.exchange(&request, deadline).await
     }
@@ -68,10 +67,8 @@ impl LeaseApi {
     pub async fn read(&self) -> Result<Lease, ApiError> {
         let (name, mut absent) = (&self.name.name, Lease::default());
         absent.metadata.name = Some(name.clone());
-        match self
-            .send(self.leases().get(name, &Default::default())?)
-            .await
-        {
+        let request = self.leases().get(name, &Default::default())?;
+        match self.send(request).await {
             Err(error) if error.is(404) => Ok(absent),
             read => serde_json::from_str(&read?)
                 .map_err(|error| ApiError::unreadable("the Lease", error)),
@@ -88,17 +85,10 @@ impl LeaseApi {
         self.send(request).await.map(drop)
     }
 
-    /// The status subresource takes labels too, so this needs no further permission.
     pub async fn label(&self, pod: &str, leads: bool) -> Result<(), ApiError> {
         let patch = json!({"metadata": {"labels": {LEADER_LABEL: leads.then_some("true")}}});
-        let (pods, patch) = (
-            pods_beside(&self.name.namespace, pod)?,
-            Patch::Strategic(patch),
-        );
-        match self
-            .send(pods.patch_subresource("status", pod, &Default::default(), &patch)?)
-            .await
-        {
+        let request = status_patch(&self.name.namespace, pod, patch)?;
+        match self.send(request).await {
             Err(error) if leads || !error.is(404) => Err(error),
             _ => Ok(()),
         }

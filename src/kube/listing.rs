@@ -52,19 +52,12 @@ pub async fn list_all(
 ) -> anyhow::Result<Vec<KindApi>> {
     let (client, mut forbidden) = (&connection.client(), Vec::new());
     let kinds = Kind::ALL.iter().filter(|kind| kind.exists_under(features));
-    let whole = kinds
-        .map(|kind| kind.api())
-        .chain(Defaults::KINDS)
-        .map(|api| {
-            let field_selector = field_selector(&api, false);
-            (
-                api,
-                ListParams {
-                    field_selector,
-                    ..ListParams::default()
-                },
-            )
-        });
+    let unfinished = |api: &KindApi| ListParams {
+        field_selector: field_selector(api, false),
+        ..ListParams::default()
+    };
+    let apis = kinds.map(|kind| kind.api()).chain(Defaults::KINDS);
+    let whole = apis.map(|api| (api, unfinished(&api)));
     let selected = related.iter().map(|kind| {
         let params = ListParams {
             field_selector: kind.field_selector.map(str::to_owned),
@@ -87,11 +80,8 @@ pub async fn list_all(
         let Err(error) = list(client, &api, params, &mut take).await else {
             continue;
         };
-        let has_code = |code| {
-            error
-                .downcast_ref()
-                .is_some_and(|one: &ApiError| one.is(code))
-        };
+        let cause = error.downcast_ref::<ApiError>();
+        let has_code = |code| cause.is_some_and(|it| it.is(code));
         if has_code(403) && !matches!(api.kind, "Node" | "Pod") {
             // Few clusters have this kind, and a role refuses it whether it exists or not.
             forbidden
@@ -101,12 +91,9 @@ pub async fn list_all(
         }
     }
     for namespace in with_gangs {
-        let params = ListParams::default().fields(&format!(
-            "status.phase=Succeeded,metadata.namespace={namespace}"
-        ));
-        list(client, &Kind::Pod.api(), params, &mut take)
-            .await
-            .context("cannot list pods")?;
+        let fields = format!("status.phase=Succeeded,metadata.namespace={namespace}");
+        let params = ListParams::default().fields(&fields);
+        (list(client, &Kind::Pod.api(), params, &mut take).await).context("cannot list pods")?;
     }
     Ok(forbidden)
 }

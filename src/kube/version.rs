@@ -17,9 +17,8 @@ impl ServerVersion {
     /// `None` if the API server does not say. The watches report what is wrong with it.
     pub async fn ask(connection: &Connection) -> Option<Self> {
         let reply = connection.get("/version").await.ok()?;
-        serde_json::from_slice(reply.body())
-            .ok()
-            .filter(|_| reply.status().is_success())
+        let version = serde_json::from_slice(reply.body()).ok();
+        version.filter(|_| reply.status().is_success())
     }
 
     /// A control plane may be told to behave as an earlier release.

@@ -141,13 +141,16 @@ struct Follower<F> {
 }
 
 impl<F: FnMut(Event, Version)> Follower<F> {
+    /// Begins again with a list.
+    fn restart(&mut self, page_size: Option<u32>) {
+        let (client, selector) = (self.client.clone(), self.selector.clone());
+        self.events = stream(client, self.kind, selector, page_size);
+    }
+
     async fn next(&mut self) -> Result<watcher::Event<Raw>, ApiError> {
         // The watcher limits the silence of a watch, but not that of a list.
         let next = if self.health.lock().is_listing {
-            timeout(PAGE_DEADLINE, self.events.next())
-                .await
-                .ok()
-                .flatten()
+            (timeout(PAGE_DEADLINE, self.events.next()).await).unwrap_or_default()
         } else {
             self.events.next().await
         };
@@ -178,12 +181,7 @@ impl<F: FnMut(Event, Version)> Follower<F> {
                     api.group
                 );
             }
-            self.events = stream(
-                self.client.clone(),
-                self.kind,
-                self.selector.clone(),
-                Some(PAGE_SIZE),
-            );
+            self.restart(Some(PAGE_SIZE));
             self.health.lock().note_event(now);
             self.end_list(false);
             self.health.lock().has_watched = true;
@@ -198,11 +196,8 @@ impl<F: FnMut(Event, Version)> Follower<F> {
                     message: message.clone(),
                 });
             }
-            ApiError::NotSent(_)
-            | ApiError::Status {
-                code: 401 | 429, ..
-            } => true,
-            ApiError::Status { .. } => false,
+            ApiError::NotSent(_) => true,
+            ApiError::Status { code, .. } => matches!(code, 401 | 429),
             ApiError::NoAnswer(_) => {
                 self.resumptions += 1;
                 self.resumptions <= MAX_RESUMPTIONS
@@ -210,13 +205,7 @@ impl<F: FnMut(Event, Version)> Follower<F> {
         };
         if is_listing || !is_resumable {
             // A list that outlasts its continue token would do so again, so it comes in one piece.
-            let page_size = Some(PAGE_SIZE).filter(|_| !(is_listing && error.is(410)));
-            self.events = stream(
-                self.client.clone(),
-                self.kind,
-                self.selector.clone(),
-                page_size,
-            );
+            self.restart(Some(PAGE_SIZE).filter(|_| !(is_listing && error.is(410))));
         }
         METRICS.count_watch_error(api.kind);
         if !error.is(410) {

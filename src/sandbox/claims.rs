@@ -48,11 +48,8 @@ fn owned_claim(pod: &Value, entry: &Value, template: &Value) -> Value {
     let owner =
         json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": true});
     set_name(&mut claim, namespace, &own_name);
-    set(
-        &mut claim,
-        &["metadata", "uid"],
-        format!("{uid}/{own_name}"),
-    );
+    let own_uid = format!("{uid}/{own_name}");
+    set(&mut claim, &["metadata", "uid"], own_uid);
     set(&mut claim, &["metadata", "ownerReferences"], vec![owner]);
     claim
 }
@@ -143,10 +140,7 @@ impl ClaimControllers {
     /// Binds the claim too, unless its class waits until a pod has a node.
     pub fn add_volume_claim(&mut self, cluster: &mut Cluster, claim: &VolumeClaim) {
         match self.immediate_volume(cluster, claim) {
-            Some(volume) => volume
-                .bind(claim)
-                .into_iter()
-                .for_each(|it| cluster.apply(it)),
+            Some(volume) => (volume.bind(claim).into_iter()).for_each(|it| cluster.apply(it)),
             None => cluster.apply(claim.clone().into()),
         }
     }
@@ -169,11 +163,8 @@ impl ClaimControllers {
         }
         let class = class.filter(|class| class.can_provision())?;
         self.has_provisioned = true;
-        Some(Volume::provisioned(
-            claim,
-            class,
-            class.allowed_nodes.clone(),
-        ))
+        let nodes = class.allowed_nodes.clone();
+        Some(Volume::provisioned(claim, class, nodes))
     }
 }
 
@@ -197,17 +188,14 @@ pub fn free_volumes(cluster: &mut Cluster, pod: &Pod) -> Vec<VolumeClaim> {
 /// Frees the devices that only this pod was using. The pod must have left the cluster already.
 pub fn free_devices(cluster: &mut Cluster, pod: &Pod) {
     let key = |name: &str| ObjectKey::new(Kind::ResourceClaim, &pod.namespace, name, "");
-    for entry in &pod.spec.device_claims {
-        if let PodDeviceClaim::Named(name) | PodDeviceClaim::Generated(name) = entry
-            && let Some(claim) = cluster.devices().claim(&pod.namespace, name)
+    for name in (pod.spec.device_claims.iter()).filter_map(PodDeviceClaim::name) {
+        if let Some(claim) = cluster.devices().claim(&pod.namespace, name)
             && claim.allocation.is_some()
             && (pod.is(claim.controller.as_ref()) || !is_in_use(cluster, &pod.namespace, claim))
         {
             let body = Body::Device(DeviceObject::Claim(claim.deallocated().into()));
-            cluster.apply(Object {
-                key: key(name),
-                body,
-            });
+            let key = key(name);
+            cluster.apply(Object { key, body });
         }
     }
     // kube-scheduler makes the claim for extended resources anew for each pod.
@@ -215,10 +203,8 @@ pub fn free_devices(cluster: &mut Cluster, pod: &Pod) {
         && let Some(claim) = cluster.devices().extended_resource_claim(pod)
     {
         // One that nodesift has allocated is stored with the pod's UID after its name.
-        for name in [
-            claim.name.to_string(),
-            format!("{}-{}", claim.name, pod.uid),
-        ] {
+        let with_uid = format!("{}-{}", claim.name, pod.uid);
+        for name in [claim.name.to_string(), with_uid] {
             cluster.remove(&key(&name));
         }
     }

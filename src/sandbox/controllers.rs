@@ -118,11 +118,8 @@ impl<'w> ControllerManager<'w> {
         let wanted = &self.pods[index];
         let pod = (wanted.pod.as_ref()).or(self.workload_of(wanted).map(|it| &it.model));
         let needs_scheduler = pod.is_none_or(|pod| pod.node_name.is_none());
-        (
-            needs_scheduler,
-            Reverse(pod.map_or(0, |pod| pod.spec.priority)),
-            index,
-        )
+        let priority = pod.map_or(0, |pod| pod.spec.priority);
+        (needs_scheduler, Reverse(priority), index)
     }
 
     /// The pods that their controllers have asked for, and that have no node.
@@ -266,12 +263,8 @@ impl<'w> ControllerManager<'w> {
     /// Makes a pod from its template, and its claims.
     fn prepare(&mut self, sandbox: &mut Sandbox, index: usize) -> anyhow::Result<()> {
         let wanted = &mut self.pods[index];
-        let Controller {
-            workload: Some(workload),
-            old_model,
-            ..
-        } = &self.controllers[wanted.controller]
-        else {
+        let controller = &self.controllers[wanted.controller];
+        let (Some(workload), old_model) = (controller.workload, &controller.old_model) else {
             return Ok(());
         };
         let replica = match &wanted.origin {
@@ -325,9 +318,7 @@ impl<'w> ControllerManager<'w> {
             // A StatefulSet that starts its pods in order gives its gang one member at a time.
             let wanted = &self.pods[index];
             let is_ordered = sandbox.fork.settings.gang_of(&pod).is_some()
-                && self
-                    .workload_of(wanted)
-                    .is_some_and(|it| it.starts_in_order);
+                && (self.workload_of(wanted)).is_some_and(|it| it.starts_in_order);
             if !is_ordered || begun.insert(wanted.controller) {
                 indexes.insert(pod.uid.clone(), index);
                 pods.push(pod);
@@ -385,10 +376,7 @@ impl<'w> ControllerManager<'w> {
                 (None, Some(it), Origin::Input(Slot::Daemon(node))) => (it, 0, Some(&**node)),
                 (pod, ..) => return pod.as_ref().map(ToString::to_string).unwrap_or_default(),
             };
-        format!(
-            "{}/{}",
-            workload.source.namespace,
-            workload.pod_name(replica, node)
-        )
+        let name = workload.pod_name(replica, node);
+        format!("{}/{name}", workload.source.namespace)
     }
 }

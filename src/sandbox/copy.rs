@@ -34,11 +34,7 @@ impl<'a> Sandbox<'a> {
         inventory.kept.check(settings.needed_fields())?;
         let mut cluster = Cluster::default();
         cluster.set_features(settings.features);
-        for kind in inventory
-            .forbidden
-            .iter()
-            .filter_map(|it| Kind::find("", it))
-        {
+        for kind in (inventory.forbidden.iter()).filter_map(|it| Kind::find("", it)) {
             cluster.set_served(kind, false);
         }
         let mut sandbox = Self {

@@ -53,11 +53,8 @@ impl Sandbox<'_> {
             let workload = Workload::new(name.clone(), part, &self.inventory.defaults).ok()?;
             seen.insert(name).then_some(workload)
         };
-        let daemon_sets = self
-            .inventory
-            .related_of(KIND.name())
-            .filter_map(known)
-            .collect();
+        let objects = self.inventory.related_of(KIND.name());
+        let daemon_sets = objects.filter_map(known).collect();
         let is_for_model = |pod: &Pod| match &pod.node_name {
             Some(name) => *name == model.name,
             None => pod.spec.node_affinity.required.matches(model),

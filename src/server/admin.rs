@@ -39,22 +39,21 @@ async fn metrics(app: Arc<App>, engine: EngineThread) -> impl IntoResponse {
     METRICS.cache_age.set(app.cache_age().as_secs() as i64);
     let refresh = engine.run(async move {
         let engine = app.engine();
-        let cluster = engine.cluster();
-        METRICS
-            .reservations
-            .set(engine.reservations().count() as i64);
-        METRICS.unreported_pods.set(engine.unreported_pods() as i64);
-        let counts = engine.counts();
-        METRICS.waiting_pods.set(counts.waiting_pods as i64);
-        METRICS.waiting_groups.set(counts.waiting_gangs as i64);
-        METRICS.groups_keeping_room.set(counts.keeping_room as i64);
-        METRICS.partly_bound_groups.set(counts.partly_bound as i64);
-        (METRICS.unfinished_evictions).set(counts.unfinished_evictions as i64);
-        METRICS.cached_nodes.set(cluster.nodes().count() as i64);
-        METRICS.cached_pods.set(cluster.pods().len() as i64);
-        METRICS
-            .tracked_selectors
-            .set(cluster.tracked_selectors() as i64);
+        let (cluster, counts) = (engine.cluster(), engine.counts());
+        for (gauge, count) in [
+            (&METRICS.reservations, engine.reservations().count()),
+            (&METRICS.unreported_pods, engine.unreported_pods()),
+            (&METRICS.waiting_pods, counts.waiting_pods),
+            (&METRICS.waiting_groups, counts.waiting_gangs),
+            (&METRICS.groups_keeping_room, counts.keeping_room),
+            (&METRICS.partly_bound_groups, counts.partly_bound),
+            (&METRICS.unfinished_evictions, counts.unfinished_evictions),
+            (&METRICS.cached_nodes, cluster.nodes().count()),
+            (&METRICS.cached_pods, cluster.pods().len()),
+            (&METRICS.tracked_selectors, cluster.tracked_selectors()),
+        ] {
+            gauge.set(count as i64);
+        }
     });
     let _ = tokio::time::timeout(ENGINE_PATIENCE, refresh).await;
     ([(header::CONTENT_TYPE, OPEN_METRICS)], METRICS.render())

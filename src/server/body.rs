@@ -121,11 +121,8 @@ pub fn check_shape(json: &str) -> Result<(), BodyError> {
 /// Sums in single bytes, which the compiler does 16 at a time.
 pub fn count_bytes(text: &str, counts: impl Fn(u8) -> bool) -> usize {
     let in_chunk = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(counts(byte))).sum::<u8>();
-    text.as_bytes()
-        .chunks(128)
-        .map(in_chunk)
-        .map(usize::from)
-        .sum()
+    let chunks = text.as_bytes().chunks(128);
+    chunks.map(in_chunk).map(usize::from).sum()
 }
 
 #[cfg(test)]

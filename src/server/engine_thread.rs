@@ -14,12 +14,8 @@ impl EngineThread {
         if Handle::current().id() == self.0.id() {
             return work.await;
         }
-        match self
-            .0
-            .spawn(work)
-            .await
-            .map_err(|error| error.try_into_panic())
-        {
+        let ended = self.0.spawn(work).await;
+        match ended.map_err(|error| error.try_into_panic()) {
             Ok(result) => result,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
             // The process is ending.

@@ -26,10 +26,8 @@ api_struct! {
 }
 
 pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
-    let Request {
-        pod: given,
-        workload,
-    } = decode(json)?;
+    let request: Request = decode(json)?;
+    let (given, workload) = (request.pod, request.workload);
     let (asked, json) = (read_pod(given)?, given.map_or("", RawValue::get));
     tokio::task::block_in_place(|| {
         let _turn = TURN.lock();
@@ -89,8 +87,6 @@ fn complete(
     let note = Defaults::missing_priority_class(&document).map(|class| {
         format!("The server knows no PriorityClass {class}, so the priority is taken as 0.")
     });
-    Ok(Some((
-        Arc::new(Pod::from_json(&document.to_string())?),
-        note,
-    )))
+    let pod = Pod::from_json(&document.to_string())?;
+    Ok(Some((Arc::new(pod), note)))
 }

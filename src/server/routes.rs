@@ -127,9 +127,7 @@ async fn answer(
     let started = Instant::now();
     let failure = |message: &str| {
         tracing::debug!(verb = name, error = ?message, "a request was not served");
-        serde_json::json!({"Error": message})
-            .to_string()
-            .into_bytes()
+        serde_json::json!({"Error": message}).to_string().into()
     };
     let mut share = Share::default();
     let (outcome, status, json) = match run(app, body, &mut share, serve).await {
@@ -166,9 +164,7 @@ async fn run(
 ) -> Result<Vec<u8>, Problem> {
     let text = body::read_text(body, share).await.map_err(Problem::Body)?;
     let json = text.trim_start_matches('\u{feff}');
-    in_turn(json, body::check_shape)
-        .await
-        .map_err(Problem::Body)?;
+    (in_turn(json, body::check_shape).await).map_err(Problem::Body)?;
     let result = match app.is_synced() {
         true => serve(json).await,
         false => Err(anyhow::anyhow!(

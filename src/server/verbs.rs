@@ -19,13 +19,9 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
     }
     let (verdicts, batch) = app.filter(&offer.pod, &offer.names, &offer.nodes)?;
     let nodes = offer.objects.as_ref().map(|objects| {
-        let fitting = objects
-            .iter()
-            .zip(&verdicts)
-            .filter(|(_, verdict)| **verdict == Verdict::Fits);
-        NodeList {
-            items: fitting.map(|(object, _)| *object).collect(),
-        }
+        let fitting = (objects.iter().zip(&verdicts)).filter(|(_, it)| **it == Verdict::Fits);
+        let items = fitting.map(|(object, _)| *object).collect();
+        NodeList { items }
     });
     let mut reply = FilterReply {
         nodes,
@@ -41,9 +37,8 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
         }
     }
     for (name, error) in &offer.unreadable {
-        reply
-            .failed_and_unresolvable_nodes
-            .push((name, format!("node(s) could not be read: {error}").into()));
+        let reason = format!("node(s) could not be read: {error}");
+        (reply.failed_and_unresolvable_nodes).push((name, reason.into()));
     }
     tracing::debug!(pod = ?offer.pod.to_string(), offered = offer.names.len(), passed = fitting.len(), "filtered");
     reply.node_names = offer.has_names.then_some(fitting);
@@ -53,24 +48,11 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
 pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
     app.check_fit_to_judge()?;
     let offer = ExtenderArgs::read(json)?;
-    let scores = app
-        .engine()
-        .prioritize(&offer.pod, &offer.names, &offer.nodes, app.now())?;
-    let scored = offer
-        .names
-        .iter()
-        .zip(scores)
-        .map(|(name, score)| HostScore {
-            host: name.as_ref(),
-            score,
-        });
-    let unreadable = offer
-        .unreadable
-        .iter()
-        .map(|(host, _)| HostScore { host, score: 0 });
-    Ok(serde_json::to_vec(
-        &scored.chain(unreadable).collect::<Vec<_>>(),
-    )?)
+    let scores = (app.engine()).prioritize(&offer.pod, &offer.names, &offer.nodes, app.now())?;
+    let scored = offer.names.iter().map(AsRef::as_ref).zip(scores);
+    let unreadable = offer.unreadable.iter().map(|(name, _)| (name.as_str(), 0));
+    let all = (scored.chain(unreadable)).map(|(host, score)| HostScore { host, score });
+    Ok(serde_json::to_vec(&Vec::from_iter(all))?)
 }
 
 pub async fn preempt(
@@ -85,10 +67,8 @@ pub async fn preempt(
 }
 
 pub async fn bind(app: Arc<App>, request: BindRequest) -> anyhow::Result<Vec<u8>> {
-    let (pod, node) = (
-        format!("{}/{}", request.pod_namespace, request.pod_name),
-        request.node.clone(),
-    );
+    let pod = format!("{}/{}", request.pod_namespace, request.pod_name);
+    let node = request.node.clone();
     // In a task of its own, so that the outcome is accounted for even if the caller hangs up.
     let result = tokio::spawn(async move { app.bind(request).await }).await?;
     match &result {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::name_list;
 use crate::engine::{Proposal, Victim};
-use crate::model::{FieldError, Node, Pod, Uid, api_struct, decode};
+use crate::model::{FieldError, Node, Pod, api_struct, decode};
 
 /// Above what the API server accepts for any object.
 const MAX_POD_BYTES: usize = 4 << 20;
@@ -75,9 +76,8 @@ pub fn read_pod(json: Option<&RawValue>) -> anyhow::Result<Arc<Pod>> {
         "the Pod is larger than the limit of {} MiB",
         MAX_POD_BYTES >> 20
     );
-    Ok(Arc::new(
-        Pod::from_json(json).map_err(|error| error.under("Pod"))?,
-    ))
+    let pod = Pod::from_json(json).map_err(|error| error.under("Pod"))?;
+    Ok(Arc::new(pod))
 }
 
 /// A filter or prioritize request, in either form.
@@ -131,24 +131,16 @@ impl<'a> ExtenderArgs<'a> {
                 true
             }
             Err(error) => {
-                self.unreadable.push((
-                    decode::<Named>(json.get())
-                        .unwrap_or_default()
-                        .metadata
-                        .name,
-                    error,
-                ));
+                let named = decode::<Named>(json.get()).unwrap_or_default();
+                self.unreadable.push((named.metadata.name, error));
                 false
             }
         });
         let readable = self.nodes.iter().map(|node| node.name.as_str());
-        let described: foldhash::HashSet<_> = readable
-            .clone()
-            .chain(self.unreadable.iter().map(|(name, _)| name.as_str()))
-            .collect();
+        let unreadable = self.unreadable.iter().map(|(name, _)| name.as_str());
+        let described = foldhash::HashSet::from_iter(readable.clone().chain(unreadable));
         self.names.retain(|name| !described.contains(name.as_ref()));
-        self.names
-            .splice(..0, readable.map(|name| Name(name.to_owned().into())));
+        (self.names).splice(..0, readable.map(|name| Name(name.to_owned().into())));
         self.objects = Some(objects);
     }
 }
@@ -177,34 +169,28 @@ pub struct HostScore<'a> {
 }
 
 pub fn read_preempt(json: &str) -> anyhow::Result<(Arc<Pod>, Vec<Proposal>)> {
-    let mut request: PreemptRequest = decode(json)?;
-    request
-        .node_name_to_meta_victims
-        .retain(|node, _| !request.node_name_to_victims.contains_key(node));
+    let request: PreemptRequest = decode(json)?;
+    let (of_pods, mut of_uids) = (
+        request.node_name_to_victims,
+        request.node_name_to_meta_victims,
+    );
+    of_uids.retain(|node, _| !of_pods.contains_key(node));
+    let unknown = |uid: String| Victim {
+        uid: uid.into(),
+        pod: None,
+    };
     let whole = |json: &RawValue| match Pod::from_json(json.get()) {
         Ok(pod) => Ok(Victim {
             uid: pod.uid.clone(),
             pod: Some(Arc::new(pod)),
         }),
         // The cache may know the pod all the same.
-        Err(_) => decode::<Named>(json.get()).map(|named| Victim {
-            uid: named.metadata.uid.into(),
-            pod: None,
-        }),
+        Err(_) => decode::<Named>(json.get()).map(|named| unknown(named.metadata.uid)),
     };
-    let bare = |json: &RawValue| {
-        decode::<MetaPod>(json.get()).map(|meta| Victim {
-            uid: meta.uid.into(),
-            pod: None,
-        })
-    };
-    let mut proposals = proposals(request.node_name_to_victims, whole)
-        .map_err(|error| error.under("NodeNameToVictims"))?;
-    proposals.extend(
-        self::proposals(request.node_name_to_meta_victims, bare)
-            .map_err(|error| error.under("NodeNameToMetaVictims"))?,
-    );
-    Ok((read_pod(request.pod)?, proposals))
+    let bare = |json: &RawValue| decode::<MetaPod>(json.get()).map(|meta| unknown(meta.uid));
+    let mut all = proposals(of_pods, whole).map_err(|error| error.under("NodeNameToVictims"))?;
+    all.extend(proposals(of_uids, bare).map_err(|error| error.under("NodeNameToMetaVictims"))?);
+    Ok((read_pod(request.pod)?, all))
 }
 
 fn proposals(
@@ -223,16 +209,11 @@ fn proposals(
     by_node.into_iter().map(proposal).collect()
 }
 
-pub fn preempt_reply(proposals: Vec<Proposal>) -> serde_json::Value {
+pub fn preempt_reply(proposals: Vec<Proposal>) -> Value {
     let entry = |proposal: Proposal| {
-        let uids = proposal.victims.iter().map(|victim| &victim.uid);
-        let pods: Vec<_> = uids
-            .map(|uid: &Uid| serde_json::json!({"UID": uid}))
-            .collect();
-        (
-            proposal.node,
-            serde_json::json!({"Pods": pods, "NumPDBViolations": proposal.violations}),
-        )
+        let pods = Vec::from_iter(proposal.victims.iter().map(|it| json!({"UID": it.uid})));
+        let victims = json!({"Pods": pods, "NumPDBViolations": proposal.violations});
+        (proposal.node, victims)
     };
-    serde_json::json!({"NodeNameToMetaVictims": proposals.into_iter().map(entry).collect::<serde_json::Map<_, _>>()})
+    json!({"NodeNameToMetaVictims": Value::from_iter(proposals.into_iter().map(entry))})
 }

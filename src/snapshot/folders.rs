@@ -10,10 +10,8 @@ pub(super) fn files_at(path: &Path, purpose: Purpose) -> Result<Vec<PathBuf>, Sn
     let mut found = Vec::new();
     find_files(path, 0, purpose, &mut found)?;
     if found.is_empty() {
-        return Err(SnapshotError::new(
-            path,
-            "holds no .yaml, .yml or .json file",
-        ));
+        let problem = "holds no .yaml, .yml or .json file";
+        return Err(SnapshotError::new(path, problem));
     }
     Ok(found)
 }
@@ -21,20 +19,14 @@ pub(super) fn files_at(path: &Path, purpose: Purpose) -> Result<Vec<PathBuf>, Sn
 /// Read one by one, the files of such a folder would lack their patches and values.
 fn check_rendered(path: &Path) -> Result<(), SnapshotError> {
     let is_kustomization = KUSTOMIZATIONS.iter().any(|name| path.ends_with(name));
-    let parent = path
-        .parent()
-        .filter(|it| is_kustomization && *it != Path::new(""));
-    let folder = parent.unwrap_or(if is_kustomization {
-        Path::new(".")
-    } else {
-        path
-    });
-    let (what, command) = if KUSTOMIZATIONS
-        .iter()
-        .any(|name| folder.join(name).is_file())
-    {
+    let folder = match path.parent().filter(|it| *it != Path::new("")) {
+        _ if !is_kustomization => path,
+        parent => parent.unwrap_or(Path::new(".")),
+    };
+    let has = |name: &str| folder.join(name).is_file();
+    let (what, command) = if KUSTOMIZATIONS.into_iter().any(has) {
         ("a kustomization", "kubectl kustomize")
-    } else if folder.join("Chart.yaml").is_file() {
+    } else if has("Chart.yaml") {
         ("a Helm chart", "helm template")
     } else {
         return Ok(());
@@ -57,26 +49,19 @@ fn find_files(
         check_rendered(path)?;
     }
     if !path.is_dir() {
-        let extension = path
-            .extension()
-            .and_then(|extension| extension.to_str())
-            .map(str::to_lowercase);
+        let extension = (path.extension()).and_then(|it| Some(it.to_str()?.to_lowercase()));
         if depth == 0 || matches!(extension.as_deref(), Some("yaml" | "yml" | "json")) {
             found.push(path.to_owned());
         }
         return Ok(());
     }
     if depth > MAX_NESTING {
-        return Err(SnapshotError::new(
-            path,
-            format_args!("is more than {MAX_NESTING} folders deep"),
-        ));
+        let problem = format!("is more than {MAX_NESTING} folders deep");
+        return Err(SnapshotError::new(path, problem));
     }
     let entries: Result<Vec<_>, _> = std::fs::read_dir(path).and_then(Iterator::collect);
     let mut entries = entries.map_err(|error| SnapshotError::new(path, error))?;
     entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
     entries.sort_by_key(std::fs::DirEntry::file_name);
-    entries
-        .iter()
-        .try_for_each(|entry| find_files(&entry.path(), depth + 1, purpose, found))
+    (entries.iter()).try_for_each(|entry| find_files(&entry.path(), depth + 1, purpose, found))
 }

@@ -96,10 +96,7 @@ pub fn visit(
         }
     }
     // Another file may make up for what a snapshot lacks.
-    visited
-        .origin
-        .forbidden
-        .retain(|api| !kinds.contains(api.kind));
+    (visited.origin.forbidden).retain(|api| !kinds.contains(api.kind));
     if let Some(first) = foreign.first() {
         visited.notes.push(match foreign.len() - 1 {
             0 => format!("Skipped content that is not a Kubernetes object in {first}."),

@@ -41,10 +41,7 @@ impl Origin {
                 |error: FieldError| error.under(format_args!("metadata.annotations[{KEPT}]"));
             self.kept.narrow(&decode(text(KEPT)).map_err(located)?);
         }
-        let kinds = Kind::ALL
-            .iter()
-            .map(|kind| kind.api())
-            .chain(Defaults::KINDS);
+        let kinds = (Kind::ALL.iter().map(|kind| kind.api())).chain(Defaults::KINDS);
         for api in kinds.chain(Related::all().map(|related| related.api)) {
             let is_new = self.forbidden.iter().all(|known| known.kind != api.kind);
             if is_new && text(FORBIDDEN).split(',').any(|kind| kind == api.kind) {

@@ -38,6 +38,7 @@ pub(super) struct Walk<'a, 'v> {
 }
 
 /// Where a document is, and the type that the list around it implies.
+#[derive(Default)]
 struct Place {
     name: String,
     api_version: String,
@@ -49,9 +50,7 @@ impl Place {
     fn of_document(number: usize) -> Self {
         Self {
             name: format!("document {number}"),
-            api_version: String::new(),
-            kind: String::new(),
-            depth: 0,
+            ..Self::default()
         }
     }
 
@@ -69,14 +68,10 @@ impl Place {
 
     fn of_item(&self, number: usize) -> Self {
         let kind = self.kind.strip_suffix("List").unwrap_or_default();
+        let api_version = (!kind.is_empty()).then(|| self.api_version.clone());
         Self {
             name: format!("{}, item {number}", self.name),
-            api_version: if kind.is_empty() {
-                ""
-            } else {
-                &self.api_version
-            }
-            .to_owned(),
+            api_version: api_version.unwrap_or_default(),
             kind: kind.to_owned(),
             depth: self.depth + 1,
         }
@@ -183,14 +178,11 @@ impl Walk<'_, '_> {
             kind,
             json,
         };
-        (self.visitor)(document).map_err(|error| match &envelope.metadata {
-            Identity { name, .. } if name.is_empty() => format!("{} ({kind}): {error}", place.name),
-            Identity {
-                name, namespace, ..
-            } if namespace.is_empty() => format!("{kind} {name}: {error}"),
-            Identity {
-                name, namespace, ..
-            } => format!("{kind} {namespace}/{name}: {error}"),
+        let (namespace, name) = (&envelope.metadata.namespace, &envelope.metadata.name);
+        (self.visitor)(document).map_err(|error| match (namespace.as_str(), name.as_str()) {
+            (_, "") => format!("{} ({kind}): {error}", place.name),
+            ("", _) => format!("{kind} {name}: {error}"),
+            _ => format!("{kind} {namespace}/{name}: {error}"),
         })
     }
 }

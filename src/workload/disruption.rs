@@ -52,9 +52,8 @@ pub fn of_node(node: &Node) -> Option<String> {
         return Some("it is a control plane node".to_owned());
     }
     let is_set = |key: &&str| node.annotations.text(key) == Some("true");
-    let opt_out = [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT]
-        .into_iter()
-        .find(is_set)?;
+    let opt_outs = [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT];
+    let opt_out = opt_outs.into_iter().find(is_set)?;
     Some(format!("it has the annotation {opt_out}=true"))
 }
 
@@ -109,9 +108,7 @@ pub fn of_pod(cluster: &Cluster, pod: &Pod, json: &str, now: Timestamp) -> Disru
         (!is_expendable(name)).then(|| format!("has local data in the {kind} volume {name}"))
     };
     let data = spec.volumes.iter().find_map(local_data);
-    let by_default = data
-        .or_else(|| by_default(cluster, pod))
-        .filter(|_| !is_permitted);
+    let by_default = (data.or_else(|| by_default(cluster, pod))).filter(|_| !is_permitted);
     match in_any_case(cluster, pod).or(by_default) {
         Some(reason) => Disruption::Stays(reason),
         None => Disruption::Moves {
@@ -155,15 +152,14 @@ fn in_any_case(cluster: &Cluster, pod: &Pod) -> Option<String> {
 fn by_default(cluster: &Cluster, pod: &Pod) -> Option<String> {
     let kind = pod.controller.as_ref()?.kind.as_str();
     let has_budget = || budgets::covering(cluster, pod).next().is_some();
-    Some(
-        if !WorkloadKind::named(kind).is_some_and(WorkloadKind::replaces_its_pods) {
-            format!("belongs to a {kind}, which may not create it again")
-        } else if pod.is_system_critical() {
-            "is system-critical".to_owned()
-        } else if pod.namespace.as_str() == "kube-system" && !has_budget() {
-            "is in kube-system and has no disruption budget".to_owned()
-        } else {
-            return None;
-        },
-    )
+    if !WorkloadKind::named(kind).is_some_and(WorkloadKind::replaces_its_pods) {
+        return Some(format!(
+            "belongs to a {kind}, which may not create it again"
+        ));
+    }
+    if pod.is_system_critical() {
+        return Some("is system-critical".to_owned());
+    }
+    (pod.namespace.as_str() == "kube-system" && !has_budget())
+        .then(|| "is in kube-system and has no disruption budget".to_owned())
 }

@@ -128,9 +128,7 @@ fn when_empty(mut report: Value, model: &Node, objects: &[SavedObject]) -> Value
 /// The keys of the labels that name the node, or its place in a driver's topology of single nodes.
 fn per_node_labels(model: &Node, parts: &[(Kind, Value)]) -> BTreeSet<String> {
     let csi_nodes = parts.iter().filter(|(kind, _)| *kind == Kind::CSINode);
-    let drivers: Vec<_> = csi_nodes
-        .flat_map(|(_, it)| items(it, "/spec/drivers"))
-        .collect();
+    let drivers = Vec::from_iter(csi_nodes.flat_map(|(_, it)| items(it, "/spec/drivers")));
     let is_per_node = |(key, value): &&(Sym, Sym)| {
         let has_ending = |ending: &&str| key.to_lowercase().ends_with(ending);
         let is_of_driver = |driver: &&Value| {

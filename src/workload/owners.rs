@@ -62,9 +62,7 @@ impl WorkloadName {
     pub fn controllers_in(&self, object: &Value) -> impl Iterator<Item = Self> {
         let owners = items(object, "/metadata/ownerReferences").iter();
         let named = |owner| Self::new(text(owner, "/kind"), &self.namespace, text(owner, "/name"));
-        owners
-            .filter(|owner| owner["controller"] == true)
-            .map(named)
+        owners.filter(|it| it["controller"] == true).map(named)
     }
 }
 

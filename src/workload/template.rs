@@ -231,13 +231,11 @@ impl Workload {
 
     /// Whether a DaemonSet's controller makes a pod for the node.
     pub fn runs_on(&self, node: &Node) -> bool {
-        let Pod {
-            spec, node_name, ..
-        } = &*self.model;
+        let spec = &self.model.spec;
         let mut taints = untolerated(&node.taints, &spec.tolerations);
         spec.node_affinity.required.matches(node)
             && taints.next().is_none()
-            && node_name.iter().all(|name| *name == node.name)
+            && self.model.node_name.iter().all(|name| *name == node.name)
     }
 
     /// A DaemonSet's pod for one node.
@@ -296,8 +294,6 @@ impl WorkloadSpec<'_> {
 
 fn check_pod(json: &str) -> Result<(), FieldError> {
     Pod::from_json(json)?;
-    if decode::<PodDocument>(json)?.spec.containers.is_empty() {
-        return Err(FieldError::new("spec.containers", "is missing"));
-    }
-    Ok(())
+    let containers = decode::<PodDocument>(json)?.spec.containers;
+    FieldError::ensure(!containers.is_empty(), "spec.containers", "is missing")
 }

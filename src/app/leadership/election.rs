@@ -169,14 +169,7 @@ impl Election {
         }
         // The next leader knows nothing of a bind in doubt, so then the Lease is left to run out.
         let patience = Instant::now() + ROUND;
-        let is_settled = || {
-            !self
-                .app
-                .engine()
-                .reservations()
-                .iter()
-                .any(|it| it.is_sent())
-        };
+        let is_settled = || !(self.app.engine().reservations().iter()).any(|it| it.is_sent());
         while !is_settled() && Instant::now() < patience {
             sleep(ROUND / 20).await;
         }

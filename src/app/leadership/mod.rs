@@ -42,12 +42,9 @@ impl App {
     }
 
     pub fn may_act(&self) -> bool {
-        let Leadership {
-            term,
-            unprepared_from,
-            ..
-        } = &self.leadership;
-        !self.is_live() || (self.is_leading() && term.load(Relaxed) < unprepared_from.load(Relaxed))
+        let load = |term: &AtomicU64| term.load(Relaxed);
+        let is_prepared = || load(&self.leadership.term) < load(&self.leadership.unprepared_from);
+        !self.is_live() || (self.is_leading() && is_prepared())
     }
 
     /// Reads kube-scheduler's Lease afresh, since one that is given up passes on at once.

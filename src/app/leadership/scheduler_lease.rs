@@ -53,10 +53,8 @@ impl SchedulerLease {
         let lease = self.api.read().await;
         let lease = lease.map_err(|error| Standby::Unreadable(name(), error))?;
         let spec = lease.spec.unwrap_or_default();
-        let (left, holder) = (
-            time_left(&spec, now),
-            spec.holder_identity.unwrap_or_default(),
-        );
+        let left = time_left(&spec, now);
+        let holder = spec.holder_identity.unwrap_or_default();
         let standing = match holder.rsplit_once('_') {
             _ if holder.is_empty() || left.is_zero() => Err(Standby::Vacant(name())),
             Some((host, _)) if host == self.host => Ok(()),
@@ -76,14 +74,7 @@ impl SchedulerLease {
             _ => {}
         }
         if let Some(api) = app.api() {
-            api.write_until(
-                asked_at
-                    + if standing.is_ok() {
-                        left
-                    } else {
-                        Duration::ZERO
-                    },
-            );
+            api.write_until(asked_at + standing.as_ref().map_or(Duration::ZERO, |()| left));
         }
         standing
     }
@@ -92,9 +83,7 @@ impl SchedulerLease {
 impl App {
     /// From here on this process acts only while the kube-scheduler on `host` holds the Lease.
     pub fn lead_with_scheduler(&self, lease: LeaseApi, host: String) -> anyhow::Result<()> {
-        let api = self
-            .api()
-            .context("--scheduler-lease needs a live cluster")?;
+        let api = (self.api()).context("--scheduler-lease needs a live cluster")?;
         api.write_until(Instant::now());
         let lease = SchedulerLease {
             api: lease,
@@ -115,11 +104,7 @@ impl App {
         let (mut has_read, mut reported) = (false, String::new());
         loop {
             let standing = lease.check(self).await;
-            let cause = standing
-                .as_ref()
-                .err()
-                .map(Standby::to_string)
-                .unwrap_or_default();
+            let cause = (standing.as_ref().err()).map_or_else(String::new, Standby::to_string);
             let is_news = std::mem::replace(&mut reported, cause) != reported;
             match standing {
                 Err(Standby::Unreadable(name, error)) if error.is(403) && !has_read => {

@@ -30,14 +30,10 @@ pub fn declare(env: &mut Env) -> Declared {
     method(env, "max", &one, |args| extreme(&args, Ordering::Greater))?;
     method(env, "sum", &one, sum)?;
     method(env, "first", &one, |args| {
-        Ok(CowVal::owned(CelOptional::from(
-            items(&args, 0)?.first().cloned(),
-        )))
+        optional(items(&args, 0)?.first().cloned())
     })?;
     method(env, "last", &one, |args| {
-        Ok(CowVal::owned(CelOptional::from(
-            items(&args, 0)?.last().cloned(),
-        )))
+        optional(items(&args, 0)?.last().cloned())
     })?;
     function(env, "optional.unwrap", &one, present)?;
     method(env, "unwrapOpt", &one, present)?;
@@ -58,6 +54,10 @@ fn items<'a, 'v>(
     index: usize,
 ) -> Result<&'a [Box<dyn Val + 'v>], ExecutionError> {
     Ok(arg::<CelList>(args, index)?.inner())
+}
+
+fn optional<'b, 'v>(value: Option<Box<dyn Val + 'v>>) -> Outcome<'b, 'v> {
+    Ok(CowVal::owned(CelOptional::from(value)))
 }
 
 fn covers(args: &[CowVal], whole: usize, part: usize) -> Result<bool, ExecutionError> {

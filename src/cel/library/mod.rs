@@ -40,18 +40,9 @@ fn environment() -> Result<Env, DeclarationError> {
     env.add_extension(extensions::lists)?;
     env.add_extension(extensions::math)?;
     env.add_macro(Macro::receiver("bind", 3, bind))?;
-    function(
-        &mut env,
-        cost::LINEAR,
-        &[&DYN_TYPE, &INT_TYPE],
-        cost::linear,
-    )?;
-    function(
-        &mut env,
-        cost::SQUARED,
-        &[&DYN_TYPE, &INT_TYPE],
-        cost::squared,
-    )?;
+    let value_and_cost = [&DYN_TYPE, &INT_TYPE];
+    function(&mut env, cost::LINEAR, &value_and_cost, cost::linear)?;
+    function(&mut env, cost::SQUARED, &value_and_cost, cost::squared)?;
     double::declare(&mut env)?;
     lists::declare(&mut env)?;
     quantity::declare(&mut env)?;

@@ -25,15 +25,12 @@ pub fn declare(env: &mut Env) -> Declared {
     method(env, "isInteger", &[own], |args| {
         boolean(amount(&args, 0)?.is_integer)
     })?;
-    method(env, "asInteger", &[own], |args| match amount(&args, 0)? {
-        Amount {
-            value,
-            is_integer: true,
-        } => int(value.units()),
-        _ => Err(ExecutionError::function_error(
-            "asInteger",
-            "not written as a whole number",
-        )),
+    method(env, "asInteger", &[own], |args| {
+        let (amount, problem) = (amount(&args, 0)?, "not written as a whole number");
+        match amount.is_integer {
+            true => int(amount.value.units()),
+            false => Err(ExecutionError::function_error("asInteger", problem)),
+        }
     })?;
     method(env, "asApproximateFloat", &[own], |args| {
         Ok(CowVal::owned(CelDouble::from(

@@ -30,14 +30,11 @@ pub fn declare(env: &mut Env) -> Declared {
 fn parse(args: &[CowVal]) -> Result<Semver, ExecutionError> {
     let text = text(args, 0)?;
     let is_lenient = arg::<CelBool>(args, 1).is_ok_and(|flag| *flag.inner());
-    let parsed = if is_lenient {
-        normalized(text).parse()
-    } else {
-        text.parse()
+    let parsed = match is_lenient {
+        true => normalized(text).parse().map(Semver),
+        false => text.parse().map(Semver),
     };
-    parsed
-        .map(Semver)
-        .map_err(|error| ExecutionError::function_error("semver", error))
+    parsed.map_err(|error| ExecutionError::function_error("semver", error))
 }
 
 /// Drops a leading `v` and leading zeros, and fills in missing numbers: `v1.02` is `1.2.0`.

@@ -44,10 +44,10 @@ pub struct Consolidate {
 }
 
 fn parse_percent(text: &str) -> Result<u8, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok();
-    percent
-        .filter(|percent| *percent < 100)
-        .ok_or("expected a whole percentage from 0 to 99")
+    match text.trim_end_matches('%').parse() {
+        Ok(percent @ ..100) => Ok(percent),
+        _ => Err("expected a whole percentage from 0 to 99"),
+    }
 }
 
 impl Consolidate {

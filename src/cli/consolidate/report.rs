@@ -38,10 +38,8 @@ pub fn commands(plan: &Consolidation, flags: &[String]) -> Vec<String> {
 }
 
 fn headline(plan: &Consolidation) -> String {
-    let (all, pods) = (
-        count(plan.nodes.len(), "node"),
-        count(plan.moves.len(), "pod"),
-    );
+    let all = count(plan.nodes.len(), "node");
+    let pods = count(plan.moves.len(), "pod");
     match plan.remove.len() {
         0 => format!("None of {all} can be removed."),
         going => format!("{going} of {all} can be removed, by moving {pods}."),

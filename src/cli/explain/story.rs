@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use crate::cli::table::Table;
 use crate::cli::terminal::{CAUSE, Screen};
-use crate::engine::history::{Decision, NodeScores, Outcome};
+use crate::engine::history::{Decision, Outcome};
 use crate::tools::explain::Explanation;
 
 pub fn standing(screen: &mut Screen, explanation: &Explanation) {
@@ -13,12 +13,8 @@ pub fn standing(screen: &mut Screen, explanation: &Explanation) {
         screen.heading("In the cluster");
     }
     if let Some(condition) = &explanation.condition {
-        let since = condition.since.map(|since| format!(" since {since:.0}"));
-        let (since, reason, message) = (
-            since.unwrap_or_default(),
-            &condition.reason,
-            &condition.message,
-        );
+        let since = (condition.since).map_or(String::new(), |since| format!(" since {since:.0}"));
+        let (reason, message) = (&condition.reason, &condition.message);
         screen.plain(format!(
             "  PodScheduled is False{since}, {reason}: {message}"
         ));
@@ -41,13 +37,9 @@ pub fn history(screen: &mut Screen, history: &[Decision]) {
         } = &decision.outcome
         {
             let mut nodes = vec![(own.name.to_string(), &own.scores, own.total)];
-            if let Some(NodeScores {
-                name,
-                scores,
-                total,
-            }) = runner_up
-            {
-                nodes.push((format!("{name} (runner-up)"), scores, *total));
+            if let Some(next) = runner_up {
+                let name = format!("{} (runner-up)", next.name);
+                nodes.push((name, &next.scores, next.total));
             }
             return screen.table(&scores("Weighted score at that time", &nodes));
         }

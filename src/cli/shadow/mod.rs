@@ -64,11 +64,9 @@ impl Shadow {
             () = &mut interrupted => bail!("stopped before the cluster had been read"),
         };
         let (nodes, pods) = observer.size();
-        self.say(&format!(
-            "Watching {} and {}. Nothing is written; Ctrl-C sums up.",
-            count(nodes, "node"),
-            count(pods, "pod")
-        ));
+        let (nodes, pods) = (count(nodes, "node"), count(pods, "pod"));
+        let line = format!("Watching {nodes} and {pods}. Nothing is written; Ctrl-C sums up.");
+        self.say(&line);
 
         let mut tell = |objection: &Objection| self.say(&report::objection_line(objection));
         let mut ended = pin!(tokio::time::sleep(self.duration.unwrap_or(Duration::MAX)));

@@ -34,20 +34,18 @@ pub fn headline(result: &Simulation) -> String {
 }
 
 fn worst_loss(Losses { label, results, .. }: &Losses) -> String {
-    let failing = results.iter().filter(|loss| loss.left_over > 0).count();
-    match results.first() {
-        Some(worst) if failing > 0 => format!(
-            "Losing {label}={} is the worst case: {} would find no node. Pods would stay Pending in {failing} of {} cases.",
-            worst.value,
-            count(worst.left_over, "pod"),
-            results.len()
+    let Some(worst) = results.first() else {
+        return String::new();
+    };
+    let (value, all) = (&worst.value, results.len());
+    let [left_over, displaced] = [worst.left_over, worst.displaced].map(|it| count(it, "pod"));
+    match results.iter().filter(|loss| loss.left_over > 0).count() {
+        0 => format!(
+            "Every pod finds a node after the loss of any one {label}. The worst is {value}, with {displaced} to move."
         ),
-        Some(worst) => format!(
-            "Every pod finds a node after the loss of any one {label}. The worst is {}, with {} to move.",
-            worst.value,
-            count(worst.displaced, "pod")
+        failing => format!(
+            "Losing {label}={value} is the worst case: {left_over} would find no node. Pods would stay Pending in {failing} of {all} cases."
         ),
-        None => String::new(),
     }
 }
 
@@ -62,12 +60,10 @@ pub fn losses(losses: &Losses) -> Table {
 /// Why the worst loss leaves a pod over.
 pub fn cause_of_worst(losses: &Losses) -> Option<String> {
     let worst = losses.results.first()?;
+    let (label, value) = (&losses.label, &worst.value);
+    let (pod, summary) = worst.pod.as_ref().zip(worst.summary.as_ref())?;
     Some(format!(
-        "Without {value}, {}: {} Add `--drain {}={value}` for the fixes.",
-        worst.pod.as_ref()?,
-        worst.summary.as_ref()?,
-        losses.label,
-        value = worst.value
+        "Without {value}, {pod}: {summary} Add `--drain {label}={value}` for the fixes."
     ))
 }
 

@@ -47,9 +47,7 @@ pub const ARGUMENTS: [Argument; 15] = [
 ];
 
 pub fn find(plugin: &str, name: &str) -> Option<&'static Argument> {
-    ARGUMENTS
-        .iter()
-        .find(|known| known.plugin == plugin && known.name == name)
+    (ARGUMENTS.iter()).find(|known| known.plugin == plugin && known.name == name)
 }
 
 impl Argument {
@@ -79,9 +77,7 @@ fn tidy(value: &Value) -> Value {
             Value::Array(items)
         }
         Value::Object(fields) => {
-            let fields = fields
-                .iter()
-                .map(|(name, field)| (name.clone(), tidy(field)));
+            let fields = fields.iter().map(|(name, it)| (name.clone(), tidy(it)));
             Value::Object(fields.filter(|(_, field)| !field.is_null()).collect())
         }
         other => other.clone(),
@@ -110,17 +106,13 @@ fn strategy(given: &Value) -> Value {
 
 fn resources(given: &Value) -> Value {
     let defaults = json!([{"name": "cpu"}, {"name": "memory"}]);
-    each(
-        if given.is_null() { &defaults } else { given },
-        |resource| json!({"name": resource["name"], "weight": resource["weight"].as_u64().unwrap_or(1).max(1)}),
-    )
+    let weighted = |it: &Value| json!({"name": it["name"], "weight": it["weight"].as_u64().unwrap_or(1).max(1)});
+    each(if given.is_null() { &defaults } else { given }, weighted)
 }
 
 fn shape(given: &Value) -> Value {
-    each(
-        given,
-        |point| json!({"utilization": field_or(point, "utilization", 0), "score": field_or(point, "score", 0)}),
-    )
+    let point = |it: &Value| json!({"utilization": field_or(it, "utilization", 0), "score": field_or(it, "score", 0)});
+    each(given, point)
 }
 
 fn constraint(given: &Value) -> Value {

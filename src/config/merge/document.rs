@@ -35,12 +35,9 @@ impl Document {
         };
         let whole: Value = decode(json)?;
         for (field, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
-            if whole[field] != expected {
-                let found = whole.get(field).map_or("missing".into(), Value::to_string);
-                return Err(
-                    FieldError::new(field, format!("must be {expected}, but is {found}")).into(),
-                );
-            }
+            let found = whole.get(field).map_or("missing".into(), Value::to_string);
+            let problem = format!("must be {expected}, but is {found}");
+            FieldError::ensure(whole[field] == expected, field, &problem)?;
         }
         check_objects(&whole)?;
         let mut document: Self = decode_strictly(&whole)?;
@@ -53,24 +50,15 @@ impl Document {
 
     fn check_names(&self, whole: &Value) -> Result<(), FieldError> {
         let mut names = std::collections::HashSet::new();
-        for (index, name) in self
-            .profiles
-            .iter()
-            .map(ProfileSpec::scheduler_name)
-            .enumerate()
-        {
-            let problem =
-                if self.profiles.len() > 1 && whole["profiles"][index]["schedulerName"] != name {
-                    "is needed where there are several profiles".to_owned()
-                } else if !names.insert(name) {
-                    format!("`{name}` names two profiles")
-                } else {
-                    continue;
-                };
-            return Err(FieldError::new(
-                format!("profiles[{index}].schedulerName"),
-                problem,
-            ));
+        for (index, profile) in self.profiles.iter().enumerate() {
+            let name = profile.scheduler_name();
+            let path = format!("profiles[{index}].schedulerName");
+            let is_clear =
+                self.profiles.len() == 1 || whole["profiles"][index]["schedulerName"] == name;
+            let problem = "is needed where there are several profiles";
+            FieldError::ensure(is_clear, &path, problem)?;
+            let problem = format!("`{name}` names two profiles");
+            FieldError::ensure(names.insert(name), &path, &problem)?;
         }
         Ok(())
     }
@@ -79,17 +67,13 @@ impl Document {
 /// serde also reads a struct from a list, but the merge edits these by field name.
 fn check_objects(whole: &Value) -> Result<(), FieldError> {
     let items = |list: &Value, place: &str| -> Vec<(String, Value)> {
-        let items = list.as_array().into_iter().flatten().enumerate();
-        items
-            .map(|(index, item)| (format!("{place}[{index}]"), item.clone()))
-            .collect()
+        let items = (0..).zip(list.as_array().into_iter().flatten());
+        Vec::from_iter(items.map(|(index, item)| (format!("{place}[{index}]"), item.clone())))
     };
     let mut parts = items(&whole["extenders"], "extenders");
     for (place, profile) in items(&whole["profiles"], "profiles") {
-        parts.extend(items(
-            &profile["pluginConfig"],
-            &format!("{place}.pluginConfig"),
-        ));
+        let config = format!("{place}.pluginConfig");
+        parts.extend(items(&profile["pluginConfig"], &config));
         let sets = profile["plugins"].as_object().into_iter().flatten();
         parts.extend(sets.map(|(point, set)| (format!("{place}.plugins.{point}"), set.clone())));
         parts.push((place, profile));

@@ -30,17 +30,17 @@ struct ManagedResource {
     ignored_by_scheduler: Option<bool>,
 }
 
+fn has(verb: &Option<String>) -> bool {
+    verb.as_ref().is_some_and(|verb| !verb.is_empty())
+}
+
 impl Extender {
     pub fn is_at(&self, url: &str) -> bool {
         self.url_prefix.trim_end_matches('/') == url.trim_end_matches('/')
     }
 
     pub fn scores(&self) -> bool {
-        (self.prioritize_verb.as_ref()).is_some_and(|verb| !verb.is_empty())
-    }
-
-    fn filters(&self) -> bool {
-        (self.filter_verb.as_ref()).is_some_and(|verb| !verb.is_empty())
+        has(&self.prioritize_verb)
     }
 
     fn managed(&self) -> impl Iterator<Item = &ManagedResource> {
@@ -49,15 +49,13 @@ impl Extender {
 
     /// These replace NodeResourcesFit's `ignoredResources` in every profile.
     pub fn ignored_resources(&self) -> impl Iterator<Item = &str> {
-        let ignored = self
-            .managed()
-            .filter(|resource| resource.ignored_by_scheduler == Some(true));
+        let ignored = (self.managed()).filter(|it| it.ignored_by_scheduler == Some(true));
         ignored.map(|resource| resource.name.as_str())
     }
 
     fn conflicts(&self, url: &str, role: Role) -> Vec<&'static str> {
-        let has = |verb: &Option<String>| verb.as_ref().is_some_and(|verb| !verb.is_empty());
         let (is_ours, decides) = (self.is_at(url), role.mode == Mode::Decide);
+        let filters = !is_ours && has(&self.filter_verb);
         // Ignorable extenders run after the others, in their own order.
         let is_required = !role.is_ignorable();
         let checks = [
@@ -69,11 +67,7 @@ impl Extender {
                  If it is nodesift at another address, set its urlPrefix to the new one",
             ),
             (
-                !is_ours
-                    && is_required
-                    && decides
-                    && self.filters()
-                    && self.ignorable == Some(true),
+                filters && is_required && decides && self.ignorable == Some(true),
                 "is ignorable, so it would filter after nodesift has chosen the one node. \
                  Set its ignorable to false, or use advise mode",
             ),
@@ -83,7 +77,7 @@ impl Extender {
                  Remove its prioritizeVerb, or use advise mode",
             ),
             (
-                !is_ours && role.batches && self.filters() && self.managed().next().is_none(),
+                filters && role.batches && self.managed().next().is_none(),
                 "filters every pod, but would not be asked about the pods of a batch. \
                  Give it managedResources, or remove `batch: true` from the nodesift config",
             ),
@@ -100,9 +94,8 @@ impl Extender {
 pub fn check(extenders: &[Extender], url: &str, role: Role, findings: &mut Findings) {
     for (index, extender) in extenders.iter().enumerate() {
         let located = |conflict| format!("extenders[{index}] ({}) {conflict}", extender.url_prefix);
-        findings
-            .conflicts
-            .extend(extender.conflicts(url, role).into_iter().map(located));
+        let conflicts = extender.conflicts(url, role).into_iter().map(located);
+        findings.conflicts.extend(conflicts);
     }
 }
 
@@ -116,20 +109,15 @@ pub fn register(
 ) {
     let mut entry = extender(url, role);
     entry["weight"] = weight.into();
-    let others = (extenders.iter()).filter(|it| role.batches && it.filters() && !it.is_at(url));
-    let managed: Vec<_> = others
-        .flat_map(Extender::managed)
-        .map(|it| it.name.as_str())
-        .collect();
+    let is_skipped = |it: &&Extender| role.batches && has(&it.filter_verb) && !it.is_at(url);
+    let managed = (extenders.iter().filter(is_skipped)).flat_map(Extender::managed);
+    let managed = Vec::from_iter(managed.map(|it| it.name.as_str()));
     if !managed.is_empty() {
         entry["filterVerb"] = format!("filter?{UNBATCHED}={}", managed.join(",")).into();
     }
     let list = &mut configuration["extenders"];
-    let earlier = extenders
-        .iter()
-        .enumerate()
-        .filter(|(_, extender)| extender.is_at(url));
-    for (index, _) in earlier.rev() {
+    let earlier = (0..extenders.len()).filter(|index| extenders[*index].is_at(url));
+    for index in earlier.rev() {
         let Some(Value::Object(fields)) = list.as_array_mut().map(|list| list.remove(index)) else {
             continue;
         };

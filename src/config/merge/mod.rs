@@ -81,11 +81,8 @@ impl Config {
 
         let (field, seconds) = MAX_BACKOFF;
         let initial = configuration["podInitialBackoffSeconds"].as_u64();
-        set_default(
-            &mut configuration,
-            &[field],
-            initial.unwrap_or(1).max(seconds.into()),
-        );
+        let longest = initial.unwrap_or(1).max(seconds.into());
+        set_default(&mut configuration, &[field], longest);
 
         if configuration["profiles"][0].is_null() {
             configuration["profiles"] = json!([{"schedulerName": DEFAULT_SCHEDULER}]);
@@ -99,10 +96,7 @@ impl Config {
                 features,
             };
             let profile = &mut configuration["profiles"][index];
-            let was_merged = document
-                .extenders
-                .iter()
-                .any(|extender| extender.is_at(url));
+            let was_merged = document.extenders.iter().any(|it| it.is_at(url));
             pair.check(profile, was_merged, &mut findings);
             self.align(pair.ours, theirs, profile, features);
             pair.apply(profile, self.sample_for(pair.ours));
@@ -132,9 +126,7 @@ impl Config {
     /// The profile that serves the pods of one of kube-scheduler's.
     fn spec_for(&self, theirs: &ProfileSpec) -> &ProfileSpec {
         let is_namesake = |ours: &&ProfileSpec| ours.scheduler_name() == theirs.scheduler_name();
-        self.specs
-            .iter()
-            .find(is_namesake)
-            .unwrap_or(&self.specs[0])
+        let namesake = self.specs.iter().find(is_namesake);
+        namesake.unwrap_or(&self.specs[0])
     }
 }

@@ -66,26 +66,16 @@ impl Pair<'_> {
                 MOVED_FILTERS.join(", ")
             ));
         }
-        conflicts.extend(
-            POINTS
-                .iter()
-                .flat_map(|&point| self.plugin_conflicts(point, was_handed_over)),
-        );
-        conflicts.extend(
-            ARGUMENTS
-                .iter()
-                .filter_map(|argument| self.argument_conflict(argument)),
-        );
+        for point in POINTS {
+            conflicts.extend(self.plugin_conflicts(point, was_handed_over));
+        }
+        conflicts.extend(ARGUMENTS.iter().filter_map(|it| self.argument_conflict(it)));
         conflicts.extend(self.out_of_tree_conflicts());
         conflicts.extend(self.batch_conflicts());
         conflicts.extend(self.sample_conflict());
         let located = |text| format!("profile {}: {text}", self.theirs.scheduler_name());
-        findings
-            .conflicts
-            .extend(conflicts.into_iter().map(located));
-        findings
-            .warnings
-            .extend(self.unknown_arguments().into_iter().map(located));
+        (findings.conflicts).extend(conflicts.into_iter().map(located));
+        (findings.warnings).extend(self.unknown_arguments().into_iter().map(located));
     }
 
     /// `sample` is the percentage of nodes that suits our profile.
@@ -150,11 +140,8 @@ impl Pair<'_> {
                 _ => None,
             }
         };
-        ProfileSpec::default()
-            .weights_at(point, self.features)
-            .into_iter()
-            .filter_map(conflict)
-            .collect()
+        let defaults = ProfileSpec::default().weights_at(point, self.features);
+        defaults.into_iter().filter_map(conflict).collect()
     }
 
     fn their_value(&self, argument: &Argument) -> Option<Value> {
@@ -163,11 +150,8 @@ impl Pair<'_> {
         if argument.name == "ignoredResources" && !managed.is_empty() {
             return Some(managed.into());
         }
-        self.theirs
-            .args(argument.plugin)
-            .fields()
-            .get(argument.name)
-            .cloned()
+        let args = self.theirs.args(argument.plugin);
+        args.fields().get(argument.name).cloned()
     }
 
     fn argument_conflict(&self, argument: &Argument) -> Option<String> {
@@ -195,16 +179,11 @@ impl Pair<'_> {
     /// Those of a later Kubernetes, which cannot be compared.
     fn unknown_arguments(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for plugin in plugins::REGISTRY
-            .iter()
-            .map(|entry| entry.name)
-            .filter(|name| is_in_tree(name))
-        {
+        let in_tree = plugins::REGISTRY.iter().filter(|entry| entry.is_in_tree);
+        for plugin in in_tree.map(|entry| entry.name) {
             let args = self.theirs.args(plugin);
-            let unknown = args
-                .fields()
-                .keys()
-                .filter(|name| arguments::find(plugin, name).is_none());
+            let unknown =
+                (args.fields().keys()).filter(|name| arguments::find(plugin, name).is_none());
             warnings.extend(unknown.map(|name| {
                 format!("nodesift does not know {plugin}'s argument {name}, and does not follow it")
             }));
@@ -212,32 +191,27 @@ impl Pair<'_> {
         warnings
     }
 
+    /// The operator's own plugins that a point's list enables.
+    fn out_of_tree_at(&self, point: Point) -> impl Iterator<Item = String> {
+        self.theirs.listed_at(point).filter(|it| !is_in_tree(it))
+    }
+
     /// The file does not say which parts such a plugin has, unless it lists it at their points.
     fn out_of_tree_conflicts(&self) -> Vec<String> {
-        let listed_at = |point| {
-            self.theirs
-                .listed_at(point)
-                .filter(|name| !is_in_tree(name))
-        };
         let unless_disabled_at = |point| {
-            listed_at(Point::MultiPoint).filter(move |name| !self.theirs.disables_at(point, name))
+            let shared = self.out_of_tree_at(Point::MultiPoint);
+            shared.filter(move |name| !self.theirs.disables_at(point, name))
         };
-        let mut binders: Vec<_> = listed_at(Point::Bind).collect();
+        let mut binders: Vec<_> = self.out_of_tree_at(Point::Bind).collect();
         if binders.is_empty() && !self.has_default_binder() {
             binders.extend(unless_disabled_at(Point::Bind));
         }
-        let binds = |plugin| {
-            format!(
-                "{plugin} would no longer bind, since nodesift does. It needs a scheduler of its own, unless you can bind with DefaultBinder alone"
-            )
-        };
-        let mut conflicts: Vec<_> = binders
-            .into_iter()
-            .filter(|_| !self.role.is_ignorable())
-            .map(binds)
-            .collect();
+        let mut conflicts = Vec::new();
+        for plugin in binders.iter().filter(|_| !self.role.is_ignorable()) {
+            conflicts.push(format!("{plugin} would no longer bind, since nodesift does. It needs a scheduler of its own, unless you can bind with DefaultBinder alone"));
+        }
         if self.role.mode == Mode::Decide {
-            let scorers: Vec<_> = listed_at(Point::Score).collect();
+            let scorers: Vec<_> = self.out_of_tree_at(Point::Score).collect();
             conflicts.extend(scorers.iter().map(|plugin| {
                 format!("{plugin} scores, but in decide mode nodesift alone chooses. Remove it from plugins.score.enabled, or use advise mode")
             }));
@@ -250,40 +224,25 @@ impl Pair<'_> {
     }
 
     fn batch_conflicts(&self) -> Vec<String> {
-        let points = PASSED_BY_EVERY_POD
-            .into_iter()
-            .filter(|_| self.role.batches);
-        let plugins: BTreeSet<_> = points
-            .flat_map(|point| self.theirs.listed_at(point))
-            .collect();
+        let points = PASSED_BY_EVERY_POD.iter().filter(|_| self.role.batches);
+        let plugins = BTreeSet::from_iter(points.flat_map(|point| self.out_of_tree_at(*point)));
         let conflict = |plugin| {
             format!(
                 "{plugin} is not one of kube-scheduler's own plugins, and would not run for the pods of a batch. Remove `batch: true` from the nodesift config"
             )
         };
-        plugins
-            .into_iter()
-            .filter(|name| !is_in_tree(name))
-            .map(conflict)
-            .collect()
+        plugins.into_iter().map(conflict).collect()
     }
 
     /// Whether a plugin of the operator's own may take part in the ranking.
     pub fn may_score_otherwise(&self) -> bool {
-        let listed = [Point::MultiPoint, Point::Score]
-            .into_iter()
-            .flat_map(|point| self.theirs.listed_at(point));
-        listed
-            .filter(|name| !is_in_tree(name))
-            .any(|name| !self.theirs.disables_at(Point::Score, &name))
+        let points = [Point::MultiPoint, Point::Score];
+        let mut listed = points.into_iter().flat_map(|it| self.out_of_tree_at(it));
+        listed.any(|name| !self.theirs.disables_at(Point::Score, &name))
     }
 
     fn has_default_binder(&self) -> bool {
-        let lists = |point| {
-            self.theirs
-                .listed_at(point)
-                .any(|name| name == "DefaultBinder")
-        };
+        let lists = |point| self.theirs.listed_at(point).any(|it| it == "DefaultBinder");
         let keeps = |point| !self.theirs.disables_at(point, "DefaultBinder");
         lists(Point::Bind)
             || (keeps(Point::Bind) && (keeps(Point::MultiPoint) || lists(Point::MultiPoint)))
@@ -291,17 +250,13 @@ impl Pair<'_> {
 
     /// 0 stands for the default, and in a profile it overrides the file's own value too.
     fn their_sample(&self) -> Option<u8> {
-        let given = self.theirs.percentage_of_nodes_to_score;
-        given
-            .or(self.document.percentage_of_nodes_to_score)
-            .filter(|&percentage| percentage > 0)
+        let own = self.theirs.percentage_of_nodes_to_score;
+        (own.or(self.document.percentage_of_nodes_to_score)).filter(|&percentage| percentage > 0)
     }
 
     fn sample_conflict(&self) -> Option<String> {
-        let (theirs, ours) = (
-            self.their_sample()?,
-            self.ours.percentage_of_nodes_to_score?,
-        );
+        let theirs = self.their_sample()?;
+        let ours = self.ours.percentage_of_nodes_to_score?;
         (theirs != ours).then(|| {
             format!("percentageOfNodesToScore is {theirs} here and {ours} in the nodesift config. Remove one of them")
         })

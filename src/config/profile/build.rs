@@ -26,21 +26,15 @@ fn check_known(name: &str) -> Result<&'static plugins::Registration, FieldError>
 impl ProfileSpec {
     pub fn build(&self, role: Role, features: Features) -> Result<Profile, FieldError> {
         self.check_sets()?;
-        if self
-            .scheduler_name()
-            .contains(|letter: char| letter.is_whitespace() || letter.is_control())
-        {
-            return Err(FieldError::new(
-                "schedulerName",
-                "must not hold spaces or control characters",
-            ));
-        }
+        let is_blank = |letter: char| letter.is_whitespace() || letter.is_control();
+        let is_one_word = !self.scheduler_name().contains(is_blank);
+        let problem = "must not hold spaces or control characters";
+        FieldError::ensure(is_one_word, "schedulerName", problem)?;
         let percentage = self.percentage_of_nodes_to_score.unwrap_or(0);
         FieldError::check_range("percentageOfNodesToScore", percentage, 0..=100)?;
         let load_source = self.load_source(features);
-        let is_packing = self
-            .weights_at(Point::Score, features)
-            .contains_key(plugins::LEAST_FRAGMENTATION);
+        let weights = self.weights_at(Point::Score, features);
+        let is_packing = weights.contains_key(plugins::LEAST_FRAGMENTATION);
         let build = |entry: &plugins::Registration, mut args: Args| {
             args.load_source = load_source.clone();
             args.is_sole_judge = role.takes_over();
@@ -54,12 +48,9 @@ impl ProfileSpec {
             let entry = check_known(&config.name).map_err(located)?;
             let plugin = build(entry, Args::new(config.args.clone()))
                 .map_err(|error| located(error.under("args")))?;
-            if built.insert(entry.name, plugin).is_some() {
-                return Err(located(FieldError::new(
-                    "name",
-                    format!("{} is configured twice", entry.name),
-                )));
-            }
+            let is_new = built.insert(entry.name, plugin).is_none();
+            let problem = format!("{} is configured twice", entry.name);
+            FieldError::ensure(is_new, "name", &problem).map_err(located)?;
         }
         let mut enabled_at = |point| -> Result<Vec<(Enabled, i64)>, FieldError> {
             let mut enabled = Vec::new();
@@ -72,25 +63,20 @@ impl ProfileSpec {
                     })?,
                 };
                 built.insert(entry.name, plugin.clone());
-                enabled.push((
-                    Enabled {
-                        name: entry.name,
-                        facts: plugin.facts(),
-                        is_in_tree: entry.is_in_tree,
-                        is_run_by_scheduler: entry.is_in_tree
-                            && !(role.takes_over() && MOVED_FILTERS.contains(&entry.name)),
-                        plugin,
-                    },
-                    weight.unwrap_or(1).max(1).into(),
-                ));
+                let is_moved = role.takes_over() && MOVED_FILTERS.contains(&entry.name);
+                let one = Enabled {
+                    name: entry.name,
+                    facts: plugin.facts(),
+                    is_in_tree: entry.is_in_tree,
+                    is_run_by_scheduler: entry.is_in_tree && !is_moved,
+                    plugin,
+                };
+                enabled.push((one, weight.unwrap_or(1).max(1).into()));
             }
             Ok(enabled)
         };
-        let unweighted = |list: Vec<(Enabled, i64)>| {
-            list.into_iter()
-                .map(|(enabled, _)| enabled)
-                .collect::<Vec<_>>()
-        };
+        let unweighted =
+            |list: Vec<(Enabled, i64)>| Vec::from_iter(list.into_iter().map(|it| it.0));
         let filters = unweighted(enabled_at(Point::Filter)?);
         let mut default_filters = (plugins::defaults(features).into_iter())
             .map(|(entry, _)| entry)
@@ -124,44 +110,22 @@ impl ProfileSpec {
     }
 
     fn check_sets(&self) -> Result<(), FieldError> {
-        for (&point, set) in self
-            .plugins
-            .iter()
-            .filter_map(|(point, set)| Some((point, set.as_ref()?)))
-        {
+        for (&point, set) in &self.plugins {
+            let Some(set) = set else { continue };
             let place = |list, index| format!("plugins.{}.{list}[{index}]", point.name());
-            for (index, disabled) in
-                set.disabled
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, Named { name, .. })| {
-                        name != "*" && !RETIRED_PLUGINS.contains(&name.as_str())
-                    })
-            {
-                check_known(&disabled.name)
-                    .map_err(|error| error.under(place("disabled", index)))?;
+            for (index, Named { name, .. }) in set.disabled.iter().enumerate() {
+                if name != "*" && !RETIRED_PLUGINS.contains(&name.as_str()) {
+                    check_known(name).map_err(|error| error.under(place("disabled", index)))?;
+                }
             }
             for (index, Named { name, .. }) in set.enabled.iter().enumerate() {
-                let entry =
-                    check_known(name).map_err(|error| error.under(place("enabled", index)))?;
-                if set.enabled[..index]
-                    .iter()
-                    .any(|earlier| earlier.name == *name)
-                {
-                    return Err(FieldError::new(
-                        place("enabled", index),
-                        format!("{name} is listed twice"),
-                    ));
-                }
-                if point
-                    .part()
-                    .is_some_and(|part| !entry.parts.contains(&part))
-                {
-                    return Err(FieldError::new(
-                        place("enabled", index),
-                        format!("{name} has no {} part", point.name()),
-                    ));
-                }
+                let place = place("enabled", index);
+                let entry = check_known(name).map_err(|error| error.under(&place))?;
+                let is_new = set.enabled[..index].iter().all(|it| it.name != *name);
+                FieldError::ensure(is_new, &place, &format!("{name} is listed twice"))?;
+                let has_part = point.part().is_none_or(|it| entry.parts.contains(&it));
+                let problem = format!("{name} has no {} part", point.name());
+                FieldError::ensure(has_part, &place, &problem)?;
             }
         }
         Ok(())
@@ -171,25 +135,19 @@ impl ProfileSpec {
         let is_running = |name: &str| profile.plugins().any(|enabled| enabled.name == name);
         let configured = self.plugin_config.iter().map(|config| config.name.as_str());
         let is_optional = |name: &&str| plugins::find(name).is_some_and(|entry| !entry.is_in_tree);
-        let idle = configured
-            .filter(is_optional)
-            .filter(|name| !is_running(name));
+        let idle = configured.filter(|name| is_optional(name) && !is_running(name));
         let idle = idle.map(|name| {
             format!(
                 "{name} has arguments but does not run; add it under plugins.multiPoint.enabled"
             )
         });
         let enabled = self.plugins.values().flatten().flat_map(|set| &set.enabled);
-        let inert: BTreeSet<_> = enabled
-            .map(|named| named.name.as_str())
-            .filter(|name| !is_running(name))
-            .collect();
+        let enabled = enabled.map(|named| named.name.as_str());
+        let inert = BTreeSet::from_iter(enabled.filter(|name| !is_running(name)));
         let inert = inert.into_iter().map(|name| match plugins::find(name).is_some_and(|it| it.parts.is_empty()) {
             true => format!("{name} is enabled but does nothing here, since it neither filters nor scores; it takes effect only in kube-scheduler's own configuration"),
             false => format!("{name} is enabled but does nothing here, since it is on at none of filter, postFilter and score"),
         });
-        idle.chain(inert)
-            .chain(packing::warnings(self, profile))
-            .collect()
+        Vec::from_iter(idle.chain(inert).chain(packing::warnings(self, profile)))
     }
 }

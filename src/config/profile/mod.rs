@@ -85,9 +85,7 @@ pub struct PluginSet {
 
 impl PluginSet {
     fn disables(&self, name: &str) -> bool {
-        self.disabled
-            .iter()
-            .any(|disabled| disabled.name == "*" || disabled.name == name)
+        (self.disabled.iter()).any(|it| it.name == "*" || it.name == name)
     }
 }
 
@@ -115,39 +113,27 @@ fn sets_by_point<'de, D: Deserializer<'de>>(
     reader: D,
 ) -> Result<BTreeMap<Point, Option<PluginSet>>, D::Error> {
     let by_name: BTreeMap<String, Option<PluginSet>> = null_as_default(reader)?;
-    let by_point = |(name, set)| {
-        Ok((
-            Point::deserialize(StringDeserializer::<D::Error>::new(name))?,
-            set,
-        ))
-    };
+    let by_point =
+        |(name, set)| Point::deserialize(StringDeserializer::new(name)).map(|it| (it, set));
     by_name.into_iter().map(by_point).collect()
 }
 
 impl ProfileSpec {
     pub fn scheduler_name(&self) -> &str {
-        self.scheduler_name
-            .as_deref()
-            .filter(|name| !name.is_empty())
-            .unwrap_or(DEFAULT_SCHEDULER)
+        match self.scheduler_name.as_deref() {
+            None | Some("") => DEFAULT_SCHEDULER,
+            Some(name) => name,
+        }
     }
 
     pub fn args(&self, plugin: &str) -> Args {
-        let given = self
-            .plugin_config
-            .iter()
-            .find(|config| config.name == plugin);
-        given
-            .map(|config| Args::new(config.args.clone()))
-            .unwrap_or_default()
+        let given = self.plugin_config.iter().find(|it| it.name == plugin);
+        given.map_or_else(Args::default, |it| Args::new(it.args.clone()))
     }
 
     fn set(&self, point: Point) -> PluginSet {
-        self.plugins
-            .get(&point)
-            .cloned()
-            .flatten()
-            .unwrap_or_default()
+        let given = self.plugins.get(&point).cloned();
+        given.flatten().unwrap_or_default()
     }
 
     /// The defaults that survive, each replaced in place if it is enabled again, then the rest.
@@ -179,21 +165,15 @@ impl ProfileSpec {
         };
         let mut shared = self.multi_point(features);
         shared.retain(|named| has_part(&named.name) && !own.disables(&named.name));
-        let (overriding, added): (Vec<_>, Vec<_>) = own
-            .enabled
-            .into_iter()
+        let (overriding, added): (Vec<_>, Vec<_>) = (own.enabled.into_iter())
             .partition(|named| shared.iter().any(|other| other.name == named.name));
         shared.retain(|named| overriding.iter().all(|other| other.name != named.name));
         let mut running = [overriding, shared, added].concat();
         // A profile written for scheduler-plugins needs it at no other point than permit.
         let is_coscheduling = |named: &Named| named.name == plugins::COSCHEDULING;
         if point == Point::PostFilter && !running.iter().any(is_coscheduling) {
-            running.extend(
-                self.set(Point::Permit)
-                    .enabled
-                    .into_iter()
-                    .find(is_coscheduling),
-            );
+            let at_permit = self.set(Point::Permit).enabled;
+            running.extend(at_permit.into_iter().find(is_coscheduling));
         }
         running
     }
@@ -201,10 +181,7 @@ impl ProfileSpec {
     /// The plugins that run at a point, with their weights.
     pub fn weights_at(&self, point: Point, features: Features) -> BTreeMap<String, u32> {
         let weighted = |named: Named| (named.name, named.weight.unwrap_or(1).max(1));
-        self.running_at(point, features)
-            .into_iter()
-            .map(weighted)
-            .collect()
+        BTreeMap::from_iter(self.running_at(point, features).into_iter().map(weighted))
     }
 
     /// The plugins that a point's own list enables.

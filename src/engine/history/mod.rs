@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tracing::info;
 
 pub use self::answer::Answer;
-pub use self::decision::{Decision, Judge, NodeScores, Outcome};
+pub use self::decision::{Decision, Judge, Outcome};
 use crate::cluster::Nodes;
 use crate::framework::ScoreTable;
 use crate::model::{Pod, Sym, Uid};

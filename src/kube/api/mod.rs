@@ -36,6 +36,8 @@ const MAX_READS_IN_FLIGHT: usize = 16;
 /// Pods are read only when something has gone wrong, which is no time to press the API server.
 const MAX_READS_A_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 
+pub(super) type HttpRequest = http::Request<Vec<u8>>;
+
 pub struct ApiOptions {
     pub qps: NonZeroU32,
     pub burst: NonZeroU32,
@@ -85,8 +87,7 @@ impl Allowance {
     }
 
     async fn turn(&self, deadline: Instant) -> Result<SemaphorePermit<'_>, ApiError> {
-        let late =
-            |what: &str| ApiError::NotSent(format!("the request waited too long for {what}"));
+        let late = |what| ApiError::NotSent(format!("the request waited too long for {what}"));
         let permit = timeout_at(deadline, self.in_flight.acquire()).await;
         let permit = (permit.ok().and_then(Result::ok))
             .ok_or_else(|| late("earlier ones: the API server is slow, or --api-qps is low"))?;
@@ -98,25 +99,30 @@ impl Allowance {
 
 /// Whether the text is safe as one segment of a path.
 pub fn is_name(text: &str) -> bool {
-    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-        && text
-            .chars()
-            .all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '.'))
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '.');
+    text.starts_with(|letter: char| letter.is_ascii_alphanumeric()) && text.chars().all(is_allowed)
 }
 
 /// Names come from requests, and must not reach any other path than the pod's own.
-pub(super) fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
-    if is_name(namespace) && is_name(name) {
-        Ok(Request::new(core::Pod::url_path(&(), Some(namespace))))
-    } else {
-        Err(ApiError::NotSent(
-            "that is not a valid name for a pod".to_owned(),
-        ))
+fn pods_beside(namespace: &str, name: &str) -> Result<Request, ApiError> {
+    if !is_name(namespace) || !is_name(name) {
+        return Err(ApiError::not_sent("that is not a valid name for a pod"));
     }
+    Ok(Request::new(core::Pod::url_path(&(), Some(namespace))))
+}
+
+/// The status subresource takes labels and annotations too, and needs no right to change a pod's spec.
+pub(super) fn status_patch(
+    namespace: &str,
+    name: &str,
+    patch: Value,
+) -> Result<HttpRequest, ApiError> {
+    let (pods, patch) = (pods_beside(namespace, name)?, Patch::Strategic(patch));
+    Ok(pods.patch_subresource("status", name, &Default::default(), &patch)?)
 }
 
 /// It fails with 409 unless the pod still has this version.
-fn binding(pod: &Pod, version: Version, node: &str) -> Result<http::Request<Vec<u8>>, ApiError> {
+fn binding(pod: &Pod, version: Version, node: &str) -> Result<HttpRequest, ApiError> {
     let binding = Binding {
         metadata: ObjectMeta {
             name: Some(pod.name.to_string()),
@@ -136,7 +142,7 @@ fn binding(pod: &Pod, version: Version, node: &str) -> Result<http::Request<Vec<
 }
 
 pub(super) fn encode(object: &impl serde::Serialize) -> Result<Vec<u8>, ApiError> {
-    serde_json::to_vec(object).map_err(|error| ApiError::NotSent(error.to_string()))
+    serde_json::to_vec(object).map_err(ApiError::not_sent)
 }
 
 impl Api {
@@ -157,16 +163,14 @@ impl Api {
     #[cfg(test)]
     pub fn unlimited(server: Arc<dyn Exchange>) -> Self {
         let (qps, timeout) = (NonZeroU32::new(1_000_000).unwrap(), Duration::from_secs(10));
+        let options = ApiOptions {
+            qps,
+            burst: qps,
+            timeout,
+        };
         Self {
             reads: Allowance::new(Quota::per_second(qps), MAX_READS_IN_FLIGHT),
-            ..Self::new(
-                server,
-                &ApiOptions {
-                    qps,
-                    burst: qps,
-                    timeout,
-                },
-            )
+            ..Self::new(server, &options)
         }
     }
 
@@ -180,36 +184,21 @@ impl Api {
     }
 
     pub fn may_write(&self) -> bool {
-        self.writes_end
-            .lock()
-            .is_none_or(|end| Instant::now() < end)
+        (self.writes_end.lock()).is_none_or(|end| Instant::now() < end)
     }
 
-    async fn write(
-        &self,
-        request: http::Request<Vec<u8>>,
-        deadline: Instant,
-    ) -> Result<String, ApiError> {
+    async fn write(&self, request: HttpRequest, deadline: Instant) -> Result<String, ApiError> {
         let _turn = self.writes.turn(deadline).await?;
         let patience = CONNECTION_WAIT.min(deadline.saturating_duration_since(Instant::now()) / 4);
         let _connection = tokio::time::timeout(patience, self.usual_connections.acquire()).await;
         self.send_write(request, deadline).await
     }
 
-    async fn send_write(
-        &self,
-        request: http::Request<Vec<u8>>,
-        deadline: Instant,
-    ) -> Result<String, ApiError> {
+    async fn send_write(&self, request: HttpRequest, end: Instant) -> Result<String, ApiError> {
         if !self.may_write() {
-            return Err(ApiError::NotSent(
-                "this replica does not hold the Lease".to_owned(),
-            ));
+            return Err(ApiError::not_sent("this replica does not hold the Lease"));
         }
-        let deadline = self
-            .writes_end
-            .lock()
-            .map_or(deadline, |end| end.min(deadline));
+        let deadline = self.writes_end.lock().map_or(end, |term| term.min(end));
         self.server.exchange(&request, deadline).await
     }
 
@@ -236,13 +225,10 @@ impl Api {
         extent: &Extent,
         deadline: Instant,
     ) -> Result<Vec<Object>, ApiError> {
-        let (namespace, params) = match extent {
-            Extent::All => (None, ListParams::default()),
-            Extent::Namespace(namespace) => (Some(namespace.as_str()), ListParams::default()),
-            Extent::Named(name) => (
-                None,
-                ListParams::default().fields(&format!("metadata.name={name}")),
-            ),
+        let (namespace, params) = match (extent, ListParams::default()) {
+            (Extent::All, all) => (None, all),
+            (Extent::Namespace(namespace), all) => (Some(namespace.as_str()), all),
+            (Extent::Named(name), all) => (None, all.fields(&format!("metadata.name={name}"))),
         };
         let collection = DynamicObject::url_path(&resource(&kind.api()), namespace);
         let request = Request::new(collection).list(&params)?;
@@ -251,10 +237,8 @@ impl Api {
         let json = self.server.exchange(&request, deadline).await?;
         let List { items } =
             decode(&json).map_err(|error| ApiError::unreadable("the list", error))?;
-        let objects = items
-            .iter()
-            .filter_map(|item| Object::from_json(kind, item.get()).ok());
-        Ok(objects.collect())
+        let read = |item: Box<RawValue>| Object::from_json(kind, item.get()).ok();
+        Ok(items.into_iter().filter_map(read).collect())
     }
 
     pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {
@@ -283,15 +267,10 @@ impl Api {
         RateToken(())
     }
 
-    /// The status subresource takes annotations too, and needs no right to change a pod's spec.
     /// A UID cannot be changed, so naming it makes the patch fail on a later pod of the same name.
     async fn patch_status(&self, pod: &Pod, mut patch: Value) -> Result<String, ApiError> {
         patch["metadata"]["uid"] = json!(pod.uid);
-        let (pods, patch) = (
-            pods_beside(&pod.namespace, &pod.name)?,
-            Patch::Strategic(patch),
-        );
-        let request = pods.patch_subresource("status", &pod.name, &Default::default(), &patch)?;
+        let request = status_patch(&pod.namespace, &pod.name, patch)?;
         self.write(request, self.deadline()).await
     }
 
@@ -364,9 +343,8 @@ impl Api {
     }
 
     pub async fn delete_as_it_is(&self, pod: &Pod) -> Result<(), ApiError> {
-        self.delete_with(pod, None, DeleteParams::default())
-            .await
-            .map(drop)
+        let deleted = self.delete_with(pod, None, DeleteParams::default());
+        deleted.await.map(drop)
     }
 
     async fn delete_with(

@@ -53,15 +53,15 @@ async fn ask(program: &str, plugin: &ExecConfig, cluster: &Cluster) -> anyhow::R
     }
     let variables = (plugin.env.iter().flatten())
         .filter_map(|entry| Some((entry.get("name")?, entry.get("value").map_or("", |it| it))));
+    let stdin = match is_interactive {
+        true => Stdio::inherit(),
+        false => Stdio::null(),
+    };
     let started = Command::new(program)
         .args(plugin.args.iter().flatten())
         .envs(variables)
         .env("KUBERNETES_EXEC_INFO", request.to_string())
-        .stdin(if is_interactive {
-            Stdio::inherit()
-        } else {
-            Stdio::null()
-        })
+        .stdin(stdin)
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn();

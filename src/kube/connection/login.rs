@@ -73,11 +73,8 @@ impl Login {
 fn endpoint(cluster: &Cluster) -> anyhow::Result<Endpoint> {
     let server = (cluster.server.as_deref()).context("the cluster has no server")?;
     // To kubectl too, host:port means plain HTTP, whatever certificates stand beside it.
-    let scheme = if server.contains("://") {
-        ""
-    } else {
-        "http://"
-    };
+    let has_scheme = server.contains("://");
+    let scheme = if has_scheme { "" } else { "http://" };
     let url: Uri = (format!("{scheme}{server}").parse())
         .with_context(|| format!("the server {server:?} is not a URL"))?;
     let proxy = proxy::choose(&url, cluster.proxy_url.as_deref())?;
@@ -109,25 +106,18 @@ fn trust(cluster: &Cluster) -> anyhow::Result<Trust> {
 fn impersonate(endpoint: &mut Endpoint, user: &AuthInfo) -> anyhow::Result<()> {
     let mut add = |field: &str, header: &str, values: &[String]| {
         let name: HeaderName = format!("impersonate-{header}").parse()?;
-        (values
-            .iter()
-            .try_for_each(|value| endpoint.add_header(name.clone(), value)))
-        .with_context(|| format!("cannot use the user's `{field}`"))
+        let mut values = values.iter();
+        let added = values.try_for_each(|value| endpoint.add_header(name.clone(), value));
+        added.with_context(|| format!("cannot use the user's `{field}`"))
     };
     add("as", "user", user.impersonate.as_slice())?;
     add("as-uid", "uid", user.impersonate_uid.as_slice())?;
-    add(
-        "as-groups",
-        "group",
-        user.impersonate_groups.as_deref().unwrap_or_default(),
-    )?;
+    let groups = user.impersonate_groups.as_deref().unwrap_or_default();
+    add("as-groups", "group", groups)?;
     for (key, values) in user.impersonate_user_extra.iter().flatten() {
         let key: String = form_urlencoded::byte_serialize(key.as_bytes()).collect();
-        add(
-            "as-user-extra",
-            &format!("extra-{}", key.replace('+', "%20")),
-            values,
-        )?;
+        let header = format!("extra-{}", key.replace('+', "%20"));
+        add("as-user-extra", &header, values)?;
     }
     Ok(())
 }
@@ -143,11 +133,8 @@ fn has_own_credentials(user: &AuthInfo) -> bool {
 }
 
 fn certificate(user: &AuthInfo) -> anyhow::Result<Option<Arc<CertifiedKey>>> {
-    let Some(certificate) = inline_or_file(
-        user.client_certificate_data.as_deref(),
-        user.client_certificate.as_deref(),
-    )?
-    else {
+    let inline = user.client_certificate_data.as_deref();
+    let Some(certificate) = inline_or_file(inline, user.client_certificate.as_deref())? else {
         return Ok(None);
     };
     let inline_key = (user.client_key_data.as_ref()).map(ExposeSecret::expose_secret);

@@ -178,11 +178,10 @@ impl Connection {
         let (mut pauses, mut has_renewed) = (RETRIES.build(), false);
         loop {
             let login = (before(deadline, self.credentials.current()).await)
-                .ok_or_else(|| ApiError::NotSent("the credentials are being renewed".to_owned()))?;
-            let transport = if self.is_for_lease {
-                &login.lease
-            } else {
-                &login.shared
+                .ok_or_else(|| ApiError::not_sent("the credentials are being renewed"))?;
+            let transport = match self.is_for_lease {
+                true => &login.lease,
+                false => &login.shared,
             };
             let sent = transport.send(with_timeout(request, deadline)?);
             let response = (before(deadline, sent).await)
@@ -240,7 +239,7 @@ fn with_timeout(
             .append_pair("timeout", &format!("{}ms", left.as_millis().max(1)))
             .finish();
         let uri = format!("{path}?{query}").parse::<http::Uri>();
-        *request.uri_mut() = uri.map_err(|error| ApiError::NotSent(error.to_string()))?;
+        *request.uri_mut() = uri.map_err(ApiError::not_sent)?;
     }
     Ok(request)
 }

@@ -48,11 +48,8 @@ fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
         return true;
     }
     // Go allows three things that the matcher does not: a port, `*.`, and `*` for an address.
-    let usual_port = if server.scheme_str() == Some("https") {
-        443
-    } else {
-        80
-    };
+    let has_tls = server.scheme_str() == Some("https");
+    let usual_port = if has_tls { 443 } else { 80 };
     let port = format!(":{}", server.port_u16().unwrap_or(usual_port));
     let entries = no_proxy.split(',').map(|entry| match entry.trim() {
         "*" => host,

@@ -138,16 +138,13 @@ fn dialer(proxy: Option<&Intercept>, tls: &ClientConfig) -> anyhow::Result<Diale
     };
     if matches!(url.scheme_str(), Some("http" | "https")) {
         let https = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
-        let mut tunnel = Tunnel::new(
-            url,
-            https.https_or_http().enable_http1().wrap_connector(tcp),
-        );
+        let https = https.https_or_http().enable_http1().wrap_connector(tcp);
+        let mut tunnel = Tunnel::new(url, https);
         if let Some(login) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(login.clone());
         }
-        return Ok(Dialer::new(
-            tunnel.map_err(move |error| blame(error.into())),
-        ));
+        let tunnel = tunnel.map_err(move |error| blame(error.into()));
+        return Ok(Dialer::new(tunnel));
     }
     let (host, port) = (url.host().unwrap_or_default(), url.port_u16());
     let url = format!("socks5://{host}:{}", port.unwrap_or(SOCKS_PORT));

@@ -46,18 +46,12 @@ struct Series {
 pub async fn read(server: &Prometheus, measure: Measure) -> anyhow::Result<Samples> {
     let query: String = form_urlencoded::byte_serialize(server.query(measure).as_bytes()).collect();
     let request = http::Request::get(format!("/api/v1/query?query={query}")).body(Vec::new())?;
-    let reply = endpoint(server)?
-        .transport()?
-        .fetch(request, TIMEOUT)
-        .await?;
+    let transport = endpoint(server)?.transport()?;
+    let reply = transport.fetch(request, TIMEOUT).await?;
     let (status, body) = (reply.status(), reply.into_body());
-    let data = match serde_json::from_slice(&body) {
-        Ok(Reply {
-            error: Some(error), ..
-        }) => bail!("Prometheus answered {status}: {error:.300}"),
-        Ok(Reply {
-            data: Some(data), ..
-        }) if status.is_success() => data,
+    let data = match serde_json::from_slice(&body).map(|it: Reply| (it.error, it.data)) {
+        Ok((Some(error), _)) => bail!("Prometheus answered {status}: {error:.300}"),
+        Ok((_, Some(data))) if status.is_success() => data,
         _ => bail!("the server answered {status}, and no result of a query"),
     };
     let kind = &data.result_type;
@@ -105,9 +99,7 @@ fn samples(series: Vec<Series>, server: &Prometheus, measure: Measure, now: Time
         None => Used::FractionOfCapacity,
     };
     let read = |series: &Series| {
-        let name = node_labels
-            .iter()
-            .find_map(|&label| series.metric.get(label))?;
+        let name = node_labels.iter().find_map(|&it| series.metric.get(it))?;
         let (seconds, figure) = series.value.as_ref()?;
         let fraction: f64 = figure.parse().ok().filter(|it| CREDIBLE.contains(it))?;
         let at = Timestamp::from_millisecond((seconds * 1e3) as i64).ok()?;
@@ -117,13 +109,8 @@ fn samples(series: Vec<Series>, server: &Prometheus, measure: Measure, now: Time
     // Of several for one node, the highest stays.
     figures.sort_by(|a, b| a.1.total_cmp(&b.1));
     let sample = |(name, fraction, at)| {
-        (
-            name,
-            Sample {
-                used: used(fraction),
-                at,
-            },
-        )
+        let used = used(fraction);
+        (name, Sample { used, at })
     };
     figures.into_iter().map(sample).collect()
 }

@@ -110,18 +110,14 @@ fn check_selector(part: &Part) -> Result<(), FieldError> {
     let selector = match part.kind {
         // A saved Job's selector has labels that the API server adds.
         WorkloadKind::Job => None,
-        WorkloadKind::ReplicationController => Labels::deserialize(&spec["selector"])
-            .ok()
-            .map(|it| Selector::from_labels(it.iter())),
-        _ => Option::<Selector>::deserialize(&spec["selector"])
-            .ok()
-            .flatten(),
+        WorkloadKind::ReplicationController => {
+            (Labels::deserialize(&spec["selector"]).ok()).map(|it| Selector::from_labels(it.iter()))
+        }
+        _ => Option::<Selector>::deserialize(&spec["selector"]).unwrap_or_default(),
     };
-    match selector.filter(|selector| !selector.matches(&labels)) {
-        Some(selector) => Err(FieldError::new(
-            "spec.selector",
-            format!("{selector} does not match the labels of the pod template"),
-        )),
-        None => Ok(()),
-    }
+    let Some(selector) = selector else {
+        return Ok(());
+    };
+    let problem = format!("{selector} does not match the labels of the pod template");
+    FieldError::ensure(selector.matches(&labels), "spec.selector", &problem)
 }

@@ -94,12 +94,8 @@ impl<'a> Field<'a> {
     }
 
     fn check_parts(&self, parts: u64) -> Result<(), FieldError> {
-        match parts {
-            ..=MAX_PARTS => Ok(()),
-            _ => Err(self.error(format!(
-                "makes more than the limit of {MAX_PARTS} groups of pods"
-            ))),
-        }
+        let problem = format!("makes more than the limit of {MAX_PARTS} groups of pods");
+        FieldError::ensure(parts <= MAX_PARTS, &self.path, &problem)
     }
 
     /// A workload whose pod template is written in this field. It is named after the object, with
@@ -135,11 +131,8 @@ impl Part {
     }
 
     fn label(mut self, key: &str, value: impl ToString) -> Self {
-        set(
-            self.template(),
-            &["metadata", "labels", key],
-            value.to_string(),
-        );
+        let value = value.to_string();
+        set(self.template(), &["metadata", "labels", key], value);
         self
     }
 
@@ -331,10 +324,8 @@ fn knative_service(spec: &Field) -> Parts {
 fn kubeflow_job(spec: &Field) -> Parts {
     let is_roles =
         |(name, roles): &(&String, &Value)| name.ends_with("ReplicaSpecs") && roles.is_object();
-    let (mut lists, mut parts) = (
-        fields(spec.value, "").filter(is_roles).peekable(),
-        Vec::new(),
-    );
+    let mut lists = fields(spec.value, "").filter(is_roles).peekable();
+    let mut parts = Vec::new();
     if lists.peek().is_none() {
         return Err(spec.error("has no replica specs, such as pytorchReplicaSpecs"));
     }

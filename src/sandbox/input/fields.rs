@@ -15,10 +15,8 @@ static SCHEMA: LazyLock<Value> =
 /// Of all the objects in a template.
 static FIELD_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let types = fields(&SCHEMA, "/$defs").map(|(_, one)| one);
-    types
-        .flat_map(|one| fields(one, "/properties"))
-        .map(|(name, _)| name.as_str())
-        .collect()
+    let all = types.flat_map(|one| fields(one, "/properties"));
+    all.map(|(name, _)| name.as_str()).collect()
 });
 
 /// `may_be_newer` is for a cluster that may know more fields than nodesift. An unknown field that
@@ -42,13 +40,12 @@ pub fn check_beside_template(spec: &Value) -> Result<(), FieldError> {
     let of_pod = &resolved(&SCHEMA["properties"]["spec"])["properties"];
     // A Job has these too.
     let is_shared = |name: &str| ["activeDeadlineSeconds", "schedulingGroup"].contains(&name);
-    match fields(spec, "").find(|(name, _)| of_pod.get(name).is_some() && !is_shared(name)) {
-        Some((name, _)) => Err(FieldError::new(
-            format!("spec.{name}"),
-            "belongs under spec.template.spec",
-        )),
-        None => Ok(()),
+    for (name, _) in fields(spec, "") {
+        let is_own = of_pod.get(name).is_none() || is_shared(name);
+        let path = format_args!("spec.{name}");
+        FieldError::ensure(is_own, path, "belongs under spec.template.spec")?;
     }
+    Ok(())
 }
 
 /// A slip in a workload's field that decides how many pods there are, or how they are replaced.
@@ -64,19 +61,15 @@ pub fn check_spelling(spec: &Value) -> Result<(), FieldError> {
     ];
     for (name, _) in fields(spec, "") {
         if let Some(meant) = misspelled(name, DECISIVE).filter(|meant| meant != name) {
-            return Err(FieldError::new(
-                format!("spec.{name}"),
-                format!("unknown field; did you mean `{meant}`?"),
-            ));
+            let problem = format!("unknown field; did you mean `{meant}`?");
+            return Err(FieldError::new(format!("spec.{name}"), problem));
         }
     }
     Ok(())
 }
 
 fn resolved(schema: &Value) -> &Value {
-    let reference = schema["$ref"]
-        .as_str()
-        .or(schema["allOf"][0]["$ref"].as_str());
+    let reference = (schema["$ref"].as_str()).or(schema["allOf"][0]["$ref"].as_str());
     (reference.and_then(|it| SCHEMA.pointer(it.strip_prefix('#')?))).unwrap_or(schema)
 }
 

@@ -140,9 +140,7 @@ impl<'a> Manifests<'a> {
         kinds::admit_from_queue(&mut given.object);
         let custom = custom::translation(api_version, kind).map(Maker::Custom);
         if let Some(maker) = custom.or(WorkloadKind::find(api_version, kind).map(Maker::BuiltIn)) {
-            if given.name.name.is_empty() {
-                return Err(FieldError::new("metadata.name", "is missing"));
-            }
+            FieldError::ensure(!given.name.name.is_empty(), "metadata.name", "is missing")?;
             if let Maker::BuiltIn(kind) = maker {
                 Workload::check(kind, json)?;
             }

@@ -72,12 +72,8 @@ pub fn consolidate(
     let mut drained = draft.remove.clone();
     drained.sort_unstable();
     let names = resources_in_use(before.ids().map(|id| before.usage(id)));
-    let (nodes, usage) = node_uses(
-        sandbox.cluster(),
-        &names,
-        |id| Some(before.usage(id)),
-        &drained,
-    );
+    let usage_before = |id| Some(before.usage(id));
+    let (nodes, usage) = node_uses(sandbox.cluster(), &names, usage_before, &drained);
     let price = |ids: &[NodeId]| ids.iter().fold(0.0, |sum, id| sum + prices.of[id.index()]);
     let name = |id: &NodeId| before.name(*id).clone();
     let kept = |(id, reason)| KeptNode {

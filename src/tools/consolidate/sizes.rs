@@ -35,10 +35,8 @@ impl Totals {
 
     fn add(&mut self, nodes: &Nodes, id: NodeId, names: &[ResourceName]) {
         for name in names {
-            let (own, sum) = (
-                share(nodes, id, name),
-                self.0.entry(name.clone()).or_default(),
-            );
+            let own = share(nodes, id, name);
+            let sum = self.0.entry(name.clone()).or_default();
             *sum = (sum.0 + own.0, sum.1 + own.1);
         }
     }

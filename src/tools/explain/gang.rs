@@ -69,14 +69,7 @@ fn foresee_preemption(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Option<Pree
         plan.victims = fork.victims.preempted(cluster);
         plan.victims.retain(|it| nodes.contains(&it.node_name));
     }
-    let (node, violations) = (
-        plan.victims.first()?.node_name.as_ref()?,
-        plan.budget_violations,
-    );
-    Some(PreemptionReport::new(
-        node,
-        &plan.victims,
-        violations,
-        under_way,
-    ))
+    let node = plan.victims.first()?.node_name.as_ref()?;
+    let report = PreemptionReport::new(node, &plan.victims, plan.budget_violations, under_way);
+    Some(report)
 }

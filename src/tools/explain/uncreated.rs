@@ -45,10 +45,8 @@ pub fn survey_controllers(inventory: &Inventory) -> (Owners, Vec<Uncreated>) {
     let mut latest = HashMap::default();
     for event in events {
         let about = &event["involvedObject"];
-        latest.insert(
-            WorkloadName::from_metadata(text(about, "/kind"), about),
-            event,
-        );
+        let name = WorkloadName::from_metadata(text(about, "/kind"), about);
+        latest.insert(name, event);
     }
     let (mut owners, mut found) = (Owners::default(), BTreeMap::new());
     for (kind, controller, object) in inventory.controllers() {

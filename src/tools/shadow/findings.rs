@@ -45,7 +45,7 @@ impl RejectionCounts {
 #[serde(rename_all = "camelCase")]
 pub struct Findings {
     pub placements: usize,
-    /// RejectionCounts a pod once, however many plugins reject it.
+    /// Counts a pod once, however many plugins reject it.
     pub totals: RejectionCounts,
     /// By plugin, and then by workload.
     pub by_plugin: BTreeMap<&'static str, BTreeMap<String, RejectionCounts>>,

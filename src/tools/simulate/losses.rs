@@ -70,10 +70,7 @@ pub fn lose_each(
     let (domains, drained) = (domains(nodes, open, label)?, nodes.count() - open.len());
     let existing = existing_pods(workloads, nodes.ids().flat_map(|id| nodes.pods(id)));
     let created = (manager.pods.iter()).filter(|it| !matches!(it.origin, Origin::Evicted(_)));
-    let of_input = existing
-        .iter()
-        .flatten()
-        .chain(created.flat_map(|it| &it.pod));
+    let of_input = (existing.iter().flatten()).chain(created.flat_map(|it| &it.pod));
     let of_input: HashSet<_> = of_input.map(|pod| &pod.uid).collect();
     let mut results = Vec::new();
     for (value, lost) in &domains {

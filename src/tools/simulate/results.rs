@@ -18,10 +18,8 @@ pub fn notes(sandbox: &mut Sandbox, manager: &ControllerManager, input: &Input) 
         notes.extend(gates_note(&workload.template).map(|note| format!("{workload}: {note}")));
     }
     for wanted in &manager.pods {
-        if let Some(pod) = wanted
-            .pod
-            .as_ref()
-            .filter(|_| seen.insert(wanted.controller))
+        if let Some(pod) = &wanted.pod
+            && seen.insert(wanted.controller)
         {
             let name = &manager.controllers[wanted.controller].name;
             let parts = sandbox.fork.attempt(pod, sandbox.now, unmodelled);
@@ -73,10 +71,9 @@ pub fn workloads(sandbox: &mut Sandbox, manager: &ControllerManager) -> Vec<Work
     }));
     let mut unplaced = vec![None::<&WantedPod>; results.len()];
     for wanted in &manager.pods {
-        let (result, first) = (
-            &mut results[wanted.controller],
-            &mut unplaced[wanted.controller],
-        );
+        let result = &mut results[wanted.controller];
+        let first = &mut unplaced[wanted.controller];
+
         let placed = usize::from(wanted.node.is_some());
         if is_extra(wanted) {
             *result.more.get_or_insert(0) += placed;
