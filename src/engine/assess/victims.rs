@@ -66,8 +66,19 @@ impl Engine {
         forget_all(&mut cluster, &others);
         let profile = self.settings.profile_for(&pod);
         plan.spare_needless_victims(&mut cluster, profile, open_to(&self.queue[rank]), now);
-        drop(cluster);
         let costs_victims = !plan.victims.is_empty();
+        // Nobody is evicted for a plan that fails if another preemption does.
+        let mut doubtful = others
+            .iter()
+            .filter(|it| self.victims.is_in_doubt(it))
+            .peekable();
+        if costs_victims && doubtful.peek().is_some() {
+            doubtful.for_each(|it| cluster.assume(it.clone()));
+            if !plan.holds(&mut cluster, profile, now) {
+                return Finding::Later;
+            }
+        }
+        drop(cluster);
         plan.victims.append(&mut leaving);
         let once_all_have_gone = Plan {
             victims: [others, plan.victims.clone()].concat(),

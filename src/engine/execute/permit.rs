@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use crate::engine::action::Action;
 use crate::engine::ledger::Lifetime;
 use crate::engine::offer::UNSAMPLED_NODES;
-use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Permit, Rank, Silence};
+use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Permit, Queue, Rank, Silence, WaitingGang};
 use crate::engine::state::Engine;
 use crate::framework::{Cycle, Scope};
 use crate::metrics::METRICS;
-use crate::model::{FailedAttempt, Feature, Pod, TermKind};
+use crate::model::{FailedAttempt, Feature, Pod};
 use crate::planner::Plan;
+use crate::planner::gang::depends_on_members;
 
 const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
@@ -55,32 +56,39 @@ impl Engine {
 
     /// Lets the members be bound, if all are accepted, the plan still holds, and it is in nobody's way.
     pub(in crate::engine) fn try_to_open(&mut self, rank: Rank, now: Timestamp) {
-        let may_open = |engine: &Self| {
-            engine.queue[rank]
-                .permit()
-                .filter(|it| it.may_open())
-                .map(Permit::members)
-        };
-        if may_open(self).is_some() {
+        let may_open = |queue: &Queue| queue[rank].permit().is_some_and(|it| it.may_open(now));
+        if may_open(&self.queue) {
             self.verify_plan(rank, now);
         }
-        let Some(members) = may_open(self) else {
+        if !may_open(&self.queue) || self.end_permit_if_in_the_way(rank, now) {
             return;
-        };
-        let reserved = members.iter().filter_map(|uid| self.reservations.get(uid));
-        let plan = Plan {
-            assignments: reserved.map(|it| it.assignment.clone()).collect(),
-            ..Plan::default()
-        };
-        // A unit that is ahead may have come to need the room since the plan was made.
-        if self.must_give_way(rank, &plan, now) {
-            return self.end_permit(rank, None, now);
         }
         let unit = &mut self.queue[rank];
         unit.permit_mut().into_iter().for_each(Permit::open);
         unit.offers.forget_refusals();
         self.permit_changes += 1;
         METRICS.group_starts.inc();
+    }
+
+    /// Until a member is bound, a unit that is ahead may come to need the room. Says whether one has.
+    pub(in crate::engine) fn end_permit_if_in_the_way(
+        &mut self,
+        rank: Rank,
+        now: Timestamp,
+    ) -> bool {
+        let Some(permit) = self.queue[rank].permit().filter(|it| !it.is_open()) else {
+            return false;
+        };
+        let reserved = (permit.members().into_iter()).filter_map(|uid| self.reservations.get(&uid));
+        let plan = Plan {
+            assignments: reserved.map(|it| it.assignment.clone()).collect(),
+            ..Plan::default()
+        };
+        let is_in_the_way = self.must_give_way(rank, &plan, now);
+        if is_in_the_way {
+            self.end_permit(rank, None, now);
+        }
+        is_in_the_way
     }
 
     /// Finds other nodes for the members that no longer fit on theirs.
@@ -175,6 +183,17 @@ impl Engine {
         self.judge_silences(rank, now);
         self.verify_plan(rank, now);
         self.try_to_open(rank, now);
+        // A member may wait minutes for its volume, which must not hold up a more important pod.
+        let is_due = |gang: &WaitingGang| now >= gang.count_at;
+        if self.queue[rank].gang.as_deref().is_some_and(is_due)
+            && self
+                .queue
+                .ahead_of(rank.first_of_priority())
+                .next()
+                .is_some()
+        {
+            self.end_permit_if_in_the_way(rank, now);
+        }
         let rules = self.settings.gang_rules(&self.queue[rank].pod);
         let unit = &mut self.queue[rank];
         let has_evicted = unit.has_evicted;
@@ -221,26 +240,19 @@ impl Engine {
         let Some((gang, permit)) = self.queue[rank].starting_gang() else {
             return;
         };
+        let members = permit.members();
         let cause = |pod: &Pod| {
             let status = &self.cluster.pod(&pod.uid)?.status;
-            let attempts = gang
-                .members
-                .get(&pod.uid)
-                .map(|it| (it.rejected_at, it.failed_at));
-            let reached_filter = attempts.is_some_and(|(rejected, failed)| {
-                rejected.is_some_and(|at| failed <= at + OUTCOME_SHOWS_WITHIN)
+            let reached_filter = gang.members.get(&pod.uid).is_some_and(|it| {
+                (it.rejected_at).is_some_and(|at| it.failed_at <= at + OUTCOME_SHOWS_WITHIN)
             });
             if status.last_attempt != Some(FailedAttempt::Unschedulable) || reached_filter {
                 return None;
             }
-            let needs_others = pod.spec.spread.iter().any(|it| it.hard)
-                || pod
-                    .spec
-                    .pod_affinity
-                    .iter()
-                    .any(|it| it.kind == TermKind::Affinity);
-            (needs_others && self.setup.shares_affinity)
-                .then_some(Silence::WaitsForMembers)
+            let profile = self.settings.profile_for(pod);
+            let needs_others = self.setup.shares_affinity
+                && depends_on_members(&mut self.cluster, profile, pod, &members, now);
+            (needs_others.then_some(Silence::WaitsForMembers))
                 .or(is_idle.then_some(Silence::Refused))
         };
         permit.judge_silences(cause, now);

@@ -41,7 +41,10 @@ impl GangEvictions {
             };
             let mut members =
                 Vec::from_iter(cluster.gangs().placed.of(gang).filter(is_bound).cloned());
-            members.retain(|it| preemptor.is_some() || it.status.preempted);
+            // nodesift marks all members before it deletes any, so fewer marks are not its own.
+            if preemptor.is_none() && members.iter().any(|it| !it.status.preempted) {
+                continue;
+            }
             members.sort_by(|one, other| one.uid.cmp(&other.uid));
             self.0.push(GangEviction {
                 gang: gang.clone(),

@@ -61,3 +61,14 @@ fn a_gang_that_fits_is_planned_within_two_seconds_behind_a_thousand_that_do_not(
         assert!(index == 0 || world.assigned(&format!("small-{}", index - 1)) == 2);
     }
 }
+
+#[test]
+fn a_gang_that_is_slow_to_start_gives_way_to_a_more_important_pod() {
+    let (mut world, members) = (world(json!({})), gang("g", 4));
+    world.add(members.clone());
+    assert_eq!(world.accept(&members[0]), BindStart::Held);
+    let urgent = with_priority(cpus("urgent", 4), 10);
+    world.apply(urgent.clone());
+    world.wait(2);
+    assert_eq!(world.filter(&urgent, &NODES), NODES);
+}

@@ -120,3 +120,28 @@ fn a_replacement_waits_while_the_rest_of_its_gang_is_evicted() {
     world.wait(1);
     assert_eq!(world.assigned("v"), 2);
 }
+
+#[test]
+fn a_member_beyond_the_size_holds_the_others_back_for_seconds_only() {
+    let mut world = world(json!({}));
+    let members = Vec::from_iter(gang("g", 3).into_iter().map(|it| it.member_of("g", 2)));
+    world.add(members.clone());
+    (members[..2].iter()).for_each(|it| assert_eq!(world.accept(it), BindStart::Held));
+    world.wait(6);
+    assert_eq!(world.accept(&members[0]), BindStart::Proceed);
+}
+
+/// kube-scheduler's own plugins have rejected the second member, so no call comes for it.
+#[test]
+fn a_silent_member_is_not_excused_by_a_spread_that_it_meets_anyway() {
+    let mut world = world(json!({}));
+    (NODES.iter()).for_each(|name| world.apply(node(name).label(lab::ZONE, "only")));
+    let spread = |it: lab::Pod| marked(&it.label("app", "g").spread(lab::ZONE, "g"));
+    let members = Vec::from_iter(gang("g", 2).into_iter().map(spread));
+    world.add(members.clone());
+    let node = world.filter(&members[0], &NODES)[0];
+    for _ in 0..10 {
+        assert_ne!(world.bind(&members[0], node), Ok(BindStart::Proceed));
+        world.wait(1);
+    }
+}

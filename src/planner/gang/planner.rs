@@ -8,8 +8,9 @@ use super::fill::{Filler, Member};
 use super::{Gang, Obstacle, topology};
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::Profile;
-use crate::model::Pod;
+use crate::model::{Pod, Uid};
 use crate::planner::Assignment;
+use crate::planner::attempt::attempt;
 
 /// Every method leaves the cluster as it found it.
 pub struct GangPlanner<'a> {
@@ -69,4 +70,45 @@ pub fn plan(
 ) -> Result<Vec<Assignment>, Obstacle> {
     let gang = Gang::count(cluster, waiting, now)?;
     GangPlanner::new(cluster, profile, &gang, nodes, now).plan(cluster)
+}
+
+/// Whether this member's spread or affinity may fail on its node until other `members` count. All
+/// of them are placed.
+pub fn depends_on_members(
+    cluster: &mut Cluster,
+    profile: &Profile,
+    pod: &Pod,
+    members: &[Uid],
+    now: Timestamp,
+) -> bool {
+    let Some((_, node)) = cluster.placed(&pod.uid) else {
+        return false;
+    };
+    // Affinity fares worst with no other member, and spread with only those of the pod's own domain.
+    let spread = pod.spec.spread.iter().filter(|it| it.hard);
+    let mut labels = [None]
+        .into_iter()
+        .chain(spread.map(|it| Some(&it.topology_key)));
+    labels.any(|label| {
+        let mut cluster = cluster.transaction();
+        let topology = label.map(|it| cluster.nodes().topology(it));
+        let is_near = |other| {
+            topology
+                .as_ref()
+                .is_some_and(|it| it.domain(other) == it.domain(node))
+        };
+        for uid in members {
+            if cluster
+                .placed(uid)
+                .is_some_and(|(_, other)| !is_near(other))
+            {
+                cluster.forget(uid);
+                cluster.ignore_nomination(uid);
+            }
+        }
+        attempt(&mut cluster, profile, pod, now, |it| {
+            it.feasible(vec![node])
+                .is_ok_and(|fitting| fitting.is_empty())
+        })
+    })
 }

@@ -105,6 +105,12 @@ impl Victims {
         placed.map(|(pod, _)| pod.clone()).collect()
     }
 
+    /// Whether it was chosen, but may well be left running.
+    pub fn is_in_doubt(&self, pod: &Pod) -> bool {
+        let is_in_doubt = |it: &Choice| matches!(it.stage, Stage::InDoubt { .. });
+        !pod.status.terminating && self.chosen.get(&pod.uid).is_some_and(is_in_doubt)
+    }
+
     pub fn is_deleted(&self, victim: &str) -> bool {
         self.chosen
             .get(victim)

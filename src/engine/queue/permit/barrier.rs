@@ -162,15 +162,18 @@ impl Permit {
         self.members.len() < if has_begun { 1 } else { self.needed }
     }
 
-    /// Whether kube-scheduler has accepted the node of every member, as far as it can be asked.
-    pub fn may_open(&self) -> bool {
+    /// Whether kube-scheduler has accepted the node of every member, as far as it can be asked. Members
+    /// beyond those that are needed are waited for only as long as others make progress.
+    pub fn may_open(&self, now: Timestamp) -> bool {
         let is_ready = |it: &Progress| {
             (it.was_accepted && it.strikes == 0)
                 || (it.was_offered && !self.holds_binds)
                 || it.offered_to_sibling.is_some()
                 || it.is_excused
         };
-        !self.is_open && self.members.len() >= self.needed && self.members.values().all(is_ready)
+        let ready = self.members.values().filter(|it| is_ready(it)).count();
+        let is_complete = ready == self.members.len() || now >= self.progress_at + ACTS_WITHIN;
+        !self.is_open && ready >= self.needed && is_complete
     }
 
     pub fn open(&mut self) {
