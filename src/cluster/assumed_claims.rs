@@ -42,7 +42,11 @@ impl Cluster {
 
     /// To be called before the source's news of this object is applied.
     pub fn stop_assuming(&mut self, key: &ObjectKey) {
-        self.assumed_claims.versions.remove(key);
+        // The indexes compare the news with the source's last version, so that comes back first.
+        if let Some(versions) = self.assumed_claims.versions.get_mut(key) {
+            versions.clear();
+            self.show(key);
+        }
     }
 
     pub fn is_assumed(&self, kind: Kind, namespace: &str, name: &str) -> bool {

@@ -73,3 +73,15 @@ fn only_the_pods_that_fit_are_fenced_and_those_turned_away_are_woken() {
     world.engine.take_over(world.now);
     assert_eq!(world.wait(5), ["wake huge"]);
 }
+
+#[test]
+fn a_reserved_claim_that_is_seen_bound_before_its_volume_does_not_fail_its_pod() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(storage_class("made"));
+    world.apply(volume_claim("c", "made"));
+    let db = cpus("db", 1).with(mounting("c"));
+    world.apply(db.clone());
+    assert_eq!(world.filter(&db, &["n"]), ["n"]);
+    world.apply(with(volume_claim("c", "made"), bound_to("v")));
+    assert_eq!(world.filter(&db, &["n"]), ["n"]);
+}
