@@ -290,6 +290,10 @@ impl Cluster {
         }
     }
 
+    pub fn forget_all(&mut self, pods: &[Arc<Pod>]) {
+        pods.iter().for_each(|pod| self.forget(&pod.uid));
+    }
+
     fn take_off(&mut self, uid: &str) -> Option<Arc<Pod>> {
         let (pod, node) = self.placed.remove(uid)?;
         self.nodes.remove_pod(node, &pod);

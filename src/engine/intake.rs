@@ -1,6 +1,5 @@
 //! Which pods are in the queue: the pending ones of the kube-scheduler that calls.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use super::state::Engine;
 use crate::framework::Cycle;
 use crate::model::Pod;
 use crate::planner::Likeness;
+use crate::planner::gang::Gang;
 
 pub(super) fn is_pending(pod: &Pod) -> bool {
     pod.node_name.is_none() && !pod.status.terminating && !pod.status.finished
@@ -55,13 +55,10 @@ impl Engine {
     pub(super) fn note_call(&mut self, pod: &Pod, now: Timestamp) {
         self.scheduler.note_sign_of_life(now);
         self.queue.take(&pod.uid);
-        let name = self
-            .cluster
-            .pod(&pod.uid)
-            .map(|known| &known.spec.scheduler_name);
-        if name.is_some_and(|name| {
-            !self.settings.serves(name) && self.scheduler.names.insert(name.clone())
-        }) {
+        if let Some(known) = self.cluster.pod(&pod.uid)
+            && !self.settings.serves(&known.spec.scheduler_name)
+            && (self.scheduler.names).insert(known.spec.scheduler_name.clone())
+        {
             self.enqueue_all(now);
         }
         self.count_gangs(now);
@@ -111,37 +108,23 @@ impl Engine {
             if gang.is_some() && matches!(self.queue[old].state(), State::Incomplete) {
                 self.queue.note_arrival(old);
             }
-            self.tell(
-                old,
-                Event::Counted {
-                    can_start: gang.is_some(),
-                },
-                now,
-            );
+            let can_start = gang.is_some();
+            self.tell(old, Event::Counted { can_start }, now);
             let unit = &mut self.queue[old];
             let is_starting = unit.permit().is_some();
             if let Some(waiting) = &mut unit.gang {
-                waiting.obstacle = obstacle.or(waiting
-                    .obstacle
-                    .take()
-                    .filter(|it| gang.is_some() && it.is_of_plan()));
+                let of_plan = waiting.obstacle.take_if(|it| can_start && it.is_of_plan());
+                waiting.obstacle = obstacle.or(of_plan);
             }
             // A gang keeps its place while it is being bound.
             if is_starting {
                 continue;
             }
-            let new = gang.map_or(
-                Rank {
-                    is_partly_bound: Reverse(false),
-                    ..old
-                },
-                |gang| Rank {
-                    priority: Reverse(gang.priority()),
-                    is_partly_bound: Reverse(gang.is_partly_bound()),
-                    waits_since: gang.waits_since(),
-                    ..old
-                },
-            );
+            let mut new = old;
+            new.is_partly_bound.0 = gang.as_ref().is_some_and(Gang::is_partly_bound);
+            if let Some(gang) = gang {
+                (new.priority.0, new.waits_since) = (gang.priority(), gang.waits_since());
+            }
             self.queue.move_to(old, new);
         }
     }

@@ -27,10 +27,7 @@ impl Engine {
                 break;
             }
             // The review of a like pod may have settled it meanwhile.
-            if self
-                .queue
-                .needs_review(&self.cluster, &self.queue[rank], self.moment(now))
-            {
+            if (self.queue).needs_review(&self.cluster, &self.queue[rank], self.moment(now)) {
                 self.review(rank, now);
             }
         }
@@ -94,21 +91,14 @@ impl Engine {
 
     /// Whether no wake-up, nomination or eviction would help the pod, or is on its way.
     pub(super) fn is_hopeless(&mut self, rank: Rank, now: Timestamp) -> bool {
-        if self
-            .queue
-            .hopeless(&self.cluster, &self.queue[rank], self.moment(now))
-            .is_some()
-        {
+        let (unit, moment) = (&self.queue[rank], self.moment(now));
+        if self.queue.hopeless(&self.cluster, unit, moment).is_some() {
             return true;
         }
         let found = self.assess(rank, now);
         let is_idle = matches!(found.finding, Finding::Nothing);
-        self.note_review(
-            rank,
-            is_idle.then_some(found.waits_for_pods),
-            found.is_shared,
-            now,
-        );
+        let idle = is_idle.then_some(found.waits_for_pods);
+        self.note_review(rank, idle, found.is_shared, now);
         is_idle || matches!(found.finding, Finding::Withdraw)
     }
 

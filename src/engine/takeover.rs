@@ -67,12 +67,8 @@ impl Engine {
         self.count_gangs(now);
         self.inherited.clear();
         self.inherit_victims(now);
-        for rank in self
-            .queue
-            .gangs()
-            .into_iter()
-            .filter(|it| it.is_partly_bound.0)
-        {
+        let gangs = self.queue.gangs().into_iter();
+        for rank in gangs.filter(|it| it.is_partly_bound.0) {
             self.mend_plan(rank, now);
         }
         for pod in self.pending_pods() {
@@ -89,15 +85,10 @@ impl Engine {
     /// until the mark is off, which makes that delete fail. A gang that has lost a member goes whole.
     fn inherit_victims(&mut self, now: Timestamp) {
         let mut units = BTreeMap::<_, Vec<_>>::new();
-        for pod in self
-            .cluster
-            .pods()
-            .filter(|it| it.status.preempted && it.node_name.is_some())
-        {
-            units
-                .entry(pod.gang().ok_or(&pod.uid))
-                .or_default()
-                .push(pod.clone());
+        let is_marked = |it: &&Arc<Pod>| it.status.preempted && it.node_name.is_some();
+        for pod in self.cluster.pods().filter(is_marked) {
+            let unit = pod.gang().ok_or(&pod.uid);
+            units.entry(unit).or_default().push(pod.clone());
         }
         for mut marked in Vec::from_iter(units.into_values()) {
             marked.sort_by(|one, other| one.uid.cmp(&other.uid));
@@ -105,12 +96,8 @@ impl Engine {
             if self.settings.profile_for(&first).preemption().is_none() {
                 continue;
             }
-            let running = Vec::from_iter(
-                marked
-                    .iter()
-                    .filter(|it| !self.victims.is_leaving(it))
-                    .cloned(),
-            );
+            let mut running = marked.clone();
+            running.retain(|it| !self.victims.is_leaving(it));
             (self.victims).record(&self.cluster, &first.uid, Evictor::Nodesift, &running, now);
             running
                 .iter()
@@ -127,19 +114,12 @@ impl Engine {
         if self.reservations.get(&pod.uid).is_some() {
             return;
         }
-        let found = attempt(
-            &mut self.cluster,
-            self.settings.profile_for(pod),
-            pod,
-            now,
-            |attempt| {
-                let node = attempt.node_of_claims()?;
-                let has_room = attempt
-                    .check(attempt.nodes().name(node), Scope::Recheck)
-                    .is_ok();
-                has_room.then(|| attempt.assignment(pod, node))
-            },
-        );
+        let profile = self.settings.profile_for(pod);
+        let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
+            let node = attempt.node_of_claims()?;
+            let checked = attempt.check(attempt.nodes().name(node), Scope::Recheck);
+            checked.is_ok().then(|| attempt.assignment(pod, node))
+        });
         if let Some((assignment, wait)) = found {
             self.reserve(assignment, wait, now);
         }

@@ -43,19 +43,15 @@ impl Engine {
             .extend(to_verify.into_iter().map(Action::Verify));
         self.follow_victims(now);
         self.expire_states(now);
-        self.queue
-            .gangs()
-            .into_iter()
-            .for_each(|rank| self.advance_permit(rank, now));
+        for rank in self.queue.gangs() {
+            self.advance_permit(rank, now);
+        }
         self.count_gangs(now);
         self.review_due_units(now, has_time);
         self.try_gangs(now);
         for rank in self.queue.gangs() {
-            self.summon_members(
-                rank,
-                MAX_WRITES_PER_TICK.saturating_sub(self.outbox.len()),
-                now,
-            );
+            let limit = MAX_WRITES_PER_TICK.saturating_sub(self.outbox.len());
+            self.summon_members(rank, limit, now);
             self.reconcile_gang(rank, now);
         }
         self.outbox
@@ -120,11 +116,8 @@ impl Engine {
         let (keeps_room_from, unit) = (self.keeps_room_from(rank), &mut self.queue[rank]);
         let is_starting = unit.permit().is_some();
         let is_stuck_binding = unit.permit().is_some_and(|it| it.is_partly_bound);
-        let Some(gang) = unit
-            .gang
-            .as_mut()
-            .filter(|it| now >= it.count_at && self.outbox.len() < MAX_WRITES_PER_TICK)
-        else {
+        let may_write = self.outbox.len() < MAX_WRITES_PER_TICK;
+        let Some(gang) = (unit.gang.as_mut()).filter(|it| may_write && now >= it.count_at) else {
             return;
         };
         gang.count_at = now + COUNT_EVERY;
@@ -136,11 +129,8 @@ impl Engine {
         });
 
         // A member without a node holds nothing, gives the current reason, and shows autoscalers that it waits.
-        let reason = gang
-            .obstacle
-            .as_ref()
-            .filter(|_| !is_starting)
-            .map(|it| Sym::new(&it.reason()));
+        let obstacle = gang.obstacle.as_ref().filter(|_| !is_starting);
+        let reason = obstacle.map(|it| Sym::new(&it.reason()));
         let members = self.cluster.gangs().unbound.of(&gang.id);
         let writes = members
             .clone()
@@ -149,10 +139,8 @@ impl Engine {
                 if pod.status.nominated_node.is_some() {
                     return Some(Action::WithdrawNomination(pod.clone()));
                 }
-                let attempts = gang
-                    .members
-                    .get_mut(&pod.uid)
-                    .filter(|it| it.rejected_at.is_some())?;
+                let attempts = gang.members.get_mut(&pod.uid)?;
+                attempts.rejected_at?;
                 if attempts.brake.take_mark(pod) {
                     return Some(Action::MarkUnschedulable(pod.clone()));
                 }
@@ -175,14 +163,15 @@ impl Engine {
                 || about(Some(&gang.id), "has members whose binds fail"),
                 |it| it.detail(),
             );
-            self.outbox.push(match is_partly_bound {
-                true => Action::Warn(
-                    pod.clone(),
-                    "PodGroupPartlyBound",
-                    format!("Only some members are bound: {detail}"),
-                ),
-                false => Action::Warn(pod.clone(), "PodGroupWaiting", detail),
-            });
+            let (reason, prefix) = match is_partly_bound {
+                true => ("PodGroupPartlyBound", "Only some members are bound: "),
+                false => ("PodGroupWaiting", ""),
+            };
+            (self.outbox).push(Action::Warn(
+                pod.clone(),
+                reason,
+                format!("{prefix}{detail}"),
+            ));
         }
         let id = gang.id.clone();
         self.queue.uncounted.insert(id);

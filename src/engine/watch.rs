@@ -33,11 +33,8 @@ impl Engine {
         self.record_news(&pod, now);
         let old = self.cluster.pod(&pod.uid).cloned();
         if pod.node_name.is_some() {
-            if self
-                .cluster
-                .placed(&pod.uid)
-                .is_none_or(|(placed, _)| !placed.holds_the_same_as(&pod))
-            {
+            let placed = self.cluster.placed(&pod.uid);
+            if placed.is_none_or(|(it, _)| !it.holds_the_same_as(&pod)) {
                 self.reservations.note_intrusion();
             }
             // A reload may have turned batches off since this pod's.
@@ -66,10 +63,8 @@ impl Engine {
 
     fn note_pending(&mut self, old: Option<&Pod>, pod: &Arc<Pod>, now: Timestamp) {
         let was_followed = self.queue.pod(&pod.uid).is_some();
-        let Some(rank) = self
-            .enqueue(pod, now)
-            .or_else(|| was_followed.then(|| self.follow(pod, now))?)
-        else {
+        let rank = self.enqueue(pod, now);
+        let Some(rank) = rank.or_else(|| was_followed.then(|| self.follow(pod, now))?) else {
             return;
         };
         let (status, unit) = (&pod.status, &mut self.queue[rank]);
@@ -101,13 +96,11 @@ impl Engine {
                 continue;
             };
             let unit = &mut self.queue[rank];
-            if let Some((old, new)) = old
-                .zip(new)
-                .filter(|(old, new)| old.holds_the_same_as(new) && !new.status.finished)
+            if let Some((old, new)) = old.zip(new)
+                && old.holds_the_same_as(new)
+                && !new.status.finished
             {
-                return unit
-                    .permit_mut()
-                    .into_iter()
+                return (unit.permit_mut().into_iter())
                     .for_each(|it| it.note_status(old, new, now));
             }
             let pending = new.filter(|it| is_pending(it));
@@ -184,12 +177,8 @@ impl Engine {
         let has_changed_kind = |(_, unit): &(_, &Unit)| {
             unit.gang.is_some() != self.settings.gang_of(&unit.pod).is_some()
         };
-        for rank in Vec::from_iter(
-            self.queue
-                .iter()
-                .filter(has_changed_kind)
-                .map(|(rank, _)| rank),
-        ) {
+        let changed = self.queue.iter().filter(has_changed_kind);
+        for rank in Vec::from_iter(changed.map(|(rank, _)| rank)) {
             let members = (self.queue[rank].gang.iter())
                 .flat_map(|it| self.cluster.gangs().unbound.of(&it.id));
             self.outbox.extend(members.cloned().map(Action::Wake));

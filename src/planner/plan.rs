@@ -38,6 +38,14 @@ impl Assignment {
 }
 
 impl Plan {
+    /// With no victims.
+    pub fn new(assignments: Vec<Assignment>) -> Self {
+        Self {
+            assignments,
+            ..Self::default()
+        }
+    }
+
     /// Whether every pod has room on its node beside all the others, once the victims have gone.
     pub fn holds(&self, cluster: &mut Cluster, profile: &Profile, now: Timestamp) -> bool {
         let mut cluster = cluster.transaction();
@@ -51,10 +59,8 @@ impl Plan {
     }
 
     fn assume(&self, cluster: &mut Cluster, now: Timestamp) {
-        self.victims.iter().for_each(|it| cluster.forget(&it.uid));
-        self.assignments
-            .iter()
-            .for_each(|it| it.assume(cluster, now));
+        cluster.forget_all(&self.victims);
+        (self.assignments.iter()).for_each(|it| it.assume(cluster, now));
     }
 
     /// Takes out the victims that can stay, and says whether any can. Victims may free other nodes
@@ -73,14 +79,10 @@ impl Plan {
             pods.iter().for_each(|pod| cluster.assume(pod.clone()));
             // A pod on the victim's own node is the likeliest to object.
             let is_near = |it: &&Assignment| {
-                pods.iter()
-                    .any(|pod| pod.node_name.as_ref() == Some(&it.node))
+                (pods.iter()).any(|pod| pod.node_name.as_ref() == Some(&it.node))
             };
-            let mut all = self
-                .assignments
-                .iter()
-                .filter(is_near)
-                .chain(&self.assignments);
+            let near = self.assignments.iter().filter(is_near);
+            let mut all = near.chain(&self.assignments);
             if all.all(|it| it.holds(&mut cluster, profile, Scope::Everything, now))
                 || self.move_only_pod(&mut cluster, profile, &is_open, now)
             {

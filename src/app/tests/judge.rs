@@ -263,7 +263,7 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
     let is_plain_to_see = world
         .members(other.unit())
         .all(|it| view.known.contains(&it.name) && !view.holds_room(it))
-        && view.bound.iter().all(|name| world.pods.contains_key(name));
+        && view.known.iter().all(|name| world.pods.contains_key(name));
     // Room that a unit has evicted for is its own, as a nomination is.
     let has_cleared =
         world.record.have_evicted.contains(pod.unit()) && other.spec.priority == pod.spec.priority;

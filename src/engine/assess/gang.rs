@@ -73,22 +73,13 @@ impl Engine {
                 planner.plan(cluster)
             })
         };
-        let assignments = offered
-            .map(&mut plan_on)
-            .filter(Result::is_ok)
-            .unwrap_or_else(|| plan_on(all))?;
-        Ok(Plan {
-            assignments,
-            ..Plan::default()
-        })
+        let among_offered = offered.map(&mut plan_on).filter(Result::is_ok);
+        among_offered.unwrap_or_else(|| plan_on(all)).map(Plan::new)
     }
 
     fn offered_among(&self, rank: Rank, mut nodes: Vec<NodeId>) -> Vec<NodeId> {
-        nodes.retain(|node| {
-            self.queue[rank]
-                .offers
-                .includes(self.cluster.nodes(), *node)
-        });
+        let offers = &self.queue[rank].offers;
+        nodes.retain(|node| offers.includes(self.cluster.nodes(), *node));
         nodes
     }
 
@@ -119,15 +110,12 @@ impl Engine {
         unit.reviews.no_room =
             matches!(finding, Finding::Nothing).then_some(Review { at, waits_for_pods });
         if let Some(waiting) = &mut unit.gang {
-            waiting.obstacle = obstacle
-                .or(waiting.obstacle.take())
-                .filter(|_| unit.reviews.no_room.is_some());
-            waiting.rests_until = now
-                + if matches!(finding, Finding::Fits(_)) {
-                    Duration::ZERO
-                } else {
-                    rest
-                };
+            let latest = obstacle.or(waiting.obstacle.take());
+            waiting.obstacle = latest.filter(|_| unit.reviews.no_room.is_some());
+            waiting.rests_until = match finding {
+                Finding::Fits(_) => now,
+                _ => now + rest,
+            };
         }
         Assessment {
             finding,
@@ -179,16 +167,9 @@ impl Engine {
             true => self.offered_among(rank, open.clone()),
             false => open.clone(),
         };
-        let cleared = self.with_planner(
-            (rank, gang),
-            usable,
-            &[],
-            now,
-            |planner, cluster, victims| {
-                (planner.may_evict(cluster))
-                    .then(|| planner.clear(cluster, victims, Way::Eviction))?
-            },
-        );
+        let cleared = self.with_planner((rank, gang), usable, &[], now, |it, cluster, victims| {
+            (it.may_evict(cluster)).then(|| it.clear(cluster, victims, Way::Eviction))?
+        });
         match cleared.filter(|it| may_evict || it.victims.is_empty()) {
             Some(plan) => Finding::Evict(plan),
             None if gang.missing > 0 && self.keeps_room_from(rank).is_some_and(|at| now >= at) => {
@@ -203,12 +184,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn keeps_room_from(&self, rank: Rank) -> Option<Timestamp> {
-        Some(
-            rank.waits_since?
-                + self
-                    .settings
-                    .gang_rules(&self.queue[rank].pod)?
-                    .keep_room_after,
-        )
+        let rules = self.settings.gang_rules(&self.queue[rank].pod)?;
+        Some(rank.waits_since? + rules.keep_room_after)
     }
 }

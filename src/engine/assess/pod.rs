@@ -34,10 +34,7 @@ fn assess(
     let mut feasible = filters.screen(nodes.ids().collect())?.feasible;
     let cluster = attempt.cycle().cluster;
     let is_typical = feasible.is_empty() && cluster.nomination(&pod.uid).is_none();
-    let plan_on = |node: NodeId| Plan {
-        assignments: vec![Assignment::new(&waiting.pod, nodes.name(node))],
-        ..Plan::default()
-    };
+    let plan_on = |node: NodeId| Plan::new(vec![Assignment::new(&waiting.pod, nodes.name(node))]);
     let found = |finding, is_shared| {
         Ok(Assessment {
             finding,
@@ -48,18 +45,13 @@ fn assess(
     let was_offered = |node: &NodeId| offers.includes(nodes, *node);
     let fits_somewhere = !feasible.is_empty();
     let fits = |name: &Sym| nodes.id(name).is_some_and(|node| feasible.contains(&node));
-    let fits_awaited_node = waiting
-        .state()
-        .cleared()
-        .is_some_and(|held| held.iter().all(|it| fits(&it.node)))
+    let cleared = waiting.state().cleared();
+    let fits_awaited_node = cleared.is_some_and(|held| held.iter().all(|it| fits(&it.node)))
         || offers.open_nomination().is_some_and(fits);
     let fits_unanswered_node = offers.unanswered().any(fits);
     feasible.retain(|node| offers.may_suggest(nodes, pod, *node));
 
-    if let Some(&node) = feasible
-        .iter()
-        .find(|node| waiting.can_be_woken_for(nodes, **node))
-    {
+    if let Some(&node) = (feasible.iter()).find(|it| waiting.can_be_woken_for(nodes, **it)) {
         return found(Finding::Fits(plan_on(node)), false);
     }
     // Room for one member is of no use unless the others have some, which kube-scheduler alone knows.

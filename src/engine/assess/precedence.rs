@@ -110,11 +110,8 @@ impl Engine {
             review.is_some_and(|it| it.holds(moment) && it.at.now < outlook.distrusts_from)
         };
         let (mut ranks, now) = (Vec::new(), moment.now);
-        for (rank, unit) in self
-            .queue
-            .ahead_of(outlook.ahead_of)
-            .take(outlook.limits().0)
-        {
+        let ahead = self.queue.ahead_of(outlook.ahead_of);
+        for (rank, unit) in ahead.take(outlook.limits().0) {
             if !self.is_without_room(unit, outlook) {
                 continue;
             }
@@ -137,10 +134,9 @@ impl Engine {
         for (rank, unused) in ranks {
             let unit = &mut self.queue[rank];
             unit.unused_room = unused.map(|it| UnusedRoom { seen_at: now, ..it });
-            let patience = if unit.is_after_error() {
-                USES_ROOM_AFTER_ERROR_WITHIN
-            } else {
-                USES_ROOM_WITHIN
+            let patience = match unit.is_after_error() {
+                true => USES_ROOM_AFTER_ERROR_WITHIN,
+                false => USES_ROOM_WITHIN,
             };
             if unused.is_some_and(|it| now >= it.since + patience)
                 && !self.scheduler.is_catching_up(now)
@@ -150,10 +146,8 @@ impl Engine {
             if self.queue[rank].gang.is_none() && self.queue.class(rank).is_none() {
                 self.classify(rank, moment.now);
             }
-            classes
-                .entry(self.queue.class(rank).ok_or(rank))
-                .or_default()
-                .push(rank);
+            let class = self.queue.class(rank).ok_or(rank);
+            classes.entry(class).or_default().push(rank);
         }
         let mut classes = Vec::from_iter(classes.into_values());
         classes.sort();
@@ -168,12 +162,9 @@ impl Engine {
         for ranks in self.contenders(outlook, moment, &mut found) {
             let first = ranks[0];
             if self.work > limit {
-                let is_unknown = self.queue.is_unreviewed(&self.queue[first]);
-                found.unknown = found
-                    .unknown
-                    .into_iter()
-                    .chain(is_unknown.then_some(first))
-                    .min();
+                if self.queue.is_unreviewed(&self.queue[first]) {
+                    found.unknown = Some(first.min(found.unknown.unwrap_or(first)));
+                }
                 continue;
             }
             let rooms = match self.queue[first].gang {
@@ -187,11 +178,8 @@ impl Engine {
             };
             match rooms {
                 Ok(rooms) => {
-                    found.crowded_out = found
-                        .crowded_out
-                        .into_iter()
-                        .chain(ranks.get(rooms.len()).copied())
-                        .min();
+                    let next = ranks.get(rooms.len()).copied();
+                    found.crowded_out = next.into_iter().chain(found.crowded_out).min();
                     for (rank, room) in &rooms {
                         self.note_unused_room(*rank, room, moment.now);
                     }
@@ -226,11 +214,8 @@ impl Engine {
         rank: Rank,
         now: Timestamp,
     ) -> Result<Vec<(Rank, Assignment)>, bool> {
-        let gang = self
-            .count_gang(rank, now)
-            .and_then(Result::ok)
-            .filter(|it| self.may_fit(rank, it, now))
-            .ok_or(false)?;
+        let gang = self.count_gang(rank, now).and_then(Result::ok);
+        let gang = gang.filter(|it| self.may_fit(rank, it, now)).ok_or(false)?;
         let plan = self.plan_gang(rank, &gang, &[], now).map_err(|_| true)?;
         Ok(plan.assignments.into_iter().map(|it| (rank, it)).collect())
     }
@@ -242,23 +227,14 @@ impl Engine {
         now: Timestamp,
     ) -> Result<Vec<(Rank, Assignment)>, bool> {
         let pods = Vec::from_iter(ranks.iter().map(|rank| self.queue[*rank].pod.clone()));
-        let found = attempt(
-            &mut self.cluster,
-            self.settings.profile_for(&pods[0]),
-            &pods[0],
-            now,
-            |attempt| {
-                let filters = attempt.filters().map_err(|_| true)?;
-                let nodes = first_fit
-                    .place(&filters, &pods)
-                    .ok_or(filters.waits_for_pods())?;
-                let rooms = pods
-                    .iter()
-                    .zip(nodes)
-                    .map(|(pod, node)| Assignment::new(pod, attempt.nodes().name(node)));
-                Ok(ranks.iter().copied().zip(rooms).collect())
-            },
-        );
+        let profile = self.settings.profile_for(&pods[0]);
+        let found = attempt(&mut self.cluster, profile, &pods[0], now, |attempt| {
+            let filters = attempt.filters().map_err(|_| true)?;
+            let nodes = (first_fit.place(&filters, &pods)).ok_or(filters.waits_for_pods())?;
+            let room = |(pod, node)| Assignment::new(pod, attempt.nodes().name(node));
+            let rooms = pods.iter().zip(nodes).map(room);
+            Ok(ranks.iter().copied().zip(rooms).collect())
+        });
         self.work += ATTEMPT_WORK + std::mem::take(&mut first_fit.work);
         found
     }

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::finding::Finding;
-use crate::cluster::{Cluster, Generation, NodeId};
+use crate::cluster::{Generation, NodeId};
+use crate::engine::intake::is_pending;
 use crate::engine::queue::{REQUEUE_LIFE, Rank, Unit};
 use crate::engine::state::Engine;
 use crate::model::{FailedAttempt, Pod};
 use crate::planner::victims::VictimSearch;
-use crate::planner::{Attempt, Plan, attempt};
-
-fn forget_all(cluster: &mut Cluster, pods: &[Arc<Pod>]) {
-    pods.iter().for_each(|pod| cluster.forget(&pod.uid));
-}
+use crate::planner::{Assignment, Attempt, Plan, attempt};
 
 /// The nodes that kube-scheduler can be expected to give a single pod, if it fits there.
 fn open_to(unit: &Unit) -> impl Fn(Attempt, NodeId) -> bool {
@@ -41,10 +38,7 @@ impl Engine {
                     && (pod.status.nominated_node.is_none() || unit.is_quiet_for(REQUEUE_LIFE, now))
             }
         };
-        let mut pods = plan
-            .assignments
-            .iter()
-            .filter_map(|it| self.cluster.pod(&it.pod.uid));
+        let mut pods = (plan.assignments.iter()).filter_map(|it| self.cluster.pod(&it.pod.uid));
         !self.scheduler.owes_attempt && pods.any(has_failed)
     }
 
@@ -62,8 +56,8 @@ impl Engine {
         others.retain(|it| goes_anyway(it));
 
         let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &[]);
-        forget_all(&mut cluster, &leaving);
-        forget_all(&mut cluster, &others);
+        cluster.forget_all(&leaving);
+        cluster.forget_all(&others);
         let profile = self.settings.profile_for(&pod);
         plan.spare_needless_victims(&mut cluster, profile, open_to(&self.queue[rank]), now);
         let costs_victims = !plan.victims.is_empty();
@@ -107,20 +101,12 @@ impl Engine {
         let pod = self.queue[rank].pod.clone();
         let mut others = self.victims.preempted(&self.cluster);
         others.retain(|other| plan.victims.iter().all(|it| it.uid != other.uid));
-        let is_pending = |pod: &Arc<Pod>| {
-            self.cluster
-                .pod(&pod.uid)
-                .is_some_and(|it| it.node_name.is_none() && !it.status.terminating)
-        };
+        let waits =
+            |it: &Assignment| (self.cluster.pod(&it.pod.uid)).is_some_and(|it| is_pending(it));
         // A victim may have gone, or have lost its reservation.
-        let current = plan
-            .victims
-            .iter()
-            .map(|it| Some(self.cluster.placed(&it.uid)?.0.clone()));
-        match current.collect() {
-            Some(victims) if plan.assignments.iter().all(|it| is_pending(&it.pod)) => {
-                plan.victims = victims
-            }
+        let current = |it: &Arc<Pod>| Some(self.cluster.placed(&it.uid)?.0.clone());
+        match plan.victims.iter().map(current).collect() {
+            Some(victims) if plan.assignments.iter().all(waits) => plan.victims = victims,
             _ => return false,
         }
         let savepoint = self.cluster.save();
@@ -140,7 +126,7 @@ impl Engine {
             let search = VictimSearch::new(attempt, &filters, &self.victims);
             plan.victims.iter().all(|it| search.may_still_evict(it))
         });
-        forget_all(&mut cluster, &others);
+        cluster.forget_all(&others);
         let is_due = is_needed
             && may_go
             && plan.holds(&mut cluster, profile, now)
@@ -164,28 +150,21 @@ impl Engine {
                 return true;
             };
             return self.with_planner((rank, &gang), nodes, &[], now, |planner, cluster, _| {
-                forget_all(cluster, leaving);
+                cluster.forget_all(leaving);
                 planner.fits_without(cluster, [].iter()).is_some()
                     || plan.is_some_and(|it| planner.can_spare_any(cluster, it))
             });
         }
         let (pod, offers) = (&self.queue[rank].pod, &self.queue[rank].offers);
-        attempt(
-            &mut self.cluster,
-            self.settings.profile_for(pod),
-            pod,
-            now,
-            |attempt| {
-                let nodes = attempt.nodes();
-                let is_open = |node: &_| {
-                    offers.may_suggest(nodes, pod, *node)
-                        || offers.unanswered().any(|it| it == nodes.name(*node))
-                };
-                attempt
-                    .feasible(nodes.ids().collect())
-                    .ok()
-                    .is_none_or(|all| all.iter().any(is_open))
-            },
-        )
+        let profile = self.settings.profile_for(pod);
+        attempt(&mut self.cluster, profile, pod, now, |attempt| {
+            let nodes = attempt.nodes();
+            let is_open = |node: &_| {
+                offers.may_suggest(nodes, pod, *node)
+                    || offers.unanswered().any(|it| it == nodes.name(*node))
+            };
+            let feasible = attempt.feasible(nodes.ids().collect()).ok();
+            feasible.is_none_or(|all| all.iter().any(is_open))
+        })
     }
 }

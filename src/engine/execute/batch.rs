@@ -138,12 +138,7 @@ impl Engine {
                 && unit.permit().is_none()
                 && self.cluster.placed(&unit.pod.uid).is_none()
         };
-        if (self
-            .queue
-            .iter()
-            .take_while(|(rank, _)| rank.priority < own.priority))
-        .any(|(_, unit)| is_untried(unit))
-        {
+        if (self.queue.ahead_of(own.first_of_priority())).any(|(_, unit)| is_untried(unit)) {
             return None;
         }
         let (nodes, nodes_version) = (self.cluster.nodes(), self.cluster.nodes().version());
@@ -171,15 +166,10 @@ impl Engine {
             ..Outlook::new(waiting.back()?.0, &offered)
         };
         let ahead = self.room_ahead(&outlook, self.moment(now));
-        let more_important = ahead
-            .rooms
-            .first()
-            .map(|(rank, _)| *rank)
-            .filter(|it| it.priority < own.priority);
-        let end = [ahead.unknown, ahead.crowded_out, more_important]
-            .into_iter()
-            .flatten()
-            .min();
+        let first = ahead.rooms.first().map(|(rank, _)| *rank);
+        let more_important = first.filter(|it| it.priority < own.priority);
+        let ends = [ahead.unknown, ahead.crowded_out, more_important];
+        let end = ends.into_iter().flatten().min();
         waiting.retain(|(rank, _)| end.is_none_or(|end| *rank < end));
         self.queue.first_arrival = None;
         (!waiting.is_empty()).then(|| Siblings {
@@ -275,11 +265,9 @@ impl Engine {
                 batch.passed.push(room.pod);
             }
         }
+        let profile = |pod: &Arc<Pod>| self.settings.profile_for(pod);
         let competes = |pod: &Arc<Pod>| {
-            batch
-                .passed
-                .iter()
-                .any(|it| compete_across_nodes(self.settings.profile_for(it), it, pod))
+            (batch.passed.iter()).any(|it| compete_across_nodes(profile(it), it, pod))
         };
         !self.cluster.pod(uid).is_some_and(competes)
     }
@@ -308,11 +296,8 @@ impl Engine {
                 .choose_with_grounds(&screened.feasible, ties)
                 .ok()??;
             attempt.count_screening(&filters, &screened);
-            let nodes = attempt.nodes();
-            Some((
-                nodes.name(node).clone(),
-                Answer::chosen(nodes, node, &grounds),
-            ))
+            let answer = Answer::chosen(attempt.nodes(), node, &grounds);
+            Some((attempt.nodes().name(node).clone(), answer))
         });
         if choice.is_none() {
             batch.misfits.insert(likeness);

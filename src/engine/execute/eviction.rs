@@ -31,19 +31,11 @@ impl Engine {
     /// Holds the room, and debits the victims' budgets. Says whether anybody has to be deleted.
     pub(super) fn start_eviction(&mut self, rank: Rank, plan: Plan, now: Timestamp) -> bool {
         let (unit, mut victims) = (&self.queue[rank], plan.victims.clone());
-        let preemptor = plan
-            .assignments
-            .first()
-            .map_or(&unit.pod, |it| &it.pod)
-            .clone();
+        let first = plan.assignments.first();
+        let preemptor = first.map_or(&unit.pod, |it| &it.pod).clone();
         victims.retain(|it| !self.victims.is_settled_for(it, &preemptor.uid));
-        (self.victims).record(
-            &self.cluster,
-            &preemptor.uid,
-            Evictor::Nodesift,
-            &plan.victims,
-            now,
-        );
+        let (uid, evictor) = (&preemptor.uid, Evictor::Nodesift);
+        (self.victims).record(&self.cluster, uid, evictor, &plan.victims, now);
         if victims.is_empty() {
             self.await_victims(rank, plan.assignments.into(), now);
             return false;
@@ -67,17 +59,11 @@ impl Engine {
     /// The unit that is still waiting for the outcome of this eviction, and the room that it holds.
     fn evicting_unit(&self, eviction: &Eviction) -> Option<(Rank, Arc<[Assignment]>)> {
         let rank = self.queue.unit_of(&eviction.preemptor)?;
-        match self.queue[rank].state() {
-            State::Evicting(held)
-                if held
-                    .iter()
-                    .take(1)
-                    .all(|it| it.pod.uid == eviction.preemptor.uid) =>
-            {
-                Some((rank, held.clone()))
-            }
-            _ => None,
-        }
+        let State::Evicting(held) = self.queue[rank].state() else {
+            return None;
+        };
+        let is_same = (held.first()).is_none_or(|it| it.pod.uid == eviction.preemptor.uid);
+        is_same.then(|| (rank, held.clone()))
     }
 
     /// To be asked between marking the victims and deleting them. A cache that shows the marks
@@ -91,12 +77,8 @@ impl Engine {
         }
         self.count_gangs(now);
         let is_due = self.evicting_unit(eviction).is_some_and(|(rank, held)| {
-            let (assignments, victims) = (held.to_vec(), eviction.victims.clone());
-            let plan = Plan {
-                assignments,
-                victims,
-                ..Plan::default()
-            };
+            let mut plan = Plan::new(held.to_vec());
+            plan.victims = eviction.victims.clone();
             self.is_eviction_due(rank, plan, eviction.planned_at, now)
         });
         if !is_due {
@@ -155,10 +137,8 @@ impl Engine {
     fn await_victims(&mut self, rank: Rank, held: Arc<[Assignment]>, now: Timestamp) {
         let unit = &self.queue[rank];
         let is_known = matches!(unit.state(), State::Clearing(old, _) if old.iter().map(|it| &it.node).eq(held.iter().map(|it| &it.node)));
-        let single = held
-            .first()
-            .filter(|_| unit.gang.is_none() && !is_known)
-            .cloned();
+        let is_new = unit.gang.is_none() && !is_known;
+        let single = held.first().filter(|_| is_new).cloned();
         self.tell(rank, Event::VictimsLeaving(held), now);
         let Some(Assignment { pod, node, .. }) = single else {
             return;

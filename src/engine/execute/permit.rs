@@ -37,10 +37,8 @@ impl Engine {
         }
         for assignment in plan.assignments {
             let (cluster, pod) = (&self.cluster, &*assignment.pod);
-            let claim_wait = self
-                .settings
-                .profile_for(pod)
-                .claim_wait(Cycle { cluster, pod, now });
+            let claim_wait =
+                (self.settings.profile_for(pod)).claim_wait(Cycle { cluster, pod, now });
             let signature = self.batch_signature(pod, now);
             if let Some(permit) = self.queue[rank].permit_mut() {
                 permit.add(&assignment, claim_wait, signature, now);
@@ -80,10 +78,7 @@ impl Engine {
             return false;
         };
         let reserved = (permit.members().into_iter()).filter_map(|uid| self.reservations.get(&uid));
-        let plan = Plan {
-            assignments: reserved.map(|it| it.assignment.clone()).collect(),
-            ..Plan::default()
-        };
+        let plan = Plan::new(reserved.map(|it| it.assignment.clone()).collect());
         let is_in_the_way = self.must_give_way(rank, &plan, now);
         if is_in_the_way {
             self.end_permit(rank, None, now);
@@ -98,10 +93,8 @@ impl Engine {
         };
         // Spread holds in any order only among pods that all have the same constraints.
         let members = permit.members();
-        let mut pods = members
-            .iter()
-            .filter_map(|uid| self.reservations.get(uid))
-            .map(|it| &it.pod().spec.spread);
+        let reserved = members.iter().filter_map(|uid| self.reservations.get(uid));
+        let mut pods = reserved.map(|it| &it.pod().spec.spread);
         let first = pods.next();
         let scope = match !permit.is_open() && pods.all(|it| Some(it) == first) {
             true => Scope::Settled,
@@ -169,10 +162,9 @@ impl Engine {
             return;
         };
         METRICS.group_releases.inc_by((!permit.is_open()).into());
-        permit
-            .members()
-            .iter()
-            .for_each(|uid| self.release(uid, now));
+        for uid in permit.members() {
+            self.release(&uid, now);
+        }
         self.permit_changes += 1;
         self.tell(rank, Event::PermitEnded { backoff_until }, now);
         self.queue.note_change_of_members(rank);
@@ -261,24 +253,15 @@ impl Engine {
     /// Gets up to `limit` members their attempts.
     pub(in crate::engine) fn summon_members(&mut self, rank: Rank, limit: usize, now: Timestamp) {
         let is_sampled = self.is_sampled();
-        let was_tried = |pod: &Pod| {
-            self.cluster
-                .pod(&pod.uid)
-                .is_some_and(|it| it.status.last_attempt.is_some())
-        };
+        let known = |pod: &Pod| self.cluster.pod(&pod.uid);
+        let was_tried = |pod: &Pod| known(pod).is_some_and(|it| it.status.last_attempt.is_some());
         let Some(permit) = self.queue[rank].permit_mut() else {
             return;
         };
-        self.outbox.extend(
-            permit
-                .take_wakes(was_tried, now)
-                .into_iter()
-                .map(Action::Wake),
-        );
+        let to_wake = permit.take_wakes(was_tried, now);
+        self.outbox.extend(to_wake.into_iter().map(Action::Wake));
         let due = permit.take_nominations(limit, |pod| is_sampled || was_tried(pod), now);
-        self.outbox.extend(
-            due.into_iter()
-                .map(|(pod, node)| Action::Nominate(pod, node)),
-        );
+        let nominate = |(pod, node)| Action::Nominate(pod, node);
+        self.outbox.extend(due.into_iter().map(nominate));
     }
 }

@@ -44,11 +44,7 @@ impl Engine {
         scope: Scope,
         now: Timestamp,
     ) -> Result<(), String> {
-        let Some(reserved) = self
-            .reservations
-            .get(uid)
-            .filter(|_| self.reservations.needs_check(uid))
-        else {
+        let Some(reserved) = self.reservations.to_check(uid) else {
             return Ok(());
         };
         let (pod, profile) = (reserved.pod(), self.settings.profile_for(reserved.pod()));

@@ -59,11 +59,8 @@ impl Engine {
     /// By the watch, or by the reply to a Binding.
     pub(super) fn bound_to(&self, uid: &str) -> Option<&Sym> {
         let reserved = self.reservations.get(uid).filter(|it| it.is_bound());
-        (self
-            .cluster
-            .pod(uid)
-            .and_then(|known| known.node_name.as_ref()))
-        .or(reserved.map(Reservation::node))
+        let watched = self.cluster.pod(uid).and_then(|it| it.node_name.as_ref());
+        watched.or(reserved.map(Reservation::node))
     }
 
     /// Checks that the pod still fits and takes its room, in one step.
@@ -89,10 +86,8 @@ impl Engine {
                 return Err(BindRefusal::Unsettled(other.node().clone()));
             }
             (Some(gang), _) if !is_sent => {
-                if !self
-                    .await_permit(gang, &pod.uid, node, now)
-                    .ok_or(BindRefusal::NotPlanned)?
-                {
+                let is_open = self.await_permit(gang, &pod.uid, node, now);
+                if !is_open.ok_or(BindRefusal::NotPlanned)? {
                     return Ok(BindStart::Held);
                 }
             }
@@ -143,10 +138,7 @@ impl Engine {
         let Some(old) = self.cluster.pod(&pod.uid) else {
             return self.tell_reservation(&pod.uid, News::Expected, now);
         };
-        let names_node = self
-            .cluster
-            .features()
-            .has(Feature::NominatedNodeNameForExpectation);
+        let names_node = (self.cluster.features()).has(Feature::NominatedNodeNameForExpectation);
         let expects_node =
             |pod: &Pod| names_node && pod.status.nominated_node.as_ref() == Some(reserved.node());
         let has_failed_anew = [old, reserved.pod()]

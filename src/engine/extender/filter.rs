@@ -77,11 +77,8 @@ fn screen(
     let screening = match choice {
         Some((node, grounds)) => {
             let (assignment, wait) = attempt.assignment(pod, node);
-            Screening::Chosen(
-                assignment,
-                Answer::chosen(nodes, node, &grounds),
-                wait.saturating_add(permit_wait(pod)),
-            )
+            let answer = Answer::chosen(nodes, node, &grounds);
+            Screening::Chosen(assignment, answer, wait.saturating_add(permit_wait(pod)))
         }
         None if screened.feasible.is_empty() => Screening::NoneFits(offer),
         None => Screening::SomeFit,
@@ -112,10 +109,8 @@ impl Engine {
         match result {
             // kube-scheduler would skip an error, and place the pod by its own rules alone.
             Err(error) if !self.setup.has_last_word => {
-                Ok(vec![
-                    Verdict::Rejected(error.to_string().into());
-                    names.len()
-                ])
+                let rejected = Verdict::Rejected(error.to_string().into());
+                Ok(vec![rejected; names.len()])
             }
             result => result,
         }
@@ -165,10 +160,9 @@ impl Engine {
         ahead
             .into_iter()
             .for_each(|it| cluster.nominate(it.pod, it.node));
-        let (verdicts, screening) =
-            attempt_among(objects, &mut cluster, profile, pod, now, |attempt| {
-                screen(attempt, pod, names, (setup, &self.victims, &mut self.rng))
-            })?;
+        let context = (setup, &self.victims, &mut self.rng);
+        let look = |attempt: Attempt| screen(attempt, pod, names, context);
+        let (verdicts, screening) = attempt_among(objects, &mut cluster, profile, pod, now, look)?;
         drop(cluster);
         if self.cluster.placed(&pod.uid).is_some() {
             return Ok(verdicts);
@@ -177,10 +171,7 @@ impl Engine {
         match screening {
             Screening::NoneFits(offer) => {
                 (self.history).note_rejection(pod, || distinct_reasons(&verdicts), now);
-                let unknown = offer
-                    .unknown
-                    .first()
-                    .map(|it| Sym::new(names[*it].as_ref()));
+                let unknown = (offer.unknown.first()).map(|it| Sym::new(names[*it].as_ref()));
                 if self.note_rejection(pod, &offer.ids, unknown, now) {
                     return Err(FilterError::Braked(distinct_reasons(&verdicts)));
                 }

@@ -34,17 +34,12 @@ impl Engine {
             self.apply(pod.clone().into(), now);
             self.note_call(pod, now);
         }
-        let rank = self
-            .queue
-            .gang(id)
-            .unwrap_or_else(|| self.follow_gang(id, pod, now));
+        let rank = (self.queue.gang(id)).unwrap_or_else(|| self.follow_gang(id, pod, now));
         // The backoff was not the gang's fault.
         let unit = &mut self.queue[rank];
         if matches!(unit.state(), State::BackingOff(_))
-            && unit
-                .gang
-                .as_mut()
-                .is_some_and(|it| std::mem::take(&mut it.has_missed_scheduler))
+            && let Some(gang) = &mut unit.gang
+            && std::mem::take(&mut gang.has_missed_scheduler)
         {
             self.tell(rank, Event::Due, now);
         }
@@ -60,10 +55,8 @@ impl Engine {
         let generation = self.cluster.generation();
         let is_reserved = self.reservations.get(&pod.uid).is_some();
         let unit = &mut self.queue[rank];
-        let reason = match (
-            unit.state(),
-            unit.gang.as_ref().and_then(|it| it.obstacle.as_ref()),
-        ) {
+        let obstacle = unit.gang.as_ref().and_then(|it| it.obstacle.as_ref());
+        let reason = match (unit.state(), obstacle) {
             _ if is_reserved => about(Some(id), "is being placed"),
             (_, Some(obstacle)) => obstacle.reason(),
             (State::BackingOff(_), None) => about(
@@ -78,11 +71,8 @@ impl Engine {
         unit.offers
             .note_proposal(self.cluster.nodes(), &offered, offered.len() == 1);
         let may_brake = self.setup.brakes && !is_reserved;
-        match unit
-            .gang
-            .as_mut()
-            .is_some_and(|it| it.note_rejection(pod, &reason, may_brake, generation, now))
-        {
+        let gang = unit.gang.as_mut();
+        match gang.is_some_and(|it| it.note_rejection(pod, &reason, may_brake, generation, now)) {
             true => Err(FilterError::Braked(reason)),
             false => reject(reason),
         }

@@ -65,13 +65,8 @@ impl Engine {
             return Vec::new();
         }
         let mut rng = self.rng.clone().fork();
-        let (adjusted, _) = self
-            .adjust(pod, proposals, &mut rng, now)
-            .unwrap_or_default();
-        adjusted
-            .into_iter()
-            .flat_map(|it| it.candidate.victims)
-            .collect()
+        let (adjusted, _) = (self.adjust(pod, proposals, &mut rng, now)).unwrap_or_default();
+        Vec::from_iter(adjusted.into_iter().flat_map(|it| it.candidate.victims))
     }
 
     fn adjust(
@@ -89,27 +84,18 @@ impl Engine {
         // kube-scheduler has counted the pod's group, and other trials if they succeeded.
         let is_member = pod.spec.group.is_some();
         let own_rules = is_member.then(|| profile.keeping_filters(|it| !it.is_run_by_scheduler));
-        let on_trial: Vec<_> = self
-            .trials
-            .members(&self.reservations)
-            .filter(|_| !is_member)
-            .cloned()
-            .collect();
+        let on_trial = self.trials.members(&self.reservations);
+        let on_trial = Vec::from_iter(on_trial.filter(|_| !is_member).cloned());
         let is_live = self.setup.is_watched;
         let mut cluster = self.cluster.transaction();
         on_trial.iter().for_each(|uid| cluster.forget(uid));
-        attempt(
-            &mut cluster,
-            own_rules.as_ref().unwrap_or(profile),
-            pod,
-            now,
-            |attempt| {
-                if !on_trial.is_empty() && fits_an_offered_node(attempt, waiting)? {
-                    return Ok(Default::default());
-                }
-                adjust_victims(attempt, proposals, waiting, &self.victims, is_live, rng)
-            },
-        )
+        let profile = own_rules.as_ref().unwrap_or(profile);
+        attempt(&mut cluster, profile, pod, now, |attempt| {
+            if !on_trial.is_empty() && fits_an_offered_node(attempt, waiting)? {
+                return Ok(Default::default());
+            }
+            adjust_victims(attempt, proposals, waiting, &self.victims, is_live, rng)
+        })
     }
 
     fn answer_proposals(
@@ -125,11 +111,7 @@ impl Engine {
         }
         self.note_call(pod, now);
         let nodes = self.cluster.nodes();
-        let proposed = Vec::from_iter(
-            proposals
-                .iter()
-                .filter_map(|proposal| nodes.id(&proposal.node)),
-        );
+        let proposed = Vec::from_iter(proposals.iter().filter_map(|it| nodes.id(&it.node)));
         if let Some(gang) = self.settings.gang_of(pod) {
             if let Some(rank) = self.queue.gang(gang) {
                 let unit = &mut self.queue[rank];
@@ -235,16 +217,9 @@ fn adjust_victims(
         .filter_map(|proposal| adjuster.adjust(proposal))
         .collect();
     // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
-    if adjusted.is_empty()
-        && judges_fully
-        && !proposals
-            .iter()
-            .any(|proposal| adjuster.fits_as_it_is(proposal))
+    if adjusted.is_empty() && judges_fully && !proposals.iter().any(|it| adjuster.fits_as_it_is(it))
     {
-        let limits = attempt
-            .profile()
-            .preemption()
-            .unwrap_or(PreemptionLimits::DEFAULT);
+        let limits = (attempt.profile().preemption()).unwrap_or(PreemptionLimits::DEFAULT);
         let best = victim_search.search(all_nodes(), limits, rng)?;
         adjusted.extend(best.map(|candidate| Adjusted {
             candidate,
@@ -282,11 +257,8 @@ fn adjust_victims(
     });
     let victims: usize = adjusted.iter().map(|it| it.candidate.victims.len()).sum();
     if is_promised || (is_live && victim_search.is_guarded() && victims > MAX_GUARDED_VICTIMS) {
-        adjusted = adjusted
-            .into_iter()
-            .min_by_key(|adjusted| victim_search.cost(&adjusted.candidate))
-            .into_iter()
-            .collect();
+        adjusted.sort_by_cached_key(|it| victim_search.cost(&it.candidate));
+        adjusted.truncate(1);
     }
     Ok((adjusted, is_promised))
 }
@@ -312,11 +284,7 @@ impl Adjuster<'_> {
         let node = self.node(proposal)?;
         let (mut seen, mut unseen): (Vec<Arc<Pod>>, Vec<Victim>) = Default::default();
         let mut named = foldhash::HashSet::default();
-        for victim in proposal
-            .victims
-            .iter()
-            .filter(|victim| named.insert(&victim.uid))
-        {
+        for victim in proposal.victims.iter().filter(|it| named.insert(&it.uid)) {
             match self.cycle.cluster.placed(&victim.uid) {
                 Some((pod, its_node)) if its_node == node => seen.push(pod.clone()),
                 // A group that goes as a whole. kube-scheduler fails on a reply that names pods of
@@ -347,11 +315,8 @@ impl Adjuster<'_> {
             return None;
         } else {
             // Victims may be swapped only if nodesift knows every reason for which they were chosen.
-            let forced: &[_] = if self.judges_fully && unseen.is_empty() {
-                &[]
-            } else {
-                &seen
-            };
+            let may_swap = self.judges_fully && unseen.is_empty();
+            let forced: &[_] = if may_swap { &[] } else { &seen };
             self.victim_search
                 .on_node(node, forced)
                 .filter(|candidate| may_evict(&candidate.victims))?

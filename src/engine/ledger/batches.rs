@@ -43,11 +43,7 @@ impl Batches {
 
     /// Only the watch tells where a pod is for certain, also after a Binding whose reply was lost.
     pub fn note_bound(&mut self, pod: &Arc<Pod>, now: Timestamp) {
-        if self
-            .sent
-            .remove(&pod.uid)
-            .is_some_and(|node| Some(node) == pod.node_name)
-        {
+        if (self.sent.remove(&pod.uid)).is_some_and(|node| Some(node) == pod.node_name) {
             METRICS.batched_pods.inc();
             self.unreported.push_back((pod.clone(), now));
         }

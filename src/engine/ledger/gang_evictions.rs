@@ -34,10 +34,8 @@ impl GangEvictions {
         for gang in BTreeSet::from_iter(victims.iter().filter_map(|it| it.gang())) {
             // Those that are not named are victims of another preemptor, which may yet spare them.
             let is_bound = |it: &&Arc<Pod>| {
-                is_running(cluster, &it.uid)
-                    && cluster
-                        .pod(&it.uid)
-                        .is_some_and(|it| it.node_name.is_some())
+                let known = cluster.pod(&it.uid);
+                is_running(cluster, &it.uid) && known.is_some_and(|it| it.node_name.is_some())
             };
             let mut members =
                 Vec::from_iter(cluster.gangs().placed.of(gang).filter(is_bound).cloned());
@@ -57,10 +55,7 @@ impl GangEvictions {
 
     /// The members that still run although their deletes have been sent again.
     pub fn unfinished(&self) -> usize {
-        let late = self
-            .0
-            .iter()
-            .filter(|it| it.retry.is_some_and(|(_, pause)| pause > FIRST_PAUSE));
+        let late = (self.0.iter()).filter(|it| it.retry.is_some_and(|(_, it)| it > FIRST_PAUSE));
         late.map(|it| it.members.len()).sum()
     }
 
@@ -80,13 +75,8 @@ impl GangEvictions {
             for member in &eviction.members {
                 if !victims.was_refused(member) {
                     let preemptor = eviction.preemptor.as_ref().unwrap_or(&member.uid);
-                    victims.record(
-                        cluster,
-                        preemptor,
-                        Evictor::Nodesift,
-                        std::slice::from_ref(member),
-                        now,
-                    );
+                    let only = std::slice::from_ref(member);
+                    victims.record(cluster, preemptor, Evictor::Nodesift, only, now);
                     victims.note_fate(&member.uid, Fate::Deleted, now);
                 }
             }

@@ -247,10 +247,9 @@ impl Reservations {
         self.intrusions += 1;
     }
 
-    /// Whether the pod may no longer fit where it is reserved.
-    pub fn needs_check(&self, uid: &str) -> bool {
-        self.get(uid)
-            .is_some_and(|it| it.checked_at != self.intrusions)
+    /// The pod's reservation, if it may no longer fit there.
+    pub fn to_check(&self, uid: &str) -> Option<&Reservation> {
+        self.get(uid).filter(|it| it.checked_at != self.intrusions)
     }
 
     pub fn note_checked(&mut self, uid: &str) {

@@ -55,15 +55,9 @@ impl Trials {
 
     /// kube-scheduler is binding this pod. Says whether a trial has thereby succeeded.
     pub fn confirm(&mut self, pod: &Pod) -> bool {
-        let has_pod = |key: &_| {
-            self.0
-                .get(key)
-                .is_some_and(|it| it.members.contains(&pod.uid))
-        };
-        key_of(pod)
-            .filter(has_pod)
-            .and_then(|key| self.0.remove(&key))
-            .is_some()
+        let has_pod = |key: &_| (self.0.get(key)).is_some_and(|it| it.members.contains(&pod.uid));
+        let key = key_of(pod).filter(has_pod);
+        key.is_some_and(|key| self.0.remove(&key).is_some())
     }
 
     /// The members of each trial of which nothing has been heard for too long.

@@ -67,12 +67,10 @@ impl Brake {
     }
 
     pub fn is_spinning(&self) -> bool {
-        self.rejections
-            > if self.is_of_member {
-                MEMBERS_FREE_REJECTIONS
-            } else {
-                FREE_REJECTIONS
-            }
+        match self.is_of_member {
+            true => self.rejections > MEMBERS_FREE_REJECTIONS,
+            false => self.rejections > FREE_REJECTIONS,
+        }
     }
 
     pub fn note_error(&mut self, generation: Generation, now: Timestamp) {

@@ -90,15 +90,12 @@ impl Queue {
         ahead: &[Assignment],
     ) -> Transaction<'a> {
         let mut cluster = cluster.transaction();
-        let passed = self
-            .keeping_room
-            .iter()
-            .filter(|other| **other > rank || rank.is_partly_bound.0);
-        let kept = passed
-            .filter(|_| self[rank].gang.is_some())
-            .filter_map(|other| self[*other].state.held());
-        kept.flat_map(|it| it.iter())
-            .for_each(|it| cluster.withdraw_nomination(&it.pod.uid));
+        let is_passed = |other: &&Rank| **other > rank || rank.is_partly_bound.0;
+        let passed = self.keeping_room.iter().filter(is_passed);
+        for other in passed.filter(|_| self[rank].gang.is_some()) {
+            let kept = self[*other].state.held().into_iter().flat_map(|it| &**it);
+            kept.for_each(|it| cluster.withdraw_nomination(&it.pod.uid));
+        }
         ahead
             .iter()
             .for_each(|it| cluster.nominate(it.pod.clone(), it.node.clone()));
@@ -125,14 +122,8 @@ impl Queue {
             ticket: self.tickets,
             ..Rank::of(pod)
         };
-        self.put(
-            rank,
-            Unit::new(
-                pod.clone(),
-                gang.map(|id| WaitingGang::new(id.clone()).into()),
-                now,
-            ),
-        );
+        let gang = gang.map(|id| WaitingGang::new(id.clone()).into());
+        self.put(rank, Unit::new(pod.clone(), gang, now));
         rank
     }
 
@@ -260,22 +251,14 @@ impl Queue {
     /// for a pod makes it a case of its own.
     pub fn hopeless(&self, cluster: &Cluster, unit: &Unit, moment: Moment) -> Option<Review> {
         let holds = |review: &Review| review.holds(moment);
-        let shared = || {
-            self.shared_reviews(unit)
-                .hopeless
-                .filter(holds)
-                .filter(|_| cluster.nomination(&unit.pod.uid).is_none())
-        };
-        unit.reviews.hopeless.filter(holds).or_else(shared)
+        let is_typical = |_: &Review| cluster.nomination(&unit.pod.uid).is_none();
+        let shared = self.shared_reviews(unit).hopeless.filter(holds);
+        (unit.reviews.hopeless.filter(holds)).or(shared.filter(is_typical))
     }
 
     pub fn is_unreviewed(&self, unit: &Unit) -> bool {
-        let reviews = self.shared_reviews(unit);
-        reviews
-            .no_room
-            .or(reviews.hopeless)
-            .or(unit.reviews.hopeless)
-            .is_none()
+        let shared = self.shared_reviews(unit);
+        shared.no_room.is_none() && shared.hopeless.is_none() && unit.reviews.hopeless.is_none()
     }
 
     /// Whether something has happened since its last review that could help the unit.
@@ -292,10 +275,8 @@ impl Queue {
             .iter()
             .filter(|(_, unit)| self.needs_review(cluster, unit, moment));
         let turn = |unit: &Unit| {
-            (
-                self.shared_reviews(unit).last_at,
-                unit.reviews.hopeless.map(|it| it.at.now),
-            )
+            let own = unit.reviews.hopeless.map(|it| it.at.now);
+            (self.shared_reviews(unit).last_at, own)
         };
         let mut due = Vec::from_iter(due.map(|(rank, unit)| (rank.priority, turn(unit), rank)));
         let overdue = due.iter().min_by_key(|(_, turn, _)| turn).copied();

@@ -63,12 +63,7 @@ pub(super) struct Classes {
 
 impl Classes {
     pub fn join(&mut self, likeness: Likeness) -> ClassId {
-        let new = |likeness: &Likeness| {
-            ClassId(
-                self.classes
-                    .insert((likeness.clone(), 0, Reviews::default())),
-            )
-        };
+        let new = |it: &Likeness| ClassId(self.classes.insert((it.clone(), 0, Reviews::default())));
         let id = *self.ids.entry(likeness).or_insert_with_key(new);
         self.classes[id.0].1 += 1;
         id

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use super::GangPlanner;
-use super::fill::{Manner, Member};
+use super::fill::{Filler, Filling, Manner, Member, by_shape};
 use super::topology::domains;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::Filters;
@@ -109,15 +109,9 @@ impl CheapestNodes {
 impl GangPlanner<'_> {
     /// Whether each member may preempt, and would be given any node that it fits on here.
     pub fn may_evict(&mut self, cluster: &mut Cluster) -> bool {
-        let mut shapes = self
-            .members
-            .chunk_by(|a, b| a.shape == b.shape)
-            .map(|like| &like[0].pod);
+        let mut shapes = by_shape(&self.members).map(|like| &like[0].pod);
         self.filler.profile.preemption().is_some()
-            && self
-                .members
-                .iter()
-                .any(|it| cluster.has_pods_below(&it.pod))
+            && (self.members.iter()).any(|it| cluster.has_pods_below(&it.pod))
             && shapes.all(|pod| {
                 pod.spec.may_preempt && self.filler.attempt(cluster, pod, 0, |it| it.judges_fully())
             })
@@ -140,27 +134,19 @@ impl GangPlanner<'_> {
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
         if let Some(whole) = self.gang.with_followers() {
-            let mut planner = GangPlanner::new(
-                &mut cluster,
-                self.filler.profile,
-                &whole,
-                self.nodes.clone(),
-                self.filler.now,
-            );
+            let Filler { profile, now, .. } = self.filler;
+            let mut planner =
+                GangPlanner::new(&mut cluster, profile, &whole, self.nodes.clone(), now);
             let could_start = planner.clear(&mut cluster, chosen, way);
             self.filler.work += planner.work();
             could_start?;
         }
         let leaving = chosen.preempted(&cluster);
-        leaving.iter().for_each(|pod| cluster.forget(&pod.uid));
+        cluster.forget_all(&leaving);
         if !leaving.is_empty()
             && let Some(assignments) = self.arrange(&mut cluster)
         {
-            return Some(Plan {
-                victims: Vec::new(),
-                budget_violations: 0,
-                assignments,
-            });
+            return Some(Plan::new(assignments));
         }
         let mut labels = self.affinity_levels(&cluster);
         let scopes = labels.len();
@@ -185,9 +171,7 @@ impl GangPlanner<'_> {
         self.drop_own_nominations(&mut cluster);
         let planned = (plan.assignments.first()).and_then(|it| cluster.nodes().id(&it.node));
         let domains = domains(cluster.nodes(), self.gang.required.as_slice(), &self.nodes);
-        let Some(nodes) = domains
-            .iter()
-            .find(|it| planned.is_some_and(|node| it.contains(&node)))
+        let Some(nodes) = planned.and_then(|node| domains.iter().find(|it| it.contains(&node)))
         else {
             return false;
         };
@@ -212,13 +196,7 @@ impl GangPlanner<'_> {
                 ..CheapestNodes::default()
             });
         let tried = rankings.map_while(|ranking| {
-            let mut found = self.clear_in_turn(
-                &mut cluster.transaction(),
-                nodes,
-                ranking,
-                chosen.clone(),
-                way,
-            )?;
+            let mut found = self.clear_in_turn(cluster, nodes, ranking, chosen, way)?;
             if way == Way::Eviction {
                 self.reprieve(&mut cluster.transaction(), nodes, &mut found);
             }
@@ -236,23 +214,13 @@ impl GangPlanner<'_> {
         chosen: &Victims,
         way: Way,
     ) -> Option<Plan> {
-        let members = self
-            .members
-            .iter()
-            .filter(|_| self.is_mixed() && nodes.len() <= MAX_EMPTIED_NODES);
+        let is_worth_it = self.is_mixed() && nodes.len() <= MAX_EMPTIED_NODES;
+        let members = self.members.iter().filter(|_| is_worth_it);
         let pod = members.min_by_key(|it| it.pod.spec.priority)?.pod.clone();
-        let victims = self
-            .filler
-            .attempt(cluster, &pod, SEARCH_WORK * nodes.len(), |attempt| {
-                Some(
-                    way.search(attempt, &attempt.filters().ok()?, chosen)
-                        .all_on(nodes),
-                )
-            })?;
+        let all = |it: Attempt| Some(way.search(it, &it.filters().ok()?, chosen).all_on(nodes));
+        let victims = (self.filler).attempt(cluster, &pod, SEARCH_WORK * nodes.len(), all)?;
         let mut emptied = cluster.transaction();
-        victims
-            .iter()
-            .for_each(|victim| emptied.forget(&victim.uid));
+        emptied.forget_all(&victims);
         let assignments = self.fill_any_way(&mut emptied, nodes, self.gang.worth_clearing_for())?;
         drop(emptied);
         let mut found = Plan {
@@ -276,66 +244,37 @@ impl GangPlanner<'_> {
         cluster: &mut Cluster,
         nodes: &[NodeId],
         mut ranking: CheapestNodes,
-        mut chosen: Victims,
+        chosen: &Victims,
         way: Way,
     ) -> Option<Plan> {
-        let mut left = self.members.clone();
-        let mut found = Plan {
-            victims: Vec::new(),
-            budget_violations: 0,
-            assignments: Vec::new(),
-        };
-        self.filler.fill(
-            cluster,
-            &mut left,
-            nodes,
-            Manner::BestScore,
-            &mut found.assignments,
-        );
-
-        let target = self.gang.worth_clearing_for();
-        while found.assignments.len() < target {
-            if found.assignments.len() + left.len() < target || self.filler.is_spent() {
+        let (cluster, mut chosen) = (&mut *cluster.transaction(), chosen.clone());
+        let (mut filling, mut found) = (Filling::new(&self.members), Plan::default());
+        (self.filler).fill(cluster, &mut filling, nodes, Manner::BestScore);
+        let (target, now) = (self.gang.worth_clearing_for(), self.filler.now);
+        while filling.assignments.len() < target {
+            if filling.assignments.len() + filling.left.len() < target || self.filler.is_spent() {
                 return None;
             }
-            let member = left.first()?.clone();
+            let member = filling.left.first()?.clone();
             let ranks_anew =
                 ranking.shape != Some(member.shape) || !member.pod.spec.volumes.is_empty();
             let work = SEARCH_WORK * if ranks_anew { nodes.len() } else { 2 };
             let candidate = self.filler.attempt(cluster, &member.pod, work, |it| {
                 ranking.cheapest(it, &member, nodes, &chosen, way)
             });
-            let Some(Candidate {
-                victims,
-                violations,
-                ..
-            }) = candidate
-            else {
-                left.retain(|other| other.shape != member.shape);
+            let Some(candidate) = candidate else {
+                filling.left.retain(|other| other.shape != member.shape);
                 continue;
             };
+            let victims = candidate.victims;
             // This debits their budgets for the next search.
-            chosen.record(
-                cluster,
-                &member.pod.uid,
-                Evictor::Nodesift,
-                &victims,
-                self.filler.now,
-            );
-            let freed: BTreeSet<_> = victims
-                .iter()
-                .filter_map(|it| Some(cluster.placed(&it.uid)?.1))
-                .collect();
-            let freed: Vec<_> = nodes
-                .iter()
-                .copied()
-                .filter(|node| freed.contains(node))
-                .collect();
-            victims
-                .iter()
-                .for_each(|victim| cluster.forget(&victim.uid));
+            chosen.record(cluster, &member.pod.uid, Evictor::Nodesift, &victims, now);
+            let node_of = |it: &Arc<Pod>| Some(cluster.placed(&it.uid)?.1);
+            let freed = BTreeSet::from_iter(victims.iter().filter_map(node_of));
+            let freed = Vec::from_iter(nodes.iter().copied().filter(|it| freed.contains(it)));
+            cluster.forget_all(&victims);
             found.victims.extend(victims);
-            found.budget_violations += violations;
+            found.budget_violations += candidate.violations;
             // One more member in place may open free nodes to the next, by spread or affinity.
             let spec = &member.pod.spec;
             let open = if spec.spread.is_empty() && spec.pod_affinity.is_empty() {
@@ -343,14 +282,9 @@ impl GangPlanner<'_> {
             } else {
                 nodes
             };
-            self.filler.fill(
-                cluster,
-                &mut left,
-                open,
-                Manner::BestScore,
-                &mut found.assignments,
-            );
+            (self.filler).fill(cluster, &mut filling, open, Manner::BestScore);
         }
+        found.assignments = filling.assignments;
         Some(found)
     }
 
@@ -361,21 +295,17 @@ impl GangPlanner<'_> {
             .chain(found.victims.iter().filter_map(|it| it.node_name.as_ref()));
         let mut touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
         let units = victim_units(&found.victims, self.filler.profile);
-        found
-            .victims
-            .drain(..)
-            .for_each(|it| cluster.forget(&it.uid));
+        cluster.forget_all(&std::mem::take(&mut found.victims));
         // Other nodes may be open by now, as when a victim counted towards a limit of their zone.
         let others = Vec::from_iter(domain.iter().copied().filter(|it| !touched.contains(it)));
-        let (mut members, mut opened) = (self.members.clone(), Vec::new());
+        let mut opened = Filling::new(&self.members);
         (self.filler).fill(
             &mut cluster.transaction(),
-            &mut members,
+            &mut opened,
             &others,
             Manner::FirstFit,
-            &mut opened,
         );
-        touched.extend(opened.iter().filter_map(|it| cluster.nodes().id(&it.node)));
+        touched.extend((opened.assignments.iter()).filter_map(|it| cluster.nodes().id(&it.node)));
         let nodes = Vec::from_iter(domain.iter().copied().filter(|it| touched.contains(it)));
         let target = self.gang.worth_clearing_for();
         let limit = self.filler.work + MAX_REPRIEVE_WORK;

@@ -29,6 +29,19 @@ pub(super) struct Member {
     pub shape: usize,
 }
 
+/// A plan in the making.
+pub(super) struct Filling {
+    pub left: Vec<Member>,
+    pub assignments: Vec<Assignment>,
+}
+
+impl Filling {
+    pub fn new(members: &[Member]) -> Self {
+        let (left, assignments) = (members.to_vec(), Vec::new());
+        Self { left, assignments }
+    }
+}
+
 /// How a member chooses among the nodes that it fits on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Manner {
@@ -50,6 +63,10 @@ struct Shortlist {
     uses_left: usize,
 }
 
+pub(super) fn by_shape(members: &[Member]) -> impl DoubleEndedIterator<Item = &[Member]> {
+    members.chunk_by(|a, b| a.shape == b.shape)
+}
+
 /// A pod that needs the same room, wherever its volumes and devices are.
 pub(super) fn without_claims(pod: &Pod) -> Pod {
     let spec = PodSpec {
@@ -67,15 +84,12 @@ pub(super) fn without_claims(pod: &Pod) -> Pod {
 
 /// Sorts `worker-9` before `worker-10`.
 fn rank(pod: &Pod) -> impl Ord + use<> {
-    let controller = pod
-        .controller
-        .as_ref()
-        .map(|it| (it.name.len(), it.name.clone()));
+    let in_order = |name: &str| (name.len(), name.to_owned());
+    let controller = pod.controller.as_ref().map(|it| in_order(&it.name));
     (
         controller,
         Membership::rank(&pod.labels),
-        pod.name.len(),
-        pod.name.clone(),
+        in_order(&pod.name),
     )
 }
 
@@ -116,11 +130,8 @@ impl<'a> Filler<'a> {
         self.work += 20 * pods.len();
         let (mut places, mut shapes) = (HashMap::default(), Vec::<Vec<_>>::new());
         for pod in pods {
-            let key = (
-                without_claims(&pod).spec,
-                pod.spec.device_claims.len(),
-                pod.spec.volumes.len(),
-            );
+            let claims = (pod.spec.device_claims.len(), pod.spec.volumes.len());
+            let key = (without_claims(&pod).spec, claims);
             let place = *places.entry(key).or_insert(shapes.len());
             shapes.resize_with(shapes.len().max(place + 1), Vec::new);
             shapes[place].push(pod);
@@ -148,20 +159,17 @@ impl<'a> Filler<'a> {
     pub fn fill(
         &mut self,
         cluster: &mut Cluster,
-        left: &mut Vec<Member>,
+        Filling { left, assignments }: &mut Filling,
         nodes: &[NodeId],
         manner: Manner,
-        assignments: &mut Vec<Assignment>,
     ) {
         let mut shortlist = Shortlist::default();
         loop {
             let (before, mut refused) = (left.len(), Vec::<Member>::new());
             left.retain(|member| {
                 refused.retain(|other| other.shape == member.shape);
-                let is_hopeless = refused.len() >= MAX_REFUSALS
-                    || refused
-                        .iter()
-                        .any(|other| other.pod.spec == member.pod.spec);
+                let is_same = |other: &Member| other.pod.spec == member.pod.spec;
+                let is_hopeless = refused.len() >= MAX_REFUSALS || refused.iter().any(is_same);
                 if is_hopeless || self.is_spent() {
                     return true;
                 }

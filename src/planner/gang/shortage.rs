@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::fill::Manner;
+use super::fill::{Filling, Manner};
 use super::topology::{domains, total};
 use super::{Cause, GangPlanner, Obstacle};
 use crate::cluster::{Cluster, NodeId};
@@ -17,10 +17,8 @@ impl GangPlanner<'_> {
         const DOMAINS_TRIED: usize = 3;
         let (gang, label) = (Some(self.gang.id.clone()), self.gang.required.clone());
         if self.filler.is_spent() {
-            return Obstacle {
-                gang,
-                cause: Cause::TooCostly,
-            };
+            let cause = Cause::TooCostly;
+            return Obstacle { gang, cause };
         }
         let mut domains = domains(cluster.nodes(), label.as_slice(), &self.nodes);
         if domains.len() > DOMAINS_TRIED {
@@ -29,41 +27,27 @@ impl GangPlanner<'_> {
         }
         let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
             let mut cluster = cluster.transaction();
-            let mut left = self.members.clone();
-            let mut assignments = Vec::new();
-            self.filler.fill(
-                &mut cluster,
-                &mut left,
-                nodes,
-                Manner::BestScore,
-                &mut assignments,
-            );
-            let reason = left.first().map(|next| {
-                self.filler
-                    .attempt(&mut cluster, &next.pod, nodes.len(), |it| {
-                        chief_reason(it, nodes)
-                    })
-            });
+            let mut filling = Filling::new(&self.members);
+            (self.filler).fill(&mut cluster, &mut filling, nodes, Manner::BestScore);
+            let judge = |it: Attempt| chief_reason(it, nodes);
+            let next = filling.left.first();
+            let reason =
+                next.map(|it| (self.filler).attempt(&mut cluster, &it.pod, nodes.len(), judge));
             let value = |label| cluster.nodes().get(nodes[0])?.labels.get(label).cloned();
             let reason = reason.map(|it| it.unwrap_or_else(|failure| failure.to_string().into()));
-            (
-                Reverse(assignments.len()),
-                label.as_ref().and_then(value),
-                reason,
-            )
+            let room = filling.assignments.len();
+            (Reverse(room), label.as_ref().and_then(value), reason)
         });
         let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
         let reason = reason.unwrap_or("no node is left to try".into());
-        Obstacle {
-            gang,
-            cause: Cause::NoRoom {
-                needed: self.gang.needed,
-                room,
-                label,
-                domain,
-                reason,
-            },
-        }
+        let cause = Cause::NoRoom {
+            needed: self.gang.needed,
+            room,
+            label,
+            domain,
+            reason,
+        };
+        Obstacle { gang, cause }
     }
 }
 

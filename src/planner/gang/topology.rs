@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::fill::{Manner, Member, without_claims};
+use super::fill::{Filling, Manner, Member, by_shape, without_claims};
 use super::{Gang, GangPlanner};
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::model::{Sym, TermKind};
@@ -28,10 +28,8 @@ pub(super) struct Capacity {
 
 impl Capacity {
     pub(super) fn members(&self, members: &[Member]) -> usize {
-        members
-            .iter()
-            .filter(|it| self.shape.is_none_or(|shape| shape == it.shape))
-            .count()
+        let counts = |it: &&Member| self.shape.is_none_or(|shape| shape == it.shape);
+        members.iter().filter(counts).count()
     }
 }
 
@@ -59,19 +57,12 @@ pub(super) fn keep_to_own_domain(table: &Nodes, gang: &Gang, nodes: &mut Vec<Nod
         return;
     };
     let (topology, mut members) = (table.topology(label), BTreeMap::<_, usize>::new());
-    for domain in gang
-        .anchors
-        .iter()
-        .filter_map(|name| topology.domain(table.id(name)?))
-    {
+    for domain in (gang.anchors.iter()).filter_map(|name| topology.domain(table.id(name)?)) {
         *members.entry(domain).or_default() += 1;
     }
     let own = members.into_iter().max_by_key(|(_, count)| *count);
-    nodes.retain(|node| {
-        topology
-            .domain(*node)
-            .is_some_and(|domain| own.is_none_or(|(own, _)| own == domain))
-    });
+    let is_own = |domain| own.is_none_or(|(own, _)| own == domain);
+    nodes.retain(|node| topology.domain(*node).is_some_and(is_own));
 }
 
 impl Gang {
@@ -90,17 +81,9 @@ impl GangPlanner<'_> {
             return self.fill_any_way(cluster, &nodes, needed);
         }
         let table = cluster.nodes();
-        let anchors: Vec<_> = self
-            .gang
-            .anchors
-            .iter()
-            .filter_map(|name| table.id(name))
-            .collect();
-        let is_pinned = |label: &Sym| {
-            anchors
-                .iter()
-                .any(|node| table.topology(label).domain(*node).is_some())
-        };
+        let anchors = Vec::from_iter(self.gang.anchors.iter().filter_map(|name| table.id(name)));
+        let is_pinned =
+            |label| (anchors.iter()).any(|it| table.topology(label).domain(*it).is_some());
         if !anchors.is_empty() && self.gang.required.as_ref().is_none_or(is_pinned) {
             let room = self.room(cluster);
             let near = self.fill_near(&mut cluster.transaction(), &anchors, &levels, &room);
@@ -118,11 +101,7 @@ impl GangPlanner<'_> {
     /// Narrow to wide. Members that must be near each other by pod affinity need a domain that
     /// holds them all, though the first of them would fit anywhere.
     pub(super) fn affinity_levels(&self, cluster: &Cluster) -> Vec<Sym> {
-        let shapes = || {
-            self.members
-                .chunk_by(|a, b| a.shape == b.shape)
-                .map(|like| &like[0].pod)
-        };
+        let shapes = || by_shape(&self.members).map(|like| &like[0].pod);
         let terms = shapes()
             .flat_map(|pod| &pod.spec.pod_affinity)
             .filter(|term| term.kind == TermKind::Affinity);
@@ -136,12 +115,7 @@ impl GangPlanner<'_> {
     /// Narrow to wide.
     pub(super) fn levels(&self, cluster: &Cluster) -> Vec<Sym> {
         let mut levels: Vec<Sym> = Vec::new();
-        for label in self
-            .gang
-            .preferred
-            .iter()
-            .chain(&self.affinity_levels(cluster))
-        {
+        for label in (self.gang.preferred.iter()).chain(&self.affinity_levels(cluster)) {
             if !levels.contains(label) && self.gang.required.as_ref() != Some(label) {
                 levels.push(label.clone());
             }
@@ -155,32 +129,29 @@ impl GangPlanner<'_> {
         let nodes = &self.nodes;
         let spare = self.members.len().saturating_sub(self.gang.needed);
         let topology = (self.gang.required.as_ref()).map(|label| cluster.nodes().topology(label));
-        self.members
-            .chunk_by(|a, b| a.shape == b.shape)
-            .all(|like| {
-                let least = like.len().saturating_sub(spare);
-                let plain = std::sync::Arc::new(without_claims(&like[0].pod));
-                let copies = vec![plain.clone(); least];
-                let mut totals = vec![0; topology.as_ref().map_or(1, |it| it.values().len())];
-                self.filler
-                    .attempt(cluster, &plain, 2 * nodes.len(), |attempt| {
-                        let Ok(filters) = attempt.filters() else {
-                            return true;
-                        };
-                        nodes.iter().any(|node| {
-                            let domain = topology.as_ref().and_then(|it| it.domain(*node));
-                            let total = &mut totals[domain.unwrap_or_default()];
-                            *total += filters.room_for(*node, &copies);
-                            *total >= least
-                        })
+        by_shape(&self.members).all(|like| {
+            let least = like.len().saturating_sub(spare);
+            let plain = std::sync::Arc::new(without_claims(&like[0].pod));
+            let copies = vec![plain.clone(); least];
+            let mut totals = vec![0; topology.as_ref().map_or(1, |it| it.values().len())];
+            self.filler
+                .attempt(cluster, &plain, 2 * nodes.len(), |attempt| {
+                    let Ok(filters) = attempt.filters() else {
+                        return true;
+                    };
+                    nodes.iter().any(|node| {
+                        let domain = topology.as_ref().and_then(|it| it.domain(*node));
+                        let total = &mut totals[domain.unwrap_or_default()];
+                        *total += filters.room_for(*node, &copies);
+                        *total >= least
                     })
-            })
+                })
+        })
     }
 
     pub(super) fn room(&mut self, cluster: &mut Cluster) -> Capacity {
         let mut at_most = vec![0; cluster.nodes().id_limit()];
-        let shapes = self.members.chunk_by(|a, b| a.shape == b.shape);
-        let Some([sample, ..]) = shapes.rev().max_by_key(|like| like.len()) else {
+        let Some([sample, ..]) = by_shape(&self.members).rev().max_by_key(|like| like.len()) else {
             return Capacity {
                 shape: None,
                 likely: at_most.clone(),
@@ -234,10 +205,8 @@ impl GangPlanner<'_> {
             domains.retain(|nodes| total(&room.at_most, nodes) >= least);
             domains.sort_by_cached_key(|nodes| {
                 let likely = total(&room.likely, nodes) as i64;
-                (
-                    likely < least as i64,
-                    if wants_spare { -likely } else { likely },
-                )
+                let order = if wants_spare { -likely } else { likely };
+                (likely < least as i64, order)
             });
             let found = domains
                 .iter()
@@ -269,19 +238,16 @@ impl GangPlanner<'_> {
             .chain(&of_all)
             .filter(|_| !narrower.is_empty());
         let splits = rooms.filter_map(|room| {
-            let (mut left, mut assignments) = (self.members.clone(), Vec::new());
+            let mut filling = Filling::new(&self.members);
             self.split(
                 &mut cluster.transaction(),
                 nodes,
                 narrower,
                 room,
-                &mut left,
-                &mut assignments,
+                &mut filling,
             );
-            let used: Vec<_> = assignments
-                .iter()
-                .filter_map(|assignment| cluster.nodes().id(&assignment.node))
-                .collect();
+            let (assignments, table) = (filling.assignments, cluster.nodes());
+            let used = Vec::from_iter(assignments.iter().filter_map(|it| table.id(&it.node)));
             let wide_first = (0..narrower.len()).rev();
             let counts: Vec<_> = wide_first
                 .map(|level| domains(cluster.nodes(), &narrower[level..], &used).len())
@@ -306,13 +272,10 @@ impl GangPlanner<'_> {
         nodes: &[NodeId],
         levels: &[Sym],
         room: &Capacity,
-        left: &mut Vec<Member>,
-        assignments: &mut Vec<Assignment>,
+        filling: &mut Filling,
     ) {
         let Some((widest, narrower)) = levels.split_last() else {
-            return self
-                .filler
-                .fill(cluster, left, nodes, Manner::BestScore, assignments);
+            return self.filler.fill(cluster, filling, nodes, Manner::BestScore);
         };
         let topology = cluster.nodes().topology(widest);
         let domains = domains(cluster.nodes(), std::slice::from_ref(widest), nodes).into_iter();
@@ -320,19 +283,16 @@ impl GangPlanner<'_> {
             .map(|nodes| (total(&room.likely, &nodes), nodes))
             .collect();
         domains.sort_by_key(|(room, _)| *room);
-        while !left.is_empty() && !domains.is_empty() {
-            let wanted = room.members(left);
+        while !filling.left.is_empty() && !domains.is_empty() {
+            let wanted = room.members(&filling.left);
             let tightest = domains.partition_point(|(room, _)| *room < wanted);
             let (_, nodes) = domains.remove(tightest.min(domains.len() - 1));
-            self.split(cluster, &nodes, narrower, room, left, assignments);
+            self.split(cluster, &nodes, narrower, room, filling);
         }
-        let unlabelled: Vec<_> = nodes
-            .iter()
-            .copied()
-            .filter(|node| topology.domain(*node).is_none())
-            .collect();
-        if !left.is_empty() && !unlabelled.is_empty() {
-            self.split(cluster, &unlabelled, narrower, room, left, assignments);
+        let mut unlabelled = nodes.to_vec();
+        unlabelled.retain(|node| topology.domain(*node).is_none());
+        if !filling.left.is_empty() && !unlabelled.is_empty() {
+            self.split(cluster, &unlabelled, narrower, room, filling);
         }
     }
 
@@ -344,31 +304,18 @@ impl GangPlanner<'_> {
         levels: &[Sym],
         room: &Capacity,
     ) -> Vec<Assignment> {
-        let (mut left, mut assignments) = (self.members.clone(), Vec::new());
+        let mut filling = Filling::new(&self.members);
         for level in 0..=levels.len() {
-            let topologies: Vec<_> = levels[level..]
-                .iter()
-                .map(|it| cluster.nodes().topology(it))
-                .collect();
+            let topology = |label| cluster.nodes().topology(label);
+            let topologies = Vec::from_iter(levels[level..].iter().map(topology));
             let values =
                 |node: &NodeId| Vec::from_iter(topologies.iter().map(|it| it.domain(*node)));
             let own: BTreeSet<_> = anchors.iter().map(values).collect();
-            let near: Vec<_> = self
-                .nodes
-                .iter()
-                .copied()
-                .filter(|it| own.contains(&values(it)))
-                .collect();
-            self.split(
-                cluster,
-                &near,
-                &levels[..level],
-                room,
-                &mut left,
-                &mut assignments,
-            );
+            let mut near = self.nodes.clone();
+            near.retain(|it| own.contains(&values(it)));
+            self.split(cluster, &near, &levels[..level], room, &mut filling);
         }
-        assignments
+        filling.assignments
     }
 
     /// By the profile's scores, and failing that in any way that fits.
@@ -378,30 +325,24 @@ impl GangPlanner<'_> {
         nodes: &[NodeId],
         target: usize,
     ) -> Option<Vec<Assignment>> {
-        let shuffles = if self.members.len() <= MAX_SHUFFLED {
-            SHUFFLES
-        } else {
-            0
+        let rounds = match (self.is_mixed(), self.members.len()) {
+            (false, _) => 1,
+            (true, ..=MAX_SHUFFLED) => 2 + SHUFFLES,
+            (true, _) => 2,
         };
         let (mut nodes, mut rng) = (nodes.to_vec(), fastrand::Rng::with_seed(0));
-        for round in 0..if self.is_mixed() { 2 + shuffles } else { 1 } {
-            let (mut left, mut assignments) = (self.members.clone(), Vec::new());
+        for round in 0..rounds {
+            let mut filling = Filling::new(&self.members);
             if round > 1 {
-                rng.shuffle(&mut left);
+                rng.shuffle(&mut filling.left);
                 rng.shuffle(&mut nodes);
             }
-            let manner = if round == 0 {
-                Manner::BestScore
-            } else {
-                Manner::FirstFit
+            let manner = match round {
+                0 => Manner::BestScore,
+                _ => Manner::FirstFit,
             };
-            self.filler.fill(
-                &mut cluster.transaction(),
-                &mut left,
-                &nodes,
-                manner,
-                &mut assignments,
-            );
+            (self.filler).fill(&mut cluster.transaction(), &mut filling, &nodes, manner);
+            let assignments = filling.assignments;
             if assignments.len() >= target {
                 return Some(assignments);
             }

@@ -83,11 +83,10 @@ impl Progress {
     fn strike(&mut self, progress_at: Timestamp, now: Timestamp) {
         self.offered_to_sibling = None;
         if now >= self.struck_at + STRIKE_PAUSE {
-            self.strikes = 1 + if progress_at > self.struck_at {
-                0
-            } else {
-                self.strikes
-            };
+            if progress_at > self.struck_at {
+                self.strikes = 0;
+            }
+            self.strikes += 1;
             self.struck_at = now;
         }
         self.turn = Turn::Queued((self.struck_at + STRIKE_PAUSE).max(now + ATTEMPT_ENDS_WITHIN));
@@ -239,10 +238,8 @@ impl Permit {
 
     /// kube-scheduler will try again by itself, but may not offer the same node.
     pub fn note_failed_bind(&mut self, uid: &str, now: Timestamp) {
-        if let Some(member) = self
-            .members
-            .get_mut(uid)
-            .filter(|it| matches!(it.turn, Turn::Binding))
+        if let Some(member) = self.members.get_mut(uid)
+            && matches!(member.turn, Turn::Binding)
         {
             member.turn = Turn::Queued(now + ATTEMPT_ENDS_WITHIN);
             (member.signature, member.offered_to_sibling) = (None, None);
@@ -263,11 +260,8 @@ impl Permit {
         mut cause: impl FnMut(&Pod) -> Option<Silence>,
         now: Timestamp,
     ) {
-        let is_at_work = self.is_open
-            || self
-                .members
-                .values()
-                .any(|it| it.was_offered && !it.is_excused);
+        let was_heard_of = |it: &Progress| it.was_offered && !it.is_excused;
+        let is_at_work = self.is_open || self.members.values().any(was_heard_of);
         if now < self.progress_at + SILENCE || !is_at_work {
             return;
         }
@@ -307,11 +301,8 @@ impl Permit {
                 && needs_one(&it.pod)
         }));
         due.sort_by_key(|it| it.queue_order());
-        let due = Vec::from_iter(
-            due.into_iter()
-                .take(limit)
-                .map(|it| (it.pod.clone(), it.node.clone())),
-        );
+        due.truncate(limit);
+        let due = Vec::from_iter(due.iter().map(|it| (it.pod.clone(), it.node.clone())));
         for (pod, _) in &due {
             (self.members.entry(pod.uid.clone())).and_modify(|it| it.turn = Turn::Nominated(now));
         }

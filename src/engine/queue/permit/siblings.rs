@@ -29,16 +29,12 @@ fn is_ready_for_batch(member: &Progress) -> bool {
 impl Permit {
     /// For a new plan.
     pub fn gather_offers(&mut self, is_sampled: bool, now: Timestamp) {
-        let least = if is_sampled {
-            MIN_TO_GATHER_SAMPLES
-        } else {
-            MIN_SIBLINGS
+        let least = match is_sampled {
+            true => MIN_TO_GATHER_SAMPLES,
+            false => MIN_SIBLINGS,
         };
-        let open = self
-            .members
-            .values()
-            .filter(|it| it.signature.is_some() && it.offered_to_sibling.is_none());
-        if open.count() >= least {
+        let is_open = |it: &&Progress| it.signature.is_some() && it.offered_to_sibling.is_none();
+        if self.members.values().filter(is_open).count() >= least {
             self.gathers_until = now + GATHERING_PAUSE;
         }
     }
@@ -65,10 +61,7 @@ impl Permit {
     /// Such a member must be offered its node itself, as without batches.
     pub fn expire_shared_offers(&mut self, now: Timestamp) {
         let is_old = |it: &&mut Progress| {
-            !self.is_open
-                && it
-                    .offered_to_sibling
-                    .is_some_and(|at| now >= at + OFFER_LIFE)
+            !self.is_open && (it.offered_to_sibling).is_some_and(|at| now >= at + OFFER_LIFE)
         };
         for member in self.members.values_mut().filter(is_old) {
             (member.signature, member.offered_to_sibling) = (None, None);
