@@ -315,8 +315,12 @@ impl Cluster {
         self.nominated_here.insert(pod.uid.clone(), (pod, node));
     }
 
+    /// Also ends any claims that were assumed with it.
     pub fn withdraw_nomination(&mut self, uid: &str) {
         self.log_pod(uid);
+        if self.placed.get(uid).is_none() {
+            self.set_claims(uid, None);
+        }
         self.generation
             .count_if(self.nominated_here.remove(uid).is_some());
     }

@@ -41,10 +41,12 @@ impl Engine {
     }
 
     /// The unit ahead cannot take room that is held against it. Room that has cost victims is not
-    /// held against such a unit, and kept room is meant to be.
+    /// held against such a unit, though its claims are, and kept room is meant to be.
     fn give_up_room(&mut self, rank: Rank, now: Timestamp) {
         let unit = &self.queue[rank];
-        if unit.has_evicted || matches!(unit.state(), State::KeepingRoom(_)) {
+        let mut cleared = unit.state().cleared().into_iter().flat_map(|it| &**it);
+        let is_harmless = unit.has_evicted && cleared.all(|it| it.claims.is_empty());
+        if is_harmless || matches!(unit.state(), State::KeepingRoom(_)) {
             return;
         }
         if unit.gang.is_none() && unit.pod.status.nominated_node.is_some() {

@@ -181,8 +181,10 @@ impl Queue {
     pub fn handle(&mut self, cluster: &mut Cluster, rank: Rank, event: Event, now: Timestamp) {
         let unit = &mut self[rank];
         let before = unit.state.held().cloned().unwrap_or_default();
+        let held_claims = unit.state.cleared().is_some();
         unit.handle(cluster, event, now);
         let after = unit.state.held().cloned().unwrap_or_default();
+        let holds_claims = unit.state.cleared().is_some();
         match unit.state {
             State::KeepingRoom(_) => self.keeping_room.insert(rank),
             _ => self.keeping_room.remove(&rank),
@@ -191,11 +193,17 @@ impl Queue {
             return;
         }
         let staying = BTreeSet::from_iter(after.iter().map(|it| &it.pod.uid));
-        for dropped in before.iter().filter(|it| !staying.contains(&it.pod.uid)) {
+        let ends =
+            |it: &&Assignment| !staying.contains(&it.pod.uid) || (held_claims && !holds_claims);
+        for dropped in before.iter().filter(ends) {
             cluster.withdraw_nomination(&dropped.pod.uid);
         }
         for held in after.iter() {
             cluster.nominate(held.pod.clone(), held.node.clone());
+            // Otherwise another gang would evict for the same volumes or devices.
+            if holds_claims {
+                cluster.assume_claims(&held.pod.uid, &held.claims);
+            }
         }
     }
 

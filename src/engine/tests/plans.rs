@@ -1,5 +1,7 @@
 //! A gang's plan while the cluster changes under it.
 
+use lab::claims::{claiming, gpu_claim, gpu_class, gpus};
+
 use super::gangs::{NODES, gang, of_job, urgent, world};
 use super::*;
 
@@ -144,4 +146,34 @@ fn a_silent_member_is_not_excused_by_a_spread_that_it_meets_anyway() {
         assert_ne!(world.bind(&members[0], node), Ok(BindStart::Proceed));
         world.wait(1);
     }
+}
+
+#[test]
+fn two_gangs_do_not_both_evict_for_the_same_devices() {
+    let mut world = world(json!({}));
+    world.apply(gpu_class());
+    for node in ["a", "b"] {
+        world.apply(gpus(node, 1));
+        world.add([1, 2].map(|index| cpus(&format!("{node}{index}"), 2).on(node)));
+    }
+    let add = |world: &mut World, name: &str, priority| {
+        for (index, pod) in gang(name, 2).into_iter().enumerate() {
+            let claim = format!("{name}-{index}");
+            world.apply(gpu_claim(&claim, &[json!({})]));
+            let pod = pod.request("cpu", "2").with(claiming(&claim));
+            world.apply(marked(&with_priority(pod, priority)));
+        }
+    };
+    add(&mut world, "first", 10);
+    add(&mut world, "second", 10);
+    assert_eq!(world.evictions_within(5), 1);
+
+    // A more important gang gets the devices all the same, and the room that is being cleared.
+    add(&mut world, "urgent", 20);
+    assert_eq!(world.evictions_within(5), 0);
+    for victim in world.engine.victims().preempted(world.engine.cluster()) {
+        world.delete(&victim.name);
+    }
+    world.wait(2);
+    assert_eq!(["first", "urgent"].map(|it| world.assigned(it)), [0, 2]);
 }
