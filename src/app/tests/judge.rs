@@ -279,8 +279,11 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
                 .map_or(it.node.is_none(), |at| at.elapsed() < BIND_FOLLOWS_WITHIN)
             && (Reverse(it.spec.priority), Some(it.created)) >= rank(world, other)
     };
-    let has_lost_room =
-        !(view.against(other).without(has_jumped)).has_room(other, count, &view.nodes());
+    // If only kept room shuts it out now, the group has not taken its place.
+    let is_kept_for =
+        |it: &Pod| it.group().is_some() && !view.placed.contains_key(&it.name) && it.node.is_none();
+    let taken = (view.against(other)).without(|it| has_jumped(it) || is_kept_for(it));
+    let has_lost_room = !taken.has_room(other, count, &view.nodes());
     let detail = format!("{} takes the room of {}", pod.name, other.name);
     world.count("the order");
     if has_lost_room {

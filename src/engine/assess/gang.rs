@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::finding::{Assessment, Finding};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::queue::{Rank, Review};
+use crate::engine::queue::{Rank, Review, State, Unit};
 use crate::engine::state::Engine;
 use crate::model::Pod;
 use crate::planner::gang::{Gang, GangPlanner, Obstacle, Way};
@@ -173,6 +173,14 @@ impl Engine {
         match cleared.filter(|it| may_evict || it.victims.is_empty()) {
             Some(plan) => Finding::Evict(plan),
             None if gang.missing > 0 && self.keeps_room_from(rank).is_some_and(|at| now >= at) => {
+                // Kept room counts before its pods have ended, so it could fill the node of a
+                // pod that is ahead and has just been woken for it.
+                let is_on_its_way = |(_, it): (_, &Unit)| {
+                    matches!(it.state(), State::Requeued(..) | State::Scheduling(Some(_)))
+                };
+                if self.queue.ahead_of(rank).any(is_on_its_way) {
+                    return Finding::Later;
+                }
                 let kept =
                     self.with_planner((rank, gang), open, &[], now, |planner, cluster, victims| {
                         planner.clear(cluster, victims, Way::Waiting)
