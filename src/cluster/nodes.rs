@@ -34,6 +34,7 @@ struct Slot {
     ports: Vec<HostPort>,
     opened_at: u64,
     changed_at: u64,
+    last_real_change: u64,
 }
 
 #[derive(Clone, Default)]
@@ -115,8 +116,9 @@ impl Nodes {
 
     fn note_change(&mut self, id: NodeId, stamp: u64) {
         self.journal.note(stamp, id);
+        self.slots[id.index()].changed_at = stamp;
         if !self.is_in_transaction {
-            self.slots[id.index()].changed_at = stamp;
+            self.slots[id.index()].last_real_change = stamp;
         }
     }
 
@@ -275,9 +277,14 @@ impl Nodes {
         self.version
     }
 
-    /// Changes whenever this node or a pod on it does, except in a transaction.
+    /// Changes whenever this node or a pod on it does, so caches go by it.
     pub fn changed_at(&self, id: NodeId) -> u64 {
         self.slots[id.index()].changed_at
+    }
+
+    /// The same, but what is only tried in a transaction does not count.
+    pub fn last_real_change(&self, id: NodeId) -> u64 {
+        self.slots[id.index()].last_real_change
     }
 
     pub(super) fn caches(&self) -> &Caches {

@@ -120,7 +120,7 @@ impl Engine {
                 let (node, changed_at) = it.node;
                 no_room.is_none_or(|review| review.at.now < it.since)
                     && (now < it.seen_at + ROOM_SEEN_EVERY
-                        || self.cluster.nodes().changed_at(node) == changed_at)
+                        || self.cluster.nodes().last_real_change(node) == changed_at)
             });
             if holds(no_room) || holds(self.queue.hopeless(&self.cluster, unit, moment)) {
                 found.has_stuck_unit = true;
@@ -204,7 +204,7 @@ impl Engine {
         unit.unused_room = nodes.id(&room.node).map(|id| UnusedRoom {
             since,
             seen_at: now,
-            node: (id, nodes.changed_at(id)),
+            node: (id, nodes.last_real_change(id)),
         });
     }
 

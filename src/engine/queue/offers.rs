@@ -37,7 +37,7 @@ impl Offers {
 
     /// Whether kube-scheduler has been pointed to the node since it last changed.
     pub fn has_tried(&self, nodes: &Nodes, node: NodeId) -> bool {
-        self.tried.get(nodes.name(node)) == Some(&nodes.changed_at(node))
+        self.tried.get(nodes.name(node)) == Some(&nodes.last_real_change(node))
     }
 
     /// Whether a node that fits is worth pointing kube-scheduler to. Only it can vouch for a
@@ -124,10 +124,13 @@ impl Offers {
     }
 
     fn note_tried(&mut self, nodes: &Nodes, node: NodeId) {
-        (self.tried)
-            .retain(|name, at| nodes.id(name).is_some_and(|id| nodes.changed_at(id) == *at));
+        (self.tried).retain(|name, at| {
+            nodes
+                .id(name)
+                .is_some_and(|id| nodes.last_real_change(id) == *at)
+        });
         self.tried
-            .insert(nodes.name(node).clone(), nodes.changed_at(node));
+            .insert(nodes.name(node).clone(), nodes.last_real_change(node));
     }
 
     fn add(&mut self, nodes: &Nodes, ids: &[NodeId]) {

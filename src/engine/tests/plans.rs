@@ -177,3 +177,26 @@ fn two_gangs_do_not_both_evict_for_the_same_devices() {
     world.wait(2);
     assert_eq!(["first", "urgent"].map(|it| world.assigned(it)), [0, 2]);
 }
+
+#[test]
+fn a_policy_that_caches_its_figures_sees_the_victims_of_a_plan_gone() {
+    let profile = lab::profile_with(&json!({"LimitOvercommit": {"maxPercent": {"cpu": 200}}}));
+    let mut world = World::new(json!({"mode": "decide", "profiles": [profile]}), &["a"]);
+    let limited = |name, cpu| pod(name).request("cpu", "0").limit("cpu", cpu);
+    let (low, urgent) = (
+        limited("low", "5"),
+        with_priority(limited("urgent", "6"), 10),
+    );
+    world.apply(low.clone().on("a"));
+    world.apply(urgent.clone());
+    world.reject(&urgent, &["a"]);
+    world.now += Duration::from_secs(1);
+    let Some(Action::Evict(eviction)) = world.engine.tick(world.now, || true).pop() else {
+        panic!("no eviction")
+    };
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    world.apply(low.on("a").with(json!({"status": {"conditions": [mark]}})));
+    let confirmation = world.engine.confirm_eviction(&eviction, world.now);
+    assert_eq!(confirmation, Confirmation::Confirmed);
+}
