@@ -118,7 +118,9 @@ impl App {
         };
         let _ = timeout_at(asked_at + LONGEST_HOLD, settling).await;
         let (sent, unseen) = (progress.sent, progress.count_unseen(self));
-        (METRICS.batch_seconds).observe(asked_at.elapsed().as_secs_f64());
+        METRICS
+            .batch_seconds
+            .observe(asked_at.elapsed().as_secs_f64());
         debug!(sent, unseen, "bound a batch");
         *pause = (2 * unseen > sent).then(|| {
             let length = pause.map_or(FIRST_PAUSE, |(last, _)| LONGEST_PAUSE.min(2 * last));

@@ -46,7 +46,9 @@ impl Sequencer {
         &mut self,
         after: Duration,
     ) -> impl Iterator<Item = (Kind, Event, Timestamp)> + use<> {
-        let ripe = (self.arrivals).partition_point(|(at, _)| at.elapsed() >= after);
+        let ripe = self
+            .arrivals
+            .partition_point(|(at, _)| at.elapsed() >= after);
         let last = self.arrivals.drain(..ripe).map(|(_, place)| place).max();
         let (revision, count) = last.unwrap_or_default();
         let later = self.held.split_off(&(revision, count + 1));

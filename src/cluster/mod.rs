@@ -418,7 +418,9 @@ impl Cluster {
     /// The affinity terms of placed pods that match `pod`, and where their owners are.
     pub fn terms_matching(&self, pod: &Pod) -> Vec<(&AffinityTerm, &NodeCounts)> {
         const FEW_TERMS: usize = 16;
-        let mut terms = (self.placed).terms_matching(pod, self.namespace_labels(&pod.namespace));
+        let mut terms = self
+            .placed
+            .terms_matching(pod, self.namespace_labels(&pod.namespace));
         // Each topology key costs a pass over the nodes, and one pod can make up thousands.
         if terms.len() > FEW_TERMS {
             terms.retain(|(term, _)| self.nodes.any_has_label(&term.topology_key));

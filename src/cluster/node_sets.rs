@@ -132,7 +132,9 @@ impl NodeSets {
 
     pub(super) fn any_has_label(&self, nodes: &Nodes, key: &Sym) -> bool {
         let labels = nodes.iter().flat_map(|(_, node)| node.labels.iter());
-        let keys = (self.label_keys).get_or_init(|| labels.map(|(key, _)| key.clone()).collect());
+        let keys = self
+            .label_keys
+            .get_or_init(|| labels.map(|(key, _)| key.clone()).collect());
         keys.contains(key)
     }
 

@@ -50,7 +50,9 @@ impl Overrides {
 
     /// `found` is what the cluster says of itself.
     pub fn apply(&self, found: Features) -> Features {
-        let base = (self.release).map_or(found, |release| Features::of(release, Witness::Config));
+        let base = self
+            .release
+            .map_or(found, |release| Features::of(release, Witness::Config));
         (self.gates.iter()).fold(base, |features, (gate, is_on)| features.with(*gate, *is_on))
     }
 }

@@ -1,5 +1,6 @@
 //! Which pods are in the queue: the pending ones of the kube-scheduler that calls.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -113,7 +114,10 @@ impl Engine {
             let unit = &mut self.queue[old];
             let is_starting = unit.permit().is_some();
             if let Some(waiting) = &mut unit.gang {
-                let of_plan = waiting.obstacle.take_if(|it| can_start && it.is_of_plan());
+                let of_plan = waiting
+                    .obstacle
+                    .take()
+                    .filter(|it| can_start && it.is_of_plan());
                 waiting.obstacle = obstacle.or(of_plan);
             }
             // A gang keeps its place while it is being bound.
@@ -121,9 +125,10 @@ impl Engine {
                 continue;
             }
             let mut new = old;
-            new.is_partly_bound.0 = gang.as_ref().is_some_and(Gang::is_partly_bound);
+            new.is_partly_bound = Reverse(gang.as_ref().is_some_and(Gang::is_partly_bound));
             if let Some(gang) = gang {
-                (new.priority.0, new.waits_since) = (gang.priority(), gang.waits_since());
+                new.priority = Reverse(gang.priority());
+                new.waits_since = gang.waits_since();
             }
             self.queue.move_to(old, new);
         }

@@ -10,7 +10,7 @@ use super::state::Engine;
 /// The most important unit and the most overdue get theirs however long that takes.
 const MIN_REVIEWS_PER_TICK: usize = 2;
 const MAX_REVIEWS_PER_TICK: usize = 64;
-const MAX_WRITES_PER_TICK: usize = 10;
+const MAX_REVIEW_WRITES: usize = 10;
 /// About 20 ms, in which a few hundred gangs are found not to fit.
 const GANG_WORK_PER_TICK: usize = 500_000;
 
@@ -21,13 +21,16 @@ impl Engine {
             .due_for_review(&self.cluster, self.moment(now), MAX_REVIEWS_PER_TICK);
         let written = self.outbox.len();
         for (done, rank) in due.into_iter().enumerate() {
-            if self.outbox.len() >= written + MAX_WRITES_PER_TICK
+            if self.outbox.len() >= written + MAX_REVIEW_WRITES
                 || (done >= MIN_REVIEWS_PER_TICK && !has_time())
             {
                 break;
             }
             // The review of a like pod may have settled it meanwhile.
-            if (self.queue).needs_review(&self.cluster, &self.queue[rank], self.moment(now)) {
+            if self
+                .queue
+                .needs_review(&self.cluster, &self.queue[rank], self.moment(now))
+            {
                 self.review(rank, now);
             }
         }

@@ -98,7 +98,8 @@ impl Engine {
             }
             let mut running = marked.clone();
             running.retain(|it| !self.victims.is_leaving(it));
-            (self.victims).record(&self.cluster, &first.uid, Evictor::Nodesift, &running, now);
+            self.victims
+                .record(&self.cluster, &first.uid, Evictor::Nodesift, &running, now);
             running
                 .iter()
                 .for_each(|it| self.victims.note_fate(&it.uid, Fate::Unknown, now));

@@ -139,8 +139,8 @@ impl Engine {
                 if pod.status.nominated_node.is_some() {
                     return Some(Action::WithdrawNomination(pod.clone()));
                 }
-                let attempts = gang.members.get_mut(&pod.uid)?;
-                attempts.rejected_at?;
+                let attempts = gang.members.get_mut(&pod.uid);
+                let attempts = attempts.filter(|it| it.rejected_at.is_some())?;
                 if attempts.brake.take_mark(pod) {
                     return Some(Action::MarkUnschedulable(pod.clone()));
                 }
@@ -167,7 +167,7 @@ impl Engine {
                 true => ("PodGroupPartlyBound", "Only some members are bound: "),
                 false => ("PodGroupWaiting", ""),
             };
-            (self.outbox).push(Action::Warn(
+            self.outbox.push(Action::Warn(
                 pod.clone(),
                 reason,
                 format!("{prefix}{detail}"),

@@ -19,7 +19,8 @@ impl Engine {
         match &object.body {
             Body::Pod(pod) => return self.apply_pod(pod.clone(), now),
             Body::DisruptionBudget(budget) => {
-                (self.victims).budget_changed(&self.cluster, &object.key, budget, now)
+                self.victims
+                    .budget_changed(&self.cluster, &object.key, budget, now)
             }
             _ => self.cluster.stop_assuming(&object.key),
         }
@@ -192,9 +193,9 @@ impl Engine {
     fn record_news(&mut self, pod: &Pod, now: Timestamp) {
         let old = self.cluster.pod(&pod.uid);
         match (&pod.node_name, old) {
-            (Some(node), _) if old.is_none_or(|old| old.node_name.is_none()) => {
-                (self.history).note_placement(pod, self.cluster.nodes(), node, now)
-            }
+            (Some(node), _) if old.is_none_or(|old| old.node_name.is_none()) => self
+                .history
+                .note_placement(pod, self.cluster.nodes(), node, now),
             (Some(node), Some(old))
                 if pod.status.terminating && !old.status.terminating && pod.status.preempted =>
             {

@@ -19,6 +19,8 @@ pub enum Scope {
     Settled,
     /// For a pod that has its node already: as `Settled`, without the rules that depend on the order.
     Revalidation,
+    /// For one of several pods that are planned together: all but the rules that depend on the order.
+    Planned,
 }
 
 /// The filters that have something to say about a pod, in the order in which they judge.
@@ -41,7 +43,8 @@ impl Screened {
     /// Makes some of the rejected nodes feasible after all.
     pub fn readmit(&mut self, is_readmitted: impl Fn(NodeId) -> bool) {
         for group in &mut self.rejected {
-            (self.feasible).extend(group.nodes.extract_if(.., |id| is_readmitted(*id)));
+            self.feasible
+                .extend(group.nodes.extract_if(.., |id| is_readmitted(*id)));
         }
     }
 }
@@ -73,6 +76,7 @@ impl<'a> Filters<'a> {
         for enabled in profile.pre_filters.iter().chain(others) {
             let is_left_out = match scope {
                 Scope::Everything => false,
+                Scope::Planned => enabled.facts.depends_on_order,
                 Scope::Recheck => enabled.plugin.rule(cycle) == RuleKind::Placement,
                 Scope::Revalidation if enabled.facts.depends_on_order => true,
                 Scope::Settled | Scope::Revalidation => enabled.claim_wait(cycle).is_some(),

@@ -69,8 +69,11 @@ impl Defaults {
     pub const KINDS: [Api; 2] = [
         Api::namespaced("LimitRange", "", "limitranges"),
         Api {
+            kind: "RuntimeClass",
+            group: "node.k8s.io",
+            version: "v1",
+            plural: "runtimeclasses",
             namespaced: false,
-            ..Api::namespaced("RuntimeClass", "node.k8s.io", "runtimeclasses")
         },
     ];
 

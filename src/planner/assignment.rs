@@ -28,6 +28,12 @@ impl Assignment {
         cluster.assume_claims(&self.pod.uid, &self.claims);
     }
 
+    /// Holds the room against pods of the same or lower priority, and the claims against all.
+    pub fn nominate(&self, cluster: &mut Cluster) {
+        cluster.nominate(self.pod.clone(), self.node.clone());
+        cluster.assume_claims(&self.pod.uid, &self.claims);
+    }
+
     /// Gives the pod its room and its claims for good. `skips_startup` counts the pod as Ready at once.
     pub fn take(&self, cluster: &mut Cluster, skips_startup: bool, now: Timestamp) {
         self.claims.iter().for_each(|it| cluster.apply(it.clone()));

@@ -10,7 +10,10 @@ use super::assignment::Assignment;
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::framework::{Cycle, Failure, Filters, Profile, Scope, ScoreTable, Screened};
 use crate::metrics::METRICS;
-use crate::model::{Object, Pod, Sym};
+use crate::model::Pod;
+
+/// What preparing a pod's filters costs, counted in nodes.
+pub const ATTEMPT_WORK: usize = 200;
 
 /// One pod against a cluster in which it holds no room, so that it is never in its own way.
 #[derive(Clone, Copy)]
@@ -98,12 +101,13 @@ impl<'a> Attempt<'a> {
 
     /// The pod on this node with its claims, and how long kube-scheduler may spend on those.
     pub fn assignment(self, pod: &Arc<Pod>, node: NodeId) -> (Assignment, Duration) {
-        let mut assignment = Assignment::new(pod, self.nodes().name(node));
-        let wait = self.profile.claim_wait(self.cycle);
-        if wait.is_some() {
-            assignment.claims = self.claims_on(node);
+        match self.profile.claim_wait(self.cycle) {
+            Some(wait) => (self.assignment_with_claims(pod, node), wait),
+            None => (
+                Assignment::new(pod, self.nodes().name(node)),
+                Duration::ZERO,
+            ),
         }
-        (assignment, wait.unwrap_or_default())
     }
 
     /// Whether a node that passes here would pass kube-scheduler's own filters too.
@@ -150,35 +154,13 @@ impl<'a> Attempt<'a> {
         binders.find_map(|binder| binder.fixed_node(self.cycle))
     }
 
-    /// The pod's claims, and what they draw on, as they would be once fixed to the node.
-    pub fn claims_on(self, node: NodeId) -> Vec<Object> {
+    /// With the pod's claims, and what they draw on, as they would be once fixed to the node.
+    pub fn assignment_with_claims(self, pod: &Arc<Pod>, node: NodeId) -> Assignment {
         let filters = self.profile.filters.iter();
         let binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
-        binders
-            .flat_map(|binder| binder.take(self.cycle, node))
-            .collect()
-    }
-}
-
-/// Filters, scores and chooses as kube-scheduler would, for one pod after another.
-pub struct Placer<'a> {
-    pub candidates: &'a [NodeId],
-    pub ties: Ties<'a>,
-    pub now: Timestamp,
-}
-
-impl Placer<'_> {
-    /// The best node, and the pod's claims as they would be once fixed to it. Changes nothing.
-    pub fn find(
-        &mut self,
-        cluster: &mut Cluster,
-        profile: &Profile,
-        pod: &Pod,
-    ) -> Result<Option<(Sym, Vec<Object>)>, Failure> {
-        attempt(cluster, profile, pod, self.now, |attempt| {
-            let feasible = attempt.feasible(self.candidates.to_vec())?;
-            let chosen = attempt.choose(&feasible, &mut self.ties)?;
-            Ok(chosen.map(|node| (attempt.nodes().name(node).clone(), attempt.claims_on(node))))
-        })
+        Assignment {
+            claims: binders.flat_map(|it| it.take(self.cycle, node)).collect(),
+            ..Assignment::new(pod, self.nodes().name(node))
+        }
     }
 }

@@ -10,7 +10,7 @@ mod plan;
 pub mod victims;
 
 pub use self::assignment::Assignment;
-pub use self::attempt::{Attempt, Grounds, Placer, Ties, attempt};
+pub use self::attempt::{ATTEMPT_WORK, Attempt, Grounds, Ties, attempt};
 pub use self::first_fit::{FirstFit, compete_across_nodes};
 pub use self::likeness::Likeness;
 pub use self::plan::Plan;

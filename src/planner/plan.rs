@@ -22,21 +22,6 @@ pub struct Plan {
     pub budget_violations: usize,
 }
 
-impl Assignment {
-    /// For a pod that is assumed.
-    fn holds(
-        &self,
-        cluster: &mut Cluster,
-        profile: &Profile,
-        scope: Scope,
-        now: Timestamp,
-    ) -> bool {
-        attempt(cluster, profile, &self.pod, now, |it| {
-            it.check(&self.node, scope).is_ok()
-        })
-    }
-}
-
 impl Plan {
     /// With no victims.
     pub fn new(assignments: Vec<Assignment>) -> Self {
@@ -49,18 +34,22 @@ impl Plan {
     /// Whether every pod has room on its node beside all the others, once the victims have gone.
     pub fn holds(&self, cluster: &mut Cluster, profile: &Profile, now: Timestamp) -> bool {
         let mut cluster = cluster.transaction();
-        self.assume(&mut cluster, now);
-        let scope = if self.assignments.len() == 1 {
-            Scope::Everything
-        } else {
-            Scope::Revalidation
-        };
-        (self.assignments.iter()).all(|it| it.holds(&mut cluster, profile, scope, now))
-    }
-
-    fn assume(&self, cluster: &mut Cluster, now: Timestamp) {
         cluster.forget_all(&self.victims);
-        (self.assignments.iter()).for_each(|it| it.assume(cluster, now));
+        for Assignment { pod, node, .. } in &self.assignments {
+            Assignment::new(pod, node).assume(&mut cluster, now);
+        }
+        let scope = match self.assignments.len() {
+            1 => Scope::Everything,
+            _ => Scope::Planned,
+        };
+        // Claims are chosen anew, since somebody else may have the planned volumes or devices.
+        self.assignments.iter().all(|Assignment { pod, node, .. }| {
+            let found = attempt(&mut cluster, profile, pod, now, |it| {
+                it.check(node, scope).ok()?;
+                Some(it.assignment(pod, it.nodes().id(node)?).0)
+            });
+            (found.map(|it| cluster.assume_claims(&pod.uid, &it.claims))).is_some()
+        })
     }
 
     /// Takes out the victims that can stay, and says whether any can. Victims may free other nodes
@@ -73,7 +62,8 @@ impl Plan {
         now: Timestamp,
     ) -> bool {
         let (mut cluster, before) = (cluster.transaction(), self.victims.len());
-        self.assume(&mut cluster, now);
+        cluster.forget_all(&self.victims);
+        (self.assignments.iter()).for_each(|it| it.assume(&mut cluster, now));
         for pods in victim_units(&self.victims, profile) {
             let mut cluster = cluster.transaction();
             pods.iter().for_each(|pod| cluster.assume(pod.clone()));
@@ -83,9 +73,11 @@ impl Plan {
             };
             let near = self.assignments.iter().filter(is_near);
             let mut all = near.chain(&self.assignments);
-            if all.all(|it| it.holds(&mut cluster, profile, Scope::Everything, now))
-                || self.move_only_pod(&mut cluster, profile, &is_open, now)
-            {
+            let fits = |it: &Assignment| {
+                let check = |attempt: Attempt| attempt.check(&it.node, Scope::Everything);
+                attempt(&mut cluster, profile, &it.pod, now, check).is_ok()
+            };
+            if all.all(fits) || self.move_only_pod(&mut cluster, profile, &is_open, now) {
                 self.victims
                     .retain(|it| pods.iter().all(|pod| pod.uid != it.uid));
                 cluster.commit();

@@ -21,7 +21,7 @@ const DEFAULT_CLASS: [&str; 2] = [
     "storageclass.beta.kubernetes.io/is-default-class",
 ];
 
-/// Holds only what the cluster's compact objects leave out, so a transaction undoes all its work.
+/// Changes claims and volumes only in the cluster, so the end of a transaction undoes that.
 #[derive(Default)]
 pub struct ClaimControllers {
     /// The StorageClasses that are marked as the default, each with the time of its creation.
@@ -30,7 +30,7 @@ pub struct ClaimControllers {
     volumes: Vec<Sym>,
     templates: HashMap<ObjectKey, Value>,
     /// Whether a volume was provisioned without regard to a pod, and so in a zone unknown here.
-    pub has_provisioned: bool,
+    has_provisioned: bool,
 }
 
 fn read(kind: Kind, claim: &Value) -> Result<Object, FieldError> {
@@ -55,6 +55,12 @@ fn owned_claim(pod: &Value, entry: &Value, template: &Value) -> Value {
 }
 
 impl ClaimControllers {
+    /// What the reader of a result must know about its new volumes.
+    pub fn note(&self) -> Option<String> {
+        let note = "New volumes with volumeBindingMode: Immediate are assumed to be reachable from every node that their StorageClass allows. The real provisioner may pick one zone.";
+        self.has_provisioned.then(|| note.to_owned())
+    }
+
     pub fn learn(&mut self, saved: &SavedObject) {
         let Object { key, body } = &saved.object;
         match body {

@@ -32,7 +32,7 @@ pub struct ControllerManager<'w> {
     waiting: BTreeSet<Position>,
 }
 
-/// Pods that name their node come first, then those of high priority, then the input's order.
+/// The order of creation, and of the report. Pods that name their node come first, then those of high priority, then the input's order.
 /// The last part is an index into `pods`.
 type Position = (bool, Reverse<i32>, usize);
 
@@ -188,7 +188,8 @@ impl<'w> ControllerManager<'w> {
             }
         }
         let pending = old.iter().filter(|pod| pod.node_name.is_none());
-        (self.scheduler).schedule(&mut sandbox.fork, pending.cloned().collect(), |_, _| ());
+        self.scheduler
+            .schedule(&mut sandbox.fork, pending.cloned().collect(), |_, _| ());
         for pod in old.iter_mut() {
             if let Some((placed, _)) = sandbox.cluster().placed(&pod.uid) {
                 *pod = placed.clone();
@@ -331,7 +332,8 @@ impl<'w> ControllerManager<'w> {
         };
         let left = self.scheduler.schedule(&mut sandbox.fork, pods, note);
         for unplaced in left {
-            (self.obstacles).extend(unplaced.pod.gang().cloned().zip(unplaced.obstacle));
+            self.obstacles
+                .extend(unplaced.pod.gang().cloned().zip(unplaced.obstacle));
         }
         for (index, node) in placed {
             if self.waiting.remove(&self.position(index)) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::claims::{ClaimControllers, free_devices, free_volumes};
@@ -11,7 +11,7 @@ use super::inventory::Inventory;
 use crate::cluster::{Cluster, Nodes};
 use crate::engine::{Fork, Settings};
 use crate::model::storage::VolumeClaim;
-use crate::model::{Body, FieldError, Kind, Object, Pod, SavedObject};
+use crate::model::{Body, FieldError, Kind, Object, Pod, SavedObject, Uid};
 use crate::workload::{Replica, budgets};
 
 pub struct Sandbox<'a> {
@@ -21,6 +21,8 @@ pub struct Sandbox<'a> {
     pub now: Timestamp,
     /// The volume claims of the input that the cluster lacked.
     pub(super) new_claims: Vec<Arc<VolumeClaim>>,
+    /// The input's pods that were saved from a cluster. They come as they are, and bring no claims.
+    saved_pods: HashSet<Uid>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -37,6 +39,7 @@ impl<'a> Sandbox<'a> {
         for kind in (inventory.forbidden.iter()).filter_map(|it| Kind::find("", it)) {
             cluster.set_served(kind, false);
         }
+        let saved = input.workloads.iter().filter(|it| it.is_stored);
         let mut sandbox = Self {
             fork: Fork {
                 settings,
@@ -47,6 +50,7 @@ impl<'a> Sandbox<'a> {
             claims: ClaimControllers::default(),
             now,
             new_claims: Vec::new(),
+            saved_pods: saved.map(|it| it.model.uid.clone()).collect(),
         };
         // Nodes get their ids in the order of their names, whatever the order of the files.
         let (mut objects, others): (Vec<_>, Vec<_>) =
@@ -114,11 +118,19 @@ impl<'a> Sandbox<'a> {
         Ok(self.claims.prepare(&mut self.fork.cluster, replica)?.0)
     }
 
-    /// Deletes a pod, and frees what it alone had claimed. Returns its ephemeral volumes' claims.
-    pub fn delete(&mut self, pod: &Pod) -> Vec<VolumeClaim> {
-        self.fork.cluster.remove(&pod.key());
-        free_devices(&mut self.fork.cluster, pod);
-        free_volumes(&mut self.fork.cluster, pod)
+    /// Deletes a pod, and frees what it alone had claimed.
+    pub fn delete(&mut self, pod: &Pod) {
+        self.remove(pod, self.saved_pods.contains(&pod.uid));
+    }
+
+    /// A pod that `comes_back` with the same UID gets new claims for its ephemeral volumes.
+    pub(super) fn remove(&mut self, pod: &Pod, comes_back: bool) {
+        let cluster = &mut self.fork.cluster;
+        cluster.remove(&pod.key());
+        free_devices(cluster, pod);
+        for claim in free_volumes(cluster, pod).iter().filter(|_| comes_back) {
+            self.claims.add_volume_claim(cluster, claim);
+        }
     }
 
     /// Takes back whatever `change` does, unless `is_kept` holds for its result.

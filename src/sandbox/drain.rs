@@ -61,14 +61,14 @@ impl Sandbox<'_> {
 
     /// Deletes a pod, and returns the one that takes its place, whose claims exist.
     pub fn evict(&mut self, pod: &Pod) -> Arc<Pod> {
-        for claim in self.delete(pod) {
-            self.claims.add_volume_claim(&mut self.fork.cluster, &claim);
-        }
-        let rules_read_json = self.fork.settings.needed_fields().next().is_some();
-        Arc::new(match rules_read_json {
-            true => self.inventory.with_document(pod.replacement()),
-            false => pod.replacement(),
-        })
+        self.remove(pod, true);
+        // The JSON of a pod tells of its node and status, and a resize makes it hold other amounts.
+        let is_read_anew = self.fork.settings.needed_fields().next().is_some()
+            || pod.spec.demand.held != pod.spec.demand.to_fit;
+        let fresh = is_read_anew
+            .then(|| self.inventory.as_created(pod))
+            .flatten();
+        Arc::new(fresh.unwrap_or_else(|| pod.replacement()))
     }
 
     /// Cordons nodes and deletes their pods. Returns those that need another node, by name.

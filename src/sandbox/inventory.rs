@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::model::json::text;
+use crate::model::json::{remove, set, text};
 use crate::model::{
     Body, Defaults, Features, Kept, Kind, Packed, Pod, PodVolume, Release, SavedObject, Uid,
 };
@@ -49,9 +49,26 @@ impl Inventory {
     /// Gives a pod back the JSON that it gave up when it got its node. Rules and fixes read that.
     pub fn with_document(&self, mut pod: Pod) -> Pod {
         let by_uid = |(pod, json): (&Arc<Pod>, &Packed)| (pod.uid.clone(), json.clone());
-        let documents = (self.documents).get_or_init(|| self.pods().map(by_uid).collect());
+        let documents = self
+            .documents
+            .get_or_init(|| self.pods().map(by_uid).collect());
         pod.document = (pod.document).or_else(|| documents.get(&pod.uid).map(Packed::unpack));
         pod
+    }
+
+    /// The pod as it was before it got a node. It keeps the names of its claims.
+    pub(super) fn as_created(&self, pod: &Pod) -> Option<Pod> {
+        let document = self.with_document(pod.replacement()).document?;
+        let mut json: Value = serde_json::from_str(&document).ok()?;
+        let claims = json.pointer("/status/resourceClaimStatuses").cloned();
+        set(
+            &mut json,
+            &["status"],
+            json!({"resourceClaimStatuses": claims}),
+        );
+        remove(&mut json, "/spec", &["nodeName"]);
+        remove(&mut json, "/metadata", &["creationTimestamp"]);
+        Pod::from_json(&json.to_string()).ok()
     }
 
     pub fn related_of(&self, kind: &str) -> impl Iterator<Item = &Value> {

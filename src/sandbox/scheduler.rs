@@ -14,7 +14,7 @@ use crate::engine::{Fork, Settings};
 use crate::framework::{Cycle, Failure, Profile};
 use crate::model::Pod;
 use crate::planner::gang::{Gang, GangPlanner, Obstacle};
-use crate::planner::{Assignment, Attempt, Likeness, Placer, Ties, attempt};
+use crate::planner::{Assignment, Attempt, Likeness, Ties, attempt};
 
 /// How many nodes that fit make a sample: as many as kube-scheduler finds at least.
 const SAMPLE: usize = 100;
@@ -51,8 +51,8 @@ struct PendingUnit {
 }
 
 impl PendingUnit {
-    /// In the order in which they are placed. Units that are equal in that keep the order of `pods`.
-    fn queue(fork: &Fork, pods: Vec<Arc<Pod>>, now: Timestamp) -> Vec<Self> {
+    /// In the order of `pods`.
+    fn gather(fork: &Fork, pods: Vec<Arc<Pod>>, now: Timestamp) -> Vec<Self> {
         let (mut units, mut places) = (Vec::<Self>::new(), HashMap::default());
         for pod in pods {
             let gang = (fork.settings.gang_of(&pod)).filter(|_| pod.node_name.is_none());
@@ -67,7 +67,6 @@ impl PendingUnit {
         for place in places.into_values() {
             units[place].gang = Some(Gang::count(&fork.cluster, units[place].pods.clone(), now));
         }
-        units.sort_by_cached_key(Self::order);
         units
     }
 
@@ -111,20 +110,18 @@ impl Scheduler {
         pods: Vec<Arc<Pod>>,
         placed: impl FnMut(&mut Cluster, Assignment),
     ) -> Vec<Unplaced> {
-        self.run(fork, pods, placed, |_| false)
+        self.run(fork, pods, placed, false)
     }
 
-    /// For a caller that needs every pod placed. It stops at a pod that can be seen never to fit,
-    /// and leaves the pods before that one where they are.
+    /// For the pods of a drain, whose replacements come one by one and must all be placed. It takes them
+    /// in the given order, stops at one that can be seen never to fit, and leaves those before it where they are.
     pub fn schedule_all(
         &mut self,
         fork: &mut Fork,
         pods: Vec<Arc<Pod>>,
     ) -> Result<Vec<Assignment>, Unplaced> {
-        let is_hopeless =
-            |pod: &Pod| pod.spec.pod_affinity.is_empty() && pod.spec.spread.is_empty();
         let mut assignments = Vec::new();
-        let left = self.run(fork, pods, |_, it| assignments.push(it), is_hopeless);
+        let left = self.run(fork, pods, |_, it| assignments.push(it), true);
         left.into_iter().next().map_or(Ok(assignments), Err)
     }
 
@@ -135,11 +132,17 @@ impl Scheduler {
         fork: &mut Fork,
         mut pods: Vec<Arc<Pod>>,
         mut placed: impl FnMut(&mut Cluster, Assignment),
-        gives_up_at: fn(&Pod) -> bool,
+        is_drain: bool,
     ) -> Vec<Unplaced> {
+        let is_hopeless =
+            |pod: &Pod| pod.spec.pod_affinity.is_empty() && pod.spec.spread.is_empty();
         loop {
             let (mut left, mut refused, mut goes_on) = (Vec::new(), HashSet::default(), false);
-            for unit in PendingUnit::queue(fork, pods, self.now) {
+            let mut units = PendingUnit::gather(fork, pods, self.now);
+            if !is_drain {
+                units.sort_by_cached_key(PendingUnit::order);
+            }
+            for unit in units {
                 let (assignments, obstacle) = match self.plan(fork, &unit, &mut refused) {
                     Ok(assignments) => (assignments, None),
                     Err(obstacle) => (Vec::new(), Some(obstacle)),
@@ -149,7 +152,7 @@ impl Scheduler {
                         pod,
                         obstacle: obstacle.clone(),
                     };
-                    if gives_up_at(&unplaced.pod) {
+                    if is_drain && is_hopeless(&unplaced.pod) {
                         return vec![unplaced];
                     }
                     left.push(unplaced);
@@ -180,12 +183,7 @@ impl Scheduler {
         let profile = judging(&fork.settings, pod);
         if let Some(gang) = &unit.gang {
             let gang = gang.as_ref().map_err(Obstacle::clone)?;
-            let mut plan_on =
-                |nodes| GangPlanner::new(cluster, &profile, gang, nodes, now).plan(cluster);
-            return match plan_on(self.open.clone()) {
-                Err(_) if !self.spare.is_empty() => plan_on([&self.open[..], &self.spare].concat()),
-                plan => plan,
-            };
+            return self.plan_gang(cluster, &profile, gang);
         }
         // A likeness leaves out the node that a pod names or is nominated to.
         let is_typical = pod.node_name.is_none() && cluster.nomination(&pod.uid).is_none();
@@ -202,28 +200,59 @@ impl Scheduler {
         Ok(Vec::from_iter(found))
     }
 
+    /// Places as many members as can be, on as few spare nodes as that takes.
+    fn plan_gang(
+        &self,
+        cluster: &mut Cluster,
+        profile: &Profile,
+        gang: &Gang,
+    ) -> Result<Vec<Assignment>, Obstacle> {
+        let plan_with = |cluster: &mut Cluster, spare: &[NodeId]| {
+            let nodes = [&self.open, spare].concat();
+            GangPlanner::new(cluster, profile, gang, nodes, self.now).plan(cluster)
+        };
+        let placed = |plan: &Result<Vec<_>, _>| plan.as_ref().map_or(0, Vec::len);
+        let on_open = plan_with(cluster, &[]);
+        if self.spare.is_empty() || placed(&on_open) == gang.waiting.len() {
+            return on_open;
+        }
+        let mut best = plan_with(cluster, &self.spare);
+        let names = HashSet::from_iter(best.iter().flatten().map(|it| &it.node));
+        let mut used = self.spare.clone();
+        used.retain(|id| names.contains(cluster.nodes().name(*id)));
+        // Scores that spread pods prefer empty nodes, so that plan may use more than it needs.
+        let (mut least, mut most) = (0, used.len());
+        while least < most {
+            let count = least.midpoint(most);
+            match plan_with(cluster, &used[..count]) {
+                plan if placed(&plan) >= placed(&best) => (best, most) = (plan, count),
+                _ => least = count + 1,
+            }
+        }
+        if placed(&on_open) > placed(&best) {
+            on_open
+        } else {
+            best
+        }
+    }
+
     fn find_node(
         &mut self,
         cluster: &mut Cluster,
         profile: &Profile,
         pod: &Arc<Pod>,
     ) -> Result<Option<Assignment>, Failure> {
-        let (open, now) = (&self.open, self.now);
-        let take_sample = |next| attempt(cluster, profile, pod, now, |it| sample(it, open, next));
-        let sample = self.next_sample.as_mut().map(take_sample).transpose()?;
-        let choices = [sample.as_ref().unwrap_or(open), &self.spare];
-        for candidates in choices.into_iter().filter(|nodes| !nodes.is_empty()) {
-            let mut placer = Placer {
-                candidates,
-                ties: self.rng.as_mut().map_or(Ties::First, Ties::Random),
-                now,
-            };
-            if let Some((node, claims)) = placer.find(cluster, profile, pod)? {
-                let pod = pod.clone();
-                return Ok(Some(Assignment { pod, node, claims }));
+        attempt(cluster, profile, pod, self.now, |attempt| {
+            let take_sample = |next| sample(attempt, &self.open, next);
+            let sample = self.next_sample.as_mut().map(take_sample).transpose()?;
+            let mut feasible = sample.map_or_else(|| attempt.feasible(self.open.clone()), Ok)?;
+            if feasible.is_empty() && !self.spare.is_empty() {
+                feasible = attempt.feasible(self.spare.clone())?;
             }
-        }
-        Ok(None)
+            let mut ties = self.rng.as_mut().map_or(Ties::First, Ties::Random);
+            let chosen = attempt.choose(&feasible, &mut ties)?;
+            Ok(chosen.map(|node| attempt.assignment_with_claims(pod, node)))
+        })
     }
 
     fn apply(&mut self, cluster: &mut Cluster, assignment: &Assignment) {

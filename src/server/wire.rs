@@ -140,7 +140,8 @@ impl<'a> ExtenderArgs<'a> {
         let unreadable = self.unreadable.iter().map(|(name, _)| name.as_str());
         let described = foldhash::HashSet::from_iter(readable.clone().chain(unreadable));
         self.names.retain(|name| !described.contains(name.as_ref()));
-        (self.names).splice(..0, readable.map(|name| Name(name.to_owned().into())));
+        self.names
+            .splice(..0, readable.map(|name| Name(name.to_owned().into())));
         self.objects = Some(objects);
     }
 }

@@ -146,7 +146,7 @@ impl World {
     }
 
     pub fn note(&mut self, what: String) {
-        (self.trace).push(format!(
+        self.trace.push(format!(
             "{:8.3} {what}",
             self.started.elapsed().as_secs_f64()
         ));

@@ -68,6 +68,7 @@ impl Consolidate {
         plan.notes.extend(notes);
         let commands = report::commands(&plan, &self.cluster.kubectl_flags());
         let text = |plan: &_| report::text(plan, &commands);
-        (self.output).print(&plan, text, |plan| report::html(plan, &commands))
+        self.output
+            .print(&plan, text, |plan| report::html(plan, &commands))
     }
 }

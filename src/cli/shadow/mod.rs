@@ -49,7 +49,8 @@ impl Shadow {
         let config = (self.config.as_deref())
             .map_or_else(|| "the default config".to_owned(), crate::files::name);
         let text = |found: &_| report::text(found, &config);
-        (self.output).print(&found, text, |found| report::html(found, &config))
+        self.output
+            .print(&found, text, |found| report::html(found, &config))
     }
 
     async fn observe(&self) -> anyhow::Result<Report> {

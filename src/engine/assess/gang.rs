@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::finding::{Assessment, Finding};
@@ -185,7 +186,16 @@ impl Engine {
                     self.with_planner((rank, gang), open, &[], now, |planner, cluster, victims| {
                         planner.clear(cluster, victims, Way::Waiting)
                     });
-                kept.map_or(Finding::Nothing, Finding::KeepRoom)
+                // Nor does it take room for which another unit has evicted.
+                let cleared = self.queue.iter().filter_map(|(_, it)| it.state().cleared());
+                let cleared =
+                    HashSet::from_iter(cleared.flat_map(|it| it.iter().map(|it| &it.node)));
+                match kept {
+                    Some(plan) if plan.assignments.iter().any(|it| cleared.contains(&it.node)) => {
+                        Finding::Later
+                    }
+                    kept => kept.map_or(Finding::Nothing, Finding::KeepRoom),
+                }
             }
             None => Finding::Nothing,
         }

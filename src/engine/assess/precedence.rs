@@ -11,7 +11,7 @@ use crate::cluster::{NodeId, Nodes};
 use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit, UnusedRoom};
 use crate::engine::state::Engine;
 use crate::model::Uid;
-use crate::planner::{Assignment, FirstFit, Plan, attempt};
+use crate::planner::{ATTEMPT_WORK, Assignment, FirstFit, Plan, attempt};
 
 /// A unit that has had room for this long without taking it has some other reason to wait.
 const USES_ROOM_WITHIN: Duration = Duration::from_secs(20);
@@ -20,8 +20,6 @@ const USES_ROOM_AFTER_ERROR_WITHIN: Duration = Duration::from_secs(70);
 /// If nobody has looked for longer than this, the unit may have been without room meanwhile.
 const ROOM_SEEN_EVERY: Duration = Duration::from_secs(2);
 const MAX_CONTENDERS: usize = 4096;
-/// What preparing a pod's filters costs, counted in nodes.
-const ATTEMPT_WORK: usize = 200;
 
 /// Which units to find room for.
 pub struct Outlook<'a> {
@@ -231,7 +229,7 @@ impl Engine {
         let found = attempt(&mut self.cluster, profile, &pods[0], now, |attempt| {
             let filters = attempt.filters().map_err(|_| true)?;
             let nodes = (first_fit.place(&filters, &pods)).ok_or(filters.waits_for_pods())?;
-            let room = |(pod, node)| Assignment::new(pod, attempt.nodes().name(node));
+            let room = |(pod, node)| attempt.assignment(pod, node).0;
             let rooms = pods.iter().zip(nodes).map(room);
             Ok(ranks.iter().copied().zip(rooms).collect())
         });

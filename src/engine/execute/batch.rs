@@ -210,7 +210,8 @@ impl Engine {
             return Some(BatchStep::PassedOver);
         }
         let node = self.reservations.get(&pod.uid)?.node().clone();
-        (self.history).note_answer(&pod, Answer::planned(node.clone(), gang).in_batch());
+        self.history
+            .note_answer(&pod, Answer::planned(node.clone(), gang).in_batch());
         Some(BatchStep::Bind(pod, node))
     }
 

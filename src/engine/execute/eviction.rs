@@ -35,7 +35,8 @@ impl Engine {
         let preemptor = first.map_or(&unit.pod, |it| &it.pod).clone();
         victims.retain(|it| !self.victims.is_settled_for(it, &preemptor.uid));
         let (uid, evictor) = (&preemptor.uid, Evictor::Nodesift);
-        (self.victims).record(&self.cluster, uid, evictor, &plan.victims, now);
+        self.victims
+            .record(&self.cluster, uid, evictor, &plan.victims, now);
         if victims.is_empty() {
             self.await_victims(rank, plan.assignments.into(), now);
             return false;

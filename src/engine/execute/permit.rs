@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::engine::action::Action;
 use crate::engine::ledger::Lifetime;
 use crate::engine::offer::UNSAMPLED_NODES;
-use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Permit, Queue, Rank, Silence, WaitingGang};
+use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Permit, Queue, Rank, Silence};
 use crate::engine::state::Engine;
 use crate::framework::{Cycle, Scope};
 use crate::metrics::METRICS;
@@ -43,7 +43,8 @@ impl Engine {
             if let Some(permit) = self.queue[rank].permit_mut() {
                 permit.add(&assignment, claim_wait, signature, now);
             }
-            (self.reservations).reserve(&mut self.cluster, assignment, Lifetime::OfPermit, now);
+            self.reservations
+                .reserve(&mut self.cluster, assignment, Lifetime::OfPermit, now);
         }
         let (is_sampled, unit) = (self.is_sampled(), &mut self.queue[rank]);
         unit.permit_mut()
@@ -175,15 +176,15 @@ impl Engine {
         self.judge_silences(rank, now);
         self.verify_plan(rank, now);
         self.try_to_open(rank, now);
-        // A member may wait minutes for its volume, which must not hold up a more important pod.
-        let is_due = |gang: &WaitingGang| now >= gang.count_at;
-        if self.queue[rank].gang.as_deref().is_some_and(is_due)
-            && self
-                .queue
-                .ahead_of(rank.first_of_priority())
-                .next()
-                .is_some()
-        {
+        // A member may wait minutes for its volume. That must hold up neither a more important pod,
+        // nor a member that came later and could start the gang in its place.
+        let unit = &self.queue[rank];
+        let is_due = unit.gang.as_ref().is_some_and(|it| now >= it.count_at);
+        if is_due && unit.permit().is_some_and(|it| it.is_held_up(now)) {
+            self.mend_plan(rank, now);
+        }
+        let first = rank.first_of_priority();
+        if is_due && self.queue.ahead_of(first).next().is_some() {
             self.end_permit_if_in_the_way(rank, now);
         }
         let rules = self.settings.gang_rules(&self.queue[rank].pod);
@@ -200,6 +201,7 @@ impl Engine {
             permit.progress_at = now;
         }
         let (has_stalled, declined) = (permit.has_stalled(rules.patience, now), permit.declined());
+
         // The members of a running gang are planned again at once, before their room is taken.
         let backoff_until = (!permit.is_open()).then_some(now + rules.backoff);
         if has_evicted
@@ -210,9 +212,7 @@ impl Engine {
         }
         if has_stalled {
             let was_silent = self.scheduler.seen_at + rules.patience / 2 < now;
-            unit.gang
-                .iter_mut()
-                .for_each(|it| it.has_missed_scheduler = was_silent);
+            (unit.gang.iter_mut()).for_each(|it| it.has_missed_scheduler = was_silent);
             self.end_permit(rank, backoff_until, now);
         } else if !declined.is_empty() {
             for (uid, node) in declined {

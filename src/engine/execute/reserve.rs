@@ -20,7 +20,8 @@ impl Engine {
     ) {
         let uid = assignment.pod.uid.clone();
         let lifetime = Lifetime::UntilBind(wait.saturating_add(self.setup.bind_wait));
-        (self.reservations).reserve(&mut self.cluster, assignment, lifetime, now);
+        self.reservations
+            .reserve(&mut self.cluster, assignment, lifetime, now);
         // A request that comes late may be for a pod that is gone, of which no event will tell.
         if !self.setup.has_last_word && self.cluster.pod(&uid).is_none() {
             self.tell_reservation(&uid, News::Doubted(RESERVATION_LIFE), now);
@@ -28,7 +29,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn tell_reservation(&mut self, uid: &str, news: News, now: Timestamp) {
-        (self.reservations).handle(&mut self.cluster, uid, news, now);
+        self.reservations.handle(&mut self.cluster, uid, news, now);
     }
 
     /// Gives back the pod's room, unless a Binding for it was sent.

@@ -104,7 +104,8 @@ impl Engine {
     ) -> Result<Vec<Verdict>, FilterError> {
         let result = self.judge_offer(pod, names, objects, now);
         if let Err(FilterError::Plugin(failure)) = &result {
-            (self.history).note_rejection(pod, || failure.to_string(), now);
+            self.history
+                .note_rejection(pod, || failure.to_string(), now);
         }
         match result {
             // kube-scheduler would skip an error, and place the pod by its own rules alone.
@@ -157,9 +158,7 @@ impl Engine {
             ..self.setup
         };
         let mut cluster = self.cluster.transaction();
-        ahead
-            .into_iter()
-            .for_each(|it| cluster.nominate(it.pod, it.node));
+        ahead.iter().for_each(|it| it.nominate(&mut cluster));
         let context = (setup, &self.victims, &mut self.rng);
         let look = |attempt: Attempt| screen(attempt, pod, names, context);
         let (verdicts, screening) = attempt_among(objects, &mut cluster, profile, pod, now, look)?;
@@ -167,10 +166,12 @@ impl Engine {
         if self.cluster.placed(&pod.uid).is_some() {
             return Ok(verdicts);
         }
-        (self.recent).insert(pod.clone(), matches!(screening, Screening::NoneFits(_)));
+        self.recent
+            .insert(pod.clone(), matches!(screening, Screening::NoneFits(_)));
         match screening {
             Screening::NoneFits(offer) => {
-                (self.history).note_rejection(pod, || distinct_reasons(&verdicts), now);
+                self.history
+                    .note_rejection(pod, || distinct_reasons(&verdicts), now);
                 let unknown = (offer.unknown.first()).map(|it| Sym::new(names[*it].as_ref()));
                 if self.note_rejection(pod, &offer.ids, unknown, now) {
                     return Err(FilterError::Braked(distinct_reasons(&verdicts)));

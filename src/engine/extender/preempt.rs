@@ -49,7 +49,8 @@ impl Engine {
             answers => answers?,
         };
         let victims = answers.iter().flat_map(|answer| &answer.victims);
-        (self.history).note_victims(pod, Evictor::Scheduler, victims.map(|it| it.uid.clone()));
+        self.history
+            .note_victims(pod, Evictor::Scheduler, victims.map(|it| it.uid.clone()));
         Ok(answers)
     }
 
@@ -152,7 +153,8 @@ impl Engine {
             .filter(|_| !is_member)
             .map(|it| [Assignment::new(pod, nodes.name(it.node))].into());
         if let Some(Candidate { victims, .. }) = promised {
-            (self.victims).record(&self.cluster, &pod.uid, Evictor::Scheduler, victims, now);
+            self.victims
+                .record(&self.cluster, &pod.uid, Evictor::Scheduler, victims, now);
             self.follow_evicted_gangs(&pod.uid, victims);
         }
         if let Some(rank) = self.follow(pod, now) {
@@ -226,10 +228,21 @@ fn adjust_victims(
             unseen: Vec::new(),
         }));
     }
-    // kube-scheduler fails on victims of other nodes, so a gang is nodesift's to evict.
+    // kube-scheduler fails on victims of other nodes, so a gang is nodesift's to evict. That holds
+    // too if its other members are already chosen for an eviction, which may yet be called off.
     let spans_nodes = |it: &Adjusted| {
-        let name = Some(nodes.name(it.candidate.node));
-        (it.candidate.victims.iter()).any(|victim| victim.node_name.as_ref() != name)
+        let is_elsewhere =
+            |pod: &Pod| pod.node_name.as_ref() != Some(nodes.name(it.candidate.node));
+        let running = it
+            .candidate
+            .victims
+            .iter()
+            .filter(|it| !it.status.terminating);
+        let gangs =
+            running.filter_map(|it| it.gang().filter(|_| attempt.profile().evicts_gangs_whole));
+        let mut members = gangs.flat_map(|id| cycle.cluster.gangs().placed.of(id));
+        it.candidate.victims.iter().any(|it| is_elsewhere(it))
+            || members.any(|it| !it.status.terminating && is_elsewhere(it))
     };
     let cheapest = adjusted
         .iter()
@@ -246,15 +259,21 @@ fn adjust_victims(
     }
     // A budget can be debited, and a gang's eviction finished, only if it is certain which node
     // kube-scheduler will take.
-    let mut victims = adjusted.iter().flat_map(|it| &it.candidate.victims);
-    let is_promised = victims.any(|victim| {
-        let is_charged = || {
-            victim_search.budgets_of(victim).next().is_some()
-                || chosen.was_named_for(victim, &cycle.pod.uid)
-        };
-        (victim.gang().is_some() && attempt.profile().evicts_gangs_whole)
-            || (victim_search.keeps_budgets() && is_charged())
+    // Nor does it see the room that is held for a gang, so it would nominate too many pods there.
+    let mut held = cycle.cluster.held_against(cycle.pod);
+    let is_shared = held.any(|(other, node)| {
+        other.gang().is_some() && adjusted.iter().any(|it| it.candidate.node == node)
     });
+    let mut victims = adjusted.iter().flat_map(|it| &it.candidate.victims);
+    let is_promised = is_shared
+        || victims.any(|victim| {
+            let is_charged = || {
+                victim_search.budgets_of(victim).next().is_some()
+                    || chosen.was_named_for(victim, &cycle.pod.uid)
+            };
+            (victim.gang().is_some() && attempt.profile().evicts_gangs_whole)
+                || (victim_search.keeps_budgets() && is_charged())
+        });
     let victims: usize = adjusted.iter().map(|it| it.candidate.victims.len()).sum();
     if is_promised || (is_live && victim_search.is_guarded() && victims > MAX_GUARDED_VICTIMS) {
         adjusted.sort_by_cached_key(|it| victim_search.cost(&it.candidate));

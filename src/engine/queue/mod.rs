@@ -12,7 +12,6 @@ mod state;
 mod unit;
 
 pub use self::backoff::ATTEMPT_ENDS_WITHIN;
-pub use self::gang::WaitingGang;
 pub use self::offers::{Offers, is_nominated_retry};
 pub use self::order::Queue;
 pub use self::permit::{MIN_SIBLINGS, Permit, Silence};

@@ -94,7 +94,8 @@ impl Offers {
             .id(name)
             .into_iter()
             .for_each(|node| self.note_tried(nodes, node));
-        (self.superseded).extend(self.open_nomination.replace(name.clone()));
+        self.superseded
+            .extend(self.open_nomination.replace(name.clone()));
     }
 
     pub fn note_failed_nomination(&mut self, name: &Sym) {
@@ -124,7 +125,7 @@ impl Offers {
     }
 
     fn note_tried(&mut self, nodes: &Nodes, node: NodeId) {
-        (self.tried).retain(|name, at| {
+        self.tried.retain(|name, at| {
             nodes
                 .id(name)
                 .is_some_and(|id| nodes.last_real_change(id) == *at)

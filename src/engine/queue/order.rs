@@ -96,9 +96,7 @@ impl Queue {
             let kept = self[*other].state.held().into_iter().flat_map(|it| &**it);
             kept.for_each(|it| cluster.withdraw_nomination(&it.pod.uid));
         }
-        ahead
-            .iter()
-            .for_each(|it| cluster.nominate(it.pod.clone(), it.node.clone()));
+        ahead.iter().for_each(|it| it.nominate(&mut cluster));
         cluster
     }
 
@@ -260,8 +258,9 @@ impl Queue {
     pub fn hopeless(&self, cluster: &Cluster, unit: &Unit, moment: Moment) -> Option<Review> {
         let holds = |review: &Review| review.holds(moment);
         let is_typical = |_: &Review| cluster.nomination(&unit.pod.uid).is_none();
-        let shared = self.shared_reviews(unit).hopeless.filter(holds);
-        (unit.reviews.hopeless.filter(holds)).or(shared.filter(is_typical))
+        let shared = || self.shared_reviews(unit).hopeless.filter(holds);
+        let own = unit.reviews.hopeless.filter(holds);
+        own.or_else(|| shared().filter(is_typical))
     }
 
     pub fn is_unreviewed(&self, unit: &Unit) -> bool {

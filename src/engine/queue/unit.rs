@@ -178,7 +178,8 @@ impl Unit {
                 let was_asked_for = matches!(self.state, State::Requeued(..));
                 if !was_asked_for && !is_nominated_retry(offered, *nominated) {
                     let follows_error = matches!(self.state, State::BackingOff(_));
-                    (self.brake).note_rejection(follows_error, cluster.generation(), now);
+                    self.brake
+                        .note_rejection(follows_error, cluster.generation(), now);
                 }
             }
             Event::PreemptAnswered {

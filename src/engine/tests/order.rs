@@ -1,5 +1,7 @@
 //! Pods and gangs in one order.
 
+use lab::claims::{claiming, gpu_claim, gpu_class, gpus};
+
 use super::gangs::{NODES, created, gang, world};
 use super::*;
 
@@ -71,4 +73,29 @@ fn a_gang_that_is_slow_to_start_gives_way_to_a_more_important_pod() {
     world.apply(urgent.clone());
     world.wait(2);
     assert_eq!(world.filter(&urgent, &NODES), NODES);
+}
+
+#[test]
+fn a_younger_gang_leaves_the_devices_of_an_older_one_that_has_come_to_fit() {
+    for (devices, expected) in [(2, [2, 0]), (3, [2, 0]), (4, [2, 2])] {
+        let mut world = world(json!({}));
+        world.apply(gpu_class());
+        let mut add = |name: &str, time| {
+            let members = gang(name, 2).into_iter().enumerate().map(|(index, pod)| {
+                let claim = format!("{name}-{index}");
+                world.apply(gpu_claim(&claim, &[json!({})]));
+                let pod = created(pod.request("cpu", "1").with(claiming(&claim)), time);
+                world.apply(pod.clone());
+                pod
+            });
+            Vec::from_iter(members)
+        };
+        add("older", "11:59:00");
+        let younger = add("younger", "11:59:30");
+        world.wait(1);
+        world.apply(gpus("a", devices));
+        world.filter(&younger[0], &NODES);
+        world.wait(2);
+        assert_eq!(["older", "younger"].map(|it| world.assigned(it)), expected);
+    }
 }

@@ -2,7 +2,7 @@
 
 use lab::claims::{claiming, gpu_claim, gpu_class, gpus};
 
-use super::gangs::{NODES, gang, of_job, urgent, world};
+use super::gangs::{NODES, created, gang, of_job, urgent, world};
 use super::*;
 
 fn foreign(pod: lab::Pod, node: &str) -> lab::Pod {
@@ -133,6 +133,19 @@ fn a_member_beyond_the_size_holds_the_others_back_for_seconds_only() {
     assert_eq!(world.accept(&members[0]), BindStart::Proceed);
 }
 
+#[test]
+fn a_member_that_came_after_the_plan_starts_the_gang_in_place_of_a_slow_one() {
+    let mut world = world(json!({}));
+    let members = Vec::from_iter(gang("g", 3).into_iter().map(|it| it.member_of("g", 2)));
+    world.add(members[..2].to_vec());
+    assert_eq!(world.accept(&members[1]), BindStart::Held);
+    world.apply(members[2].clone());
+    world.wait(7);
+    assert_eq!(world.accept(&members[2]), BindStart::Held);
+    world.wait(6);
+    assert_eq!(world.accept(&members[1]), BindStart::Proceed);
+}
+
 /// kube-scheduler's own plugins have rejected the second member, so no call comes for it.
 #[test]
 fn a_silent_member_is_not_excused_by_a_spread_that_it_meets_anyway() {
@@ -199,4 +212,51 @@ fn a_policy_that_caches_its_figures_sees_the_victims_of_a_plan_gone() {
     world.apply(low.on("a").with(json!({"status": {"conditions": [mark]}})));
     let confirmation = world.engine.confirm_eviction(&eviction, world.now);
     assert_eq!(confirmation, Confirmation::Confirmed);
+}
+
+/// A process that is killed after that delete would leave no sign that the rest has to go.
+#[test]
+fn kube_scheduler_may_not_evict_one_member_of_a_gang_that_nodesift_has_only_chosen() {
+    let mut world = world(json!({}));
+    world.add((gang("v", 4).into_iter().zip(NODES)).map(|(pod, node)| pod.on(node)));
+    world.add(urgent(2));
+    world.now += Duration::from_secs(1);
+    let actions = world.engine.tick(world.now, || true);
+    assert!(actions.iter().any(|it| matches!(it, Action::Evict(_))));
+    let single = with_priority(cpus("single", 4), 20);
+    world.apply(single.clone());
+    assert_eq!(world.preempt(&single, &["d: v-3"]), NOTHING);
+}
+
+#[test]
+fn pods_that_preempt_one_after_another_leave_a_gang_the_room_that_it_has_cleared() {
+    let mut world = world(json!({}));
+    world.add(
+        NODES.map(|node| with_priority(cpus(node, 4), if node == "a" { 0 } else { 20 }).on(node)),
+    );
+    world.add(urgent(2).map(|it| it.request("cpu", "1")));
+    assert_eq!(world.evictions_within(2), 1);
+    let approved = ["one", "two", "three"].map(|name| {
+        let single = with_priority(cpus(name, 1), 10);
+        world.apply(single.clone());
+        world.preempt(&single, &["a: a"]).len()
+    });
+    assert_eq!(approved, [1, 1, 0]);
+}
+
+#[test]
+fn no_room_is_kept_where_a_less_important_pod_has_just_evicted() {
+    let mut world = world(json!({}));
+    world.add(
+        NODES.map(|node| with_priority(cpus(node, 4), if node == "a" { 0 } else { 20 }).on(node)),
+    );
+    let single = with_priority(cpus("single", 4), 5);
+    world.apply(single.clone());
+    world.reject(&single, &NODES);
+    assert_eq!(world.evictions_within(2), 1);
+    world.add(urgent(4).map(|it| created(it, "11:00:00")));
+    world.wait(2);
+    world.delete("a");
+    world.wait(2);
+    assert_eq!(world.filter(&single, &NODES), ["a"]);
 }

@@ -33,7 +33,7 @@ fn budget(selector: Value, allowed: i32) -> Value {
 
 impl World {
     /// Proposals and answers are written `node: victim victim`.
-    fn preempt(&mut self, pod: &lab::Pod, proposals: &[&str]) -> Vec<String> {
+    pub(super) fn preempt(&mut self, pod: &lab::Pod, proposals: &[&str]) -> Vec<String> {
         let proposal = |text: &&str| {
             let (node, victims) = text.split_once(':').unwrap();
             let victim = |name| Victim {

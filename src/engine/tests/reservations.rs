@@ -197,19 +197,17 @@ fn a_group_is_placed_whole_or_not_at_all_by_a_loop_in_a_transaction() {
         ..
     } = world.engine.fork();
     let candidates: Vec<_> = cluster.nodes().ids().collect();
-    let mut placer = crate::planner::Placer {
-        candidates: &candidates,
-        ties: crate::planner::Ties::First,
-        now: world.now,
-    };
+
     for (size, placed) in [(3, 0), (2, 2)] {
         let mut transaction = cluster.transaction();
         let mut members = (0..size).map(|index| parse(&cpus(&format!("member-{index}"), 3)));
         let mut place = |pod: Arc<Pod>| {
-            let found = placer.find(&mut transaction, &settings.profiles[0], &pod);
-            let (node, _) = found.unwrap()?;
-            crate::planner::Assignment::new(&pod, &node).take(&mut transaction, false, world.now);
-            Some(node)
+            let profile = &settings.profiles[0];
+            let found = crate::planner::attempt(&mut transaction, profile, &pod, world.now, |it| {
+                let node = *it.feasible(candidates.clone()).unwrap().first()?;
+                Some(it.assignment_with_claims(&pod, node))
+            });
+            found.inspect(|it| it.take(&mut transaction, false, world.now))
         };
         if members.all(|pod| place(pod).is_some()) {
             transaction.commit();

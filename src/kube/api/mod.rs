@@ -194,11 +194,16 @@ impl Api {
         self.send_write(request, deadline).await
     }
 
-    async fn send_write(&self, request: HttpRequest, end: Instant) -> Result<String, ApiError> {
+    async fn send_write(
+        &self,
+        request: HttpRequest,
+        deadline: Instant,
+    ) -> Result<String, ApiError> {
         if !self.may_write() {
             return Err(ApiError::not_sent("this replica does not hold the Lease"));
         }
-        let deadline = self.writes_end.lock().map_or(end, |term| term.min(end));
+        let term_ends = *self.writes_end.lock();
+        let deadline = term_ends.map_or(deadline, |end| end.min(deadline));
         self.server.exchange(&request, deadline).await
     }
 

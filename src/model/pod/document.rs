@@ -161,12 +161,12 @@ impl Spec {
     fn required_features(&self) -> Box<[&'static str]> {
         let mut rules = (self.all_containers()).flat_map(|it| &it.restart_policy_rules);
         let restarts_all = rules.any(|rule| rule.action == "RestartAllContainers");
-        let has_own_users = self.host_network && self.host_users == Some(false);
+        let maps_users_on_host = self.host_network && self.host_users == Some(false);
         let mut mounts = self.all_containers().flat_map(|it| &it.volume_mounts);
         let has_mount_options = mounts.any(|mount| !mount.bind_mount_options.is_empty());
         let features = [
             ("RestartAllContainersOnContainerExits", restarts_all),
-            ("UserNamespacesHostNetworkSupport", has_own_users),
+            ("UserNamespacesHostNetworkSupport", maps_users_on_host),
             ("VolumeBindMountOptions", has_mount_options),
         ];
         let required = features.into_iter().filter(|(_, is_used)| *is_used);

@@ -119,7 +119,9 @@ impl Resize<'_> {
     /// What the whole pod was granted and has, where that is heeded.
     fn pod_status(&self) -> Option<[&ResourceList; 2]> {
         let is_heeded = self.features.has(Feature::InPlacePodVerticalScaling)
-            && (self.features).has(Feature::InPlacePodLevelResourcesVerticalScaling);
+            && self
+                .features
+                .has(Feature::InPlacePodLevelResourcesVerticalScaling);
         let actual = self.status.resources.as_ref().filter(|_| is_heeded)?;
         Some([&self.status.allocated_resources, &actual.requests])
     }

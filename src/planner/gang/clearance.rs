@@ -218,7 +218,9 @@ impl GangPlanner<'_> {
         let members = self.members.iter().filter(|_| is_worth_it);
         let pod = members.min_by_key(|it| it.pod.spec.priority)?.pod.clone();
         let all = |it: Attempt| Some(way.search(it, &it.filters().ok()?, chosen).all_on(nodes));
-        let victims = (self.filler).attempt(cluster, &pod, SEARCH_WORK * nodes.len(), all)?;
+        let victims = self
+            .filler
+            .attempt(cluster, &pod, SEARCH_WORK * nodes.len(), all)?;
         let mut emptied = cluster.transaction();
         emptied.forget_all(&victims);
         let assignments = self.fill_any_way(&mut emptied, nodes, self.gang.worth_clearing_for())?;
@@ -249,7 +251,8 @@ impl GangPlanner<'_> {
     ) -> Option<Plan> {
         let (cluster, mut chosen) = (&mut *cluster.transaction(), chosen.clone());
         let (mut filling, mut found) = (Filling::new(&self.members), Plan::default());
-        (self.filler).fill(cluster, &mut filling, nodes, Manner::BestScore);
+        self.filler
+            .fill(cluster, &mut filling, nodes, Manner::BestScore);
         let (target, now) = (self.gang.worth_clearing_for(), self.filler.now);
         while filling.assignments.len() < target {
             if filling.assignments.len() + filling.left.len() < target || self.filler.is_spent() {
@@ -282,7 +285,8 @@ impl GangPlanner<'_> {
             } else {
                 nodes
             };
-            (self.filler).fill(cluster, &mut filling, open, Manner::BestScore);
+            self.filler
+                .fill(cluster, &mut filling, open, Manner::BestScore);
         }
         found.assignments = filling.assignments;
         Some(found)
@@ -299,7 +303,7 @@ impl GangPlanner<'_> {
         // Other nodes may be open by now, as when a victim counted towards a limit of their zone.
         let others = Vec::from_iter(domain.iter().copied().filter(|it| !touched.contains(it)));
         let mut opened = Filling::new(&self.members);
-        (self.filler).fill(
+        self.filler.fill(
             &mut cluster.transaction(),
             &mut opened,
             &others,

@@ -9,16 +9,14 @@ use jiff::Timestamp;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Failure, Profile};
 use crate::model::{Membership, Pod, PodSpec};
-use crate::planner::Assignment;
-use crate::planner::{Attempt, Ties, attempt};
+use crate::planner::{ATTEMPT_WORK, Assignment, Attempt, Ties, attempt};
 
 /// Like members choose among this many of the best nodes, so that each need not score them all.
 const SHORTLIST: usize = 100;
 const SHORTLIST_USES: usize = 50;
 /// After so many members of one shape have failed, the others are not tried.
 const MAX_REFUSALS: usize = 16;
-/// What preparing a pod's filters costs, counted in nodes.
-const ATTEMPT_WORK: usize = 200;
+
 /// About a second or two.
 const MAX_WORK: usize = 30_000_000;
 
@@ -229,10 +227,6 @@ impl Shortlist {
             Manner::BestScore => attempt.choose(&feasible, &mut Ties::First)?,
             Manner::FirstFit => feasible.first().copied(),
         };
-        Ok(chosen.map(|node| Assignment {
-            pod: member.pod.clone(),
-            node: attempt.nodes().name(node).clone(),
-            claims: attempt.claims_on(node),
-        }))
+        Ok(chosen.map(|node| attempt.assignment_with_claims(&member.pod, node)))
     }
 }

@@ -11,4 +11,4 @@ mod topology;
 pub use self::clearance::Way;
 pub use self::membership::Gang;
 pub use self::obstacle::{Cause, Obstacle, about};
-pub use self::planner::{GangPlanner, depends_on_members, plan};
+pub use self::planner::{GangPlanner, depends_on_members};

@@ -1,7 +1,5 @@
 //! The planner of one gang. Its methods are in the files beside this one, by topic.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
 use super::fill::{Filler, Member};
@@ -58,18 +56,6 @@ impl<'a> GangPlanner<'a> {
             cluster.ignore_nomination(&member.uid);
         }
     }
-}
-
-/// Places those of `waiting`, the members of one gang, that can start, as the server would.
-pub fn plan(
-    cluster: &mut Cluster,
-    profile: &Profile,
-    waiting: Vec<Arc<Pod>>,
-    nodes: Vec<NodeId>,
-    now: Timestamp,
-) -> Result<Vec<Assignment>, Obstacle> {
-    let gang = Gang::count(cluster, waiting, now)?;
-    GangPlanner::new(cluster, profile, &gang, nodes, now).plan(cluster)
 }
 
 /// Whether this member's spread or affinity may fail on its node until other `members` count. All

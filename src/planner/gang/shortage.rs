@@ -28,11 +28,14 @@ impl GangPlanner<'_> {
         let tried = domains.iter().take(DOMAINS_TRIED).map(|nodes| {
             let mut cluster = cluster.transaction();
             let mut filling = Filling::new(&self.members);
-            (self.filler).fill(&mut cluster, &mut filling, nodes, Manner::BestScore);
+            self.filler
+                .fill(&mut cluster, &mut filling, nodes, Manner::BestScore);
             let judge = |it: Attempt| chief_reason(it, nodes);
             let next = filling.left.first();
-            let reason =
-                next.map(|it| (self.filler).attempt(&mut cluster, &it.pod, nodes.len(), judge));
+            let reason = next.map(|it| {
+                self.filler
+                    .attempt(&mut cluster, &it.pod, nodes.len(), judge)
+            });
             let value = |label| cluster.nodes().get(nodes[0])?.labels.get(label).cloned();
             let reason = reason.map(|it| it.unwrap_or_else(|failure| failure.to_string().into()));
             let room = filling.assignments.len();

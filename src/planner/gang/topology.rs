@@ -289,8 +289,8 @@ impl GangPlanner<'_> {
             let (_, nodes) = domains.remove(tightest.min(domains.len() - 1));
             self.split(cluster, &nodes, narrower, room, filling);
         }
-        let mut unlabelled = nodes.to_vec();
-        unlabelled.retain(|node| topology.domain(*node).is_none());
+        let is_unlabelled = |node: &NodeId| topology.domain(*node).is_none();
+        let unlabelled = Vec::from_iter(nodes.iter().copied().filter(is_unlabelled));
         if !filling.left.is_empty() && !unlabelled.is_empty() {
             self.split(cluster, &unlabelled, narrower, room, filling);
         }
@@ -341,7 +341,8 @@ impl GangPlanner<'_> {
                 0 => Manner::BestScore,
                 _ => Manner::FirstFit,
             };
-            (self.filler).fill(&mut cluster.transaction(), &mut filling, &nodes, manner);
+            self.filler
+                .fill(&mut cluster.transaction(), &mut filling, &nodes, manner);
             let assignments = filling.assignments;
             if assignments.len() >= target {
                 return Some(assignments);

@@ -295,7 +295,7 @@ impl Victims {
         self.chosen
             .retain(|victim, _| cluster.placed(victim).is_some());
         self.refusals.retain(|pod, _| cluster.placed(pod).is_some());
-        (self.debits).retain(|debit| {
+        self.debits.retain(|debit| {
             now < debit.at + DEBIT_LIFE
                 || (self.chosen.contains_key(&debit.victim) && is_running(cluster, &debit.victim))
         });

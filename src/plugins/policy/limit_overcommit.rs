@@ -110,8 +110,11 @@ impl Plugin for LimitOvercommit {
             return Scored::Skip;
         }
         let limits = &cycle.pod.spec.demand.limits;
-        let work_out = |ids: &[NodeId], scores: &mut [i64]| drop(gauge::score(&terms, ids, scores));
-        (self.scores).answer(cycle.nodes(), limits, nodes, scores, work_out);
+        let work_out = |ids: &[NodeId], scores: &mut [i64]| {
+            gauge::score(&terms, ids, scores);
+        };
+        self.scores
+            .answer(cycle.nodes(), limits, nodes, scores, work_out);
         Scored::Done
     }
 }

@@ -195,7 +195,8 @@ impl Plugin for ResourcePacking {
             work_out(nodes, scores);
         } else {
             let demand = &cycle.pod.spec.demand;
-            (self.scores).answer(cycle.nodes(), demand, nodes, scores, work_out);
+            self.scores
+                .answer(cycle.nodes(), demand, nodes, scores, work_out);
         }
         Scored::Done
     }

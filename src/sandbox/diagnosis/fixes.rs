@@ -69,8 +69,9 @@ impl<'a> FixSearch<'a> {
 
     /// That of the nearest node that has one.
     pub fn first(mut self) -> Option<Fix> {
-        let misses =
-            (self.fork).attempt(self.pod, self.now, |it| nearest_misses(it, &self.document));
+        let misses = self
+            .fork
+            .attempt(self.pod, self.now, |it| nearest_misses(it, &self.document));
         misses.into_iter().find_map(|miss| self.fix_for(miss))
     }
 

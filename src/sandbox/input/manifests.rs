@@ -156,7 +156,8 @@ impl<'a> Manifests<'a> {
             }
             let entry = SavedObject::new(kind, &given.object)?;
             if let Body::PriorityClass(class) = &entry.object.body {
-                (self.defaults).learn_priority_class(&entry.object.key.id, class);
+                self.defaults
+                    .learn_priority_class(&entry.object.key.id, class);
             }
             self.input.objects.push(entry);
             self.volume_claims
@@ -232,7 +233,9 @@ impl<'a> Manifests<'a> {
             }
         }
         for claim in &self.volume_claims {
-            let checked = (self.defaults).check_claim_bounds(&claim.name.namespace, &claim.object);
+            let checked = self
+                .defaults
+                .check_claim_bounds(&claim.name.namespace, &claim.object);
             checked.map_err(|error| claim.refused(error))?;
         }
         input.opaque.extend(resolve_references(&mut sources));

@@ -28,6 +28,13 @@ enum LostNodes {
     Cordoned,
 }
 
+fn note(pods: &BTreeSet<String>, fate: &str) -> Option<String> {
+    let (count, pod) = (pods.len(), pods.first()?);
+    Some(format!(
+        "Pods that {fate} even if every node stayed: {count}, such as {pod}."
+    ))
+}
+
 impl<'a> Replay<'a> {
     pub fn new(
         draft: &'a mut Draft,
@@ -46,13 +53,13 @@ impl<'a> Replay<'a> {
     }
 
     /// Replays the plan until it has passed so many times in a row, and leaves the sandbox drained.
-    /// Returns the last replay's moves, and a note on the pods that the loss of a zone would strand.
+    /// Returns the last replay's moves, and notes on the pods that the loss of a zone would strand.
     pub fn until_it_passes(
         &mut self,
         sandbox: &mut Sandbox,
         replays: usize,
         progress: OnProgress,
-    ) -> (Vec<Move>, Option<String>) {
+    ) -> (Vec<Move>, Vec<String>) {
         let mut passed = 0;
         loop {
             progress(passed, replays);
@@ -66,23 +73,28 @@ impl<'a> Replay<'a> {
     }
 
     /// `None` if a node had to stay, which the draft now says.
-    fn once(
-        &mut self,
-        sandbox: &mut Sandbox,
-        is_last: bool,
-    ) -> Option<(Vec<Move>, Option<String>)> {
+    fn once(&mut self, sandbox: &mut Sandbox, is_last: bool) -> Option<(Vec<Move>, Vec<String>)> {
         let planned = self.draft.remove.len();
-        let (moves, mut note) = (self.drain(sandbox), None);
+        let moves = self.drain(sandbox);
+        let (mut stranded, mut held_up) = Default::default();
         if self.survives_zone_loss && self.draft.remove.len() == planned {
-            note = self.lose_each_zone(sandbox, LostNodes::Deleted);
-            // The moves that are reported must also pass the very check that `simulate` makes.
+            stranded = self.lose_each_zone(sandbox, LostNodes::Deleted);
+            // The moves that are reported must also pass the check that `simulate` makes.
             if is_last {
                 let rng = self.scheduler.rng.take();
-                note = note.or(self.lose_each_zone(sandbox, LostNodes::Cordoned));
+                held_up = self.lose_each_zone(sandbox, LostNodes::Cordoned);
                 self.scheduler.rng = rng;
             }
         }
-        (self.draft.remove.len() == planned).then_some((moves, note))
+        let notes = [
+            note(&stranded, "would not survive the loss of their zone"),
+            note(
+                &(&held_up - &stranded),
+                "would find no node while a lost zone's Node objects still exist, as in `simulate --lose-each`,",
+            ),
+        ];
+        let notes = notes.into_iter().flatten().collect();
+        (self.draft.remove.len() == planned).then_some((moves, notes))
     }
 
     fn shuffle<T>(&mut self, pods: &mut [T]) {
@@ -101,7 +113,8 @@ impl<'a> Replay<'a> {
     fn drain(&mut self, sandbox: &mut Sandbox) -> Vec<Move> {
         let (planned, mut moves) = (self.draft.remove.clone(), Vec::new());
         planned.iter().for_each(|&id| sandbox.cordon(id));
-        (self.draft).divide(self.draft.kept.keys().copied(), &mut self.scheduler);
+        self.draft
+            .divide(self.draft.kept.keys().copied(), &mut self.scheduler);
         for id in planned {
             let mut pods = moving_pods(sandbox.nodes(), id);
             self.shuffle(&mut pods);
@@ -125,24 +138,12 @@ impl<'a> Replay<'a> {
     }
 
     /// On a drained cluster, tries the loss of each zone, and keeps nodes until the rest could take
-    /// its pods. Returns a note on the pods that no node could take, whichever stayed.
-    fn lose_each_zone(&mut self, sandbox: &mut Sandbox, how: LostNodes) -> Option<String> {
+    /// its pods. Returns the pods that no node could take, whichever stayed.
+    fn lose_each_zone(&mut self, sandbox: &mut Sandbox, how: LostNodes) -> BTreeSet<String> {
         let kept = self.draft.kept.keys();
         let zones = BTreeSet::from_iter(kept.filter_map(|id| self.nodes.get(*id)?.zone()));
-        let mut stranded = BTreeSet::new();
-        for zone in zones {
-            stranded.extend(sandbox.trying(|it| self.lose(it, zone, how), |_| false));
-        }
-        let what = match how {
-            LostNodes::Deleted => "would not survive the loss of their zone",
-            LostNodes::Cordoned => {
-                "would find no node while a lost zone's Node objects still exist, as in `simulate --lose-each`,"
-            }
-        };
-        let (count, pod) = (stranded.len(), stranded.first()?);
-        Some(format!(
-            "Pods that {what} even if every node stayed: {count}, such as {pod}."
-        ))
+        let lose = |zone| sandbox.trying(|it| self.lose(it, zone, how), |_| false);
+        zones.into_iter().flat_map(lose).collect()
     }
 
     /// Returns the pods that found no node.
@@ -156,7 +157,8 @@ impl<'a> Replay<'a> {
             sandbox.fork.cluster.remove(&key);
         }
         surviving.iter().for_each(|&id| self.uncordon(sandbox, id));
-        (self.draft).divide(surviving.into_iter(), &mut self.scheduler);
+        self.draft
+            .divide(surviving.into_iter(), &mut self.scheduler);
         let left = self.scheduler.schedule(&mut sandbox.fork, pods, |_, it| {
             if let Some(id) =
                 (self.nodes.id(&it.node)).filter(|id| !self.draft.kept.contains_key(id))

@@ -12,12 +12,13 @@ use super::replay::Replay;
 use super::report::{Consolidation, KeptNode, Price};
 use super::search;
 use super::sizes::{Prices, Totals};
-use crate::cluster::NodeId;
+use crate::cluster::{Cluster, NodeId};
 use crate::engine::Settings;
 use crate::model::Pod;
+use crate::planner::Assignment;
 use crate::sandbox::diagnosis::unmodelled;
 use crate::sandbox::usage::{node_uses, resources_in_use};
-use crate::sandbox::{Input, Inventory, OnProgress, Sandbox, Scheduler};
+use crate::sandbox::{Input, Inventory, OnProgress, Sandbox, Scheduler, Unplaced};
 use crate::workload::disruption::{self, Disruption, is_moved_by_drain};
 
 /// A plan must come through this many replays in a row.
@@ -63,7 +64,7 @@ pub fn consolidate(
     let mut replay = Replay::new(&mut draft, &before, options.survives_zone_loss, now);
     let (moves, stranded) = replay.until_it_passes(sandbox, replays, progress);
 
-    notes.extend(stranded);
+    notes.extend(stranded.into_iter().chain(sandbox.claims.note()));
     if let unlabelled @ 1.. = prices.unlabelled {
         notes.push(format!(
             "Nodes without the price label, which count with the mean price: {unlabelled}."
@@ -148,11 +149,20 @@ fn place_pending(sandbox: &mut Sandbox, draft: &mut Draft) -> Option<String> {
     pending.sort_by_cached_key(ToString::to_string);
     let mut scheduler = Scheduler::new(Vec::new(), sandbox.now);
     draft.divide(sandbox.nodes().ids(), &mut scheduler);
-    let left = scheduler.schedule(&mut sandbox.fork, pending, |cluster, it| {
+    let mut keep = |cluster: &mut Cluster, it: Assignment| {
         if let Some(id) = cluster.nodes().id(&it.node) {
             draft.keep(id, format!("the Pending pod {} needs its room", it.pod));
         }
-    });
+    };
+    let mut left = scheduler.schedule(&mut sandbox.fork, pending, &mut keep);
+    // A gang that lacks members will need room for at least those that it has.
+    let is_incomplete = |it: &mut Unplaced| it.obstacle.as_ref().is_some_and(|it| !it.is_of_plan());
+    let alone = |mut it: Unplaced| {
+        Arc::make_mut(&mut Arc::make_mut(&mut it.pod).spec).membership = None;
+        it.pod
+    };
+    let members = left.extract_if(.., is_incomplete).map(alone).collect();
+    left.extend(scheduler.schedule(&mut sandbox.fork, members, keep));
     let note = "Pending pods that fit on no node, and for which no room is kept";
     (!left.is_empty()).then(|| format!("{note}: {}.", left.len()))
 }

@@ -8,7 +8,7 @@ use super::report::{Explanation, GroupReport};
 use crate::engine::Fork;
 use crate::model::Pod;
 use crate::planner::Assignment;
-use crate::planner::gang::{self, Gang, GangPlanner, Obstacle, Way};
+use crate::planner::gang::{Gang, GangPlanner, Obstacle, Way, about};
 use crate::sandbox::diagnosis::PreemptionReport;
 
 /// The members that would be planned with this one, if it waits for a gang.
@@ -29,7 +29,8 @@ pub(super) fn plan(
 ) -> Option<Result<Vec<Assignment>, Obstacle>> {
     let (members, nodes) = (members(fork, pod)?, fork.cluster.nodes().ids().collect());
     let profile = fork.settings.profile_for(pod);
-    Some(gang::plan(&mut fork.cluster, profile, members, nodes, now))
+    let (gang, cluster) = (Gang::count(&fork.cluster, members, now), &mut fork.cluster);
+    Some(gang.and_then(|it| GangPlanner::new(cluster, profile, &it, nodes, now).plan(cluster)))
 }
 
 /// For a member of a gang, replaces the verdict on the pod alone by that on the gang.
@@ -52,7 +53,7 @@ pub(super) fn amend(fork: &mut Fork, pod: &Pod, explanation: &mut Explanation, n
     } else {
         let mut what = format!("has room for {} of its waiting members", assignments.len());
         what += own.map_or(", but not for this one", |_| "");
-        explanation.summary = gang::about(Some(id), &what);
+        explanation.summary = about(Some(id), &what);
     }
 }
 

@@ -121,15 +121,16 @@ impl Twin {
     fn schedule(&mut self, pods: Vec<Arc<Pod>>, now: Timestamp) {
         self.scheduler.open = self.fork.cluster.nodes().ids().collect();
         self.scheduler.now = now;
-        (self.scheduler).schedule(&mut self.fork, pods, |cluster, it| {
-            for claim in it.claims {
-                self.own_claims.insert(claim.key.clone());
-                let own = self.claims_by_pod.entry(it.pod.uid.clone()).or_default();
-                own.push(claim.key);
-            }
-            self.waiting.remove(&it.pod.uid);
-            put(cluster, &it.pod, Some(it.node), Some(now));
-        });
+        self.scheduler
+            .schedule(&mut self.fork, pods, |cluster, it| {
+                for claim in it.claims {
+                    self.own_claims.insert(claim.key.clone());
+                    let own = self.claims_by_pod.entry(it.pod.uid.clone()).or_default();
+                    own.push(claim.key);
+                }
+                self.waiting.remove(&it.pod.uid);
+                put(cluster, &it.pod, Some(it.node), Some(now));
+            });
     }
 
     pub fn retry(&mut self, now: Timestamp) {

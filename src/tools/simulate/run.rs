@@ -77,10 +77,7 @@ pub fn simulate(
         unowned,
         "Drained pods that no controller would create again",
     );
-    if sandbox.claims.has_provisioned {
-        let note = "New volumes with volumeBindingMode: Immediate are assumed to be reachable from every node that their StorageClass allows. The real provisioner may pick one zone.";
-        notes.push(note.to_owned());
-    }
+    notes.extend(sandbox.claims.note());
 
     let after = sandbox.nodes().ids().map(|id| sandbox.nodes().usage(id));
     let names = resources_in_use(after.chain(before.values()));

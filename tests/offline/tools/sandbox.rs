@@ -1,5 +1,6 @@
 //! What the tools share: the order of the scheduling loop, budgets, and freeing a pod's claims.
 
+use lab::claims::{bound_to, storage_class, volume, volume_claim, with};
 use lab::{Pod, ZONE, node, pod, priority_class};
 
 use super::*;
@@ -156,4 +157,131 @@ fn a_shared_device_is_freed_with_its_last_user() {
         (&worst["displaced"], &worst["leftOver"]),
         (&json!(2), &json!(0))
     );
+}
+
+fn consolidate(cluster: &[Value], flags: &str) -> Value {
+    let command = "consolidate --snapshot cluster.json --config groups.yaml -o json";
+    desk(cluster).run(&format!("{command} {flags}")).json()
+}
+
+fn with_scratch_volume(pod: Pod) -> Pod {
+    let claim = json!({"spec": volume_claim("", "zonal")["spec"]});
+    pod.with(json!({"spec": {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim}}]}}))
+}
+
+/// The claim of that volume, for the pod with this name and UID.
+fn scratch_claim(pod: &str) -> Value {
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": pod, "controller": true});
+    let claim = volume_claim(&format!("{pod}-scratch"), "zonal");
+    with(claim, json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+#[test]
+fn a_saved_pod_gets_its_ephemeral_volume_again() {
+    let stored = json!({"metadata": {"uid": "p", "resourceVersion": "1"}});
+    let saved = with_scratch_volume(pod("p")).with(stored);
+    let cluster = objects![
+        node("a"),
+        storage_class("zonal"),
+        saved.clone(),
+        scratch_claim("p")
+    ];
+    assert_eq!(
+        placements(&desk(&cluster).simulate("", &objects![saved])),
+        "p:a"
+    );
+}
+
+#[test]
+fn consolidate_says_what_it_assumes_of_a_new_volume() {
+    let web = with_scratch_volume(pod("p")).with(json!({"metadata": {"uid": "p"}}));
+    let cluster = objects![
+        node("a"),
+        node("b"),
+        with(
+            storage_class("zonal"),
+            json!({"volumeBindingMode": "Immediate"})
+        ),
+        owned(web, "ReplicaSet", "web").on("a"),
+        with(scratch_claim("p"), bound_to("old")),
+        volume("old", "zonal", "a")
+    ];
+    assert_notes(
+        &consolidate(&cluster, "--nodes a"),
+        "The real provisioner may pick one zone",
+    );
+}
+
+#[test]
+fn a_replacement_asks_for_its_spec_and_not_for_what_a_failed_resize_left_it() {
+    let status = json!({"status": {
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}],
+        "containerStatuses": [{"name": "main", "allocatedResources": {"cpu": "1"}, "resources": {"requests": {"cpu": "1"}}}],
+    }});
+    let resized = |name| {
+        owned(pod(name).request("cpu", "3"), "ReplicaSet", "web")
+            .with(status.clone())
+            .on("a")
+    };
+    let desk = desk(&objects![
+        node("a"),
+        node("b"),
+        resized("one"),
+        resized("two")
+    ]);
+    let ran = desk.run("simulate --snapshot cluster.json --drain a -o json");
+    assert_eq!(placements(&ran.json()), "one:b two:-");
+}
+
+#[test]
+fn a_drain_is_also_replayed_with_the_less_important_pod_first() {
+    let replica = |name, cpu| owned(pod(name).request("cpu", cpu), "ReplicaSet", name);
+    let cluster = objects![
+        node("a"),
+        node("b"),
+        node("c"),
+        replica("on-a", "1").on("a"),
+        replica("on-b", "3").on("b"),
+        replica("big", "3").priority(9).on("c"),
+        replica("small", "1").on("c")
+    ];
+    assert_eq!(consolidate(&cluster, "--nodes c")["remove"], json!([]));
+}
+
+#[test]
+fn a_pending_group_keeps_only_the_nodes_that_it_needs_even_while_it_is_incomplete() {
+    for size in [4, 5] {
+        let mut cluster = Vec::from_iter(["kept", "a", "b", "c", "d"].map(|it| node(it).into()));
+        cluster.push(pod("bare").request("cpu", "1").on("kept").into());
+        let member = |name| pod(name).request("cpu", "1").member_of("train", size);
+        cluster.extend(["one", "two", "three", "four"].map(|it| member(it).into()));
+        let plan = consolidate(&cluster, "");
+        assert_eq!(
+            (list(&plan["remove"]).len(), &plan["notes"]),
+            (3, &json!([]))
+        );
+    }
+}
+
+#[test]
+fn the_rack_that_holds_all_of_a_group_stays_though_a_smaller_one_holds_its_minimum() {
+    let racked = |name, zone, rack| node(name).label(ZONE, zone).label("rack", rack);
+    let mut cluster = objects![
+        racked("home", "east", "1"),
+        racked("small", "west", "2"),
+        racked("large", "west", "3"),
+        pod("bare").request("cpu", "2").on("small"),
+        racked("other", "east", "4")
+    ]
+    .to_vec();
+    let member = |name| {
+        let member = pod(name).request("cpu", "1").member_of("train", 2);
+        member
+            .annotation("nodesift/required-topology", "rack")
+            .on("home")
+    };
+    cluster.extend(["one", "two", "three", "four"].map(|it| member(it).into()));
+    let plan = consolidate(&cluster, "--survive-zone-loss");
+    assert_eq!((&plan["remove"], &plan["notes"]), (&json!([]), &json!([])));
 }

@@ -120,8 +120,18 @@ fn a_hard_spread_that_counts_the_lost_zone_gets_a_note() {
             owned(replica, "ReplicaSet", "web")
         ]);
     }
+    cluster.push(
+        pod("pinned")
+            .with(json!({"spec": {"nodeSelector": {ZONE: "east"}}}))
+            .on("east")
+            .into(),
+    );
     let plan = run(&cluster, "consolidate --survive-zone-loss").json();
     assert_eq!(plan["remove"], json!([]));
+    assert_notes(
+        &plan,
+        "the loss of their zone even if every node stayed: 1,",
+    );
     assert_notes(&plan, "while a lost zone's Node objects still exist");
     assert_eq!(
         run(&cluster, &format!("simulate --lose-each {ZONE}")).status,

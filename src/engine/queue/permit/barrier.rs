@@ -171,8 +171,14 @@ impl Permit {
                 || it.is_excused
         };
         let ready = self.members.values().filter(|it| is_ready(it)).count();
-        let is_complete = ready == self.members.len() || now >= self.progress_at + ACTS_WITHIN;
-        !self.is_open && ready >= self.needed && is_complete
+        !self.is_open
+            && ready >= self.needed
+            && (ready == self.members.len() || self.is_held_up(now))
+    }
+
+    /// Whether it is still closed, and no member has got further for some seconds.
+    pub fn is_held_up(&self, now: Timestamp) -> bool {
+        !self.is_open && now >= self.progress_at + ACTS_WITHIN
     }
 
     pub fn open(&mut self) {

@@ -69,7 +69,9 @@ impl<'a> Search<'a> {
         match demand.choices[choice].spec.count {
             _ if self.stock.waived[choice] => 0,
             Some(count) => count,
-            None => (self.stock).count(choice, |offer, _| offer.matching & !offer.too_small),
+            None => self
+                .stock
+                .count(choice, |offer, _| offer.matching & !offer.too_small),
         }
     }
 

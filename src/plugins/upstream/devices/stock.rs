@@ -129,9 +129,9 @@ impl<'a> Stock<'a> {
 
     /// Of `set`, the devices of a slice for which the pool's counters no longer suffice.
     pub fn blocked_by_counters(&self, slice: usize, set: u128, picks: &[Pick]) -> u128 {
-        let has_counters = self.slices()[slice].counters.is_some();
+        let uses_counters = self.slices()[slice].counters.is_some();
         let is_blocked = |device| !self.has_counters(Spot { slice, device }, picks);
-        subset(if has_counters { set } else { 0 }, is_blocked)
+        subset(if uses_counters { set } else { 0 }, is_blocked)
     }
 
     /// What a pick gets of a device that is shared out; `None` for any other.

@@ -50,7 +50,8 @@ impl Plugin for BalancedAllocation {
             }
         };
         if depend_on_nodes_alone(&wanted) {
-            (self.scores).answer(cycle.nodes(), requests, ids, scores, work_out);
+            self.scores
+                .answer(cycle.nodes(), requests, ids, scores, work_out);
         } else {
             work_out(ids, scores);
         }

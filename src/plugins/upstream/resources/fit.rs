@@ -204,7 +204,8 @@ impl Filter for Room<'_> {
             }
         };
         let mut verdicts = vec![0; candidates.len()];
-        (self.verdicts).answer(nodes, &self.needs, candidates, &mut verdicts, work_out);
+        self.verdicts
+            .answer(nodes, &self.needs, candidates, &mut verdicts, work_out);
         let mut verdicts = verdicts.into_iter();
         sift(candidates, rejected, |_| verdicts.next() == Some(1));
     }

@@ -25,13 +25,8 @@ pub(super) fn score(
             }
         }
         let mut seen = vec![false; groups.count];
-        let is_new = |node| !std::mem::replace(&mut seen[groups.of(node)], true);
-        let distinct = scored
-            .iter()
-            .map(|it| it.0)
-            .map(is_new)
-            .filter(|&it| it)
-            .count();
+        let mut is_new = |node| !std::mem::replace(&mut seen[groups.of(node)], true);
+        let distinct = scored.iter().filter(|(node, ..)| is_new(*node)).count();
         // Without this weight a key with few, full domains would drown one with many.
         let weight = ((distinct + 2) as f64).ln();
         let slack = f64::from(one.constraint.max_skew - 1);

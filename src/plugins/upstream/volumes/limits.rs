@@ -282,7 +282,9 @@ impl<'a> Attaching<'a> {
         let new = self.wanted.iter().filter(is_new).count();
         let attachments = self.storage.attachments(view.name());
         for attachment in attachments.filter(|_| self.features.has(Feature::AttachmentsCount)) {
-            let volume = (self.storage).volume(&attachment.source.persistent_volume_name);
+            let volume = self
+                .storage
+                .volume(&attachment.source.persistent_volume_name);
             if let Some(Backing::Csi { handle, .. }) = volume.map(|volume| &volume.backing)
                 && attachment.attacher.as_str() == driver
             {
