@@ -22,13 +22,18 @@ const BETWEEN_PODS: Duration = Duration::from_millis(500);
 
 #[derive(Parser)]
 struct Options {
-    #[arg(long, default_value_t = 2000)]
+    #[arg(long, default_value_t = 5000)]
     nodes: usize,
     #[arg(long, default_value_t = 5000)]
     held: usize,
-    /// In decide mode anti-affinity holds the pods, in advise mode a PodLimit
-    #[arg(long, default_value = "decide", value_parser = ["decide", "advise"])]
-    mode: String,
+    #[arg(long, default_value = "pod-limit", value_parser = ["anti-affinity", "pod-limit"])]
+    held_by: String,
+    /// The fields of the config beside its profiles
+    #[arg(
+        long,
+        default_value = r#"{"mode": "decide", "failurePolicy": "Ignore", "batch": true}"#
+    )]
+    setup: String,
     /// How many spells of 20 seconds to send unrelated pods for
     #[arg(long, default_value_t = 6)]
     spells: usize,
@@ -47,16 +52,18 @@ impl Options {
     fn config(&self) -> Value {
         let rule =
             json!({"selector": {"matchLabels": {"app": "held"}}, "topologyKey": ZONE, "max": 1});
-        match self.mode.as_str() {
-            "decide" => json!({"mode": "decide"}),
-            _ => json!({"profiles": [lab::profile_with(&json!({"PodLimit": {"rules": [rule]}}))]}),
+        let mut config: Value = serde_json::from_str(&self.setup).expect("JSON in --setup");
+        if self.held_by == "pod-limit" {
+            config["profiles"] =
+                json!([lab::profile_with(&json!({"PodLimit": {"rules": [rule]}}))]);
         }
+        config
     }
 
     fn member(&self, name: &str) -> lab::Pod {
         let member = pod(name).label("app", "held").request("cpu", "100m");
-        match self.mode.as_str() {
-            "decide" => member.anti_affinity(ZONE, "held"),
+        match self.held_by.as_str() {
+            "anti-affinity" => member.anti_affinity(ZONE, "held"),
             _ => member,
         }
     }
@@ -135,9 +142,7 @@ fn main() {
     stack
         .api
         .create_all((0..options.held).map(|_| options.member(&name())));
-    wait_within(PATIENCE, "each held pod's first attempt", || {
-        stack.nodesift.metrics().value("nodesift_waiting_pods") >= options.held as f64
-    });
+
     let (burst, calm) = (started.elapsed(), Instant::now());
     let (calls, cpu) = (
         stack.nodesift.requests("filter"),
@@ -150,7 +155,7 @@ fn main() {
         }
         print_row(
             &format!(
-                "unrelated, from {} s after the burst",
+                "unrelated, from {} s after the last held pod",
                 (spell - calm).as_secs()
             ),
             waits,
@@ -169,6 +174,6 @@ fn main() {
         .metrics()
         .count("nodesift_evictions_total", &[]);
     println!(
-        "\nThe burst took {burst:.0?}. Then: {calls:.0} filter calls a second, {cpu:.2} cores for kube-scheduler, {evictions} evictions."
+        "\nCreating the held pods took {burst:.0?}. Then: {calls:.0} filter calls a second, {cpu:.2} cores for kube-scheduler, {evictions} evictions."
     );
 }

@@ -65,6 +65,7 @@ fn colour(setup: Setup) -> &'static str {
         Setup::Advise => "#e08a1e",
         Setup::Decide => "#8fbdec",
         Setup::Batch => "#2f7ed8",
+        Setup::BatchFail => "#6f42c1",
         Setup::BatchAllNodes => "#1b4c84",
     }
 }

@@ -62,9 +62,19 @@ impl Results {
 
     /// One set-up's rate over another's, round by round.
     pub fn ratio(&self, workload: Workload, setup: Setup, base: Setup) -> Option<Spread> {
+        self.ratio_of(|it| Some(it.pods_per_second), workload, setup, base)
+    }
+
+    fn ratio_of(
+        &self,
+        rate: fn(&Trial) -> Option<f64>,
+        workload: Workload,
+        setup: Setup,
+        base: Setup,
+    ) -> Option<Spread> {
         let [ours, theirs] = [setup, base].map(|side| self.rounds(workload, side, Sample::Default));
         let pairs = ours.iter().zip(theirs);
-        Spread::of(pairs.map(|(ours, theirs)| ours.pods_per_second / theirs.pods_per_second))
+        Spread::of(pairs.filter_map(|(ours, theirs)| Some(rate(ours)? / theirs.pods_per_second)))
     }
 }
 
@@ -83,7 +93,7 @@ pub fn tables(results: &Results) -> String {
             workload.title(),
             "pods/s",
             "against stock",
-            "pods/s with events",
+            "the same with events",
             "late attempts",
             "nodes used",
             "CPU ms a pod: kube-scheduler",
@@ -143,12 +153,13 @@ fn row(results: &Results, workload: Workload, setup: Setup) -> Option<Vec<String
     let against_stock = results
         .ratio(workload, setup, Setup::Stock)
         .filter(|_| setup != Setup::Stock);
+    let with_events = results.ratio_of(|it| it.with_events, workload, setup, Setup::Stock);
     let all_held = rounds.iter().all(|trial| trial.violations.is_empty());
     Some(vec![
         setup.title().into(),
         results.rate(workload, setup)?.show(0),
         against_stock.map_or(String::new(), |ratio| ratio.show(2)),
-        median(0, |trial| trial.with_events),
+        with_events.map_or(String::new(), |ratio| ratio.show(2)),
         (rounds
             .iter()
             .map(|trial| trial.late_attempts)

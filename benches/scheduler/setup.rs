@@ -14,7 +14,9 @@ pub enum Setup {
     Advise,
     Decide,
     Stock,
+    /// The one that the manual recommends, with `failurePolicy: Ignore`.
     Batch,
+    BatchFail,
     BatchAllNodes,
 }
 
@@ -26,11 +28,12 @@ pub enum Sample {
 }
 
 impl Setup {
-    pub const AS_SHOWN: [Setup; 5] = [
+    pub const AS_SHOWN: [Setup; 6] = [
         Setup::Stock,
         Setup::Advise,
         Setup::Decide,
         Setup::Batch,
+        Setup::BatchFail,
         Setup::BatchAllNodes,
     ];
 
@@ -40,12 +43,13 @@ impl Setup {
             Setup::Advise => "advise",
             Setup::Decide => "decide",
             Setup::Batch => "batch",
+            Setup::BatchFail => "batch, Fail",
             Setup::BatchAllNodes => "batch, all nodes",
         }
     }
 
     pub fn batches(self) -> bool {
-        matches!(self, Setup::Batch | Setup::BatchAllNodes)
+        matches!(self, Setup::Batch | Setup::BatchFail | Setup::BatchAllNodes)
     }
 
     pub fn start(self, testbed: &Testbed, sample: Sample) -> (Option<Nodesift>, Scheduler) {
@@ -54,7 +58,11 @@ impl Setup {
         } else {
             "decide"
         };
-        let config = json!({"mode": mode, "batch": self.batches()});
+        let policy = match self {
+            Setup::Batch | Setup::BatchAllNodes => "Ignore",
+            _ => "Fail",
+        };
+        let config = json!({"mode": mode, "failurePolicy": policy, "batch": self.batches()});
         let args = [
             format!("--kubeconfig={}", testbed.plane.kubeconfig().display()),
             format!("--api-qps={CLIENT_RATE_LIMIT}"),

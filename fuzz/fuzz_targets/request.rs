@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
     };
     let replies = [
         verbs::filter(&app, json, "").map(|it| it.0),
-        verbs::prioritize(&app, json),
+        verbs::prioritize(&app, json).map(|it| it.0),
         read_preempt(json).and_then(preempt),
     ];
     for reply in replies.into_iter().flatten() {

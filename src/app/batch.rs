@@ -1,8 +1,9 @@
-//! Binding a batch while kube-scheduler waits for its filter reply, and writing the pods' events.
+//! Binding a batch while kube-scheduler waits for a reply, and writing the pods' events.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::future::join_all;
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use tracing::{debug, info};
 
 use super::App;
 use super::actions::report;
-use crate::engine::{Batch, BatchStep, Verdict};
+use crate::engine::{Batch, BatchStep, BindOutcome, Verdict};
 use crate::kube::{Api, RateToken};
 use crate::metrics::METRICS;
 use crate::model::{Node, Pod, Sym, Uid};
@@ -30,6 +31,7 @@ const MAX_UNSEEN: usize = 64;
 const WATCH_POLL: Duration = Duration::from_millis(1);
 /// kube-scheduler has a watch of its own, and must drop the pods from its queue before it goes on.
 const SCHEDULER_LAG: Duration = Duration::from_millis(3);
+const NOMINATION_SHOWS_WITHIN: Duration = Duration::from_secs(2);
 /// With a slow API server kube-scheduler does better alone, since it does not wait for Bindings.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -40,6 +42,18 @@ pub(super) struct Batcher {
     /// Locked while a batch runs. Holds the last pause and its end, until a batch succeeds.
     pause: Mutex<Option<(Duration, Instant)>>,
     reporting: Mutex<()>,
+    /// The batch that waits until kube-scheduler has confirmed this pod's node.
+    unconfirmed: parking_lot::Mutex<Option<(Uid, Batch)>>,
+}
+
+/// The outcome of the filter verb.
+pub struct Filtered {
+    pub verdicts: Vec<Verdict>,
+    /// To be given to [`App::run_batch`] before the reply leaves.
+    pub batch: Option<Batch>,
+    /// Whether the reply is to name its one node twice. kube-scheduler then calls prioritize,
+    /// which confirms that it has the reply.
+    pub repeats_node: bool,
 }
 
 /// The Bindings of one batch.
@@ -77,23 +91,67 @@ impl Drop for Progress {
 }
 
 impl App {
-    /// The filter verb. The batch is to be run before the reply leaves.
+    /// The filter verb.
     pub fn filter(
         &self,
         pod: &Arc<Pod>,
         names: &[impl AsRef<str>],
         objects: &[Arc<Node>],
-    ) -> anyhow::Result<(Vec<Verdict>, Option<Batch>)> {
+    ) -> anyhow::Result<Filtered> {
         self.check_fit_to_judge()?;
         let verdicts = self.engine().filter(pod, names, objects, self.now())?;
-        Ok((verdicts, self.start_batch(pod, names)))
+        let mut batch = self.start_batch(pod, names);
+        // If an ignorable filter call fails, kube-scheduler picks any offered node, and the batch may
+        // have filled that one. So the batch runs in the prioritize call, when the node is settled.
+        let is_ignorable = self.settings().role.is_ignorable();
+        let postponed = batch.take_if(|_| is_ignorable);
+        *self.batcher.unconfirmed.lock() = postponed.map(|it| (pod.uid.clone(), it));
+        Ok(Filtered {
+            verdicts,
+            batch,
+            repeats_node: self.engine().wants_confirmation(self.now()),
+        })
+    }
+
+    /// The prioritize verb. The batch is to be given to [`App::run_batch`] before the reply leaves.
+    pub fn prioritize(
+        &self,
+        pod: &Arc<Pod>,
+        names: &[impl AsRef<str>],
+        objects: &[Arc<Node>],
+    ) -> anyhow::Result<(Vec<i64>, Option<Batch>)> {
+        self.check_fit_to_judge()?;
+        let (mut engine, now) = (self.engine(), self.now());
+        if !engine.confirm_node(pod, names, now) {
+            return Ok((engine.prioritize(pod, names, objects, now)?, None));
+        }
+        let batch = self
+            .batcher
+            .unconfirmed
+            .lock()
+            .take_if(|(uid, _)| *uid == pod.uid);
+        Ok((vec![0; names.len()], batch.map(|(_, batch)| batch)))
+    }
+
+    /// Whether batches are on, and none is running or has just been too slow.
+    fn may_start_batch(&self) -> bool {
+        let is_over = |(_, until): (Duration, Instant)| Instant::now() >= until;
+        self.settings().role.batches
+            && (self.batcher.pause.try_lock()).is_ok_and(|it| it.is_none_or(is_over))
+    }
+
+    /// Binds the new pods that wait behind a backlog in kube-scheduler's queue, if there are any.
+    pub(super) fn overtake_backlog(self: &Arc<Self>) {
+        if self.may_start_batch()
+            && let Some(batch) = self.engine().start_overtaking(self.now())
+        {
+            let app = self.clone();
+            tokio::spawn(async move { app.run_batch(batch, Instant::now()).await });
+        }
     }
 
     fn start_batch(&self, pod: &Pod, names: &[impl AsRef<str>]) -> Option<Batch> {
-        let is_paused = |(_, until): (Duration, Instant)| Instant::now() < until;
-        if !self.settings().role.batches
-            || self.batcher.pause.try_lock().ok()?.is_some_and(is_paused)
-        {
+        if !self.may_start_batch() {
             return None;
         }
         let mut engine = self.current_engine();
@@ -101,14 +159,14 @@ impl App {
         engine.start_batch(pod, names, self.now())
     }
 
-    /// Returns once kube-scheduler may go on. `asked_at` is when its filter call came.
+    /// Returns once kube-scheduler may go on. `asked_at` is when its call came.
     pub async fn run_batch(self: &Arc<Self>, mut batch: Batch, asked_at: Instant) {
         let (Some(api), Ok(mut pause)) = (self.api(), self.batcher.pause.try_lock()) else {
             return;
         };
         let mut progress = Progress::default();
-        let sending = self.send_batch(&api, &mut batch, &mut progress);
-        let _ = timeout_at(asked_at + SENDING_TIME, sending).await;
+        let end = asked_at + SENDING_TIME;
+        let _ = timeout_at(end, self.send_batch(&api, &mut batch, &mut progress, end)).await;
         if progress.sent == 0 {
             return;
         }
@@ -135,22 +193,34 @@ impl App {
         api: &Arc<Api>,
         batch: &mut Batch,
         progress: &mut Progress,
+        end: Instant,
     ) {
         loop {
             progress.settle(self, BINDS_AT_ONCE - 1, MAX_UNSEEN).await;
             let token = api.rate_token().await;
-            let (pod, node) = loop {
+            let (pod, node, nominates) = loop {
                 // The watches and the deadline have their turn.
                 tokio::task::yield_now().await;
+                // A process that was stopped gets here before its timer fires.
+                if Instant::now() >= end {
+                    return;
+                }
                 match self.engine().step_batch(batch, self.now()) {
-                    BatchStep::Bind(pod, node) => break (pod, node),
+                    BatchStep::Bind(pod, node) => break (pod, node, false),
+                    BatchStep::NominateAndBind(pod, node) => break (pod, node, true),
                     BatchStep::PassedOver => {}
                     BatchStep::Done => return,
                 }
             };
             progress.sent += 1;
             progress.unseen.push(pod.uid.clone());
-            (progress.binds).spawn(self.clone().bind_in_batch(api.clone(), token, pod, node));
+            (progress.binds).spawn(self.clone().bind_in_batch(
+                api.clone(),
+                token,
+                pod,
+                node,
+                nominates,
+            ));
         }
     }
 
@@ -160,8 +230,15 @@ impl App {
         token: RateToken,
         pod: Arc<Pod>,
         node: Sym,
+        nominates: bool,
     ) {
-        let binding = self.send_binding(&api, Some(token), &pod, &node, api.deadline());
+        let binding = async {
+            if nominates {
+                self.nominate_before_bind(&api, &pod, &node).await?;
+            }
+            self.send_binding(&api, Some(token), &pod, &node, api.deadline())
+                .await
+        };
         match binding.await {
             Ok(()) => debug!(pod = ?pod.to_string(), ?node, "bound in a batch"),
             Err(error) => {
@@ -169,6 +246,32 @@ impl App {
                 info!(pod = ?pod.to_string(), ?node, error = ?error.to_string(), "did not bind in a batch; the pod is left to kube-scheduler");
             }
         }
+    }
+
+    /// Returns once kube-scheduler can be taken to know of the nomination.
+    async fn nominate_before_bind(&self, api: &Api, pod: &Pod, node: &Sym) -> anyhow::Result<()> {
+        let is_unseen = || {
+            (self.engine().cluster().pod(&pod.uid)).is_some_and(|it| {
+                it.node_name.is_none() && it.status.nominated_node.as_ref() != Some(node)
+            })
+        };
+        let nominating = async {
+            if is_unseen() {
+                api.nominate(pod, Some(node)).await?;
+            }
+            while is_unseen() {
+                sleep(WATCH_POLL).await;
+            }
+            sleep(SCHEDULER_LAG).await;
+            anyhow::Ok(())
+        };
+        let result = timeout(NOMINATION_SHOWS_WITHIN, nominating).await;
+        let result =
+            result.unwrap_or_else(|_| Err(anyhow!("the watch did not show its nomination")));
+        result.inspect_err(|_| {
+            self.engine()
+                .finish_bind(&pod.uid, BindOutcome::Refused, self.now())
+        })
     }
 
     /// Writes the Scheduled events that are due, unless another task is at it.

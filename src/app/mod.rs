@@ -31,6 +31,7 @@ use tokio::time::{Instant, sleep};
 
 use self::barrier::Barrier;
 use self::batch::Batcher;
+pub use self::batch::Filtered;
 pub use self::bind::BindRequest;
 pub use self::leadership::Election;
 use self::leadership::Leadership;
@@ -247,5 +248,6 @@ impl App {
         }
         drop(engine);
         self.carry_out(actions);
+        self.overtake_backlog();
     }
 }

@@ -28,6 +28,8 @@ const MAX_BYTES: u64 = 1 << 20;
 const UNPROMISED_GANGS: &str = "with `failurePolicy: Ignore`, Coscheduling cannot promise whole groups. \
     While nodesift is down or slow, kube-scheduler places and evicts members one by one, in any domain. \
     It also binds by itself, so nodesift cannot hold one member's bind for the others";
+const UNPROMISED_MEMBERS: &str = "with `failurePolicy: Ignore`, a group starts whole only while nodesift is up, \
+    and can bind every member itself. It cannot bind those with device claims or unbound volumes, so for such groups use `failurePolicy: Fail`";
 const UNBATCHED_PROFILE: &str = "`batch: true` has no effect on this profile, because it turns off one of \
     kube-scheduler's default filters. Nothing else would run that filter on the pods of a batch";
 
@@ -42,7 +44,7 @@ struct Document {
     mode: Option<Mode>,
     /// What kube-scheduler does while nodesift is down.
     failure_policy: Option<FailurePolicy>,
-    /// In decide mode, one filter call places the waiting siblings of its pod too.
+    /// In decide mode, one call places the waiting siblings of its pod too.
     batch: Option<bool>,
     /// The range of the scores that kube-scheduler is given.
     scores: Option<ScoreScale>,
@@ -73,15 +75,6 @@ fn null_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(
     reader: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(reader)?.unwrap_or_default())
-}
-
-fn check_batches(role: Role) -> Result<(), FieldError> {
-    let needs = match role.mode {
-        _ if !role.batches || role.takes_over() => return Ok(()),
-        Mode::Advise => "`mode: decide`: in advise mode kube-scheduler picks the node of each pod",
-        Mode::Decide => "`failurePolicy: Fail`: with Ignore, kube-scheduler binds each pod itself",
-    };
-    Err(FieldError::new("batch", format!("needs {needs}")))
 }
 
 /// A config that is valid as a whole.
@@ -131,7 +124,9 @@ impl Config {
             failure_policy: document.failure_policy.unwrap_or_default(),
             batches: document.batch.unwrap_or_default(),
         };
-        check_batches(role)?;
+        let problem =
+            "needs `mode: decide`: in advise mode kube-scheduler picks the node of each pod";
+        FieldError::ensure(!role.batches || role.mode == Mode::Decide, "batch", problem)?;
         let scores = document.scores.unwrap_or_default();
         let mut specs = document.profiles;
         if specs.is_empty() {
@@ -152,7 +147,12 @@ impl Config {
                 warnings.push(format!("{place}: {warning}"));
             }
             if role.is_ignorable() && profile.gang_rules().is_some() {
-                warnings.push(format!("{place}: {UNPROMISED_GANGS}"));
+                let warning = if role.batches {
+                    UNPROMISED_MEMBERS
+                } else {
+                    UNPROMISED_GANGS
+                };
+                warnings.push(format!("{place}: {warning}"));
             }
             if role.batches && !profile.has_default_filters {
                 warnings.push(format!("{place}: {UNBATCHED_PROFILE}"));

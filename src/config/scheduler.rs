@@ -81,8 +81,9 @@ pub fn extender(url: &str, role: Role) -> Value {
         extender["bindVerb"] = "bind".into();
         extender["httpTimeout"] = HTTP_TIMEOUT.into();
     }
-    // One chosen node needs no scores, and asking a hung nodesift for them would cost time.
-    if !role.is_ignorable() || role.mode == Mode::Advise {
+    // One chosen node needs no scores, and asking a hung nodesift for them would cost time. An
+    // ignorable nodesift runs its batches in that call.
+    if !role.is_ignorable() || role.mode == Mode::Advise || role.batches {
         extender["prioritizeVerb"] = "prioritize".into();
     }
     extender

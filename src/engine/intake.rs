@@ -32,7 +32,11 @@ impl Engine {
         if self.queue.class(rank).is_some() {
             self.classify(rank, now);
         }
+        // Thousands may wait for that reason, and would stand in the way of their siblings.
+        let is_held_by_scheduler =
+            pod.status.last_attempt.is_some() && pod.spec.has_hard_rules_between_pods();
         let may_join_batch = self.setup.batches
+            && !(self.setup.shares_affinity && is_held_by_scheduler)
             && !self.queue[rank].is_taken
             && pod.status.nominated_node.is_none()
             && self.recent.get(&pod.uid).is_none();
@@ -55,6 +59,15 @@ impl Engine {
     /// For each call. A pod that kube-scheduler asks about is its own, whatever its schedulerName.
     pub(super) fn note_call(&mut self, pod: &Pod, now: Timestamp) {
         self.scheduler.note_sign_of_life(now);
+        if let Some(rank) = self
+            .queue
+            .pod(&pod.uid)
+            .filter(|it| self.queue[*it].is_untried())
+        {
+            self.assumed
+                .note_first_attempt(rank, self.queue.next_ticket(), now);
+        }
+        self.assumed.unconfirmed.remove(&pod.uid);
         self.queue.take(&pod.uid);
         if let Some(known) = self.cluster.pod(&pod.uid)
             && !self.settings.serves(&known.spec.scheduler_name)

@@ -28,6 +28,8 @@ pub struct Setup {
     /// Whether a pod that is retried too often may be answered with an error.
     pub brakes: bool,
     pub batches: bool,
+    /// Whether nodesift binds batches while kube-scheduler binds the other pods.
+    pub shares_binding: bool,
     /// Whether kube-scheduler counts pods for spread and affinity that nodesift is never told of.
     pub misses_assumed_pods: bool,
     /// Whether kube-scheduler judges spread and pod affinity too.
@@ -50,6 +52,7 @@ impl Setup {
             has_last_word,
             brakes: is_watched && has_last_word,
             batches: is_watched && role.batches,
+            shares_binding: is_watched && role.batches && !has_last_word,
             misses_assumed_pods: is_watched && !has_last_word,
             shares_affinity: !role.takes_over(),
             // In advise mode kube-scheduler has judged spread and affinity, in the right order. In

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 
 use super::action::Action;
 use super::history::History;
-use super::ledger::{Batches, GangEvictions, RecentPods, Reservations, SchedulerActivity, Trials};
+use super::ledger::{
+    AssumedPods, Batches, GangEvictions, OfferedNodes, RecentPods, Reservations, SchedulerActivity,
+    Trials,
+};
 use super::queue::{Event, Moment, Queue, Rank};
 use super::settings::Settings;
 use super::setup::{Feed, Setup};
@@ -42,6 +45,8 @@ pub struct Engine {
     pub(super) gang_evictions: GangEvictions,
     pub(super) trials: Trials,
     pub(super) batches: Batches,
+    pub(super) assumed: AssumedPods,
+    pub(super) offered: OfferedNodes,
     pub(super) recent: RecentPods,
     pub(super) scheduler: SchedulerActivity,
     pub(super) history: History,
@@ -75,6 +80,8 @@ impl Engine {
             gang_evictions: GangEvictions::default(),
             trials: Trials::default(),
             batches: Batches::default(),
+            assumed: AssumedPods::default(),
+            offered: OfferedNodes::default(),
             recent: RecentPods::default(),
             scheduler: SchedulerActivity::default(),
             history: History::default(),

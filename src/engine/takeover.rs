@@ -32,7 +32,7 @@ impl Engine {
     /// that now fits nowhere is left out: if it had a node, that room is lost already.
     pub fn pods_to_fence(&mut self, now: Timestamp) -> Vec<Arc<Pod>> {
         self.start_afresh(now);
-        if !self.setup.has_last_word {
+        if !self.setup.has_last_word && !self.setup.batches {
             return Vec::new();
         }
         let (pods, mut verdicts) = (self.pending_pods(), HashMap::default());
@@ -106,23 +106,6 @@ impl Engine {
             if self.settings.has_gangs() {
                 self.gang_evictions.add(&self.cluster, None, &marked);
             }
-        }
-    }
-
-    /// kube-scheduler ties a pod's volumes and devices to its node before it asks for the bind,
-    /// which can take minutes. If that node fills meanwhile, the pod can never run.
-    fn reserve_node_of_claims(&mut self, pod: &Arc<Pod>, now: Timestamp) {
-        if self.reservations.get(&pod.uid).is_some() {
-            return;
-        }
-        let profile = self.settings.profile_for(pod);
-        let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            let node = attempt.node_of_claims()?;
-            let checked = attempt.check(attempt.nodes().name(node), Scope::Recheck);
-            checked.is_ok().then(|| attempt.assignment(pod, node))
-        });
-        if let Some((assignment, wait)) = found {
-            self.reserve(assignment, wait, now);
         }
     }
 

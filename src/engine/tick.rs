@@ -37,6 +37,7 @@ impl Engine {
             self.recent.sweep();
             self.next_sweep = now + SWEEP_EVERY;
         }
+        self.follow_outage(now);
         self.end_quiet_trials(now);
         let to_verify = self.reservations.tick(&mut self.cluster, now);
         self.outbox

@@ -24,9 +24,11 @@ impl Engine {
             }
             _ => self.cluster.stop_assuming(&object.key),
         }
+        let id = object.key.id.clone();
         self.cluster.apply(object);
         if kind == Kind::Node && self.cluster.generation() != before {
             self.reservations.note_intrusion();
+            (self.cluster.nodes().id(&id).into_iter()).for_each(|it| self.offered.forget(it));
         }
     }
 
@@ -34,6 +36,7 @@ impl Engine {
         self.record_news(&pod, now);
         let old = self.cluster.pod(&pod.uid).cloned();
         if pod.node_name.is_some() {
+            self.note_bind_seen(&pod, now);
             let placed = self.cluster.placed(&pod.uid);
             if placed.is_none_or(|(it, _)| !it.holds_the_same_as(&pod)) {
                 self.reservations.note_intrusion();
@@ -73,6 +76,9 @@ impl Engine {
             && old.is_none_or(|it| it.status.last_message != status.last_message);
         if has_failed_anew {
             self.scheduler.note_sign_of_life(now);
+            if !unit.is_taken {
+                self.scheduler.note_attempt(false);
+            }
             unit.gang
                 .iter_mut()
                 .for_each(|it| it.members.entry(pod.uid.clone()).or_default().failed_at = now);
@@ -144,6 +150,7 @@ impl Engine {
     fn retire(&mut self, uid: &str) {
         self.reservations.retire(uid);
         self.recent.remove(uid);
+        self.assumed.unconfirmed.remove(uid);
         if let Some(rank) = self.queue.pod(uid) {
             self.queue.remove(&mut self.cluster, rank);
         }

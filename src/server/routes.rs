@@ -17,7 +17,7 @@ use super::explain::explain;
 use super::pacing::Pacer;
 use super::{EngineThread, admin, verbs, wire};
 use crate::app::App;
-use crate::engine::{FilterError, NOT_READY};
+use crate::engine::{Batch, FilterError, NOT_READY};
 use crate::metrics::METRICS;
 use crate::model::decode;
 
@@ -66,13 +66,33 @@ enum Problem {
 }
 
 async fn answer_filter(app: Arc<App>, query: Option<String>, body: Body) -> Response {
-    let (asked_at, query) = (Instant::now(), query.unwrap_or_default());
-    let mut batch = None;
-    let (found, app, query) = (&mut batch, &app, &query);
-    let response = answer("filter", app, body, async move |json: &str| {
+    let query = query.unwrap_or_default();
+    answer_and_run_batch("filter", &app, body, |json| {
+        verbs::filter(&app, json, &query)
+    })
+    .await
+}
+
+async fn answer_prioritize(app: Arc<App>, body: Body) -> Response {
+    answer_and_run_batch("prioritize", &app, body, |json| {
+        verbs::prioritize(&app, json)
+    })
+    .await
+}
+
+/// The batch does not count in the duration of the request.
+async fn answer_and_run_batch(
+    name: &'static str,
+    app: &Arc<App>,
+    body: Body,
+    serve: impl FnOnce(&str) -> anyhow::Result<(Vec<u8>, Option<Batch>)>,
+) -> Response {
+    let (asked_at, mut batch) = (Instant::now(), None);
+    let found = &mut batch;
+    let response = answer(name, app, body, async move |json: &str| {
         app.wait_until_acting().await?;
         let reply;
-        (reply, *found) = in_turn(json, |json| verbs::filter(app, json, query)).await?;
+        (reply, *found) = in_turn(json, serve).await?;
         Ok(reply)
     })
     .await;
@@ -80,15 +100,6 @@ async fn answer_filter(app: Arc<App>, query: Option<String>, body: Body) -> Resp
         app.run_batch(batch, asked_at.into()).await;
     }
     response
-}
-
-async fn answer_prioritize(app: Arc<App>, body: Body) -> Response {
-    let shared = app.clone();
-    let serve = async move |json: &str| {
-        shared.wait_until_acting().await?;
-        in_turn(json, |json| verbs::prioritize(&shared, json)).await
-    };
-    answer("prioritize", &app, body, serve).await
 }
 
 async fn answer_preempt(app: Arc<App>, body: Body) -> Response {

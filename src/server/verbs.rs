@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::wire::{self, ExtenderArgs, FilterReply, HostScore, NodeList};
-use crate::app::{App, BindRequest};
+use crate::app::{App, BindRequest, Filtered};
 use crate::config::UNBATCHED;
 use crate::engine::{Batch, Proposal, Verdict};
 use crate::model::Pod;
@@ -17,7 +17,11 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
     for (_, names) in form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == UNBATCHED) {
         app.engine().keep_from_batches(names.split(','));
     }
-    let (verdicts, batch) = app.filter(&offer.pod, &offer.names, &offer.nodes)?;
+    let Filtered {
+        verdicts,
+        batch,
+        repeats_node,
+    } = app.filter(&offer.pod, &offer.names, &offer.nodes)?;
     let nodes = offer.objects.as_ref().map(|objects| {
         let fitting = (objects.iter().zip(&verdicts)).filter(|(_, it)| **it == Verdict::Fits);
         let items = fitting.map(|(object, _)| *object).collect();
@@ -41,18 +45,21 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
         (reply.failed_and_unresolvable_nodes).push((name, reason.into()));
     }
     tracing::debug!(pod = ?offer.pod.to_string(), offered = offer.names.len(), passed = fitting.len(), "filtered");
+    if let ([only], true) = (&fitting[..], repeats_node) {
+        fitting.push(only);
+    }
     reply.node_names = offer.has_names.then_some(fitting);
     Ok((serde_json::to_vec(&reply)?, batch))
 }
 
-pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
-    app.check_fit_to_judge()?;
+/// The batch is to be run before the reply leaves.
+pub fn prioritize(app: &App, json: &str) -> anyhow::Result<(Vec<u8>, Option<Batch>)> {
     let offer = ExtenderArgs::read(json)?;
-    let scores = (app.engine()).prioritize(&offer.pod, &offer.names, &offer.nodes, app.now())?;
+    let (scores, batch) = app.prioritize(&offer.pod, &offer.names, &offer.nodes)?;
     let scored = offer.names.iter().map(AsRef::as_ref).zip(scores);
     let unreadable = offer.unreadable.iter().map(|(name, _)| (name.as_str(), 0));
     let all = (scored.chain(unreadable)).map(|(host, score)| HostScore { host, score });
-    Ok(serde_json::to_vec(&Vec::from_iter(all))?)
+    Ok((serde_json::to_vec(&Vec::from_iter(all))?, batch))
 }
 
 pub async fn preempt(

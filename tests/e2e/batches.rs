@@ -24,7 +24,7 @@ fn setup() -> Setup {
 }
 
 /// Each node has 4 CPUs. The pods wait there for a scheduler to start.
-fn plane_with(nodes: usize, pods: impl IntoIterator<Item = Pod>) -> ControlPlane {
+pub fn plane_with(nodes: usize, pods: impl IntoIterator<Item = Pod>) -> ControlPlane {
     let plane = ControlPlane::start();
     plane.priority_classes(&[100]);
     let zoned =
@@ -34,7 +34,7 @@ fn plane_with(nodes: usize, pods: impl IntoIterator<Item = Pod>) -> ControlPlane
     plane
 }
 
-fn replicas(app: &str, count: usize) -> impl Iterator<Item = Pod> {
+pub fn replicas(app: &str, count: usize) -> impl Iterator<Item = Pod> {
     (0..count).map(move |index| {
         pod(&format!("{app}-{index}"))
             .label("app", app)
@@ -42,7 +42,7 @@ fn replicas(app: &str, count: usize) -> impl Iterator<Item = Pod> {
     })
 }
 
-fn batched(stack: &Stack) -> usize {
+pub fn batched(stack: &Stack) -> usize {
     stack
         .nodesift
         .metrics()
@@ -76,7 +76,7 @@ fn scheduled_events(api: &Api) -> BTreeMap<String, usize> {
 
 /// Waits until so many pods are bound, say so and have their events, and no room is held.
 #[track_caller]
-fn wait_settled(stack: &Stack, bound: usize) {
+pub fn wait_settled(stack: &Stack, bound: usize) {
     wait_for("the pods to be bound and reported", || {
         stack
             .api

@@ -23,6 +23,7 @@ mod lifecycle;
 mod load;
 mod logins;
 mod merge;
+mod open_batches;
 mod outage;
 mod packing;
 mod pod_groups;

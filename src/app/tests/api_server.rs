@@ -58,6 +58,27 @@ impl Exchange for Link {
         let Some(replica) = self.replica.upgrade().filter(|it| it.is_alive()) else {
             return std::future::pending().boxed();
         };
+        let exchange = {
+            let replica = replica.clone();
+            async move { self.carry(&replica, request, deadline).await }
+        };
+        replica.unless_stopped(exchange).boxed()
+    }
+}
+
+impl Link {
+    async fn carry(
+        &self,
+        replica: &Arc<Replica>,
+        request: &Request<Vec<u8>>,
+        deadline: Instant,
+    ) -> Result<String, ApiError> {
+        if !replica.is_alive() {
+            return std::future::pending().await;
+        }
+        if Instant::now() >= deadline {
+            return Err(ApiError::NoAnswer("timed out".to_owned()));
+        }
         let is_resource = |part: &&str| {
             [
                 "pods",
@@ -81,7 +102,7 @@ impl Exchange for Link {
             body: serde_json::from_slice(request.body()).unwrap_or_default(),
             decision: None,
         };
-        let fault = self.send(&replica, &mut call);
+        let fault = self.send(replica, &mut call);
         let sim = self.sim.clone();
         let reply = tokio::spawn(async move {
             sleep(if let Fault::Delay(delay) = fault {
@@ -101,18 +122,13 @@ impl Exchange for Link {
                 _ => reply,
             }
         });
-        async move {
-            let reply = timeout_at(deadline, reply).await;
-            reply.map_or_else(
-                |_| Err(ApiError::NoAnswer("timed out".to_owned())),
-                Result::unwrap,
-            )
-        }
-        .boxed()
+        let reply = timeout_at(deadline, reply).await;
+        reply.map_or_else(
+            |_| Err(ApiError::NoAnswer("timed out".to_owned())),
+            Result::unwrap,
+        )
     }
-}
 
-impl Link {
     fn send(&self, replica: &Arc<Replica>, call: &mut Call) -> Fault {
         let world = &mut *self.sim.lock();
         let delay = Duration::from_millis(world.rng.u64(200..14_000));

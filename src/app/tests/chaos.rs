@@ -30,6 +30,9 @@ enum Event {
     StopWatch,
     RestartNodesift,
     ReplaceScheduler,
+    HangNodesift,
+    /// More like pods than a batch needs, and a kill or a hang while they are being bound.
+    InterruptBurst,
 }
 
 pub struct Chaos {
@@ -57,6 +60,13 @@ impl Chaos {
                 ReplaceScheduler,
             ];
             events.extend(optional.into_iter().filter(|_| world.rng.bool()));
+            if sim.shares_binding() {
+                events.extend(
+                    [HangNodesift, InterruptBurst, InterruptBurst]
+                        .into_iter()
+                        .filter(|_| world.rng.bool()),
+                );
+            }
             for index in 0..world.rng.usize(3..9) {
                 world.put_node(format!("{}{index}", ["a", "b"][index % 2]), false);
             }
@@ -86,6 +96,15 @@ impl Chaos {
             }
             let event = self.sim.lock().rng.choice(&self.events).copied();
             self.cause(event.unwrap());
+            if event == Some(Event::InterruptBurst) {
+                self.await_binding().await;
+                let event = self
+                    .sim
+                    .lock()
+                    .rng
+                    .choice([Event::RestartNodesift, Event::HangNodesift]);
+                self.cause(event.unwrap());
+            }
         }
         let restarted = self.restarts.join_all().await;
         self.sim.lock().failing_requests = 0;
@@ -97,14 +116,25 @@ impl Chaos {
             .for_each(Scheduler::detach);
     }
 
+    /// Returns around the time at which the first pod of a burst is bound.
+    async fn await_binding(&self) {
+        let before = self.sim.lock().record.batched;
+        let end = Instant::now() + Duration::from_secs(1);
+        while self.sim.lock().record.batched == before && Instant::now() < end {
+            sleep(Duration::from_millis(1)).await;
+        }
+        sleep(self.sim.millis(0..10)).await;
+    }
+
     fn cause(&mut self, event: Event) {
         let (sim, world) = (self.sim.clone(), &mut *self.sim.lock());
         let pod = world.rng.choice(world.pods.values()).cloned();
         let host = world.rng.usize(..world.replicas.len());
         match (event, pod) {
-            (Event::AddPods | Event::AddGroup | Event::AddForeignPods, _) => {
-                add_workload(world, event)
-            }
+            (
+                Event::AddPods | Event::AddGroup | Event::AddForeignPods | Event::InterruptBurst,
+                _,
+            ) => add_workload(world, event),
             (Event::EndWorkload, Some(pod)) => {
                 world.note(format!("the workload of {} ends", pod.name));
                 world.record.note_change_of(pod.unit());
@@ -160,6 +190,11 @@ impl Chaos {
                     None
                 });
             }
+            (Event::HangNodesift, _) if let Some(replica) = world.replicas[host].clone() => {
+                let span = Duration::from_millis(world.rng.u64(300..8000));
+                world.disturb(format!("nodesift {host} hangs for {span:?}"));
+                replica.hang(span);
+            }
             (Event::ReplaceScheduler, _) if self.scheduler.take().is_some() => {
                 world.note_restart("kube-scheduler is killed".to_owned(), &sim);
                 let away = Duration::from_secs(world.rng.choice([1, 1, 5, 100]).unwrap());
@@ -207,6 +242,9 @@ fn add_workload(world: &mut World, event: Event) {
         owner: owner.clone(),
     };
     let (mut replicas, mut jobs) = (rng.choice([1, 1, 2, 7]).unwrap(), 1);
+    if event == Event::InterruptBurst {
+        (replicas, spec.cpus) = (9, rng.u32(1..=2));
+    }
     if event == Event::AddGroup {
         (replicas, jobs) = (rng.usize(2..6), rng.choice([1, 1, 1, 2]).unwrap());
         spec.group = Some(Group {

@@ -13,7 +13,8 @@ use super::world::{Change, Sim, World};
 use crate::engine::{FailurePolicy, Mode};
 
 /// Every one must come up in a run of the usual length.
-pub const CHECKS: [&str; 7] = [
+pub const CHECKS: [&str; 8] = [
+    "a bind after a batch, with nodesift away",
     "a bind",
     "a batch",
     "a group's start",
@@ -50,6 +51,8 @@ pub struct Decision {
 pub struct Record {
     /// The units that kube-scheduler has taken from its queue.
     pub tried: BTreeSet<String>,
+    /// How many Bindings batches have sent.
+    pub batched: usize,
     /// When somebody else last did something that can spoil a plan.
     disturbed_at: Option<Instant>,
     changed_at: BTreeMap<String, Instant>,
@@ -345,6 +348,7 @@ pub fn binding_sent(world: &mut World, replica: &Replica, name: &str, _node: &st
             && !world.record.bindings.contains_key(name);
         if is_sibling {
             world.count("a batch");
+            world.record.batched += 1;
         }
         if is_sibling || starts_group(world, &pod) {
             check_order(world, &view, &pod, false);
@@ -369,10 +373,36 @@ pub fn binding_sent(world: &mut World, replica: &Replica, name: &str, _node: &st
     decision
 }
 
+/// kube-scheduler alone keeps its own pods within its rules, so only a batch could break one.
+fn check_overfill(sim: &Sim, world: &mut World, pod: &Pod, node: &str) {
+    let rules = Rules {
+        pod_limit: false,
+        ..Rules::ALL
+    };
+    let own = Occupancy::of_bound(world.pods.values().filter(|it| !it.spec.is_foreign));
+    if sim.shares_binding() && !own.admits(&pod.spec, node, rules) {
+        world.fault(
+            "a batch overfills a node",
+            format!("{} on {node}", pod.name),
+        );
+    }
+}
+
+/// kube-scheduler binds a pod to a node that nodesift did not give it.
+pub fn bind_alone(sim: &Sim, world: &mut World, pod: &Pod, node: &str) {
+    world.disturb(format!("kube-scheduler binds {} to {node} alone", pod.name));
+    if world.record.batched > 0 {
+        world.count("a bind after a batch, with nodesift away");
+    }
+    check_overfill(sim, world, pod, node);
+    world.bind(&pod.name, node, false);
+}
+
 /// A Binding takes effect.
 pub fn bind(sim: &Sim, world: &mut World, pod: &Pod, node: &str, decision: &Decision) {
     world.note(format!("{} is bound to {node}", pod.name));
     world.count("a bind");
+    check_overfill(sim, world, pod, node);
     let binds = sim.role.failure_policy == FailurePolicy::Fail;
     let rules = Rules {
         cpu: binds,

@@ -1,8 +1,11 @@
 //! One process of nodesift, with watches that lag, hang and break.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::task::ready;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -27,6 +30,8 @@ pub struct Replica {
     pub app: Arc<App>,
     is_alive: AtomicBool,
     killed: Notify,
+    /// Until when the process is stopped.
+    resumes_at: Mutex<Instant>,
     tasks: Mutex<JoinSet<()>>,
     /// Until when a watch delivers nothing, and whether it reports an error and lists again.
     outages: Mutex<BTreeMap<Kind, (Instant, bool)>>,
@@ -73,6 +78,7 @@ impl Replica {
                 app: Arc::new(app),
                 is_alive: true.into(),
                 killed: Notify::new(),
+                resumes_at: Mutex::new(Instant::now()),
                 tasks: Mutex::default(),
                 outages: Mutex::default(),
             }
@@ -85,10 +91,15 @@ impl Replica {
                 .watches
                 .lock()
                 .push(Watch::new(kind, health.clone()));
-            tasks.spawn(replica.clone().watch(sim.clone(), kind, health));
+            let watch = replica.clone().watch(sim.clone(), kind, health);
+            tasks.spawn(replica.clone().unless_stopped(watch));
         }
         let (acting, following) = (replica.app.clone(), replica.app.clone());
-        tasks.spawn(async move { match acting.act().await {} });
+        tasks.spawn(
+            replica
+                .clone()
+                .unless_stopped(async move { match acting.act().await {} }),
+        );
         tasks.spawn(async move { panic!("{}", following.follow_scheduler_lease().await) });
         sim.lock().replicas[host] = Some(replica.clone());
     }
@@ -103,6 +114,25 @@ impl Replica {
         self.killed.notify_waiters();
     }
 
+    /// As SIGSTOP does, and SIGCONT after `span`.
+    pub fn hang(&self, span: Duration) {
+        *self.resumes_at.lock() = Instant::now() + span;
+    }
+
+    /// Runs a task of the process, which gets no further while that hangs.
+    pub async fn unless_stopped<T>(self: Arc<Self>, task: impl Future<Output = T>) -> T {
+        let (mut task, mut resumed) = (pin!(task), pin!(sleep(Duration::ZERO)));
+        poll_fn(|context| {
+            let resumes_at = *self.resumes_at.lock();
+            if Instant::now() < resumes_at {
+                resumed.as_mut().reset(resumes_at);
+                ready!(resumed.as_mut().poll(context));
+            }
+            task.as_mut().poll(context)
+        })
+        .await
+    }
+
     pub fn stop_watch(&self, kind: Kind, span: Duration, is_noticed: bool) {
         self.outages
             .lock()
@@ -111,11 +141,11 @@ impl Replica {
 
     /// As kube-scheduler sees a call. The process goes on with one that its caller has given up.
     pub async fn call<T: Send + 'static>(
-        &self,
+        self: &Arc<Self>,
         patience: Duration,
         verb: impl Future<Output = anyhow::Result<T>> + Send + 'static,
     ) -> Result<T, String> {
-        let reply = timeout(patience, tokio::spawn(verb));
+        let reply = timeout(patience, tokio::spawn(self.clone().unless_stopped(verb)));
         tokio::select! {
             biased;
             () = self.killed.notified() => Err("connection reset".to_owned()),

@@ -20,7 +20,8 @@ use crate::engine::Role;
 use crate::model::{Version, ZONE};
 
 /// Each with `mode`, `failurePolicy` and `batch`.
-const SET_UPS: [(&str, &str, bool); 5] = [
+const SET_UPS: [(&str, &str, bool); 6] = [
+    ("decide", "Ignore", true),
     ("decide", "Fail", true),
     ("decide", "Fail", false),
     ("advise", "Fail", false),
@@ -129,6 +130,11 @@ impl Sim {
     pub fn clock(&self) -> impl Fn() -> Timestamp + use<> {
         let started = self.started;
         move || START + started.elapsed()
+    }
+
+    /// Whether nodesift binds batches, and kube-scheduler the other pods.
+    pub fn shares_binding(&self) -> bool {
+        self.role.batches && self.role.is_ignorable()
     }
 
     pub fn is_guarded(&self) -> bool {

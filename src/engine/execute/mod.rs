@@ -3,9 +3,13 @@
 
 mod batch;
 mod eviction;
+mod overtaking;
 mod permit;
 mod plan;
 mod reserve;
+mod sharing;
+mod siblings;
 
 pub use self::batch::{Batch, BatchStep};
 pub use self::eviction::Confirmation;
+pub(super) use self::permit::UNPROMISED;

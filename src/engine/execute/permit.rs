@@ -14,8 +14,10 @@ use crate::framework::{Cycle, Scope};
 use crate::metrics::METRICS;
 use crate::model::{FailedAttempt, Feature, Pod};
 use crate::planner::Plan;
-use crate::planner::gang::depends_on_members;
+use crate::planner::gang::{about, depends_on_members};
 
+pub(in crate::engine) const UNPROMISED: &str = "is being placed, but may start in part: kube-scheduler binds \
+    some members itself, as it must those with claims. Only failurePolicy: Fail holds such binds";
 const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// The watch shows the outcome of an attempt this soon after its filter call.
@@ -41,6 +43,7 @@ impl Engine {
                 (self.settings.profile_for(pod)).claim_wait(Cycle { cluster, pod, now });
             let signature = self.batch_signature(pod, now);
             if let Some(permit) = self.queue[rank].permit_mut() {
+                permit.is_unpromised |= self.setup.shares_binding && signature.is_none();
                 permit.add(&assignment, claim_wait, signature, now);
             }
             self.reservations
@@ -59,10 +62,18 @@ impl Engine {
         if may_open(&self.queue) {
             self.verify_plan(rank, now);
         }
-        if !may_open(&self.queue) || self.end_permit_if_in_the_way(rank, now) {
+        if !may_open(&self.queue)
+            || !self.counts_all_assumed_pods("", now)
+            || self.end_permit_if_in_the_way(rank, now)
+        {
             return;
         }
         let unit = &mut self.queue[rank];
+        if unit.permit().is_some_and(|it| it.is_unpromised) {
+            let note = about(unit.pod.gang(), UNPROMISED);
+            self.outbox
+                .push(Action::Warn(unit.pod.clone(), "PodGroupNotAtomic", note));
+        }
         unit.permit_mut().into_iter().for_each(Permit::open);
         unit.offers.forget_refusals();
         self.permit_changes += 1;

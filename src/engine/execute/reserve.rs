@@ -1,5 +1,6 @@
 //! Taking a pod's room, and checking it again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use crate::cluster::Cluster;
 use crate::engine::ledger::{Lifetime, News, RESERVATION_LIFE};
 use crate::engine::state::Engine;
 use crate::framework::Scope;
+use crate::model::Pod;
 use crate::planner::{Assignment, Attempt, attempt};
 
 impl Engine {
@@ -25,6 +27,23 @@ impl Engine {
         // A request that comes late may be for a pod that is gone, of which no event will tell.
         if !self.setup.has_last_word && self.cluster.pod(&uid).is_none() {
             self.tell_reservation(&uid, News::Doubted(RESERVATION_LIFE), now);
+        }
+    }
+
+    /// kube-scheduler ties a pod's volumes and devices to its node before it asks for the bind,
+    /// which can take minutes. If that node fills meanwhile, the pod can never run.
+    pub(in crate::engine) fn reserve_node_of_claims(&mut self, pod: &Arc<Pod>, now: Timestamp) {
+        if self.reservations.get(&pod.uid).is_some() {
+            return;
+        }
+        let profile = self.settings.profile_for(pod);
+        let found = attempt(&mut self.cluster, profile, pod, now, |attempt| {
+            let node = attempt.node_of_claims()?;
+            let checked = attempt.check(attempt.nodes().name(node), Scope::Recheck);
+            checked.is_ok().then(|| attempt.assignment(pod, node))
+        });
+        if let Some((assignment, wait)) = found {
+            self.reserve(assignment, wait, now);
         }
     }
 

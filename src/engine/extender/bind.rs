@@ -159,6 +159,9 @@ impl Engine {
     }
 
     pub fn finish_bind(&mut self, uid: &str, outcome: BindOutcome, now: Timestamp) {
+        if matches!(outcome, BindOutcome::Refused) && self.setup.shares_binding {
+            self.batches.hand_back(uid);
+        }
         self.follow_bind(uid, News::BindEnded(outcome), now);
     }
 

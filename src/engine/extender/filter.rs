@@ -10,6 +10,7 @@ use super::verdict::{FilterError, Verdict, distinct_reasons, passing_only};
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::assess::Outlook;
 use crate::engine::history::Answer;
+use crate::engine::ledger::News;
 use crate::engine::offer::{Offer, attempt_among};
 use crate::engine::queue::{Event, Rank, State, is_nominated_retry};
 use crate::engine::setup::Setup;
@@ -102,7 +103,17 @@ impl Engine {
         objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
+        let scheduler = &pod.spec.scheduler_name;
+        if self.setup.batches && self.settings.serves(scheduler) {
+            self.offered
+                .note(scheduler, self.cluster.nodes(), names, now);
+        }
         let result = self.judge_offer(pod, names, objects, now);
+        let has_passed = result.as_ref().is_ok_and(|it| it.contains(&Verdict::Fits));
+        self.scheduler.note_attempt(has_passed);
+        if has_passed && self.setup.shares_binding && self.reservations.get(&pod.uid).is_some() {
+            self.assumed.unconfirmed.insert(pod.uid.clone());
+        }
         if let Err(FilterError::Plugin(failure)) = &result {
             self.history
                 .note_rejection(pod, || failure.to_string(), now);
@@ -143,8 +154,12 @@ impl Engine {
         }
         if let Some(sent) = self.reservations.get(&pod.uid).filter(|it| it.is_sent()) {
             // A second bind to the same node is safe whatever became of the first.
-            return passing_only(sent.node(), names)
-                .ok_or_else(|| FilterError::Unsettled(sent.node().clone()));
+            let verdicts = passing_only(sent.node(), names)
+                .ok_or_else(|| FilterError::Unsettled(sent.node().clone()))?;
+            if self.setup.shares_binding {
+                self.tell_reservation(&pod.uid, News::Passed(self.setup.bind_wait), now);
+            }
+            return Ok(verdicts);
         }
         self.release(&pod.uid, now);
 

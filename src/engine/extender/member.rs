@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::verdict::{FilterError, Verdict, passing_only};
+use crate::engine::execute::UNPROMISED;
 use crate::engine::history::Answer;
 use crate::engine::queue::{Event, Permit, Rank, State};
 use crate::engine::state::Engine;
@@ -57,6 +58,9 @@ impl Engine {
         let unit = &mut self.queue[rank];
         let obstacle = unit.gang.as_ref().and_then(|it| it.obstacle.as_ref());
         let reason = match (unit.state(), obstacle) {
+            (State::Starting(permit), _) if is_reserved && permit.is_unpromised => {
+                about(Some(id), UNPROMISED)
+            }
             _ if is_reserved => about(Some(id), "is being placed"),
             (_, Some(obstacle)) => obstacle.reason(),
             (State::BackingOff(_), None) => about(

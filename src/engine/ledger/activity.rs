@@ -7,6 +7,8 @@ use jiff::Timestamp;
 
 use crate::model::Sym;
 
+const BACKLOG_FAILURES: usize = 8;
+const BACKLOG_PAUSE: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(5);
 const CATCHES_UP_WITHIN: Duration = Duration::from_secs(2);
 
@@ -19,6 +21,8 @@ pub struct SchedulerActivity {
     /// Whether a pod has arrived since, so that it is slow or away.
     pub owes_attempt: bool,
     pub filtered_at: Timestamp,
+    /// How many of its attempts in a row have found no node.
+    failures: usize,
     /// When it was first heard of again after a silence.
     resumed_at: Timestamp,
 }
@@ -29,6 +33,15 @@ impl SchedulerActivity {
             self.resumed_at = now;
         }
         (self.seen_at, self.owes_attempt) = (now, false);
+    }
+
+    pub fn note_attempt(&mut self, has_found_node: bool) {
+        self.failures = if has_found_node { 0 } else { self.failures + 1 };
+    }
+
+    /// Whether it is busy with one pod after another that fits nowhere.
+    pub fn is_in_backlog(&self, now: Timestamp) -> bool {
+        self.failures >= BACKLOG_FAILURES && now < self.seen_at + BACKLOG_PAUSE
     }
 
     pub fn is_silent(&self, now: Timestamp) -> bool {

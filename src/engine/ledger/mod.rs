@@ -1,15 +1,19 @@
 //! What is under way, for as long as the watches do not show its outcome.
 
 mod activity;
+mod assumed;
 mod batches;
 mod gang_evictions;
+mod offered;
 mod recent;
 mod reservations;
 mod trials;
 
 pub use self::activity::SchedulerActivity;
+pub use self::assumed::{AssumedPods, BIND_ENDS_WITHIN};
 pub use self::batches::Batches;
 pub use self::gang_evictions::GangEvictions;
+pub use self::offered::OfferedNodes;
 pub use self::recent::RecentPods;
 pub use self::reservations::{
     BindOutcome, Found, Lifetime, News, RESERVATION_LIFE, Reservation, Reservations,

@@ -75,6 +75,9 @@ pub enum News {
     Doubted(Duration),
     /// kube-scheduler does mean to bind it.
     Expected,
+    /// kube-scheduler has been given the node of a pod whose Binding was sent, and may bind it
+    /// itself within this time, whatever becomes of that one.
+    Passed(Duration),
     BindSent,
     BindEnded(BindOutcome),
     Read(Found),
@@ -82,9 +85,9 @@ pub enum News {
 }
 
 impl Phase {
-    fn reserved_until(expires: Option<Timestamp>) -> Self {
+    fn reserved_until(expires: Timestamp) -> Self {
         Self::Reserved {
-            expires: expires.unwrap_or(Timestamp::MAX),
+            expires,
             doubted_until: None,
         }
     }
@@ -164,7 +167,8 @@ pub enum Lifetime {
 pub struct Reservation {
     pub assignment: Assignment,
     phase: Phase,
-    is_of_permit: bool,
+    /// Until when the room is kept if a bind fails. Otherwise that ends it.
+    kept_until: Option<Timestamp>,
     /// The count of intrusions at which the pod was last known to fit.
     checked_at: u64,
 }
@@ -226,16 +230,18 @@ impl Reservations {
         now: Timestamp,
     ) {
         assignment.assume(cluster, now);
-        let expires = match lifetime {
-            Lifetime::UntilBind(wait) => now
-                .saturating_add(RESERVATION_LIFE.saturating_add(wait))
-                .ok(),
-            Lifetime::OfPermit => None,
+        let (expires, kept_until) = match lifetime {
+            Lifetime::UntilBind(wait) => (
+                now.saturating_add(RESERVATION_LIFE.saturating_add(wait))
+                    .unwrap_or(Timestamp::MAX),
+                None,
+            ),
+            Lifetime::OfPermit => (Timestamp::MAX, Some(Timestamp::MAX)),
         };
         let reservation = Reservation {
             assignment,
             phase: Phase::reserved_until(expires),
-            is_of_permit: matches!(lifetime, Lifetime::OfPermit),
+            kept_until,
             checked_at: self.intrusions,
         };
         self.by_pod
@@ -263,10 +269,13 @@ impl Reservations {
         let Some(reservation) = self.by_pod.get_mut(uid) else {
             return;
         };
-        reservation.is_of_permit &= !matches!(news, News::Abandoned | News::Read(Found::Gone));
-        let kept = reservation
-            .is_of_permit
-            .then(|| Phase::reserved_until(None));
+        reservation.kept_until = match news {
+            News::Abandoned | News::Read(Found::Gone) => None,
+            News::Passed(wait) => reservation.kept_until.max(Some(now + wait)),
+            News::Due if !reservation.is_sent() => None,
+            _ => reservation.kept_until,
+        };
+        let kept = reservation.kept_until.map(Phase::reserved_until);
         let Some(phase) = reservation.phase.after(&news, now).or(kept) else {
             self.by_pod.remove(uid);
             return cluster.forget(uid);

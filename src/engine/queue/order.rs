@@ -100,6 +100,10 @@ impl Queue {
         cluster
     }
 
+    pub fn next_ticket(&self) -> u64 {
+        self.tickets + 1
+    }
+
     pub fn count_siblings(&self, signature: &Signature) -> usize {
         self.siblings.get(signature).copied().unwrap_or_default()
     }

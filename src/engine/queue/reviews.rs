@@ -50,7 +50,7 @@ pub struct Reviews {
     pub hopeless: Option<Review>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClassId(usize);
 
 /// Pods that every filter judges alike, so that one review serves all.

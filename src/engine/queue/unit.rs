@@ -137,6 +137,11 @@ impl Unit {
         }
     }
 
+    /// Whether nothing shows that kube-scheduler has ever taken this single pod from its queue.
+    pub fn is_untried(&self) -> bool {
+        self.gang.is_none() && !self.is_taken && self.pod.status.last_attempt.is_none()
+    }
+
     /// Whether it is nodesift's task to get it another attempt.
     pub fn is_waiting(&self) -> bool {
         !matches!(self.state, State::Scheduling(_))

@@ -34,7 +34,7 @@ impl World {
     fn next_bind(&mut self, batch: &mut Batch) -> Option<(String, String)> {
         loop {
             match self.engine.step_batch(batch, self.now) {
-                BatchStep::Bind(pod, node) => {
+                BatchStep::Bind(pod, node) | BatchStep::NominateAndBind(pod, node) => {
                     return Some((pod.name.to_string(), node.to_string()));
                 }
                 BatchStep::PassedOver => {}

@@ -13,6 +13,7 @@ mod preemption;
 mod releases;
 mod requeue;
 mod reservations;
+mod sharing;
 mod takeover;
 
 use std::sync::Arc;

@@ -20,7 +20,7 @@ use super::defaults::SYSTEM_CLASSES;
 use super::meta::Owner;
 use super::{
     AffinityTerm, Features, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey,
-    SpreadConstraint, Sym, Toleration,
+    SpreadConstraint, Sym, TermKind, Toleration,
 };
 
 pub type Uid = Arc<str>;
@@ -135,6 +135,12 @@ impl PodSpec {
     pub fn has_own_claims(&self) -> bool {
         let is_own = |volume: &PodVolume| matches!(volume, PodVolume::Ephemeral(_));
         !self.device_claims.is_empty() || self.volumes.iter().any(is_own)
+    }
+
+    /// Whether it has a required pod affinity or anti-affinity, or a spread that must hold.
+    pub fn has_hard_rules_between_pods(&self) -> bool {
+        let is_hard = |term: &AffinityTerm| !matches!(term.kind, TermKind::Preference(_));
+        self.pod_affinity.iter().any(is_hard) || self.spread.iter().any(|it| it.hard)
     }
 
     /// What it costs to hold the pod against one node and one other pod. Each term, constraint

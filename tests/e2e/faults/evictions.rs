@@ -46,11 +46,15 @@ impl Audit {
 
     /// The test's own deletes take effect at once, so every terminating pod is a victim.
     #[track_caller]
-    pub fn check(&mut self, api: &Api, world: &World) {
+    pub fn check(&mut self, api: &Api, world: &World, may_guard_lapse: bool) {
         for victim in world.pods.iter().filter(|pod| is_terminating(pod)) {
             let name = name_of(victim);
             assert!(condition(victim, "DisruptionTarget").is_some(), "{name}");
             assert_ne!(victim["spec"]["priority"], PRIORITIES[1], "{name}");
+            if may_guard_lapse {
+                self.victims.insert(name.to_owned());
+                continue;
+            }
             assert_eq!(label(victim, PROTECTED), "", "{name}");
             if self.victims.insert(name.to_owned()) && label(victim, BUDGETED) == "yes" {
                 self.spent += 1;

@@ -35,6 +35,8 @@ const STEPS_A_BURST: u64 = 8;
 #[derive(Clone, Copy, Debug)]
 enum Blow {
     KillNodesift,
+    /// With this signal, as soon as the first Binding of a burst is on its way.
+    InterruptBatch(&'static str),
     RestartApiServer,
     ExpireWatch(&'static str),
     /// The old token is refused from the moment that the new one is on disk.
@@ -62,6 +64,9 @@ struct Run {
     step: u64,
     down_until: Option<Instant>,
     batches: bool,
+    /// PodLimit, the guard and whole groups then lapse whenever nodesift is down.
+    fails_open: bool,
+    hung_until: Option<Instant>,
 }
 
 impl Run {
@@ -77,11 +82,12 @@ impl Run {
         let plugins = json!({"PodLimit": {"rules": [limit]}, "PreemptionGuard": evictions::guard(), "Coscheduling": {}});
         role["profiles"] = json!([lab::profile_with(&plugins)]);
         let batches = role["batch"] == true;
-        let stack = Setup::new(BINARY, role)
-            .args(&["--bind-timeout", BIND_TIMEOUT])
-            .edit_scheduler(without("NodeResourcesFit"))
-            .proxied_with_tls()
-            .start_on(plane);
+        let fails_open = role["failurePolicy"] == "Ignore";
+        let mut setup = Setup::new(BINARY, role).args(&["--bind-timeout", BIND_TIMEOUT]);
+        if !fails_open {
+            setup = setup.edit_scheduler(without("NodeResourcesFit"));
+        }
+        let stack = setup.proxied_with_tls().start_on(plane);
         let mut rng = Rng::with_seed(seed);
         let dice = Mutex::new(rng.fork());
         let weather = Arc::<Mutex<Weather>>::default();
@@ -108,6 +114,8 @@ impl Run {
             step: 0,
             down_until: None,
             batches,
+            fails_open,
+            hung_until: None,
         }
     }
 
@@ -120,6 +128,13 @@ impl Run {
             evictions::clear_stale_marks(&self.stack.api);
             self.stack.nodesift.process.restart();
         }
+        if self
+            .hung_until
+            .take_if(|until| Instant::now() > *until)
+            .is_some()
+        {
+            self.stack.nodesift.process.signal("CONT");
+        }
         let has_ended = self.stack.nodesift.process.exit_status().is_some();
         assert_eq!(
             has_ended,
@@ -127,8 +142,8 @@ impl Run {
             "nodesift ended by itself"
         );
         let mut world = World::read(&self.stack.api);
-        world.assert_rules_hold();
-        self.audit.check(&self.stack.api, &world);
+        world.assert_rules_hold(self.fails_open);
+        self.audit.check(&self.stack.api, &world, self.fails_open);
         world.delete_leftovers(&self.stack.api);
         world
     }
@@ -153,11 +168,35 @@ impl Run {
         self.stack.scheduler.process.signal("CONT");
     }
 
+    /// Sends bursts until nodesift has begun to bind one.
+    fn start_batch(&mut self) {
+        wait_within(Duration::from_mins(2), "a batch", || {
+            self.step += 1;
+            let (world, sent) = (self.look(), bindings_sent(self.stack.proxy()));
+            self.send_burst(world);
+            let end = Instant::now() + Duration::from_secs(1);
+            while bindings_sent(self.stack.proxy()) == sent && Instant::now() < end {
+                sleep(Duration::from_millis(1));
+            }
+            Instant::now() < end
+        });
+    }
+
     fn strike(&mut self, blow: Blow) {
         match blow {
             Blow::KillNodesift => {
                 self.stack.nodesift.process.kill();
                 self.down_until = Some(Instant::now() + DOWNTIME);
+            }
+            Blow::InterruptBatch(signal) => {
+                self.start_batch();
+                match signal {
+                    "KILL" => self.strike(Blow::KillNodesift),
+                    _ => {
+                        self.stack.nodesift.process.signal(signal);
+                        self.hung_until = Some(Instant::now() + SPELL);
+                    }
+                }
             }
             Blow::RestartApiServer => self.stack.plane.restart_api_server(),
             Blow::ExpireWatch(resource) => self.stack.proxy().expire(resource),
@@ -183,8 +222,9 @@ impl Run {
                 world.waiting_pods_that_fit(),
                 is_up.then(|| nodesift.reservations()),
             );
-            let (mut marked, partly_bound) =
+            let (mut marked, mut partly_bound) =
                 (marked_survivors(&world), world.partly_bound_groups());
+            partly_bound.retain(|_| !self.fails_open);
             marked.extend(world.bound_but_unscheduled().filter(|_| self.batches));
             let state = format!(
                 "waiting though they fit: {fitting:?}; reservations: {held:?}; marked: {marked:?}; partly bound: {partly_bound:?}"
@@ -246,7 +286,7 @@ fn fault_run(role: Value) {
     let (mut run, pause) = (Run::start(role), Duration::from_millis(100));
     run.churn(30, pause);
     for _ in 0..setting("FAULT_ROUNDS", 1) {
-        let mut blows = [
+        let mut blows = vec![
             Blow::KillNodesift,
             Blow::RestartApiServer,
             Blow::ExpireWatch("pods"),
@@ -255,6 +295,10 @@ fn fault_run(role: Value) {
             Blow::Spell(Fault::Throttle(1)),
             Blow::Spell(Fault::Swallow),
         ];
+        if run.fails_open {
+            blows = Vec::from(["KILL", "STOP", "KILL", "STOP"].map(Blow::InterruptBatch));
+            blows.extend([Blow::ExpireWatch("pods"), Blow::Spell(Fault::Swallow)]);
+        }
         run.rng.shuffle(&mut blows);
         for blow in blows {
             run.strike(blow);
@@ -277,6 +321,11 @@ fn decide_mode_comes_through() {
 #[test]
 fn batches_come_through() {
     fault_run(json!({"mode": "decide", "batch": true}));
+}
+
+#[test]
+fn batches_that_fail_open_come_through() {
+    fault_run(json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true}));
 }
 
 #[test]

@@ -106,11 +106,12 @@ impl World {
 
     /// A victim stays until the test has looked, so a breach cannot come and go unseen.
     #[track_caller]
-    pub fn assert_rules_hold(&self) {
+    pub fn assert_rules_hold(&self, may_policies_lapse: bool) {
         for node in &self.nodes {
             let pods: Vec<_> = self.pods_on(node).map(name_of).collect();
             assert_eq!(
-                self.broken_rule(node, None),
+                self.broken_rule(node, None)
+                    .filter(|it| !(may_policies_lapse && *it == "PodLimit")),
                 None,
                 "{}: {pods:?}",
                 name_of(node)

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use self::queue::{Cache, Turn};
 use super::judge::{self, Decision};
@@ -32,6 +32,9 @@ struct Process {
     cache: Mutex<Cache>,
     /// How many fitting nodes end its search.
     sample_size: usize,
+    /// Its client's rate limit: the time that each bind takes, and when the last may leave.
+    bind_interval: Duration,
+    last_bind_at: Mutex<Instant>,
 }
 
 /// Why an attempt found no node.
@@ -49,7 +52,10 @@ impl Scheduler {
         let identity = format!("host-{host}_{}", world.trace.len());
         world.note(format!("kube-scheduler {identity} starts"));
         let sample_size = world.rng.choice([2, 3, 100, 100]).unwrap();
+        let is_limited = sim.shares_binding() && world.rng.bool();
         let process = Arc::new(Process {
+            bind_interval: Duration::from_millis(if is_limited { 400 } else { 0 }),
+            last_bind_at: Mutex::new(Instant::now()),
             sim: sim.clone(),
             host,
             cache: Mutex::default(),
@@ -82,14 +88,23 @@ async fn filter(
     app: &Arc<App>,
     pod: &Arc<model::Pod>,
     names: &[String],
-) -> anyhow::Result<Vec<Verdict>> {
+) -> anyhow::Result<(Vec<Verdict>, bool)> {
     let asked_at = Instant::now();
     app.wait_until_acting().await?;
-    let (verdicts, batch) = app.filter(pod, names, &[])?;
-    if let Some(batch) = batch {
+    let filtered = app.filter(pod, names, &[])?;
+    if let Some(batch) = filtered.batch {
         app.run_batch(batch, asked_at).await;
     }
-    Ok(verdicts)
+    Ok((filtered.verdicts, filtered.repeats_node))
+}
+
+async fn prioritize(app: &Arc<App>, pod: &Arc<model::Pod>, names: &[String]) -> anyhow::Result<()> {
+    let asked_at = Instant::now();
+    app.wait_until_acting().await?;
+    if let (_, Some(batch)) = app.prioritize(pod, names, &[])? {
+        app.run_batch(batch, asked_at).await;
+    }
+    Ok(())
 }
 
 impl Process {
@@ -223,15 +238,12 @@ impl Process {
         let reply = self
             .call(async move |app| filter(&app, &asked, &names).await)
             .await;
-        let world = &mut *self.sim.lock();
-        world.note(format!(
-            "filter {} on {offer:?}: {:?}",
-            pod.name,
-            reply.as_ref().map(|it| &it.0)
-        ));
-        let (verdicts, replica) = match reply {
+        let outcome = reply.as_ref().map(|it| &it.0);
+        (self.sim.lock()).note(format!("filter {} on {offer:?}: {outcome:?}", pod.name));
+        let ((verdicts, repeats_node), replica) = match reply {
             Err(_) if self.is_ignorable() => {
-                return Ok(world.rng.choice(offer).map(|node| (node, None)));
+                self.prioritize(pod, offer.clone()).await;
+                return Ok(self.sim.lock().rng.choice(offer).map(|node| (node, None)));
             }
             reply => reply?,
         };
@@ -249,11 +261,24 @@ impl Process {
             }
         }
         diagnosis.by_extender |= passed.is_empty();
-        let chosen = world.rng.choice(passed);
-        Ok(chosen.map(|node| {
-            let decision = judge::node_passed(&self.sim, world, &replica, pod, &node);
-            (node, Some(decision))
-        }))
+        let Some(node) = self.sim.lock().rng.choice(passed) else {
+            return Ok(None);
+        };
+        let decision = judge::node_passed(&self.sim, &mut self.sim.lock(), &replica, pod, &node);
+        if repeats_node {
+            self.prioritize(pod, vec![node.clone(); 2]).await;
+        }
+        Ok(Some((node, Some(decision))))
+    }
+
+    /// Only where batches depend on that call. Its scores and its errors change nothing.
+    async fn prioritize(&self, pod: &Pod, names: Vec<String>) {
+        if self.sim.role.batches && names.len() > 1 {
+            let asked = parse(pod);
+            let _ = self
+                .call(async move |app| prioritize(&app, &asked, &names).await)
+                .await;
+        }
     }
 
     /// `nominated` is `None` to leave the nomination as it is.
@@ -292,7 +317,9 @@ impl Process {
     }
 
     async fn bind(self: Arc<Self>, pod: Pod, node: String, decision: Option<Decision>) {
-        sleep(self.sim.millis(0..30)).await;
+        let turn = Instant::now().max(*self.last_bind_at.lock() + self.bind_interval);
+        *self.last_bind_at.lock() = turn;
+        sleep_until(turn + self.sim.millis(0..30)).await;
         let result = if self.is_ignorable() {
             let world = &mut *self.sim.lock();
             match (
@@ -309,8 +336,7 @@ impl Process {
                     Ok(())
                 }
                 (Some(pod), None) => {
-                    world.disturb(format!("kube-scheduler binds {} to {node} alone", pod.name));
-                    world.bind(&pod.name, &node, false);
+                    judge::bind_alone(&self.sim, world, &pod, &node);
                     Ok(())
                 }
             }

@@ -25,8 +25,10 @@ pub struct Permit {
     pub(super) is_open: bool,
     /// Whether the gang would run in part if no more members were bound.
     pub is_partly_bound: bool,
+    /// Whether it has a member that nodesift can neither bind nor hold at its bind.
+    pub is_unpromised: bool,
     /// Whether bind calls come, and can be held. Otherwise members can only be held back in filter.
-    holds_binds: bool,
+    pub(super) holds_binds: bool,
     pub planned_at: Timestamp,
     /// When a member last got further than it had been.
     pub progress_at: Timestamp,
@@ -104,6 +106,7 @@ impl Permit {
             needed: gang.needed,
             is_open: gang.needed <= 1,
             is_partly_bound: gang.is_partly_bound(),
+            is_unpromised: false,
             holds_binds,
             planned_at: now,
             progress_at: now,

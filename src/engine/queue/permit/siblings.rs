@@ -64,7 +64,9 @@ impl Permit {
             !self.is_open && (it.offered_to_sibling).is_some_and(|at| now >= at + OFFER_LIFE)
         };
         for member in self.members.values_mut().filter(is_old) {
-            (member.signature, member.offered_to_sibling) = (None, None);
+            member.offered_to_sibling = None;
+            // Where no bind can be held, only a batch starts the gang whole.
+            member.signature.take_if(|_| self.holds_binds);
         }
     }
 

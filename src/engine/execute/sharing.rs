@@ -1,0 +1,111 @@
+//! Binding batches beside a kube-scheduler that binds too, as with `failurePolicy: Ignore`.
+//! docs/reference/batches.md explains each rule.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::engine::ledger::BIND_ENDS_WITHIN;
+use crate::engine::queue::{Rank, Unit};
+use crate::engine::state::Engine;
+use crate::model::{Pod, Uid};
+use crate::planner::attempt;
+
+/// How long after a batch was last wanted every reply still asks to be confirmed.
+const CONFIRMS_FOR: Duration = Duration::from_secs(5);
+const CLAIMS_READ_EVERY: Duration = Duration::from_secs(1);
+
+impl Engine {
+    /// Whether kube-scheduler is to confirm the node that filter has just given it.
+    pub fn wants_confirmation(&self, now: Timestamp) -> bool {
+        self.setup.shares_binding && now < self.assumed.confirms_until
+    }
+
+    /// For a prioritize call. Says whether it names one node twice, as filter's reply did. If it
+    /// offers several, kube-scheduler did not get that reply.
+    pub fn confirm_node(&mut self, pod: &Pod, names: &[impl AsRef<str>], now: Timestamp) -> bool {
+        let is_confirmed = matches!(names, [one, other] if self.setup.shares_binding && one.as_ref() == other.as_ref());
+        if is_confirmed {
+            self.assumed.unconfirmed.remove(&pod.uid);
+        } else {
+            self.assumed.outage_at = now;
+        }
+        is_confirmed
+    }
+
+    /// For each version of a bound pod, before the cluster has it.
+    pub(in crate::engine) fn note_bind_seen(&mut self, pod: &Pod, now: Timestamp) {
+        let was_pending = (self.cluster.pod(&pod.uid)).is_some_and(|it| it.node_name.is_none());
+        let reserved = self.reservations.get(&pod.uid).map(|it| it.node());
+        if was_pending && self.queue.unit_of(pod).is_some() && reserved != pod.node_name.as_ref() {
+            self.assumed.outage_at = now;
+        }
+    }
+
+    /// A pod that was placed in an outage may wait minutes for its volumes, which tell its node.
+    pub(in crate::engine) fn follow_outage(&mut self, now: Timestamp) {
+        let assumed = &mut self.assumed;
+        assumed.note_tick(self.is_cache_current, now);
+        if !self.setup.shares_binding
+            || !(assumed.claims_read_at..assumed.outage_at + BIND_ENDS_WITHIN).contains(&now)
+        {
+            return;
+        }
+        assumed.claims_read_at = now + CLAIMS_READ_EVERY;
+        let may_be_tied = |(_, unit): &(_, &Unit)| {
+            let spec = &unit.pod.spec;
+            unit.gang.is_none()
+                && unit.heard_at <= assumed.outage_at
+                && !(spec.volumes.is_empty() && spec.device_claims.is_empty())
+        };
+        let units = self.queue.iter().filter(may_be_tied);
+        for pod in Vec::from_iter(units.map(|(_, it)| it.pod.clone())) {
+            self.reserve_node_of_claims(&pod, now);
+        }
+    }
+
+    /// Whether nodesift counts every pod that kube-scheduler is binding, on its true node. `in_hand`
+    /// is the pod that it is asking about.
+    pub(in crate::engine) fn counts_all_assumed_pods(
+        &mut self,
+        in_hand: &str,
+        now: Timestamp,
+    ) -> bool {
+        if !self.setup.shares_binding {
+            return true;
+        }
+        self.assumed.confirms_until = now + CONFIRMS_FOR;
+        let mut unconfirmed = std::mem::take(&mut self.assumed.unconfirmed);
+        unconfirmed.retain(|uid| self.awaits_confirmation(uid, now));
+        self.assumed.unconfirmed = unconfirmed;
+        !self.assumed.has_missed_ticks(now)
+            && self.assumed.unconfirmed.iter().all(|uid| **uid == *in_hand)
+            && !(self.queue.iter()).any(|(rank, unit)| self.may_be_assumed(rank, unit, now))
+    }
+
+    /// Claims that are tied to the pod's reserved node confirm it too.
+    fn awaits_confirmation(&mut self, uid: &Uid, now: Timestamp) -> bool {
+        let Some(reserved) = self.reservations.get(uid).filter(|it| !it.is_bound()) else {
+            return false;
+        };
+        let (pod, profile) = (reserved.pod(), self.settings.profile_for(reserved.pod()));
+        reserved.assignment.claims.is_empty()
+            || attempt(&mut self.cluster, profile, pod, now, |it| {
+                it.node_of_claims()
+                    .is_none_or(|id| it.nodes().name(id) != reserved.node())
+            })
+    }
+
+    fn may_be_assumed(&self, rank: Rank, unit: &Unit, now: Timestamp) -> bool {
+        let Some(gang) = &unit.gang else {
+            return self.assumed.may_include(rank, unit, now)
+                && self.reservations.get(&unit.pod.uid).is_none();
+        };
+        self.assumed.was_exposed(unit.heard_at, now)
+            && self.cluster.gangs().unbound.of(&gang.id).any(|member| {
+                let asked_at = gang.members.get(&member.uid).and_then(|it| it.rejected_at);
+                self.assumed
+                    .was_exposed(asked_at.unwrap_or(unit.heard_at), now)
+            })
+    }
+}

@@ -1,0 +1,85 @@
+//! The pods that kube-scheduler may have assumed on a node of which nodesift knows nothing. With
+//! `failurePolicy: Ignore` it chooses alone when a call fails, and may take minutes over the bind.
+//! It counts such pods itself, but a batch would not.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+
+use crate::engine::queue::{Rank, Unit};
+use crate::model::Uid;
+
+/// As long as kube-scheduler waits for a reply.
+const LONGEST_TICK: Duration = Duration::from_millis(900);
+/// The API server gives a request up after this long.
+pub const BIND_ENDS_WITHIN: Duration = Duration::from_mins(1);
+/// While binds queue behind kube-scheduler's rate limit, one shows at least every second.
+const QUIET: Duration = Duration::from_secs(2);
+/// For a pod of which kube-scheduler's order tells nothing, such as one that has failed before.
+const LONG_QUIET: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct AssumedPods {
+    /// The last sign that kube-scheduler has gone on alone, or may have.
+    pub outage_at: Timestamp,
+    ticked_at: Timestamp,
+    /// The last pod that it has tried for the first time, and when.
+    reached: Option<(Rank, Timestamp)>,
+    /// The tickets of pods that it does not take in the order of their arrival, as after its restart.
+    unordered: Range<u64>,
+    /// Those that filter has given a node, while nothing shows that the reply has arrived.
+    pub unconfirmed: HashSet<Uid>,
+    /// Until then, every reply asks to be confirmed.
+    pub confirms_until: Timestamp,
+    /// When the claims of waiting pods are next read for a node that they are tied to.
+    pub claims_read_at: Timestamp,
+}
+
+impl AssumedPods {
+    /// No ticks run while the process is stopped, starting or standing by.
+    pub fn note_tick(&mut self, is_cache_current: bool, now: Timestamp) {
+        if !is_cache_current || self.has_missed_ticks(now) {
+            self.outage_at = now;
+        }
+        self.ticked_at = now;
+    }
+
+    pub fn has_missed_ticks(&self, now: Timestamp) -> bool {
+        now > self.ticked_at + LONGEST_TICK
+    }
+
+    /// No pod has `next_ticket` yet.
+    pub fn note_first_attempt(&mut self, rank: Rank, next_ticket: u64, now: Timestamp) {
+        if let Some((last, _)) = self.reached.replace((rank, now))
+            && last.priority == rank.priority
+            && rank.ticket < last.ticket
+            && !self.unordered.contains(&rank.ticket)
+        {
+            self.unordered = rank.ticket..next_ticket;
+        }
+    }
+
+    /// For a single pod that has no reservation. kube-scheduler takes new pods of one priority in the
+    /// order of their arrival. So one that it has passed without a call or a failure is being bound.
+    pub fn may_include(&self, rank: Rank, unit: &Unit, now: Timestamp) -> bool {
+        let spec = &unit.pod.spec;
+        // Others may be kept out of its queue until their claims or their group exist.
+        let is_queued = unit.is_untried() && spec.device_claims.is_empty() && spec.group.is_none();
+        let was_exposed = |quiet| unit.heard_at <= self.outage_at && now < self.outage_at + quiet;
+        match (self.reached).filter(|(last, _)| is_queued && last.priority == rank.priority) {
+            None => self.was_exposed(unit.heard_at, now),
+            Some(_) if self.unordered.contains(&rank.ticket) => was_exposed(QUIET),
+            Some((last, _)) if rank.ticket < last.ticket => {
+                now < unit.heard_at.max(self.outage_at) + BIND_ENDS_WITHIN
+            }
+            Some((_, at)) => at < self.outage_at && was_exposed(QUIET),
+        }
+    }
+
+    /// Whether a pod that was last heard of then may have been placed in an outage since.
+    pub fn was_exposed(&self, heard_at: Timestamp, now: Timestamp) -> bool {
+        heard_at <= self.outage_at && now < self.outage_at + LONG_QUIET
+    }
+}

@@ -1,0 +1,184 @@
+//! Batches beside a kube-scheduler that binds too, and may have gone on alone.
+
+use super::gangs::{NODES, gang};
+use super::*;
+
+fn world(plugins: Value) -> World {
+    let profile = lab::profile_with(&plugins);
+    let config =
+        json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true, "profiles": [profile]});
+    let mut world = World::new(config, &NODES);
+    world.wait(10);
+    world
+}
+
+fn small(name: &str) -> lab::Pod {
+    pod(name).request("cpu", "100m")
+}
+
+fn burst(name: &str, count: usize) -> Vec<lab::Pod> {
+    Vec::from_iter((0..count).map(|index| small(&format!("{name}-{index}"))))
+}
+
+impl World {
+    /// Nominated pods are marked with a star.
+    fn take_all(&mut self, batch: Option<Batch>) -> Vec<String> {
+        let (Some(mut batch), mut bound) = (batch, Vec::new()) else {
+            return Vec::new();
+        };
+        loop {
+            match self.engine.step_batch(&mut batch, self.now) {
+                BatchStep::Bind(pod, _) => bound.push(pod.name.to_string()),
+                BatchStep::NominateAndBind(pod, _) => bound.push(format!("{}*", pod.name)),
+                BatchStep::PassedOver => {}
+                BatchStep::Done => return bound,
+            }
+        }
+    }
+
+    /// A filter call, the prioritize call that confirms it, and the batch.
+    fn lead(&mut self, pod: &lab::Pod, offer: &[&str]) -> Vec<String> {
+        let node = self.filter(pod, offer)[0];
+        let batch = self.engine.start_batch(&parse(pod), offer, self.now);
+        assert!(self.engine.wants_confirmation(self.now));
+        assert!(self.engine.confirm_node(&parse(pod), &[node; 2], self.now));
+        self.take_all(batch)
+    }
+}
+
+#[test]
+fn no_batch_starts_while_a_pod_that_kube_scheduler_has_passed_over_may_be_on_its_way() {
+    let (mut world, pods) = (world(json!({})), burst("web", 12));
+    world.apply(cpus("assumed", 4));
+    world.add(pods.clone());
+    world.wait(30);
+    assert_eq!(world.lead(&pods[0], &NODES), NOTHING);
+    world.apply(cpus("assumed", 4).on("d"));
+    world.wait(1);
+    assert_eq!(world.lead(&pods[1], &NODES).len(), 10);
+}
+
+#[test]
+fn a_kube_scheduler_that_takes_its_pods_in_another_order_gets_batches_all_the_same() {
+    let (mut world, pods) = (world(json!({})), burst("web", 12));
+    world.add(pods.clone());
+    assert_eq!(world.lead(&pods[5], &NODES), NOTHING);
+    assert_eq!(world.lead(&pods[0], &NODES).len(), 10);
+}
+
+#[test]
+fn no_batch_starts_until_a_pod_whose_reply_may_have_been_lost_is_bound() {
+    let (mut world, pods) = (world(json!({})), burst("web", 12));
+    let early = cpus("early", 1);
+    world.apply(early.clone());
+    let node = world.filter(&early, &NODES)[0];
+    world.add(pods.clone());
+    assert_eq!(world.lead(&pods[0], &NODES), NOTHING);
+    world.apply(early.on(node));
+    assert_eq!(world.lead(&pods[1], &NODES).len(), 10);
+}
+
+#[test]
+fn after_a_hang_a_pod_that_had_failed_holds_batches_back_for_five_seconds() {
+    let (mut world, pods) = (world(json!({})), burst("web", 12));
+    world.apply(marked(&cpus("failed", 9)));
+    world.now += Duration::from_secs(2);
+    world.add(pods.clone());
+    assert_eq!(world.lead(&pods[0], &NODES), NOTHING);
+    world.wait(4);
+    assert_eq!(world.lead(&pods[1], &NODES), NOTHING);
+    world.wait(2);
+    assert_eq!(world.lead(&pods[2], &NODES).len(), 9);
+}
+
+#[test]
+fn a_sibling_is_nominated_first_if_its_node_has_no_room_for_two_more() {
+    let mut world = world(json!({}));
+    let pods = Vec::from_iter((0..6).map(|index| cpus(&format!("p{index}"), 1)));
+    world.add(pods.clone());
+    assert_eq!(world.lead(&pods[0], &["a"]), ["p1", "p2*", "p3*"]);
+}
+
+#[test]
+fn a_sibling_that_kube_scheduler_binds_too_keeps_its_room_when_the_batch_fails() {
+    let (mut world, pods) = (world(json!({})), burst("web", 6));
+    world.add(pods.clone());
+    world.lead(&pods[0], &NODES);
+    assert_eq!(world.filter(&pods[1], &NODES).len(), 1);
+    for pod in &pods[1..3] {
+        (world.engine).finish_bind(&parse(pod).uid, BindOutcome::Refused, world.now);
+    }
+    let is_reserved = |pod| world.engine.reservations().get(&parse(pod).uid).is_some();
+    assert_eq!([&pods[1], &pods[2]].map(is_reserved), [true, false]);
+}
+
+#[test]
+fn an_offer_that_spread_has_narrowed_is_widened_by_earlier_ones() {
+    let mut world = world(json!({}));
+    (NODES.iter()).for_each(|name| world.apply(node(name).label(lab::ZONE, name)));
+    let spread = |it: lab::Pod| it.label("app", "web").spread(lab::ZONE, "web");
+    let pods = Vec::from_iter(burst("web", 12).into_iter().map(spread));
+    world.apply(pods[0].clone());
+    let first = world.filter(&pods[0], &NODES)[0];
+    world.apply(pods[0].clone().on(first));
+    world.add(pods[1..].to_vec());
+    let others = Vec::from_iter(NODES.into_iter().filter(|it| *it != first));
+    assert_eq!(world.lead(&pods[1], &others).len(), 10);
+}
+
+#[test]
+fn nodesift_binds_all_of_a_gang_but_the_member_in_hand() {
+    let (mut world, members) = (world(json!({"Coscheduling": {}})), gang("g", 4));
+    world.add(members.clone());
+    assert_eq!(world.lead(&members[0], &NODES), ["g-1*", "g-2*", "g-3*"]);
+}
+
+#[test]
+fn a_gang_with_claims_says_that_it_may_start_in_part() {
+    let mut world = world(json!({"Coscheduling": {}}));
+    world.apply(lab::claims::gpu_class());
+    NODES
+        .iter()
+        .for_each(|it| world.apply(lab::claims::gpus(it, 1)));
+    let members = Vec::from_iter(gang("g", 2).into_iter().zip(["one", "two"]).map(
+        |(pod, claim)| {
+            world.apply(lab::claims::gpu_claim(claim, &[json!({})]));
+            pod.with(lab::claims::claiming(claim))
+        },
+    ));
+    world.add(members.clone());
+    let reason = format!("{:?}", world.verdicts(&members[0], &NODES));
+    assert!(reason.contains("Only failurePolicy: Fail"), "{reason}");
+    assert_eq!(world.filter(&members[1], &NODES).len(), 1);
+    assert!(
+        world
+            .wait(1)
+            .iter()
+            .any(|it| it.starts_with("PodGroupNotAtomic"))
+    );
+}
+
+#[test]
+fn a_new_pod_overtakes_a_backlog_on_a_node_that_has_been_offered() {
+    let selector = json!({"matchLabels": {"app": "held"}});
+    let rule = json!({"selector": selector, "topologyKey": lab::HOSTNAME, "max": 1});
+    let mut world = world(json!({"PodLimit": {"rules": [rule]}}));
+    world.add(NODES.map(|it| small(it).label("app", "held").on(it)));
+    let held = Vec::from_iter(
+        burst("held", 100)
+            .into_iter()
+            .map(|it| it.label("app", "held")),
+    );
+    world.add(held.clone());
+    world.apply(small("new"));
+    world.wait(1);
+    for (rejected, expected) in [(0..4, &[][..]), (4..10, &["new"])] {
+        held[rejected]
+            .iter()
+            .for_each(|it| world.reject(it, &["b", "c"]));
+        let batch = world.engine.start_overtaking(world.now);
+        assert_eq!(world.take_all(batch), expected);
+    }
+    let reserved = world.engine.reservations().iter().next().unwrap();
+    assert!(["b", "c"].contains(&reserved.node().as_str()));
+}
