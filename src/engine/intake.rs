@@ -2,15 +2,19 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::queue::{Event, Rank, Signature, State};
+use super::queue::{Event, Rank, Signature, State, Unit};
 use super::state::Engine;
 use crate::framework::Cycle;
 use crate::model::Pod;
 use crate::planner::Likeness;
 use crate::planner::gang::Gang;
+
+/// An idle kube-scheduler that leaves a new pod waiting for longer is not running.
+const TAKES_POD_WITHIN: Duration = Duration::from_secs(1);
 
 pub(super) fn is_pending(pod: &Pod) -> bool {
     pod.node_name.is_none() && !pod.status.terminating && !pod.status.finished
@@ -58,15 +62,14 @@ impl Engine {
 
     /// For each call. A pod that kube-scheduler asks about is its own, whatever its schedulerName.
     pub(super) fn note_call(&mut self, pod: &Pod, now: Timestamp) {
-        self.scheduler.note_sign_of_life(now);
         if let Some(rank) = self
             .queue
             .pod(&pod.uid)
-            .filter(|it| self.queue[*it].is_untried())
+            .filter(|_| self.setup.shares_binding)
         {
-            self.assumed
-                .note_first_attempt(rank, self.queue.next_ticket(), now);
+            self.follow_order(rank, now);
         }
+        self.scheduler.note_sign_of_life(now);
         self.assumed.unconfirmed.remove(&pod.uid);
         self.queue.take(&pod.uid);
         if let Some(known) = self.cluster.pod(&pod.uid)
@@ -76,6 +79,21 @@ impl Engine {
             self.enqueue_all(now);
         }
         self.count_gangs(now);
+    }
+
+    /// Learns in which order kube-scheduler takes new pods, from one that it asks about.
+    fn follow_order(&mut self, rank: Rank, now: Timestamp) {
+        let (unit, next_ticket) = (&self.queue[rank], self.queue.next_ticket());
+        if !unit.is_untried() {
+            return;
+        }
+        self.assumed.note_first_attempt(rank, next_ticket, now);
+        let was_away = now >= unit.heard_at.max(self.scheduler.seen_at) + TAKES_POD_WITHIN;
+        let is_passed_over =
+            |(other, it): (Rank, &Unit)| other.ticket < rank.ticket && it.is_untried();
+        if was_away && !self.queue.iter().any(is_passed_over) {
+            self.assumed.note_restart(next_ticket);
+        }
     }
 
     /// The unit of a single pod that was turned away. Returns `None` if no watch would tell of it.

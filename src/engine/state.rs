@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::action::Action;
 use super::history::History;
 use super::ledger::{
-    AssumedPods, Batches, GangEvictions, OfferedNodes, RecentPods, Reservations, SchedulerActivity,
-    Trials,
+    AssumedPods, Batches, DeletedPods, GangEvictions, OfferedNodes, RecentPods, Reservations,
+    SchedulerActivity, Trials,
 };
 use super::queue::{Event, Moment, Queue, Rank};
 use super::settings::Settings;
@@ -48,6 +48,7 @@ pub struct Engine {
     pub(super) assumed: AssumedPods,
     pub(super) offered: OfferedNodes,
     pub(super) recent: RecentPods,
+    pub(super) deleted: DeletedPods,
     pub(super) scheduler: SchedulerActivity,
     pub(super) history: History,
     /// The pods that an earlier process may have turned away, until they have been woken.
@@ -83,6 +84,7 @@ impl Engine {
             assumed: AssumedPods::default(),
             offered: OfferedNodes::default(),
             recent: RecentPods::default(),
+            deleted: DeletedPods::default(),
             scheduler: SchedulerActivity::default(),
             history: History::default(),
             inherited: VecDeque::new(),

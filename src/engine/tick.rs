@@ -35,6 +35,7 @@ impl Engine {
         if now >= self.next_sweep {
             self.cluster.sweep();
             self.recent.sweep();
+            self.deleted.sweep();
             self.next_sweep = now + SWEEP_EVERY;
         }
         self.follow_outage(now);

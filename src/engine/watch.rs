@@ -131,6 +131,17 @@ impl Engine {
     }
 
     pub fn remove(&mut self, key: &ObjectKey, now: Timestamp) {
+        if key.kind == Kind::Pod {
+            self.deleted.insert(key.id.clone());
+        }
+        self.drop_object(key, now);
+    }
+
+    pub(super) fn is_deleted(&self, pod: &Pod) -> bool {
+        self.deleted.contains(&pod.uid) && self.cluster.pod(&pod.uid).is_none()
+    }
+
+    fn drop_object(&mut self, key: &ObjectKey, now: Timestamp) {
         let mut old = None;
         match key.kind {
             Kind::Pod => {
@@ -173,7 +184,7 @@ impl Engine {
     /// Removes what the list did not name: no event tells of a deletion while a watch is down.
     pub fn finish_list(&mut self, kind: Kind, now: Timestamp) {
         for key in self.cluster.unlisted(kind) {
-            self.remove(&key, now);
+            self.drop_object(&key, now);
         }
     }
 

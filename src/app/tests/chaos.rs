@@ -214,6 +214,14 @@ impl Chaos {
 }
 
 fn add_workload(world: &mut World, event: Event) {
+    // A burst takes the place of older workloads, or it would seldom find room.
+    if event == Event::InterruptBurst {
+        for index in 0..world.workloads.len() {
+            if world.rng.u8(..4) > 0 && world.workloads[index].0.group.is_none() {
+                world.workloads[index].1 = 0;
+            }
+        }
+    }
     if world
         .workloads
         .iter()

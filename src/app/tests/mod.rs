@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 
 use self::chaos::Chaos;
 use self::judge::Verdict;
-use self::world::Sim;
+use self::world::{SET_UPS, Sim};
 
 /// About a minute on two cores.
 const USUAL_SEEDS: u64 = 100;
@@ -76,12 +76,15 @@ fn every_invariant_holds_in_every_set_up() {
     }
     let seeds = setting("SIMULATION_SEEDS").unwrap_or(USUAL_SEEDS);
     let next = AtomicU64::new(0);
+    // The set-ups take turns, so this runs only one of them.
+    let only = setting("SIMULATION_SET_UP");
     let faults = Mutex::new(BTreeMap::<_, Vec<_>>::new());
     let checks = Mutex::new(BTreeMap::<_, usize>::new());
     let work = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < seeds
         {
+            let seed = only.map_or(seed, |it| seed * SET_UPS.len() as u64 + it);
             let Verdict {
                 faults: found,
                 checks: made,

@@ -20,7 +20,7 @@ use crate::engine::Role;
 use crate::model::{Version, ZONE};
 
 /// Each with `mode`, `failurePolicy` and `batch`.
-const SET_UPS: [(&str, &str, bool); 6] = [
+pub const SET_UPS: [(&str, &str, bool); 6] = [
     ("decide", "Ignore", true),
     ("decide", "Fail", true),
     ("decide", "Fail", false),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::siblings::Siblings;
+use super::siblings::{BatchStep, Siblings};
 use crate::engine::history::Answer;
 use crate::engine::ledger::News;
 use crate::engine::queue::{MIN_SIBLINGS, Signature};
@@ -23,17 +23,6 @@ enum Source {
     /// The members whose nodes have been offered for a like one. kube-scheduler is about to write
     /// the outcome of its attempt on this member, so that one stays.
     Gang(GangId, Uid),
-}
-
-pub enum BatchStep {
-    /// Its room is taken: create the Binding, then call [`Engine::finish_bind`].
-    Bind(Arc<Pod>, Sym),
-    /// The same, once the pod is nominated there. If nodesift is killed, kube-scheduler goes on at
-    /// once, and would not count a Binding that is still on its way.
-    NominateAndBind(Arc<Pod>, Sym),
-    /// A sibling was left to kube-scheduler.
-    PassedOver,
-    Done,
 }
 
 impl Engine {

@@ -10,6 +10,7 @@ mod reserve;
 mod sharing;
 mod siblings;
 
-pub use self::batch::{Batch, BatchStep};
+pub use self::batch::Batch;
 pub use self::eviction::Confirmation;
 pub(super) use self::permit::UNPROMISED;
+pub use self::siblings::BatchStep;

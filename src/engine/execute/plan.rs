@@ -88,12 +88,16 @@ impl Engine {
         if !self.is_marked(rank) && !has_lost_mark {
             return;
         }
+        // kube-scheduler retries a pod that its own plugins have rejected as soon as its victims are gone.
+        let is_requeued = matches!(unit.state(), State::SchedulerPreempts(..))
+            && !unit.offers.reached_filter()
+            && unit.pod.status.nominated_node.as_ref() == Some(&node);
         let (pod, held) = (unit.pod.clone(), plan.assignments.into());
         let (event, action) = match wakes {
             true => (Event::Woken(held), Action::Wake(pod)),
             false => (Event::Nominated(held), Action::Nominate(pod, node)),
         };
         self.tell(rank, event, now);
-        self.outbox.push(action);
+        self.outbox.extend((!is_requeued).then_some(action));
     }
 }

@@ -28,7 +28,7 @@ impl Engine {
         if is_confirmed {
             self.assumed.unconfirmed.remove(&pod.uid);
         } else {
-            self.assumed.outage_at = now;
+            self.assumed.note_outage(now);
         }
         is_confirmed
     }
@@ -38,7 +38,7 @@ impl Engine {
         let was_pending = (self.cluster.pod(&pod.uid)).is_some_and(|it| it.node_name.is_none());
         let reserved = self.reservations.get(&pod.uid).map(|it| it.node());
         if was_pending && self.queue.unit_of(pod).is_some() && reserved != pod.node_name.as_ref() {
-            self.assumed.outage_at = now;
+            self.assumed.note_outage(now);
         }
     }
 
@@ -47,7 +47,7 @@ impl Engine {
         let assumed = &mut self.assumed;
         assumed.note_tick(self.is_cache_current, now);
         if !self.setup.shares_binding
-            || !(assumed.claims_read_at..assumed.outage_at + BIND_ENDS_WITHIN).contains(&now)
+            || !(assumed.claims_read_at..assumed.outage_at() + BIND_ENDS_WITHIN).contains(&now)
         {
             return;
         }
@@ -55,7 +55,7 @@ impl Engine {
         let may_be_tied = |(_, unit): &(_, &Unit)| {
             let spec = &unit.pod.spec;
             unit.gang.is_none()
-                && unit.heard_at <= assumed.outage_at
+                && unit.heard_at <= assumed.outage_at()
                 && !(spec.volumes.is_empty() && spec.device_claims.is_empty())
         };
         let units = self.queue.iter().filter(may_be_tied);
@@ -78,9 +78,15 @@ impl Engine {
         let mut unconfirmed = std::mem::take(&mut self.assumed.unconfirmed);
         unconfirmed.retain(|uid| self.awaits_confirmation(uid, now));
         self.assumed.unconfirmed = unconfirmed;
-        !self.assumed.has_missed_ticks(now)
-            && self.assumed.unconfirmed.iter().all(|uid| **uid == *in_hand)
-            && !(self.queue.iter()).any(|(rank, unit)| self.may_be_assumed(rank, unit, now))
+        let unconfirmed = (self.assumed.unconfirmed.iter()).filter(|uid| ***uid != *in_hand);
+        let unseen = (self.queue.iter()).filter(|(rank, it)| self.may_be_assumed(*rank, it, now));
+        let doubtful = (unconfirmed.filter_map(|uid| Some(self.reservations.get(uid)?.pod())))
+            .chain(unseen.map(|(_, unit)| &unit.pod))
+            .next();
+        if let Some(pod) = doubtful {
+            tracing::debug!(pod = ?pod.to_string(), "batches and groups wait, since kube-scheduler may be binding this pod elsewhere");
+        }
+        doubtful.is_none() && !self.assumed.has_missed_ticks(now)
     }
 
     /// Claims that are tied to the pod's reserved node confirm it too.

@@ -7,7 +7,6 @@ use std::time::Duration;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::batch::BatchStep;
 use crate::cluster::{Generation, NodeId, Nodes};
 use crate::engine::assess::Outlook;
 use crate::engine::history::Answer;
@@ -30,6 +29,17 @@ const TRIED_WITHIN: Duration = Duration::from_secs(10);
 /// How many pods kube-scheduler may put on one node before it sees the last Bindings of a nodesift
 /// that was killed. It prefers the emptiest nodes, and sees them within a few attempts.
 const PLACED_UNAWARES: usize = 2;
+
+pub enum BatchStep {
+    /// Its room is taken: create the Binding, then call [`Engine::finish_bind`].
+    Bind(Arc<Pod>, Sym),
+    /// The same, once the pod is nominated there. If nodesift is killed, kube-scheduler goes on at
+    /// once, and would not count a Binding that is still on its way.
+    NominateAndBind(Arc<Pod>, Sym),
+    /// A sibling was left to kube-scheduler.
+    PassedOver,
+    Done,
+}
 
 pub(super) struct Siblings {
     /// In the order of the queue.

@@ -15,11 +15,12 @@ use crate::engine::offer::{Offer, attempt_among};
 use crate::engine::queue::{Event, Rank, State, is_nominated_retry};
 use crate::engine::setup::Setup;
 use crate::engine::state::Engine;
-use crate::framework::{Failure, Filters, Profile};
-use crate::model::{Node, Pod, Sym};
+use crate::framework::{Failure, Filters, Profile, Scope};
+use crate::model::{Node, Pod, Sym, Uid};
 use crate::planner::victims::{Victims, clearing_node};
-use crate::planner::{Assignment, Attempt, Ties};
+use crate::planner::{Assignment, Attempt, Ties, attempt};
 
+const DELETED: &str = "the pod has been deleted";
 const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer
 /// of more nodes than this gets reasons only when none fits.
@@ -137,6 +138,9 @@ impl Engine {
     ) -> Result<Vec<Verdict>, FilterError> {
         self.note_call(pod, now);
         self.scheduler.filtered_at = now;
+        if self.is_deleted(pod) {
+            return Ok(vec![Verdict::Rejected(DELETED.into()); names.len()]);
+        }
         for uid in self.trials.join(pod, &self.reservations, now) {
             self.release(&uid, now);
         }
@@ -172,7 +176,9 @@ impl Engine {
                 || (self.setup.misses_assumed_pods && self.queue.has_gangs()),
             ..self.setup
         };
+        let rivals = self.rivals_behind(pod);
         let mut cluster = self.cluster.transaction();
+        rivals.iter().for_each(|uid| cluster.ignore_nomination(uid));
         ahead.iter().for_each(|it| it.nominate(&mut cluster));
         let context = (setup, &self.victims, &mut self.rng);
         let look = |attempt: Attempt| screen(attempt, pod, names, context);
@@ -203,6 +209,18 @@ impl Engine {
             }
         }
         Ok(verdicts)
+    }
+
+    /// The younger pods that kube-scheduler has nominated to this pod's node too. If each kept room
+    /// against the other, neither would get it.
+    fn rivals_behind(&self, pod: &Pod) -> Vec<Uid> {
+        let (Some(node), Some(own)) = (&pod.status.nominated_node, self.queue.pod(&pod.uid)) else {
+            return Vec::new();
+        };
+        let is_behind = |rank: Rank| rank > own && self.queue[rank].state().cleared().is_none();
+        let rivals = (self.cluster.nominations())
+            .filter(|(other, at)| at == node && self.queue.pod(&other.uid).is_some_and(is_behind));
+        rivals.map(|(other, _)| other.uid.clone()).collect()
     }
 
     /// The room of the units ahead that nodesift has turned away, and that have come to fit since
@@ -242,6 +260,24 @@ impl Engine {
         let nominated =
             (pod.status.nominated_node.as_ref()).and_then(|name| self.cluster.nodes().id(name));
         self.tell(rank, Event::Rejected { offered, nominated }, now);
+        // kube-scheduler has not declined a node that the pod does not fit on, as beside other nominated pods.
+        if let Some(node) = pod
+            .status
+            .nominated_node
+            .as_ref()
+            .filter(|_| nominated.is_some_and(|it| !offered.contains(&it)))
+        {
+            let fits = |it: Attempt| it.check(node, Scope::Everything).is_ok();
+            if !attempt(
+                &mut self.cluster,
+                self.settings.profile_for(pod),
+                pod,
+                now,
+                fits,
+            ) {
+                self.queue[rank].offers.note_failed_nomination(node);
+            }
+        }
         let unit = &mut self.queue[rank];
         unit.offers.unknown_node = unknown;
         // An error for one member of a native pod group would fail its whole group.

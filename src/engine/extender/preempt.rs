@@ -14,6 +14,8 @@ use crate::planner::{Assignment, Attempt, attempt};
 
 /// Each victim that a guard judges is read afresh. With more, the answer is the best node alone.
 const MAX_GUARDED_VICTIMS: usize = 4;
+/// kube-scheduler proposes no more than these on up to 1,000 nodes.
+const MAX_JUDGED_PROPOSALS: usize = 100;
 
 /// A node, and the pods that would have to leave it.
 #[derive(Clone, Debug)]
@@ -111,6 +113,9 @@ impl Engine {
             return Ok(proposals);
         }
         self.note_call(pod, now);
+        if self.is_deleted(pod) {
+            return Ok(Vec::new());
+        }
         let nodes = self.cluster.nodes();
         let proposed = Vec::from_iter(proposals.iter().filter_map(|it| nodes.id(&it.node)));
         if let Some(gang) = self.settings.gang_of(pod) {
@@ -214,10 +219,12 @@ fn adjust_victims(
         victim_search: &victim_search,
         judges_fully,
     };
-    let mut adjusted: Vec<_> = proposals
-        .iter()
-        .filter_map(|proposal| adjuster.adjust(proposal))
-        .collect();
+    let mut adjusted = adjuster.adjust_cheapest(proposals).unwrap_or_else(|| {
+        proposals
+            .iter()
+            .filter_map(|it| adjuster.adjust(it))
+            .collect()
+    });
     // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
     if adjusted.is_empty() && judges_fully && !proposals.iter().any(|it| adjuster.fits_as_it_is(it))
     {
@@ -297,6 +304,26 @@ impl Adjuster<'_> {
     fn fits_as_it_is(&self, proposal: &Proposal) -> bool {
         self.node(proposal)
             .is_some_and(|node| self.filters.fits(node, &[]))
+    }
+
+    /// On a large cluster kube-scheduler proposes hundreds of nodes, and takes the cheapest of the
+    /// reply. If that one's victims may stay as they are, the others need no judging.
+    fn adjust_cheapest(&self, proposals: &[Proposal]) -> Option<Vec<Adjusted>> {
+        if proposals.len() <= MAX_JUDGED_PROPOSALS {
+            return None;
+        }
+        let cost = |proposal: &Proposal| {
+            let placed = |it: &Victim| Some(self.cycle.cluster.placed(&it.uid)?.0.clone());
+            Some(self.victim_search.cost(&Candidate {
+                node: self.node(proposal)?,
+                victims: proposal.victims.iter().map(placed).collect::<Option<_>>()?,
+                violations: proposal.violations,
+            }))
+        };
+        let costs: Vec<_> = proposals.iter().map(cost).collect::<Option<_>>()?;
+        let (cheapest, cost) = proposals.iter().zip(costs).min_by_key(|(_, cost)| *cost)?;
+        let adjusted = self.adjust(cheapest)?;
+        (self.victim_search.cost(&adjusted.candidate) == cost).then(|| vec![adjusted])
     }
 
     fn adjust(&self, proposal: &Proposal) -> Option<Adjusted> {

@@ -23,7 +23,7 @@ const LONG_QUIET: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct AssumedPods {
     /// The last sign that kube-scheduler has gone on alone, or may have.
-    pub outage_at: Timestamp,
+    outage_at: Timestamp,
     ticked_at: Timestamp,
     /// The last pod that it has tried for the first time, and when.
     reached: Option<(Rank, Timestamp)>,
@@ -41,9 +41,22 @@ impl AssumedPods {
     /// No ticks run while the process is stopped, starting or standing by.
     pub fn note_tick(&mut self, is_cache_current: bool, now: Timestamp) {
         if !is_cache_current || self.has_missed_ticks(now) {
-            self.outage_at = now;
+            self.note_outage(now);
         }
         self.ticked_at = now;
+    }
+
+    pub fn note_outage(&mut self, now: Timestamp) {
+        (self.outage_at, self.unordered) = (now, 0..0);
+    }
+
+    pub fn outage_at(&self) -> Timestamp {
+        self.outage_at
+    }
+
+    /// A kube-scheduler that has just started takes the pods that exist by then in the order of their names.
+    pub fn note_restart(&mut self, next_ticket: u64) {
+        self.unordered = 0..next_ticket;
     }
 
     pub fn has_missed_ticks(&self, now: Timestamp) -> bool {

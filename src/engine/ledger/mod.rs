@@ -14,7 +14,7 @@ pub use self::assumed::{AssumedPods, BIND_ENDS_WITHIN};
 pub use self::batches::Batches;
 pub use self::gang_evictions::GangEvictions;
 pub use self::offered::OfferedNodes;
-pub use self::recent::RecentPods;
+pub use self::recent::{DeletedPods, RecentPods};
 pub use self::reservations::{
     BindOutcome, Found, Lifetime, News, RESERVATION_LIFE, Reservation, Reservations,
 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{Pod, Uid};
 
@@ -71,5 +71,24 @@ impl RecentPods {
             old: std::mem::take(&mut self.young),
             ..Self::default()
         };
+    }
+}
+
+/// The pods whose deletion the watch has shown, each for one or two sweeps. A kube-scheduler that
+/// lags still asks about them, and no later event would end what was kept for one.
+#[derive(Default)]
+pub struct DeletedPods([HashSet<Uid>; 2]);
+
+impl DeletedPods {
+    pub fn insert(&mut self, uid: Uid) {
+        self.0[0].insert(uid);
+    }
+
+    pub fn contains(&self, uid: &str) -> bool {
+        self.0.iter().any(|it| it.contains(uid))
+    }
+
+    pub fn sweep(&mut self) {
+        self.0 = [HashSet::default(), std::mem::take(&mut self.0[0])];
     }
 }

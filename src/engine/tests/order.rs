@@ -99,3 +99,28 @@ fn a_younger_gang_leaves_the_devices_of_an_older_one_that_has_come_to_fit() {
         assert_eq!(["older", "younger"].map(|it| world.assigned(it)), expected);
     }
 }
+
+#[test]
+fn of_two_pods_that_are_nominated_to_the_last_place_under_a_limit_the_older_passes() {
+    let rule = json!({"selector": {"matchLabels": {"app": "web"}}, "topologyKey": lab::HOSTNAME, "max": 1});
+    let mut world = world(json!({"PodLimit": {"rules": [rule]}}));
+    let [older, younger] = [("older", "11:00:00"), ("younger", "11:30:00")].map(|(name, time)| {
+        let pod = marked(&created(cpus(name, 1).label("app", "web"), time));
+        pod.with(json!({"status": {"nominatedNodeName": "a"}}))
+    });
+    world.add([older.clone(), younger.clone()]);
+    assert_eq!(world.filter(&younger, &["a"]), NOTHING);
+    assert_eq!(world.filter(&older, &["a"]), ["a"]);
+}
+
+#[test]
+fn a_node_that_only_another_nomination_had_filled_is_tried_before_anybody_is_evicted() {
+    let mut world = World::deciding(&["a", "b"]);
+    let nominated =
+        |pod| marked(&with_priority(pod, 10)).with(json!({"status": {"nominatedNodeName": "a"}}));
+    let (rival, urgent) = (nominated(cpus("rival", 4)), nominated(cpus("urgent", 4)));
+    world.add([cpus("low", 4).on("b"), rival, urgent.clone()]);
+    assert_eq!(world.filter(&urgent, &["b"]), NOTHING);
+    world.delete("rival");
+    assert_eq!(world.wait(2), ["nominate urgent to a"]);
+}

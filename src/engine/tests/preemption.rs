@@ -549,3 +549,22 @@ fn two_pods_that_are_nominated_to_the_same_room_do_not_block_each_other() {
     assert_eq!(world.filter(&pods[1], &["n"]), NOTHING);
     assert_eq!(world.filter(&pods[0], &["n"]), ["n"]);
 }
+
+#[test]
+fn of_hundreds_of_proposals_the_reply_has_the_cheapest_and_its_pod_needs_no_write() {
+    let mut world = World::deciding(&[]);
+    let mut proposals = Vec::new();
+    for index in 0..200 {
+        let (name, priority) = (format!("n{index}"), i32::from(index != 77));
+        world.apply(node(&name));
+        world.apply(with_priority(cpus(&name, 4), priority).on(&name));
+        proposals.push(format!("{name}: {name}"));
+    }
+    let pod = urgent("urgent", 4);
+    world.apply(pod.clone());
+    let proposals = Vec::from_iter(proposals.iter().map(String::as_str));
+    assert_eq!(world.preempt(&pod, &proposals), ["n77: n77"]);
+    world.apply(marked(&pod).with(json!({"status": {"nominatedNodeName": "n77"}})));
+    world.delete("n77");
+    assert_eq!(world.wait(2), NOTHING);
+}

@@ -54,7 +54,6 @@ fn no_batch_starts_while_a_pod_that_kube_scheduler_has_passed_over_may_be_on_its
     world.wait(30);
     assert_eq!(world.lead(&pods[0], &NODES), NOTHING);
     world.apply(cpus("assumed", 4).on("d"));
-    world.wait(1);
     assert_eq!(world.lead(&pods[1], &NODES).len(), 10);
 }
 
@@ -181,4 +180,17 @@ fn a_new_pod_overtakes_a_backlog_on_a_node_that_has_been_offered() {
     }
     let reserved = world.engine.reservations().iter().next().unwrap();
     assert!(["b", "c"].contains(&reserved.node().as_str()));
+}
+
+#[test]
+fn a_pod_that_kube_scheduler_asks_about_after_its_deletion_gets_no_room_and_no_victim() {
+    let (mut world, pods) = (world(json!({})), burst("web", 6));
+    let late = with_priority(cpus("late", 4), 10);
+    world.add([cpus("low", 4).on("d"), late.clone()]);
+    world.delete("late");
+    assert_eq!(world.filter(&late, &NODES), NOTHING);
+    assert_eq!(world.preempt(&late, &["d: low"]), NOTHING);
+    assert_eq!(world.engine.reservations().count(), 0);
+    world.add(pods.clone());
+    assert_eq!(world.lead(&pods[0], &NODES).len(), 5);
 }
