@@ -531,17 +531,36 @@ fn batches_are_refused_beside_whatever_every_pod_must_pass() {
 }
 
 #[test]
-fn batches_need_decide_mode_and_failure_policy_fail() {
-    let theirs = file(json!({}));
+fn batches_that_fail_open_do_not_bind_in_the_place_of_another_binder() {
+    let batching = json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true});
+    let mut binding = json!({"urlPrefix": OTHER, "bindVerb": "bind"});
+    let theirs = file(json!({"extenders": [binding]}));
+    assert_refused(&batching, &theirs, &[OTHER, "binds every pod"]);
+    let theirs = with_profile(listing("bind", "enabled", json!({"name": "Theirs"})));
+    assert_refused(&batching, &theirs, &["Theirs", "batch: true"]);
+
+    binding["managedResources"] = json!([{"name": "example.com/a"}]);
+    let ours = &merged(&batching, &file(json!({"extenders": [binding]})))["extenders"][1];
+    assert_eq!(ours["filterVerb"], "filter?unbatched=example.com/a");
+    assert_eq!(ours["prioritizeVerb"], "prioritize");
+    assert_eq!(ours.get("bindVerb"), None);
+}
+
+#[test]
+fn batches_that_fail_open_need_the_default_spread_that_kube_scheduler_has() {
+    let batching = json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true});
+    let constraint =
+        json!({"maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSchedule"});
+    let spread = json!({"defaultingType": "List", "defaultConstraints": [constraint]});
+    let theirs = with_profile(args("PodTopologySpread", spread));
+    assert_refused(&batching, &theirs, &["defaultConstraints"]);
+}
+
+#[test]
+fn batches_need_decide_mode() {
     assert_refused(
         &json!({"batch": true}),
-        &theirs,
+        &file(json!({})),
         &["batch", "needs `mode: decide`"],
-    );
-    let ignoring = json!({"batch": true, "mode": "decide", "failurePolicy": "Ignore"});
-    assert_refused(
-        &ignoring,
-        &theirs,
-        &["batch", "needs `failurePolicy: Fail`"],
     );
 }

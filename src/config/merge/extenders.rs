@@ -43,6 +43,11 @@ impl Extender {
         has(&self.prioritize_verb)
     }
 
+    /// Whether a pod of a batch would miss a step of this extender's.
+    fn handles_pods(&self) -> bool {
+        has(&self.filter_verb) || has(&self.bind_verb)
+    }
+
     fn managed(&self) -> impl Iterator<Item = &ManagedResource> {
         self.managed_resources.iter().flatten()
     }
@@ -77,8 +82,8 @@ impl Extender {
                  Remove its prioritizeVerb, or use advise mode",
             ),
             (
-                filters && role.batches && self.managed().next().is_none(),
-                "filters every pod, but would not be asked about the pods of a batch. \
+                !is_ours && role.batches && self.handles_pods() && self.managed().next().is_none(),
+                "filters or binds every pod, but would not be asked about the pods of a batch. \
                  Give it managedResources, or remove `batch: true` from the nodesift config",
             ),
             (
@@ -109,7 +114,7 @@ pub fn register(
 ) {
     let mut entry = extender(url, role);
     entry["weight"] = weight.into();
-    let is_skipped = |it: &&Extender| role.batches && has(&it.filter_verb) && !it.is_at(url);
+    let is_skipped = |it: &&Extender| role.batches && it.handles_pods() && !it.is_at(url);
     let managed = (extenders.iter().filter(is_skipped)).flat_map(Extender::managed);
     let managed = Vec::from_iter(managed.map(|it| it.name.as_str()));
     if !managed.is_empty() {

@@ -15,8 +15,8 @@ use crate::model::Features;
 use crate::plugins;
 
 const POINTS: [Point; 3] = [Point::Filter, Point::PostFilter, Point::Score];
-/// Scoring and binding have conflicts of their own.
-const PASSED_BY_EVERY_POD: [Point; 9] = [
+/// Scoring has conflicts of its own.
+const PASSED_BY_EVERY_POD: [Point; 10] = [
     Point::MultiPoint,
     Point::PreEnqueue,
     Point::QueueSort,
@@ -25,6 +25,7 @@ const PASSED_BY_EVERY_POD: [Point; 9] = [
     Point::Reserve,
     Point::Permit,
     Point::PreBind,
+    Point::Bind,
     Point::PostBind,
 ];
 
