@@ -1,10 +1,7 @@
 # The nodesift config: see docs/reference/configuration.md. A profile without a schedulerName gets scheduler.name.
-config:
-  mode: advise
-  # With Ignore, pods are still placed while nodesift is down, without its policies. The default is Fail.
-  # failurePolicy: Ignore
-  # Faster bursts, with mode: decide and failurePolicy: Fail.
-  # batch: true
+# Unless it names one of mode, failurePolicy and batch, the second scheduler gets `mode: decide` and `batch: true`.
+# It then fails open, or has `failurePolicy: Fail` if the config has a hard rule, a guard or pod groups.
+config: {}
 
 image:
   repository: nodesift

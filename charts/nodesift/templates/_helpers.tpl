@@ -37,17 +37,12 @@ labels:
 {{ if or (not .Values.scheduler.enabled) .Values.routing.namespaces }}true{{ end }}
 {{- end -}}
 
-{{/* Whether kube-scheduler goes on alone while nodesift is down. */}}
-{{- define "nodesift.isIgnorable" -}}
-{{ if eq (toString (.Values.config | default dict).failurePolicy) "Ignore" }}true{{ end }}
-{{- end -}}
-
-{{/* The config with every profile named. Refuses one that could lock nodesift out. */}}
+{{/* The config with its set-up and every profile named. Refuses one that could lock nodesift out. */}}
 {{- define "nodesift.config" -}}
-{{- $config := deepCopy (.Values.config | default dict) -}}
+{{- $config := mergeOverwrite (deepCopy (.Values.config | default dict)) (include "nodesift.setup" . | fromYaml) -}}
 {{- $_ := set $config "profiles" ($config.profiles | default (list dict)) -}}
-{{- if and $config.batch (or (ne (toString $config.mode) "decide") (include "nodesift.isIgnorable" .)) -}}
-  {{- fail "config.batch needs config.mode=decide and config.failurePolicy=Fail." -}}
+{{- if and $config.batch (ne (toString $config.mode) "decide") -}}
+  {{- fail "config.batch needs config.mode=decide." -}}
 {{- end -}}
 {{- range $config.profiles -}}
   {{- $_ := set . "schedulerName" (.schedulerName | default $.Values.scheduler.name) -}}

@@ -32,7 +32,7 @@
     {{- $_ := set $needs "metrics" true -}}
   {{- end -}}
 {{- end -}}
-{{- if (.Values.config | default dict).batch -}}
+{{- if (include "nodesift.setup" . | fromYaml).batch -}}
   {{- $_ := set $needs "records" true -}}
 {{- end -}}
 {{- if .Values.scheduler.enabled -}}

@@ -2,6 +2,7 @@
 
 mod monitoring;
 mod platforms;
+mod setup;
 
 use std::collections::BTreeSet;
 use std::process::Command;

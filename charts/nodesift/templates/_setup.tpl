@@ -1,0 +1,52 @@
+{{/*
+The config's mode, failurePolicy and batch. Where the values name none of them, the second scheduler decides with batches.
+It fails open, unless that would let something lapse.
+*/}}
+{{- define "nodesift.setup" -}}
+{{- $setup := dict -}}
+{{- range $field, $value := pick (.Values.config | default dict) "mode" "failurePolicy" "batch" -}}
+  {{- if not (kindIs "invalid" $value) -}}
+    {{- $_ := set $setup $field $value -}}
+  {{- end -}}
+{{- end -}}
+{{- if and .Values.scheduler.enabled (not $setup) -}}
+  {{- $setup = dict "mode" "decide" "batch" true "failurePolicy" (ternary "Ignore" "Fail" (empty (include "nodesift.enforced" .))) -}}
+{{- end -}}
+{{- toYaml $setup -}}
+{{- end -}}
+
+{{/* Whether kube-scheduler goes on alone while nodesift is down. */}}
+{{- define "nodesift.isIgnorable" -}}
+{{ if eq (toString (include "nodesift.setup" . | fromYaml).failurePolicy) "Ignore" }}true{{ end }}
+{{- end -}}
+
+{{/* The names of the config's plugins that have a hard rule, guard pods or start groups. */}}
+{{- define "nodesift.enforced" -}}
+{{- $table := (.Files.Get "files/plugins.yaml" | fromYaml).enforcing -}}
+{{- $names := list -}}
+{{- range (.Values.config | default dict).profiles -}}
+  {{- $plugins := .plugins | default dict -}}
+  {{- $allArgs := dict -}}
+  {{- range .pluginConfig -}}
+    {{- $_ := set $allArgs .name .args -}}
+  {{- end -}}
+  {{- range $name, $entry := $table -}}
+    {{- $runs := false -}}
+    {{- range $point := list "multiPoint" $entry.point -}}
+      {{- $set := get $plugins $point | default dict -}}
+      {{- range $set.disabled -}}
+        {{- $runs = and $runs (not (has .name (list $name "*"))) -}}
+      {{- end -}}
+      {{- range $set.enabled -}}
+        {{- $runs = or $runs (eq .name $name) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- $args := get $allArgs $name | default dict -}}
+    {{- $isSoft := or $args.dryRun (eq (toString $args.giveUpAfter) "0s") (and $entry.needs (empty (get $args ($entry.needs | default "")))) -}}
+    {{- if and $runs (not $isSoft) -}}
+      {{- $names = append $names $name -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $names | uniq | join ", " -}}
+{{- end -}}
