@@ -152,7 +152,11 @@ impl View {
                 .collect(),
             bound: cluster
                 .pods()
-                .filter(|pod| pod.node_name.is_some())
+                .filter(|pod| {
+                    pod.node_name
+                        .as_ref()
+                        .is_some_and(|it| nodes.id(it).is_some())
+                })
                 .map(|pod| pod.name.to_string())
                 .collect(),
             known: cluster.pods().map(|pod| pod.name.to_string()).collect(),
@@ -322,9 +326,9 @@ pub fn node_passed(
         .pods
         .get(&pod.name)
         .is_some_and(|it| it.node.is_none())
-        && !sim.role.batches
     {
         if pod.group().is_none()
+            && !sim.role.batches
             && view.placed.contains_key(&pod.name)
             && !world.record.bindings.contains_key(&pod.name)
         {
@@ -647,9 +651,14 @@ pub fn unsettled(sim: &Sim) -> Vec<(&'static str, String)> {
                     >= group.size
             })
         };
+        // Nor can it tell whose the marks are, once kube-scheduler alone has added a member.
+        let has_newcomer = || {
+            (world.members(pod.unit()))
+                .any(|it| it.is_running() && !it.was_approved && !record.doomed.contains(&it.name))
+        };
         if pod.is_running()
             && record.doomed.contains(&pod.name)
-            && !(record.has_restarted && is_whole())
+            && !(record.has_restarted && (is_whole() || has_newcomer()))
         {
             found.push(("a group is evicted in part", pod.name.clone()));
         }

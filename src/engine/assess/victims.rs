@@ -29,6 +29,7 @@ impl Engine {
     }
 
     /// Whether kube-scheduler is at work, has failed to place the unit, and is not preempting for it.
+    /// A node that it has refused may only have been taken by a pod in doubt.
     fn can_use_room(&self, rank: Rank, plan: &Plan, now: Timestamp) -> bool {
         let unit = &self.queue[rank];
         let has_failed = |pod: &Arc<Pod>| match unit.gang {
@@ -39,7 +40,9 @@ impl Engine {
             }
         };
         let mut pods = (plan.assignments.iter()).filter_map(|it| self.cluster.pod(&it.pod.uid));
-        !self.scheduler.owes_attempt && pods.any(has_failed)
+        !self.scheduler.owes_attempt
+            && pods.any(has_failed)
+            && self.pods_in_doubt(now).next().is_none()
     }
 
     /// Leaves out the victims that can stay, and puts the eviction off if the room could not be used.

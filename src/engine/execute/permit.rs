@@ -86,7 +86,8 @@ impl Engine {
         rank: Rank,
         now: Timestamp,
     ) -> bool {
-        let Some(permit) = self.queue[rank].permit().filter(|it| !it.is_open()) else {
+        let may_end = |it: &&Permit| !it.is_open() || it.awaits_first_call();
+        let Some(permit) = self.queue[rank].permit().filter(may_end) else {
             return false;
         };
         let reserved = (permit.members().into_iter()).filter_map(|uid| self.reservations.get(&uid));
@@ -222,7 +223,8 @@ impl Engine {
             unit.offers.note_wasted_eviction();
         }
         if has_stalled {
-            let was_silent = self.scheduler.seen_at + rules.patience / 2 < now;
+            let was_silent = self.scheduler.seen_at + rules.patience / 2 < now
+                || self.scheduler.is_catching_up(now);
             (unit.gang.iter_mut()).for_each(|it| it.has_missed_scheduler = was_silent);
             self.end_permit(rank, backoff_until, now);
         } else if !declined.is_empty() {

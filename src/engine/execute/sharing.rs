@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::engine::ledger::BIND_ENDS_WITHIN;
 use crate::engine::queue::{Rank, Unit};
 use crate::engine::state::Engine;
+use crate::framework::Cycle;
 use crate::model::{Pod, Uid};
 use crate::planner::attempt;
 
@@ -87,6 +88,27 @@ impl Engine {
             tracing::debug!(pod = ?pod.to_string(), "batches and groups wait, since kube-scheduler may be binding this pod elsewhere");
         }
         doubtful.is_none() && !self.assumed.has_missed_ticks(now)
+    }
+
+    /// The pods that kube-scheduler may have placed alone in an outage, and may still be binding.
+    pub(in crate::engine) fn pods_in_doubt(&self, now: Timestamp) -> impl Iterator<Item = &Pod> {
+        let outage_at = self.assumed.outage_at();
+        let is_recent = self.setup.shares_binding && now < outage_at + BIND_ENDS_WITHIN;
+        let units = self.queue.iter().take_while(move |_| is_recent);
+        units
+            .filter(move |(rank, it)| {
+                it.heard_at <= outage_at && self.may_be_assumed(*rank, it, now)
+            })
+            .map(|(_, unit)| &*unit.pod)
+    }
+
+    /// Whether a hard policy applies to the pod, and to one in doubt. Both could get the last place
+    /// under a limit.
+    pub(in crate::engine) fn policy_awaits_binds(&self, pod: &Pod, now: Timestamp) -> bool {
+        let cluster = &self.cluster;
+        let has_policy =
+            |pod| (self.settings.profile_for(pod)).has_policy_for(Cycle { cluster, pod, now });
+        has_policy(pod) && (self.pods_in_doubt(now)).any(|it| it.uid != pod.uid && has_policy(it))
     }
 
     /// Claims that are tied to the pod's reserved node confirm it too.

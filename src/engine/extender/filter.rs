@@ -20,6 +20,8 @@ use crate::model::{Node, Pod, Sym, Uid};
 use crate::planner::victims::{Victims, clearing_node};
 use crate::planner::{Assignment, Attempt, Ties, attempt};
 
+const AFTER_OUTAGE: &str =
+    "nodesift has been away and must see kube-scheduler's last binds before it applies a policy";
 const DELETED: &str = "the pod has been deleted";
 const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer
@@ -182,8 +184,13 @@ impl Engine {
         ahead.iter().for_each(|it| it.nominate(&mut cluster));
         let context = (setup, &self.victims, &mut self.rng);
         let look = |attempt: Attempt| screen(attempt, pod, names, context);
-        let (verdicts, screening) = attempt_among(objects, &mut cluster, profile, pod, now, look)?;
+        let (mut verdicts, mut screening) =
+            attempt_among(objects, &mut cluster, profile, pod, now, look)?;
         drop(cluster);
+        if matches!(screening, Screening::Chosen(..)) && self.policy_awaits_binds(pod, now) {
+            verdicts.fill(Verdict::Rejected(AFTER_OUTAGE.into()));
+            screening = Screening::NoneFits(Offer::new(self.cluster.nodes(), names));
+        }
         if self.cluster.placed(&pod.uid).is_some() {
             return Ok(verdicts);
         }

@@ -99,6 +99,9 @@ impl Engine {
         now: Timestamp,
     ) -> Option<Vec<Verdict>> {
         self.keeps_node(rank, &pod.uid, now);
+        if self.queue[rank].permit()?.awaits_first_call() {
+            self.end_permit_if_in_the_way(rank, now);
+        }
         let signature = self.batch_signature(pod, now);
         let permit = self.queue[rank].permit_mut()?;
         let is_offered = |node: &str| names.iter().any(|it| it.as_ref() == node);

@@ -113,7 +113,7 @@ impl Engine {
             return Ok(proposals);
         }
         self.note_call(pod, now);
-        if self.is_deleted(pod) {
+        if self.is_deleted(pod) || self.policy_awaits_binds(pod, now) {
             return Ok(Vec::new());
         }
         let nodes = self.cluster.nodes();
@@ -344,7 +344,9 @@ impl Adjuster<'_> {
             return None;
         }
         let may_evict = |seen: &[Arc<Pod>]| {
-            let described = unseen.iter().filter_map(|victim| victim.pod.clone());
+            // The cache has a pod as pending while kube-scheduler is binding it on its own.
+            let pending = |victim: &Victim| self.cycle.cluster.pod(&victim.uid).cloned();
+            let described = (unseen.iter()).filter_map(|it| it.pod.clone().or_else(|| pending(it)));
             self.victim_search
                 .may_evict(&seen.iter().cloned().chain(described).collect::<Vec<_>>())
         };

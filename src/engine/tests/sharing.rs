@@ -1,6 +1,6 @@
 //! Batches beside a kube-scheduler that binds too, and may have gone on alone.
 
-use super::gangs::{NODES, gang};
+use super::gangs::{NODES, created, gang};
 use super::*;
 
 fn world(plugins: Value) -> World {
@@ -133,6 +133,21 @@ fn nodesift_binds_all_of_a_gang_but_the_member_in_hand() {
 }
 
 #[test]
+fn a_gang_that_may_start_gives_way_until_its_first_member_has_passed() {
+    let (mut world, members) = (world(json!({"Coscheduling": {}})), gang("g", 4));
+    let older = cpus("older", 4).with(json!({"spec": {"nodeSelector": {"pool": "new"}}}));
+    world.apply(marked(&created(older, "11:00:00")));
+    world.add(members.iter().map(|it| created(it.clone(), "11:30:00")));
+    world.now += Duration::from_secs(2);
+    assert_eq!(world.filter(&members[0], &NODES), NOTHING);
+    world.wait(6);
+    assert_eq!(world.assigned("g"), 4);
+    world.apply(node("a").label("pool", "new"));
+    assert_eq!(world.filter(&members[0], &NODES), NOTHING);
+    assert_eq!(world.assigned("g"), 0);
+}
+
+#[test]
 fn a_gang_with_claims_says_that_it_may_start_in_part() {
     let mut world = world(json!({"Coscheduling": {}}));
     world.apply(lab::claims::gpu_class());
@@ -193,4 +208,46 @@ fn a_pod_that_kube_scheduler_asks_about_after_its_deletion_gets_no_room_and_no_v
     assert_eq!(world.engine.reservations().count(), 0);
     world.add(pods.clone());
     assert_eq!(world.lead(&pods[0], &NODES).len(), 5);
+}
+
+#[test]
+fn after_an_outage_a_limit_waits_for_the_pod_that_may_have_taken_its_last_place() {
+    let selector = json!({"matchLabels": {"app": "web"}});
+    let rule = json!({"selector": selector, "topologyKey": lab::HOSTNAME, "max": 1});
+    let mut world = world(json!({"PodLimit": {"rules": [rule]}}));
+    let [assumed, next] = ["assumed", "next"].map(|it| small(it).label("app", "web"));
+    world.add([assumed.clone(), next.clone(), small("unrelated")]);
+    world.now += Duration::from_secs(2);
+    world.wait(1);
+    assert_eq!(world.filter(&next, &["a", "b"]), NOTHING);
+    assert_eq!(world.filter(&small("unrelated"), &["a"]), ["a"]);
+    world.apply(marked(&next));
+    world.apply(assumed.on("a"));
+    assert_eq!(world.wait(2), ["wake next"]);
+    assert_eq!(world.filter(&next, &["a", "b"]), ["b"]);
+}
+
+#[test]
+fn a_member_that_kube_scheduler_is_binding_alone_is_not_evicted_without_its_gang() {
+    let (mut world, members) = (world(json!({"Coscheduling": {}})), gang("g", 2));
+    let urgent = with_priority(cpus("urgent", 4), 10);
+    world.add(["b", "c", "d"].map(|it| with_priority(cpus(it, 4), 10).on(it)));
+    let half = |it: &lab::Pod| it.clone().request("cpu", "2");
+    world.add([half(&members[0]).on("a"), half(&members[1]), urgent.clone()]);
+    assert_eq!(world.preempt(&urgent, &["a: g-1"]), ["a: g-0"]);
+}
+
+#[test]
+fn after_an_outage_nobody_is_evicted_until_no_pod_can_be_on_its_way() {
+    let mut world = world(json!({"Coscheduling": {}}));
+    world.add(NODES.map(|it| cpus(it, 4).on(it)));
+    world.add(
+        gang("g", 2)
+            .into_iter()
+            .map(|it| marked(&with_priority(it, 10))),
+    );
+    world.now += Duration::from_secs(2);
+    let evicts = |actions: Vec<String>| actions.iter().any(|it| it.starts_with("evict"));
+    assert!(!evicts(world.wait(4)));
+    assert!(evicts(world.wait(4)));
 }

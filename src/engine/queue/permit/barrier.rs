@@ -23,6 +23,8 @@ pub struct Permit {
     pub(super) members: BTreeMap<Uid, Progress>,
     needed: usize,
     pub(super) is_open: bool,
+    /// Whether filter has given any member its node.
+    has_passed_any: bool,
     /// Whether the gang would run in part if no more members were bound.
     pub is_partly_bound: bool,
     /// Whether it has a member that nodesift can neither bind nor hold at its bind.
@@ -105,6 +107,7 @@ impl Permit {
             members: BTreeMap::new(),
             needed: gang.needed,
             is_open: gang.needed <= 1,
+            has_passed_any: false,
             is_partly_bound: gang.is_partly_bound(),
             is_unpromised: false,
             holds_binds,
@@ -153,6 +156,14 @@ impl Permit {
     /// Whether its members may be bound.
     pub fn is_open(&self) -> bool {
         self.is_open
+    }
+
+    /// Whether it has opened, but no member is on its way yet. Where binds cannot be held, that
+    /// takes another filter call.
+    pub fn awaits_first_call(&self) -> bool {
+        self.is_open
+            && self.needed > 1
+            && !(self.holds_binds || self.has_passed_any || self.is_partly_bound)
     }
 
     /// Whether too few members are left to go on. Once any may be bound, the others follow in any case.
@@ -221,6 +232,7 @@ impl Permit {
             (false, false, true) => member.strike(self.progress_at, now),
             _ => member.turn = Turn::Queued(now + ATTEMPT_ENDS_WITHIN),
         }
+        self.has_passed_any |= has_its_node && !must_wait;
         has_its_node && !must_wait
     }
 
