@@ -123,6 +123,9 @@ pub trait ClaimBinder {
     /// provisioned.
     fn fixed_node(&self, cycle: Cycle) -> Option<NodeId>;
 
+    /// Whether one of the pod's claims has been given a volume or devices, and is not ready yet.
+    fn has_begun(&self, cycle: Cycle) -> bool;
+
     /// The pod's claims, and what they draw on, as they would be once bound or allocated for
     /// this node.
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object>;

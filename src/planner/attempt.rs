@@ -154,6 +154,13 @@ impl<'a> Attempt<'a> {
         binders.find_map(|binder| binder.fixed_node(self.cycle))
     }
 
+    /// Whether kube-scheduler has begun to tie the pod's volumes or devices to some node.
+    pub fn has_begun_claims(self) -> bool {
+        let filters = self.profile.filters.iter();
+        let mut binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
+        binders.any(|binder| binder.has_begun(self.cycle))
+    }
+
     /// With the pod's claims, and what they draw on, as they would be once fixed to the node.
     pub fn assignment_with_claims(self, pod: &Arc<Pod>, node: NodeId) -> Assignment {
         let filters = self.profile.filters.iter();

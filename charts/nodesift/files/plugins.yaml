@@ -17,14 +17,14 @@ optional:
   GCEPDLimits: *limits
   PreemptionGuard: [poddisruptionbudgets.policy, priorityclasses.scheduling.k8s.io]
   StorageCapacity: [csidrivers.storage.k8s.io, csistoragecapacities.storage.k8s.io, persistentvolumeclaims, storageclasses.storage.k8s.io]
-# The plugins whose promise lapses while an ignorable nodesift is down: the point at which each keeps it, and any argument without which it only scores.
+# The plugins whose promise lapses while an ignorable nodesift is down: the points at which each keeps it, and any argument without which it only scores.
 enforcing:
-  Coscheduling: {point: filter}
-  DaemonReady: {point: filter}
-  LimitOvercommit: {point: filter}
-  LoadAware: {point: filter}
-  PodLimit: {point: filter}
-  PreemptionGuard: {point: postFilter}
-  ResourcePacking: {point: filter, needs: scarce}
-  Rules: {point: filter, needs: filters}
-  StartupThrottle: {point: filter}
+  Coscheduling: {points: [preFilter, filter, postFilter, permit]}
+  DaemonReady: {points: [filter]}
+  LimitOvercommit: {points: [filter]}
+  LoadAware: {points: [filter]}
+  PodLimit: {points: [filter]}
+  PreemptionGuard: {points: [postFilter]}
+  ResourcePacking: {points: [filter], needs: scarce}
+  Rules: {points: [filter], needs: filters}
+  StartupThrottle: {points: [filter]}

@@ -32,17 +32,21 @@ It fails open, unless that would let something lapse.
   {{- end -}}
   {{- range $name, $entry := $table -}}
     {{- $runs := false -}}
-    {{- range $point := list "multiPoint" $entry.point -}}
-      {{- $set := get $plugins $point | default dict -}}
-      {{- range $set.disabled -}}
-        {{- $runs = and $runs (not (has .name (list $name "*"))) -}}
+    {{- range $own := $entry.points -}}
+      {{- $runsHere := false -}}
+      {{- range $point := list "multiPoint" $own -}}
+        {{- $set := get $plugins $point | default dict -}}
+        {{- range $set.disabled -}}
+          {{- $runsHere = and $runsHere (not (has .name (list $name "*"))) -}}
+        {{- end -}}
+        {{- range $set.enabled -}}
+          {{- $runsHere = or $runsHere (eq .name $name) -}}
+        {{- end -}}
       {{- end -}}
-      {{- range $set.enabled -}}
-        {{- $runs = or $runs (eq .name $name) -}}
-      {{- end -}}
+      {{- $runs = or $runs $runsHere -}}
     {{- end -}}
     {{- $args := get $allArgs $name | default dict -}}
-    {{- $isSoft := or $args.dryRun (eq (toString $args.giveUpAfter) "0s") (and $entry.needs (empty (get $args ($entry.needs | default "")))) -}}
+    {{- $isSoft := or $args.dryRun (regexMatch "^(0+[a-z]* *)+$" (toString $args.giveUpAfter)) (and $entry.needs (empty (get $args ($entry.needs | default "")))) -}}
     {{- if and $runs (not $isSoft) -}}
       {{- $names = append $names $name -}}
     {{- end -}}

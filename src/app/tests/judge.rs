@@ -127,6 +127,8 @@ struct View {
     bound: BTreeSet<String>,
     known: BTreeSet<String>,
     open_nodes: BTreeSet<String>,
+    /// With those whose cordon the cache has yet to see.
+    open_in_cache: Vec<String>,
     /// The last version of each pod that there has been.
     pods: BTreeMap<String, Pod>,
 }
@@ -161,6 +163,9 @@ impl View {
                 .collect(),
             known: cluster.pods().map(|pod| pod.name.to_string()).collect(),
             open_nodes: open.map(|(_, node)| node.name.to_string()).collect(),
+            open_in_cache: (nodes.iter().filter(|(_, it)| !it.unschedulable))
+                .map(|(_, it)| it.name.to_string())
+                .collect(),
             pods: world.pods.clone(),
         };
         for (_, change) in &world.log {
@@ -251,7 +256,8 @@ fn first_ahead<'a>(
             .filter(is_ahead)
             .filter(|it| !view.placed.contains_key(&it.name)),
     );
-    ahead.sort_by_key(|it| rank(world, it));
+    let serial = |it: &Pod| it.name.rsplit('-').next()?.parse::<u64>().ok();
+    ahead.sort_by_key(|it| (rank(world, it), serial(it)));
     ahead.into_iter().find_map(|other| {
         let count = needed(world, other)?;
         view.against(other)
@@ -290,7 +296,8 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
     let is_kept_for =
         |it: &Pod| it.group().is_some() && !view.placed.contains_key(&it.name) && it.node.is_none();
     let taken = (view.against(other)).without(|it| has_jumped(it) || is_kept_for(it));
-    let has_lost_room = !taken.has_room(other, count, &view.nodes());
+    let open = Vec::from_iter(view.open_in_cache.iter().map(String::as_str));
+    let has_lost_room = !taken.has_room(other, count, &open);
     let detail = format!("{} takes the room of {}", pod.name, other.name);
     world.count("the order");
     if has_lost_room {

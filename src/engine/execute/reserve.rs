@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::engine::ledger::{Lifetime, News, RESERVATION_LIFE};
 use crate::engine::state::Engine;
 use crate::framework::Scope;
-use crate::model::Pod;
+use crate::model::{FailedAttempt, Pod};
 use crate::planner::{Assignment, Attempt, attempt};
 
 impl Engine {
@@ -21,7 +21,12 @@ impl Engine {
         now: Timestamp,
     ) {
         let uid = assignment.pod.uid.clone();
-        let lifetime = Lifetime::UntilBind(wait.saturating_add(self.setup.bind_wait));
+        // If its bind fails as it did before, the pod's status stays the same and tells nothing.
+        let wait = match assignment.pod.status.last_attempt {
+            Some(FailedAttempt::Error) => wait,
+            _ => wait.saturating_add(self.setup.bind_wait),
+        };
+        let lifetime = Lifetime::UntilBind(wait);
         self.reservations
             .reserve(&mut self.cluster, assignment, lifetime, now);
         // A request that comes late may be for a pod that is gone, of which no event will tell.

@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::engine::ledger::BIND_ENDS_WITHIN;
-use crate::engine::queue::{Rank, Unit};
+use crate::engine::queue::{Permit, Rank, Unit};
 use crate::engine::state::Engine;
 use crate::framework::Cycle;
 use crate::model::{Pod, Uid};
-use crate::planner::attempt;
+use crate::planner::{Attempt, attempt};
 
 /// How long after a batch was last wanted every reply still asks to be confirmed.
 const CONFIRMS_FOR: Duration = Duration::from_secs(5);
-const CLAIMS_READ_EVERY: Duration = Duration::from_secs(1);
 
 impl Engine {
     /// Whether kube-scheduler is to confirm the node that filter has just given it.
@@ -37,31 +35,48 @@ impl Engine {
     /// For each version of a bound pod, before the cluster has it.
     pub(in crate::engine) fn note_bind_seen(&mut self, pod: &Pod, now: Timestamp) {
         let was_pending = (self.cluster.pod(&pod.uid)).is_some_and(|it| it.node_name.is_none());
+        if !self.setup.has_last_word {
+            self.reservations.note_delay(&pod.uid, now);
+        }
         let reserved = self.reservations.get(&pod.uid).map(|it| it.node());
         if was_pending && self.queue.unit_of(pod).is_some() && reserved != pod.node_name.as_ref() {
             self.assumed.note_outage(now);
         }
     }
 
-    /// A pod that was placed in an outage may wait minutes for its volumes, which tell its node.
+    /// A pod that was placed in an outage may wait minutes for its claims. They may tell its node.
+    /// If they do not, as with a volume that a whole zone can reach, it stays in doubt.
     pub(in crate::engine) fn follow_outage(&mut self, now: Timestamp) {
-        let assumed = &mut self.assumed;
-        assumed.note_tick(self.is_cache_current, now);
-        if !self.setup.shares_binding
-            || !(assumed.claims_read_at..assumed.outage_at() + BIND_ENDS_WITHIN).contains(&now)
-        {
+        self.assumed.note_tick(self.is_cache_current, now);
+        if !self.setup.shares_binding || !self.assumed.are_claims_due(now) {
             return;
         }
-        assumed.claims_read_at = now + CLAIMS_READ_EVERY;
-        let may_be_tied = |(_, unit): &(_, &Unit)| {
-            let spec = &unit.pod.spec;
-            unit.gang.is_none()
-                && unit.heard_at <= assumed.outage_at()
-                && !(spec.volumes.is_empty() && spec.device_claims.is_empty())
-        };
-        let units = self.queue.iter().filter(may_be_tied);
-        for pod in Vec::from_iter(units.map(|(_, it)| it.pod.clone())) {
-            self.reserve_node_of_claims(&pod, now);
+        let outage_at = self.assumed.outage_at();
+        let exposed = (self.queue.iter()).filter(|(_, it)| {
+            it.heard_at <= outage_at && !it.permit().is_some_and(Permit::is_open)
+        });
+        let mut pods = Vec::from_iter(exposed.flat_map(|(_, unit)| match &unit.gang {
+            Some(gang) => self.cluster.gangs().unbound.of(&gang.id).cloned().collect(),
+            None => vec![unit.pod.clone()],
+        }));
+        pods.retain(|it| !(it.spec.volumes.is_empty() && it.spec.device_claims.is_empty()));
+        for pod in pods {
+            let is_single = self.settings.gang_of(&pod).is_none();
+            if is_single {
+                self.reserve_node_of_claims(&pod, now);
+            }
+            let profile = self.settings.profile_for(&pod);
+            let is_binding = |it: Attempt| {
+                let wait = it.profile().claim_wait(it.cycle());
+                it.has_begun_claims()
+                    && it.node_of_claims().is_none()
+                    && wait.is_some_and(|wait| now < outage_at + wait)
+            };
+            if !(is_single && self.reservations.get(&pod.uid).is_some())
+                && attempt(&mut self.cluster, profile, &pod, now, is_binding)
+            {
+                self.assumed.note_claims_under_way(pod.uid.clone(), now);
+            }
         }
     }
 
@@ -93,7 +108,7 @@ impl Engine {
     /// The pods that kube-scheduler may have placed alone in an outage, and may still be binding.
     pub(in crate::engine) fn pods_in_doubt(&self, now: Timestamp) -> impl Iterator<Item = &Pod> {
         let outage_at = self.assumed.outage_at();
-        let is_recent = self.setup.shares_binding && now < outage_at + BIND_ENDS_WITHIN;
+        let is_recent = self.setup.shares_binding && self.assumed.may_have_any(now);
         let units = self.queue.iter().take_while(move |_| is_recent);
         units
             .filter(move |(rank, it)| {
@@ -126,14 +141,17 @@ impl Engine {
 
     fn may_be_assumed(&self, rank: Rank, unit: &Unit, now: Timestamp) -> bool {
         let Some(gang) = &unit.gang else {
-            return self.assumed.may_include(rank, unit, now)
+            return (self.assumed.may_include(rank, unit, now)
+                || self.assumed.has_claims_under_way(&unit.pod.uid))
                 && self.reservations.get(&unit.pod.uid).is_none();
         };
-        self.assumed.was_exposed(unit.heard_at, now)
+        unit.heard_at <= self.assumed.outage_at()
             && self.cluster.gangs().unbound.of(&gang.id).any(|member| {
                 let asked_at = gang.members.get(&member.uid).and_then(|it| it.rejected_at);
-                self.assumed
-                    .was_exposed(asked_at.unwrap_or(unit.heard_at), now)
+                self.assumed.has_claims_under_way(&member.uid)
+                    || self
+                        .assumed
+                        .was_exposed(asked_at.unwrap_or(unit.heard_at), now)
             })
     }
 }

@@ -53,6 +53,8 @@ pub(super) struct Siblings {
     is_small_sample: bool,
     /// Room for the other units that are ahead of some sibling, in their order.
     ahead: VecDeque<(Rank, Assignment)>,
+    /// The nodes that siblings have been given.
+    used: HashSet<Sym>,
     /// One of each kind of the pods that the batch has passed.
     passed: Vec<Arc<Pod>>,
     room_left: usize,
@@ -153,6 +155,7 @@ impl Engine {
             nodes_version,
             ends_when_freed_since: ahead.has_stuck_unit.then(|| self.cluster.generation()),
             ahead: ahead.rooms.into(),
+            used: HashSet::default(),
             passed: Vec::new(),
             room_left,
             has_bound_any: false,
@@ -176,7 +179,8 @@ impl Engine {
                 && !batch.ends_when_freed_since.is_some_and(has_freed)
         };
         let next = batch.waiting.pop_front().filter(may_go_on);
-        let Some((_, uid)) = next.filter(|(rank, uid)| self.leave_room_ahead(batch, *rank, uid))
+        let Some((_, uid)) =
+            next.filter(|(rank, uid)| self.leave_room_ahead(batch, *rank, uid, now))
         else {
             if !batch.has_bound_any {
                 self.batches.rests_until = now + REST_AFTER_NOTHING;
@@ -197,6 +201,7 @@ impl Engine {
             return BatchStep::PassedOver;
         };
         batch.room_left -= 1;
+        batch.used.insert(node.clone());
         (batch.has_bound_any, batch.passed_over) = (true, 0);
         self.queue.take(&uid);
         self.history.note_answer(&pod, answer.in_batch());
@@ -209,8 +214,18 @@ impl Engine {
 
     /// Takes the nodes of the units that are ahead of this sibling out of the offer. Says whether
     /// that is enough to keep it out of their way.
-    fn leave_room_ahead(&self, batch: &mut Siblings, rank: Rank, uid: &str) -> bool {
+    fn leave_room_ahead(
+        &mut self,
+        batch: &mut Siblings,
+        rank: Rank,
+        uid: &str,
+        now: Timestamp,
+    ) -> bool {
         while let Some((_, room)) = batch.ahead.pop_front_if(|(other, _)| *other < rank) {
+            // An earlier sibling may have taken that room.
+            if batch.used.remove(&room.node) && !self.is_room_left(&room, &batch.ahead, now) {
+                return false;
+            }
             let node = self.cluster.nodes().id(&room.node);
             batch.offer.retain(|id| Some(*id) != node);
             batch.earlier.retain(|id| Some(*id) != node);
@@ -226,6 +241,23 @@ impl Engine {
             (batch.passed.iter()).any(|it| compete_across_nodes(profile(it), it, pod))
         };
         !self.cluster.pod(uid).is_some_and(competes)
+    }
+
+    /// Whether the pod still fits on its node, beside those of `others` that are to go there too.
+    fn is_room_left(
+        &mut self,
+        room: &Assignment,
+        others: &VecDeque<(Rank, Assignment)>,
+        now: Timestamp,
+    ) -> bool {
+        let beside = others.iter().filter(|(_, it)| it.node == room.node);
+        let beside = Vec::from_iter(beside.map(|(_, it)| it.pod.clone()));
+        let profile = self.settings.profile_for(&room.pod);
+        attempt(&mut self.cluster, profile, &room.pod, now, |attempt| {
+            let filters = attempt.filters_in(Scope::Recheck).ok();
+            (filters.zip(attempt.nodes().id(&room.node)))
+                .is_some_and(|(filters, node)| filters.fits_beside(node, &beside))
+        })
     }
 
     /// A sibling that fails is neither counted nor recorded: its own filter call follows. Also says

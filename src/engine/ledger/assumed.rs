@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use crate::engine::queue::{Rank, Unit};
@@ -14,11 +14,12 @@ use crate::model::Uid;
 /// As long as kube-scheduler waits for a reply.
 const LONGEST_TICK: Duration = Duration::from_millis(900);
 /// The API server gives a request up after this long.
-pub const BIND_ENDS_WITHIN: Duration = Duration::from_mins(1);
+const BIND_ENDS_WITHIN: Duration = Duration::from_mins(1);
 /// While binds queue behind kube-scheduler's rate limit, one shows at least every second.
 const QUIET: Duration = Duration::from_secs(2);
 /// For a pod of which kube-scheduler's order tells nothing, such as one that has failed before.
 const LONG_QUIET: Duration = Duration::from_secs(5);
+const CLAIMS_READ_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct AssumedPods {
@@ -34,7 +35,9 @@ pub struct AssumedPods {
     /// Until then, every reply asks to be confirmed.
     pub confirms_until: Timestamp,
     /// When the claims of waiting pods are next read for a node that they are tied to.
-    pub claims_read_at: Timestamp,
+    claims_read_at: Timestamp,
+    /// When each was last seen to wait for claims that kube-scheduler has begun to bind.
+    claiming: HashMap<Uid, Timestamp>,
 }
 
 impl AssumedPods {
@@ -44,6 +47,30 @@ impl AssumedPods {
             self.note_outage(now);
         }
         self.ticked_at = now;
+        // kube-scheduler looks at the claims every second, and then binds.
+        (self.claiming).retain(|_, at| now < self.outage_at.max(*at) + LONG_QUIET);
+    }
+
+    /// Whether a pod that was placed in an outage can still be on its way.
+    pub fn may_have_any(&self, now: Timestamp) -> bool {
+        now < self.outage_at + BIND_ENDS_WITHIN || !self.claiming.is_empty()
+    }
+
+    /// True once a second, for as long as the claims of waiting pods can tell of such a pod.
+    pub fn are_claims_due(&mut self, now: Timestamp) -> bool {
+        let is_due = now >= self.claims_read_at && self.may_have_any(now);
+        if is_due {
+            self.claims_read_at = now + CLAIMS_READ_EVERY;
+        }
+        is_due
+    }
+
+    pub fn note_claims_under_way(&mut self, uid: Uid, now: Timestamp) {
+        self.claiming.insert(uid, now);
+    }
+
+    pub fn has_claims_under_way(&self, uid: &str) -> bool {
+        self.claiming.contains_key(uid)
     }
 
     pub fn note_outage(&mut self, now: Timestamp) {

@@ -10,7 +10,7 @@ mod reservations;
 mod trials;
 
 pub use self::activity::SchedulerActivity;
-pub use self::assumed::{AssumedPods, BIND_ENDS_WITHIN};
+pub use self::assumed::AssumedPods;
 pub use self::batches::Batches;
 pub use self::gang_evictions::GangEvictions;
 pub use self::offered::OfferedNodes;

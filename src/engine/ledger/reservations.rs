@@ -10,6 +10,8 @@ use crate::cluster::Cluster;
 use crate::model::{Pod, Sym, Uid, Version};
 use crate::planner::Assignment;
 
+/// A bind that takes longer has waited in a queue.
+const SLOW_BIND: Duration = Duration::from_secs(10);
 pub const RESERVATION_LIFE: Duration = Duration::from_secs(30);
 /// While its bind is in doubt a pod is verified after pauses that double.
 const FIRST_DOUBT_PAUSE: Duration = Duration::from_millis(500);
@@ -167,6 +169,7 @@ pub enum Lifetime {
 pub struct Reservation {
     pub assignment: Assignment,
     phase: Phase,
+    made_at: Timestamp,
     /// Until when the room is kept if a bind fails. Otherwise that ends it.
     kept_until: Option<Timestamp>,
     /// The count of intrusions at which the pod was last known to fit.
@@ -202,6 +205,7 @@ pub struct Reservations {
     by_pod: HashMap<Uid, Reservation>,
     /// How often room has been taken or changed without regard to the reservations.
     intrusions: u64,
+    none_expires_until: Timestamp,
 }
 
 impl Reservations {
@@ -241,11 +245,20 @@ impl Reservations {
         let reservation = Reservation {
             assignment,
             phase: Phase::reserved_until(expires),
+            made_at: now,
             kept_until,
             checked_at: self.intrusions,
         };
         self.by_pod
             .insert(reservation.pod().uid.clone(), reservation);
+    }
+
+    /// For a pod that the watch shows bound. While kube-scheduler's binds queue behind its rate
+    /// limit, the other reserved pods may be in that queue too.
+    pub fn note_delay(&mut self, uid: &str, now: Timestamp) {
+        if (self.get(uid)).is_some_and(|it| !it.is_sent() && now > it.made_at + SLOW_BIND) {
+            self.none_expires_until = now + SLOW_BIND;
+        }
     }
 
     /// As when another scheduler has bound a pod, or a node has changed.
@@ -298,7 +311,10 @@ impl Reservations {
 
     /// Ends what has expired. Returns the pods that are due to be read afresh.
     pub fn tick(&mut self, cluster: &mut Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
-        let is_due = |one: &&Reservation| one.phase.due().is_some_and(|due| now >= due);
+        let is_due = |one: &&Reservation| {
+            one.phase.due().is_some_and(|due| now >= due)
+                && (one.is_sent() || now >= self.none_expires_until)
+        };
         let mut due = Vec::from_iter(self.iter().filter(is_due).map(|one| one.pod().clone()));
         due.sort_by(|one, other| one.uid.cmp(&other.uid));
         due.retain(|pod| {

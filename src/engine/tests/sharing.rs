@@ -161,8 +161,10 @@ fn a_gang_with_claims_says_that_it_may_start_in_part() {
         },
     ));
     world.add(members.clone());
-    let reason = format!("{:?}", world.verdicts(&members[0], &NODES));
-    assert!(reason.contains("Only failurePolicy: Fail"), "{reason}");
+    for member in &members {
+        let reason = format!("{:?}", world.verdicts(member, &NODES));
+        assert!(reason.contains("Only failurePolicy: Fail"), "{reason}");
+    }
     assert_eq!(world.filter(&members[1], &NODES).len(), 1);
     assert!(
         world
@@ -250,4 +252,56 @@ fn after_an_outage_nobody_is_evicted_until_no_pod_can_be_on_its_way() {
     let evicts = |actions: Vec<String>| actions.iter().any(|it| it.starts_with("evict"));
     assert!(!evicts(world.wait(4)));
     assert!(evicts(world.wait(4)));
+}
+
+#[test]
+fn batches_wait_for_as_long_as_a_volume_that_names_no_node_is_being_bound() {
+    use lab::claims::{bound_to, mounting, storage_class, volume, volume_claim, with};
+    let (mut world, pods) = (world(json!({})), burst("web", 12));
+    let kept = json!({"spec": {"nodeAffinity": null, "claimRef": {"namespace": "default", "name": "data"}}});
+    world.apply(storage_class("disk"));
+    world.apply(with(volume("zonal", "disk", ""), kept));
+    world.apply(volume_claim("data", "disk"));
+    world.apply(marked(&cpus("db", 2).with(mounting("data"))));
+    world.now += Duration::from_secs(2);
+    world.wait(90);
+    world.add(pods.clone());
+    assert_eq!(world.lead(&pods[0], &NODES), NOTHING);
+    world.apply(with(volume_claim("data", "disk"), bound_to("zonal")));
+    world.wait(2);
+    assert_eq!(world.lead(&pods[1], &NODES), NOTHING);
+    world.wait(4);
+    assert_eq!(world.lead(&pods[2], &NODES).len(), 9);
+}
+
+#[test]
+fn a_batch_ends_where_its_first_pods_have_taken_the_room_that_was_found_for_an_older_one() {
+    let mut world = world(json!({}));
+    let pods = Vec::from_iter((0..12).map(|index| cpus(&format!("p{index}"), 1)));
+    world.add(pods[..4].to_vec());
+    world.apply(cpus("large", 4));
+    world.add(pods[4..].to_vec());
+    assert_eq!(world.lead(&pods[0], &NODES), ["p1", "p2", "p3"]);
+}
+
+#[test]
+fn a_pod_whose_bind_fails_again_in_the_same_way_keeps_its_room_for_half_a_minute() {
+    let mut world = world(json!({}));
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": "refused"});
+    let refused = small("refused").with(json!({"status": {"conditions": [condition]}}));
+    world.add([refused.clone(), small("slow")]);
+    assert_eq!(world.filter(&refused, &NODES).len(), 1);
+    for (seconds, held) in [(29, 1), (2, 0)] {
+        world.wait(seconds);
+        assert_eq!(world.engine.reservations().count(), held);
+    }
+    // It keeps it for longer while other binds are slow too.
+    let node = world.filter(&small("slow"), &NODES)[0];
+    assert_eq!(world.filter(&refused, &NODES).len(), 1);
+    world.wait(28);
+    world.apply(small("slow").on(node));
+    for (seconds, held) in [(9, 1), (2, 0)] {
+        world.wait(seconds);
+        assert_eq!(world.engine.reservations().count(), held);
+    }
 }

@@ -62,7 +62,7 @@ fn a_policy_that_only_scores_or_is_a_dry_run_fails_open() {
             "Ignore",
         ),
         (
-            throttle(json!({"maxStarting": 1, "giveUpAfter": "0s"})),
+            throttle(json!({"maxStarting": 1, "giveUpAfter": "0m"})),
             "Ignore",
         ),
         (without_filter, "Ignore"),
@@ -78,5 +78,16 @@ fn a_policy_that_only_scores_or_is_a_dry_run_fails_open() {
             format!("decide {policy} true"),
             "{profile}"
         );
+    }
+}
+
+#[test]
+fn groups_keep_fail_at_whichever_point_they_are_enabled() {
+    let enabled = json!({"enabled": [{"name": "Coscheduling"}]});
+    let points = ["preFilter", "filter", "postFilter", "permit"].map(|it| json!({it: enabled}));
+    let without_filters = json!({"multiPoint": enabled, "filter": {"disabled": [{"name": "*"}]}});
+    for plugins in points.into_iter().chain([without_filters]) {
+        let values = with_profile(json!({"plugins": plugins}));
+        assert_eq!(setup_of(&values), "decide Fail true", "{plugins}");
     }
 }

@@ -49,6 +49,8 @@ pub(super) struct Progress {
     /// When its node was offered for a member with the same signature.
     pub offered_to_sibling: Option<Timestamp>,
     pub was_woken: bool,
+    /// It is to be turned away once, so that its condition says that the gang may start without it.
+    lacks_warning: bool,
     /// That holds when its bind times out or fails, but not once its node is refused.
     pub was_accepted: bool,
     /// kube-scheduler will not try it again until other members are bound.
@@ -124,6 +126,7 @@ impl Permit {
         signature: Option<Signature>,
         now: Timestamp,
     ) {
+        let lacks_warning = self.is_unpromised && signature.is_none();
         let member = Progress {
             pod: assignment.pod.clone(),
             node: assignment.node.clone(),
@@ -132,6 +135,7 @@ impl Permit {
             signature,
             offered_to_sibling: None,
             was_woken: false,
+            lacks_warning,
             was_accepted: false,
             is_excused: false,
             turn: Turn::Queued(now),
@@ -180,7 +184,7 @@ impl Permit {
     pub fn may_open(&self, now: Timestamp) -> bool {
         let is_ready = |it: &Progress| {
             (it.was_accepted && it.strikes == 0)
-                || (it.was_offered && !self.holds_binds)
+                || (it.was_offered && !self.holds_binds && !it.lacks_warning)
                 || it.offered_to_sibling.is_some()
                 || it.is_excused
         };
@@ -226,6 +230,7 @@ impl Permit {
         let Some(member) = self.members.get_mut(&pod.uid) else {
             return false;
         };
+        member.lacks_warning = false;
         let is_nominated = pod.status.nominated_node.as_ref() == Some(&member.node);
         match (must_wait, has_its_node, is_nominated) {
             (false, true, _) => member.turn = Turn::Passed(now),

@@ -162,6 +162,19 @@ impl ClaimBinder for DynamicResources {
         allocations.find_map(|it| cycle.nodes().only_match(&it.nodes))
     }
 
+    fn has_begun(&self, cycle: Cycle) -> bool {
+        let names = cycle
+            .pod
+            .spec
+            .device_claims
+            .iter()
+            .filter_map(|it| it.name());
+        names
+            .filter_map(|name| cycle.cluster.devices().claim(&cycle.pod.namespace, name))
+            .filter_map(|claim| claim.allocation.as_ref())
+            .any(|it| it.readiness != Readiness::Ready)
+    }
+
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
         let node = cycle.nodes().get(node);
         let Some((mut allocator, node)) = allocator(cycle, &self.selectors).zip(node) else {

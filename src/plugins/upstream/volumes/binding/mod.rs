@@ -142,6 +142,11 @@ impl ClaimBinder for VolumeBinding {
         })
     }
 
+    fn has_begun(&self, cycle: Cycle) -> bool {
+        let storage = cycle.cluster.storage();
+        claims_of(cycle).any(|claim| !claim.is_bound && storage.kept_for(claim).next().is_some())
+    }
+
     fn take(&self, cycle: Cycle, node: NodeId) -> Vec<Object> {
         let (Ok(claims), Some(node)) = (PodVolumeClaims::new(cycle), cycle.nodes().get(node))
         else {
