@@ -116,9 +116,11 @@ impl Engine {
             let no_room = self.queue.shared_reviews(unit).no_room;
             let unused = unit.unused_room.filter(|it| {
                 let (node, changed_at) = it.node;
-                no_room.is_none_or(|review| review.at.now < it.since)
+                let has_lasted = no_room.is_none_or(|review| review.at.now < it.since)
                     && (now < it.seen_at + ROOM_SEEN_EVERY
-                        || self.cluster.nodes().last_real_change(node) == changed_at)
+                        || self.cluster.nodes().last_real_change(node) == changed_at);
+                // While its binds keep failing, its own reservations take that room in between.
+                has_lasted || unit.is_after_error()
             });
             if holds(no_room) || holds(self.queue.hopeless(&self.cluster, unit, moment)) {
                 found.has_stuck_unit = true;
@@ -196,7 +198,12 @@ impl Engine {
         found
     }
 
-    fn note_unused_room(&mut self, rank: Rank, room: &Assignment, now: Timestamp) {
+    pub(in crate::engine) fn note_unused_room(
+        &mut self,
+        rank: Rank,
+        room: &Assignment,
+        now: Timestamp,
+    ) {
         let (nodes, unit) = (self.cluster.nodes(), &mut self.queue[rank]);
         let since = unit.unused_room.map_or(now, |it| it.since);
         unit.unused_room = nodes.id(&room.node).map(|id| UnusedRoom {

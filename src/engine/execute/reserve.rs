@@ -22,9 +22,13 @@ impl Engine {
     ) {
         let uid = assignment.pod.uid.clone();
         // If its bind fails as it did before, the pod's status stays the same and tells nothing.
-        let wait = match assignment.pod.status.last_attempt {
-            Some(FailedAttempt::Error) => wait,
-            _ => wait.saturating_add(self.setup.bind_wait),
+        let has_failed = assignment.pod.status.last_attempt == Some(FailedAttempt::Error);
+        if let Some(rank) = self.queue.pod(&uid).filter(|_| has_failed) {
+            self.note_unused_room(rank, &assignment, now);
+        }
+        let wait = match has_failed {
+            true => wait,
+            false => wait.saturating_add(self.setup.bind_wait),
         };
         let lifetime = Lifetime::UntilBind(wait);
         self.reservations

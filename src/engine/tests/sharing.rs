@@ -305,3 +305,22 @@ fn a_pod_whose_bind_fails_again_in_the_same_way_keeps_its_room_for_half_a_minute
         assert_eq!(world.engine.reservations().count(), held);
     }
 }
+
+#[test]
+fn a_pod_whose_binds_keep_failing_loses_its_room_to_a_younger_one() {
+    let mut world = world(json!({}));
+    world.add(["b", "c", "d"].map(|it| cpus(it, 4).on(it)));
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": "refused"});
+    let refused = cpus("refused", 4).with(json!({"status": {"conditions": [condition]}}));
+    let younger = cpus("younger", 4);
+    world.add([refused.clone(), younger.clone()]);
+    assert_eq!(world.filter(&refused, &["a"]), ["a"]);
+    world.reject(&younger, &["a"]);
+    assert_eq!(world.wait(60), NOTHING);
+    assert_eq!(world.filter(&refused, &["a"]), ["a"]);
+    assert_eq!(world.wait(33), ["wake younger"]);
+    // After a silence, kube-scheduler gets two seconds to come to the older pod.
+    world.reject(&younger, &["a"]);
+    assert_eq!(world.wait(3), ["wake younger"]);
+    assert_eq!(world.filter(&younger, &["a"]), ["a"]);
+}
