@@ -214,6 +214,30 @@ fn a_policy_that_caches_its_figures_sees_the_victims_of_a_plan_gone() {
     assert_eq!(confirmation, Confirmation::Confirmed);
 }
 
+#[test]
+fn an_eviction_is_called_off_once_another_domain_needs_only_some_of_its_victims() {
+    let mut world = world(json!({}));
+    for (name, zone) in NODES.into_iter().zip(["east", "east", "west", "west"]) {
+        world.apply(node(name).label(lab::ZONE, zone));
+    }
+    let members = gang("v", 3).into_iter().zip(["a", "c", "d"]);
+    let mut victims = Vec::from_iter(members.map(|(it, node)| it.request("cpu", "2").on(node)));
+    victims.push(cpus("single", 4).on("b"));
+    world.add(victims.clone());
+    world.apply(with_priority(cpus("blocker", 2), 20).on("c"));
+    world.add(urgent(2).map(|it| it.annotation("nodesift/required-topology", lab::ZONE)));
+    world.now += Duration::from_secs(1);
+    let Some(Action::Evict(eviction)) = world.engine.tick(world.now, || true).pop() else {
+        panic!("no eviction")
+    };
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    world.add((victims.into_iter()).map(|it| it.with(json!({"status": {"conditions": [mark]}}))));
+    world.delete("blocker");
+    let confirmation = world.engine.confirm_eviction(&eviction, world.now);
+    assert_eq!(confirmation, Confirmation::Outdated);
+}
+
 /// A process that is killed after that delete would leave no sign that the rest has to go.
 #[test]
 fn kube_scheduler_may_not_evict_one_member_of_a_gang_that_nodesift_has_only_chosen() {

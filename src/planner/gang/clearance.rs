@@ -169,15 +169,17 @@ impl GangPlanner<'_> {
     pub fn can_spare_any(&mut self, cluster: &mut Cluster, plan: &Plan) -> bool {
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
-        let planned = (plan.assignments.first()).and_then(|it| cluster.nodes().id(&it.node));
-        let domains = domains(cluster.nodes(), self.gang.required.as_slice(), &self.nodes);
-        let Some(nodes) = planned.and_then(|node| domains.iter().find(|it| it.contains(&node)))
-        else {
-            return false;
-        };
-        let mut wider = plan.clone();
-        self.reprieve(&mut cluster, nodes, &mut wider);
-        wider.victims.len() < plan.victims.len()
+        // A victim's gang may free nodes in other domains than the planned one.
+        let planned = plan.assignments.first().map(|it| &it.node);
+        let names = (plan.victims.iter().filter_map(|it| it.node_name.as_ref())).chain(planned);
+        let touched = BTreeSet::from_iter(names.filter_map(|it| cluster.nodes().id(it)));
+        let mut domains = domains(cluster.nodes(), self.gang.required.as_slice(), &self.nodes);
+        domains.retain(|nodes| nodes.iter().any(|it| touched.contains(it)));
+        domains.iter().any(|nodes| {
+            let mut wider = plan.clone();
+            self.reprieve(&mut cluster.transaction(), nodes, &mut wider);
+            wider.victims.len() < plan.victims.len()
+        })
     }
 
     fn clear_domain(
