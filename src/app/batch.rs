@@ -31,6 +31,7 @@ const MAX_UNSEEN: usize = 64;
 const WATCH_POLL: Duration = Duration::from_millis(1);
 /// kube-scheduler has a watch of its own, and must drop the pods from its queue before it goes on.
 const SCHEDULER_LAG: Duration = Duration::from_millis(3);
+const DEFERRAL_POLL: Duration = Duration::from_millis(20);
 const NOMINATION_SHOWS_WITHIN: Duration = Duration::from_secs(2);
 /// With a slow API server kube-scheduler does better alone, since it does not wait for Bindings.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -292,9 +293,14 @@ impl App {
 
     async fn write_reports(&self) {
         let Some(api) = self.api() else { return };
-        let next = || self.engine().take_unreported_pod();
+        let next = async || {
+            while self.engine().defers_reports(self.now()) {
+                sleep(DEFERRAL_POLL).await;
+            }
+            self.engine().take_unreported_pod()
+        };
         let writer = || async {
-            while let Some((pod, bound_at)) = next() {
+            while let Some((pod, bound_at)) = next().await {
                 report_scheduled(&api, &pod, bound_at).await;
             }
         };

@@ -101,7 +101,7 @@ impl Engine {
         };
         if let BatchStep::Bind(pod, node) | BatchStep::NominateAndBind(pod, node) = &step {
             self.tell_reservation(&pod.uid, News::BindSent, now);
-            self.batches.note_sent(pod.uid.clone(), node.clone());
+            self.batches.note_sent(pod.uid.clone(), node.clone(), now);
         }
         step
     }
@@ -126,6 +126,11 @@ impl Engine {
     /// A bound pod whose Scheduled event is due, and when it was bound.
     pub fn take_unreported_pod(&mut self) -> Option<(Arc<Pod>, Timestamp)> {
         self.batches.take_unreported()
+    }
+
+    /// Whether the events are to let a burst's Bindings go first.
+    pub fn defers_reports(&self, now: Timestamp) -> bool {
+        self.batches.defers_reports(now)
     }
 
     pub fn unreported_pods(&self) -> usize {

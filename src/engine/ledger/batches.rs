@@ -12,6 +12,11 @@ use crate::model::{Pod, Sym, Uid};
 
 const REPAIR_AGAIN_AFTER: Duration = Duration::from_secs(2);
 const MAX_REPAIRS_PER_TICK: usize = 20;
+/// An event costs the API server as much as a Binding, so events wait for a gap this long in a burst.
+const GAP_IN_BURST: Duration = Duration::from_millis(100);
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(2);
+/// Fewer than set off the alert on late events.
+const MAX_DEFERRED: usize = 800;
 
 #[derive(Default)]
 pub struct Batches {
@@ -21,6 +26,7 @@ pub struct Batches {
     pub unbatched_resources: Vec<Sym>,
     /// The node of each Binding that a batch has sent, until the pod is seen bound or gone.
     sent: HashMap<Uid, Sym>,
+    sent_at: Timestamp,
     /// Bound pods whose Scheduled event is still to be written, with the time that it is to give.
     unreported: VecDeque<(Arc<Pod>, Timestamp)>,
     /// Bound pods that are marked PodScheduled=False, and when that is next put right.
@@ -28,8 +34,9 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn note_sent(&mut self, uid: Uid, node: Sym) {
+    pub fn note_sent(&mut self, uid: Uid, node: Sym, now: Timestamp) {
         self.sent.insert(uid, node);
+        self.sent_at = now;
     }
 
     pub fn follows(&self, uid: &str) -> bool {
@@ -62,6 +69,12 @@ impl Batches {
 
     pub fn unreported(&self) -> usize {
         self.unreported.len()
+    }
+
+    pub fn defers_reports(&self, now: Timestamp) -> bool {
+        now < self.sent_at + GAP_IN_BURST
+            && self.unreported.len() < MAX_DEFERRED
+            && (self.unreported.front()).is_some_and(|(_, at)| now < *at + LONGEST_DEFERRAL)
     }
 
     pub fn take_unreported(&mut self) -> Option<(Arc<Pod>, Timestamp)> {

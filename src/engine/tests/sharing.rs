@@ -324,3 +324,13 @@ fn a_pod_whose_binds_keep_failing_loses_its_room_to_a_younger_one() {
     assert_eq!(world.wait(3), ["wake younger"]);
     assert_eq!(world.filter(&younger, &["a"]), ["a"]);
 }
+
+#[test]
+fn events_wait_for_a_gap_in_the_burst() {
+    let (mut world, pods) = (world(json!({})), burst("web", 6));
+    world.add(pods.clone());
+    world.lead(&pods[0], &["a"]);
+    world.apply(pods[1].clone().on("a"));
+    let defers = |millis| (world.engine).defers_reports(world.now + Duration::from_millis(millis));
+    assert_eq!([50, 150].map(defers), [true, false]);
+}
