@@ -90,9 +90,13 @@ impl Engine {
             _ if outlook.except.is_some() && unit.signature() == outlook.except => false,
             // That one member of a native pod group fits says nothing of its group.
             _ => {
+                // kube-scheduler's own nomination keeps one node, and not the place in its zone
+                // that the victims have left.
+                let is_unguarded =
+                    state.held().is_none() && pod.spec.priority > outlook.ahead_of.priority.0;
                 pod.spec.group.is_none()
                     && self.cluster.placed(&pod.uid).is_none()
-                    && self.cluster.nomination(&pod.uid).is_none()
+                    && (is_unguarded || self.cluster.nomination(&pod.uid).is_none())
             }
         }
     }

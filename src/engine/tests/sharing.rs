@@ -334,3 +334,24 @@ fn events_wait_for_a_gap_in_the_burst() {
     let defers = |millis| (world.engine).defers_reports(world.now + Duration::from_millis(millis));
     assert_eq!([50, 150].map(defers), [true, false]);
 }
+
+#[test]
+fn the_place_in_a_zone_that_kube_scheduler_has_cleared_goes_to_its_preemptor() {
+    let mut world = world(json!({}));
+    for (name, zone) in NODES.into_iter().zip(["east", "east", "west", "west"]) {
+        world.apply(node(name).label(lab::ZONE, zone));
+    }
+    let solitary = |name| {
+        small(name)
+            .label("app", "db")
+            .anti_affinity(lab::ZONE, "db")
+    };
+    let (urgent, held) = (with_priority(solitary("urgent"), 10), solitary("held"));
+    world.add([solitary("one").on("a"), solitary("two").on("c")]);
+    world.add([marked(&held), urgent.clone()]);
+    assert_eq!(world.preempt(&urgent, &["a: one", "c: two"]).len(), 2);
+    world.apply(marked(&urgent).with(json!({"status": {"nominatedNodeName": "a"}})));
+    world.delete("one");
+    assert_eq!(world.filter(&held, &["b"]), NOTHING);
+    assert_eq!(world.filter(&urgent, &["a"]), ["a"]);
+}
