@@ -1,5 +1,8 @@
 //! The set-ups that are compared.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use lab::{Nodesift, Scheduler, scheduler_config};
 use serde_json::json;
 
@@ -78,6 +81,8 @@ impl Setup {
         if sample == Sample::AllNodes || self == Setup::BatchAllNodes {
             scheduler["percentageOfNodesToScore"] = 100.into();
         }
+        // In the first second after its start, nodesift waits for any binds that it has missed.
+        sleep(Duration::from_secs(1));
         testbed.collect_garbage();
         (
             nodesift,

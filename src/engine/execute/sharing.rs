@@ -38,7 +38,11 @@ impl Engine {
         if !self.setup.has_last_word {
             self.reservations.note_delay(&pod.uid, now);
         }
-        let reserved = self.reservations.get(&pod.uid).map(|it| it.node());
+        let reserved = self.reservations.get(&pod.uid);
+        if let Some(passed) = reserved.filter(|it| !it.is_sent()) {
+            self.assumed.note_own_bind(passed.made_at);
+        }
+        let reserved = reserved.map(|it| it.node());
         if was_pending && self.queue.unit_of(pod).is_some() && reserved != pod.node_name.as_ref() {
             self.assumed.note_outage(now);
         }

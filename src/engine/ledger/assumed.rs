@@ -15,9 +15,10 @@ use crate::model::Uid;
 const LONGEST_TICK: Duration = Duration::from_millis(900);
 /// The API server gives a request up after this long.
 const BIND_ENDS_WITHIN: Duration = Duration::from_mins(1);
-/// While binds queue behind kube-scheduler's rate limit, one shows at least every second.
-const QUIET: Duration = Duration::from_secs(2);
-/// For a pod of which kube-scheduler's order tells nothing, such as one that has failed before.
+/// Enough for the binds that left kube-scheduler before one that has shown.
+const QUIET: Duration = Duration::from_secs(1);
+/// Until one has, and for a pod of which kube-scheduler's order tells nothing, such as one that has
+/// failed before.
 const LONG_QUIET: Duration = Duration::from_secs(5);
 const CLAIMS_READ_EVERY: Duration = Duration::from_secs(1);
 
@@ -25,6 +26,8 @@ const CLAIMS_READ_EVERY: Duration = Duration::from_secs(1);
 pub struct AssumedPods {
     /// The last sign that kube-scheduler has gone on alone, or may have.
     outage_at: Timestamp,
+    /// Whether it has since bound a pod that it took later. Its binds leave in turn.
+    has_bound_later_pod: bool,
     ticked_at: Timestamp,
     /// The last pod that it has tried for the first time, and when.
     reached: Option<(Rank, Timestamp)>,
@@ -74,7 +77,12 @@ impl AssumedPods {
     }
 
     pub fn note_outage(&mut self, now: Timestamp) {
-        (self.outage_at, self.unordered) = (now, 0..0);
+        (self.outage_at, self.unordered, self.has_bound_later_pod) = (now, 0..0, false);
+    }
+
+    /// kube-scheduler has bound a pod that filter gave a node at that time.
+    pub fn note_own_bind(&mut self, passed_at: Timestamp) {
+        self.has_bound_later_pod |= passed_at > self.outage_at;
     }
 
     pub fn outage_at(&self) -> Timestamp {
@@ -107,14 +115,15 @@ impl AssumedPods {
         let spec = &unit.pod.spec;
         // Others may be kept out of its queue until their claims or their group exist.
         let is_queued = unit.is_untried() && spec.device_claims.is_empty() && spec.group.is_none();
-        let was_exposed = |quiet| unit.heard_at <= self.outage_at && now < self.outage_at + quiet;
+        let is_quiet = self.has_bound_later_pod && now >= self.outage_at + QUIET;
+        let was_exposed = !is_quiet && self.was_exposed(unit.heard_at, now);
         match (self.reached).filter(|(last, _)| is_queued && last.priority == rank.priority) {
             None => self.was_exposed(unit.heard_at, now),
-            Some(_) if self.unordered.contains(&rank.ticket) => was_exposed(QUIET),
+            Some(_) if self.unordered.contains(&rank.ticket) => was_exposed,
             Some((last, _)) if rank.ticket < last.ticket => {
                 now < unit.heard_at.max(self.outage_at) + BIND_ENDS_WITHIN
             }
-            Some((_, at)) => at < self.outage_at && was_exposed(QUIET),
+            Some((_, at)) => at < self.outage_at && was_exposed,
         }
     }
 

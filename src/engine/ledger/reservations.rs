@@ -169,7 +169,7 @@ pub enum Lifetime {
 pub struct Reservation {
     pub assignment: Assignment,
     phase: Phase,
-    made_at: Timestamp,
+    pub made_at: Timestamp,
     /// Until when the room is kept if a bind fails. Otherwise that ends it.
     kept_until: Option<Timestamp>,
     /// The count of intrusions at which the pod was last known to fit.

@@ -355,3 +355,15 @@ fn the_place_in_a_zone_that_kube_scheduler_has_cleared_goes_to_its_preemptor() {
     assert_eq!(world.filter(&held, &["b"]), NOTHING);
     assert_eq!(world.filter(&urgent, &["a"]), ["a"]);
 }
+
+#[test]
+fn where_the_order_tells_nothing_batches_wait_until_a_later_pod_has_been_bound() {
+    let (mut world, pods) = (world(json!({})), burst("web", 12));
+    world.add(pods.clone());
+    world.now += Duration::from_secs(2);
+    world.wait(3);
+    assert_eq!(world.lead(&pods[5], &["a"]), NOTHING);
+    assert_eq!(world.lead(&pods[0], &["a"]), NOTHING);
+    world.apply(pods[5].clone().on("a"));
+    assert_eq!(world.lead(&pods[1], &NODES).len(), 9);
+}
