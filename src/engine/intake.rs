@@ -87,11 +87,19 @@ impl Engine {
         if !unit.is_untried() {
             return;
         }
-        self.assumed.note_first_attempt(rank, next_ticket, now);
+        let is_out_of_turn = self.assumed.note_first_attempt(rank, next_ticket, now);
         let was_away = now >= unit.heard_at.max(self.scheduler.seen_at) + TAKES_POD_WITHIN;
-        let is_passed_over =
-            |(other, it): (Rank, &Unit)| other.ticket < rank.ticket && it.is_untried();
-        if was_away && !self.queue.iter().any(is_passed_over) {
+        let untried = || self.queue.iter().filter(|(_, it)| it.is_untried());
+        let is_first_to_arrive = || untried().all(|(other, _)| other.ticket >= rank.ticket);
+        // The API server lists pods in the order of their keys.
+        let key = |it: &Unit| format!("{}/{}", it.pod.namespace, it.pod.name);
+        let is_first_by_name = || {
+            let own = key(unit);
+            untried().all(|(other, it)| other.priority != rank.priority || key(it) >= own)
+        };
+        if (was_away && is_first_to_arrive())
+            || ((was_away || is_out_of_turn) && is_first_by_name())
+        {
             self.assumed.note_restart(next_ticket);
         }
     }

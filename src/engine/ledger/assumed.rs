@@ -98,15 +98,17 @@ impl AssumedPods {
         now > self.ticked_at + LONGEST_TICK
     }
 
-    /// No pod has `next_ticket` yet.
-    pub fn note_first_attempt(&mut self, rank: Rank, next_ticket: u64, now: Timestamp) {
+    /// No pod has `next_ticket` yet. Says whether this one shows a break in the order.
+    pub fn note_first_attempt(&mut self, rank: Rank, next_ticket: u64, now: Timestamp) -> bool {
         if let Some((last, _)) = self.reached.replace((rank, now))
             && last.priority == rank.priority
             && rank.ticket < last.ticket
             && !self.unordered.contains(&rank.ticket)
         {
             self.unordered = rank.ticket..next_ticket;
+            return true;
         }
+        false
     }
 
     /// For a single pod that has no reservation. kube-scheduler takes new pods of one priority in the

@@ -367,3 +367,11 @@ fn where_the_order_tells_nothing_batches_wait_until_a_later_pod_has_been_bound()
     world.apply(pods[5].clone().on("a"));
     assert_eq!(world.lead(&pods[1], &NODES).len(), 9);
 }
+
+#[test]
+fn a_kube_scheduler_that_starts_with_the_first_name_has_passed_over_no_pod() {
+    let (mut world, pods) = (world(json!({})), burst("web", 8));
+    world.add(pods.iter().rev().cloned());
+    world.wait(2);
+    assert_eq!(world.lead(&pods[0], &NODES).len(), 7);
+}
