@@ -33,14 +33,22 @@ fn a_pod_group_gives_the_size_once_its_kind_is_installed() {
     wait_for("the kind to be served", || {
         api.find("/apis/scheduling.x-k8s.io/v1alpha1/podgroups")
     });
-    let group = api.create(json!({
-        "apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup",
-        "metadata": {"name": "a", "namespace": "default"},
-        "spec": {"minMember": 3}, "status": {"phase": "Running", "running": 3},
-    }));
+    let [group, _] = ["a", "b"].map(|name| {
+        api.create(json!({
+            "apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup",
+            "metadata": {"name": name, "namespace": "default"},
+            "spec": {"minMember": 3}, "status": {"phase": "Running", "running": 3},
+        }))
+    });
     // The size counts a launcher that is not created yet, and the status is of an earlier run.
     wait_reason(api, "a", "is waiting until all 3 members exist");
-    assert!(wait_event(api, "PodGroupWaiting").contains("launcher"));
+    // The event of the first group may have come before nodesift saw the kind.
+    api.create(labelled("b-0", "b"));
+    let event = wait_for("the event of the second group", || {
+        let of_pod = "reason%3DPodGroupWaiting,involvedObject.name%3Db-0";
+        (api.list(&format!("/api/v1/events?fieldSelector={of_pod}"))).pop()
+    });
+    assert!(event["message"].to_string().contains("launcher"), "{event}");
     assert_holds_nothing(&stack, "a");
     api.client()
         .send(
