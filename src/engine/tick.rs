@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::action::Action;
+use super::execute::DECLINE_LIFE;
 use super::queue::{Event, Rank, State};
 use super::state::Engine;
 use crate::model::{FailedAttempt, Sym};
@@ -123,7 +124,9 @@ impl Engine {
             return;
         };
         gang.count_at = now + COUNT_EVERY;
-        let has_lapsed = |until: Timestamp| now >= until || self.scheduler.is_catching_up(now);
+        let has_lapsed = |until: Timestamp| {
+            now >= until || self.scheduler.was_away_at(until - DECLINE_LIFE, now)
+        };
         let has_new_nodes = gang.declined.extract_if(|_, it| has_lapsed(*it)).count() > 0;
         unit.reviews.no_room.take_if(|_| has_new_nodes);
         (unit.reviews.hopeless).take_if(|it| {

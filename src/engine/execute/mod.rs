@@ -12,5 +12,5 @@ mod siblings;
 
 pub use self::batch::Batch;
 pub use self::eviction::Confirmation;
-pub(super) use self::permit::UNPROMISED;
+pub(super) use self::permit::{DECLINE_LIFE, UNPROMISED};
 pub use self::siblings::BatchStep;

@@ -18,7 +18,7 @@ use crate::planner::gang::{about, depends_on_members};
 
 pub(in crate::engine) const UNPROMISED: &str = "is being placed, but may start in part: kube-scheduler binds \
     some members itself, as it must those with claims. Only failurePolicy: Fail holds such binds";
-const DECLINE_LIFE: Duration = Duration::from_secs(30);
+pub(in crate::engine) const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// The watch shows the outcome of an attempt this soon after its filter call.
 const OUTCOME_SHOWS_WITHIN: Duration = Duration::from_secs(2);
@@ -212,6 +212,7 @@ impl Engine {
         if has_evicted && is_away && now < permit.planned_at + CLEARED_ROOM_LIFE {
             permit.progress_at = now;
         }
+        let was_never_answered = permit.progress_at == permit.planned_at;
         let (has_stalled, declined) = (permit.has_stalled(rules.patience, now), permit.declined());
 
         // The members of a running gang are planned again at once, before their room is taken.
@@ -224,7 +225,7 @@ impl Engine {
         }
         if has_stalled {
             let was_silent = self.scheduler.seen_at + rules.patience / 2 < now
-                || self.scheduler.is_catching_up(now);
+                || (was_never_answered && self.scheduler.is_catching_up(now));
             (unit.gang.iter_mut()).for_each(|it| it.has_missed_scheduler = was_silent);
             self.end_permit(rank, backoff_until, now);
         } else if !declined.is_empty() {

@@ -10,6 +10,7 @@ use crate::model::Sym;
 const BACKLOG_FAILURES: usize = 8;
 const BACKLOG_PAUSE: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(5);
+const REACTS_WITHIN: Duration = Duration::from_millis(500);
 const CATCHES_UP_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -46,6 +47,12 @@ impl SchedulerActivity {
 
     pub fn is_silent(&self, now: Timestamp) -> bool {
         now >= self.seen_at + SILENCE
+    }
+
+    /// Whether it has just come back from a silence that may have begun before `then`. One that
+    /// reacts at once, as to a held bind that fails, was only waiting.
+    pub fn was_away_at(&self, then: Timestamp, now: Timestamp) -> bool {
+        self.is_catching_up(now) && !(then..then + REACTS_WITHIN).contains(&self.resumed_at)
     }
 
     /// Whether it may have just been started, and have yet to try the pods that waited meanwhile.
