@@ -49,10 +49,10 @@ impl SchedulerActivity {
         now >= self.seen_at + SILENCE
     }
 
-    /// Whether it has just come back from a silence that may have begun before `then`. One that
+    /// Whether it has just come back from a silence that lasted beyond `then`. One that
     /// reacts at once, as to a held bind that fails, was only waiting.
     pub fn was_away_at(&self, then: Timestamp, now: Timestamp) -> bool {
-        self.is_catching_up(now) && !(then..then + REACTS_WITHIN).contains(&self.resumed_at)
+        self.is_catching_up(now) && self.resumed_at >= then + REACTS_WITHIN
     }
 
     /// Whether it may have just been started, and have yet to try the pods that waited meanwhile.
