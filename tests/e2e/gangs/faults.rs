@@ -1,7 +1,5 @@
 //! A group that is planned, and then meets a refusal, a failed bind or a restart.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use lab::Fault;
 
 use super::*;
@@ -88,9 +86,11 @@ fn a_failed_bind_keeps_its_room_and_is_reported_until_it_succeeds() {
 }
 
 fn half_bound(mode: &str) -> Stack {
-    let (mut stack, sent) = (start(mode, &[8, 6]), AtomicUsize::new(0));
-    stack.proxy().inject(move |it| {
-        if is_binding(it) && sent.fetch_add(1, Ordering::Relaxed) >= 3 {
+    let mut stack = start(mode, &[8, 6]);
+    // By name and not by count, since a Binding that meets a conflict is sent again.
+    stack.proxy().inject(|it| {
+        let is_lost = ["/a-3/", "/a-4/", "/a-5/"].map(|name| it.path.contains(name));
+        if is_binding(it) && is_lost.contains(&true) {
             Fault::Swallow
         } else {
             Fault::None
