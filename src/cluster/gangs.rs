@@ -54,6 +54,11 @@ impl Members {
             .flat_map(BTreeMap::values)
     }
 
+    /// One member of each gang.
+    pub fn samples(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_gang.values().filter_map(|all| all.values().next())
+    }
+
     pub fn gangs(&self) -> impl Iterator<Item = &GangId> {
         self.by_gang.keys()
     }

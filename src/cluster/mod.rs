@@ -23,6 +23,7 @@ mod node_sets;
 mod nodes;
 mod placed;
 mod reach;
+mod replicas;
 mod selector_index;
 mod sharing;
 mod storage;
@@ -48,6 +49,7 @@ pub use self::memo::Memo;
 pub use self::node_sets::{NodeQuery, Topology};
 pub use self::nodes::{NodeId, Nodes};
 use self::placed::PlacedPods;
+pub use self::replicas::Replicas;
 use self::sharing::Sharing;
 pub use self::storage::Storage;
 pub use self::store::Store;
@@ -413,6 +415,10 @@ impl Cluster {
     /// How many placed pods match, on each node.
     pub fn count(&self, query: &PodQuery) -> Arc<NodeCounts> {
         self.placed.count(query)
+    }
+
+    pub fn replicas(&self) -> &Replicas {
+        &self.placed.replicas
     }
 
     /// The affinity terms of placed pods that match `pod`, and where their owners are.

@@ -41,6 +41,7 @@ impl NodeQuery {
 pub struct Topology {
     domain_of: Vec<u32>,
     values: Vec<Sym>,
+    sizes: Vec<usize>,
     labelled: FixedBitSet,
 }
 
@@ -51,6 +52,7 @@ impl Topology {
         let mut topology = Self {
             domain_of: vec![Self::UNLABELLED; nodes.id_limit()],
             values: Vec::new(),
+            sizes: Vec::new(),
             labelled: FixedBitSet::with_capacity(nodes.id_limit()),
         };
         let mut domains = HashMap::default();
@@ -58,10 +60,13 @@ impl Topology {
             .iter()
             .filter_map(|(id, node)| Some((id, node.labels.get(key)?)))
         {
-            topology.domain_of[id.index()] = *domains.entry(value).or_insert_with(|| {
+            let domain = *domains.entry(value).or_insert_with(|| {
                 topology.values.push(value.clone());
-                topology.values.len() as u32 - 1
+                topology.sizes.push(0);
+                topology.values.len() - 1
             });
+            topology.domain_of[id.index()] = domain as u32;
+            topology.sizes[domain] += 1;
             topology.labelled.insert(id.index());
         }
         topology
@@ -84,6 +89,11 @@ impl Topology {
     /// The label value of each domain.
     pub fn values(&self) -> &[Sym] {
         &self.values
+    }
+
+    /// How many nodes each domain has.
+    pub fn sizes(&self) -> &[usize] {
+        &self.sizes
     }
 
     /// The nodes that have the label.

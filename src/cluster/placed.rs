@@ -10,7 +10,7 @@ use slab::Slab;
 
 use super::label_index::LabelIndex;
 use super::selector_index::SelectorIndex;
-use super::{NodeCounts, NodeId, PodQuery};
+use super::{NodeCounts, NodeId, PodQuery, Replicas};
 use crate::model::{AffinityTerm, Labels, Pod, Sym, Uid};
 
 pub(super) const MAX_TRACKED_QUERIES: usize = 4096;
@@ -28,6 +28,7 @@ pub(super) struct PlacedPods {
     positions: HashMap<Uid, u32>,
     pods: Slab<(Arc<Pod>, NodeId)>,
     labels: LabelIndex,
+    pub replicas: Replicas,
     pub preempted: BTreeSet<Uid>,
     /// How many pods have each priority.
     priorities: BTreeMap<i32, usize>,
@@ -66,6 +67,7 @@ impl PlacedPods {
     }
 
     fn recount(&mut self, pod: &Pod, node: NodeId, change: i32) {
+        self.replicas.count(pod, node, change);
         self.queries
             .get_mut()
             .update_candidates(pod, |query, tracked| {

@@ -27,6 +27,7 @@ mod spread;
 pub mod storage;
 mod symbol;
 mod taint;
+mod workload_name;
 
 pub use affinity::{AffinityTerm, TermKind};
 pub use bounds::check_requests;
@@ -56,6 +57,7 @@ pub use selector::Selector;
 pub use spread::{SpreadConstraint, SpreadSpec};
 pub use symbol::Sym;
 pub use taint::{CONDITION_TAINTS, CORDON, Effect, REMOVAL_TAINTS, Taint, Toleration, untolerated};
+pub use workload_name::{TEMPLATE_HASH, WorkloadName};
 
 /// What `api_struct!` expands to.
 pub(crate) mod support {

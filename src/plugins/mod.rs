@@ -150,7 +150,7 @@ pub const REGISTRY: &[Registration] = &[
     with_common_arguments::<daemon_ready::DaemonReady>(&[Filter, Score]),
     with_common_arguments::<limit_overcommit::LimitOvercommit>(&[Filter, Score]),
     with_common_arguments::<rules::Rules>(&[Filter, Score]),
-    policy::<NoArgs>(LEAST_FRAGMENTATION, &[Score], plain::<least_fragmentation::LeastFragmentation>),
+    policy::<least_fragmentation::LeastFragmentation>(LEAST_FRAGMENTATION, &[Score], parsed::<least_fragmentation::LeastFragmentation>),
     policy::<coscheduling::Coscheduling>(COSCHEDULING, &[Filter, PostFilter], parsed::<coscheduling::Coscheduling>),
     policy::<NoArgs>("DevicePacking", &[Score], device_packing::build),
     policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], parsed::<storage_capacity::StorageCapacity>),

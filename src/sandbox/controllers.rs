@@ -16,10 +16,10 @@ use super::rollout::{Rollout, Slot, Step};
 use super::scheduler::{OnProgress, Scheduler};
 use crate::cluster::Cluster;
 use crate::model::storage::VolumeClaim;
-use crate::model::{GangId, Pod, Sym};
+use crate::model::{WorkloadName, GangId, Pod, Sym};
 use crate::planner::Assignment;
 use crate::planner::gang::Obstacle;
-use crate::workload::{MAX_PODS, Strategy, Workload, WorkloadKind, WorkloadName};
+use crate::workload::{MAX_PODS, Strategy, Workload, WorkloadKind};
 
 pub struct ControllerManager<'w> {
     pub scheduler: Scheduler,

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use crate::model::json::{remove, set, text};
-use crate::model::{
+use crate::model::{WorkloadName, 
     Body, Defaults, Features, Kept, Kind, Packed, Pod, PodVolume, Release, SavedObject, Uid,
 };
-use crate::workload::{WorkloadKind, WorkloadName};
+use crate::workload::{WorkloadKind};
 
 #[derive(Default)]
 pub struct Inventory {

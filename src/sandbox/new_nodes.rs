@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::copy::Sandbox;
-use crate::model::{Node, Pod, Sym};
-use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind, WorkloadName};
+use crate::model::{WorkloadName, Node, Pod, Sym};
+use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind};
 
 impl Sandbox<'_> {
     /// The input's own DaemonSets are left to make their pods themselves.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Node, Pod, Sym};
-use crate::workload::{Strategy, Workload, WorkloadKind, WorkloadName};
+use crate::model::{WorkloadName, Node, Pod, Sym};
+use crate::workload::{Strategy, Workload, WorkloadKind};
 
 /// A pod that a controller is to create.
 pub enum Slot {

@@ -5,9 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use super::kinds::WorkloadKind;
-use super::owners::{TEMPLATE_HASH, WorkloadName};
 use crate::model::json::{push, remove, set, set_default, set_name, text};
-use crate::model::{FieldError, Kind, SavedObject, tolerate};
+use crate::model::{FieldError, Kind, SavedObject, TEMPLATE_HASH, WorkloadName, tolerate};
 
 /// What the DaemonSet controller lets its pods tolerate, besides what every pod does.
 const DAEMON_TAINTS: [&str; 4] = [

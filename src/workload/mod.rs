@@ -11,6 +11,6 @@ mod template;
 
 pub use self::kinds::WorkloadKind;
 pub use self::node_template::NodeTemplate;
-pub use self::owners::{Owners, WorkloadName};
+pub use self::owners::Owners;
 pub use self::strategy::Strategy;
 pub use self::template::{MAX_PODS, Part, Replica, Workload};

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 
 use super::controller::{adopt, mount, set_label, uid};
 use super::kinds::WorkloadKind;
-use super::owners::WorkloadName;
 use super::strategy::Strategy;
 use crate::model::json::{items, remove, set, set_default, text};
 use crate::model::membership::{POD_INDEX, STATEFUL_POD_NAME};
-use crate::model::{
+use crate::model::{WorkloadName, 
     Defaults, FieldError, Kind, Meta, Node, Object, Pod, SavedObject, Selector, api_struct, decode,
     untolerated,
 };

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use crate::cli::cluster::block_on;
 use crate::kube::Endpoint;
-use crate::model::decode;
+use crate::model::{decode, WorkloadName};
 use crate::tls::Trust;
 use crate::tools::explain::Explanation;
-use crate::workload::WorkloadName;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 

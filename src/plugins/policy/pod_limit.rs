@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::common::{Policy, arguments};
-use crate::cluster::{NodeId, Nodes, PodQuery, PodState, Topology};
+use crate::cluster::{Cluster, NodeId, Nodes, PodQuery, PodState, Topology};
 use crate::framework::{
     Change, Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, sift,
 };
-use crate::model::{FieldError, HOSTNAME, LoadSource, Pod, Selector, Sym};
+use crate::model::{FieldError, HOSTNAME, LoadSource, Pod, Selector, Sym, WorkloadName};
 
 arguments! {
     rules: Vec<Limit>,
@@ -27,8 +27,21 @@ struct Limit {
     #[serde(default = "hostname")]
     topology_key: Sym,
     max: NonZeroU32,
+    /// Count the pods of each Deployment, StatefulSet or other workload by themselves.
+    #[serde(default)]
+    per_workload: bool,
     #[serde(skip)]
     reason: String,
+}
+
+impl Limit {
+    /// Selects at least the pods that count towards it.
+    fn sharers(&self) -> Selector {
+        match self.per_workload {
+            true => Selector::default(),
+            false => self.selector.clone(),
+        }
+    }
 }
 
 fn hostname() -> Sym {
@@ -60,7 +73,7 @@ impl Policy for PodLimit {
 impl Plugin for PodLimit {
     fn facts(&self) -> Facts {
         Facts {
-            shared_limits: self.0.iter().map(|it| it.selector.clone()).collect(),
+            shared_limits: self.0.iter().map(Limit::sharers).collect(),
             ..Facts::default()
         }
     }
@@ -74,9 +87,41 @@ impl Plugin for PodLimit {
 
 struct Tallies<'a>(Vec<Tally<'a>>);
 
+/// The pods that share a limit with the pod at hand.
+enum Counted {
+    Matching(PodQuery),
+    Replicas(WorkloadName),
+}
+
+impl Counted {
+    fn includes(&self, pod: &Pod) -> bool {
+        match self {
+            Self::Matching(query) => query.matches(pod),
+            Self::Replicas(workload) => {
+                pod.namespace == workload.namespace && WorkloadName::of(pod) == *workload
+            }
+        }
+    }
+
+    fn totals(&self, cluster: &Cluster, topology: &Topology) -> Vec<i32> {
+        match self {
+            Self::Matching(query) => topology.totals(&cluster.count(query), |_| true),
+            Self::Replicas(workload) => {
+                let revisions = cluster.replicas().of(workload).iter();
+                let counts = revisions.flat_map(|it| it.running.iter().chain(it.terminating.iter()));
+                let mut totals = vec![0; topology.values().len()];
+                for (node, count) in counts {
+                    topology.domain(node).inspect(|it| totals[*it] += count);
+                }
+                totals
+            }
+        }
+    }
+}
+
 struct Tally<'a> {
     limit: &'a Limit,
-    query: PodQuery,
+    counted: Counted,
     topology: Arc<Topology>,
     /// For each domain, with the pods that are nominated to any of its nodes.
     totals: Vec<i32>,
@@ -84,18 +129,21 @@ struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     fn new(limit: &'a Limit, Cycle { cluster, pod, .. }: Cycle) -> Self {
-        let query = PodQuery {
-            namespaces: Some(vec![pod.namespace.clone()]),
-            selector: limit.selector.clone(),
-            state: PodState::Any,
+        let counted = match limit.per_workload {
+            true => Counted::Replicas(WorkloadName::of(pod)),
+            false => Counted::Matching(PodQuery {
+                namespaces: Some(vec![pod.namespace.clone()]),
+                selector: limit.selector.clone(),
+                state: PodState::Any,
+            }),
         };
         let topology = cluster.nodes().topology(&limit.topology_key);
-        let mut totals = topology.totals(&cluster.count(&query), |_| true);
+        let mut totals = counted.totals(cluster, &topology);
         // Else a victim's replacement would take the place back, on another node of the domain.
         for (other, node) in cluster.nominations() {
             if other.spec.priority >= pod.spec.priority
                 && other.uid != pod.uid
-                && query.matches(other)
+                && counted.includes(other)
                 && let Some(domain) = cluster.nodes().id(node).and_then(|id| topology.domain(id))
             {
                 totals[domain] += 1;
@@ -103,7 +151,7 @@ impl<'a> Tally<'a> {
         }
         Self {
             limit,
-            query,
+            counted,
             topology,
             totals,
         }
@@ -113,7 +161,7 @@ impl<'a> Tally<'a> {
     #[inline]
     fn full(&self, node: &NodeView) -> Option<(usize, i64)> {
         let domain = self.topology.domain(node.id)?;
-        let leaving = node.removed.iter().filter(|pod| self.query.matches(pod));
+        let leaving = node.removed.iter().filter(|pod| self.counted.includes(pod));
         let count = i64::from(self.totals[domain]) - leaving.count() as i64;
         (count >= self.limit.max.get().into()).then_some((domain, count))
     }
@@ -154,9 +202,10 @@ impl Filter for Tallies<'_> {
             let (domain, count) = tally.full(node)?;
             let Limit { selector, max, .. } = tally.limit;
             let place = &tally.topology.values()[domain];
-            let kind = match selector.to_string().as_str() {
-                "" => "of the namespace".into(),
-                labels => format!("with {labels}"),
+            let kind = match (&tally.counted, selector.to_string().as_str()) {
+                (Counted::Replicas(workload), _) => format!("of {workload}"),
+                (_, "") => "of the namespace".into(),
+                (_, labels) => format!("with {labels}"),
             };
             let key = &tally.limit.topology_key;
             Some(format!(

@@ -4,9 +4,9 @@ use serde::Deserialize;
 
 use super::fields;
 use crate::model::json::items;
-use crate::model::{Defaults, FieldError, Labels, Release, Selector, check_requests};
+use crate::model::{WorkloadName, Defaults, FieldError, Labels, Release, Selector, check_requests};
 use crate::sandbox::inventory::Inventory;
-use crate::workload::{Part, Workload, WorkloadKind, WorkloadName};
+use crate::workload::{Part, Workload, WorkloadKind};
 
 pub struct ApiServerChecks<'a> {
     pub defaults: &'a Defaults,

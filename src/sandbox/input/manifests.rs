@@ -11,10 +11,10 @@ use super::custom::{self, Field, Translation};
 use super::replicas::{Autoscaler, ReplicaCounts};
 use super::{fields, kinds};
 use crate::model::json::{remove, set, set_default, text};
-use crate::model::{Body, Defaults, FieldError, Kind, Object, Pod, SavedObject, decode, group_of};
+use crate::model::{WorkloadName, Body, Defaults, FieldError, Kind, Object, Pod, SavedObject, decode, group_of};
 use crate::sandbox::inventory::Inventory;
 use crate::sandbox::quota;
-use crate::workload::{Part, Workload, WorkloadKind, WorkloadName};
+use crate::workload::{Part, Workload, WorkloadKind};
 
 /// Objects as they are read, in any order: a pod may come before its PriorityClass.
 pub struct Manifests<'a> {

@@ -5,9 +5,10 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 use serde_json::Value;
 
+use crate::model::WorkloadName;
 use crate::model::json::{namespace, set, text};
 use crate::sandbox::inventory::Inventory;
-use crate::workload::{WorkloadKind, WorkloadName};
+use crate::workload::{WorkloadKind};
 
 /// The custom kinds that have `spec.replicas` for an autoscaler to set.
 const SCALABLE_CUSTOM_KINDS: [&str; 2] = ["LeaderWorkerSet", "Rollout"];

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde_json::Value;
 
+use crate::model::WorkloadName;
 use crate::model::json::{items, text};
 use crate::sandbox::Inventory;
-use crate::workload::{Owners, WorkloadKind, WorkloadName};
+use crate::workload::{Owners, WorkloadKind};
 
 const FAILED_CREATE: &str = "FailedCreate";
 

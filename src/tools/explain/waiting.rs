@@ -13,12 +13,11 @@ use super::uncreated::survey_controllers;
 use crate::engine::Fork;
 use crate::framework::Cycle;
 use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
-use crate::model::{GangId, Pod, PodScheduled, Sym};
+use crate::model::{WorkloadName, GangId, Pod, PodScheduled, Sym};
 use crate::planner::gang::Obstacle;
 use crate::planner::{Attempt, Likeness};
 use crate::sandbox::Sandbox;
 use crate::sandbox::diagnosis::{FixSearch, Glance};
-use crate::workload::WorkloadName;
 
 /// The search for a fix costs several times what the verdict does.
 const MAX_FIXES: usize = 500;

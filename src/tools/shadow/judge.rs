@@ -8,11 +8,10 @@ use jiff::Timestamp;
 use super::findings::Objection;
 use crate::cluster::Cluster;
 use crate::framework::{Failure, Profile, Scope};
-use crate::model::{GangId, Pod, Sym};
+use crate::model::{WorkloadName, GangId, Pod, Sym};
 use crate::planner::gang::{self, Gang, GangPlanner, Obstacle};
 use crate::planner::{Attempt, attempt};
 use crate::plugins::COSCHEDULING;
-use crate::workload::WorkloadName;
 
 /// For each gang that the cluster is placing one by one, what stood against its first member.
 pub type GangObstacles = HashMap<GangId, Option<Obstacle>>;

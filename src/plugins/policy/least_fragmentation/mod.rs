@@ -1,25 +1,30 @@
-//! LeastFragmentation: the node on which the pod leaves the least capacity that the cluster's other
-//! pods could not use. docs/reference/packing.md has the method.
+//! LeastFragmentation: the fullest node on which the pod leaves no capacity that the cluster's
+//! other pods could not use. docs/reference/packing.md has the method.
 
+mod apart;
 mod dimension;
+mod domains;
+mod outgoing;
 mod typical;
+mod vacancy;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use self::dimension::{Meter, Shape, shape_of};
+use self::apart::{Crowding, Siblings};
+use self::dimension::shape_of;
+use self::domains::{Candidate, RackLabels, even_out_zones};
+use self::outgoing::Outgoing;
 use self::typical::{Amounts, Typical};
-use crate::cluster::{Cached, NodeId, Nodes};
+use self::vacancy::{APPEAL_WEIGHT, Reader, Vacancy};
+use crate::cluster::{Cached, NodeId};
 use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
-use crate::model::REMOVAL_TAINTS;
 use crate::plugins::DeviceSelectors;
 use crate::text::joined;
 
-/// What it costs to open an empty node, for each dimension that it has.
-const OPENING_COST: f32 = 1.5;
-/// Of nodes that fragment alike, the fuller one wins.
-const LOOSENESS_COST: f32 = 0.01;
 /// The shapes are learnt again after a twentieth as many decisions as there are pods, within these.
 const DECISIONS_PER_LESSON: (usize, usize) = (8, 1000);
 /// Also bounds how long a change to a node's devices goes unseen.
@@ -27,15 +32,32 @@ const LESSON_LIFE: Duration = Duration::from_secs(10);
 /// A cost that is less than this above the lowest is a rounding error.
 const LEAST_EXCESS: f32 = 5e-7;
 
-#[derive(Default)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LeastFragmentation {
+    /// Give no node more than half of a workload's replicas, and no zone all of them, wherever another will take the pod.
+    keep_replicas_apart: bool,
+    #[serde(skip)]
     state: Cached<State>,
+    #[serde(skip)]
     selectors: DeviceSelectors,
+}
+
+impl Default for LeastFragmentation {
+    fn default() -> Self {
+        Self {
+            keep_replicas_apart: true,
+            state: Cached::default(),
+            selectors: DeviceSelectors::default(),
+        }
+    }
 }
 
 #[derive(Default)]
 struct State {
     typical: Typical,
+    outgoing: Outgoing,
+    rack_labels: RackLabels,
     decisions_left: usize,
     lapses: Timestamp,
     /// By node id.
@@ -52,96 +74,63 @@ struct Room {
     vacancy: Vacancy,
 }
 
-/// All of a node that its cost depends on.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Vacancy {
-    free: Amounts,
-    /// The size of its unusable capacity.
-    fragmentation: f32,
-    /// For opening it if it is empty; infinite if it is about to be removed.
-    surcharge: f32,
-    has_one_slot_left: bool,
-}
-
-impl Vacancy {
-    fn read(typical: &Typical, meters: &[Meter], nodes: &Nodes, id: NodeId) -> Self {
-        let (mut free, mut importance) = (Amounts::default(), 0.0);
-        for ((free, meter), axis) in free.iter_mut().zip(meters).zip(&typical.axes) {
-            let (taken, total) = meter.read(id);
-            *free = total.saturating_sub(taken).max(0) as f32;
-            importance += if total > 0 { axis.importance } else { 0.0 };
-        }
-        let mut taints = nodes.get(id).into_iter().flat_map(|node| &node.taints);
-        Self {
-            free,
-            fragmentation: typical.size(&typical.unusable(&free)),
-            surcharge: match nodes.is_in_use(id) {
-                _ if taints.any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str())) => {
-                    f32::INFINITY
-                }
-                true => 0.0,
-                false => OPENING_COST * importance,
-            },
-            has_one_slot_left: nodes.usage(id).pods + 1 >= nodes.allocatable(id).pods,
-        }
-    }
-
-    /// What would be free with the pod there, and how much of that would be unusable.
-    #[inline]
-    fn after(&self, typical: &Typical, needs: &Amounts) -> (Amounts, Amounts) {
-        let free = std::array::from_fn(|axis| (self.free[axis] - needs[axis]).max(0.0));
-        match self.has_one_slot_left {
-            true => (free, free),
-            false => (free, typical.unusable(&free)),
-        }
-    }
-
-    #[inline]
-    fn cost(&self, typical: &Typical, needs: &Amounts) -> f32 {
-        let (free, unusable) = self.after(typical, needs);
-        let looseness = typical.size(needs) * typical.size(&free);
-        typical.size(&unusable) - self.fragmentation + LOOSENESS_COST * looseness + self.surcharge
-    }
-}
-
 impl State {
-    fn prepare(&mut self, cycle: Cycle, shape: &Shape, selectors: &DeviceSelectors) {
-        if self.decisions_left == 0 || cycle.now >= self.lapses || !self.typical.covers(shape) {
+    fn prepare(&mut self, cycle: Cycle, selectors: &DeviceSelectors) {
+        let shape = shape_of(cycle.cluster, cycle.pod);
+        if self.decisions_left == 0 || cycle.now >= self.lapses || !self.typical.covers(&shape) {
             self.typical = Typical::learn(cycle, selectors);
             self.decisions_left =
                 (self.typical.pods / 20).clamp(DECISIONS_PER_LESSON.0, DECISIONS_PER_LESSON.1);
             self.lapses = cycle.now + LESSON_LIFE;
+            self.rack_labels.learn(cycle.cluster);
+            self.outgoing = Outgoing::default();
             self.rooms.clear();
         }
         self.rooms.resize(cycle.nodes().id_limit(), Room::default());
-        let needs = self.typical.amounts(shape);
+        (self.outgoing).follow(cycle, |id| self.rooms[id.index()] = Room::default());
+        let needs = self.typical.amounts(&shape);
         if needs != self.needs.0 || self.needs.1 == 0 {
             self.needs = (needs, self.needs.1 + 1);
         }
     }
 
     /// Works out only what has changed since the last pod.
-    fn costs(&mut self, cycle: Cycle, ids: &[NodeId], selectors: &DeviceSelectors) -> Vec<f32> {
-        let (nodes, typical, (needs, serial)) = (cycle.nodes(), &self.typical, self.needs);
-        let meters: Vec<_> = (typical.axes.iter())
-            .map(|it| it.dimension.meter(cycle.cluster, selectors))
-            .collect();
-        let cost = |&id: &NodeId| {
-            let room = &mut self.rooms[id.index()];
-            if room.changed_at != nodes.changed_at(id) {
-                let vacancy = Vacancy::read(typical, &meters, nodes, id);
+    fn refresh(&mut self, cycle: Cycle, ids: &[NodeId], selectors: &DeviceSelectors) {
+        self.prepare(cycle, selectors);
+        let (cluster, typical, (needs, serial)) = (cycle.cluster, &self.typical, self.needs);
+        let axes = typical.axes.iter();
+        let reader = Reader {
+            cluster,
+            typical,
+            meters: Vec::from_iter(axes.map(|it| it.dimension.meter(cluster, selectors))),
+            outgoing: &self.outgoing,
+        };
+        for &id in ids {
+            let (room, changed_at) = (&mut self.rooms[id.index()], cycle.nodes().changed_at(id));
+            if room.changed_at != changed_at {
                 *room = Room {
-                    changed_at: nodes.changed_at(id),
+                    changed_at,
                     cost: (0.0, 0),
-                    vacancy,
+                    vacancy: reader.read(id),
                 };
             }
             if room.cost.1 != serial {
                 room.cost = (room.vacancy.cost(typical, &needs), serial);
             }
-            room.cost.0
+        }
+    }
+
+    fn candidates(&self, cycle: Cycle, ids: &[NodeId]) -> Vec<Candidate<'_>> {
+        let candidate = |&id: &NodeId| {
+            let Room { vacancy, cost, .. } = &self.rooms[id.index()];
+            let cost = cost.0;
+            Candidate { id, vacancy, cost }
         };
-        ids.iter().map(cost).collect()
+        let mut all = Vec::from_iter(ids.iter().map(candidate));
+        let pull = APPEAL_WEIGHT * self.typical.size(&self.needs.0);
+        even_out_zones(cycle.nodes(), &mut all, pull);
+        (self.rack_labels).keep_racks_free(cycle.nodes(), &mut all, pull);
+        all
     }
 }
 
@@ -153,31 +142,42 @@ fn points(excess: f32) -> i64 {
     }
     // A float's bits grow with its logarithm, by four in this part for each doubling.
     let quarters = |number: f32| i64::from(number.to_bits() >> 21);
-    let floor = i64::from(excess.is_finite());
-    (MAX_SCORE - 1 - (quarters(excess) - quarters(LEAST_EXCESS))).max(floor)
+    (MAX_SCORE - 1 - (quarters(excess) - quarters(LEAST_EXCESS))).max(1)
+}
+
+impl LeastFragmentation {
+    fn siblings(&self, cycle: Cycle) -> Option<Siblings> {
+        self.keep_replicas_apart.then(|| Siblings::of(cycle))?
+    }
 }
 
 impl Plugin for LeastFragmentation {
+    /// Only the nodes that keep the replicas furthest apart get points, and no node that is being removed.
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
-        let costs = self.state.with(cycle.nodes(), |state| {
-            state.prepare(cycle, &shape_of(cycle.cluster, cycle.pod), &self.selectors);
+        let siblings = self.siblings(cycle);
+        let crowding = |id| siblings.as_ref().map_or(Crowding::default(), |it| it.crowding(id));
+        self.state.with(cycle.nodes(), |state| {
+            state.refresh(cycle, nodes, &self.selectors);
             state.decisions_left -= 1;
-            state.costs(cycle, nodes, &self.selectors)
+            let candidates = state.candidates(cycle, nodes);
+            let lasting = candidates.iter().filter(|it| !it.vacancy.is_being_removed);
+            let ranks = lasting.map(|it| (crowding(it.id), it.cost));
+            let Some((least, lowest)) = ranks.reduce(|a, b| if b < a { b } else { a }) else {
+                return;
+            };
+            for (score, it) in scores.iter_mut().zip(candidates) {
+                if !it.vacancy.is_being_removed && crowding(it.id) == least {
+                    *score = points(it.cost - lowest);
+                }
+            }
         });
-        let lowest = costs.iter().fold(
-            f32::MAX,
-            |lowest, cost| if *cost < lowest { *cost } else { lowest },
-        );
-        for (score, cost) in scores.iter_mut().zip(costs) {
-            *score = points(cost - lowest);
-        }
         Scored::Done
     }
 
     fn score_detail(&self, cycle: Cycle, node: NodeId) -> Option<String> {
+        let crowding = (self.siblings(cycle)).and_then(|it| it.crowding(node).describe());
         self.state.with(cycle.nodes(), |state| {
-            state.prepare(cycle, &shape_of(cycle.cluster, cycle.pod), &self.selectors);
-            state.costs(cycle, &[node], &self.selectors);
+            state.refresh(cycle, &[node], &self.selectors);
             let (typical, vacancy) = (&state.typical, state.rooms[node.index()].vacancy);
             let list = |amounts: Amounts| {
                 let amounts = typical.axes.iter().zip(amounts);
@@ -187,13 +187,15 @@ impl Plugin for LeastFragmentation {
                 )
             };
             let (free, unusable) = vacancy.after(typical, &state.needs.0);
-            let standing = match vacancy.surcharge {
-                f32::INFINITY => "an autoscaler means to remove it; ",
-                0.0 => "",
-                _ => "it is empty; ",
+            let standing = match (vacancy.is_empty, cycle.nodes().is_in_use(node)) {
+                _ if vacancy.is_being_removed => "an autoscaler means to remove it".to_owned(),
+                (true, true) => "all of its pods are being replaced".to_owned(),
+                (true, false) => "it is empty".to_owned(),
+                _ => format!("pods that stay take {:.0}% of it", 100.0 * vacancy.fullness),
             };
             Some(format!(
-                "{standing}would leave {} free; unusable for the cluster's pods: {} (now {})",
+                "{}; would leave {} free; unusable for the cluster's pods: {} (now {})",
+                joined(crowding.into_iter().chain([standing.as_str()]), "; "),
                 list(free),
                 list(unusable),
                 list(typical.unusable(&vacancy.free))

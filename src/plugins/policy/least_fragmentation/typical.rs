@@ -16,6 +16,9 @@ const MAX_SAMPLED_PODS: usize = 4000;
 /// Where pods ask for GPUs or the like, a node's worth of cpu or memory counts for this much of a
 /// node's worth of those. Found by trying values on the trace in docs/reference/packing.md.
 const BESIDE_SPECIAL: f32 = 0.03;
+/// A resource counts by this power of how much of it is requested, against the scarcest one. So
+/// memory that is left over counts for a sixteenth, if the cluster needs half as much of it as of cpu.
+const SCARCITY_POWER: i32 = 4;
 
 /// One figure for each dimension.
 pub type Amounts = [f32; MAX_DIMENSIONS];
@@ -25,6 +28,8 @@ pub struct Typical {
     pub axes: Vec<Axis>,
     /// How many placed pods there were.
     pub pods: usize,
+    /// The size of all that they request.
+    pub requested: f32,
 }
 
 pub struct Axis {
@@ -33,6 +38,8 @@ pub struct Axis {
     pub importance: f32,
     /// Of one unit.
     pub worth: f32,
+    /// On all nodes together.
+    requested: f32,
     /// By shape.
     needs: [f32; MAX_SHAPES],
     /// Each shape's share of all demand, or 0 if it does not ask for this dimension.
@@ -52,8 +59,10 @@ impl Typical {
         for shape in sample.map(|it| shape_of(cluster, it)).chain([own.clone()]) {
             *counts.entry(shape).or_default() += 1;
         }
+        let axes = axes(cluster, &own, &counts, selectors);
         let mut typical = Self {
-            axes: axes(cluster, &own, &counts, selectors),
+            requested: axes.iter().map(|it| it.worth * it.requested).sum(),
+            axes,
             pods,
         };
 
@@ -140,26 +149,34 @@ fn axes(
     dimensions.sort_by_key(|(it, askers)| (place(it).unwrap_or(usize::MAX), Reverse(*askers)));
     dimensions.truncate(MAX_DIMENSIONS);
     let has_special = dimensions.iter().any(|(it, _)| it.is_special());
-    let axis = |(dimension, _): (&Dimension, usize)| {
+    let measure = |(dimension, _): (&Dimension, usize)| {
         let meter = dimension.meter(cluster, selectors);
-        let amounts = cluster.nodes().ids().map(|id| meter.read(id).1);
-        let amounts = amounts.filter(|amount| *amount > 0);
-        let (nodes, total) = amounts.fold((0.0, 0.0), |(nodes, total), amount| {
-            (nodes + 1.0, total + amount as f32)
-        });
-        let is_beside_special = has_special && !dimension.is_special();
-        let importance = if is_beside_special {
-            BESIDE_SPECIAL
-        } else {
-            1.0
-        };
-        Axis {
+        let own = own.iter().find(|(it, _)| it == dimension);
+        let (mut nodes, mut requested, mut total) = (0.0, own.map_or(0.0, |it| it.1 as f32), 0.0);
+        for (taken, whole) in cluster.nodes().ids().map(|id| meter.read(id)) {
+            if whole > 0 {
+                (nodes, requested, total) = (nodes + 1.0, requested + taken as f32, total + whole as f32);
+            }
+        }
+        let total = f32::max(total, 1.0);
+        let axis = Axis {
             dimension: dimension.clone(),
-            importance,
-            worth: importance * nodes / f32::max(total, 1.0),
+            importance: 1.0,
+            worth: nodes / total,
+            requested,
             needs: [0.0; MAX_SHAPES],
             shares: [0.0; MAX_SHAPES],
-        }
+        };
+        (axis, requested / total)
     };
-    dimensions.into_iter().map(axis).collect()
+    let mut axes = Vec::from_iter(dimensions.into_iter().map(measure));
+    let is_ordinary = |axis: &Axis| !axis.dimension.is_special();
+    let ordinary = axes.iter().filter(|(axis, _)| is_ordinary(axis));
+    let scarcest = ordinary.fold(f32::MIN_POSITIVE, |most, (_, used)| most.max(*used));
+    for (axis, used) in axes.iter_mut().filter(|(axis, _)| is_ordinary(axis)) {
+        let scale = if has_special { BESIDE_SPECIAL } else { 1.0 };
+        axis.importance = scale * (*used / scarcest).powi(SCARCITY_POWER);
+        axis.worth *= axis.importance;
+    }
+    axes.into_iter().map(|(axis, _)| axis).collect()
 }
