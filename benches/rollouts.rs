@@ -99,14 +99,22 @@ fn main() {
     let options = Options::parse();
     let seeds = Vec::from_iter((0..options.seeds.max(1)).map(|_| fastrand::u64(..)));
     println!("Seeds: {seeds:?}\n");
-    println!("| 60 spread nodes, after | fewest | MostAllocated | LeastFragmentation | worst ratio | crowded services |");
+    println!(
+        "| 60 spread nodes, after | fewest | MostAllocated | LeastFragmentation | worst ratio | crowded services |"
+    );
     println!("|---|--:|--:|--:|--:|--:|");
-    for scenario in SCENARIOS.iter().filter(|it| it.title.contains(&options.only)) {
+    for scenario in SCENARIOS
+        .iter()
+        .filter(|it| it.title.contains(&options.only))
+    {
         let [stock, own] = [false, true]
             .map(|side| Vec::from_iter(seeds.iter().map(|seed| run(scenario, *seed, side))));
-        let sum = |runs: &[[usize; 3]], figure: usize| runs.iter().map(|it| it[figure]).sum::<usize>();
+        let sum =
+            |runs: &[[usize; 3]], figure: usize| runs.iter().map(|it| it[figure]).sum::<usize>();
         let mean = |runs, figure| sum(runs, figure) as f64 / seeds.len() as f64;
-        let ratios = own.iter().map(|[fewest, used, _]| *used as f64 / *fewest as f64);
+        let ratios = own
+            .iter()
+            .map(|[fewest, used, _]| *used as f64 / *fewest as f64);
         println!(
             "| {} | {:.1} | {:.1} | {:.1} | {:.2} | {} against {} |",
             scenario.title,

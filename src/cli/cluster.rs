@@ -112,6 +112,13 @@ impl ClusterArgs {
             };
             if object["kind"] != "Pod" || !has_ended {
                 remove(&mut object, "/metadata", &["managedFields"]);
+                // A Deployment keeps ten old ReplicaSets, and nothing reads their templates.
+                if object["kind"] == "ReplicaSet"
+                    && object["spec"]["replicas"] == 0
+                    && object["status"]["replicas"] == 0
+                {
+                    remove(&mut object, "/spec", &["template"]);
+                }
                 kept.prune(&mut object);
                 take(object);
             }
@@ -148,8 +155,8 @@ impl ClusterArgs {
             inventory.objects.push(SavedObject { object, json });
         });
         let mut notes = Vec::new();
+        let kept = Kept::built_in().with_whole_pods_and_nodes();
         let mut visited = if self.snapshot.is_empty() {
-            let kept = Kept::built_in().with_whole_pods_and_nodes();
             self.export(kinds, &kept, |object| {
                 let [api_version, kind, name] =
                     ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
@@ -164,7 +171,10 @@ impl ClusterArgs {
             let progress = reading_progress();
             snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
                 progress.inc(1);
-                inventory.related.extend(as_related(kinds, &document));
+                if let Some(mut object) = as_related(kinds, &document) {
+                    kept.prune(&mut object);
+                    inventory.related.push(object);
+                }
                 intake.add(document.api_version, document.kind, document.json)
             })?
         };

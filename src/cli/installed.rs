@@ -10,7 +10,7 @@ use super::cluster::ClusterArgs;
 use crate::config::Config;
 use crate::engine::Settings;
 use crate::model::json::text;
-use crate::model::{Pod, Related};
+use crate::model::{DEFAULT_SCHEDULER, Pod, Related};
 use crate::sandbox::Inventory;
 
 /// A cluster, and the config by which to judge its pods: the given one, else the chart's.
@@ -21,14 +21,14 @@ pub struct Installation {
 
 impl Installation {
     /// Also returns notes on what could not be read.
-    pub fn load(
+    pub fn load<'a>(
         cluster: &ClusterArgs,
         config: Option<&Path>,
-        kinds: &[Related],
+        kinds: impl IntoIterator<Item = &'a Related>,
     ) -> anyhow::Result<(Self, Vec<String>)> {
         let given = config.map(|_| super::load_config(config)).transpose()?;
         let chart = given.is_none().then_some(&Related::CHART_CONFIG);
-        let (inventory, notes) = cluster.load(&Vec::from_iter(kinds.iter().chain(chart)))?;
+        let (inventory, notes) = cluster.load(&Vec::from_iter(kinds.into_iter().chain(chart)))?;
         Ok((Self { given, inventory }, notes))
     }
 
@@ -44,6 +44,18 @@ impl Installation {
             None => self.installed(&schedulers.collect(), notes)?,
         };
         notes.extend(load_note(&settings));
+        Ok(settings)
+    }
+
+    /// For pods that exist: a config without a profile for the default scheduler does not place those.
+    pub fn with_default_scheduler(
+        &self,
+        mut settings: Arc<Settings>,
+    ) -> anyhow::Result<Arc<Settings>> {
+        if !settings.serves(DEFAULT_SCHEDULER) {
+            let defaults = Config::load(None)?.settings_for(self.inventory.features())?;
+            (Arc::make_mut(&mut settings).profiles).extend(defaults.profiles.iter().cloned());
+        }
         Ok(settings)
     }
 

@@ -169,6 +169,10 @@ impl Storage {
         self.volumes.get(name).map(Arc::as_ref)
     }
 
+    pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.volumes.values().map(Arc::as_ref)
+    }
+
     /// Whether the claim's volume is missing only because its watch is behind that of claims.
     pub fn is_volume_on_its_way(&self, claim: &VolumeClaim) -> bool {
         (claim.volume_name.as_ref()).is_some_and(|volume| self.awaited.contains(volume))

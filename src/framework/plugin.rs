@@ -46,6 +46,8 @@ pub struct Facts {
     pub is_checked_by_kubelet: bool,
     /// Whether pods that it passed one after another may fail it once all of them are placed.
     pub depends_on_order: bool,
+    /// Whether its arguments leave its filter nothing to reject.
+    pub only_scores: bool,
     /// The pods that share a limit although they are on different nodes.
     pub shared_limits: Vec<Selector>,
 }

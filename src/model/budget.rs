@@ -15,11 +15,14 @@ api_struct! {
 
     struct BudgetSpec {
         selector: Option<Selector>,
+        unhealthy_pod_eviction_policy: String,
     }
 
     struct BudgetStatus {
         disruptions_allowed: Option<i32>,
         current_healthy: i32,
+        desired_healthy: i32,
+        observed_generation: Option<i64>,
         disrupted_pods: BTreeMap<String, IgnoredAny>,
     }
 }
@@ -30,8 +33,13 @@ pub struct DisruptionBudget {
     pub selector: Selector,
     /// False until the disruption controller has seen it, as for one that is written by hand.
     pub has_status: bool,
+    /// Whether its status is that of an earlier spec.
+    pub is_stale: bool,
     pub allowed: i32,
     pub healthy: i32,
+    pub desired_healthy: i32,
+    /// Whether a pod that is not Ready may go even while the budget is not met.
+    pub always_allows_unready: bool,
     /// Pods whose eviction `allowed` already reflects.
     pub disrupted: Vec<String>,
 }
@@ -50,7 +58,11 @@ impl DisruptionBudget {
             selector: budget.spec.selector.unwrap_or_else(Selector::nothing),
             has_status: status.disruptions_allowed.is_some(),
             allowed: status.disruptions_allowed.unwrap_or(0),
+            is_stale: (status.observed_generation)
+                .is_some_and(|it| it < budget.metadata.generation),
             healthy: status.current_healthy,
+            desired_healthy: status.desired_healthy,
+            always_allows_unready: budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
             disrupted: status.disrupted_pods.into_keys().collect(),
         })
     }

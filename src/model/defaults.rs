@@ -129,7 +129,8 @@ impl Defaults {
         }
     }
 
-    fn apply_resources(&self, pod: &mut Value) {
+    /// The requests and limits that LimitRanges give, and the requests that limits imply.
+    pub fn apply_resources(&self, pod: &mut Value) {
         let namespace = namespace(&pod["metadata"]).to_owned();
         let ranges = self.ranges(&namespace, "Container");
         let ranges = Vec::from_iter(ranges.map(|(_, range)| range));

@@ -44,6 +44,7 @@ PersistentVolume:
     claimRef: {name, namespace, uid}
     csi: {driver, volumeHandle}
     nodeAffinity:
+    persistentVolumeReclaimPolicy:
     storageClassName:
     volumeAttributesClassName:
     volumeMode:
@@ -66,17 +67,27 @@ Pod:
     <<: *metadata
     annotations:
       alpha.jobset.sigs.k8s.io/exclusive-topology:
+      batch.kubernetes.io/job-index-failure-count:
       cluster-autoscaler.kubernetes.io/safe-to-evict:
       cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes:
       descheduler.alpha.kubernetes.io/evict:
       descheduler.alpha.kubernetes.io/prefer-no-eviction:
+      gang.scheduling.koordinator.sh/name:
+      godel.bytedance.com/pod-group-name:
       karpenter.sh/do-not-disrupt:
       kubernetes.io/config.mirror:
+      kueue.x-k8s.io/pod-group-name:
       leaderworkerset.sigs.k8s.io/exclusive-topology:
       leaderworkerset.sigs.k8s.io/size:
       nodesift/min-members:
       nodesift/preferred-topology:
       nodesift/required-topology:
+      pod-group-name:
+      scheduling.k8s.io/group-name:
+      scheduling.volcano.sh/group-name:
+      vpaObservedContainers:
+      yunikorn.apache.org/task-group-name:
+    generation:
   spec:
     activeDeadlineSeconds:
     affinity:
@@ -129,18 +140,22 @@ Pod:
 
 ReplicaSet: &controller
   <<: *object
-  spec: {replicas, selector}
-  status: {replicas, conditions: {type, status, reason, message}}
+  spec: {replicas, selector, template: Pod}
+  status: &controllerStatus {replicas, conditions: {type, status, reason, message}}
 ReplicationController: *controller
-StatefulSet: *controller
+StatefulSet:
+  <<: *object
+  spec: {podManagementPolicy, ordinals, replicas, selector, template: Pod, updateStrategy}
+  status: {<<: *controllerStatus, updateRevision}
+Deployment: {<<: *object, spec: {paused, replicas, selector, strategy, template: Pod}}
 DaemonSet:
   <<: *object
   spec: {selector, template: Pod}
   status: {currentNumberScheduled, desiredNumberScheduled}
 Job:
   <<: *object
-  spec: {completions, parallelism}
-  status: {active, succeeded, conditions: {type, status}}
+  spec: {activeDeadlineSeconds, backoffLimit, backoffLimitPerIndex, completions, parallelism, podFailurePolicy, podReplacementPolicy, template: Pod}
+  status: {active, conditions: {type, status}, failed, succeeded, terminating, uncountedTerminatedPods}
 Event: {<<: *object, involvedObject: {kind, name, namespace, uid}, lastTimestamp, message, reason}
 HorizontalPodAutoscaler: {<<: *object, spec: {maxReplicas, minReplicas, scaleTargetRef}}
 PodGroup: {<<: *object, spec: {minMember}}
@@ -148,8 +163,9 @@ Service: {<<: *object, spec: {selector}}
 
 PodDisruptionBudget:
   <<: *object
-  spec: {maxUnavailable, minAvailable, selector}
-  status: {currentHealthy, disruptedPods, disruptionsAllowed}
+  metadata: {<<: *metadata, generation}
+  spec: {maxUnavailable, minAvailable, selector, unhealthyPodEvictionPolicy}
+  status: {currentHealthy, desiredHealthy, disruptedPods, disruptionsAllowed, observedGeneration}
 PriorityClass:
   <<: *object
   metadata:

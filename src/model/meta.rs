@@ -11,6 +11,7 @@ api_struct! {
         namespace: Option<Sym>,
         uid: String,
         resource_version: String,
+        generation: i64,
         labels: Labels,
         /// Large and seldom needed, so read on demand.
         annotations: Option<&'a RawValue>,

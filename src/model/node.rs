@@ -63,6 +63,7 @@ pub struct Node {
     /// The spec as JSON, for rules that users write.
     pub spec: Box<str>,
     pub unschedulable: bool,
+    pub terminating: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Allocatable,
     /// The whole machine's cpu and memory, in the order of [`Measure::ALL`].
@@ -119,6 +120,7 @@ impl Node {
             labels: metadata.labels,
             spec: spec_json.into(),
             unschedulable: spec.unschedulable,
+            terminating: metadata.deletion_timestamp.is_some(),
             taints: spec.taints.into_iter().map(Taint::from).collect(),
             allocatable: Allocatable {
                 resources: allocatable.rounded(),

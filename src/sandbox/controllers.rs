@@ -11,14 +11,14 @@ use foldhash::{HashMap, HashSet};
 use super::copy::Sandbox;
 use super::drain::Evicted;
 use super::input::Input;
-use super::quota::Quotas;
 use super::rollout::{Rollout, Slot, Step};
 use super::scheduler::{OnProgress, Scheduler};
 use crate::cluster::Cluster;
 use crate::model::storage::VolumeClaim;
-use crate::model::{WorkloadName, GangId, Pod, Sym};
+use crate::model::{GangId, Pod, Sym, Uid, WorkloadName};
 use crate::planner::Assignment;
 use crate::planner::gang::Obstacle;
+use crate::workload::quota::Quotas;
 use crate::workload::{MAX_PODS, Strategy, Workload, WorkloadKind};
 
 pub struct ControllerManager<'w> {
@@ -56,7 +56,7 @@ pub struct WantedPod {
     /// `None` until its controller asks for it.
     pub pod: Option<Arc<Pod>>,
     pub is_created: bool,
-    /// Why the API server would not create it.
+    /// A sentence that says why it would not be created, or not run.
     pub refusal: Option<String>,
     pub node: Option<Sym>,
     /// Those that it needs and that no quota has admitted yet.
@@ -82,7 +82,7 @@ fn check_size(pods: usize) -> anyhow::Result<()> {
 impl<'w> ControllerManager<'w> {
     /// Fails if the input's own claims exceed a quota.
     pub fn new(sandbox: &Sandbox, scheduler: Scheduler, input: &Input) -> anyhow::Result<Self> {
-        let mut quotas = Quotas::new(sandbox.inventory, &input.quotas);
+        let mut quotas = sandbox.inventory.quotas(&input.quotas);
         for claim in &sandbox.new_claims {
             let refusal = |why| anyhow!("the API server would refuse the input: {why}");
             quotas.admit_claim(claim).map_err(refusal)?;
@@ -205,7 +205,12 @@ impl<'w> ControllerManager<'w> {
         }
     }
 
-    pub fn add_evicted<'e>(&mut self, evicted: impl Iterator<Item = &'e Evicted>) {
+    /// `lost` has a sentence for each pod whose replacement would not run, wherever it fits.
+    pub fn add_evicted<'e>(
+        &mut self,
+        evicted: impl Iterator<Item = &'e Evicted>,
+        lost: &HashMap<Uid, String>,
+    ) {
         let mut controllers = HashMap::default();
         for Evicted { pod, replacement } in evicted {
             let controller =
@@ -218,6 +223,10 @@ impl<'w> ControllerManager<'w> {
                 });
             let origin = Origin::Evicted(pod.node_name.clone().unwrap_or_default());
             let index = self.want(controller, origin, Some(replacement.clone()));
+            if let Some(why) = lost.get(&pod.uid) {
+                (self.pods[index].is_created, self.pods[index].refusal) =
+                    (false, Some(why.clone()));
+            }
             self.waiting.insert(self.position(index));
         }
     }
@@ -290,14 +299,14 @@ impl<'w> ControllerManager<'w> {
     fn create(&mut self, index: usize) -> Option<Arc<Pod>> {
         let (workload, wanted) = (self.workload_of(&self.pods[index]), &mut self.pods[index]);
         if let (false, Some(pod), Some(workload)) = (wanted.is_created, &wanted.pod, workload) {
-            wanted.refusal = None;
+            let mut refusal = None;
             wanted.new_claims.retain(|claim| {
                 let admitted = self.quotas.admit_claim(claim);
-                admitted.map_err(|why| wanted.refusal = Some(why)).is_err()
+                admitted.map_err(|why| refusal = Some(why)).is_err()
             });
-            if wanted.refusal.is_none() {
-                wanted.refusal = self.quotas.admit(pod, &workload.template).err();
-            }
+            let refusal = refusal.or_else(|| self.quotas.admit(pod, &workload.template).err());
+            wanted.refusal =
+                refusal.map(|why| format!("The API server would not create it: {why}."));
             wanted.is_created = wanted.refusal.is_none();
         }
         wanted.pod.clone().filter(|_| wanted.is_created)

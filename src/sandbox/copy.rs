@@ -83,13 +83,13 @@ impl<'a> Sandbox<'a> {
         Ok(sandbox)
     }
 
-    /// Does the disruption controller's work for the budgets that have no status.
+    /// Does the disruption controller's work for the budgets that have no status, or an outdated one.
     fn settle_budgets<'o>(&mut self, objects: impl Iterator<Item = &'o SavedObject>) {
         let mut pods_by_namespace = HashMap::<_, Vec<_>>::default();
         for saved in objects.filter(|it| it.kind() == Kind::PodDisruptionBudget) {
             let Object { key, mut body } = saved.object.clone();
             if let Body::DisruptionBudget(budget) = &mut body
-                && !budget.has_status
+                && (!budget.has_status || budget.is_stale)
             {
                 let own = (self.cluster().pods()).filter(|pod| pod.namespace == key.namespace);
                 let pods = (pods_by_namespace.entry(key.namespace.clone()))

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::copy::Sandbox;
 use crate::cluster::NodeId;
-use crate::model::{Pod, Selector, did_you_mean, nearest};
+use crate::model::{Pod, Selector, decode, did_you_mean, nearest};
 use crate::workload::budgets;
 use crate::workload::disruption::is_moved_by_drain;
 
@@ -62,13 +62,20 @@ impl Sandbox<'_> {
     /// Deletes a pod, and returns the one that takes its place, whose claims exist.
     pub fn evict(&mut self, pod: &Pod) -> Arc<Pod> {
         self.remove(pod, true);
-        // The JSON of a pod tells of its node and status, and a resize makes it hold other amounts.
-        let is_read_anew = self.fork.settings.needed_fields().next().is_some()
-            || pod.spec.demand.held != pod.spec.demand.to_fit;
-        let fresh = is_read_anew
-            .then(|| self.inventory.as_created(pod))
-            .flatten();
-        Arc::new(fresh.unwrap_or_else(|| pod.replacement()))
+        Arc::new(self.replacement(pod))
+    }
+
+    pub fn replacement(&self, pod: &Pod) -> Pod {
+        let replacer = self.inventory.replacer();
+        let json = || decode(&self.inventory.document(&pod.uid)?).ok();
+        // Rules may read any field of a pod, so each needs JSON of its own.
+        let made = match self.fork.settings.needed_fields().next() {
+            Some(_) => {
+                json().and_then(|it| Pod::from_json(&replacer.document(pod, it).to_string()).ok())
+            }
+            None => replacer.like(pod, json).map(|it| it.of(pod)),
+        };
+        made.unwrap_or_else(|| pod.replacement())
     }
 
     /// Cordons nodes and deletes their pods. Returns those that need another node, by name.
@@ -98,7 +105,13 @@ impl Sandbox<'_> {
     ) -> Vec<BlockingBudget> {
         let mut by_budget = BTreeMap::new();
         for Evicted { pod, .. } in evicted {
-            for (name, budget) in budgets::covering(self.cluster(), pod) {
+            let mut consulted = budgets::consulted(self.cluster(), pod);
+            if let [(_, only)] = consulted[..]
+                && budgets::is_free_of_charge(only, pod)
+            {
+                consulted.clear();
+            }
+            for (name, budget) in consulted {
                 let entry = by_budget.entry((&pod.namespace, name));
                 entry.or_insert((budget, Vec::new())).1.push(pod);
             }

@@ -3,14 +3,16 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use serde_json::{Value, json};
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
 
-use crate::model::json::{remove, set, text};
-use crate::model::{WorkloadName, 
+use crate::model::json::text;
+use crate::model::{
     Body, Defaults, Features, Kept, Kind, Packed, Pod, PodVolume, Release, SavedObject, Uid,
+    WorkloadName,
 };
-use crate::workload::{WorkloadKind};
+use crate::workload::quota::Quotas;
+use crate::workload::{ControllerObjects, Replacer, WorkloadKind};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -26,6 +28,7 @@ pub struct Inventory {
     pub release: Option<Release>,
     /// The JSON of each pod, by its UID.
     documents: OnceCell<HashMap<Uid, Packed>>,
+    replacer: OnceCell<Replacer>,
 }
 
 impl Inventory {
@@ -48,27 +51,36 @@ impl Inventory {
 
     /// Gives a pod back the JSON that it gave up when it got its node. Rules and fixes read that.
     pub fn with_document(&self, mut pod: Pod) -> Pod {
+        pod.document = (pod.document).or_else(|| self.document(&pod.uid));
+        pod
+    }
+
+    pub fn document(&self, uid: &str) -> Option<Arc<str>> {
         let by_uid = |(pod, json): (&Arc<Pod>, &Packed)| (pod.uid.clone(), json.clone());
         let documents = self
             .documents
             .get_or_init(|| self.pods().map(by_uid).collect());
-        pod.document = (pod.document).or_else(|| documents.get(&pod.uid).map(Packed::unpack));
-        pod
+        documents.get(uid).map(Packed::unpack)
     }
 
-    /// The pod as it was before it got a node. It keeps the names of its claims.
-    pub(super) fn as_created(&self, pod: &Pod) -> Option<Pod> {
-        let document = self.with_document(pod.replacement()).document?;
-        let mut json: Value = serde_json::from_str(&document).ok()?;
-        let claims = json.pointer("/status/resourceClaimStatuses").cloned();
-        set(
-            &mut json,
-            &["status"],
-            json!({"resourceClaimStatuses": claims}),
-        );
-        remove(&mut json, "/spec", &["nodeName"]);
-        remove(&mut json, "/metadata", &["creationTimestamp"]);
-        Pod::from_json(&json.to_string()).ok()
+    /// The `given` quotas take the place of the cluster's of the same name.
+    pub fn quotas(&self, given: &[Value]) -> Quotas {
+        Quotas::new(self.related_of("ResourceQuota").chain(given), &self.objects)
+    }
+
+    pub fn replacer(&self) -> &Replacer {
+        self.replacer.get_or_init(|| {
+            let pods = self.pods().map(|(pod, _)| pod);
+            let with_pods =
+                HashSet::from_iter(pods.filter_map(|it| WorkloadName::controller_of(it)));
+            let mut objects = ControllerObjects::default();
+            for (kind, name, object) in self.workloads() {
+                if kind == WorkloadKind::Deployment || with_pods.contains(&name) {
+                    objects.insert(name, object);
+                }
+            }
+            Replacer::new(objects, self.quotas(&[]), self.defaults.clone())
+        })
     }
 
     pub fn related_of(&self, kind: &str) -> impl Iterator<Item = &Value> {
@@ -77,6 +89,10 @@ impl Inventory {
 
     /// The objects that create pods themselves, such as ReplicaSets and Jobs, each with its JSON.
     pub fn controllers(&self) -> impl Iterator<Item = (WorkloadKind, WorkloadName, Value)> {
+        (self.workloads()).filter(|(kind, ..)| *kind != WorkloadKind::Deployment)
+    }
+
+    fn workloads(&self) -> impl Iterator<Item = (WorkloadKind, WorkloadName, Value)> {
         let others = self.objects.iter().filter(|it| it.kind() != Kind::Pod);
         let watched =
             others.filter_map(|it| Some((WorkloadKind::named(it.kind().api().kind)?, it.value())));

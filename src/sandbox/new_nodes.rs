@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::copy::Sandbox;
-use crate::model::{WorkloadName, Node, Pod, Sym};
+use crate::model::{Node, Pod, Sym, WorkloadName};
 use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind};
 
 impl Sandbox<'_> {

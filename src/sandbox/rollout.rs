@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{WorkloadName, Node, Pod, Sym};
+use crate::model::{Node, Pod, Sym, WorkloadName};
 use crate::workload::{Strategy, Workload, WorkloadKind};
 
 /// A pod that a controller is to create.

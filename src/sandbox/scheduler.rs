@@ -102,6 +102,13 @@ impl Scheduler {
         self.next_sample.is_some()
     }
 
+    /// Leaves the order to chance, if ties are.
+    pub fn shuffle<T>(&mut self, pods: &mut [T]) {
+        if let Some(rng) = &mut self.rng {
+            rng.shuffle(pods);
+        }
+    }
+
     /// Places as many of the pods as fit, and returns the others. `placed` is told of each
     /// assignment as soon as the cluster has it.
     pub fn schedule(

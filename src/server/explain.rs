@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 use super::wire::read_pod;
 use crate::app::App;
 use crate::cluster::Cluster;
-use crate::model::{WorkloadName, Defaults, Pod, api_struct, decode};
+use crate::model::{Defaults, Pod, WorkloadName, api_struct, decode};
 use crate::tools::explain::{self, Explanation};
-use crate::workload::{Owners};
+use crate::workload::Owners;
 
 /// Explanations take turns, since each has a copy of the cluster's indexes.
 static TURN: Mutex<()> = Mutex::new(());

@@ -29,6 +29,34 @@ pub fn charged<'a>(
     all.filter(|(_, budget)| budget.is_charged_for(pod))
 }
 
+/// The budgets that the Eviction API consults for the pod, by name. It consults none for a pod
+/// that has not started, and refuses a pod that has several.
+pub fn consulted<'a>(cluster: &'a Cluster, pod: &Pod) -> Vec<(&'a Sym, &'a DisruptionBudget)> {
+    let is_exempt = pod.status.is_pending || pod.status.terminating;
+    let mut budgets = Vec::from_iter(covering(cluster, pod).filter(|_| !is_exempt));
+    budgets.sort_unstable_by_key(|(name, _)| *name);
+    budgets
+}
+
+/// Whether the Eviction API lets the pod go without taking one of the budget's disruptions.
+pub fn is_free_of_charge(budget: &DisruptionBudget, pod: &Pod) -> bool {
+    let is_met = budget.desired_healthy > 0 && budget.healthy >= budget.desired_healthy;
+    !pod.is_serving() && (budget.always_allows_unready || is_met)
+}
+
+/// Why the Eviction API would refuse the pod now. The text follows the pod's name.
+pub fn refusal(cluster: &Cluster, pod: &Pod) -> Option<String> {
+    match consulted(cluster, pod)[..] {
+        [(name, budget)] if budget.allowed <= 0 && !is_free_of_charge(budget, pod) => Some(
+            format!("is under the disruption budget {name}, which allows no disruption now"),
+        ),
+        [(first, _), (second, _), ..] => Some(format!(
+            "is under two disruption budgets, {first} and {second}, so the API server refuses to evict it"
+        )),
+        _ => None,
+    }
+}
+
 /// How many disruptions kube-scheduler's preemption takes the budget to allow. It reads the status
 /// alone. `None` where it overlooks the budget, as older releases do for a pod without labels and
 /// for a selector that matches everything.
@@ -42,7 +70,7 @@ pub fn allowed_in_preemption(
     counts.then_some(if budget.has_status { budget.allowed } else { 0 })
 }
 
-/// A budget that has no status, with the figures that the disruption controller would give it.
+/// A budget that has no current status, with the figures that the disruption controller would give it.
 /// `spec` is its JSON, and `pods` are those of its namespace.
 pub fn settled(budget: &DisruptionBudget, spec: &Value, pods: &[Arc<Pod>]) -> DisruptionBudget {
     let is_own = |pod: &&Arc<Pod>| !pod.status.terminating && budget.selector.matches(&pod.labels);
@@ -50,10 +78,11 @@ pub fn settled(budget: &DisruptionBudget, spec: &Value, pods: &[Arc<Pod>]) -> Di
     let count = |field: &str| Some(PodCount::read(&spec[field])?.rounded_up(own.len()));
     let least = count("minAvailable")
         .or(count("maxUnavailable").map(|most| own.len().saturating_sub(most)));
-    let healthy = own.iter().filter(|pod| pod.is_available()).count();
+    let healthy = own.iter().filter(|pod| pod.is_serving()).count();
     DisruptionBudget {
         allowed: healthy.saturating_sub(least.unwrap_or(0)) as i32,
         healthy: healthy as i32,
+        desired_healthy: least.unwrap_or(0) as i32,
         ..budget.clone()
     }
 }

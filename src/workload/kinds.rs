@@ -63,8 +63,10 @@ impl WorkloadKind {
         found.map(|(kind, ..)| *kind)
     }
 
+    /// `None` for another project's kind, even if it has the name of one of these.
     pub fn of_controller(pod: &Pod) -> Option<Self> {
-        Self::named(&pod.controller.as_ref()?.kind)
+        let owner = pod.controller.as_ref()?;
+        Self::find(&owner.api_version, &owner.kind)
     }
 
     /// Whether, as a pod's controller, it makes another when that pod is evicted.

@@ -6,11 +6,14 @@ pub mod disruption;
 mod kinds;
 mod node_template;
 mod owners;
+pub mod quota;
+mod replacement;
 mod strategy;
 mod template;
 
 pub use self::kinds::WorkloadKind;
 pub use self::node_template::NodeTemplate;
-pub use self::owners::Owners;
+pub use self::owners::{ControllerObjects, Owners};
+pub use self::replacement::Replacer;
 pub use self::strategy::Strategy;
 pub use self::template::{MAX_PODS, Part, Replica, Workload};

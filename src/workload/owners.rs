@@ -1,10 +1,11 @@
-//! The workloads above a cluster's controllers, where pods alone do not show them.
+//! A cluster's controllers, and the workloads above them where pods alone do not show those.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::kinds::WorkloadKind;
 use crate::model::{Pod, WorkloadName};
 
 /// The controllers of controllers, such as a Job's CronJob.
@@ -53,5 +54,39 @@ impl Owners {
         pod.namespace == workload.namespace
             && (WorkloadName::controller_of(pod).as_ref() == Some(workload)
                 || self.of(pod) == *workload)
+    }
+}
+
+/// The JSON of the controllers that have pods, and of the Deployments above those.
+#[derive(Default)]
+pub struct ControllerObjects {
+    objects: HashMap<WorkloadName, Value>,
+    owners: Owners,
+}
+
+impl ControllerObjects {
+    pub fn insert(&mut self, name: WorkloadName, object: Value) {
+        if WorkloadKind::named(&name.kind) == Some(WorkloadKind::ReplicaSet) {
+            self.owners.learn(&name, &object);
+        }
+        self.objects.insert(name, object);
+    }
+
+    /// The pod's own controller, if it is of one of Kubernetes' kinds.
+    pub fn of(&self, pod: &Pod) -> Option<&Value> {
+        WorkloadKind::of_controller(pod)?;
+        self.objects.get(&WorkloadName::controller_of(pod)?)
+    }
+
+    /// The pod's Deployment or Rollout, else its controller.
+    pub fn workload_of(&self, pod: &Pod) -> WorkloadName {
+        self.owners.of(pod)
+    }
+
+    pub fn deployment_of(&self, pod: &Pod) -> Option<&Value> {
+        let workload = self.workload_of(pod);
+        let is_deployment = WorkloadKind::named(&workload.kind) == Some(WorkloadKind::Deployment);
+        let is_apps = WorkloadKind::of_controller(pod) == Some(WorkloadKind::ReplicaSet);
+        (self.objects.get(&workload)).filter(|_| is_deployment && is_apps)
     }
 }

@@ -12,9 +12,9 @@ use super::kinds::WorkloadKind;
 use super::strategy::Strategy;
 use crate::model::json::{items, remove, set, set_default, text};
 use crate::model::membership::{POD_INDEX, STATEFUL_POD_NAME};
-use crate::model::{WorkloadName, 
-    Defaults, FieldError, Kind, Meta, Node, Object, Pod, SavedObject, Selector, api_struct, decode,
-    untolerated,
+use crate::model::{
+    Defaults, FieldError, Kind, Meta, Node, Object, Pod, SavedObject, Selector, WorkloadName,
+    api_struct, decode, untolerated,
 };
 
 /// The most that one simulation may have.

@@ -10,6 +10,7 @@ mod chart;
 mod connect;
 mod credentials;
 mod devices;
+mod drains;
 mod eviction_faults;
 mod examples;
 mod explain;

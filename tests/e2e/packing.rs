@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use lab::{Api, ControlPlane, HalfFull, Kubelet, Setup, node, node_of, wait_for};
+use lab::{Api, ControlPlane, HalfFull, Kubelet, Services, Setup, node, node_of, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, example, json_of, pods_per_node, text_of};
@@ -90,6 +90,36 @@ fn a_large_cluster_is_packed_as_tightly() {
     }
 }
 
+/// Races between controllers and kubelets move each run by a node, so the bound is on their sum.
+#[test]
+fn a_spread_cluster_empties_as_its_deployments_are_rolled() {
+    let set_ups = [
+        json!({"mode": "advise"}),
+        json!({"mode": "decide"}),
+        json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true}),
+    ];
+    let (mut used, mut fewest) = (0, 0);
+    for (seed, set_up) in (1..).zip(set_ups) {
+        let plane = ControlPlane::start();
+        let services = Services::start(&plane, seed, &[8], Duration::ZERO);
+        assert_eq!(services.nodes_in_use(), 60);
+        let config = lab::claims::with(example("packing"), set_up.clone());
+        let _stack = Setup::new(BINARY, config).start_on(plane);
+        (0..2).for_each(|_| services.roll_one_at_a_time());
+        assert_eq!(services.crowded(), [""; 0], "{set_up}");
+        println!(
+            "{set_up}: {} nodes, where {} would do",
+            services.nodes_in_use(),
+            services.fewest_nodes
+        );
+        (used, fewest) = (
+            used + services.nodes_in_use(),
+            fewest + services.fewest_nodes,
+        );
+    }
+    assert!(10 * used <= 11 * fewest, "{used} against {fewest}");
+}
+
 #[test]
 fn following_the_plan_of_consolidate_leaves_no_pod_pending() {
     for (seed, packs) in [(2, false), (3, true)] {
@@ -101,6 +131,9 @@ fn following_the_plan_of_consolidate_leaves_no_pod_pending() {
         let stock = lab::Scheduler::start(&plane, json!({}));
         api.create_all(cluster.replica_sets.iter().cloned());
         wait_all_bound(&api, &cluster);
+        wait_for("every replica to be Ready", || {
+            (api.pods().iter()).all(|pod| lab::condition(pod, "Ready").is_some())
+        });
         assert_eq!(pods_per_node(&api).len(), 60);
 
         let config = if packs { example("packing") } else { json!({}) };

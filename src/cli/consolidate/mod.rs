@@ -1,5 +1,6 @@
 //! `nodesift consolidate`.
 
+mod commands;
 mod report;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use super::installed::Installation;
 use super::manifests;
 use super::output::Format;
 use super::terminal::counting;
+use crate::model::Related;
 use crate::tools::consolidate::{Options, consolidate};
 
 #[derive(clap::Args)]
@@ -34,6 +36,14 @@ pub struct Consolidate {
     #[arg(long)]
     survive_zone_loss: bool,
 
+    /// Keep enough nodes for every HorizontalPodAutoscaler to reach its maximum
+    #[arg(long)]
+    survive_peak: bool,
+
+    /// Also move pods whose eviction leaves their workload with no Ready pod
+    #[arg(long)]
+    allow_downtime: bool,
+
     /// A node label that holds its price; nodes that cost most for their size then go first
     #[arg(long, value_name = "LABEL")]
     price_label: Option<String>,
@@ -53,22 +63,25 @@ fn parse_percent(text: &str) -> Result<u8, &'static str> {
 impl Consolidate {
     pub fn run(self) -> anyhow::Result<()> {
         manifests::check_stdin(self.cluster.snapshot.iter().chain(&self.config))?;
-        let (loaded, mut notes) = Installation::load(&self.cluster, self.config.as_deref(), &[])?;
+        let kinds = Related::FOR_MOVES.iter().chain([&Related::AUTOSCALERS]);
+        let (loaded, mut notes) = Installation::load(&self.cluster, self.config.as_deref(), kinds)?;
         let inventory = &loaded.inventory;
         let settings = loaded.settings(inventory.pods().map(|(pod, _)| pod), &mut notes)?;
+        let settings = loaded.with_default_scheduler(settings)?;
         let options = Options {
             nodes: self.nodes,
             headroom: self.headroom,
             survives_zone_loss: self.survive_zone_loss,
+            survives_peak: self.survive_peak,
+            allows_downtime: self.allow_downtime,
             price_label: self.price_label,
         };
         let progress = counting("Trying nodes, then replaying the plan", "");
         let mut plan = consolidate(settings, inventory, &options, Timestamp::now(), &progress)?;
         drop(progress);
         plan.notes.extend(notes);
-        let commands = report::commands(&plan, &self.cluster.kubectl_flags());
-        let text = |plan: &_| report::text(plan, &commands);
-        self.output
-            .print(&plan, text, |plan| report::html(plan, &commands))
+        let commands = commands::for_plan(&plan, &self.cluster.kubectl_flags());
+        let report = report::Report { plan, commands };
+        self.output.print(&report, report::text, report::html)
     }
 }

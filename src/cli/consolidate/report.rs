@@ -3,38 +3,23 @@
 use std::collections::BTreeMap;
 
 use maud::html;
+use serde::Serialize;
 
 use crate::cli::amounts::used_with_percent;
 use crate::cli::page::{Moment, Page, heat_maps, table};
 use crate::cli::table::Table;
 use crate::cli::terminal::{BOLD, Screen, count, some_of};
-use crate::model::Sym;
 use crate::sandbox::usage::Total;
-use crate::tools::consolidate::Consolidation;
+use crate::tools::consolidate::{Concentration, Consolidation, Dispersal, Load, Scenario};
 
 const MAX_TEXT_ROWS: usize = 30;
-const NODES_PER_CORDON: usize = 50;
+const FOLLOWING: &str = "To follow the plan, run these in order, and stop if one fails";
 
-/// Names may come from a file, and these lines are pasted into a shell.
-pub fn commands(plan: &Consolidation, flags: &[String]) -> Vec<String> {
-    let command = |verb: &str, nodes: &[Sym], options: &[&str]| {
-        let names = Vec::from_iter(nodes.iter().map(Sym::as_str));
-        let arguments = match names.iter().any(|name| name.starts_with('-')) {
-            true => [options, &["--"], &names].concat(),
-            false => [&names, options].concat(),
-        };
-        let kubectl = std::iter::once("kubectl").chain(flags.iter().map(String::as_str));
-        let line = shlex::try_join(kubectl.chain([verb]).chain(arguments));
-        line.unwrap_or_else(|error| format!("# {verb}: {error}"))
-    };
-    let cordons = plan.remove.chunks(NODES_PER_CORDON);
-    let mut commands = Vec::from_iter(cordons.map(|nodes| command("cordon", nodes, &[])));
-    for node in &plan.remove {
-        let mut options = vec!["--ignore-daemonsets"];
-        options.extend((plan.with_empty_dirs.contains(node)).then_some("--delete-emptydir-data"));
-        commands.push(command("drain", std::slice::from_ref(node), &options));
-    }
-    commands
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub plan: Consolidation,
+    pub commands: Vec<String>,
 }
 
 fn headline(plan: &Consolidation) -> String {
@@ -48,13 +33,111 @@ fn headline(plan: &Consolidation) -> String {
 
 fn assurance(plan: &Consolidation) -> String {
     let saving = match &plan.price {
-        Some(price) => format!("That saves {:.2} of {:.2}. ", price.saved, price.before),
+        Some(price) => format!(
+            "That saves {:.2} of {:.2} ({:.0}%), in the units of the label {}. ",
+            price.saved,
+            price.before,
+            percent(price.saved, price.before),
+            price.label
+        ),
         None => String::new(),
     };
     let replays = plan.replays;
     format!(
         "{saving}The drains were simulated {replays} times, with pods evicted in random order; every pod found a node each time."
     )
+}
+
+fn percent(part: f64, whole: f64) -> f64 {
+    100.0 * part / whole.max(f64::MIN_POSITIVE)
+}
+
+/// The nodes and the cost that each load needs, against those of the cluster as it is.
+fn scenarios(plan: &Consolidation) -> Table {
+    let all = plan.nodes.len();
+    let cost = |price: Option<f64>| {
+        let (price, before) = (price?, plan.price.as_ref()?.before);
+        Some(format!("{price:.2} ({:.0}%)", percent(price, before)))
+    };
+    let mut table = Table::default();
+    let mut add = |title: &str, nodes: String, cost: Option<String>, verdict: String| {
+        let cells = [Some(nodes), cost, Some(verdict)].into_iter().flatten();
+        table.compare(title, &Vec::from_iter(cells), String::clone);
+    };
+    let nodes = |count: usize| format!("{count} ({:.0}%)", percent(count as f64, all as f64));
+    let before = plan.price.as_ref().map(|it| it.before);
+    add(
+        "Sized for",
+        "Nodes".into(),
+        before.map(|_| "Cost".into()),
+        "This plan".into(),
+    );
+    add(
+        "the cluster as it is",
+        nodes(all),
+        cost(before),
+        String::new(),
+    );
+    for it in &plan.scenarios {
+        let (title, flag) = match it.load {
+            Load::Today => ("today's load", ""),
+            Load::AutoscalersMaximum => ("the autoscalers' maximum", "--survive-peak"),
+            Load::ZoneLoss => ("the loss of a zone", "--survive-zone-loss"),
+        };
+        add(title, nodes(it.nodes), cost(it.price), coverage(it, flag));
+    }
+    table
+}
+
+fn coverage(scenario: &Scenario, flag: &str) -> String {
+    let verdict = match scenario.covered {
+        true => "keeps those nodes".to_owned(),
+        false => format!("keeps too few; {flag} keeps more"),
+    };
+    match scenario.left_over {
+        0 => verdict,
+        pods => format!(
+            "{verdict}; {} would have no node even if all stayed",
+            count(pods as usize, "pod")
+        ),
+    }
+}
+
+/// `only_risky` leaves out the moves that risk nothing.
+fn moves(plan: &Consolidation, only_risky: bool) -> Table {
+    let mut all = Vec::from_iter(
+        plan.moves
+            .iter()
+            .filter(|it| !only_risky || !it.risks.is_empty()),
+    );
+    all.sort_by_key(|it| (it.risks.is_empty(), !it.starts_first));
+    let mut table = Table::new(&["Pod", "From", "Likely to", "Risk"]);
+    for one in all {
+        let restart = "its Deployment is restarted, so that a new pod is Ready first";
+        let restart = one.starts_first.then_some(restart).into_iter();
+        let risks = Vec::from_iter(restart.chain(one.risks.iter().map(String::as_str))).join("; ");
+        let risks = if risks.is_empty() {
+            "none known"
+        } else {
+            &risks
+        };
+        table.add(&[&one.pod, &one.from, &one.to, &risks]);
+    }
+    table
+}
+
+fn concentrated<'a>(all: impl Iterator<Item = &'a Concentration>) -> Table {
+    let mut table = Table::new(&["On one node or in one zone", "Before", "After"]);
+    for it in all {
+        table.compare(&it.workload, &[it.before, it.after], |it: &Dispersal| {
+            let place = format!("{} on {}", count(it.pods, "pod"), count(it.nodes, "node"));
+            match it.zones {
+                0 => place,
+                zones => format!("{place} in {}", count(zones, "zone")),
+            }
+        });
+    }
+    table
 }
 
 fn whole_cluster(plan: &Consolidation) -> impl Iterator<Item = &Total> {
@@ -92,27 +175,32 @@ fn kept(plan: &Consolidation) -> Table {
     table
 }
 
-pub fn text(plan: &Consolidation, commands: &[String]) -> Screen {
+pub fn text(Report { plan, commands }: &Report) -> Screen {
     let mut screen = Screen::new();
     if plan.remove.is_empty() {
         screen.line(BOLD, headline(plan));
     } else {
         screen.verdict(true, headline(plan));
         screen.plain(assurance(plan));
+        screen.table(&scenarios(plan));
         screen.table(&usage(plan));
         screen.long_table(&drains(plan), MAX_TEXT_ROWS, "node");
+        let worse = concentrated(plan.concentrated.iter().filter(|it| it.is_worse));
+        for (table, noun) in [(moves(plan, true), "move"), (worse, "workload")] {
+            if table.row_count() > 0 {
+                screen.long_table(&table, MAX_TEXT_ROWS, noun);
+            }
+        }
     }
     if !plan.kept.is_empty() {
         screen.long_table(&kept(plan), MAX_TEXT_ROWS, "node");
     }
     screen.notes(&plan.notes);
-    let advice =
-        "To follow the plan, let each node's pods find their place before you drain the next";
-    screen.list(advice, commands);
+    screen.list(FOLLOWING, commands);
     screen
 }
 
-pub fn html(plan: &Consolidation, commands: &[String]) -> String {
+pub fn html(Report { plan, commands }: &Report) -> String {
     let maps = [("Before", Moment::Before), ("After", Moment::After)]
         .map(|(title, moment)| (title.to_owned(), &plan.nodes[..], moment));
     let page = Page {
@@ -122,14 +210,23 @@ pub fn html(plan: &Consolidation, commands: &[String]) -> String {
         notes: &plan.notes,
     };
     page.around(html! {
+        section #scenarios { h2 { "What each load needs" } (table(&scenarios(plan))) }
         (heat_maps(&maps, whole_cluster(plan).map(|total| total.resource.as_str())))
         section #usage { h2 { "Use by resource" } (table(&usage(plan))) }
         @if !plan.remove.is_empty() {
             section #remove { h2 { "Nodes that can go" } (table(&drains(plan))) }
+            section #moves { h2 { "What each move risks" } (table(&moves(plan, false))) }
+        }
+        section #concentrated {
+            h2 { "Services that one failure would stop" }
+            @match plan.concentrated.is_empty() {
+                true => p { "None is on one node or in one zone, before or after." },
+                false => (table(&concentrated(plan.concentrated.iter()))),
+            }
         }
         section #kept { h2 { "Nodes that must stay" } (table(&kept(plan))) }
         @if !commands.is_empty() {
-            section #commands { h2 { "Commands" } div.scroll { pre { (commands.join("\n")) } } }
+            section #commands { h2 { "Commands" } p { (FOLLOWING) "." } div.scroll { pre { (commands.join("\n")) } } }
         }
     })
 }

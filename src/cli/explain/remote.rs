@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cli::cluster::block_on;
 use crate::kube::Endpoint;
-use crate::model::{decode, WorkloadName};
+use crate::model::{WorkloadName, decode};
 use crate::tls::Trust;
 use crate::tools::explain::Explanation;
 

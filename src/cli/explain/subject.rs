@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use crate::model::{WorkloadName, Pod, did_you_mean, nearest};
+use crate::model::{Pod, WorkloadName, did_you_mean, nearest};
 use crate::sandbox::Inventory;
 use crate::tools::explain::{Disagreement, Explanation, survey_controllers};
-use crate::workload::{WorkloadKind};
+use crate::workload::WorkloadKind;
 
 /// `jobs/train` may mean a pod in the namespace `jobs`, or else a Job.
 pub struct Subject<'a> {

@@ -1,6 +1,6 @@
 //! What `shadow` says, on the terminal and as a page.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::time::Duration;
 
 use maud::html;
@@ -35,11 +35,30 @@ pub fn objection_line(it: &Objection) -> String {
 
 pub fn progress_line(report: &Report) -> String {
     let (actual, twin) = (report.actual.nodes_in_use, report.twin.nodes_in_use);
-    let headline = headline(report);
+    let headline = rejected(report);
     format!("{headline} Nodes in use: {actual}; with this config it would be {twin}.")
 }
 
+/// A config that only scores is judged by the nodes that it saves.
 fn headline(report: &Report) -> String {
+    let (actual, twin) = (report.actual.nodes_in_use, report.twin.nodes_in_use);
+    let share = 100.0 * actual.abs_diff(twin) as f64 / actual.max(1) as f64;
+    let saving = match twin.cmp(&actual) {
+        _ if !report.only_scores => return rejected(report),
+        Ordering::Less => format!(
+            "would save {} of the {actual} in use ({share:.0}%)",
+            count(actual - twin, "node")
+        ),
+        Ordering::Equal => format!("would save no node of the {actual} in use"),
+        Ordering::Greater => format!(
+            "would need {} more than the {actual} in use ({share:.0}%)",
+            count(twin - actual, "node")
+        ),
+    };
+    format!("This config {saving}. {}", rejected(report))
+}
+
+fn rejected(report: &Report) -> String {
     let findings = &report.findings;
     let elapsed = humantime::format_duration(Duration::from_secs(report.seconds.unsigned_abs()));
     let seen = count(findings.placements, "placement");

@@ -41,6 +41,13 @@ pub fn render(runs: &Runs) -> String {
                 (rest(result.blocking_budgets.len(), MAX_ROWS))
             }
         }
+        @if !result.objections.is_empty() {
+            section #objections {
+                h2 { (words::OBJECTIONS) }
+                ul { @for objection in words::objections(result).take(MAX_ROWS) { li { (objection) } } }
+                (rest(result.objections.len(), MAX_ROWS))
+            }
+        }
         @if let Some(losses) = &result.losses {
             section #losses {
                 h2 { "The loss of each " (losses.label) }

@@ -131,7 +131,11 @@ impl Simulate {
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
         let daemon_sets = self.add_nodes.map(|_| &Related::DAEMON_SETS);
         let bounds = Related::BOUNDS.iter().filter(|_| !self.files.is_empty());
-        let kinds = Vec::from_iter(bounds.chain(daemon_sets));
+        let moves = !self.drain.is_empty() || self.lose_each.is_some();
+        let for_moves = Related::FOR_MOVES.iter().filter(|_| moves);
+        let mut kinds = Vec::from_iter(bounds.chain(daemon_sets).chain(for_moves));
+        kinds.sort_by_key(|it| it.api.kind);
+        kinds.dedup_by_key(|it| it.api.kind);
         let (inventory, notes) = self.cluster.load(&kinds)?;
         let namespace = self.cluster.namespace(self.namespace.as_deref());
         let input = manifests::read(&self.files, &namespace, Some(&inventory), &self.ignore_kind)?;

@@ -21,6 +21,11 @@ pub fn render(runs: &Runs) -> Screen {
     let budgets = (result.blocking_budgets.iter()).map(|it| format!("{}: {}", it.name, it.reason));
     screen.list(words::BUDGETS, budgets.take(MAX_LEFT_OVER));
     screen.rest(result.blocking_budgets.len(), MAX_LEFT_OVER, "budget");
+    screen.list(
+        words::OBJECTIONS,
+        words::objections(result).take(MAX_LEFT_OVER),
+    );
+    screen.rest(result.objections.len(), MAX_LEFT_OVER, "objection");
     if let Some(losses) = &result.losses {
         screen.long_table(&words::losses(losses).indented(), MAX_LEFT_OVER, "result");
         if let Some(cause) = words::cause_of_worst(losses) {

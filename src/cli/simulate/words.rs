@@ -26,6 +26,12 @@ pub fn headline(result: &Simulation) -> String {
         let more = sum(|one| one.more.unwrap_or(0));
         line += &format!(" There is room for {more} more.");
     }
+    if !result.objections.is_empty() {
+        line += &format!(
+            " The drain has {}.",
+            count(result.objections.len(), "objection")
+        );
+    }
     match result.losses.as_ref().map(worst_loss) {
         Some(worst) if wanted == 0 => worst,
         Some(worst) => format!("{line} {worst}"),
@@ -68,6 +74,12 @@ pub fn cause_of_worst(losses: &Losses) -> Option<String> {
 }
 
 pub const BUDGETS: &str = "Disruption budgets that would block the drain";
+
+pub const OBJECTIONS: &str = "Objections to the drain";
+
+pub fn objections(result: &Simulation) -> impl Iterator<Item = String> {
+    (result.objections.iter()).map(|it| format!("{}: {}", it.node, it.reason))
+}
 
 pub fn cluster_line(result: &Simulation) -> String {
     let mut line = count(result.nodes.len(), "node");

@@ -243,7 +243,7 @@ pub(super) fn read(json: &str, features: Features) -> Result<Pod, FieldError> {
         controller: metadata.controller().cloned(),
         created: metadata.creation_timestamp.map(within_reach),
         spec: Arc::new(convert_spec(spec, &status, &metadata, features)?),
-        status: convert_status(&status, metadata.deletion_timestamp.is_some(), gated),
+        status: convert_status(&status, &metadata, gated),
         document: node_name.is_none().then(|| json.into()),
         labels: metadata.labels,
         namespace,
@@ -342,7 +342,7 @@ fn host_ports(spec: &Spec) -> Vec<HostPort> {
     ports.filter_map(on_host).collect()
 }
 
-fn convert_status(status: &Status, terminating: bool, gated: bool) -> PodStatus {
+fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
     let failed_attempt = (status.condition("PodScheduled")).filter(|it| it.status == "False");
     let (scheduled, target) = (
         status.holds("PodScheduled"),
@@ -351,10 +351,13 @@ fn convert_status(status: &Status, terminating: bool, gated: bool) -> PodStatus 
     PodStatus {
         finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
         succeeded: status.phase == "Succeeded",
-        terminating,
+        terminating: metadata.deletion_timestamp.is_some(),
         gated,
         preempted: target.is_some_and(|it| it.reason == "PreemptionByScheduler"),
+        is_pending: status.phase == "Pending",
+        is_edited: metadata.generation > 1,
         ready: status.holds("Ready").is_some(),
+        has_readiness: status.condition("Ready").is_some(),
         has_been_ready: status.has_been_ready(),
         started: status.start_time.map(within_reach),
         scheduled: scheduled.and_then(|it| it.last_transition_time.map(within_reach)),

@@ -104,7 +104,13 @@ pub struct PodStatus {
     pub gated: bool,
     /// Marked as the victim of a preemption.
     pub preempted: bool,
+    /// In the phase Pending: it has no node yet, or its containers have not all started.
+    pub is_pending: bool,
+    /// Whether its spec has been changed since it was created, as by a resize in place.
+    pub is_edited: bool,
     pub ready: bool,
+    /// Whether it has the condition Ready at all, true or not.
+    pub has_readiness: bool,
     /// Ready now or earlier, as far as is known.
     pub has_been_ready: bool,
     pub started: Option<Timestamp>,
@@ -252,6 +258,19 @@ impl Pod {
     /// Whether it counts as running. A pod written by hand has no status, and is taken to run.
     pub fn is_available(&self) -> bool {
         self.node_name.is_some() && (self.status.ready || self.status.started.is_none())
+    }
+
+    /// Whether it serves now. Unlike [`Pod::is_available`], a pod that is about to start does not.
+    pub fn is_serving(&self) -> bool {
+        let status = &self.status;
+        let is_unreported = !status.has_readiness && !status.is_pending;
+        self.is_available() && !status.terminating && (status.ready || is_unreported)
+    }
+
+    /// Whether its controller makes pods that stand in for each other.
+    pub fn is_replica(&self) -> bool {
+        let kinds = ["ReplicaSet", "ReplicationController", "StatefulSet"];
+        (self.controller.as_ref()).is_some_and(|owner| kinds.contains(&owner.kind.as_str()))
     }
 
     /// A DaemonSet's pod or a static one, which is there only because its node is.

@@ -58,6 +58,7 @@ api_struct! {
         volume_mode: String,
         volume_attributes_class_name: Sym,
         node_affinity: Affinity,
+        persistent_volume_reclaim_policy: String,
         csi: Option<CsiSource>,
         aws_elastic_block_store: Option<InTreeSpec>,
         gce_persistent_disk: Option<InTreeSpec>,
@@ -179,6 +180,8 @@ pub struct Volume {
     /// Whether `affinity` says all that the API's does.
     pub is_modelled: bool,
     pub is_available: bool,
+    /// Whether it is bound, or was and is retained for its data.
+    pub holds_data: bool,
     pub terminating: bool,
 }
 
@@ -219,6 +222,11 @@ impl Volume {
                 },
                 None => disk.map_or(Backing::Other, Backing::InTree),
             },
+            holds_data: match volume.status.phase.as_str() {
+                "Available" => false,
+                "Released" => spec.persistent_volume_reclaim_policy == "Retain",
+                _ => spec.claim_ref.is_some(),
+            },
             claim: spec.claim_ref,
             affinity: required.map(&mut selection).unwrap_or_default(),
             migrated_affinity: migrated.as_ref().map(&mut selection),
@@ -249,6 +257,7 @@ impl Volume {
             migrated_affinity: None,
             is_modelled: true,
             is_available: true,
+            holds_data: false,
             terminating: false,
         }
     }

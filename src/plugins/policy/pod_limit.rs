@@ -108,7 +108,8 @@ impl Counted {
             Self::Matching(query) => topology.totals(&cluster.count(query), |_| true),
             Self::Replicas(workload) => {
                 let revisions = cluster.replicas().of(workload).iter();
-                let counts = revisions.flat_map(|it| it.running.iter().chain(it.terminating.iter()));
+                let counts =
+                    revisions.flat_map(|it| it.running.iter().chain(it.terminating.iter()));
                 let mut totals = vec![0; topology.values().len()];
                 for (node, count) in counts {
                     topology.domain(node).inspect(|it| totals[*it] += count);

@@ -11,7 +11,7 @@ use super::common::{Policy, arguments};
 use super::gauge::{self, Gauge, Term, check_resource};
 use crate::cluster::{Column, Memo, NodeId, Nodes};
 use crate::framework::{
-    Change, Cycle, Filter, MAX_SCORE, NodeView, Plugin, PreFilter, Rejection, Scored, sift,
+    Change, Cycle, Facts, Filter, MAX_SCORE, NodeView, Plugin, PreFilter, Rejection, Scored, sift,
 };
 use crate::model::{Demand, FieldError, LoadSource, Pod, ResourceName};
 use crate::plugins::{DeviceSelectors, Supply};
@@ -167,6 +167,13 @@ impl Policy for ResourcePacking {
 }
 
 impl Plugin for ResourcePacking {
+    fn facts(&self) -> Facts {
+        Facts {
+            only_scores: self.scarce.is_empty(),
+            ..Facts::default()
+        }
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         PreFilter::filter(self.off_scarce(cycle))
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::fields;
 use crate::model::json::items;
-use crate::model::{WorkloadName, Defaults, FieldError, Labels, Release, Selector, check_requests};
+use crate::model::{Defaults, FieldError, Labels, Release, Selector, WorkloadName, check_requests};
 use crate::sandbox::inventory::Inventory;
 use crate::workload::{Part, Workload, WorkloadKind};
 

@@ -11,9 +11,11 @@ use super::custom::{self, Field, Translation};
 use super::replicas::{Autoscaler, ReplicaCounts};
 use super::{fields, kinds};
 use crate::model::json::{remove, set, set_default, text};
-use crate::model::{WorkloadName, Body, Defaults, FieldError, Kind, Object, Pod, SavedObject, decode, group_of};
+use crate::model::{
+    Body, Defaults, FieldError, Kind, Object, Pod, SavedObject, WorkloadName, decode, group_of,
+};
 use crate::sandbox::inventory::Inventory;
-use crate::sandbox::quota;
+use crate::workload::quota;
 use crate::workload::{Part, Workload, WorkloadKind};
 
 /// Objects as they are read, in any order: a pod may come before its PriorityClass.

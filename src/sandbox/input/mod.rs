@@ -8,3 +8,4 @@ mod manifests;
 mod replicas;
 
 pub use self::manifests::{Input, Manifests};
+pub use self::replicas::Autoscaler;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::model::WorkloadName;
 use crate::model::json::{namespace, set, text};
 use crate::sandbox::inventory::Inventory;
-use crate::workload::{WorkloadKind};
+use crate::workload::WorkloadKind;
 
 /// The custom kinds that have `spec.replicas` for an autoscaler to set.
 const SCALABLE_CUSTOM_KINDS: [&str; 2] = ["LeaderWorkerSet", "Rollout"];
@@ -16,7 +16,7 @@ const SCALABLE_CUSTOM_KINDS: [&str; 2] = ["LeaderWorkerSet", "Rollout"];
 pub struct Autoscaler {
     pub target: WorkloadName,
     pub least: u64,
-    most: u64,
+    pub most: u64,
     /// A HorizontalPodAutoscaler leaves a workload without replicas alone.
     starts_from_zero: bool,
 }

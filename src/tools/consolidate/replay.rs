@@ -2,30 +2,26 @@
 //! steers the replacements, so it is played in many orders, and a node stays where one of them fails.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use jiff::Timestamp;
-
-use super::draft::{Draft, move_pods, moving_pods};
+use super::draft::Draft;
+use super::moves::{Movable, moving_pods};
 use super::report::Move;
-use crate::cluster::{NodeId, Nodes};
-use crate::model::{Kind, ObjectKey, Sym};
+use super::reserve::{LostNodes, Reserve};
+use crate::cluster::Nodes;
+use crate::model::Pod;
 use crate::sandbox::{OnProgress, Sandbox, Scheduler};
 
 pub struct Replay<'a> {
-    draft: &'a mut Draft,
-    /// As they were before any was cordoned.
-    nodes: &'a Nodes,
-    survives_zone_loss: bool,
+    pub draft: &'a mut Draft,
+    pub movable: &'a Movable,
+    /// As they were before the plan cordoned any.
+    pub nodes: &'a Nodes,
+    pub survives_zone_loss: bool,
+    /// The further pods that must have room afterwards.
+    pub growth: &'a [(Arc<Pod>, u64)],
     /// Its `rng` also orders the evictions, as chance does in a cluster.
-    scheduler: Scheduler,
-}
-
-/// What becomes of the Node objects of a lost zone.
-#[derive(Clone, Copy, PartialEq)]
-enum LostNodes {
-    Deleted,
-    /// As in `simulate --lose-each`. A hard spread then still counts the zone.
-    Cordoned,
+    pub scheduler: Scheduler,
 }
 
 fn note(pods: &BTreeSet<String>, fate: &str) -> Option<String> {
@@ -35,23 +31,7 @@ fn note(pods: &BTreeSet<String>, fate: &str) -> Option<String> {
     ))
 }
 
-impl<'a> Replay<'a> {
-    pub fn new(
-        draft: &'a mut Draft,
-        nodes: &'a Nodes,
-        survives_zone_loss: bool,
-        now: Timestamp,
-    ) -> Self {
-        let mut scheduler = Scheduler::new(Vec::new(), now);
-        scheduler.rng = Some(fastrand::Rng::with_seed(0));
-        Self {
-            draft,
-            nodes,
-            survives_zone_loss,
-            scheduler,
-        }
-    }
-
+impl Replay<'_> {
     /// Replays the plan until it has passed so many times in a row, and leaves the sandbox drained.
     /// Returns the last replay's moves, and notes on the pods that the loss of a zone would strand.
     pub fn until_it_passes(
@@ -64,7 +44,8 @@ impl<'a> Replay<'a> {
         loop {
             progress(passed, replays);
             let is_last = passed + 1 == replays;
-            match sandbox.trying(|it| self.once(it, is_last), |it| it.is_some() && is_last) {
+            let once = |it: &mut Sandbox| self.once(it, passed % 2 == 1, is_last);
+            match sandbox.trying(once, |it| it.is_some() && is_last) {
                 Some(result) if is_last => return result,
                 Some(_) => passed += 1,
                 None => passed = 0,
@@ -72,17 +53,34 @@ impl<'a> Replay<'a> {
         }
     }
 
+    fn reserve(&mut self) -> Reserve<'_> {
+        Reserve {
+            draft: self.draft,
+            nodes: self.nodes,
+            scheduler: &mut self.scheduler,
+            is_estimate: false,
+        }
+    }
+
     /// `None` if a node had to stay, which the draft now says.
-    fn once(&mut self, sandbox: &mut Sandbox, is_last: bool) -> Option<(Vec<Move>, Vec<String>)> {
-        let planned = self.draft.remove.len();
-        let moves = self.drain(sandbox);
+    fn once(
+        &mut self,
+        sandbox: &mut Sandbox,
+        jobs_are_late: bool,
+        is_last: bool,
+    ) -> Option<(Vec<Move>, Vec<String>)> {
+        let (planned, growth) = (self.draft.remove.len(), self.growth);
+        let moves = self.drain(sandbox, jobs_are_late);
+        if !growth.is_empty() && self.draft.remove.len() == planned {
+            self.reserve().for_growth(sandbox, growth);
+        }
         let (mut stranded, mut held_up) = Default::default();
         if self.survives_zone_loss && self.draft.remove.len() == planned {
-            stranded = self.lose_each_zone(sandbox, LostNodes::Deleted);
+            stranded = self.reserve().for_each_zone(sandbox, LostNodes::Deleted);
             // The moves that are reported must also pass the check that `simulate` makes.
             if is_last {
                 let rng = self.scheduler.rng.take();
-                held_up = self.lose_each_zone(sandbox, LostNodes::Cordoned);
+                held_up = self.reserve().for_each_zone(sandbox, LostNodes::Cordoned);
                 self.scheduler.rng = rng;
             }
         }
@@ -97,76 +95,53 @@ impl<'a> Replay<'a> {
         (self.draft.remove.len() == planned).then_some((moves, notes))
     }
 
-    fn shuffle<T>(&mut self, pods: &mut [T]) {
-        if let Some(rng) = &mut self.scheduler.rng {
-            rng.shuffle(pods);
+    /// Keeps each node of which a pod finds no place. A Job replaces a pod after 10 s or more, and
+    /// the commands cannot wait for that, so with `jobs_are_late` its pods come after all others.
+    fn drain(&mut self, sandbox: &mut Sandbox, jobs_are_late: bool) -> Vec<Move> {
+        let (mut turns, mut late_turns, mut moves) = (Vec::new(), Vec::new(), Vec::new());
+        let is_late = |pod: &Arc<Pod>| {
+            jobs_are_late && self.movable.terms(pod).is_some_and(|it| it.comes_late)
+        };
+        for &id in &self.draft.remove {
+            sandbox.cordon(id);
+            let (late, prompt): (Vec<_>, _) = moving_pods(sandbox.nodes(), id)
+                .into_iter()
+                .partition(is_late);
+            turns.push((id, prompt));
+            late_turns.push((id, late));
         }
-    }
-
-    fn uncordon(&self, sandbox: &mut Sandbox, id: NodeId) {
-        if let Some(node) = self.nodes.get(id) {
-            sandbox.fork.cluster.apply(node.clone().into());
-        }
-    }
-
-    /// Keeps each node of which a pod finds no place.
-    fn drain(&mut self, sandbox: &mut Sandbox) -> Vec<Move> {
-        let (planned, mut moves) = (self.draft.remove.clone(), Vec::new());
-        planned.iter().for_each(|&id| sandbox.cordon(id));
         self.draft
             .divide(self.draft.kept.keys().copied(), &mut self.scheduler);
-        for id in planned {
-            let mut pods = moving_pods(sandbox.nodes(), id);
-            self.shuffle(&mut pods);
-            let move_them = |it: &mut Sandbox| move_pods(it, &mut self.scheduler, &pods);
+        for (id, mut pods) in turns.into_iter().chain(late_turns) {
+            if self.draft.kept.contains_key(&id) {
+                continue;
+            }
+            self.scheduler.shuffle(&mut pods);
+            let move_them =
+                |it: &mut Sandbox| self.movable.move_pods(it, &mut self.scheduler, &pods);
             match sandbox.trying(move_them, Result::is_ok) {
-                Ok(assignments) => moves.extend(assignments.into_iter().map(|it| Move {
-                    pod: it.pod.to_string(),
-                    from: self.nodes.name(id).clone(),
-                    to: it.node,
+                Ok(assignments) => moves.extend(assignments.into_iter().map(|it| {
+                    let terms = self.movable.terms(&it.pod);
+                    Move {
+                        pod: it.pod.to_string(),
+                        from: self.nodes.name(id).clone(),
+                        to: it.node,
+                        starts_first: terms.is_some_and(|it| it.surge.is_some()),
+                        risks: terms.map(|it| it.risks.clone()).unwrap_or_default(),
+                    }
                 })),
                 Err((pod, why)) => {
-                    self.uncordon(sandbox, id);
+                    if let Some(node) = self.nodes.get(id) {
+                        sandbox.fork.cluster.apply(node.clone().into());
+                    }
                     self.scheduler.open.push(id);
-                    let reason =
-                        format!("in a replay of the drains, its pod {pod} found no node: {why}");
-                    self.draft.keep(id, reason);
+                    (self.draft).keep(
+                        id,
+                        format!("in a replay of the drains, its pod {pod} {why}"),
+                    );
                 }
             }
         }
         moves
-    }
-
-    /// On a drained cluster, tries the loss of each zone, and keeps nodes until the rest could take
-    /// its pods. Returns the pods that no node could take, whichever stayed.
-    fn lose_each_zone(&mut self, sandbox: &mut Sandbox, how: LostNodes) -> BTreeSet<String> {
-        let kept = self.draft.kept.keys();
-        let zones = BTreeSet::from_iter(kept.filter_map(|id| self.nodes.get(*id)?.zone()));
-        let lose = |zone| sandbox.trying(|it| self.lose(it, zone, how), |_| false);
-        zones.into_iter().flat_map(lose).collect()
-    }
-
-    /// Returns the pods that found no node.
-    fn lose(&mut self, sandbox: &mut Sandbox, zone: &Sym, how: LostNodes) -> Vec<String> {
-        let is_lost = |id: &NodeId| self.nodes.get(*id).and_then(|it| it.zone()) == Some(zone);
-        let (lost, surviving): (Vec<_>, Vec<_>) = self.nodes.ids().partition(is_lost);
-        let mut pods = Vec::from_iter(sandbox.drain(&lost).into_iter().map(|it| it.replacement));
-        self.shuffle(&mut pods);
-        for &id in lost.iter().filter(|_| how == LostNodes::Deleted) {
-            let key = ObjectKey::new(Kind::Node, "", self.nodes.name(id), "");
-            sandbox.fork.cluster.remove(&key);
-        }
-        surviving.iter().for_each(|&id| self.uncordon(sandbox, id));
-        self.draft
-            .divide(surviving.into_iter(), &mut self.scheduler);
-        let left = self.scheduler.schedule(&mut sandbox.fork, pods, |_, it| {
-            if let Some(id) =
-                (self.nodes.id(&it.node)).filter(|id| !self.draft.kept.contains_key(id))
-            {
-                let reason = format!("it is needed for pod {} if the zone {zone} is lost", it.pod);
-                self.draft.keep(id, reason);
-            }
-        });
-        left.iter().map(|it| it.pod.to_string()).collect()
     }
 }

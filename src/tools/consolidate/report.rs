@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::model::Sym;
+use super::reserve::Load;
+use crate::model::{Sym, WorkloadName};
 use crate::sandbox::usage::{NodeUse, Total};
+use crate::workload::disruption::Recovery;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,19 +21,68 @@ pub struct Consolidation {
     pub with_empty_dirs: BTreeSet<Sym>,
     /// The sum of all nodes' prices, and of those that go.
     pub price: Option<Price>,
+    pub scenarios: Vec<Scenario>,
+    pub concentrated: Vec<Concentration>,
     pub replays: usize,
     pub usage: Vec<Total>,
     pub notes: Vec<String>,
     pub kubernetes_version: String,
     #[serde(skip)]
     pub nodes: Vec<NodeUse>,
+    /// One for each of `remove`.
+    #[serde(skip)]
+    pub steps: Vec<DrainStep>,
+}
+
+pub struct DrainStep {
+    pub node: Sym,
+    /// The Deployments that must start new pods first.
+    pub restart: BTreeSet<WorkloadName>,
+    pub has_empty_dirs: bool,
+    /// What must hold again before the next node is drained.
+    pub wait: BTreeSet<Recovery>,
+}
+
+/// The nodes that one load needs.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scenario {
+    pub load: Load,
+    pub nodes: usize,
+    pub price: Option<f64>,
+    /// Whether the plan keeps those nodes.
+    pub covered: bool,
+    /// The pods that would have no node even if all stayed.
+    pub left_over: u64,
 }
 
 #[derive(Serialize)]
+pub struct Concentration {
+    pub workload: String,
+    /// Whether it is the plan that puts it on one node, or in one zone.
+    #[serde(rename = "worse")]
+    pub is_worse: bool,
+    pub before: Dispersal,
+    pub after: Dispersal,
+}
+
+/// How many pods a workload has, and on how many nodes and zones.
+#[derive(Clone, Copy, Serialize)]
+pub struct Dispersal {
+    pub pods: usize,
+    pub nodes: usize,
+    pub zones: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Move {
     pub pod: String,
     pub from: Sym,
     pub to: Sym,
+    /// Whether its Deployment is restarted, so that the new pod starts before this one goes.
+    pub starts_first: bool,
+    pub risks: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -42,6 +93,7 @@ pub struct KeptNode {
 
 #[derive(Serialize)]
 pub struct Price {
+    pub label: String,
     pub before: f64,
     pub saved: f64,
 }

@@ -1,9 +1,11 @@
 //! A first plan: taking away one node after another, for as long as its pods fit on the rest.
 
-use super::draft::{Draft, move_pods, moving_pods};
+use super::draft::Draft;
+use super::moves::{Movable, moving_pods};
 use super::sizes::{Headroom, Prices, Totals};
 use crate::cluster::{NodeId, Nodes};
 use crate::sandbox::{OnProgress, Sandbox, Scheduler};
+use crate::workload::disruption::Spent;
 
 /// Those that cost most for what they give come first, and of like nodes the emptiest.
 fn in_order(nodes: &Nodes, draft: &Draft, totals: &Totals, prices: &Prices) -> Vec<NodeId> {
@@ -23,6 +25,7 @@ fn in_order(nodes: &Nodes, draft: &Draft, totals: &Totals, prices: &Prices) -> V
 pub fn first_plan(
     sandbox: &mut Sandbox,
     draft: &mut Draft,
+    movable: &Movable,
     prices: &Prices,
     headroom: u8,
     progress: OnProgress,
@@ -31,16 +34,26 @@ pub fn first_plan(
     let order = in_order(sandbox.nodes(), draft, &whole, prices);
     let mut open = Vec::from_iter(sandbox.nodes().ids());
     let mut left = Headroom::new(sandbox.nodes(), &open, headroom);
-    for (done, &node) in order.iter().enumerate() {
+    // The search may move a pod twice, but the drains move it once, from where it is now.
+    let draws = |id: &NodeId| {
+        let pods = sandbox.nodes().pods(*id).iter();
+        let terms = pods.filter_map(|pod| Some((pod, movable.terms(pod)?)));
+        Vec::from_iter(terms.flat_map(|(pod, it)| it.draws.iter().map(|draw| (pod.clone(), draw))))
+    };
+    let (draws, mut spent) = (Vec::from_iter(order.iter().map(draws)), Spent::default());
+    for (done, (&node, draws)) in order.iter().zip(draws).enumerate() {
         progress(done, order.len());
+        if let Some((pod, veto)) = spent.excess(draws.iter().cloned()) {
+            draft.keep(node, format!("pod {pod} {}", veto.reason));
+            continue;
+        }
         let others = open.iter().copied().filter(|id| *id != node);
         let mut scheduler = Scheduler::new(others.collect(), sandbox.now);
         let mut pods = moving_pods(sandbox.nodes(), node);
         pods.sort_by(|a, b| whole.size_of_pod(b).total_cmp(&whole.size_of_pod(a)));
         let empty_it = |sandbox: &mut Sandbox| {
-            move_pods(sandbox, &mut scheduler, &pods).map_err(|(pod, why)| {
-                format!("pod {pod} would fit on no node that stays: {why}")
-            })?;
+            let moved = movable.move_pods(sandbox, &mut scheduler, &pods);
+            moved.map_err(|(pod, why)| format!("pod {pod} {why}"))?;
             let after = Headroom::new(sandbox.nodes(), &scheduler.open, headroom);
             match after.short_of(&left) {
                 Some(name) => Err(format!("less than {headroom}% of {name} would be free")),
@@ -50,6 +63,7 @@ pub fn first_plan(
         match sandbox.trying(empty_it, Result::is_ok) {
             Ok(after) => {
                 draft.remove.push(node);
+                spent.add(draws.into_iter().map(|(_, draw)| draw));
                 (left, open) = (after, scheduler.open);
             }
             Err(why) => drop(draft.kept.insert(node, format!("without it {why}"))),

@@ -142,4 +142,8 @@ impl Prices {
         let unlabelled = nodes.count() - known.len();
         Ok(Self { of, unlabelled })
     }
+
+    pub fn sum(&self, nodes: impl IntoIterator<Item = NodeId>) -> f64 {
+        (nodes.into_iter()).fold(0.0, |sum, id| sum + self.of[id.index()])
+    }
 }

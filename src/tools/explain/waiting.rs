@@ -13,7 +13,7 @@ use super::uncreated::survey_controllers;
 use crate::engine::Fork;
 use crate::framework::Cycle;
 use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
-use crate::model::{WorkloadName, GangId, Pod, PodScheduled, Sym};
+use crate::model::{GangId, Pod, PodScheduled, Sym, WorkloadName};
 use crate::planner::gang::Obstacle;
 use crate::planner::{Attempt, Likeness};
 use crate::sandbox::Sandbox;

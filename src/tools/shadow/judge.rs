@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::findings::Objection;
 use crate::cluster::Cluster;
 use crate::framework::{Failure, Profile, Scope};
-use crate::model::{WorkloadName, GangId, Pod, Sym};
+use crate::model::{GangId, Pod, Sym, WorkloadName};
 use crate::planner::gang::{self, Gang, GangPlanner, Obstacle};
 use crate::planner::{Attempt, attempt};
 use crate::plugins::COSCHEDULING;

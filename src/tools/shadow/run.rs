@@ -40,6 +40,9 @@ pub struct Report {
     pub twin: Figures,
     pub notes: Vec<String>,
     pub kubernetes_version: String,
+    /// Whether no plugin of the config, beyond kube-scheduler's own, could reject a node.
+    #[serde(skip)]
+    pub only_scores: bool,
 }
 
 impl Shadow {
@@ -174,6 +177,8 @@ impl Shadow {
             twin,
             notes: self.findings.notes().chain(never_placed).collect(),
             kubernetes_version: self.settings.features.release.to_string(),
+            only_scores: (self.settings.profiles.iter().flat_map(|it| &it.filters))
+                .all(|it| it.is_in_tree || it.facts.only_scores),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Placing workloads on a private copy of a cluster.
 
 mod losses;
+mod objections;
 mod report;
 mod results;
 mod run;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::losses::Losses;
+use super::objections::DrainObjection;
 use crate::model::Sym;
 use crate::sandbox::BlockingBudget;
 use crate::sandbox::diagnosis::{Fix, NodeReport, PreemptionReport};
@@ -21,6 +22,8 @@ pub struct Simulation {
     /// The disruption budgets that would block the drain.
     #[serde(rename = "blockingBudgets")]
     pub blocking_budgets: Vec<BlockingBudget>,
+    /// What `consolidate` would have against the drain.
+    pub objections: Vec<DrainObjection>,
     #[serde(rename = "loseEach", skip_serializing_if = "Option::is_none")]
     pub losses: Option<Losses>,
     pub notes: Vec<String>,

@@ -110,7 +110,7 @@ fn left_over(
         ..LeftOver::default()
     };
     report.summary = match (&wanted.refusal, wanted.pod.clone()) {
-        (Some(refusal), _) => format!("The API server would not create it: {refusal}."),
+        (Some(refusal), _) => refusal.clone(),
         (None, None) => "Its controller would not get as far as creating it.".to_owned(),
         (None, Some(pod)) => {
             let obstacle = pod.gang().and_then(|id| manager.obstacles.get(id)).cloned();

@@ -6,8 +6,10 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::losses::lose_each;
+use super::objections::Objections;
 use super::report::Simulation;
 use super::results;
+use crate::cluster::NodeId;
 use crate::engine::Settings;
 use crate::sandbox::usage::{node_uses, resources_in_use};
 use crate::sandbox::{
@@ -36,7 +38,7 @@ pub fn simulate(
     sandbox.fork.cluster.add_up_claims();
     let nodes = sandbox.nodes();
     let before: HashMap<_, _> = (nodes.ids().map(|id| (id, nodes.usage(id).clone()))).collect();
-    let drained = sandbox.select("--drain", &what_if.drain)?;
+    let mut drained = sandbox.select("--drain", &what_if.drain)?;
 
     // The input's controllers decide what becomes of the pods that its workloads have now.
     let existing = existing_pods(&input.workloads, sandbox.cluster().pods());
@@ -46,6 +48,8 @@ pub fn simulate(
     if let Some((count, like)) = &what_if.add_nodes {
         sandbox.add_nodes(*count, like, &input.workloads)?;
     }
+    let mut objections = Objections::to_draining(sandbox, &drained, &redefined);
+    let flux_note = (!drained.is_empty()).then(|| add_nodes_in_flux(sandbox, &mut drained));
     let evicted = sandbox.drain(&drained);
     let others = evicted.iter().filter(|it| !redefined.contains(&it.pod.uid));
 
@@ -55,8 +59,9 @@ pub fn simulate(
     open.sort_by_key(|&id| sandbox.nodes().name(id));
     let mut manager = ControllerManager::new(sandbox, Scheduler::new(open, now), input)?;
     manager.add_workloads(sandbox, &input.workloads, existing)?;
-    manager.add_evicted(others.clone());
+    manager.add_evicted(others.clone(), &objections.lost);
     manager.run(sandbox, progress)?;
+    objections.add_split_disks(sandbox, &evicted, &manager.scheduler.open);
     let blocking_budgets = sandbox.blocking_budgets(&evicted, manager.unplaced());
     let lose_each = |label| lose_each(sandbox, &manager, label, &input.workloads, progress);
     let losses = what_if.lose_each.as_deref().map(lose_each).transpose()?;
@@ -77,7 +82,7 @@ pub fn simulate(
         unowned,
         "Drained pods that no controller would create again",
     );
-    notes.extend(sandbox.claims.note());
+    notes.extend(flux_note.flatten().into_iter().chain(sandbox.claims.note()));
 
     let after = sandbox.nodes().ids().map(|id| sandbox.nodes().usage(id));
     let names = resources_in_use(after.chain(before.values()));
@@ -88,7 +93,21 @@ pub fn simulate(
         usage,
         nodes,
         blocking_budgets,
+        objections: objections.all,
         losses,
         notes,
     })
+}
+
+/// Those that are leaving count as drained too, and those that are starting take no pod. Returns a note.
+fn add_nodes_in_flux(sandbox: &mut Sandbox, drained: &mut Vec<NodeId>) -> Option<String> {
+    let mut found = sandbox.cordon_nodes_in_flux();
+    found.retain(|(id, _)| drained.binary_search(id).is_err());
+    let leaving = found.iter().filter(|(_, flux)| flux.loses_pods());
+    drained.extend(leaving.map(|(id, _)| *id));
+    drained.sort_unstable();
+    let (count, example) = (found.len(), sandbox.nodes().name(found.first()?.0));
+    Some(format!(
+        "Other nodes that are starting, being removed or not Ready: {count}, such as {example}. They take no pod, and the pods of all but the starting ones need room too."
+    ))
 }

@@ -43,36 +43,44 @@ impl Kubelet {
             } else {
                 return;
             };
+            let is_tracked = pod["metadata"]["finalizers"].is_array();
             if begun.lock().insert((uid.clone(), step)) {
                 let mut work = work.lock();
                 while work.try_join_next().is_some() {}
-                work.spawn(perform(client.clone(), object_path(pod), uid, step, delay));
+                let (client, path) = (client.clone(), object_path(pod));
+                work.spawn(async move {
+                    tokio::time::sleep(delay).await;
+                    match step {
+                        Step::Start => set_status(&client, &path, &uid, running()).await,
+                        Step::End => end(&client, &path, &uid, is_tracked).await,
+                    }
+                });
             }
         });
         Kubelet { _watch: watch }
     }
 }
 
-async fn perform(client: Client, path: String, uid: String, step: Step, delay: Duration) {
-    tokio::time::sleep(delay).await;
-    let (method, path, kind, body) = match step {
-        Step::Start => (
-            "PATCH",
-            format!("{path}/status"),
-            "application/strategic-merge-patch+json",
-            running(&uid),
-        ),
-        Step::End => (
-            "DELETE",
-            path,
-            JSON,
-            json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}),
-        ),
-    };
-    // A refusal means that the pod has gone. An API server that is down is worth waiting for.
+async fn set_status(client: &Client, path: &str, uid: &str, status: Value) {
+    let body = json!({"metadata": {"uid": uid}, "status": status});
+    let kind = "application/strategic-merge-patch+json";
+    send(client, "PATCH", &format!("{path}/status"), kind, &body).await;
+}
+
+/// A Job keeps a finalizer on its pod, and may wait to see how the pod has ended.
+async fn end(client: &Client, path: &str, uid: &str, is_tracked: bool) {
+    if is_tracked {
+        set_status(client, path, uid, json!({"phase": "Failed"})).await;
+    }
+    let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+    send(client, "DELETE", path, JSON, &options).await;
+}
+
+/// A refusal means that the pod has gone. An API server that is down is worth waiting for.
+async fn send(client: &Client, method: &str, path: &str, kind: &str, body: &Value) {
     let body = body.to_string();
     while !client
-        .exchange(method, &path, kind, &body)
+        .exchange(method, path, kind, &body)
         .await
         .is_ok_and(|reply| reply.status < 500)
     {
@@ -80,11 +88,8 @@ async fn perform(client: Client, path: String, uid: String, step: Step, delay: D
     }
 }
 
-fn running(uid: &str) -> Value {
+fn running() -> Value {
     let conditions = ["Initialized", "ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
-    json!({
-        "metadata": {"uid": uid},
-        "status": {"phase": "Running", "startTime": now(), "conditions": conditions},
-    })
+    json!({"phase": "Running", "startTime": now(), "conditions": conditions})
 }

@@ -26,15 +26,17 @@ pub struct Services {
     /// How many of the largest nodes their requests would fill.
     pub fewest_nodes: usize,
     zones: BTreeMap<String, usize>,
+    ends_at_once: bool,
     api: Api,
     _kubelet: Kubelet,
     _controllers: Process,
 }
 
-fn deployment(index: usize, dice: &mut fastrand::Rng) -> (Value, u32) {
+fn deployment(index: usize, shutdown: Duration, dice: &mut fastrand::Rng) -> (Value, u32) {
     let (app, replicas) = (format!("app-{index}"), dice.u32(6..=18));
     let cpu = [250, 500, 500, 1000, 1000, 2000, 2000][dice.usize(..7)];
     let mut template = pod(&app)
+        .with(json!({"spec": {"terminationGracePeriodSeconds": shutdown.as_secs()}}))
         .request("cpu", &format!("{cpu}m"))
         .request("memory", &format!("{}Mi", cpu * dice.u32(1..=4)));
     if index.is_multiple_of(2) {
@@ -67,7 +69,7 @@ impl Services {
         }));
         let (mut deployments, mut millicores) = (Vec::new(), 0);
         while millicores < 10 * REQUESTED_PERCENT * sizes.iter().sum::<u32>() {
-            let (object, size) = deployment(deployments.len(), &mut dice);
+            let (object, size) = deployment(deployments.len(), shutdown, &mut dice);
             deployments.push(object);
             millicores += size;
         }
@@ -79,6 +81,7 @@ impl Services {
             _kubelet: Kubelet::start(&api, Duration::from_millis(200), shutdown),
             _controllers: plane.controller_manager(&["deployment", "replicaset"]),
             deployments: api.create_all(deployments),
+            ends_at_once: shutdown.is_zero(),
             api,
         };
         let _stock = Scheduler::start(plane, json!({}));
@@ -92,11 +95,14 @@ impl Services {
             self.api.list(DEPLOYMENTS).iter().all(|it| {
                 let counts = ["replicas", "updatedReplicas", "availableReplicas"];
                 it["status"]["observedGeneration"] == it["metadata"]["generation"]
-                    && counts.iter().all(|count| it["status"][count] == it["spec"]["replicas"])
+                    && counts
+                        .iter()
+                        .all(|count| it["status"][count] == it["spec"]["replicas"])
             })
         });
         wait_for("the old pods to go", || {
-            (self.api.pods().iter()).all(|it| it["metadata"]["deletionTimestamp"].is_null())
+            self.ends_at_once
+                || (self.api.pods().iter()).all(|it| it["metadata"]["deletionTimestamp"].is_null())
         });
     }
 
@@ -105,7 +111,8 @@ impl Services {
         let annotations = json!({"release": fastrand::u64(..).to_string()});
         for deployment in deployments {
             let template = json!({"metadata": {"annotations": annotations}});
-            self.api.patch(deployment, json!({"spec": {"template": template}}));
+            self.api
+                .patch(deployment, json!({"spec": {"template": template}}));
         }
         self.wait_settled();
     }
@@ -132,10 +139,14 @@ impl Services {
     pub fn crowded(&self) -> Vec<&str> {
         let pods = self.api.pods();
         let is_crowded = |app: &&str| {
-            let own = pods.iter().filter(|it| it["metadata"]["labels"]["app"] == *app);
+            let own = pods
+                .iter()
+                .filter(|it| it["metadata"]["labels"]["app"] == *app);
             let nodes = Vec::from_iter(own.filter_map(node_of));
             let beside = |node: &&str| nodes.iter().filter(|other| *other == node).count();
-            nodes.iter().any(|node| beside(node) > nodes.len().div_ceil(2))
+            nodes
+                .iter()
+                .any(|node| beside(node) > nodes.len().div_ceil(2))
                 || BTreeSet::from_iter(nodes.iter().map(|node| self.zones[*node])).len() == 1
         };
         Vec::from_iter(self.deployments.iter().map(name_of).filter(is_crowded))

@@ -51,7 +51,10 @@ fn removed(plan: &Value) -> Vec<&str> {
 
 /// Why node `a` must stay, beside an empty node that could take its pods.
 fn reason_to_stay(a: Node, rest: &[Value]) -> Option<String> {
-    let plan = plan(&[&objects![a, node("b")], rest].concat(), "--nodes a");
+    let plan = plan(
+        &[&objects![a, node("b")], rest].concat(),
+        "--nodes a --allow-downtime",
+    );
     let kept = plan["kept"]
         .as_array()
         .unwrap()

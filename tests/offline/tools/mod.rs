@@ -9,8 +9,10 @@ mod gangs;
 mod inputs;
 mod kinds;
 mod losses;
+mod moves;
 mod packing;
 mod page;
+mod plans;
 mod recorded;
 mod refusals;
 mod released;
@@ -172,6 +174,38 @@ fn workload(kind: &str, replicas: usize, pod: lab::Pod) -> Value {
 fn owned(pod: lab::Pod, kind: &str, owner: &str) -> lab::Pod {
     let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": owner, "controller": true});
     pod.with(json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+/// A workload with its controllers, and a Ready pod on each of these nodes. `spec` is merged into its own.
+fn running(kind: &str, pod: lab::Pod, nodes: &[&str], spec: Value) -> Vec<Value> {
+    let mut top = lab::claims::with(
+        workload(kind, nodes.len(), pod.clone()),
+        json!({"spec": spec}),
+    );
+    let name = lab::name_of(&top).to_owned();
+    top["metadata"]["namespace"] = "default".into();
+    let owned_by = |it: &Value| {
+        let owner = json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": lab::name_of(it), "controller": true});
+        json!({"metadata": {"ownerReferences": [owner]}})
+    };
+    let mut objects = vec![top.clone()];
+    if kind == "Deployment" {
+        let mut set = lab::claims::with(top.clone(), owned_by(&top));
+        lab::merge(
+            &mut set,
+            json!({"kind": "ReplicaSet", "metadata": {"name": format!("{name}-1")}}),
+        );
+        objects.push(set);
+    }
+    let replica = pod
+        .label("app", &name)
+        .with(owned_by(objects.last().unwrap()));
+    let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    for (index, node) in nodes.iter().enumerate() {
+        let own = json!({"metadata": {"name": format!("{name}-{index}")}, "status": ready});
+        objects.push(replica.clone().with(own).on(node).into());
+    }
+    objects
 }
 
 /// As `web-0:a web-1:-`, without the default namespace.

@@ -4,7 +4,7 @@ use lab::claims::{claiming, gpu_claim, gpu_class, gpus, holding, with};
 use lab::{Node, Pod, ZONE, node, pod};
 use serde_json::{Value, json};
 
-use super::{Desk, objects};
+use super::{Desk, list, objects, running, workload};
 
 const GPU: &str = "nvidia.com/gpu";
 
@@ -110,6 +110,121 @@ fn a_pods_own_preferences_outweigh_it() {
             .with(json!({"spec": spec}));
         assert_eq!(best(&cluster, new)["name"], "empty", "{spec}");
     }
+}
+
+/// How many of the new workload's pods each node takes.
+fn placed(cluster: &[Value], profile: &Value, new: Value) -> Value {
+    let mut result = desk(cluster, profile).simulate("--config config.json", &[new]);
+    result["workloads"][0]["nodes"].take()
+}
+
+#[test]
+fn it_fills_the_fullest_node_although_that_leaves_memory_over() {
+    let lean = |name, count| cpus(name, count).request("memory", &format!("{count}Gi"));
+    let cluster = objects![
+        node("full"),
+        lean("one", 3).on("full"),
+        node("light"),
+        lean("two", 1).on("light")
+    ];
+    assert_eq!(best(&cluster, lean("new", 1))["name"], "full");
+}
+
+#[test]
+fn it_keeps_replicas_apart_unless_told_not_to_or_there_is_no_other_place() {
+    let zoned = |name: &str, zone| {
+        objects![
+            node(name).label(ZONE, zone).allocatable("cpu", "8"),
+            cpus(name, 1).on(name)
+        ]
+    };
+    let east = [zoned("a", "east"), zoned("b", "east")].concat();
+    let both = [&east[..], &objects![node("c").label(ZONE, "west")]].concat();
+    let web = |kind, replicas| workload(kind, replicas, cpus("web", 1));
+    for kind in ["Deployment", "StatefulSet"] {
+        assert_eq!(
+            placed(&east, &packing(), web(kind, 5)),
+            json!({"a": 3, "b": 2})
+        );
+        assert_eq!(
+            placed(&both, &packing(), web(kind, 2)),
+            json!({"a": 1, "c": 1})
+        );
+        assert_eq!(
+            placed(&zoned("a", "east"), &packing(), web(kind, 3)),
+            json!({"a": 3})
+        );
+    }
+    assert_eq!(placed(&both, &packing(), web("Job", 3)), json!({"a": 3}));
+    let together = lab::profile_with(&json!({"LeastFragmentation": {"keepReplicasApart": false}}));
+    assert_eq!(
+        placed(&both, &together, web("Deployment", 3)),
+        json!({"a": 3})
+    );
+}
+
+#[test]
+fn the_old_pods_of_a_rollout_are_no_cover_and_keep_no_node_in_use() {
+    let of_revision = |name, hash: &str| {
+        let pod = cpus(name, 1).label("pod-template-hash", hash);
+        super::owned(pod, "ReplicaSet", &format!("web-{hash}"))
+    };
+    let cluster = objects![
+        node("full"),
+        node("light"),
+        node("old"),
+        cpus("other", 2).on("full"),
+        cpus("another", 1).on("light"),
+        of_revision("old-1", "a").on("old"),
+        of_revision("old-2", "a").on("old"),
+        of_revision("new-1", "b").on("full"),
+    ];
+    let ran = desk(&cluster, &packing()).apply(
+        "explain -o json --config config.json",
+        &objects![of_revision("new-2", "b")],
+    );
+    let report = ran.json();
+    let figures = Vec::from_iter(
+        list(&report["nodes"])
+            .iter()
+            .map(|it| format!("{} {}", it["name"], it["figures"])),
+    );
+    for (figure, expected) in figures.iter().zip([
+        "\"light\"",
+        "all of its pods are being replaced",
+        "more than half",
+    ]) {
+        assert!(figure.contains(expected), "{figures:?}");
+    }
+}
+
+#[test]
+fn it_opens_a_node_in_a_rack_that_is_in_use_where_groups_go_by_racks() {
+    let racked = [("a1", "a"), ("a2", "a"), ("b1", "b"), ("b2", "b")];
+    let nodes = racked.map(|(name, rack)| gpu_node(name).label("rack", rack).into());
+    let trainer = pod("train")
+        .limit(GPU, "4")
+        .annotation("nodesift/required-topology", "rack");
+    let cluster = [nodes.to_vec(), running("Job", trainer, &["b1"], json!({}))].concat();
+    let inference = workload("Job", 4, pod("serve").limit(GPU, "1"));
+    assert_eq!(placed(&cluster, &packing(), inference), json!({"b2": 4}));
+}
+
+#[test]
+fn a_small_load_opens_a_small_node_and_a_gpu_node_comes_last() {
+    let cluster = objects![
+        node("huge").allocatable("cpu", "64"),
+        node("small"),
+        node("gpus").allocatable(GPU, "1")
+    ];
+    assert_eq!(best(&cluster, cpus("new", 1))["name"], "small");
+    let in_use = objects![
+        node("plain"),
+        cpus("one", 1).on("plain"),
+        node("gpus").allocatable(GPU, "1"),
+        cpus("two", 2).on("gpus")
+    ];
+    assert_eq!(best(&in_use, cpus("new", 1))["name"], "plain");
 }
 
 #[test]

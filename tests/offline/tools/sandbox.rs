@@ -208,7 +208,7 @@ fn consolidate_says_what_it_assumes_of_a_new_volume() {
         volume("old", "zonal", "a")
     ];
     assert_notes(
-        &consolidate(&cluster, "--nodes a"),
+        &consolidate(&cluster, "--nodes a --allow-downtime"),
         "The real provisioner may pick one zone",
     );
 }

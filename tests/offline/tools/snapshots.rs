@@ -102,7 +102,7 @@ fn every_recorded_cluster_answers_as_its_snapshot_does() {
 #[test]
 fn every_field_and_annotation_that_the_source_names_is_kept() {
     /// They read fields that are kept whole, or that only manifests and configs have.
-    const EXEMPT: [&str; 15] = [
+    const EXEMPT: [&str; 16] = [
         "model/affinity.rs",
         "model/decode.rs",
         "model/defaults.rs",
@@ -116,12 +116,14 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "model/taint.rs",
         "sandbox/input/custom.rs",
         "sandbox/input/kinds.rs",
-        "sandbox/quota.rs",
+        "workload/disruption/nodes.rs",
+        "workload/quota.rs",
         "workload/template.rs",
     ];
     const WITHIN_WHOLE_FIELDS: &str = "address controller count matchLabelExpressions names podAffinity podAntiAffinity \
         podGroupName podGroupReplicaKey required resourceClaimName resourceClaimTemplateName sizeBytes storage";
     const NO_ANNOTATIONS: &str = "apps.kubernetes.io/pod-index batch.kubernetes.io/job-completion-index \
+        jobset.sigs.k8s.io/jobset-name pod-group.scheduling.sigs.k8s.io/name training.kubeflow.org/job-name \
         kubernetes.io/hostname kubernetes.io/no-provisioner leaderworkerset.sigs.k8s.io/group-index \
         leaderworkerset.sigs.k8s.io/group-key leaderworkerset.sigs.k8s.io/name leaderworkerset.sigs.k8s.io/worker-index \
         node-role.kubernetes.io/control-plane node-role.kubernetes.io/master scheduling.x-k8s.io/pod-group \

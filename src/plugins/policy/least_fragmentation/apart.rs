@@ -10,9 +10,6 @@ use crate::cluster::{NodeId, Topology};
 use crate::framework::Cycle;
 use crate::model::{Sym, ZONE};
 
-/// The controllers whose pods stand in for each other.
-const OF_REPLICAS: [&str; 3] = ["ReplicaSet", "ReplicationController", "StatefulSet"];
-
 /// How far one more replica on a node would break the rule. Less is better.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Crowding {
@@ -31,8 +28,7 @@ pub struct Siblings {
 impl Siblings {
     /// `None` if any node will do. The members of a gang fail together wherever they are.
     pub fn of(Cycle { cluster, pod, .. }: Cycle) -> Option<Self> {
-        let kind = pod.controller.as_ref()?.kind.as_str();
-        if !OF_REPLICAS.contains(&kind) || pod.gang().is_some() || pod.spec.group.is_some() {
+        if !pod.is_replica() || pod.gang().is_some() || pod.spec.group.is_some() {
             return None;
         }
         let running = &cluster.replicas().siblings(pod)?.running;

@@ -54,9 +54,13 @@ impl RackLabels {
     pub fn learn(&mut self, cluster: &Cluster) {
         let gangs = cluster.gangs();
         let members = [&gangs.unbound, &gangs.placed, &gangs.succeeded].map(|it| it.samples());
-        let wishes = members.into_iter().flatten().flat_map(|it| &it.spec.membership);
+        let wishes = members
+            .into_iter()
+            .flatten()
+            .flat_map(|it| &it.spec.membership);
         let named = wishes.flat_map(|it| it.required.iter().chain(&it.preferred));
-        self.0.extend(named.cloned().chain(NETWORK_LABELS.map(Sym::new)));
+        self.0
+            .extend(named.cloned().chain(NETWORK_LABELS.map(Sym::new)));
         self.0.sort();
         self.0.dedup();
         self.0.retain(|label| cluster.nodes().any_has_label(label));

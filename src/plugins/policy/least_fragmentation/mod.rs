@@ -19,7 +19,7 @@ use self::dimension::shape_of;
 use self::domains::{Candidate, RackLabels, even_out_zones};
 use self::outgoing::Outgoing;
 use self::typical::{Amounts, Typical};
-use self::vacancy::{APPEAL_WEIGHT, Reader, Vacancy};
+use self::vacancy::{Reader, Vacancy};
 use crate::cluster::{Cached, NodeId};
 use crate::framework::{Cycle, MAX_SCORE, Plugin, Scored};
 use crate::plugins::DeviceSelectors;
@@ -127,7 +127,7 @@ impl State {
             Candidate { id, vacancy, cost }
         };
         let mut all = Vec::from_iter(ids.iter().map(candidate));
-        let pull = APPEAL_WEIGHT * self.typical.size(&self.needs.0);
+        let pull = self.typical.pull(&self.needs.0);
         even_out_zones(cycle.nodes(), &mut all, pull);
         (self.rack_labels).keep_racks_free(cycle.nodes(), &mut all, pull);
         all
@@ -155,7 +155,11 @@ impl Plugin for LeastFragmentation {
     /// Only the nodes that keep the replicas furthest apart get points, and no node that is being removed.
     fn score(&self, cycle: Cycle, nodes: &[NodeId], scores: &mut [i64]) -> Scored {
         let siblings = self.siblings(cycle);
-        let crowding = |id| siblings.as_ref().map_or(Crowding::default(), |it| it.crowding(id));
+        let crowding = |id| {
+            siblings
+                .as_ref()
+                .map_or(Crowding::default(), |it| it.crowding(id))
+        };
         self.state.with(cycle.nodes(), |state| {
             state.refresh(cycle, nodes, &self.selectors);
             state.decisions_left -= 1;

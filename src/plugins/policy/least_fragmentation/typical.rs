@@ -20,6 +20,13 @@ const BESIDE_SPECIAL: f32 = 0.03;
 /// memory that is left over counts for a sixteenth, if the cluster needs half as much of it as of cpu.
 const SCARCITY_POWER: i32 = 4;
 
+/// Filling a full node counts this many times as much as leaving no capacity unusable. For GPUs
+/// and the like the two count alike, since each one that is stranded is lost for good.
+const ORDINARY_PULL: f32 = 3.0;
+
+/// Of the demand for a kind of device, this much more is taken to come from pods that need just one.
+const SINGLE_DEVICE_SHARE: f32 = 0.02;
+
 /// One figure for each dimension.
 pub type Amounts = [f32; MAX_DIMENSIONS];
 
@@ -38,6 +45,7 @@ pub struct Axis {
     pub importance: f32,
     /// Of one unit.
     pub worth: f32,
+    pull: f32,
     /// On all nodes together.
     requested: f32,
     /// By shape.
@@ -72,16 +80,39 @@ impl Typical {
         };
         let mut shapes: Vec<_> = counts.into_iter().map(demand).collect();
         shapes.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        shapes.truncate(MAX_SHAPES);
-        let total: f32 = shapes.iter().map(|(demand, _)| demand).sum();
-        for (index, (demand, shape)) in shapes.iter().enumerate().filter(|_| total > 0.0) {
-            let needs = typical.amounts(shape);
+        let shapes = Vec::from_iter(
+            shapes
+                .iter()
+                .map(|(demand, it)| (*demand, typical.amounts(it))),
+        );
+        let mut all = typical.single_device_shapes(&shapes);
+        all.extend(shapes);
+        all.truncate(MAX_SHAPES);
+        let total: f32 = all.iter().map(|(demand, _)| demand).sum();
+        for (index, (demand, needs)) in all.into_iter().enumerate().filter(|_| total > 0.0) {
             let axes = typical.axes.iter_mut().zip(needs);
             for (axis, need) in axes.filter(|(_, need)| *need > 0.0) {
                 (axis.needs[index], axis.shares[index]) = (need, demand / total);
             }
         }
         typical
+    }
+
+    /// For each kind of device, a pod that takes one, with the least of all else that any pod needs
+    /// for each. So a free device is worth keeping usable even while every pod takes several.
+    fn single_device_shapes(&self, shapes: &[(f32, Amounts)]) -> Vec<(f32, Amounts)> {
+        let special = (0..self.axes.len()).filter(|axis| self.axes[*axis].dimension.is_special());
+        let single = |axis: usize| {
+            let askers = shapes.iter().filter(|(_, needs)| needs[axis] > 0.0);
+            let each = askers.map(|(demand, needs)| {
+                (
+                    SINGLE_DEVICE_SHARE * demand,
+                    needs.map(|it| it / needs[axis]),
+                )
+            });
+            each.reduce(|a, b| (a.0 + b.0, std::array::from_fn(|it| a.1[it].min(b.1[it]))))
+        };
+        special.filter_map(single).collect()
     }
 
     pub fn covers(&self, shape: &Shape) -> bool {
@@ -105,6 +136,13 @@ impl Typical {
     pub fn size(&self, amounts: &Amounts) -> f32 {
         let all = self.axes.iter().zip(amounts);
         all.map(|(axis, amount)| axis.worth * amount).sum()
+    }
+
+    /// What a unit of a node's appeal is worth to a pod with these needs, in unusable capacity.
+    #[inline]
+    pub fn pull(&self, needs: &Amounts) -> f32 {
+        let all = self.axes.iter().zip(needs);
+        all.map(|(axis, need)| axis.pull * axis.worth * need).sum()
     }
 
     /// Each free amount, times the share of demand that does not fit there or has no use for it.
@@ -155,7 +193,8 @@ fn axes(
         let (mut nodes, mut requested, mut total) = (0.0, own.map_or(0.0, |it| it.1 as f32), 0.0);
         for (taken, whole) in cluster.nodes().ids().map(|id| meter.read(id)) {
             if whole > 0 {
-                (nodes, requested, total) = (nodes + 1.0, requested + taken as f32, total + whole as f32);
+                (nodes, requested, total) =
+                    (nodes + 1.0, requested + taken as f32, total + whole as f32);
             }
         }
         let total = f32::max(total, 1.0);
@@ -163,6 +202,11 @@ fn axes(
             dimension: dimension.clone(),
             importance: 1.0,
             worth: nodes / total,
+            pull: if dimension.is_special() {
+                1.0
+            } else {
+                ORDINARY_PULL
+            },
             requested,
             needs: [0.0; MAX_SHAPES],
             shares: [0.0; MAX_SHAPES],

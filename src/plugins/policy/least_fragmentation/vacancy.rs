@@ -10,8 +10,6 @@ use crate::model::{REMOVAL_TAINTS, is_extended_resource};
 const OPENING_COST: f32 = 1.5;
 /// An empty node's appeal is this much lower, which is more than the rest of it can make up.
 const EMPTY_APPEAL: f32 = -5.0;
-/// A pod's size times a node's appeal counts this many times as much as unusable capacity.
-pub const APPEAL_WEIGHT: f32 = 3.0;
 /// Large nodes are kept before small ones, up to this share of all that is requested. Beyond it
 /// the last, partly used node would waste more than a smaller one.
 const LARGEST_USEFUL_SHARE: f32 = 0.125;
@@ -69,7 +67,11 @@ impl Reader<'_> {
                 (in_nodes(useful - (whole - useful).abs()) / 2.0).clamp(-1.0, 1.0)
             }
         };
-        let for_use = if is_empty { EMPTY_APPEAL } else { in_nodes(staying) };
+        let for_use = if is_empty {
+            EMPTY_APPEAL
+        } else {
+            in_nodes(staying)
+        };
         let mut taints = nodes.get(id).into_iter().flat_map(|node| &node.taints);
         Vacancy {
             free,
@@ -113,6 +115,6 @@ impl Vacancy {
     pub fn cost(&self, typical: &Typical, needs: &Amounts) -> f32 {
         let wasted = typical.size(&self.after(typical, needs).1) - self.fragmentation;
         let opening = if self.is_empty { OPENING_COST } else { 0.0 };
-        wasted + opening * self.importance - APPEAL_WEIGHT * typical.size(needs) * self.appeal
+        wasted + opening * self.importance - typical.pull(needs) * self.appeal
     }
 }

@@ -178,6 +178,7 @@ impl Plugin for Rules {
             needed_fields: self.all().flat_map(needed).collect(),
             changes_with_time: self.source.is_some(),
             load_source: self.source.clone(),
+            only_scores: self.filters.is_empty(),
             ..Facts::default()
         }
     }

@@ -34,6 +34,31 @@ fn a_pod_limit_counts_matching_pods_of_the_namespace_in_the_domain() {
 }
 
 #[test]
+fn a_pod_limit_may_count_each_workload_by_itself_over_all_its_revisions() {
+    let rules = json!({"PodLimit": {"rules": [{"perWorkload": true, "max": 1}]}});
+    let mut world = World::new(rules, ["a", "b", "c"].map(node));
+    world.put(replica("old", "web", 1).on("a"));
+    world.put(replica("other", "api", 1).on("c"));
+    assert!(world.bind(&replica("first", "web", 2), "b"));
+    let second = replica("second", "web", 2);
+    assert_eq!(world.passing(&second), "c");
+    assert!(
+        world
+            .why(&second, "a")
+            .ends_with("already has 1 pods of Deployment default/web; the limit is 1")
+    );
+    assert_eq!(world.passing(&replica("second", "api", 1)), "a b");
+    assert_eq!(world.passing(&pod("bare")), "a b c");
+    assert_eq!(
+        world.victims(&ranked(
+            second.with(json!({"spec": {"nodeSelector": {lab::HOSTNAME: "a"}}})),
+            9
+        )),
+        "old"
+    );
+}
+
+#[test]
 fn a_nominated_pod_keeps_its_place_in_the_whole_domain() {
     let mut world = two_in_a_zone();
     world.put(web("first").on("a1"));

@@ -6,6 +6,7 @@ mod common;
 mod counting;
 mod load;
 mod resources;
+mod rollouts;
 mod rules;
 
 use std::sync::Arc;
@@ -44,6 +45,14 @@ fn ready(pod: lab::Pod, is_ready: bool) -> lab::Pod {
 
 fn ranked(pod: lab::Pod, priority: i32) -> lab::Pod {
     pod.with(json!({"spec": {"priority": priority}}))
+}
+
+/// A pod of one revision of a Deployment.
+fn replica(name: &str, deployment: &str, revision: usize) -> lab::Pod {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{deployment}-{revision}"), "controller": true});
+    (lab::pod(name).label("app", deployment))
+        .label("pod-template-hash", &revision.to_string())
+        .with(json!({"metadata": {"ownerReferences": [owner]}}))
 }
 
 fn parse(pod: &lab::Pod) -> Arc<Pod> {

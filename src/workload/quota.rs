@@ -6,11 +6,11 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::inventory::Inventory;
 use crate::model::json::{items, namespace, text};
 use crate::model::storage::{StorageObject, VolumeClaim};
 use crate::model::{
-    Body, CONTAINER_LISTS, FieldError, Pod, Quantity, ResourceName, Uid, api_struct, decode,
+    Body, CONTAINER_LISTS, FieldError, Pod, Quantity, ResourceName, SavedObject, Uid, api_struct,
+    decode,
 };
 
 /// Of these, a container must state each that a quota counts.
@@ -63,7 +63,18 @@ struct Quota {
 }
 
 /// What an object takes of each quota of its namespace, in their order.
-type Charge = Vec<QuotaAmounts>;
+pub(super) type Charge = Vec<QuotaAmounts>;
+
+/// What a replacement needs of one resource under one quota.
+pub(super) struct QuotaDemand<'a> {
+    pub quota: &'a str,
+    pub resource: &'a str,
+    pub amount: i64,
+    /// What the old pod gives back once it has gone.
+    pub released: i64,
+    /// Negative if the quota was lowered below its use.
+    pub free: i64,
+}
 
 #[derive(Default)]
 pub struct Quotas {
@@ -186,11 +197,10 @@ impl Quota {
 }
 
 impl Quotas {
-    /// With all that the cluster has, and none of the input's pods or claims. The `given` quotas
-    /// take the place of the cluster's of the same name.
-    pub fn new(inventory: &Inventory, given: &[Value]) -> Self {
+    /// Charged with the pods and claims among `objects`. Of two quotas with one name, the later counts.
+    pub fn new<'a>(given: impl Iterator<Item = &'a Value>, objects: &[SavedObject]) -> Self {
         let (mut documents, mut quotas) = (BTreeMap::new(), Self::default());
-        for object in inventory.related_of("ResourceQuota").chain(given) {
+        for object in given {
             let metadata = &object["metadata"];
             let document = QuotaDocument::deserialize(object).unwrap_or_default();
             documents.insert((namespace(metadata), text(metadata, "/name")), document);
@@ -209,17 +219,19 @@ impl Quotas {
                 reported: amounts(&status.used),
             });
         }
-        for (pod, json) in inventory.pods() {
-            if quotas.limits(&pod.namespace) && !quotas.charges.contains_key(&pod.uid) {
-                let charge = quotas.pod_charge(pod, &decode(&json.unpack()).unwrap_or_default());
-                quotas.add(&pod.namespace, &charge, 1);
-                quotas.charges.insert(pod.uid.clone(), charge);
-            }
-        }
-        for saved in &inventory.objects {
-            if let Body::Storage(StorageObject::Claim(claim)) = &saved.object.body {
-                quotas.add(&claim.id.namespace, &quotas.claim_charge(claim), 1);
-                quotas.note_owner(claim);
+        for saved in objects {
+            match &saved.object.body {
+                Body::Pod(pod) if pod.status.finished || quotas.charges.contains_key(&pod.uid) => {}
+                Body::Pod(pod) if quotas.limits(&pod.namespace) => {
+                    let charge = quotas.pod_charge(pod, &saved.value());
+                    quotas.add(&pod.namespace, &charge, 1);
+                    quotas.charges.insert(pod.uid.clone(), charge);
+                }
+                Body::Storage(StorageObject::Claim(claim)) => {
+                    quotas.add(&claim.id.namespace, &quotas.claim_charge(claim), 1);
+                    quotas.note_owner(claim);
+                }
+                _ => {}
             }
         }
         // A dump may lack objects that the quota's own count includes.
@@ -302,6 +314,11 @@ impl Quotas {
         if !self.limits(&pod.namespace) {
             return Ok(());
         }
+        self.admit_as(pod, self.checked_charge(pod, template)?)
+    }
+
+    /// What the pod would take, unless it fails to state an amount that a quota counts.
+    pub(super) fn checked_charge(&self, pod: &Pod, template: &Value) -> Result<Charge, String> {
         let quotas = self.of(&pod.namespace).iter();
         for quota in quotas.filter(|quota| quota.covers(template)) {
             let is_missing =
@@ -313,7 +330,25 @@ impl Quotas {
                 ));
             }
         }
-        self.admit_as(pod, self.pod_charge(pod, template))
+        Ok(self.pod_charge(pod, template))
+    }
+
+    /// Each amount that a quota counts of the pod that takes the place of `old`.
+    pub(super) fn demands<'a>(&'a self, old: &'a Pod, charge: &'a Charge) -> Vec<QuotaDemand<'a>> {
+        let (released, mut demands) = (self.charges.get(&old.uid), Vec::new());
+        for (index, (quota, amounts)) in self.of(&old.namespace).iter().zip(charge).enumerate() {
+            for (resource, &amount) in amounts.iter().filter(|(_, amount)| **amount > 0) {
+                let of = |amounts: &QuotaAmounts| amounts.get(resource).copied().unwrap_or(0);
+                demands.push(QuotaDemand {
+                    quota: &quota.name,
+                    resource,
+                    amount,
+                    released: released.map_or(0, |all| of(&all[index])),
+                    free: of(&quota.hard).saturating_sub(of(&quota.used)),
+                });
+            }
+        }
+        demands
     }
 
     /// One more replica of a pod that exists.

@@ -1,0 +1,109 @@
+//! What a pod says of itself to descheduler, cluster-autoscaler, Karpenter and gang schedulers.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
+
+use crate::model::{Labels, Pod, api_struct, decode};
+
+pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+const PREFER_NO_EVICTION: &str = "descheduler.alpha.kubernetes.io/prefer-no-eviction";
+const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// The labels or annotations of a member of another project's gang, which fails with any one member.
+const GANG_MARKS: [&str; 11] = [
+    "gang.scheduling.koordinator.sh/name",
+    "godel.bytedance.com/pod-group-name",
+    "jobset.sigs.k8s.io/jobset-name",
+    "kueue.x-k8s.io/pod-group-name",
+    "pod-group-name",
+    "pod-group.scheduling.sigs.k8s.io",
+    "pod-group.scheduling.sigs.k8s.io/name",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/group-name",
+    "training.kubeflow.org/job-name",
+    "yunikorn.apache.org/task-group-name",
+];
+
+api_struct! {
+    /// The parts of a pod's JSON that only the rules of disruption read.
+    pub(super) struct Marks {
+        metadata: Annotated,
+        spec: VolumeList,
+    }
+
+    pub(super) struct Annotated {
+        annotations: Labels,
+    }
+
+    pub(super) struct VolumeList {
+        volumes: Vec<VolumeSource>,
+    }
+
+    pub(super) struct VolumeSource {
+        name: String,
+        empty_dir: Option<IgnoredAny>,
+        host_path: Option<IgnoredAny>,
+    }
+}
+
+impl Marks {
+    pub fn read(json: &str) -> Self {
+        decode(json).unwrap_or_default()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.text(key)
+    }
+
+    pub fn is_mirror(&self) -> bool {
+        self.annotation(MIRROR).is_some()
+    }
+
+    pub fn is_safe_to_evict(&self) -> bool {
+        self.annotation(SAFE_TO_EVICT) == Some("true") || self.annotation(EVICT).is_some()
+    }
+
+    /// Karpenter's, which holds for a DaemonSet's pod too. Its value is `true`, or how long after
+    /// its start the pod must be left alone.
+    pub fn forbids_disruption(&self, pod: &Pod, now: Timestamp) -> Option<String> {
+        let value = self.annotation(DO_NOT_DISRUPT)?;
+        let age = now.duration_since(pod.status.started.unwrap_or(now));
+        (value == "true" || value.parse::<SignedDuration>().is_ok_and(|time| age < time))
+            .then(|| format!("has the annotation {DO_NOT_DISRUPT}={value}"))
+    }
+
+    pub fn forbids_eviction(&self) -> Option<String> {
+        if let Some(value @ ("false" | "on-completion")) = self.annotation(SAFE_TO_EVICT) {
+            return Some(format!("has the annotation {SAFE_TO_EVICT}={value}"));
+        }
+        self.annotation(PREFER_NO_EVICTION)?;
+        Some(format!("has the annotation {PREFER_NO_EVICTION}"))
+    }
+
+    pub fn membership(&self, pod: &Pod) -> Option<String> {
+        if pod.spec.group.is_some() || pod.gang().is_some() {
+            return Some("is a member of a pod group".to_owned());
+        }
+        let is_set = |key: &&str| pod.labels.text(key).or(self.annotation(key)).is_some();
+        let mark = GANG_MARKS.into_iter().find(is_set)?;
+        Some(format!("is a member of a pod group, by its {mark}"))
+    }
+
+    pub fn has_empty_dir(&self) -> bool {
+        self.spec.volumes.iter().any(|it| it.empty_dir.is_some())
+    }
+
+    /// The first volume on the node's own disk that the pod does not list as expendable.
+    pub fn local_data(&self) -> Option<String> {
+        let listed = self.annotation(SAFE_VOLUMES).unwrap_or_default();
+        self.spec.volumes.iter().find_map(|volume| {
+            let kind =
+                (volume.host_path.map(|_| "hostPath")).or(volume.empty_dir.map(|_| "emptyDir"))?;
+            let name = &volume.name;
+            let is_expendable = listed.split(',').any(|it| it.trim() == name);
+            (!is_expendable).then(|| format!("local data in the {kind} volume {name}"))
+        })
+    }
+}

@@ -1,0 +1,16 @@
+//! The one set of rules for whether a pod may be moved. docs/reference/moves.md lists them.
+
+mod allowance;
+mod availability;
+mod disks;
+mod jobs;
+mod marks;
+mod nodes;
+mod rules;
+mod verdict;
+
+pub use self::allowance::Spent;
+pub use self::disks::{local_volumes, sharers};
+pub use self::nodes::{Flux, flux, is_control_plane, opt_out};
+pub use self::rules::{MoveRules, is_moved_by_drain};
+pub use self::verdict::{Disruption, Recovery, Terms};

@@ -1,0 +1,268 @@
+//! Judging one pod by all of the rules.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::availability::{Service, SurgeObstacle, strategy_obstacle};
+use super::disks::has_single_node_disk;
+use super::jobs;
+use super::marks::Marks;
+use super::verdict::{Disruption, Draw, Terms, Veto};
+use crate::cluster::Cluster;
+use crate::model::json::{items, text};
+use crate::model::{DEFAULT_SCHEDULER, Pod, PodVolume, Sym, Taint, WorkloadName, decode, group_of};
+use crate::workload::budgets;
+use crate::workload::kinds::WorkloadKind;
+use crate::workload::replacement::{Replacement, Replacer};
+
+/// Kueue holds each new pod with this label until its queue admits it.
+const HELD_BY_KUEUE: &str = "kueue.x-k8s.io/managed";
+
+/// Whether a drain evicts the pod, so that it needs another node.
+pub fn is_moved_by_drain(pod: &Pod) -> bool {
+    !pod.belongs_to_node() && !pod.status.terminating
+}
+
+pub struct MoveRules<'a> {
+    cluster: &'a Cluster,
+    replacer: &'a Replacer,
+    services: HashMap<WorkloadName, Service>,
+    now: Timestamp,
+    /// The schedulers whose choices can be foreseen, besides the default one.
+    pub schedulers: Vec<&'a str>,
+    pub allows_downtime: bool,
+}
+
+fn refuse(reason: Option<impl Into<String>>) -> Result<(), Veto> {
+    reason.map_or(Ok(()), |it| Err(Veto::because(it)))
+}
+
+impl<'a> MoveRules<'a> {
+    pub fn new(cluster: &'a Cluster, replacer: &'a Replacer, now: Timestamp) -> Self {
+        Self {
+            cluster,
+            replacer,
+            services: Service::all(cluster, &replacer.controllers),
+            now,
+            schedulers: Vec::new(),
+            allows_downtime: false,
+        }
+    }
+
+    /// `json` is the pod's. `drained` are its node and any others that are drained at the same time.
+    pub fn judge(&self, pod: &Pod, json: &str, drained: &[&Sym]) -> Disruption {
+        let marks = Marks::read(json);
+        let stays = |reason: &str| Disruption::Stays(Veto::because(reason));
+        if pod.status.terminating {
+            return match WorkloadKind::of_controller(pod) {
+                Some(WorkloadKind::StatefulSet) => stays(
+                    "is terminating, and its StatefulSet may need the room to create it again",
+                ),
+                _ => Disruption::Ends,
+            };
+        }
+        if let Some(reason) = marks.forbids_disruption(pod, self.now) {
+            return stays(&reason);
+        }
+        if pod.belongs_to_node() || marks.is_mirror() {
+            let group = pod
+                .controller
+                .as_ref()
+                .map_or("", |it| group_of(&it.api_version));
+            return match group {
+                "" | "apps" => Disruption::Ends,
+                _ => stays(&format!(
+                    "belongs to a DaemonSet of {group}, at which kubectl drain stops"
+                )),
+            };
+        }
+        let terms = self.terms(pod, json, &marks, drained);
+        terms.map_or_else(Disruption::Stays, Disruption::Moves)
+    }
+
+    fn terms(&self, pod: &Pod, json: &str, marks: &Marks, drained: &[&Sym]) -> Result<Terms, Veto> {
+        let controllers = &self.replacer.controllers;
+        let service = pod
+            .controller
+            .as_ref()
+            .and(self.services.get(&controllers.workload_of(pod)));
+        let service = service
+            .ok_or_else(|| Veto::because("has no controller, so nothing would create it again"))?;
+        let replacement = self.replacer.like(pod, || decode(json).ok());
+        let replacement =
+            replacement.ok_or_else(|| Veto::because("has a template that cannot be read"))?;
+        let mut terms = Terms {
+            may_stop: self.allows_downtime || marks.is_safe_to_evict(),
+            has_empty_dir: marks.has_empty_dir(),
+            ..Terms::default()
+        };
+        let new = replacement.of(pod);
+        self.check_creation(pod, &new, &replacement, &mut terms)?;
+        service.check_order(pod, controllers.of(pod))?;
+        refuse(marks.forbids_eviction())?;
+        refuse(marks.membership(pod))?;
+        let is_job = WorkloadKind::of_controller(pod) == Some(WorkloadKind::Job);
+        if is_job {
+            jobs::check(controllers.of(pod), pod, marks, &mut terms)?;
+        }
+        refuse(budgets::refusal(self.cluster, pod))?;
+        refuse(self.unforeseeable(&new, &replacement))?;
+        if !marks.is_safe_to_evict() {
+            refuse(marks.local_data().map(|data| format!("has {data}")))?;
+            refuse(self.unless_marked(pod))?;
+        }
+        if !is_job {
+            let obstacle = || self.surge_obstacle(pod, &replacement);
+            service.check_ready(self.cluster, pod, drained, obstacle, &mut terms)?;
+            terms.recovery = service.recovery(pod, controllers);
+        }
+        terms.risks.extend(self.lesser_risks(pod, &new, marks));
+        Ok(terms)
+    }
+
+    /// Whether the replacement would be created, and be free to go elsewhere. Adds what it needs
+    /// beyond the old pod's share of each quota to `terms`.
+    fn check_creation(
+        &self,
+        pod: &Pod,
+        new: &Pod,
+        replacement: &Replacement,
+        terms: &mut Terms,
+    ) -> Result<(), Veto> {
+        let uncreated = |cause: &str| Veto::lost(format!("would not be created again: {cause}"));
+        if let Some(node) = &new.node_name {
+            let reason = format!(
+                "has a template with nodeName: {node}, so its replacement goes to no other node"
+            );
+            return Err(Veto::lost(reason));
+        }
+        if let Some(refusal) = &replacement.refusal {
+            return Err(uncreated(refusal));
+        }
+        // A dump without any class proves nothing: every cluster has Kubernetes' own two.
+        let classes = self.cluster.priority_classes();
+        let class = new
+            .spec
+            .priority_class
+            .as_ref()
+            .filter(|_| !new.is_system_critical());
+        if let Some(class) = class.filter(|it| !classes.is_empty() && !classes.contains_key(*it)) {
+            return Err(uncreated(&format!("there is no PriorityClass {class}")));
+        }
+        let controller = self.replacer.controllers.of(pod);
+        let mut conditions = controller
+            .into_iter()
+            .flat_map(|it| items(it, "/status/conditions"));
+        if let Some(failure) =
+            conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")
+        {
+            return Err(Veto::because(format!(
+                "has a controller that fails to create pods now: {}",
+                text(failure, "/message")
+            )));
+        }
+        for demand in self.replacer.quotas.demands(pod, &replacement.charge) {
+            let (quota, resource, growth) = (
+                demand.quota,
+                demand.resource,
+                demand.amount - demand.released,
+            );
+            let if_exceeded = || {
+                uncreated(&format!(
+                    "the ResourceQuota {quota} has too little {resource} left"
+                ))
+            };
+            if growth > demand.free {
+                return Err(if_exceeded());
+            }
+            terms.draws.extend((growth > 0).then(|| Draw {
+                of: format!("ResourceQuota {}/{quota} {resource}", pod.namespace),
+                amount: growth,
+                allowed: demand.free,
+                if_exceeded: if_exceeded(),
+            }));
+        }
+        Ok(())
+    }
+
+    /// Why it cannot be told where the replacement would go.
+    fn unforeseeable(&self, new: &Pod, replacement: &Replacement) -> Option<String> {
+        let scheduler = new.spec.scheduler_name.as_str();
+        Some(
+            if scheduler != DEFAULT_SCHEDULER && !self.schedulers.contains(&scheduler) {
+                format!(
+                    "is placed by the scheduler {scheduler}, for which the config has no profile"
+                )
+            } else if replacement.is_gated() {
+                "has a template with a scheduling gate, so its replacement may be held back"
+                    .to_owned()
+            } else if Taint::cordon().is_tolerated(&new.spec.tolerations) {
+                "tolerates a cordon, so its replacement could return to a drained node".to_owned()
+            } else {
+                return None;
+            },
+        )
+    }
+
+    /// Why the pod must stay unless it is marked safe to evict.
+    fn unless_marked(&self, pod: &Pod) -> Option<String> {
+        let owner = pod.controller.as_ref()?;
+        let has_budget = || budgets::covering(self.cluster, pod).next().is_some();
+        Some(
+            if !WorkloadKind::of_controller(pod).is_some_and(WorkloadKind::replaces_its_pods) {
+                let (kind, version) = (&owner.kind, &owner.api_version);
+                format!("belongs to a {kind} of {version}, which may not create it again")
+            } else if pod.is_system_critical() {
+                "is system-critical".to_owned()
+            } else if pod.labels.text(HELD_BY_KUEUE) == Some("true") {
+                "is managed by Kueue, which may keep its replacement queued".to_owned()
+            } else if pod.namespace.as_str() == "kube-system" && !has_budget() {
+                "is in kube-system and has no disruption budget".to_owned()
+            } else {
+                return None;
+            },
+        )
+    }
+
+    fn surge_obstacle(&self, pod: &Pod, replacement: &Replacement) -> SurgeObstacle {
+        let for_disk = || {
+            has_single_node_disk(self.cluster, pod)
+                .then(|| "the old one holds a disk that only one node can attach".to_owned())
+        };
+        let for_quota = || {
+            let demands = self.replacer.quotas.demands(pod, &replacement.charge);
+            let short = demands.iter().find(|it| it.amount > it.free)?;
+            Some(format!(
+                "the ResourceQuota {} has too little {} for both",
+                short.quota, short.resource
+            ))
+        };
+        strategy_obstacle(pod, &self.replacer.controllers)
+            .or_else(for_disk)
+            .or_else(for_quota)
+    }
+
+    fn lesser_risks(&self, pod: &Pod, new: &Pod, marks: &Marks) -> impl Iterator<Item = String> {
+        let is_ephemeral = |volume: &PodVolume| matches!(volume, PodVolume::Ephemeral(_));
+        let (had, needs) = (&pod.spec.demand.held, &new.spec.demand.to_fit);
+        let risks = [
+            (
+                pod.spec.volumes.iter().any(is_ephemeral),
+                "it loses its ephemeral volume",
+            ),
+            (
+                has_single_node_disk(self.cluster, pod),
+                "its disk must be attached to the new node",
+            ),
+            (
+                needs.iter().any(|(name, amount)| amount > had.get(&name)),
+                "its replacement asks for more than it has",
+            ),
+        ];
+        let held = risks
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, risk)| risk.to_owned());
+        held.chain(marks.local_data().map(|data| format!("it loses {data}")))
+    }
+}
