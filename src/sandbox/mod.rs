@@ -1,4 +1,4 @@
-//! What the tools share: a private copy of a cluster with its controllers, quota and drains, and
+//! What the tools share: a private copy of a cluster with its controllers and drains, and
 //! one loop that schedules pods on it.
 
 mod claims;

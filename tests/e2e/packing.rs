@@ -156,8 +156,8 @@ fn following_the_plan_of_consolidate_leaves_no_pod_pending() {
                 .env("KUBECONFIG", plane.kubeconfig())
                 .env("KUBECACHEDIR", plane.dir());
             lab::run(kubectl.args(command.split(' ')));
-            wait_all_bound(&api, &cluster);
         }
+        wait_all_bound(&api, &cluster);
         let kept = pods_per_node(&api).len();
         println!("{kept} nodes kept, {:.1} needed", cluster.needed);
         assert!(kept as f64 <= 1.1 * cluster.needed + 1.0, "{text}");

@@ -94,7 +94,7 @@ impl Service {
     }
 
     pub fn recovery(&self, pod: &Pod, controllers: &ControllerObjects) -> Option<Recovery> {
-        controllers.of(pod).filter(|_| self.is_settled)?;
+        WorkloadKind::of_controller(pod).filter(|_| self.is_settled)?;
         Some(match controllers.deployment_of(pod) {
             Some(_) => Recovery::RolledOut(self.name.clone()),
             None => Recovery::Ready(WorkloadName::controller_of(pod)?, self.pods.len()),
