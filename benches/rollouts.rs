@@ -57,20 +57,10 @@ const SCENARIOS: [Scenario; 5] = [
     },
     Scenario {
         title: "the night after six days with peaks of 1.4 times",
-        play: six_days,
+        play: |services| (0..6).for_each(|day| services.play_day(day)),
         ..ONE_AT_A_TIME
     },
 ];
-
-/// A third of the Deployments are rolled each day, during the peak.
-fn six_days(services: &Services) {
-    for day in 0..6 {
-        services.scale(140);
-        let due = services.deployments.chunks(1).skip(day % 3).step_by(3);
-        due.for_each(|one| services.roll(one));
-        services.scale(100);
-    }
-}
 
 /// The fewest nodes, the nodes in use, and the Deployments that are crowded.
 fn run(scenario: &Scenario, seed: u64, is_nodesift: bool) -> [usize; 3] {

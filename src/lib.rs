@@ -31,7 +31,9 @@ pub mod internals {
     pub use crate::app::App;
     pub use crate::config::{Config, schema::generate as config_schema};
     pub use crate::engine::{Action, Engine, Feed, Proposal, Verdict};
-    pub use crate::model::{Kind, LoadOrigin, Measure, Object, Pod, Quantity, Sample, Sym, Used};
+    pub use crate::model::{
+        Defaults, Kind, LoadOrigin, Measure, Object, Pod, Quantity, Related, Sample, Sym, Used,
+    };
     pub use crate::plugins::REGISTRY;
     pub use crate::server::{body::check_shape, verbs, webhook::review, wire::read_preempt};
 }

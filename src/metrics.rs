@@ -22,6 +22,27 @@ const OUTCOMES: [&str; 7] = [
     "overloaded",
 ];
 
+const MOVE_OUTCOMES: [&str; 4] = ["done", "called_off", "failed", "dry_run"];
+
+/// Why rebalancing has stopped for a while.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    NotReady,
+    PodsWait,
+    Refused,
+    Stalled,
+    CannotPlan,
+}
+
+/// In the order of [`Stop`].
+const STOPS: [&str; 5] = [
+    "not_ready",
+    "pods_wait",
+    "refused",
+    "stalled",
+    "cannot_plan",
+];
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
@@ -36,6 +57,10 @@ pub struct Metrics {
     unmodelled_claims: Family<Labels<1>, Counter>,
     watch_errors: Family<Labels<1>, Counter>,
     reloads: Family<Labels<2>, Counter>,
+    moves: Family<Labels<1>, Counter>,
+    rebalance_stops: Family<Labels<1>, Counter>,
+    pub moves_in_progress: Gauge,
+    pub emptied_nodes: Counter,
     pub load_unmatched: Family<Labels<1>, Gauge>,
     pub config_current: Gauge,
     pub ready: Gauge,
@@ -161,6 +186,18 @@ impl Metrics {
             ),
             nominations: add(all, "nominations", "Nodes nominated for pods"),
             evictions: add(all, "evictions", "Pods that nodesift itself evicted"),
+            moves: add(all, "moves", "Moves of running pods, by outcome"),
+            moves_in_progress: add(
+                all,
+                "moves_in_progress",
+                "Pods that are on their way to another node",
+            ),
+            emptied_nodes: add(all, "emptied_nodes", "Nodes that moves have emptied"),
+            rebalance_stops: add(
+                all,
+                "rebalance_stops",
+                "Times that rebalancing stopped for a while, by reason",
+            ),
             batch_seconds,
             batched_pods: add(all, "batched_pods", "Pods bound in a batch"),
             batch_failures: add(
@@ -242,6 +279,12 @@ impl Metrics {
                 start(&self.reloads, [("file", file), ("outcome", outcome)]);
             }
         }
+        for outcome in MOVE_OUTCOMES {
+            start(&self.moves, [("outcome", outcome)]);
+        }
+        for reason in STOPS {
+            start(&self.rebalance_stops, [("reason", reason)]);
+        }
         for kind in kinds {
             start(&self.watch_errors, [("kind", kind)]);
             start(&self.unreadable_objects, [("kind", kind)]);
@@ -290,6 +333,14 @@ impl Metrics {
     pub fn count_load_poll(&self, source: &'static str, outcome: &'static str) {
         let labels = [("source", source), ("outcome", outcome)];
         count(&self.load_polls, labels, 1);
+    }
+
+    pub fn count_moves(&self, outcome: &'static str, moves: usize) {
+        count(&self.moves, [("outcome", outcome)], moves);
+    }
+
+    pub fn count_stop(&self, stop: Stop) {
+        count(&self.rebalance_stops, [("reason", STOPS[stop as usize])], 1);
     }
 
     pub fn count_unreadable(&self, kind: &'static str) {

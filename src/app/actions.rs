@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracing::{debug, warn};
 
-use super::{App, Backend, eviction};
+use super::{App, Backend, eviction, moves};
 use crate::engine::Action;
 use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
@@ -62,10 +62,15 @@ async fn carry_out(app: Arc<App>, action: Action) {
             app.verifications.run(&victim.uid, verify).await
         }
         Action::Warn(pod, reason, note) => {
-            warn!(pod = ?pod.to_string(), reason, ?note, "a pod group is held up");
+            warn!(pod = ?pod.to_string(), reason, ?note, "recording a warning");
             if let Err(error) = api.warn(&pod, reason, &note).await {
                 report(&pod, "record an event", &error);
             }
+        }
+        Action::Move(step) => moves::write(&app, api, &step).await,
+        Action::Restore(pod) => {
+            let restore = moves::restore(api, &pod);
+            app.verifications.run(&pod.uid, restore).await
         }
         Action::Verify(pod) => {
             let verify = verify_bind(&app, api, &pod);

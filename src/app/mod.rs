@@ -9,6 +9,8 @@ mod freshness;
 mod leadership;
 mod loads;
 mod lock;
+mod moves;
+mod rebalance;
 mod release;
 mod reload;
 pub mod shadow;
@@ -204,6 +206,7 @@ impl App {
             forbidden = self.wait_until_forbidden() => forbidden.into(),
             stuck = self.wait_until_stuck() => stuck,
             never = self.act() => match never {},
+            never = self.rebalance() => match never {},
             never = loads::follow(self.clone()) => match never {},
             never = self.clone().follow_release() => match never {},
         }

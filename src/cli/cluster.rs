@@ -4,11 +4,12 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use indicatif::ProgressBar;
 use serde_json::Value;
 
 use super::terminal::reading_progress;
 use crate::kube::{Connection, ServerVersion, Target, list_all};
-use crate::model::json::{remove, set, text};
+use crate::model::json::set;
 use crate::model::{
     Defaults, Features, FieldError, Kept, Kind, KindApi, Packer, Related, SavedObject, decode,
 };
@@ -104,24 +105,11 @@ impl ClusterArgs {
         mut take: impl FnMut(Value),
     ) -> anyhow::Result<Visited> {
         let progress = reading_progress();
-        let mut take = |mut object: Value| {
+        let mut take = |object: Value| {
             progress.inc(1);
-            let has_ended = match text(&object, "/status/phase") {
-                "Succeeded" => !crate::model::Membership::is_claimed_by(&object),
-                phase => phase == "Failed",
-            };
-            if object["kind"] != "Pod" || !has_ended {
-                remove(&mut object, "/metadata", &["managedFields"]);
-                // A Deployment keeps ten old ReplicaSets, and nothing reads their templates.
-                if object["kind"] == "ReplicaSet"
-                    && object["spec"]["replicas"] == 0
-                    && object["status"]["replicas"] == 0
-                {
-                    remove(&mut object, "/spec", &["template"]);
-                }
-                kept.prune(&mut object);
-                take(object);
-            }
+            snapshot::trimmed(object, kept)
+                .into_iter()
+                .for_each(&mut take);
         };
         if self.snapshot.is_empty() {
             return block_on(self.list(related, take));
@@ -147,38 +135,39 @@ impl ClusterArgs {
         Ok(visited)
     }
 
-    /// The cluster, and notes on what could not be read.
-    pub fn load(&self, kinds: &[&Related]) -> anyhow::Result<(Inventory, Vec<String>)> {
+    fn read_files(
+        &self,
+        kinds: &[&Related],
+        progress: &ProgressBar,
+    ) -> anyhow::Result<(Inventory, Vec<String>, Visited)> {
         let (mut inventory, mut packer) = (Inventory::default(), Packer::default());
         let mut intake = Intake::new(|object, json: &str| {
             let json = packer.pack(json);
             inventory.objects.push(SavedObject { object, json });
         });
-        let mut notes = Vec::new();
         let kept = Kept::built_in().with_whole_pods_and_nodes();
-        let mut visited = if self.snapshot.is_empty() {
-            self.export(kinds, &kept, |object| {
-                let [api_version, kind, name] =
-                    ["/apiVersion", "/kind", "/metadata/name"].map(|at| text(&object, at));
-                if kinds.iter().any(|it| it.api.is(api_version, kind)) {
-                    inventory.related.push(object);
-                } else if let Err(error) = intake.add(api_version, kind, &object.to_string()) {
-                    // One odd object must not keep anybody from asking about the rest.
-                    notes.push(format!("Cannot read {kind} {name}: {error}."));
-                }
-            })?
-        } else {
-            let progress = reading_progress();
-            snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
-                progress.inc(1);
-                if let Some(mut object) = as_related(kinds, &document) {
-                    kept.prune(&mut object);
-                    inventory.related.push(object);
-                }
-                intake.add(document.api_version, document.kind, document.json)
-            })?
-        };
+        let visited = snapshot::visit(&self.snapshot, Purpose::Cluster, &mut |document| {
+            progress.inc(1);
+            let related = as_related(kinds, &document);
+            (inventory.related).extend(related.and_then(|it| snapshot::trimmed(it, &kept)));
+            intake.add(document.api_version, document.kind, document.json)
+        })?;
         inventory.defaults = intake.finish();
+        Ok((inventory, Vec::new(), visited))
+    }
+
+    /// The cluster, and notes on what could not be read.
+    pub fn load(&self, kinds: &[&Related]) -> anyhow::Result<(Inventory, Vec<String>)> {
+        let progress = reading_progress();
+        let (mut inventory, mut notes, mut visited) = match self.snapshot.is_empty() {
+            true => snapshot::take_stock(kinds, |take| {
+                block_on(self.list(kinds, |object| {
+                    progress.inc(1);
+                    take(object);
+                }))
+            })?,
+            false => self.read_files(kinds, &progress)?,
+        };
         ensure!(
             self.snapshot.is_empty() || !inventory.objects.is_empty(),
             "the snapshot holds no object that scheduling reads"

@@ -111,7 +111,13 @@ impl Installation {
             Some(place) => joined.profiles.swap(0, place),
             None => joined.profiles.insert(0, default.clone()),
         }
-        let settings = Settings::new(joined.role, joined.scores, joined.features, joined.profiles);
+        let settings = Settings::new(
+            joined.role,
+            joined.scores,
+            joined.features,
+            joined.profiles,
+            joined.rebalance,
+        );
         Ok(Arc::new(settings))
     }
 }

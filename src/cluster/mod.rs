@@ -347,6 +347,15 @@ impl Cluster {
         }
     }
 
+    /// A node that is spared gets only the pods that fit on no other. No transaction undoes this.
+    pub fn set_spared(&mut self, node: &str, is_spared: bool) {
+        self.nodes.set_spared(node, is_spared);
+    }
+
+    pub fn spare_none(&mut self) {
+        self.nodes.spare_none();
+    }
+
     /// For a simulation, which asks whether a pod would run and not only whether it gets a node.
     pub fn add_up_claims(&mut self) {
         self.storage.adds_up_claims = true;

@@ -1,5 +1,6 @@
 //! The table of nodes: one dense id each, with the figures that every request reads in columns.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -45,6 +46,7 @@ pub struct Nodes {
     free: Vec<NodeId>,
     present: FixedBitSet,
     unschedulable: FixedBitSet,
+    spared: FixedBitSet,
     allocatable: Vec<Allocatable>,
     usage: Vec<Usage>,
     limits: Vec<Resources>,
@@ -75,6 +77,7 @@ impl Nodes {
     pub(super) fn remove(&mut self, name: &str) {
         if let Some(id) = self.id(name) {
             self.replace(id, None);
+            self.spared.remove(id.index());
             self.close_if_unused(id);
         }
     }
@@ -151,6 +154,7 @@ impl Nodes {
             self.limits.push(Resources::default());
             self.present.grow(self.slots.len());
             self.unschedulable.grow(self.slots.len());
+            self.spared.grow(self.slots.len());
             self.sets.clear();
             id
         });
@@ -170,6 +174,16 @@ impl Nodes {
             self.ids.remove(id);
             self.free.push(id);
         }
+    }
+
+    pub(super) fn set_spared(&mut self, name: &str, is_spared: bool) {
+        if let Some(id) = self.id(name) {
+            self.spared.set(id.index(), is_spared);
+        }
+    }
+
+    pub(super) fn spare_none(&mut self) {
+        self.spared.clear();
     }
 
     pub(super) fn sweep(&mut self) {
@@ -254,6 +268,18 @@ impl Nodes {
 
     pub fn unschedulable(&self) -> &FixedBitSet {
         &self.unschedulable
+    }
+
+    /// Leaves out the nodes that are being emptied, unless there is no other.
+    pub fn sparing<'a>(&self, ids: &'a [NodeId]) -> Cow<'a, [NodeId]> {
+        let others = ids
+            .iter()
+            .copied()
+            .filter(|id| !self.spared.contains(id.index()));
+        match self.spared.is_clear() || others.clone().next().is_none() {
+            true => Cow::Borrowed(ids),
+            false => others.collect(),
+        }
     }
 
     pub fn holders_of(&self, image: &Sym) -> Option<&ImageHolders> {

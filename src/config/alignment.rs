@@ -32,12 +32,14 @@ impl Config {
         }
     }
 
-    /// A packer must be offered the few nodes that are partly full, which a sample often lacks.
+    /// A packer must be offered the few nodes that are partly full, which a sample often lacks. So must
+    /// the replacement of a moved pod be offered the node that is held for it.
     pub(super) fn sample_for(&self, spec: &ProfileSpec) -> Option<u8> {
         let own =
             (self.settings.profiles.iter()).find(|it| it.scheduler_name == spec.scheduler_name());
         let packs = own.is_some_and(|profile| !packing::packers(spec, profile).is_empty());
-        spec.percentage_of_nodes_to_score.or(packs.then_some(100))
+        let moves = self.settings.rebalance.is_some();
+        (spec.percentage_of_nodes_to_score).or((packs || moves).then_some(100))
     }
 
     /// Gives kube-scheduler's `profile`, which reads as `theirs`, our settings for each of its

@@ -4,6 +4,7 @@ mod alignment;
 mod merge;
 mod packing;
 mod profile;
+mod rebalance;
 mod release;
 mod scheduler;
 pub mod schema;
@@ -19,6 +20,7 @@ use serde_json::Value;
 
 pub use self::merge::UNBATCHED;
 use self::profile::ProfileSpec;
+use self::rebalance::RebalanceSpec;
 use self::release::Overrides;
 use crate::engine::{FailurePolicy, Mode, Role, ScoreScale, Settings};
 use crate::files;
@@ -53,6 +55,8 @@ struct Document {
     kubernetes_version: Value,
     /// Where kube-scheduler's differ from that release's defaults.
     feature_gates: Option<BTreeMap<String, bool>>,
+    /// Move running pods, to empty nodes. `{}` turns it on with the defaults.
+    rebalance: Option<RebalanceSpec>,
     /// As in KubeSchedulerConfiguration.
     #[serde(deserialize_with = "null_as_default")]
     #[schemars(with = "Option<Vec<ProfileSpec>>")]
@@ -84,6 +88,7 @@ pub struct Config {
     /// What is allowed, but probably not meant.
     pub warnings: Vec<String>,
     specs: Vec<ProfileSpec>,
+    rebalance: Option<RebalanceSpec>,
     overrides: Overrides,
 }
 
@@ -159,10 +164,13 @@ impl Config {
             }
             profiles.push(profile);
         }
+        let rebalance = (document.rebalance.as_ref()).map(|it| it.build(&specs, role, features));
+        let settings = Settings::new(role, scores, features, profiles, rebalance.transpose()?);
         Ok(Self {
-            settings: Arc::new(Settings::new(role, scores, features, profiles)),
+            settings: Arc::new(settings),
             warnings,
             specs,
+            rebalance: document.rebalance,
             overrides,
         })
     }
@@ -180,6 +188,8 @@ impl Config {
         };
         let profiles = self.specs.iter().enumerate().map(build);
         let profiles = profiles.collect::<Result<_, _>>()?;
-        Ok(Arc::new(Settings::new(*role, *scores, features, profiles)))
+        let rebalance = (self.rebalance.as_ref()).map(|it| it.build(&self.specs, *role, features));
+        let settings = Settings::new(*role, *scores, features, profiles, rebalance.transpose()?);
+        Ok(Arc::new(settings))
     }
 }

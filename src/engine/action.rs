@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::cluster::Generation;
 use crate::model::{Pod, Sym};
+use crate::planner::PlannedMove;
 use crate::planner::victims::Evictor;
 
 #[derive(Debug)]
@@ -28,6 +29,28 @@ pub enum Action {
     Verify(Arc<Pod>),
     /// Record a Warning event on the pod, with this reason and note.
     Warn(Arc<Pod>, &'static str, String),
+    /// If the write is refused, tell `move_refused`.
+    Move(Box<MoveStep>),
+    /// Give a released pod back to its ReplicaSet.
+    Restore(Arc<Pod>),
+}
+
+#[derive(Debug)]
+pub struct MoveStep {
+    pub plan: PlannedMove,
+    pub write: MoveWrite,
+    /// A pod that keeps the service up. It is read afresh first, since a watch can hang unnoticed.
+    pub cover: Option<Arc<Pod>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MoveWrite {
+    /// Evict the pod, unless it has changed since it was judged.
+    Evict,
+    /// Take it out of its ReplicaSet on the same condition, so that a new pod starts beside it.
+    Release,
+    /// Evict the released pod, now that the new one is Ready, unless it has been given back.
+    Retire,
 }
 
 #[derive(Debug)]

@@ -29,12 +29,12 @@ mod tests;
 mod tick;
 mod watch;
 
-pub use self::action::{Action, Eviction};
-pub use self::execute::{Batch, BatchStep, Confirmation};
+pub use self::action::{Action, Eviction, MoveStep, MoveWrite};
+pub use self::execute::{Batch, BatchStep, Confirmation, MoveRefusal};
 pub use self::extender::{
     BindStart, FilterError, NO_NODE_FITS, NOT_READY, Proposal, Verdict, Victim,
 };
-pub use self::ledger::{BindOutcome, Found};
-pub use self::settings::{FailurePolicy, Mode, Role, ScoreScale, Settings};
+pub use self::ledger::{BindOutcome, Found, RELEASED_FROM};
+pub use self::settings::{FailurePolicy, Mode, Rebalance, Role, ScoreScale, Settings};
 pub use self::setup::Feed;
 pub use self::state::{Engine, Fork};

@@ -68,10 +68,18 @@ impl Engine {
 
     /// A unit that nothing can help gives back any room that it holds.
     fn assess(&mut self, rank: Rank, now: Timestamp) -> Assessment {
-        let found = match self.queue[rank].gang {
-            Some(_) => self.assess_gang(rank, now),
-            None => self.assess_pod(rank, now),
+        let look = |engine: &mut Self| match engine.queue[rank].gang {
+            Some(_) => engine.assess_gang(rank, now),
+            None => engine.assess_pod(rank, now),
         };
+        let mut found = look(self);
+        if !matches!(found.finding, Finding::Fits(_) | Finding::Later) {
+            let helps =
+                |it: &Assessment| matches!(it.finding, Finding::Fits(_) | Finding::Evict(_));
+            let pod = self.queue[rank].pod.clone();
+            let freed = self.without_held_places(&pod, now, |it| Some(look(it)).filter(helps));
+            found = freed.unwrap_or(found);
+        }
         if matches!(found.finding, Finding::Nothing | Finding::Withdraw) {
             self.tell(rank, Event::RoomLost, now);
         }

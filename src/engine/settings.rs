@@ -1,6 +1,7 @@
 //! What the config asks of the engine.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -58,6 +59,19 @@ impl Role {
     }
 }
 
+/// How `serve` moves running pods.
+#[derive(Clone)]
+pub struct Rebalance {
+    pub max_concurrent_moves: usize,
+    pub settle_time: Duration,
+    pub ready_timeout: Duration,
+    /// A percentage.
+    pub headroom: u8,
+    pub is_dry_run: bool,
+    /// The config's profiles, each with LeastFragmentation. They choose where the moves go.
+    pub packing_profiles: Vec<Profile>,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub role: Role,
@@ -65,15 +79,23 @@ pub struct Settings {
     pub features: Features,
     /// Never empty.
     pub profiles: Vec<Profile>,
+    pub rebalance: Option<Rebalance>,
 }
 
 impl Settings {
-    pub fn new(role: Role, scores: ScoreScale, features: Features, profiles: Vec<Profile>) -> Self {
+    pub fn new(
+        role: Role,
+        scores: ScoreScale,
+        features: Features,
+        profiles: Vec<Profile>,
+        rebalance: Option<Rebalance>,
+    ) -> Self {
         let mut settings = Self {
             role,
             scores,
             features,
             profiles,
+            rebalance,
         };
         let has_gangs = settings.has_gangs();
         (settings.profiles.iter_mut()).for_each(|it| it.evicts_gangs_whole = has_gangs);

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::action::Action;
 use super::history::History;
 use super::ledger::{
-    AssumedPods, Batches, DeletedPods, GangEvictions, OfferedNodes, RecentPods, Reservations,
-    SchedulerActivity, Trials,
+    AssumedPods, Batches, DeletedPods, GangEvictions, Moves, OfferedNodes, RecentPods,
+    Reservations, SchedulerActivity, Trials,
 };
 use super::queue::{Event, Moment, Queue, Rank};
 use super::settings::Settings;
@@ -43,6 +43,7 @@ pub struct Engine {
     pub(super) reservations: Reservations,
     pub(super) victims: Victims,
     pub(super) gang_evictions: GangEvictions,
+    pub(super) moves: Moves,
     pub(super) trials: Trials,
     pub(super) batches: Batches,
     pub(super) assumed: AssumedPods,
@@ -79,6 +80,7 @@ impl Engine {
             reservations: Reservations::default(),
             victims: Victims::default(),
             gang_evictions: GangEvictions::default(),
+            moves: Moves::default(),
             trials: Trials::default(),
             batches: Batches::default(),
             assumed: AssumedPods::default(),

@@ -53,6 +53,7 @@ impl Engine {
 
     /// Forgets what this process had planned in an earlier term.
     fn start_afresh(&mut self, now: Timestamp) {
+        self.forget_moves(now);
         for rank in Vec::from_iter(self.queue.iter().map(|(rank, _)| rank)) {
             self.end_permit(rank, None, now);
             self.release(&self.queue[rank].pod.uid.clone(), now);

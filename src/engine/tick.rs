@@ -60,6 +60,7 @@ impl Engine {
         self.outbox
             .extend(self.batches.repairs(now).map(Action::MarkScheduled));
         self.recall(now);
+        self.advance_moves(now);
         self.take_actions()
     }
 

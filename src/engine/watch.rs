@@ -34,6 +34,7 @@ impl Engine {
 
     fn apply_pod(&mut self, pod: Arc<Pod>, now: Timestamp) {
         self.record_news(&pod, now);
+        self.note_for_moves(&pod);
         let old = self.cluster.pod(&pod.uid).cloned();
         if pod.node_name.is_some() {
             self.note_bind_seen(&pod, now);

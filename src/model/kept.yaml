@@ -43,6 +43,7 @@ PersistentVolume:
     capacity:
     claimRef: {name, namespace, uid}
     csi: {driver, volumeHandle}
+    hostPath: {}
     nodeAffinity:
     persistentVolumeReclaimPolicy:
     storageClassName:
@@ -98,12 +99,16 @@ Pod:
       resources:
       restartPolicy:
       restartPolicyRules: {action}
+      securityContext: &security {allowPrivilegeEscalation, capabilities, privileged, runAsNonRoot, seccompProfile: {type}}
       volumeMounts: {bindMountOptions}
+    hostIPC:
     hostNetwork:
+    hostPID:
     hostUsers:
     initContainers: *container
     nodeName:
     nodeSelector:
+    os:
     overhead:
     preemptionPolicy:
     priority:
@@ -114,6 +119,7 @@ Pod:
     schedulerName:
     schedulingGates:
     schedulingGroup:
+    securityContext: *security
     tolerations:
     topologySpreadConstraints:
     volumes:
@@ -147,7 +153,10 @@ StatefulSet:
   <<: *object
   spec: {podManagementPolicy, ordinals, replicas, selector, template: Pod, updateStrategy}
   status: {<<: *controllerStatus, updateRevision}
-Deployment: {<<: *object, spec: {paused, replicas, selector, strategy, template: Pod}}
+Deployment:
+  <<: *object
+  spec: {paused, replicas, selector, strategy, template: Pod}
+  status: {replicas, updatedReplicas}
 DaemonSet:
   <<: *object
   spec: {selector, template: Pod}

@@ -8,7 +8,9 @@ use jiff::Timestamp;
 
 use super::assignment::Assignment;
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::framework::{Cycle, Failure, Filters, Profile, Scope, ScoreTable, Screened};
+use crate::framework::{
+    ClaimBinder, Cycle, Failure, Filters, Profile, Scope, ScoreTable, Screened,
+};
 use crate::metrics::METRICS;
 use crate::model::Pod;
 
@@ -115,7 +117,8 @@ impl<'a> Attempt<'a> {
         self.profile.judges_fully(self.cycle)
     }
 
-    /// The node that the pod is nominated to, else one with the highest total score.
+    /// The node that the pod is nominated to, else one with the highest total score. A node that
+    /// is being emptied comes last.
     pub fn choose(self, feasible: &[NodeId], ties: &mut Ties) -> Result<Option<NodeId>, Failure> {
         Ok(self
             .choose_with_grounds(feasible, ties)?
@@ -132,6 +135,7 @@ impl<'a> Attempt<'a> {
         if let Some(node) = nominated.filter(|node| feasible.contains(node)) {
             return Ok(Some((node, Grounds::Nominated)));
         }
+        let feasible = &*self.nodes().sparing(feasible);
         if feasible.len() < 2 {
             return Ok(feasible.first().map(|node| (*node, Grounds::OnlyFit)));
         }
@@ -147,26 +151,28 @@ impl<'a> Attempt<'a> {
         Ok(chosen.map(|node| (node, Grounds::Scores(table))))
     }
 
+    fn binders(self) -> impl Iterator<Item = &'a dyn ClaimBinder> {
+        (self.profile.filters.iter()).filter_map(|enabled| enabled.plugin.claim_binder())
+    }
+
     /// The one node that the pod's volumes or devices already tie it to.
     pub fn node_of_claims(self) -> Option<NodeId> {
-        let filters = self.profile.filters.iter();
-        let mut binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
-        binders.find_map(|binder| binder.fixed_node(self.cycle))
+        self.binders()
+            .find_map(|binder| binder.fixed_node(self.cycle))
     }
 
     /// Whether kube-scheduler has begun to tie the pod's volumes or devices to some node.
     pub fn has_begun_claims(self) -> bool {
-        let filters = self.profile.filters.iter();
-        let mut binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
-        binders.any(|binder| binder.has_begun(self.cycle))
+        self.binders().any(|binder| binder.has_begun(self.cycle))
     }
 
     /// With the pod's claims, and what they draw on, as they would be once fixed to the node.
     pub fn assignment_with_claims(self, pod: &Arc<Pod>, node: NodeId) -> Assignment {
-        let filters = self.profile.filters.iter();
-        let binders = filters.filter_map(|enabled| enabled.plugin.claim_binder());
         Assignment {
-            claims: binders.flat_map(|it| it.take(self.cycle, node)).collect(),
+            claims: self
+                .binders()
+                .flat_map(|it| it.take(self.cycle, node))
+                .collect(),
             ..Assignment::new(pod, self.nodes().name(node))
         }
     }

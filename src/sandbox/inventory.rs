@@ -75,11 +75,21 @@ impl Inventory {
                 HashSet::from_iter(pods.filter_map(|it| WorkloadName::controller_of(it)));
             let mut objects = ControllerObjects::default();
             for (kind, name, object) in self.workloads() {
-                if kind == WorkloadKind::Deployment || with_pods.contains(&name) {
+                if matches!(kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet)
+                    || with_pods.contains(&name)
+                {
                     objects.insert(name, object);
                 }
             }
-            Replacer::new(objects, self.quotas(&[]), self.defaults.clone())
+            // A dump without any PriorityClass proves nothing: every cluster has Kubernetes' own two.
+            let sees_classes = self.of_kind(Kind::PriorityClass).next().is_some()
+                && !self.forbidden.contains(&"RuntimeClass");
+            Replacer::new(
+                objects,
+                self.quotas(&[]),
+                self.defaults.clone(),
+                sees_classes,
+            )
         })
     }
 

@@ -95,6 +95,14 @@ impl Scheduler {
         }
     }
 
+    /// One that settles ties by chance, alike in every run. No node is open yet.
+    pub fn by_chance(now: Timestamp) -> Self {
+        Self {
+            rng: Some(fastrand::Rng::with_seed(0)),
+            ..Self::new(Vec::new(), now)
+        }
+    }
+
     /// From now on a pod costs about the same, however many nodes there are. False if there are
     /// too few to sample.
     pub fn start_sampling(&mut self) -> bool {

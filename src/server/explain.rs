@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::wire::read_pod;
 use crate::app::App;
 use crate::cluster::Cluster;
-use crate::model::{Defaults, Pod, WorkloadName, api_struct, decode};
+use crate::model::{Defaults, Pod, Sym, WorkloadName, api_struct, decode};
 use crate::tools::explain::{self, Explanation};
 use crate::workload::Owners;
 
@@ -58,6 +58,14 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
         };
         let mut explanation = explain::explain(&mut fork, &pod, Timestamp::now());
         explanation.notes.extend(note);
+        let rejects = |name: &Sym| {
+            explanation
+                .nodes
+                .iter()
+                .any(|it| !it.fits && it.name == *name)
+        };
+        let on_moves = app.engine().notes_on_moves(&pod, rejects);
+        explanation.notes.extend(on_moves);
         explanation.history = history(&pod, Some(&pod.uid));
         Ok(serde_json::to_vec(&explanation)?)
     })

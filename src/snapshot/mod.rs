@@ -3,6 +3,7 @@
 mod folders;
 mod intake;
 mod origin;
+mod stock;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::intake::Intake;
 pub use self::origin::Origin;
+pub use self::stock::{take_stock, trimmed};
 use self::walk::Walk;
 use crate::files;
 use crate::model::{FieldError, Object};

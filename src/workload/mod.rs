@@ -6,6 +6,7 @@ pub mod disruption;
 mod kinds;
 mod node_template;
 mod owners;
+mod pod_security;
 pub mod quota;
 mod replacement;
 mod strategy;

@@ -57,7 +57,7 @@ impl Owners {
     }
 }
 
-/// The JSON of the controllers that have pods, and of the Deployments above those.
+/// The JSON of the Deployments and StatefulSets, and of the other controllers that have pods.
 #[derive(Default)]
 pub struct ControllerObjects {
     objects: HashMap<WorkloadName, Value>,
@@ -70,6 +70,10 @@ impl ControllerObjects {
             self.owners.learn(&name, &object);
         }
         self.objects.insert(name, object);
+    }
+
+    pub fn named(&self, name: &WorkloadName) -> Option<&Value> {
+        self.objects.get(name)
     }
 
     /// The pod's own controller, if it is of one of Kubernetes' kinds.

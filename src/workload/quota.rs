@@ -66,6 +66,7 @@ struct Quota {
 pub(super) type Charge = Vec<QuotaAmounts>;
 
 /// What a replacement needs of one resource under one quota.
+#[derive(Clone)]
 pub(super) struct QuotaDemand<'a> {
     pub quota: &'a str,
     pub resource: &'a str,
@@ -334,18 +335,38 @@ impl Quotas {
     }
 
     /// Each amount that a quota counts of the pod that takes the place of `old`.
-    pub(super) fn demands<'a>(&'a self, old: &'a Pod, charge: &'a Charge) -> Vec<QuotaDemand<'a>> {
-        let (released, mut demands) = (self.charges.get(&old.uid), Vec::new());
-        for (index, (quota, amounts)) in self.of(&old.namespace).iter().zip(charge).enumerate() {
-            for (resource, &amount) in amounts.iter().filter(|(_, amount)| **amount > 0) {
+    pub(super) fn demands(&self, old: &Pod, charge: &Charge) -> Vec<QuotaDemand<'_>> {
+        self.demands_of(&old.namespace, charge, self.charges.get(&old.uid))
+    }
+
+    /// The same for a second set of the pod's ephemeral volumes.
+    pub(super) fn demands_of_own_claims(&self, pod: &Pod) -> Vec<QuotaDemand<'_>> {
+        let charges = self.claim_charges.get(&pod.uid).into_iter().flatten();
+        Vec::from_iter(charges.flat_map(|it| self.demands_of(&pod.namespace, it, None)))
+    }
+
+    pub(super) fn demands_of_replica_set(&self, namespace: &str) -> Vec<QuotaDemand<'_>> {
+        let one = [("count/replicasets.apps".to_owned(), 1)];
+        self.demands_of(namespace, &self.charge(namespace, &one, |_| true), None)
+    }
+
+    fn demands_of(
+        &self,
+        namespace: &str,
+        charge: &Charge,
+        released: Option<&Charge>,
+    ) -> Vec<QuotaDemand<'_>> {
+        let mut demands = Vec::new();
+        for (index, (quota, amounts)) in self.of(namespace).iter().zip(charge).enumerate() {
+            for (resource, hard) in &quota.hard {
                 let of = |amounts: &QuotaAmounts| amounts.get(resource).copied().unwrap_or(0);
-                demands.push(QuotaDemand {
+                demands.extend((of(amounts) > 0).then(|| QuotaDemand {
                     quota: &quota.name,
                     resource,
-                    amount,
+                    amount: of(amounts),
                     released: released.map_or(0, |all| of(&all[index])),
-                    free: of(&quota.hard).saturating_sub(of(&quota.used)),
-                });
+                    free: hard.saturating_sub(of(&quota.used)),
+                }));
             }
         }
         demands

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::kinds::WorkloadKind;
 use super::owners::ControllerObjects;
+use super::pod_security::SecurityLevel;
 use super::quota::{Charge, Quotas};
 use crate::model::json::{entry, fields, items, items_mut, push, remove, set, text};
 use crate::model::{
@@ -20,16 +21,19 @@ use crate::model::{
 };
 
 /// What a template may have had changed, if its controller does not replace its pods for that.
-const EDITABLE: [&[&str]; 8] = [
+const EDITABLE: [&[&str]; 10] = [
     &["spec", "affinity", "nodeAffinity"],
     &["spec", "affinity", "podAffinity"],
     &["spec", "affinity", "podAntiAffinity"],
     &["spec", "hostNetwork"],
     &["spec", "overhead"],
     &["spec", "priorityClassName"],
+    &["spec", "runtimeClassName"],
     &["spec", "schedulingGates"],
+    &["spec", "securityContext"],
     &["spec", "topologySpreadConstraints"],
 ];
+const REVISION: &str = "controller-revision-hash";
 /// The VerticalPodAutoscaler sets it on the pods whose requests it chooses at admission.
 const SIZED_BY_AUTOSCALER: &str = "vpaObservedContainers";
 
@@ -40,6 +44,8 @@ pub struct Replacement {
     /// Why the API server would not create it.
     pub refusal: Option<String>,
     pub(super) charge: Charge,
+    /// The strictest that it meets. One without a template is taken to meet any, since an older snapshot cannot tell.
+    pub(super) security: SecurityLevel,
 }
 
 /// A pod's controller and spec, whether that was edited, and whether the template applies.
@@ -48,6 +54,8 @@ type Lineage = (Option<WorkloadName>, Arc<PodSpec>, bool, bool);
 pub struct Replacer {
     pub controllers: ControllerObjects,
     pub quotas: Quotas,
+    /// Whether a PriorityClass or RuntimeClass that is not known does not exist.
+    pub(super) sees_classes: bool,
     defaults: Defaults,
     known: RefCell<HashMap<Lineage, Rc<Replacement>>>,
 }
@@ -75,10 +83,16 @@ pub(super) fn ordinal(pod: &Pod) -> Option<u64> {
 }
 
 impl Replacer {
-    pub fn new(controllers: ControllerObjects, quotas: Quotas, defaults: Defaults) -> Self {
+    pub fn new(
+        controllers: ControllerObjects,
+        quotas: Quotas,
+        defaults: Defaults,
+        sees_classes: bool,
+    ) -> Self {
         Self {
             controllers,
             quotas,
+            sees_classes,
             defaults,
             known: RefCell::default(),
         }
@@ -100,7 +114,10 @@ impl Replacer {
         let document = self.document(pod, json()?);
         let mut model = Pod::from_json(&document.to_string()).ok()?;
         let bounded = self.defaults.check_pod_bounds(&document, &model);
+        let missing =
+            (self.defaults.missing_runtime_class(&document)).filter(|_| self.sees_classes);
         let charge = (bounded.map_err(|error| error.to_string()))
+            .and(missing.map_or(Ok(()), |it| Err(format!("there is no RuntimeClass {it}"))))
             .and_then(|()| self.quotas.checked_charge(&model, &document));
         if model.spec == pod.spec {
             (model.spec, model.document) = (pod.spec.clone(), None);
@@ -109,6 +126,10 @@ impl Replacer {
             model,
             refusal: charge.as_ref().err().cloned(),
             charge: charge.unwrap_or_default(),
+            security: match is_templated {
+                true => SecurityLevel::of(&document),
+                false => SecurityLevel::Restricted,
+            },
         });
         // A pod without a controller is like no other.
         if lineage.0.is_some() {
@@ -135,11 +156,19 @@ impl Replacer {
             // Else a difference is a webhook's doing, or an edit of the template, and the larger counts.
             let is_resized = pod.status.is_edited
                 && json["metadata"]["annotations"][SIZED_BY_AUTOSCALER].is_null();
-            overlay_containers(&mut json, &template, is_resized);
-            overlay_placement(&mut json, &template, may_be_edited(pod, controller));
+            let may_be_edited = may_be_edited(pod, controller);
+            overlay_containers(&mut json, &template, is_resized, may_be_edited);
+            overlay_placement(&mut json, &template, may_be_edited);
         }
         self.defaults.apply_resources(&mut json);
         json
+    }
+
+    /// Whether the pod is a StatefulSet's, and its replacement would be of a newer revision.
+    pub(super) fn would_be_updated(&self, pod: &Pod) -> bool {
+        let newest = (self.controller_with_template(pod))
+            .and_then(|it| it["status"]["updateRevision"].as_str());
+        (newest.zip(pod.labels.text(REVISION))).is_some_and(|(newest, own)| newest != own)
     }
 
     /// Older snapshots hold no templates. Below its partition, a StatefulSet uses an earlier one.
@@ -160,18 +189,32 @@ fn may_be_edited(pod: &Pod, controller: &Value) -> bool {
         Some(WorkloadKind::Job) => false,
         Some(WorkloadKind::StatefulSet) => {
             let current = text(controller, "/status/updateRevision");
-            pod.labels.text("controller-revision-hash") != Some(current)
+            pod.labels.text(REVISION) != Some(current)
         }
         _ => items(controller, "/metadata/ownerReferences").is_empty(),
     }
 }
 
-fn overlay_containers(pod: &mut Value, template: &Value, is_resized: bool) {
+/// Unless the template `may_be_edited`, a field that both have differs only by a webhook's doing.
+fn overlay(own: &mut Value, template: &Value, path: &[&str], may_be_edited: bool) {
+    let at = |object: &Value| path.iter().fold(object, |it, key| &it[key]).clone();
+    let wanted = at(template);
+    if !wanted.is_null() && (may_be_edited || at(own).is_null()) {
+        set(own, path, wanted);
+    }
+}
+
+fn overlay_containers(pod: &mut Value, template: &Value, is_resized: bool, may_be_edited: bool) {
     for list in CONTAINER_LISTS {
         for wanted in items(template, list) {
             let mut own = items_mut(pod, list).iter_mut();
             match own.find(|it| it["name"] == wanted["name"]) {
-                Some(own) => overlay_resources(own, wanted, is_resized),
+                Some(own) => {
+                    overlay_resources(own, wanted, is_resized);
+                    for field in ["ports", "restartPolicy", "securityContext"] {
+                        overlay(own, wanted, &[field], may_be_edited);
+                    }
+                }
                 None => push(pod, &Vec::from_iter(list[1..].split('/')), wanted.clone()),
             }
         }
@@ -195,11 +238,7 @@ fn overlay_resources(own: &mut Value, wanted: &Value, is_resized: bool) {
 fn overlay_placement(pod: &mut Value, template: &Value, may_be_edited: bool) {
     let spec = &template["spec"];
     for path in EDITABLE {
-        let at = |object: &Value| path.iter().fold(object, |it, key| &it[key]).clone();
-        let wanted = at(template);
-        if !wanted.is_null() && (may_be_edited || at(pod).is_null()) {
-            set(pod, path, wanted);
-        }
+        overlay(pod, template, path, may_be_edited);
     }
     for (key, value) in fields(spec, "/nodeSelector") {
         set(pod, &["spec", "nodeSelector", key], value.clone());

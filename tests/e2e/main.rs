@@ -31,6 +31,7 @@ mod pod_groups;
 mod policies;
 mod policy_burst;
 mod preemption;
+mod rebalance;
 mod releases;
 mod reload;
 mod shadow;

@@ -44,6 +44,27 @@ fn an_error_names_the_file_the_field_and_the_nearest_name() {
             "apiVersion: nodesift/v2".to_owned(),
             ["apiVersion", "nodesift/v1"],
         ),
+        ("rebalance: true".to_owned(), ["rebalance: ", "true"]),
+        (
+            "rebalance: {dryrun: true}".to_owned(),
+            ["rebalance", "did you mean `dryRun`?"],
+        ),
+        (
+            "rebalance: {maxConcurrentMoves: 0}".to_owned(),
+            ["rebalance.maxConcurrentMoves", "100"],
+        ),
+        (
+            "rebalance: {headroom: 100}".to_owned(),
+            ["rebalance.headroom", "99"],
+        ),
+        (
+            "rebalance: {settleTime: soon}".to_owned(),
+            ["rebalance.settleTime", "soon"],
+        ),
+        (
+            "rebalance: {readyTimeout: 0s}".to_owned(),
+            ["rebalance.readyTimeout", "at least 1s"],
+        ),
         ("mode: [".to_owned(), ["not valid YAML", "line 1"]),
         (
             "mode: advise\nmode: decide".to_owned(),

@@ -17,6 +17,8 @@ optional:
   GCEPDLimits: *limits
   PreemptionGuard: [poddisruptionbudgets.policy, priorityclasses.scheduling.k8s.io]
   StorageCapacity: [csidrivers.storage.k8s.io, csistoragecapacities.storage.k8s.io, persistentvolumeclaims, storageclasses.storage.k8s.io]
+# What a plan of moves lists besides all of those.
+rebalance: [deployments.apps, jobs.batch, limitranges, resourceclaimtemplates.resource.k8s.io, resourcequotas, runtimeclasses.node.k8s.io]
 # The plugins whose promise lapses while an ignorable nodesift is down: the points at which each keeps it, and any argument without which it only scores.
 enforcing:
   Coscheduling: {points: [preFilter, filter, postFilter, permit]}

@@ -1,4 +1,4 @@
-{{/* What the config needs: the resources to watch, and whether it evicts, records events or reads metrics.k8s.io. */}}
+{{/* What the config needs: the resources to watch, and whether it evicts, plans or makes moves, records events or reads metrics.k8s.io. */}}
 {{- define "nodesift.needs" -}}
 {{- $table := .Files.Get "files/plugins.yaml" | fromYaml -}}
 {{- $needs := dict "watched" (list "nodes" "pods") -}}
@@ -35,6 +35,14 @@
 {{- if (include "nodesift.setup" . | fromYaml).batch -}}
   {{- $_ := set $needs "records" true -}}
 {{- end -}}
+{{- /* An empty map turns it on, and counts as false here. */ -}}
+{{- $rebalance := (include "nodesift.config" . | fromYaml).rebalance -}}
+{{- if kindIs "map" $rebalance -}}
+  {{- $_ := set $needs "plans" true -}}
+  {{- if not $rebalance.dryRun -}}
+    {{- $_ := merge $needs (dict "moves" true "records" true) -}}
+  {{- end -}}
+{{- end -}}
 {{- if .Values.scheduler.enabled -}}
   {{- /* kube-scheduler runs the default plugins, whatever the config turns off for nodesift. */ -}}
   {{- $_ := set $needs "evicts" true -}}
@@ -43,6 +51,13 @@
   {{- end -}}
 {{- end -}}
 {{- toYaml $needs -}}
+{{- end -}}
+
+{{/* What any config might watch, separated by spaces. */}}
+{{- define "nodesift.everyWatched" -}}
+{{- $table := .Files.Get "files/plugins.yaml" | fromYaml -}}
+nodes pods
+{{- range concat (values $table.default) (values $table.optional) }} {{ join " " . }}{{ end -}}
 {{- end -}}
 
 {{/* Takes resources, as in replicasets.apps. */}}

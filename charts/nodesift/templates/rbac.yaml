@@ -19,6 +19,19 @@ rules:
   {{- if or $needs.evicts $needs.records }}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
+  {{- if $needs.plans }}
+  {{- $planned := concat (include "nodesift.everyWatched" . | splitList " ") (.Files.Get "files/plugins.yaml" | fromYaml).rebalance }}
+  {{- range $planned | uniq | sortAlpha }}
+  {{- if not (has . $needs.watched) }}
+  {{- $parts := splitList "." . }}
+  - {apiGroups: [{{ rest $parts | join "." | quote }}], resources: [{{ first $parts }}], verbs: [list]}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- if $needs.moves }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   {{- if $needs.metrics }}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
   {{- end }}

@@ -1,11 +1,7 @@
 {{- if include "nodesift.isShadow" . }}
 {{- $name := include "nodesift.name" . }}
 {{- $clusterName := include "nodesift.clusterName" . }}
-{{- $table := .Files.Get "files/plugins.yaml" | fromYaml }}
-{{- $watched := list "nodes" "pods" }}
-{{- range concat (values $table.default) (values $table.optional) }}
-  {{- $watched = concat $watched . }}
-{{- end }}
+{{- $watched := include "nodesift.everyWatched" . | splitList " " }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

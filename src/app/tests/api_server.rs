@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::judge::{self, Decision};
+use super::moves;
 use super::objects::node_json;
 use super::replica::Replica;
 use super::world::{Sim, World};
+use crate::engine::RELEASED_FROM;
 use crate::kube::{ApiError, Exchange};
 use crate::model::json::text;
 
@@ -39,6 +41,7 @@ struct Call {
     body: Value,
     /// For a Binding or a delete.
     decision: Option<Decision>,
+    sent_at: Instant,
 }
 
 fn failure(code: u16, message: &str) -> Result<String, ApiError> {
@@ -101,6 +104,7 @@ impl Link {
             query: request.uri().query().unwrap_or_default().to_owned(),
             body: serde_json::from_slice(request.body()).unwrap_or_default(),
             decision: None,
+            sent_at: Instant::now(),
         };
         let fault = self.send(replica, &mut call);
         let sim = self.sim.clone();
@@ -148,6 +152,7 @@ impl Link {
         }
         let (name, node) = (&call.path[1], text(&call.body, "/target/name"));
         let what = match call.method {
+            _ if let Some(write) = call.move_write() => moves::write_sent(world, write),
             Method::POST => format!("bind to {node}"),
             Method::DELETE if call.is_dry_run() => "dry run".to_owned(),
             Method::DELETE => "delete".to_owned(),
@@ -164,6 +169,7 @@ impl Link {
         ));
         judge::write_sent(&self.sim, world, replica);
         call.decision = match call.method {
+            _ if call.move_write().is_some() => None,
             Method::POST => Some(judge::binding_sent(world, replica, name, node)),
             Method::DELETE if !call.is_dry_run() => Some(judge::delete_sent(world, replica, name)),
             _ => None,
@@ -175,6 +181,14 @@ impl Link {
 impl Call {
     fn is_dry_run(&self) -> bool {
         self.body.get("dryRun").is_some()
+    }
+
+    fn move_write(&self) -> Option<moves::Write> {
+        match self.body["metadata"]["labels"].get(RELEASED_FROM) {
+            Some(Value::Null) => Some(moves::Write::Restore),
+            Some(_) => Some(moves::Write::Release),
+            None => (self.body["kind"] == "Eviction").then_some(moves::Write::Evict),
+        }
     }
 
     fn answer(mut self, sim: &Sim, world: &mut World) -> Result<String, ApiError> {
@@ -206,15 +220,23 @@ impl Call {
         let Some(pod) = world.pods.get(&name).cloned() else {
             return failure(404, "no such pod");
         };
-        let mut named = ["/metadata", "/preconditions"]
-            .into_iter()
-            .filter_map(|at| self.body.pointer(at)?.get("resourceVersion"));
+        let mut named = [
+            "/metadata",
+            "/preconditions",
+            "/deleteOptions/preconditions",
+        ]
+        .into_iter()
+        .filter_map(|at| self.body.pointer(at)?.get("resourceVersion"));
         let current = pod.version.to_string();
         if named.any(|version| *version != current) {
             return failure(409, "the pod has changed");
         }
         match (self.method.clone(), self.decision.take()) {
             (Method::GET, _) => {}
+            _ if let Some(write) = self.move_write() => {
+                moves::land(world, &pod, write, self.sent_at)
+                    .or_else(|code| failure(code, "refused").map(drop))?
+            }
             (Method::POST, _) if pod.node.is_some() => return failure(409, "the pod is bound"),
             (Method::POST, Some(decision)) => judge::bind(
                 sim,

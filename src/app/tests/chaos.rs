@@ -33,6 +33,8 @@ enum Event {
     HangNodesift,
     /// More like pods than a batch needs, and a kill or a hang while they are being bound.
     InterruptBurst,
+    /// A kill soon after one of the writes of a move.
+    InterruptMove,
 }
 
 pub struct Chaos {
@@ -67,6 +69,10 @@ impl Chaos {
                         .filter(|_| world.rng.bool()),
                 );
             }
+            if world.moves.is_some() {
+                events.retain(|it| *it != AddGroup || world.rng.u8(..4) == 0);
+                events.extend([AddPods, InterruptMove, InterruptMove]);
+            }
             for index in 0..world.rng.usize(3..9) {
                 world.put_node(format!("{}{index}", ["a", "b"][index % 2]), false);
             }
@@ -83,7 +89,14 @@ impl Chaos {
 
     /// Returns once the faults have stopped, and every process runs again.
     pub async fn rage(mut self) {
-        let end = Instant::now() + SPELL;
+        // A process waits 15 s before its first move.
+        let end = Instant::now()
+            + SPELL
+                * if self.sim.lock().moves.is_some() {
+                    3
+                } else {
+                    1
+                };
         while Instant::now() < end {
             let longest = if self.sim.lock().rng.bool() {
                 200
@@ -96,8 +109,16 @@ impl Chaos {
             }
             let event = self.sim.lock().rng.choice(&self.events).copied();
             self.cause(event.unwrap());
+            if event == Some(Event::InterruptMove)
+                && self
+                    .awaits(|it| it.moves.as_ref().map_or(0, |it| it.writes))
+                    .await
+            {
+                sleep(self.sim.millis(0..1500)).await;
+                self.cause(Event::RestartNodesift);
+            }
             if event == Some(Event::InterruptBurst) {
-                self.await_binding().await;
+                self.awaits(|it| it.record.batched).await;
                 let event = self
                     .sim
                     .lock()
@@ -116,14 +137,15 @@ impl Chaos {
             .for_each(Scheduler::detach);
     }
 
-    /// Returns around the time at which the first pod of a burst is bound.
-    async fn await_binding(&self) {
-        let before = self.sim.lock().record.batched;
+    /// Returns around the time at which a count changes, or with false after a second.
+    async fn awaits(&self, count: fn(&World) -> usize) -> bool {
+        let before = count(&self.sim.lock());
         let end = Instant::now() + Duration::from_secs(1);
-        while self.sim.lock().record.batched == before && Instant::now() < end {
+        while count(&self.sim.lock()) == before && Instant::now() < end {
             sleep(Duration::from_millis(1)).await;
         }
         sleep(self.sim.millis(0..10)).await;
+        count(&self.sim.lock()) != before
     }
 
     fn cause(&mut self, event: Event) {
@@ -246,10 +268,14 @@ fn add_workload(world: &mut World, event: Event) {
             .unwrap(),
         is_foreign: event == Event::AddForeignPods,
         is_undeletable: event == Event::AddPods && rng.u8(..10) == 0,
+        is_service: event == Event::AddPods && world.moves.is_some(),
         group: None,
         owner: owner.clone(),
     };
     let (mut replicas, mut jobs) = (rng.choice([1, 1, 2, 7]).unwrap(), 1);
+    if spec.is_service {
+        (replicas, spec.cpus) = (replicas.min(3), spec.cpus.min(rng.u32(1..=2)));
+    }
     if event == Event::InterruptBurst {
         (replicas, spec.cpus) = (9, rng.u32(1..=2));
     }

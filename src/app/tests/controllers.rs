@@ -17,6 +17,7 @@ pub async fn run(sim: Sim) {
         sleep(sim.millis(50..450)).await;
         let world = &mut *sim.lock();
         end_pods(world);
+        start_pods(world);
         replace_pods(world);
         update_budget(world);
         if !world.is_calm {
@@ -42,11 +43,26 @@ fn end_pods(world: &mut World) {
     }
 }
 
+/// While there are faults, one pod in ten stays unready.
+fn start_pods(world: &mut World) {
+    for name in names(world, |pod| {
+        pod.spec.is_service && pod.is_running() && !pod.is_ready
+    }) {
+        if world.is_calm || (!name.ends_with('0') && world.rng.bool()) {
+            world.note(format!("{name} is Ready"));
+            world.edit(&name, |pod| pod.is_ready = true);
+        }
+    }
+}
+
 fn replace_pods(world: &mut World) {
     for (spec, replicas) in world.workloads.clone() {
-        let live = names(world, |pod| {
-            pod.spec.owner == spec.owner && pod.ends_at.is_none()
+        let mut live = names(world, |pod| {
+            pod.spec.owner == spec.owner
+                && pod.ends_at.is_none()
+                && (replicas == 0 || !pod.is_released)
         });
+        live.sort_by_key(|name| !world.pods[name].is_ready);
         live.iter()
             .skip(replicas)
             .for_each(|name| world.delete(name));

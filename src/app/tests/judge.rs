@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::moves;
 use super::objects::{Kind, Pod, zone};
 use super::replica::Replica;
 use super::rules::{Occupancy, Rules};
@@ -101,7 +102,7 @@ impl World {
         self.verdict.faults.push((kind, detail));
     }
 
-    fn count(&mut self, check: &'static str) {
+    pub fn count(&mut self, check: &'static str) {
         *self.verdict.checks.entry(check).or_default() += 1;
     }
 
@@ -150,6 +151,8 @@ impl View {
             placed: placed.collect(),
             nominated: cluster
                 .nominations()
+                // No pod may wait or be evicted for a place that is held for a move.
+                .filter(|(pod, _)| !moves::is_placeholder(pod))
                 .map(|(pod, node)| (pod.name.to_string(), node.to_string()))
                 .collect(),
             bound: cluster
@@ -642,6 +645,7 @@ pub fn unsettled(sim: &Sim) -> Vec<(&'static str, String)> {
     let Some(leader) = leader else {
         return vec![("nobody leads", String::new())];
     };
+    found.extend(moves::unsettled(&world, leader));
     let (view, record) = (View::new(&world, leader), &world.record);
     let mut taken = Occupancy::of_bound(world.pods.values());
     for pod in world.pods.values() {

@@ -6,6 +6,7 @@ mod api_server;
 mod chaos;
 mod controllers;
 mod judge;
+mod moves;
 mod objects;
 mod replica;
 mod rules;
@@ -115,7 +116,7 @@ fn every_invariant_holds_in_every_set_up() {
         faults.is_empty(),
         "SIMULATION_SEED replays a seed, and prints its trace"
     );
-    for what in judge::CHECKS {
+    for what in judge::CHECKS.into_iter().chain(moves::CHECKS) {
         assert!(checks.contains_key(what), "no seed came to check {what}");
     }
 }

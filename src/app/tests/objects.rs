@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::model::{HOSTNAME, Version, ZONE};
+use crate::engine::RELEASED_FROM;
+use crate::model::{HOSTNAME, TEMPLATE_HASH, Version, ZONE};
 
 pub const NODE_CPUS: u32 = 4;
 
@@ -32,7 +33,7 @@ pub struct Group {
 
 #[derive(Clone, Debug, Default)]
 pub struct Template {
-    /// The name and UID of its Job.
+    /// The name and UID of its controller.
     pub owner: String,
     pub cpus: u32,
     pub priority: i32,
@@ -41,6 +42,8 @@ pub struct Template {
     /// Placed by the other scheduler.
     pub is_foreign: bool,
     pub is_undeletable: bool,
+    /// Its owner is a Deployment's ReplicaSet, its pods get Ready, and they may be moved.
+    pub is_service: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,11 +64,18 @@ pub struct Pod {
     pub marked_at: Option<Instant>,
     /// Set while it terminates.
     pub ends_at: Option<Instant>,
+    pub is_ready: bool,
+    /// Whether nodesift has taken it out of its ReplicaSet.
+    pub is_released: bool,
 }
 
 impl Pod {
     pub fn is_running(&self) -> bool {
         self.node.is_some() && self.ends_at.is_none()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.is_running() && self.is_ready
     }
 
     pub fn group(&self) -> Option<&str> {
@@ -96,6 +106,18 @@ impl Pod {
         if self.marked_at.is_some() {
             conditions.push(json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}));
         }
+        let mut owner = ("batch/v1", "Job");
+        if spec.is_service {
+            owner = ("apps/v1", "ReplicaSet");
+            labels[if self.is_released {
+                RELEASED_FROM
+            } else {
+                TEMPLATE_HASH
+            }] = "hash".into();
+            conditions.push(
+                json!({"type": "Ready", "status": if self.is_ready { "True" } else { "False" }}),
+            );
+        }
         let affinity = (spec.kind == Kind::Solitary).then(|| {
             let term = json!({"labelSelector": {"matchLabels": app}, "topologyKey": HOSTNAME});
             json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
@@ -105,7 +127,7 @@ impl Pod {
                 "name": self.name, "namespace": "default", "uid": self.name, "resourceVersion": self.version.to_string(),
                 "labels": labels, "annotations": annotations,
                 "creationTimestamp": self.created, "deletionTimestamp": self.ends_at.map(|_| self.created),
-                "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": spec.owner, "uid": spec.owner, "controller": true}],
+                "ownerReferences": [{"apiVersion": owner.0, "kind": owner.1, "name": spec.owner, "uid": spec.owner, "controller": !self.is_released}],
             },
             "spec": {
                 "schedulerName": if spec.is_foreign { "other" } else { "default-scheduler" },

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api_server::Link;
+use super::moves;
 use super::objects::node_json;
 use super::world::{Change, Sim};
 use crate::app::watches::Watch;
@@ -101,6 +102,10 @@ impl Replica {
                 .unless_stopped(async move { match acting.act().await {} }),
         );
         tasks.spawn(async move { panic!("{}", following.follow_scheduler_lease().await) });
+        if sim.config.settings.rebalance.is_some() {
+            let planner = moves::plan(sim.clone(), replica.app.clone());
+            tasks.spawn(replica.clone().unless_stopped(planner));
+        }
         sim.lock().replicas[host] = Some(replica.clone());
     }
 

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::judge::{Record, Verdict};
+use super::moves::Moves;
 use super::objects::{Budget, Pod, Template};
 use super::replica::Replica;
 use super::rules::MAX_IN_A_ZONE;
@@ -67,6 +68,8 @@ pub struct World {
     pub failing_requests: u8,
     /// Whether the faults have stopped, and the other scheduler with them.
     pub is_calm: bool,
+    /// In the seeds with `rebalance`.
+    pub moves: Option<Moves>,
     /// By host; `None` while the process is down.
     pub replicas: Vec<Option<Arc<Replica>>>,
     pub record: Record,
@@ -94,7 +97,11 @@ impl Sim {
             plugins["PreemptionGuard"] =
                 json!({"hardBudgets": true, "protected": {"matchLabels": {"protected": "yes"}}});
         }
-        let config = json!({"mode": mode, "failurePolicy": policy, "batch": batch, "profiles": [lab::profile_with(&plugins)]});
+        let mut config = json!({"mode": mode, "failurePolicy": policy, "batch": batch, "profiles": [lab::profile_with(&plugins)]});
+        let has_moves = seed / SET_UPS.len() as u64 % 3 == 2;
+        if has_moves {
+            config["rebalance"] = json!({"settleTime": "15s", "readyTimeout": "20s"});
+        }
         let (has_standby, started) = (rng.bool(), Instant::now());
         let world = World {
             rng,
@@ -107,6 +114,7 @@ impl Sim {
             changed: Arc::default(),
             failing_requests: 0,
             is_calm: false,
+            moves: has_moves.then(Moves::default),
             replicas: vec![None; 1 + usize::from(has_standby)],
             record: Record::default(),
             verdict: Verdict::default(),
@@ -225,6 +233,9 @@ impl World {
     /// As the API server does: a pod that has no node goes at once.
     pub fn delete(&mut self, name: &str) {
         let grace = Duration::from_millis(self.rng.u64(100..4000));
+        if let Some((moves, pod)) = self.moves.as_mut().zip(self.pods.get(name)) {
+            moves.note_deletion(pod);
+        }
         match self.pods.get(name) {
             Some(pod) if pod.node.is_none() => self.remove(name),
             Some(pod) if pod.is_running() => {

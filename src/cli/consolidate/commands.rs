@@ -7,7 +7,7 @@ use crate::tools::consolidate::{Consolidation, DrainStep};
 use crate::workload::disruption::Recovery;
 
 const NODES_PER_CORDON: usize = 50;
-/// As long as a Deployment's default `progressDeadlineSeconds`, after which `rollout status` fails.
+/// As long as a Deployment's default `progressDeadlineSeconds`.
 const WAIT_TIMEOUT: &str = "--timeout=10m";
 
 /// `flags` point kubectl at the cluster.
@@ -16,7 +16,11 @@ struct Kubectl<'a> {
     lines: Vec<String>,
 }
 
+/// None for a plan that holds only if each pod is steered to its place.
 pub fn for_plan(plan: &Consolidation, flags: &[String]) -> Vec<String> {
+    if plan.evacuations.is_some() {
+        return Vec::new();
+    }
     let mut kubectl = Kubectl {
         flags,
         lines: Vec::new(),
@@ -80,7 +84,7 @@ impl Kubectl<'_> {
 
     fn drain(&mut self, step: &DrainStep) {
         self.add_for("rollout restart", step.restart.iter(), "");
-        self.add_for("rollout status", step.restart.iter(), "");
+        self.add_for("rollout status", step.restart.iter(), WAIT_TIMEOUT);
         let options = match step.has_empty_dirs {
             true => "--ignore-daemonsets --delete-emptydir-data",
             false => "--ignore-daemonsets",
@@ -93,7 +97,7 @@ impl Kubectl<'_> {
                 Recovery::Ready(name, count) => by_count.entry(count).or_default().push(name),
             }
         }
-        self.add_for("rollout status", deployments.into_iter(), "");
+        self.add_for("rollout status", deployments.into_iter(), WAIT_TIMEOUT);
         for (count, names) in by_count {
             let options = format!("--for=jsonpath=.status.readyReplicas={count} {WAIT_TIMEOUT}");
             self.add_for("wait", names.into_iter(), &options);

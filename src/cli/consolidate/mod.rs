@@ -75,6 +75,7 @@ impl Consolidate {
             survives_peak: self.survive_peak,
             allows_downtime: self.allow_downtime,
             price_label: self.price_label,
+            with_scenarios: true,
         };
         let progress = counting("Trying nodes, then replaying the plan", "");
         let mut plan = consolidate(settings, inventory, &options, Timestamp::now(), &progress)?;

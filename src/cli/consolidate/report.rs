@@ -42,6 +42,9 @@ fn assurance(plan: &Consolidation) -> String {
         ),
         None => String::new(),
     };
+    if plan.evacuations.is_some() {
+        return "The config has `rebalance`, so this is the plan that `nodesift serve` would carry out. For commands to run yourself, give a config without it.".to_owned();
+    }
     let replays = plan.replays;
     format!(
         "{saving}The drains were simulated {replays} times, with pods evicted in random order; every pod found a node each time."
@@ -54,7 +57,7 @@ fn percent(part: f64, whole: f64) -> f64 {
 
 /// The nodes and the cost that each load needs, against those of the cluster as it is.
 fn scenarios(plan: &Consolidation) -> Table {
-    let all = plan.nodes.len();
+    let all = plan.nodes.len() - plan.leaving.len();
     let cost = |price: Option<f64>| {
         let (price, before) = (price?, plan.price.as_ref()?.before);
         Some(format!("{price:.2} ({:.0}%)", percent(price, before)))
@@ -90,14 +93,11 @@ fn scenarios(plan: &Consolidation) -> Table {
 }
 
 fn coverage(scenario: &Scenario, flag: &str) -> String {
-    let verdict = match scenario.covered {
-        true => "keeps those nodes".to_owned(),
-        false => format!("keeps too few; {flag} keeps more"),
-    };
-    match scenario.left_over {
-        0 => verdict,
-        pods => format!(
-            "{verdict}; {} would have no node even if all stayed",
+    match (scenario.left_over, scenario.covered) {
+        (0, true) => "keeps enough".to_owned(),
+        (0, false) => format!("may keep too few; {flag} keeps more"),
+        (pods, _) => format!(
+            "{} would have no node even if all stayed",
             count(pods as usize, "pod")
         ),
     }
@@ -113,7 +113,7 @@ fn moves(plan: &Consolidation, only_risky: bool) -> Table {
     all.sort_by_key(|it| (it.risks.is_empty(), !it.starts_first));
     let mut table = Table::new(&["Pod", "From", "Likely to", "Risk"]);
     for one in all {
-        let restart = "its Deployment is restarted, so that a new pod is Ready first";
+        let restart = "its Deployment starts a new pod first";
         let restart = one.starts_first.then_some(restart).into_iter();
         let risks = Vec::from_iter(restart.chain(one.risks.iter().map(String::as_str))).join("; ");
         let risks = if risks.is_empty() {

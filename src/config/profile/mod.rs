@@ -14,7 +14,7 @@ use crate::framework::Args;
 use crate::model::{DEFAULT_SCHEDULER, Features};
 use crate::plugins::{self, Part};
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProfileSpec {
     scheduler_name: Option<String>,
@@ -97,7 +97,7 @@ struct Named {
     weight: Option<u32>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = schema::add_arguments)]
 struct PluginConfig {
@@ -129,6 +129,20 @@ impl ProfileSpec {
     pub fn args(&self, plugin: &str) -> Args {
         let given = self.plugin_config.iter().find(|it| it.name == plugin);
         given.map_or_else(Args::default, |it| Args::new(it.args.clone()))
+    }
+
+    /// This profile as it would be if it packed.
+    pub fn with_least_fragmentation(&self, features: Features) -> Self {
+        let (mut spec, name) = (self.clone(), plugins::LEAST_FRAGMENTATION.to_owned());
+        if !self.weights_at(Point::Score, features).contains_key(&name) {
+            let scores = spec
+                .plugins
+                .entry(Point::Score)
+                .or_default()
+                .get_or_insert_default();
+            scores.enabled.push(Named { name, weight: None });
+        }
+        spec
     }
 
     fn set(&self, point: Point) -> PluginSet {

@@ -3,14 +3,17 @@
 
 mod batch;
 mod eviction;
+mod moves;
 mod overtaking;
 mod permit;
 mod plan;
 mod reserve;
 mod sharing;
 mod siblings;
+mod steering;
 
 pub use self::batch::Batch;
 pub use self::eviction::Confirmation;
+pub use self::moves::MoveRefusal;
 pub(super) use self::permit::{DECLINE_LIFE, UNPROMISED};
 pub use self::siblings::BatchStep;

@@ -62,8 +62,9 @@ fn screen(
     let candidates = if decides { &screened.feasible[..] } else { &[] };
     let choice = attempt.choose_with_grounds(candidates, &mut Ties::Random(rng))?;
     let mut verdicts = vec![Verdict::LeftOut; names.len()];
-    for &id in (choice.as_ref()).map_or(&screened.feasible[..], |(id, _)| std::slice::from_ref(id))
-    {
+    let passing =
+        (choice.as_ref()).map_or(&screened.feasible[..], |(id, _)| std::slice::from_ref(id));
+    for &id in &*nodes.sparing(passing) {
         verdicts[offer.position(id)] = Verdict::Fits;
     }
     for &position in &offer.unknown {
@@ -169,12 +170,14 @@ impl Engine {
         }
         self.release(&pod.uid, now);
 
+        let held = self.steer(pod);
         let ahead = self.room_ahead_of(pod, names, now);
         let profile = self.settings.profile_for(pod);
         // kube-scheduler does not see a gang's reservations, and would bind pods there that each
         // fit beside them, but not all together.
         let setup = Setup {
             decides: self.setup.decides
+                || held.is_some()
                 || (self.setup.misses_assumed_pods && self.queue.has_gangs()),
             ..self.setup
         };
@@ -182,11 +185,16 @@ impl Engine {
         let mut cluster = self.cluster.transaction();
         rivals.iter().for_each(|uid| cluster.ignore_nomination(uid));
         ahead.iter().for_each(|it| it.nominate(&mut cluster));
+        held.into_iter()
+            .for_each(|node| cluster.nominate(pod.clone(), node));
         let context = (setup, &self.victims, &mut self.rng);
         let look = |attempt: Attempt| screen(attempt, pod, names, context);
         let (mut verdicts, mut screening) =
             attempt_among(objects, &mut cluster, profile, pod, now, look)?;
         drop(cluster);
+        if matches!(screening, Screening::NoneFits(_)) && self.give_way_to(pod, names, now) {
+            return self.judge_offer(pod, names, objects, now);
+        }
         if matches!(screening, Screening::Chosen(..)) && self.policy_awaits_binds(pod, now) {
             verdicts.fill(Verdict::Rejected(AFTER_OUTAGE.into()));
             screening = Screening::NoneFits(Offer::new(self.cluster.nodes(), names));

@@ -82,6 +82,11 @@ impl Engine {
         if !self.is_cache_current {
             return Ok(Default::default());
         }
+        self.give_way_on(
+            &Vec::from_iter(proposals.iter().map(|it| &*it.node)),
+            pod,
+            now,
+        );
         let waiting = self.queue.pod(&pod.uid).map(|rank| &self.queue[rank]);
         let profile = self.settings.profile_for(pod);
         // kube-scheduler has counted the pod's group, and other trials if they succeeded.

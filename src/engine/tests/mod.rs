@@ -6,6 +6,7 @@ mod failing_open;
 mod gangs;
 mod history;
 mod limits;
+mod moves;
 mod native_groups;
 mod order;
 mod plans;
@@ -63,6 +64,8 @@ fn describe(action: Action) -> String {
         Action::EvictMember(pod) => format!("evict member {}", pod.name),
         Action::Verify(pod) => format!("verify {}", pod.name),
         Action::Warn(_, reason, note) => format!("{reason}: {note}"),
+        Action::Move(step) => format!("{:?} {}", step.write, step.plan.pod.name),
+        Action::Restore(pod) => format!("restore {}", pod.name),
         Action::Evict(Eviction {
             preemptor, victims, ..
         }) => {

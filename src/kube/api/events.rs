@@ -54,6 +54,16 @@ impl Api {
         self.record(victim, "Preempted", event).await
     }
 
+    pub async fn report_move(&self, pod: &Pod, from: &str, to: &str) -> Result<(), ApiError> {
+        let event = Event {
+            type_: Some("Normal".to_owned()),
+            action: Some("Moving".to_owned()),
+            note: Some(format!("Moving to node {to}, to empty node {from}")),
+            ..Event::default()
+        };
+        self.record(pod, "Moving", event).await
+    }
+
     pub async fn warn(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {
         const LONGEST_NOTE: usize = 1024;
         let event = Event {

@@ -1,6 +1,7 @@
 //! Reads and writes of pods: rate-limited, each under a deadline, and writes only under the Lease.
 
 mod events;
+mod moves;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -374,7 +375,7 @@ fn wake_patch() -> Value {
 /// A pod as the API server had it at one moment.
 pub struct Versioned {
     pub pod: Pod,
-    version: String,
+    pub version: String,
 }
 
 impl Versioned {

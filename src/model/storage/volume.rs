@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
+
 use super::{Disk, InTree, InTreeSpec, StorageClass, StorageObject, ZONE_LABELS};
 use crate::model::meta::Owner;
 use crate::model::node_selector::NodeSelectorSpec;
@@ -60,6 +62,7 @@ api_struct! {
         node_affinity: Affinity,
         persistent_volume_reclaim_policy: String,
         csi: Option<CsiSource>,
+        host_path: Option<IgnoredAny>,
         aws_elastic_block_store: Option<InTreeSpec>,
         gce_persistent_disk: Option<InTreeSpec>,
         azure_disk: Option<InTreeSpec>,
@@ -182,6 +185,7 @@ pub struct Volume {
     pub is_available: bool,
     /// Whether it is bound, or was and is retained for its data.
     pub holds_data: bool,
+    pub is_host_path: bool,
     pub terminating: bool,
 }
 
@@ -227,6 +231,7 @@ impl Volume {
                 "Released" => spec.persistent_volume_reclaim_policy == "Retain",
                 _ => spec.claim_ref.is_some(),
             },
+            is_host_path: spec.host_path.is_some(),
             claim: spec.claim_ref,
             affinity: required.map(&mut selection).unwrap_or_default(),
             migrated_affinity: migrated.as_ref().map(&mut selection),
@@ -258,6 +263,7 @@ impl Volume {
             is_modelled: true,
             is_available: true,
             holds_data: false,
+            is_host_path: false,
             terminating: false,
         }
     }

@@ -1,6 +1,6 @@
 //! A plan under way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::cluster::NodeId;
 use crate::sandbox::Scheduler;
@@ -11,8 +11,6 @@ pub struct Draft {
     pub remove: Vec<NodeId>,
     /// Each with the first reason that was found for it to stay.
     pub kept: BTreeMap<NodeId, String>,
-    /// Those of `kept` that today's load does not need.
-    pub reserve: BTreeSet<NodeId>,
 }
 
 impl Draft {

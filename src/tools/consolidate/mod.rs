@@ -3,13 +3,15 @@
 mod concentration;
 mod draft;
 mod moves;
+mod pending;
 mod replay;
 mod report;
 mod reserve;
 mod run;
+mod scenarios;
 mod search;
 mod sizes;
+mod steered;
 
-pub use self::report::{Concentration, Consolidation, Dispersal, DrainStep, Scenario};
-pub use self::reserve::Load;
+pub use self::report::{Concentration, Consolidation, Dispersal, DrainStep, Load, Scenario};
 pub use self::run::{Options, consolidate};

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 
 use super::draft::Draft;
 use super::report::DrainStep;
+use super::steered;
 use crate::cluster::{NodeId, Nodes};
+use crate::engine::Rebalance;
 use crate::model::{Pod, Uid};
 use crate::planner::Assignment;
 use crate::sandbox::{Sandbox, Scheduler};
@@ -20,17 +22,26 @@ pub fn moving_pods(nodes: &Nodes, node: NodeId) -> Vec<Arc<Pod>> {
 }
 
 /// The terms of each pod on the nodes that may go.
-pub struct Movable(HashMap<Uid, Terms>);
+pub struct Movable {
+    terms: HashMap<Uid, Terms>,
+    /// Whether `serve` moves the pods, one at a time and each to a place of its choice.
+    pub is_steered: bool,
+}
 
 /// A pod that could not be moved. The text follows its name.
 pub type Stuck = (Arc<Pod>, String);
 
 impl Movable {
     /// Keeps each node that must stay, or has a pod that must.
-    pub fn find(sandbox: &mut Sandbox, draft: &mut Draft, allows_downtime: bool) -> Self {
+    pub fn find(
+        sandbox: &mut Sandbox,
+        draft: &mut Draft,
+        allows_downtime: bool,
+        steering: Option<&Rebalance>,
+    ) -> Self {
         let (mut all, mut rules, nodes) =
             (HashMap::default(), sandbox.move_rules(), sandbox.nodes());
-        rules.allows_downtime = allows_downtime;
+        (rules.allows_downtime, rules.is_one_by_one) = (allows_downtime, steering.is_some());
         let opt_outs = nodes
             .iter()
             .filter_map(|(id, node)| Some((id, opt_out(node)?)));
@@ -46,7 +57,18 @@ impl Movable {
                 continue;
             };
             match rules.judge(pod, &json.unpack(), &[nodes.name(id)]) {
-                Disruption::Ends => {}
+                Disruption::Ends {
+                    has_empty_dir: false,
+                } => {}
+                Disruption::Ends { has_empty_dir } => {
+                    all.insert(
+                        pod.uid.clone(),
+                        Terms {
+                            has_empty_dir,
+                            ..Terms::default()
+                        },
+                    );
+                }
                 Disruption::Stays(it) => draft.keep(id, format!("pod {pod} {}", it.reason)),
                 Disruption::Moves(terms) => movable.push((pod.clone(), id, terms)),
             }
@@ -61,17 +83,59 @@ impl Movable {
             if terms.surge.is_some() && terms.may_stop && !can_surge(sandbox, &pod, id) {
                 terms.give_up_surge();
             }
+            if let Some(reason) =
+                steering.and_then(|it| steered::objection(sandbox, it, &pod, id, &terms))
+            {
+                draft.keep(id, reason);
+            }
             all.insert(pod.uid.clone(), terms);
         }
-        Self(all)
+        Self {
+            terms: all,
+            is_steered: steering.is_some(),
+        }
     }
 
     pub fn terms(&self, pod: &Pod) -> Option<&Terms> {
-        self.0.get(&pod.uid)
+        self.terms.get(&pod.uid)
     }
 
-    /// Evicts the pods and places their replacements. Those that start a new pod first go first.
+    /// Evicts the pods and places their replacements.
     pub fn move_pods(
+        &self,
+        sandbox: &mut Sandbox,
+        scheduler: &mut Scheduler,
+        pods: &[Arc<Pod>],
+    ) -> Result<Vec<Assignment>, Stuck> {
+        if !self.is_steered {
+            return self.move_together(sandbox, scheduler, pods);
+        }
+        // A pod that is stuck may be waiting for its partner, or for its spread to even out.
+        let (mut left, mut placed) = (pods.to_vec(), Vec::new());
+        loop {
+            let (before, mut first_stuck) = (left.len(), None);
+            left.retain(|pod| {
+                let alone =
+                    |it: &mut Sandbox| self.move_together(it, scheduler, std::slice::from_ref(pod));
+                match sandbox.trying(alone, Result::is_ok) {
+                    Ok(assignments) => placed.extend(assignments),
+                    Err(stuck) => {
+                        first_stuck.get_or_insert(stuck);
+                        return true;
+                    }
+                }
+                false
+            });
+            match first_stuck {
+                None => return Ok(placed),
+                Some(stuck) if left.len() == before => return Err(stuck),
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// As a drain does. Those that start a new pod first go first.
+    fn move_together(
         &self,
         sandbox: &mut Sandbox,
         scheduler: &mut Scheduler,
@@ -89,18 +153,35 @@ impl Movable {
             };
             placed.extend(sandbox.surge(scheduler, pod).map_err(stuck)?);
         }
-        let replacements = rest.into_iter().map(|pod| sandbox.evict(pod)).collect();
-        let scheduled = scheduler.schedule_all(&mut sandbox.fork, replacements);
-        placed.extend(scheduled.map_err(|it| {
-            let why = scheduler.why_not(&mut sandbox.fork, &it, 0);
-            (it.pod, format!("would fit on no node that stays: {why}"))
-        })?);
+        for wave in self.waves(rest) {
+            let replacements = wave.into_iter().map(|pod| sandbox.evict(pod)).collect();
+            let scheduled = scheduler.schedule_all(&mut sandbox.fork, replacements);
+            placed.extend(scheduled.map_err(|it| {
+                let why = scheduler.why_not(&mut sandbox.fork, &it, 0);
+                (it.pod, format!("would fit on no node that stays: {why}"))
+            })?);
+        }
         for Assignment { pod, .. } in &placed {
             if let Some(reason) = sandbox.split_disk(pod, &scheduler.open) {
                 return Err((pod.clone(), reason));
             }
         }
         Ok(placed)
+    }
+
+    /// A budget lets its next pods go only when the last ones have been replaced.
+    fn waves<'p>(&self, pods: Vec<&'p Arc<Pod>>) -> Vec<Vec<&'p Arc<Pod>>> {
+        let (mut waves, mut charged) = (Vec::<Vec<_>>::new(), HashMap::default());
+        for pod in pods {
+            let pace = self.terms(pod).and_then(|it| it.pace.as_ref());
+            let wave = pace.map_or(0, |(budget, at_once)| {
+                let earlier = charged.entry(budget).and_modify(|it| *it += 1).or_insert(0);
+                *earlier / at_once.max(&1)
+            });
+            waves.resize_with(waves.len().max(wave + 1), Vec::new);
+            waves[wave].push(pod);
+        }
+        waves
     }
 
     /// What to do around the drain of one of `nodes`, which are as they were at the start.

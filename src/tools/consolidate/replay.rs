@@ -8,6 +8,7 @@ use super::draft::Draft;
 use super::moves::{Movable, moving_pods};
 use super::report::Move;
 use super::reserve::{LostNodes, Reserve};
+use super::sizes::Totals;
 use crate::cluster::Nodes;
 use crate::model::Pod;
 use crate::sandbox::{OnProgress, Sandbox, Scheduler};
@@ -102,6 +103,7 @@ impl Replay<'_> {
         let is_late = |pod: &Arc<Pod>| {
             jobs_are_late && self.movable.terms(pod).is_some_and(|it| it.comes_late)
         };
+        let whole = Totals::new(self.nodes);
         for &id in &self.draft.remove {
             sandbox.cordon(id);
             let (late, prompt): (Vec<_>, _) = moving_pods(sandbox.nodes(), id)
@@ -116,6 +118,7 @@ impl Replay<'_> {
             if self.draft.kept.contains_key(&id) {
                 continue;
             }
+            whole.sort_largest_first(&mut pods);
             self.scheduler.shuffle(&mut pods);
             let move_them =
                 |it: &mut Sandbox| self.movable.move_pods(it, &mut self.scheduler, &pods);
@@ -126,6 +129,8 @@ impl Replay<'_> {
                         pod: it.pod.to_string(),
                         from: self.nodes.name(id).clone(),
                         to: it.node,
+                        replacement: it.pod,
+                        ready_pods: terms.map_or(0, |it| it.ready_pods),
                         starts_first: terms.is_some_and(|it| it.surge.is_some()),
                         risks: terms.map(|it| it.risks.clone()).unwrap_or_default(),
                     }

@@ -1,11 +1,12 @@
 //! The result of `consolidate`, in the shape of its JSON.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::reserve::Load;
-use crate::model::{Sym, WorkloadName};
+use crate::model::{Pod, Sym, WorkloadName};
+use crate::planner::Evacuation;
 use crate::sandbox::usage::{NodeUse, Total};
 use crate::workload::disruption::Recovery;
 
@@ -21,6 +22,8 @@ pub struct Consolidation {
     pub with_empty_dirs: BTreeSet<Sym>,
     /// The sum of all nodes' prices, and of those that go.
     pub price: Option<Price>,
+    /// Those of `kept` that are being removed already. They count in no price or scenario.
+    pub leaving: Vec<Sym>,
     pub scenarios: Vec<Scenario>,
     pub concentrated: Vec<Concentration>,
     pub replays: usize,
@@ -32,6 +35,9 @@ pub struct Consolidation {
     /// One for each of `remove`.
     #[serde(skip)]
     pub steps: Vec<DrainStep>,
+    /// Set if the plan is the one that `serve` carries out.
+    #[serde(skip)]
+    pub evacuations: Option<Vec<Evacuation>>,
 }
 
 pub struct DrainStep {
@@ -41,6 +47,14 @@ pub struct DrainStep {
     pub has_empty_dirs: bool,
     /// What must hold again before the next node is drained.
     pub wait: BTreeSet<Recovery>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Load {
+    Today,
+    AutoscalersMaximum,
+    ZoneLoss,
 }
 
 /// The nodes that one load needs.
@@ -83,6 +97,10 @@ pub struct Move {
     /// Whether its Deployment is restarted, so that the new pod starts before this one goes.
     pub starts_first: bool,
     pub risks: Vec<String>,
+    #[serde(skip)]
+    pub replacement: Arc<Pod>,
+    #[serde(skip)]
+    pub ready_pods: usize,
 }
 
 #[derive(Serialize)]

@@ -5,21 +5,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::Serialize;
 
 use super::draft::Draft;
 use super::sizes::Totals;
 use crate::cluster::{NodeId, Nodes};
-use crate::model::{Kind, ObjectKey, Pod, Sym};
+use crate::model::{Kind, ObjectKey, Pod, Sym, WorkloadName};
 use crate::sandbox::{Autoscaler, Sandbox, Scheduler};
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Load {
-    Today,
-    AutoscalersMaximum,
-    ZoneLoss,
-}
+use crate::workload::{Part, Workload, WorkloadKind};
 
 /// What becomes of the Node objects of a lost zone.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,17 +40,17 @@ pub fn growth(sandbox: &Sandbox) -> Vec<(Arc<Pod>, u64)> {
             *more = more.saturating_sub(1);
         }
     }
-    let next = |(pod, more): (Option<&Arc<Pod>>, u64)| {
+    let next = |(name, (pod, more)): (_, (Option<&Arc<Pod>>, u64))| {
+        let mut next = pod
+            .map(|it| sandbox.replacement(it))
+            .or_else(|| first_pod(sandbox, name))?;
         // A new replica gets claims of its own, which do not exist yet.
-        let mut next = sandbox.replacement(pod?);
         let spec = Arc::make_mut(&mut next.spec);
         (spec.volumes, spec.device_claims, spec.membership) = Default::default();
         Some((Arc::new(next), more))
     };
-    let (mut all, whole) = (
-        Vec::from_iter(workloads.into_values().filter_map(next)),
-        Totals::new(sandbox.nodes()),
-    );
+    let mut all = Vec::from_iter(workloads.into_iter().filter_map(next));
+    let whole = Totals::new(sandbox.nodes());
     all.sort_by(|(a, _), (b, _)| {
         whole
             .size_of_pod(b)
@@ -66,6 +58,15 @@ pub fn growth(sandbox: &Sandbox) -> Vec<(Arc<Pod>, u64)> {
             .then_with(|| a.uid.cmp(&b.uid))
     });
     all
+}
+
+/// For a workload that has been scaled to zero.
+fn first_pod(sandbox: &Sandbox, name: WorkloadName) -> Option<Pod> {
+    let inventory = sandbox.inventory;
+    let object = inventory.replacer().controllers.named(&name)?.clone();
+    let part = Part::whole(WorkloadKind::named(&name.kind)?, object);
+    let workload = Workload::new(name, part, &inventory.defaults).ok()?;
+    Some(Pod::clone(&workload.model))
 }
 
 /// Keeps further nodes of a plan. The sandbox that it is given has been drained, and stays as it is.
@@ -150,7 +151,6 @@ impl Reserve<'_> {
                 (self.nodes.id(&it.node)).filter(|id| !self.draft.kept.contains_key(id))
             {
                 self.draft.keep(id, reason(&it.pod));
-                self.draft.reserve.insert(id);
             }
         });
         left.iter().map(|it| it.pod.to_string()).collect()

@@ -10,18 +10,18 @@ use jiff::Timestamp;
 use super::concentration::concentrated;
 use super::draft::Draft;
 use super::moves::{Movable, moving_pods};
+use super::pending::place_pending;
 use super::replay::Replay;
-use super::report::{Consolidation, KeptNode, Price, Scenario};
-use super::reserve::{self, Load, LostNodes, Reserve};
-use super::search;
+use super::report::{Consolidation, KeptNode, Load, Price};
+use super::scenarios::Baseline;
 use super::sizes::{Prices, Totals};
-use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::engine::Settings;
-use crate::model::{Kind, Pod};
-use crate::planner::Assignment;
+use super::{reserve, search, steered};
+use crate::cluster::{NodeId, Nodes};
+use crate::engine::{Rebalance, Settings};
+use crate::model::Kind;
 use crate::sandbox::usage::{node_uses, resources_in_use};
-use crate::sandbox::{Input, Inventory, OnProgress, Sandbox, Scheduler, Unplaced};
-use crate::workload::disruption::{Flux, is_moved_by_drain};
+use crate::sandbox::{Input, Inventory, OnProgress, Sandbox, Scheduler};
+use crate::workload::disruption::Flux;
 
 /// A plan must come through this many replays in a row.
 const REPLAYS: usize = 40;
@@ -29,6 +29,7 @@ const REPLAYS: usize = 40;
 /// of a pod and a node.
 const REPLAY_BUDGET: usize = 50_000_000;
 
+#[derive(Clone, Default)]
 pub struct Options {
     /// Names of nodes, or label selectors; none for all.
     pub nodes: Vec<String>,
@@ -39,8 +40,24 @@ pub struct Options {
     pub survives_peak: bool,
     pub allows_downtime: bool,
     pub price_label: Option<String>,
+    /// Whether to work out what other loads than today's would need.
+    pub with_scenarios: bool,
 }
 
+impl Options {
+    fn keeps_a_reserve(&self) -> bool {
+        self.headroom > 0 || self.survives_zone_loss || self.survives_peak
+    }
+
+    fn leave_it_to_serve(&self) -> bool {
+        self.nodes.is_empty()
+            && self.price_label.is_none()
+            && !self.allows_downtime
+            && !self.keeps_a_reserve()
+    }
+}
+
+/// With `rebalance` in the settings and no options, it is the plan that `serve` would carry out.
 pub fn consolidate(
     settings: Arc<Settings>,
     inventory: &Inventory,
@@ -48,6 +65,44 @@ pub fn consolidate(
     now: Timestamp,
     progress: OnProgress,
 ) -> anyhow::Result<Consolidation> {
+    let rebalance = (settings.rebalance.as_ref()).filter(|_| options.leave_it_to_serve());
+    let run = |options: &Options| plan(&settings, rebalance, inventory, options, now, progress);
+    if !options.keeps_a_reserve() {
+        return run(options);
+    }
+    // What each load needs does not depend on the reserve that this plan keeps.
+    let mut whole = run(&Options {
+        with_scenarios: false,
+        ..options.clone()
+    })?;
+    let bare = Options {
+        headroom: 0,
+        survives_zone_loss: false,
+        survives_peak: false,
+        ..options.clone()
+    };
+    whole.scenarios = run(&bare)?.scenarios;
+    for scenario in &mut whole.scenarios {
+        let is_planned = match scenario.load {
+            Load::Today => true,
+            Load::AutoscalersMaximum => options.survives_peak,
+            Load::ZoneLoss => options.survives_zone_loss,
+        };
+        scenario.covered |= is_planned && scenario.left_over == 0;
+    }
+    Ok(whole)
+}
+
+fn plan(
+    settings: &Arc<Settings>,
+    rebalance: Option<&Rebalance>,
+    inventory: &Inventory,
+    options: &Options,
+    now: Timestamp,
+    progress: OnProgress,
+) -> anyhow::Result<Consolidation> {
+    let settings = rebalance.map_or(settings.clone(), |it| steered::packing(settings, it));
+    let headroom = rebalance.map_or(options.headroom, |it| it.headroom);
     let sandbox = &mut Sandbox::new(settings, inventory, &Input::default(), now)?;
     sandbox.fork.cluster.add_up_claims();
     let in_flux = sandbox.cordon_nodes_in_flux();
@@ -58,33 +113,47 @@ pub fn consolidate(
         !options.survives_zone_loss || has_several_zones(&before),
         "--survive-zone-loss: the nodes are in fewer than two zones, by the label topology.kubernetes.io/zone"
     );
-    let movable = Movable::find(sandbox, &mut draft, options.allows_downtime);
+    let movable = Movable::find(sandbox, &mut draft, options.allows_downtime, rebalance);
     let growth = reserve::growth(sandbox);
     let mut notes = Vec::from_iter(place_pending(sandbox, &mut draft, &in_flux));
 
     let search = |it: &mut Sandbox| {
-        search::first_plan(
-            it,
-            &mut draft,
-            &movable,
-            &prices,
-            options.headroom,
-            progress,
-        )
+        search::first_plan(it, &mut draft, &movable, &prices, headroom, progress)
     };
     sandbox.trying(search, |()| false);
     let moving = sort_for_draining(sandbox, &mut draft);
-    let replays = (REPLAY_BUDGET / (moving * draft.kept.len()).max(1)).clamp(2, REPLAYS);
+    let (replays, scheduler) = match movable.is_steered {
+        true => (1, Scheduler::new(Vec::new(), now)),
+        false => {
+            let affordable = REPLAY_BUDGET / (moving * draft.kept.len()).max(1);
+            (affordable.clamp(2, REPLAYS), Scheduler::by_chance(now))
+        }
+    };
     let mut replay = Replay {
         draft: &mut draft,
         movable: &movable,
         nodes: &before,
         survives_zone_loss: options.survives_zone_loss,
         growth: if options.survives_peak { &growth } else { &[] },
-        scheduler: by_chance(now),
+        scheduler,
     };
     let (moves, stranded) = replay.until_it_passes(sandbox, replays, progress);
-    let scenarios = scenarios(sandbox, &draft, &before, &growth, &prices, options);
+    let leaving = in_flux.iter().filter(|(_, flux)| *flux == Flux::Leaving);
+    let leaving = Vec::from_iter(leaving.map(|(id, _)| *id));
+    let baseline = Baseline {
+        plan: &draft,
+        nodes: &before,
+        growth: &growth,
+        leaving: &leaving,
+    };
+    let price = |ids| options.price_label.as_ref().map(|_| prices.sum(ids));
+    let loads = [Load::Today, Load::AutoscalersMaximum, Load::ZoneLoss].into_iter();
+    let loads = loads.filter(|it| {
+        options.with_scenarios && (*it != Load::ZoneLoss || has_several_zones(&before))
+    });
+    let scenarios = loads
+        .map(|load| baseline.scenario(sandbox, load, price))
+        .collect();
 
     notes.extend(stranded.into_iter().chain(sandbox.claims.note()));
     if let unlabelled @ 1.. = prices.unlabelled {
@@ -95,11 +164,11 @@ pub fn consolidate(
     if !sandbox.cluster().sees(Kind::PersistentVolume) {
         notes.push("Without the PersistentVolumes, nodesift cannot tell which nodes hold local data. Check that before you delete a node.".to_owned());
     }
-    let mut drained = draft.remove.clone();
-    drained.sort_unstable();
+    let mut going = [&draft.remove[..], &leaving].concat();
+    going.sort_unstable();
     let names = resources_in_use(before.ids().map(|id| before.usage(id)));
     let usage_before = |id| Some(before.usage(id));
-    let (nodes, usage) = node_uses(sandbox.cluster(), &names, usage_before, &drained);
+    let (nodes, usage) = node_uses(sandbox.cluster(), &names, usage_before, &going);
     let kept = |(id, reason)| KeptNode {
         node: before.name(id).clone(),
         reason,
@@ -108,15 +177,22 @@ pub fn consolidate(
     let with_empty_dirs = steps.iter().filter(|it| it.has_empty_dirs);
     Ok(Consolidation {
         remove: steps.iter().map(|it| it.node.clone()).collect(),
+        evacuations: movable
+            .is_steered
+            .then(|| steered::evacuations(sandbox, &moves)),
         moves,
-        kept: draft.kept.into_iter().map(kept).collect(),
+        kept: std::mem::take(&mut draft.kept)
+            .into_iter()
+            .map(kept)
+            .collect(),
         with_empty_dirs: with_empty_dirs.map(|it| it.node.clone()).collect(),
         price: options.price_label.clone().map(|label| Price {
             label,
-            before: prices.sum(before.ids()),
-            saved: prices.sum(drained),
+            before: prices.sum(before.ids().filter(|id| !leaving.contains(id))),
+            saved: prices.sum(draft.remove.iter().copied()),
         }),
         scenarios,
+        leaving: leaving.iter().map(|id| before.name(*id).clone()).collect(),
         concentrated: concentrated(&before, sandbox.nodes(), &inventory.replacer().controllers),
         replays,
         usage,
@@ -125,12 +201,6 @@ pub fn consolidate(
         nodes,
         steps,
     })
-}
-
-fn by_chance(now: Timestamp) -> Scheduler {
-    let mut scheduler = Scheduler::new(Vec::new(), now);
-    scheduler.rng = Some(fastrand::Rng::with_seed(0));
-    scheduler
 }
 
 fn has_several_zones(nodes: &Nodes) -> bool {
@@ -152,88 +222,6 @@ fn keep_unselected(
         }
     }
     Ok(draft)
-}
-
-/// What each load needs, beside the plan that has been played on the sandbox. `nodes` are as they were before.
-fn scenarios(
-    sandbox: &mut Sandbox,
-    plan: &Draft,
-    nodes: &Nodes,
-    growth: &[(Arc<Pod>, u64)],
-    prices: &Prices,
-    options: &Options,
-) -> Vec<Scenario> {
-    let mut loads = vec![
-        (Load::Today, true),
-        (Load::AutoscalersMaximum, options.survives_peak),
-    ];
-    loads.extend(has_several_zones(nodes).then_some((Load::ZoneLoss, options.survives_zone_loss)));
-    let scenario = |(load, is_planned): (Load, bool)| {
-        let mut draft = plan.clone();
-        let mut reserve = Reserve {
-            draft: &mut draft,
-            nodes,
-            scheduler: &mut by_chance(sandbox.now),
-            is_estimate: true,
-        };
-        let left_over = match load {
-            Load::Today => 0,
-            Load::AutoscalersMaximum => reserve.for_growth(sandbox, growth),
-            Load::ZoneLoss => reserve.for_each_zone(sandbox, LostNodes::Deleted).len() as u64,
-        };
-        // The replays have settled the nodes for a load that the plan was made for.
-        let mut needed =
-            Vec::from_iter(if is_planned { plan } else { &draft }.kept.keys().copied());
-        let is_today =
-            load == Load::Today || (load == Load::AutoscalersMaximum && growth.is_empty());
-        needed.retain(|id| !is_today || !plan.reserve.contains(id));
-        Scenario {
-            load,
-            nodes: needed.len(),
-            covered: needed.len() <= plan.kept.len(),
-            price: options.price_label.as_ref().map(|_| prices.sum(needed)),
-            left_over,
-        }
-    };
-    loads.into_iter().map(scenario).collect()
-}
-
-/// A Pending pod that fits is about to take its room, wherever that is. So is the replacement of a
-/// pod on a node that is leaving.
-fn place_pending(
-    sandbox: &mut Sandbox,
-    draft: &mut Draft,
-    in_flux: &[(NodeId, Flux)],
-) -> Option<String> {
-    let waits =
-        |pod: &&Arc<Pod>| pod.node_name.is_none() && !pod.status.gated && is_moved_by_drain(pod);
-    let mut pending = Vec::from_iter(sandbox.cluster().pods().filter(waits).cloned());
-    let leaving = in_flux.iter().filter(|(_, flux)| flux.loses_pods());
-    let displaced = Vec::from_iter(leaving.flat_map(|(id, _)| moving_pods(sandbox.nodes(), *id)));
-    pending.extend(displaced.iter().map(|pod| sandbox.evict(pod)));
-    pending.sort_by_cached_key(ToString::to_string);
-    let mut scheduler = Scheduler::new(Vec::new(), sandbox.now);
-    draft.divide(sandbox.nodes().ids(), &mut scheduler);
-    let mut keep = |cluster: &mut Cluster, it: Assignment| {
-        if let Some(id) = (cluster.nodes().id(&it.node)).filter(|id| !draft.kept.contains_key(id)) {
-            let reason = match displaced.iter().any(|pod| pod.uid == it.pod.uid) {
-                true => format!("pod {} needs its room, as its own node is going", it.pod),
-                false => format!("the Pending pod {} needs its room", it.pod),
-            };
-            draft.keep(id, reason);
-        }
-    };
-    let mut left = scheduler.schedule(&mut sandbox.fork, pending, &mut keep);
-    // A gang that lacks members will need room for at least those that it has.
-    let is_incomplete = |it: &mut Unplaced| it.obstacle.as_ref().is_some_and(|it| !it.is_of_plan());
-    let alone = |mut it: Unplaced| {
-        Arc::make_mut(&mut Arc::make_mut(&mut it.pod).spec).membership = None;
-        it.pod
-    };
-    let members = left.extract_if(.., is_incomplete).map(alone).collect();
-    left.extend(scheduler.schedule(&mut sandbox.fork, members, keep));
-    let note = "Pending pods that fit on no node, and for which no room is kept";
-    (!left.is_empty()).then(|| format!("{note}: {}.", left.len()))
 }
 
 /// The largest pods go first, while there is still room for them. Returns how many pods move.

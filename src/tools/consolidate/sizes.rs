@@ -1,6 +1,7 @@
 //! What nodes cost and give, and how much room must stay free.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
@@ -49,6 +50,10 @@ impl Totals {
         };
         let shares = (self.0.iter()).map(|(name, (_, all))| request(name) / all.max(1.0));
         shares.fold(0.0, f64::max)
+    }
+
+    pub fn sort_largest_first(&self, pods: &mut [Arc<Pod>]) {
+        pods.sort_by(|a, b| self.size_of_pod(b).total_cmp(&self.size_of_pod(a)));
     }
 
     /// Its share of each resource, weighted by how much of that resource is requested.

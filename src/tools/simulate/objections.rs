@@ -48,7 +48,7 @@ impl Objections {
             {
                 let json = sandbox.inventory.document(&pod.uid).unwrap_or_default();
                 let veto = match rules.judge(pod, &json, &names) {
-                    Disruption::Ends => continue,
+                    Disruption::Ends { .. } => continue,
                     Disruption::Stays(veto) => veto,
                     Disruption::Moves(terms) => {
                         if let Some(((), veto)) =

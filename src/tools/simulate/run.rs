@@ -49,7 +49,8 @@ pub fn simulate(
         sandbox.add_nodes(*count, like, &input.workloads)?;
     }
     let mut objections = Objections::to_draining(sandbox, &drained, &redefined);
-    let flux_note = (!drained.is_empty()).then(|| add_nodes_in_flux(sandbox, &mut drained));
+    let loses_nodes = !drained.is_empty() || what_if.lose_each.is_some();
+    let flux_note = loses_nodes.then(|| add_nodes_in_flux(sandbox, &mut drained));
     let evicted = sandbox.drain(&drained);
     let others = evicted.iter().filter(|it| !redefined.contains(&it.pod.uid));
 
@@ -108,6 +109,6 @@ fn add_nodes_in_flux(sandbox: &mut Sandbox, drained: &mut Vec<NodeId>) -> Option
     drained.sort_unstable();
     let (count, example) = (found.len(), sandbox.nodes().name(found.first()?.0));
     Some(format!(
-        "Other nodes that are starting, being removed or not Ready: {count}, such as {example}. They take no pod, and the pods of all but the starting ones need room too."
+        "Other nodes that are starting, being removed or not Ready: {count}, such as {example}. They count as cordoned, and the pods of all but the starting ones need room too."
     ))
 }

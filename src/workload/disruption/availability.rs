@@ -68,7 +68,8 @@ impl Service {
                 ready_count,
                 is_settled: ready_count == pods.len()
                     && pods.iter().all(|it| it.controller == pods[0].controller)
-                    && wanted.is_none_or(|wanted| wanted == pods.len() as u64),
+                    && wanted.is_none_or(|wanted| wanted == pods.len() as u64)
+                    && !is_being_updated(&pods[0], controllers),
                 first_unready: unready.into_iter().filter_map(|it| ordinal(it)).min(),
                 pods,
             };
@@ -101,23 +102,36 @@ impl Service {
         })
     }
 
-    /// Adds to `terms` what keeps a pod Ready while the nodes that are `drained` lose theirs.
+    pub fn check_settled(&self) -> Result<(), Veto> {
+        let reason = || {
+            format!(
+                "belongs to {}, which lacks Ready pods or is being rolled out",
+                self.name
+            )
+        };
+        self.is_settled
+            .then_some(())
+            .ok_or_else(|| Veto::because(reason()))
+    }
+
+    pub fn ready_on(&self, nodes: &[&Sym]) -> usize {
+        nodes.iter().filter_map(|node| self.ready.get(*node)).sum()
+    }
+
+    /// Adds to `terms` what keeps a pod Ready while this many of the Ready ones are `going` at once.
     pub fn check_ready(
         &self,
         cluster: &Cluster,
         pod: &Pod,
-        drained: &[&Sym],
-        surge_obstacle: impl FnOnce() -> SurgeObstacle,
+        going: usize,
+        surge_obstacle: impl FnOnce(&mut Vec<Draw>) -> SurgeObstacle,
         terms: &mut Terms,
     ) -> Result<(), Veto> {
         let (name, all) = (&self.name, self.ready_count);
         if !pod.is_serving() {
             return Ok(());
         }
-        let going: usize = drained
-            .iter()
-            .filter_map(|node| self.ready.get(*node))
-            .sum();
+        terms.ready_pods = all;
         let has_cover = going < all || self.is_paced_by_budget(cluster, pod);
         if going < all && 2 * (all - going) <= all {
             let left = all - going;
@@ -139,7 +153,7 @@ impl Service {
         if has_cover {
             return Ok(());
         }
-        match surge_obstacle() {
+        match surge_obstacle(&mut terms.draws) {
             None if self.is_settled => terms.surge = Some(name.clone()),
             _ if terms.may_stop => terms.risks.insert(0, Terms::DOWNTIME.to_owned()),
             obstacle => {
@@ -163,6 +177,17 @@ impl Service {
                     .all(|it| budget.selector.matches(&it.labels))
         })
     }
+}
+
+/// Whether the pod's Deployment has a newer template, even if that has no pod yet.
+fn is_being_updated(pod: &Pod, controllers: &ControllerObjects) -> bool {
+    let Some(deployment) = controllers.deployment_of(pod) else {
+        return false;
+    };
+    let status = &deployment["status"];
+    let spec = |it: &'_ Value| it.pointer("/spec/template/spec").cloned();
+    let specs = spec(deployment).zip(controllers.of(pod).and_then(spec));
+    status["updatedReplicas"] != status["replicas"] || specs.is_some_and(|(new, old)| new != old)
 }
 
 /// What in a Deployment keeps `kubectl rollout restart` from starting a new pod before it stops the last old one.

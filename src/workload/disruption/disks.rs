@@ -15,8 +15,20 @@ fn single_node_claims<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<I
             return false;
         };
         let volume = claim.volume_name.as_ref().and_then(|it| storage.volume(it));
-        let modes = &volume.map_or(&claim.wants, |it| &it.offers).access_modes;
-        !modes.iter().any(|mode| mode.ends_with("Many"))
+        let offered = &volume.map_or(&claim.wants, |it| &it.offers).access_modes;
+        let only_reads = (claim.wants.access_modes.iter()).all(|it| it.as_str() == "ReadOnlyMany");
+        !only_reads && offered.iter().all(|it| it.as_str() != "ReadWriteMany")
+    })
+}
+
+/// A claim whose volume is a folder on whichever node the pod runs on.
+pub(super) fn claim_on_host_path<'a>(cluster: &Cluster, pod: &'a Pod) -> Option<&'a Sym> {
+    let storage = cluster.storage();
+    pod.named_volume_claims().find(|name| {
+        let bound = (storage.claim(&pod.namespace, name)).and_then(|it| it.volume_name.as_ref());
+        bound
+            .and_then(|it| storage.volume(it))
+            .is_some_and(|it| it.is_host_path)
     })
 }
 

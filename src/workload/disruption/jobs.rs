@@ -9,19 +9,19 @@ use crate::model::{Pod, WorkloadName};
 
 const DEFAULT_BACKOFF_LIMIT: i64 = 6;
 const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
-/// Those of a container that is ended by SIGTERM, and by SIGKILL.
-const EXIT_CODES: [i64; 2] = [143, 137];
+/// Those of a container that is ended by SIGTERM and by SIGKILL, and one that no rule matches.
+const EXIT_CODES: [Option<i64>; 3] = [Some(143), Some(137), None];
 
 /// The action of the first rule of the Job's `podFailurePolicy` that an evicted pod matches.
-fn action(spec: &Value, exit_code: i64) -> &str {
+fn action(spec: &Value, exit_code: Option<i64>) -> &str {
     let matches = |rule: &&Value| {
         let is_disruption = |it: &Value| {
             it["type"] == "DisruptionTarget" && ["", "True"].contains(&text(it, "/status"))
         };
-        let is_listed = items(rule, "/onExitCodes/values").contains(&exit_code.into());
+        let is_listed = exit_code.map(|it| items(rule, "/onExitCodes/values").contains(&it.into()));
         match text(rule, "/onExitCodes/operator") {
-            "In" => is_listed,
-            "NotIn" => !is_listed,
+            "In" => is_listed == Some(true),
+            "NotIn" => is_listed == Some(false),
             _ => items(rule, "/onPodConditions").iter().any(is_disruption),
         }
     };

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod availability;
+mod creation;
 mod disks;
 mod jobs;
 mod marks;

@@ -4,15 +4,15 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::availability::{Service, SurgeObstacle, strategy_obstacle};
-use super::disks::has_single_node_disk;
-use super::jobs;
+use super::disks::{claim_on_host_path, has_single_node_disk};
 use super::marks::Marks;
 use super::verdict::{Disruption, Draw, Terms, Veto};
+use super::{creation, jobs};
 use crate::cluster::Cluster;
-use crate::model::json::{items, text};
 use crate::model::{DEFAULT_SCHEDULER, Pod, PodVolume, Sym, Taint, WorkloadName, decode, group_of};
 use crate::workload::budgets;
 use crate::workload::kinds::WorkloadKind;
+use crate::workload::quota::QuotaDemand;
 use crate::workload::replacement::{Replacement, Replacer};
 
 /// Kueue holds each new pod with this label until its queue admits it.
@@ -31,6 +31,8 @@ pub struct MoveRules<'a> {
     /// The schedulers whose choices can be foreseen, besides the default one.
     pub schedulers: Vec<&'a str>,
     pub allows_downtime: bool,
+    /// Whether a workload's pods leave one at a time, and not all that are on a node together.
+    pub is_one_by_one: bool,
 }
 
 fn refuse(reason: Option<impl Into<String>>) -> Result<(), Veto> {
@@ -46,6 +48,7 @@ impl<'a> MoveRules<'a> {
             now,
             schedulers: Vec::new(),
             allows_downtime: false,
+            is_one_by_one: false,
         }
     }
 
@@ -58,7 +61,12 @@ impl<'a> MoveRules<'a> {
                 Some(WorkloadKind::StatefulSet) => stays(
                     "is terminating, and its StatefulSet may need the room to create it again",
                 ),
-                _ => Disruption::Ends,
+                _ if pod.controller.is_none() => {
+                    stays("is terminating and has no controller, so kubectl drain would stop at it")
+                }
+                _ => Disruption::Ends {
+                    has_empty_dir: marks.has_empty_dir() && !pod.belongs_to_node(),
+                },
             };
         }
         if let Some(reason) = marks.forbids_disruption(pod, self.now) {
@@ -70,7 +78,9 @@ impl<'a> MoveRules<'a> {
                 .as_ref()
                 .map_or("", |it| group_of(&it.api_version));
             return match group {
-                "" | "apps" => Disruption::Ends,
+                "" | "apps" => Disruption::Ends {
+                    has_empty_dir: false,
+                },
                 _ => stays(&format!(
                     "belongs to a DaemonSet of {group}, at which kubectl drain stops"
                 )),
@@ -97,7 +107,7 @@ impl<'a> MoveRules<'a> {
             ..Terms::default()
         };
         let new = replacement.of(pod);
-        self.check_creation(pod, &new, &replacement, &mut terms)?;
+        creation::check(self.cluster, self.replacer, pod, &replacement, &mut terms)?;
         service.check_order(pod, controllers.of(pod))?;
         refuse(marks.forbids_eviction())?;
         refuse(marks.membership(pod))?;
@@ -112,77 +122,17 @@ impl<'a> MoveRules<'a> {
             refuse(self.unless_marked(pod))?;
         }
         if !is_job {
-            let obstacle = || self.surge_obstacle(pod, &replacement);
-            service.check_ready(self.cluster, pod, drained, obstacle, &mut terms)?;
+            let obstacle = |draws: &mut _| self.surge_obstacle(pod, &replacement, draws);
+            let going = match self.is_one_by_one {
+                true => service.check_settled().map(|()| 1)?,
+                false => service.ready_on(drained),
+            };
+            service.check_ready(self.cluster, pod, going, obstacle, &mut terms)?;
             terms.recovery = service.recovery(pod, controllers);
         }
+        self.note_budget(pod, &mut terms);
         terms.risks.extend(self.lesser_risks(pod, &new, marks));
         Ok(terms)
-    }
-
-    /// Whether the replacement would be created, and be free to go elsewhere. Adds what it needs
-    /// beyond the old pod's share of each quota to `terms`.
-    fn check_creation(
-        &self,
-        pod: &Pod,
-        new: &Pod,
-        replacement: &Replacement,
-        terms: &mut Terms,
-    ) -> Result<(), Veto> {
-        let uncreated = |cause: &str| Veto::lost(format!("would not be created again: {cause}"));
-        if let Some(node) = &new.node_name {
-            let reason = format!(
-                "has a template with nodeName: {node}, so its replacement goes to no other node"
-            );
-            return Err(Veto::lost(reason));
-        }
-        if let Some(refusal) = &replacement.refusal {
-            return Err(uncreated(refusal));
-        }
-        // A dump without any class proves nothing: every cluster has Kubernetes' own two.
-        let classes = self.cluster.priority_classes();
-        let class = new
-            .spec
-            .priority_class
-            .as_ref()
-            .filter(|_| !new.is_system_critical());
-        if let Some(class) = class.filter(|it| !classes.is_empty() && !classes.contains_key(*it)) {
-            return Err(uncreated(&format!("there is no PriorityClass {class}")));
-        }
-        let controller = self.replacer.controllers.of(pod);
-        let mut conditions = controller
-            .into_iter()
-            .flat_map(|it| items(it, "/status/conditions"));
-        if let Some(failure) =
-            conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")
-        {
-            return Err(Veto::because(format!(
-                "has a controller that fails to create pods now: {}",
-                text(failure, "/message")
-            )));
-        }
-        for demand in self.replacer.quotas.demands(pod, &replacement.charge) {
-            let (quota, resource, growth) = (
-                demand.quota,
-                demand.resource,
-                demand.amount - demand.released,
-            );
-            let if_exceeded = || {
-                uncreated(&format!(
-                    "the ResourceQuota {quota} has too little {resource} left"
-                ))
-            };
-            if growth > demand.free {
-                return Err(if_exceeded());
-            }
-            terms.draws.extend((growth > 0).then(|| Draw {
-                of: format!("ResourceQuota {}/{quota} {resource}", pod.namespace),
-                amount: growth,
-                allowed: demand.free,
-                if_exceeded: if_exceeded(),
-            }));
-        }
-        Ok(())
     }
 
     /// Why it cannot be told where the replacement would go.
@@ -212,6 +162,10 @@ impl<'a> MoveRules<'a> {
             if !WorkloadKind::of_controller(pod).is_some_and(WorkloadKind::replaces_its_pods) {
                 let (kind, version) = (&owner.kind, &owner.api_version);
                 format!("belongs to a {kind} of {version}, which may not create it again")
+            } else if let Some(claim) = claim_on_host_path(self.cluster, pod) {
+                format!("has local data in the claim {claim}, whose volume is a hostPath")
+            } else if self.replacer.would_be_updated(pod) {
+                "would come back from a newer template, which its StatefulSet has not rolled out to it".to_owned()
             } else if pod.is_system_critical() {
                 "is system-critical".to_owned()
             } else if pod.labels.text(HELD_BY_KUEUE) == Some("true") {
@@ -224,22 +178,62 @@ impl<'a> MoveRules<'a> {
         )
     }
 
-    fn surge_obstacle(&self, pod: &Pod, replacement: &Replacement) -> SurgeObstacle {
-        let for_disk = || {
-            has_single_node_disk(self.cluster, pod)
-                .then(|| "the old one holds a disk that only one node can attach".to_owned())
+    /// Adds what a restart takes of the quota on ReplicaSets to `draws`.
+    fn surge_obstacle(
+        &self,
+        pod: &Pod,
+        replacement: &Replacement,
+        draws: &mut Vec<Draw>,
+    ) -> SurgeObstacle {
+        let quotas = &self.replacer.quotas;
+        if let Some(obstacle) = strategy_obstacle(pod, &self.replacer.controllers) {
+            return Some(obstacle);
+        }
+        if has_single_node_disk(self.cluster, pod) {
+            return Some("the old one holds a disk that only one node can attach".to_owned());
+        }
+        let mut sets = quotas.demands_of_replica_set(&pod.namespace);
+        sets.retain(|_| !self.is_one_by_one);
+        let mut all = quotas.demands(pod, &replacement.charge);
+        all.extend(
+            quotas
+                .demands_of_own_claims(pod)
+                .into_iter()
+                .chain(sets.clone()),
+        );
+        if let Some(QuotaDemand {
+            quota, resource, ..
+        }) = all.iter().find(|it| it.amount > it.free)
+        {
+            return Some(format!(
+                "the ResourceQuota {quota} has too little {resource} for both"
+            ));
+        }
+        draws.extend(sets.iter().map(|it| creation::draw(pod, it)));
+        None
+    }
+
+    /// A budget paces a drain. Where a replacement may never get Ready, it ends the drain instead.
+    fn note_budget(&self, pod: &Pod, terms: &mut Terms) {
+        let [(name, budget)] = budgets::consulted(self.cluster, pod)[..] else {
+            return;
         };
-        let for_quota = || {
-            let demands = self.replacer.quotas.demands(pod, &replacement.charge);
-            let short = demands.iter().find(|it| it.amount > it.free)?;
-            Some(format!(
-                "the ResourceQuota {} has too little {} for both",
-                short.quota, short.resource
-            ))
-        };
-        strategy_obstacle(pod, &self.replacer.controllers)
-            .or_else(for_disk)
-            .or_else(for_quota)
+        if budgets::is_free_of_charge(budget, pod) {
+            return;
+        }
+        let (of, allowed) = (
+            format!("PodDisruptionBudget {}/{name}", pod.namespace),
+            budget.allowed,
+        );
+        terms.pace = Some((of.clone(), allowed as usize));
+        terms.draws.extend(terms.recovery.is_none().then(|| Draw {
+            of,
+            amount: 1,
+            allowed: allowed.into(),
+            if_exceeded: Veto::because(format!(
+                "is under the disruption budget {name}, which allows {allowed}, and its workload may not get those pods Ready again"
+            )),
+        }));
     }
 
     fn lesser_risks(&self, pod: &Pod, new: &Pod, marks: &Marks) -> impl Iterator<Item = String> {

@@ -4,7 +4,9 @@ use crate::model::WorkloadName;
 
 pub enum Disruption {
     /// It ends with its node, or is ending already.
-    Ends,
+    Ends {
+        has_empty_dir: bool,
+    },
     Moves(Terms),
     Stays(Veto),
 }
@@ -41,7 +43,11 @@ pub struct Terms {
     pub recovery: Option<Recovery>,
     /// Whether its controller waits before it makes the replacement, as a Job does.
     pub comes_late: bool,
+    /// The budget that its eviction is charged to, and how many that lets go at once.
+    pub pace: Option<(String, usize)>,
     pub has_empty_dir: bool,
+    /// How many Ready pods its workload has, if these terms rest on that.
+    pub ready_pods: usize,
     /// What it takes of allowances that it shares with other pods.
     pub draws: Vec<Draw>,
     pub risks: Vec<String>,

@@ -47,3 +47,15 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: More than a quarter of the binds in batches fail, so those pods are placed one by one. The log says why.
+  - interval: 1m
+    input_series:
+      - {series: 'nodesift_rebalance_stops_total{job="nodesift", reason="pods_wait"}', values: 0+1x20}
+      - {series: 'nodesift_rebalance_stops_total{job="nodesift", reason="not_ready"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: NodesiftRebalanceStopped, eval_time: 10m, exp_alerts: []}
+      - alertname: NodesiftRebalanceStopped
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: nodesift, reason: not_ready}
+            exp_annotations:
+              summary: Rebalancing has stopped for a while, since a move failed or no plan could be made. Events with the reason RebalanceStopped, or the log, say why.

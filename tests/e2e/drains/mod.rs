@@ -2,11 +2,13 @@
 
 mod case;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lab::{Api, ControlPlane, Kubelet, Scheduler, Task, condition, node_of, wait_for, wait_within};
+use lab::{
+    Api, Availability, ControlPlane, Kubelet, Scheduler, condition, is_ready, node_of, wait_for,
+    wait_within,
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -27,32 +29,6 @@ const CONTROLLERS: [&str; 6] = [
 const STARTUP: Duration = Duration::from_secs(3);
 /// A Job waits 10 s before its first replacement, and twice as long for each further one.
 const PATIENCE: Duration = Duration::from_secs(240);
-
-fn is_ready(pod: &Value) -> bool {
-    pod["metadata"]["deletionTimestamp"].is_null()
-        && condition(pod, "Ready").is_some_and(|it| it["status"] == "True")
-}
-
-/// Notes each Deployment and StatefulSet that loses its last Ready pod.
-fn watch_outages(api: &Api) -> (Task, Arc<Mutex<BTreeSet<String>>>) {
-    let outages = Arc::<Mutex<BTreeSet<_>>>::default();
-    let (noted, ready) = (
-        outages.clone(),
-        Mutex::new(BTreeMap::<_, BTreeSet<_>>::new()),
-    );
-    let watch = api.watch("/api/v1/pods?labelSelector=!job-name", move |event, pod| {
-        let (metadata, uid) = (&pod["metadata"], lab::uid_of(pod).to_owned());
-        let service = format!("{} {}", metadata["namespace"], metadata["labels"]["app"]);
-        let mut ready = ready.lock();
-        let own = ready.entry(service.clone()).or_default();
-        if event != "DELETED" && is_ready(pod) {
-            own.insert(uid);
-        } else if own.remove(&uid) && own.is_empty() {
-            noted.lock().insert(service);
-        }
-    });
-    (watch, outages)
-}
 
 fn wait_all_ready(api: &Api, cases: &[Case]) {
     wait_within(
@@ -116,7 +92,7 @@ fn following_a_plan_fails_no_job_stops_no_service_and_strands_no_pod() {
 
     let snapshot = json_of(&plane, "snapshot");
     let plans = Vec::from_iter(cases.iter().map(|case| plan(&plane, &snapshot, case)));
-    let ((_watch, outages), kubeconfig) = (watch_outages(api), plane.kubeconfig());
+    let (availability, kubeconfig) = (Availability::record(api), plane.kubeconfig());
     let waiting = Mutex::new(plans.iter());
     let next = || waiting.lock().next();
     std::thread::scope(|scope| {
@@ -125,14 +101,14 @@ fn following_a_plan_fails_no_job_stops_no_service_and_strands_no_pod() {
                 for command in std::iter::from_fn(next).flat_map(|it| texts(&it["commands"])) {
                     let mut run = kubectl(&kubeconfig, command.strip_prefix("kubectl ").unwrap());
                     // So that a command which would wait for ever fails the test.
-                    let waits = command.contains(" drain ") || command.contains(" status ");
+                    let waits = command.contains(" drain ");
                     lab::run(run.args(waits.then_some("--timeout=3m")));
                 }
             });
         }
     });
     wait_all_ready(api, &cases);
-    assert_eq!(*outages.lock(), BTreeSet::new());
+    assert_eq!(availability.outages(), [""; 0]);
     let removed = BTreeSet::from_iter(plans.iter().flat_map(|it| texts(&it["remove"])));
     assert!((api.pods().iter().filter_map(node_of)).all(|node| !removed.contains(node)));
 

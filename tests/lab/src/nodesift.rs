@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -13,6 +14,7 @@ use crate::metrics::Metrics;
 use crate::objects::{name_of, uid_of};
 use crate::port::Port;
 use crate::process::{Process, run};
+use crate::wait::wait_within;
 
 /// A running `nodesift serve`.
 pub struct Nodesift {
@@ -81,6 +83,20 @@ impl Nodesift {
     #[track_caller]
     pub fn reservations(&self) -> usize {
         self.metrics().value("nodesift_reservations") as usize
+    }
+
+    /// Until no move has been under way for `span`. Returns how many have been done.
+    pub fn wait_at_rest(&self, span: Duration) -> u64 {
+        let (mut done, mut since) = (0, Instant::now());
+        wait_within(Duration::from_mins(5), "the moves to end", || {
+            let metrics = self.metrics();
+            let now_done = metrics.count("nodesift_moves_total", &[("outcome", "done")]);
+            if now_done != done || metrics.value("nodesift_moves_in_progress") > 0.0 {
+                (done, since) = (now_done, Instant::now());
+            }
+            since.elapsed() > span
+        });
+        done
     }
 
     /// The reply to a filter request that offers these nodes.

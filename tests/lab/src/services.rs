@@ -89,6 +89,23 @@ impl Services {
         services
     }
 
+    /// Gives each Deployment a budget of one pod. Returns their controller.
+    pub fn allow_one_disruption(&self, plane: &ControlPlane) -> Process {
+        let controller = plane.controller_manager(&["disruption"]);
+        self.api.create_all(self.deployments.iter().map(|it| {
+            json!({
+                "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+                "metadata": {"name": name_of(it), "namespace": "default"},
+                "spec": {"maxUnavailable": 1, "selector": it["spec"]["selector"]},
+            })
+        }));
+        wait_for("the budgets to be counted", || {
+            let budgets = self.api.list("/apis/policy/v1/poddisruptionbudgets");
+            (budgets.iter()).all(|it| it["status"]["disruptionsAllowed"] == 1)
+        });
+        controller
+    }
+
     /// Until every rollout is over and its old pods are gone.
     pub fn wait_settled(&self) {
         wait_for("the rollouts to end", || {
@@ -121,8 +138,16 @@ impl Services {
         self.deployments.chunks(1).for_each(|one| self.roll(one));
     }
 
+    /// A peak of 1.4 times the load, during which a third of the Deployments are rolled.
+    pub fn play_day(&self, day: usize) {
+        self.scale(140);
+        let due = self.deployments.chunks(1).skip(day % 3).step_by(3);
+        due.for_each(|one| self.roll(one));
+        self.scale(100);
+    }
+
     /// Sets every Deployment to this percentage of the replicas that it began with.
-    pub fn scale(&self, percent: u64) {
+    fn scale(&self, percent: u64) {
         for deployment in &self.deployments {
             let replicas = deployment["spec"]["replicas"].as_u64().expect("a count");
             let spec = json!({"replicas": (replicas * percent + 50) / 100});

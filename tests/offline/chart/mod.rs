@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use lab::programs;
-use nodesift::internals::{Config, LoadOrigin, REGISTRY};
+use nodesift::internals::{Config, Defaults, Kind, LoadOrigin, REGISTRY, Related};
 use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -179,6 +179,35 @@ fn with_failure_policy_ignore_kube_scheduler_neither_waits_for_nodesift_nor_ends
     let config =
         json!({"failurePolicy": "Ignore", "profiles": [{"schedulerName": "default-scheduler"}]});
     render(&json!({"config": config, "scheduler": {"enabled": false}})).unwrap();
+}
+
+#[test]
+fn only_rebalance_may_evict_and_change_pods_and_it_may_list_all_that_it_plans_by() {
+    let grants = |config: Value| {
+        let objects = render(&json!({"scheduler": {"enabled": false}, "config": config})).unwrap();
+        let rules = all(&objects, "ClusterRole").next().unwrap()["rules"]
+            .as_array()
+            .unwrap();
+        let first = |rule: &Value| {
+            ["verbs", "apiGroups", "resources"]
+                .map(|it| rule[it][0].as_str().unwrap().to_owned())
+                .join(" ")
+        };
+        BTreeSet::from_iter(rules.iter().map(first))
+    };
+    let [off, dry, on] = [Value::Null, json!({"dryRun": true}), json!({})]
+        .map(|it| grants(json!({"rebalance": it})));
+    assert_eq!(off, grants(json!({})));
+    assert_eq!(
+        Vec::from_iter(on.difference(&dry)),
+        ["create  pods/eviction", "patch  pods"]
+    );
+    let listed = (Kind::ALL.iter().map(|it| it.api()))
+        .chain(Defaults::KINDS)
+        .chain(Related::FOR_MOVES.map(|it| it.api));
+    let needed =
+        BTreeSet::from_iter(listed.map(|api| format!("list {} {}", api.group, api.plural)));
+    assert_eq!(dry, &off | &needed);
 }
 
 #[test]

@@ -547,12 +547,10 @@ fn a_node_that_is_coming_or_going_is_neither_room_nor_waste() {
                 && plan["kept"][1]["reason"].to_string().contains(cause),
             "{plan}"
         );
-        assert_eq!(
-            desk.run("simulate --snapshot cluster.json --drain a")
-                .status,
-            1,
-            "{cause}"
-        );
+        for loss in ["--drain a", "--lose-each kubernetes.io/hostname"] {
+            let ran = desk.run(&format!("simulate --snapshot cluster.json {loss}"));
+            assert_eq!(ran.status, 1, "{cause}: {loss}");
+        }
     }
 }
 
@@ -569,4 +567,143 @@ fn each_pod_is_placed_by_its_own_scheduler() {
     };
     assert!(reason("strict").unwrap().contains("pod limit"));
     assert_eq!(reason("default-scheduler"), None);
+}
+
+#[test]
+fn a_budget_lets_pods_go_one_after_another_and_only_while_they_come_back() {
+    let paced = budget(json!({"minAvailable": 1}));
+    let partners = running(
+        "Deployment",
+        web().affinity(HOSTNAME, "web"),
+        &["a", "a"],
+        json!({}),
+    );
+    let reason = why_a_stays(&desk(&and(partners, &[paced])), "").unwrap();
+    assert!(reason.contains("pod affinity"), "{reason}");
+    let ailing = edit(
+        running("Deployment", web(), &["a", "a", "b", "b"], json!({})),
+        1,
+        not_ready(),
+    );
+    assert_stays(
+        &and(ailing, &[budget(json!({"minAvailable": 2}))]),
+        "may not get those pods Ready again",
+        0,
+    );
+}
+
+#[test]
+fn admission_may_have_changed_since_the_pod_was_created() {
+    let enforcing = |level: &str| {
+        with(
+            lab::namespace("default"),
+            json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}),
+        )
+    };
+    let under = |pod: lab::Pod, rule: Value| {
+        and(running("Deployment", pod, &["a", "b"], json!({})), &[rule])
+    };
+    assert_moves(&under(web(), enforcing("baseline")));
+    assert_stays(
+        &under(web(), enforcing("restricted")),
+        "Pod Security level restricted",
+        0,
+    );
+    assert_stays(
+        &under(
+            web().with(json!({"spec": {"hostPID": true}})),
+            enforcing("baseline"),
+        ),
+        "Pod Security level baseline",
+        0,
+    );
+    let confined = json!({"spec": {
+        "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [{"name": "main", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}],
+    }});
+    assert_moves(&under(web().with(confined), enforcing("restricted")));
+    let sandboxed = web().with(json!({"spec": {"runtimeClassName": "gvisor"}}));
+    assert_stays(
+        &under(sandboxed, lab::priority_class(1)),
+        "no RuntimeClass gvisor",
+        1,
+    );
+}
+
+#[test]
+fn a_template_that_has_not_been_rolled_out_is_not_relied_on() {
+    let listening =
+        json!({"containers": [{"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]}]});
+    let rival = pod("rival").with(json!({"spec": listening})).on("b");
+    assert_stays(
+        &and(pair("StatefulSet", template(listening)), &objects![rival]),
+        "free ports",
+        1,
+    );
+    let old = running(
+        "StatefulSet",
+        web().label("controller-revision-hash", "old"),
+        &["a", "b"],
+        json!({}),
+    );
+    assert_stays(
+        &edit(old, 3, json!({"status": {"updateRevision": "new"}})),
+        "from a newer template",
+        0,
+    );
+    for update in [
+        json!({"status": {"replicas": 1}}),
+        json!({"spec": template(asking("3"))}),
+    ] {
+        assert_stays(
+            &edit(running("Deployment", web(), &["a"], json!({})), 3, update),
+            "is being rolled out",
+            0,
+        );
+    }
+}
+
+#[test]
+fn a_restart_needs_room_for_a_replica_set_and_a_disk_that_two_nodes_may_write() {
+    let sets = json!({"count/replicasets.apps": "1"});
+    let quota = with(
+        namespaced("ResourceQuota", json!({"hard": sets})),
+        json!({"status": {"used": sets}}),
+    );
+    assert_stays(
+        &and(running("Deployment", web(), &["a"], json!({})), &[quota]),
+        "count/replicasets.apps for both",
+        0,
+    );
+    let writer = running(
+        "Deployment",
+        web().with(mounting("data")),
+        &["a"],
+        json!({}),
+    );
+    let anywhere = json!({"key": ZONE, "operator": "DoesNotExist"});
+    assert_stays(
+        &and(writer, &disk(anywhere, &["ReadWriteOnce", "ReadOnlyMany"])),
+        "only one node can attach",
+        0,
+    );
+}
+
+#[test]
+fn a_host_path_behind_a_claim_is_local_data_and_an_exit_code_is_not_certain() {
+    let users = running(
+        "Deployment",
+        web().with(mounting("data")),
+        &["a", "b"],
+        json!({}),
+    );
+    let folder = json!({"spec": {"hostPath": {"path": "/data"}}});
+    assert_stays(
+        &edit(and(users, &shared_disk("ReadWriteMany")), 1, folder),
+        "whose volume is a hostPath",
+        0,
+    );
+    let ignore = json!({"action": "Ignore", "onExitCodes": {"containerName": "fetch", "operator": "NotIn", "values": [1]}});
+    let spec = json!({"backoffLimit": 0, "podFailurePolicy": {"rules": [ignore]}});
+    assert_stays(&running("Job", web(), &["a"], spec), "backoffLimit of 0", 1);
 }

@@ -28,9 +28,9 @@ fn the_commands_start_a_single_replica_first_and_wait_for_each_replacement() {
     let commands = [
         "kubectl cordon a",
         "kubectl rollout restart deployment/single -n default",
-        "kubectl rollout status deployment/single -n default",
+        "kubectl rollout status deployment/single -n default --timeout=10m",
         "kubectl drain a --ignore-daemonsets",
-        "kubectl rollout status deployment/web -n default",
+        "kubectl rollout status deployment/web -n default --timeout=10m",
         "kubectl wait statefulset/db -n default --for=jsonpath=.status.readyReplicas=3 --timeout=10m",
     ];
     assert_eq!(plan["commands"], json!(commands));
@@ -93,6 +93,10 @@ fn one_table_gives_the_nodes_and_the_cost_of_each_load() {
         list(&for_peak["scenarios"])[..2],
         [row("today", 2, true), row("autoscalersMaximum", 5, true)]
     );
+    for flag in ["--survive-zone-loss", "--headroom 60"] {
+        let rows = &plan(&desk, flag)["scenarios"];
+        assert_eq!([0, 1, 2].map(|it| &rows[it]["nodes"]), [2, 5, 4], "{flag}");
+    }
     for format in ["text", "html"] {
         let output = desk.run(&format!(
             "consolidate --snapshot cluster.json --price-label price -o {format}"
@@ -119,6 +123,38 @@ fn a_maximum_beyond_the_whole_cluster_is_counted_and_not_placed() {
         (&peak["nodes"], &peak["leftOver"]),
         (&json!(8), &json!(2_000_000_000))
     );
+}
+
+#[test]
+fn a_workload_without_pods_has_a_maximum_and_a_leaving_node_has_no_cost() {
+    let autoscaler = json!({
+        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "idle", "namespace": "default"},
+        "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "idle"}, "maxReplicas": 3},
+    });
+    let leaving = node("d").taint("karpenter.sh/disrupted", "", "NoSchedule");
+    let nodes = [node("a"), node("b"), node("c"), leaving].map(|it| it.label("price", "1").into());
+    let idle = running("Deployment", sized("idle", "2"), &[], json!({}));
+    let plan = plan(
+        &Desk::new(&[&nodes[..], &idle, &[autoscaler]].concat()),
+        "--price-label price",
+    );
+    assert_eq!([0, 1].map(|it| &plan["scenarios"][it]["nodes"]), [0, 2]);
+    assert_eq!(
+        (&plan["price"]["before"], &plan["leaving"]),
+        (&json!(3.0), &json!(["d"]))
+    );
+}
+
+#[test]
+fn a_drain_is_told_of_the_empty_dir_of_a_pod_that_is_ending() {
+    let ending = json!({"metadata": {"deletionTimestamp": lab::now()}, "spec": {"volumes": [{"name": "tmp", "emptyDir": {}}]}});
+    let ending = pod("web").with(ending).on("a");
+    let plan_with = |pod: lab::Pod| plan(&Desk::new(&objects![node("a"), pod]), "");
+    assert_eq!(
+        plan_with(owned(ending.clone(), "ReplicaSet", "web"))["withEmptyDirs"],
+        json!(["a"])
+    );
+    assert_eq!(plan_with(ending)["remove"], json!([]));
 }
 
 #[test]

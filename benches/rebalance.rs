@@ -1,0 +1,66 @@
+//! How tight `rebalance` makes a running cluster and keeps it, with the real kube-scheduler and
+//! controllers. docs/reference/rebalance.md has the method.
+
+use std::time::Duration;
+
+use clap::Parser;
+use lab::{Availability, ControlPlane, Services, Setup};
+use serde_json::json;
+
+/// Several times `settleTime`.
+const REST: Duration = Duration::from_secs(8);
+
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench rebalance --")]
+struct Options {
+    /// How many fresh seeds to run
+    #[arg(long, default_value_t = 3)]
+    seeds: usize,
+
+    /// How many days to play after the cluster has been packed
+    #[arg(long, default_value_t = 7)]
+    days: usize,
+
+    /// Passed by cargo
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn run(seed: u64, days: usize) {
+    let plane = ControlPlane::start();
+    let services = Services::start(&plane, seed, &[8], Duration::ZERO);
+    let _budgets = services.allow_one_disruption(&plane);
+    let (pods, availability) = (plane.api.pods().len(), Availability::record(&plane.api));
+    let profile = lab::profile_with(&json!({"LeastFragmentation": {}}));
+    let config = json!({
+        "mode": "decide", "failurePolicy": "Ignore", "batch": true,
+        "rebalance": {"settleTime": "2s"}, "profiles": [profile],
+    });
+    let stack = Setup::new(env!("CARGO_BIN_EXE_nodesift"), config).start_on(plane);
+    let first_moves = stack.nodesift.wait_at_rest(REST);
+    let packed = services.nodes_in_use();
+    let (mut nights, mut moves) = (Vec::new(), first_moves);
+    for day in 0..days {
+        services.play_day(day);
+        moves = stack.nodesift.wait_at_rest(REST);
+        nights.push(services.nodes_in_use().to_string());
+    }
+    println!(
+        "| {} | {packed} | {first_moves} of {pods} | {} | {} | {} |",
+        services.fewest_nodes,
+        nights.join(" "),
+        (moves - first_moves) / days.max(1) as u64,
+        availability.outages().len(),
+    );
+}
+
+fn main() {
+    let options = Options::parse();
+    let seeds = Vec::from_iter((0..options.seeds).map(|_| fastrand::u64(..)));
+    println!("Seeds: {seeds:?}\n");
+    println!(
+        "| fewest nodes | at rest | pods moved | each night after that | moves a day | outages |"
+    );
+    println!("|--:|--:|--:|---|--:|--:|");
+    seeds.into_iter().for_each(|seed| run(seed, options.days));
+}

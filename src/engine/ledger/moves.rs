@@ -1,0 +1,97 @@
+//! The moves that are planned and under way.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::Timestamp;
+
+use crate::cluster::Cluster;
+use crate::model::{Pod, Sym, Uid, WorkloadName};
+use crate::planner::{Evacuation, PlannedMove};
+
+/// Takes the place of `pod-template-hash` on a pod that has been taken out of its ReplicaSet, and has its value.
+pub const RELEASED_FROM: &str = "nodesift/released-from";
+
+#[derive(Default)]
+pub struct Moves {
+    /// The nodes that have not been begun.
+    pub planned: VecDeque<Evacuation>,
+    /// After this the plan is too old to begin a node by.
+    pub plan_lapses: Timestamp,
+    /// The pods of the nodes that have been begun, in the plan's order.
+    pub active: Vec<ActiveMove>,
+    /// When a move last began or ended.
+    pub progressed_at: Timestamp,
+    pub rests_until: Timestamp,
+    /// How often it has stopped since it last emptied a node.
+    pub setbacks: u32,
+    /// The pods with [`RELEASED_FROM`], each with when it may next be given back.
+    pub released: BTreeMap<Uid, Timestamp>,
+}
+
+pub struct ActiveMove {
+    pub plan: PlannedMove,
+    pub workload: WorkloadName,
+    pub stage: MoveStage,
+    pub replacement: Option<Uid>,
+    /// No write is sent for it before this.
+    pub retry_at: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum MoveStage {
+    /// Its place is held, and nothing has been written.
+    Held,
+    /// The pod has been evicted or released. Its replacement must be Ready by the deadline.
+    Replacing { deadline: Timestamp },
+}
+
+impl ActiveMove {
+    pub fn is_under_way(&self) -> bool {
+        self.stage != MoveStage::Held
+    }
+
+    /// Whether a pod that has just appeared is the one that this move waits for.
+    fn awaits(&self, pod: &Pod) -> bool {
+        let old = &self.plan.pod;
+        self.is_under_way()
+            && self.replacement.is_none()
+            && pod.controller == old.controller
+            && pod.namespace == old.namespace
+            && pod.uid != old.uid
+    }
+
+    pub fn release_place(&self, cluster: &mut Cluster) {
+        cluster.withdraw_nomination(&self.plan.placeholder_uid());
+    }
+}
+
+impl Moves {
+    /// For a pod that the cache does not have yet.
+    pub fn note_new_pod(&mut self, pod: &Pod) {
+        let is_known = self.destination(pod).is_some();
+        if let Some(own) = self
+            .active
+            .iter_mut()
+            .find(|it| !is_known && it.awaits(pod))
+        {
+            own.replacement = Some(pod.uid.clone());
+        }
+    }
+
+    /// The node that is held for the pod, if it is a replacement.
+    pub fn destination(&self, pod: &Pod) -> Option<&Sym> {
+        Some(&self.of_replacement(pod)?.plan.to)
+    }
+
+    pub fn of_replacement(&self, pod: &Pod) -> Option<&ActiveMove> {
+        (self.active.iter()).find(|it| it.replacement.as_ref() == Some(&pod.uid))
+    }
+
+    pub fn under_way(&self) -> usize {
+        self.active.iter().filter(|it| it.is_under_way()).count()
+    }
+
+    pub fn is_emptying(&self, node: &Sym) -> bool {
+        self.active.iter().any(|it| it.plan.from == *node)
+    }
+}

@@ -1,0 +1,49 @@
+//! Keeping room for the pods that are about to need some.
+
+use std::sync::Arc;
+
+use super::draft::Draft;
+use super::moves::moving_pods;
+use crate::cluster::{Cluster, NodeId};
+use crate::model::Pod;
+use crate::planner::Assignment;
+use crate::sandbox::{Sandbox, Scheduler, Unplaced};
+use crate::workload::disruption::{Flux, is_moved_by_drain};
+
+/// A Pending pod that fits is about to take its room, wherever that is. So is the replacement of a
+/// pod on a node that is leaving.
+pub fn place_pending(
+    sandbox: &mut Sandbox,
+    draft: &mut Draft,
+    in_flux: &[(NodeId, Flux)],
+) -> Option<String> {
+    let waits =
+        |pod: &&Arc<Pod>| pod.node_name.is_none() && !pod.status.gated && is_moved_by_drain(pod);
+    let mut pending = Vec::from_iter(sandbox.cluster().pods().filter(waits).cloned());
+    let leaving = in_flux.iter().filter(|(_, flux)| flux.loses_pods());
+    let displaced = Vec::from_iter(leaving.flat_map(|(id, _)| moving_pods(sandbox.nodes(), *id)));
+    pending.extend(displaced.iter().map(|pod| sandbox.evict(pod)));
+    pending.sort_by_cached_key(ToString::to_string);
+    let mut scheduler = Scheduler::new(Vec::new(), sandbox.now);
+    draft.divide(sandbox.nodes().ids(), &mut scheduler);
+    let mut keep = |cluster: &mut Cluster, it: Assignment| {
+        if let Some(id) = (cluster.nodes().id(&it.node)).filter(|id| !draft.kept.contains_key(id)) {
+            let reason = match displaced.iter().any(|pod| pod.uid == it.pod.uid) {
+                true => format!("pod {} needs its room, as its own node is going", it.pod),
+                false => format!("the Pending pod {} needs its room", it.pod),
+            };
+            draft.keep(id, reason);
+        }
+    };
+    let mut left = scheduler.schedule(&mut sandbox.fork, pending, &mut keep);
+    // A gang that lacks members will need room for at least those that it has.
+    let is_incomplete = |it: &mut Unplaced| it.obstacle.as_ref().is_some_and(|it| !it.is_of_plan());
+    let alone = |mut it: Unplaced| {
+        Arc::make_mut(&mut Arc::make_mut(&mut it.pod).spec).membership = None;
+        it.pod
+    };
+    let members = left.extract_if(.., is_incomplete).map(alone).collect();
+    left.extend(scheduler.schedule(&mut sandbox.fork, members, keep));
+    let note = "Pending pods that fit on no node, and for which no room is kept";
+    (!left.is_empty()).then(|| format!("{note}: {}.", left.len()))
+}
