@@ -28,6 +28,7 @@ const MOVE_OUTCOMES: [&str; 4] = ["done", "called_off", "failed", "dry_run"];
 #[derive(Clone, Copy)]
 pub enum Stop {
     NotReady,
+    Missed,
     PodsWait,
     Refused,
     Stalled,
@@ -35,8 +36,9 @@ pub enum Stop {
 }
 
 /// In the order of [`Stop`].
-const STOPS: [&str; 5] = [
+const STOPS: [&str; 6] = [
     "not_ready",
+    "missed",
     "pods_wait",
     "refused",
     "stalled",

@@ -68,6 +68,7 @@ async fn carry_out(app: Arc<App>, action: Action) {
             }
         }
         Action::Move(step) => moves::write(&app, api, &step).await,
+        Action::ReviewMove(plan) => moves::review(&app, api, &plan).await,
         Action::Restore(pod) => {
             let restore = moves::restore(api, &pod);
             app.verifications.run(&pod.uid, restore).await

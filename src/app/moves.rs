@@ -1,15 +1,17 @@
-//! The writes of a move.
+//! The reads and writes of a move.
 
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::time::Instant;
 use tracing::info;
 
-use super::App;
 use super::actions::report;
+use super::{App, premises};
 use crate::engine::{MoveRefusal, MoveStep, MoveWrite, RELEASED_FROM};
-use crate::kube::{Api, ApiError, Versioned};
-use crate::model::Pod;
+use crate::kube::{Api, ApiError, Selection, Versioned};
+use crate::model::json::text;
+use crate::model::{Kind, Pod, Related};
 use crate::planner::PlannedMove;
 
 /// An older answer says too little about the moment of the write.
@@ -31,7 +33,10 @@ async fn send(api: &Api, step: &MoveStep) -> Result<(), MoveRefusal> {
     } = &step.plan;
     let deadline = Instant::now() + READ_TIMEOUT;
     let version = match step.write {
-        MoveWrite::Evict | MoveWrite::Release => version.to_string(),
+        MoveWrite::Evict | MoveWrite::Release => {
+            check_premises(api, &step.plan, deadline).await?;
+            version.to_string()
+        }
         MoveWrite::Retire => {
             let is_released = |it: &Pod| it.labels.text(RELEASED_FROM).is_some();
             read(api, pod, is_released, deadline).await?.version
@@ -61,6 +66,28 @@ async fn send(api: &Api, step: &MoveStep) -> Result<(), MoveRefusal> {
     Ok(())
 }
 
+async fn check_premises(
+    api: &Api,
+    plan: &PlannedMove,
+    deadline: Instant,
+) -> Result<(), MoveRefusal> {
+    match premises::still_hold(api, plan, deadline).await {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(MoveRefusal::Outdated),
+        Err(error) => {
+            report(&plan.pod, "read what a move was planned by", &error);
+            Err(MoveRefusal::ForNow)
+        }
+    }
+}
+
+pub(super) async fn review(app: &App, api: &Api, plan: &PlannedMove) {
+    let deadline = Instant::now() + READ_TIMEOUT;
+    if let Err(MoveRefusal::Outdated) = check_premises(api, plan, deadline).await {
+        app.engine().move_outdated(&plan.pod);
+    }
+}
+
 /// The pod as it is now, if it is still as the cache has it in what `is_fit` looks at.
 async fn read(
     api: &Api,
@@ -76,7 +103,37 @@ async fn read(
     (found.filter(|it| it.pod.uid == pod.uid && is_fit(&it.pod))).ok_or(MoveRefusal::ForNow)
 }
 
+/// Whether a rollout has scaled the released pod's ReplicaSet to zero, and has no available pod yet.
+/// That ReplicaSet would delete the pod at once.
+async fn is_last_resort(api: &Api, pod: &Pod) -> Result<bool, ApiError> {
+    let deadline = Instant::now() + READ_TIMEOUT;
+    let hash = Selection::WithTemplateHash(pod.labels.text(RELEASED_FROM).unwrap_or_default());
+    let sets = api
+        .read_beside(pod, &Kind::ReplicaSet.api(), hash, deadline)
+        .await?;
+    let is_set = |it: &Value, at| it.pointer(at).and_then(Value::as_u64) > Some(0);
+    for set in sets.iter().filter(|it| !is_set(it, "/spec/replicas")) {
+        let name = Selection::Named(text(set, "/metadata/ownerReferences/0/name"));
+        let owners = api
+            .read_beside(pod, &Related::DEPLOYMENTS.api, name, deadline)
+            .await?;
+        if owners
+            .iter()
+            .any(|it| is_set(it, "/spec/replicas") && !is_set(it, "/status/availableReplicas"))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 pub(super) async fn restore(api: &Api, pod: &Pod) {
+    match is_last_resort(api, pod).await {
+        Ok(true) => return,
+        // Without `rebalance`, the role may lack that right.
+        Err(error) if !error.is(403) => return report(pod, "read its ReplicaSet", &error),
+        _ => {}
+    }
     match api.restore_to_replica_set(pod).await {
         Ok(()) => info!(pod = ?pod.to_string(), "gave a released pod back to its ReplicaSet"),
         Err(error) => report(pod, "give back to its ReplicaSet", &error),

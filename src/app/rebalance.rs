@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::App;
+use super::premises::Premises;
 use crate::cluster::Generation;
 use crate::engine::Settings;
 use crate::kube::{Connection, list_all};
@@ -122,7 +123,12 @@ async fn plan(
     let (send, planned) = tokio::sync::oneshot::channel();
     let work = move || {
         let (kinds, features) = (Related::FOR_MOVES.each_ref(), settings.features);
+        let mut premises = Premises::default();
         let list = |take: &mut dyn FnMut(_)| {
+            let take = |object| {
+                premises.note(&object);
+                take(object);
+            };
             runtime.block_on(list_all(&connection, features, &kinds, take))
         };
         let (inventory, unreadable, forbidden) = take_stock(&kinds, list)?;
@@ -134,7 +140,9 @@ async fn plan(
             bail!("{note}");
         }
         let plan = consolidate(settings, &inventory, &Options::default(), now, &|_, _| ())?;
-        Ok(plan.evacuations.unwrap_or_default())
+        let mut plan = plan.evacuations.unwrap_or_default();
+        (plan.iter_mut().flat_map(|it| &mut it.moves)).for_each(|it| premises.attach_to(it));
+        Ok(plan)
     };
     // Not a blocking task, for which the process would wait before it exits.
     (std::thread::Builder::new().name("planner".to_owned()))

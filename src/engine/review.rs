@@ -68,6 +68,12 @@ impl Engine {
 
     /// A unit that nothing can help gives back any room that it holds.
     fn assess(&mut self, rank: Rank, now: Timestamp) -> Assessment {
+        let pod = self.queue[rank].pod.clone();
+        if self.waits_for_predecessor(&pod, now) {
+            return Finding::Later.into();
+        }
+        // A replacement's own place is not in its way.
+        self.hand_over(&pod);
         let look = |engine: &mut Self| match engine.queue[rank].gang {
             Some(_) => engine.assess_gang(rank, now),
             None => engine.assess_pod(rank, now),
@@ -76,7 +82,6 @@ impl Engine {
         if !matches!(found.finding, Finding::Fits(_) | Finding::Later) {
             let helps =
                 |it: &Assessment| matches!(it.finding, Finding::Fits(_) | Finding::Evict(_));
-            let pod = self.queue[rank].pod.clone();
             let freed = self.without_held_places(&pod, now, |it| Some(look(it)).filter(helps));
             found = freed.unwrap_or(found);
         }

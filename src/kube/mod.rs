@@ -11,7 +11,7 @@ mod raw;
 mod version;
 pub mod watch;
 
-pub use self::api::{Api, ApiOptions, Extent, RateToken, Versioned, is_name};
+pub use self::api::{Api, ApiOptions, Extent, RateToken, Selection, Versioned, is_name};
 pub use self::connection::{Connection, Endpoint, Exchange, Target};
 pub use self::error::ApiError;
 pub use self::health::Health;

@@ -65,9 +65,11 @@ pub struct Defaults {
 }
 
 impl Defaults {
+    pub const LIMIT_RANGES: Api = Api::namespaced("LimitRange", "", "limitranges");
+
     /// The kinds that matter only here: no plugin reads them.
     pub const KINDS: [Api; 2] = [
-        Api::namespaced("LimitRange", "", "limitranges"),
+        Self::LIMIT_RANGES,
         Api {
             kind: "RuntimeClass",
             group: "node.k8s.io",

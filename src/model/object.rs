@@ -12,7 +12,7 @@ use super::{
 };
 
 /// Where the API serves a kind.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Api {
     pub kind: &'static str,
     pub group: &'static str,

@@ -26,8 +26,8 @@ impl Related {
         "autoscaling",
         "horizontalpodautoscalers",
     );
-    const JOBS: Self = namespaced("Job", "batch", "jobs");
-    const DEPLOYMENTS: Self = namespaced("Deployment", "apps", "deployments");
+    pub const JOBS: Self = namespaced("Job", "batch", "jobs");
+    pub const DEPLOYMENTS: Self = namespaced("Deployment", "apps", "deployments");
 
     /// What sets the most and the least pods that there may be.
     pub const BOUNDS: [Self; 2] = [Self::QUOTAS, Self::AUTOSCALERS];

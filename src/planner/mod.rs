@@ -12,7 +12,7 @@ pub mod victims;
 
 pub use self::assignment::Assignment;
 pub use self::attempt::{ATTEMPT_WORK, Attempt, Grounds, Ties, attempt};
-pub use self::evacuation::{Evacuation, PlannedMove};
+pub use self::evacuation::{Evacuation, PlannedMove, Premise};
 pub use self::first_fit::{FirstFit, compete_across_nodes};
 pub use self::likeness::Likeness;
 pub use self::plan::Plan;

@@ -288,3 +288,54 @@ fn a_dry_run_counts_the_plan_that_consolidate_shows_and_writes_nothing() {
         "{plan}"
     );
 }
+
+#[test]
+fn a_released_pod_serves_on_while_rollouts_have_no_ready_pod() {
+    let case = SingleReplica::start(json!({}));
+    let (api, slow) = (&case.stack.api, slow_kubelet(&case.stack.api));
+    case.wait_surged();
+    for release in ["2", "3"] {
+        let template = json!({"metadata": {"annotations": {"release": release}}});
+        api.patch(&case.deployment, json!({"spec": {"template": template}}));
+        let is_new = |it: &Value| it["metadata"]["annotations"]["release"] == release;
+        wait_for("its pod", || web(api).iter().any(is_new));
+    }
+    wait_for("the move to be called off", || {
+        moves(&case.stack.nodesift, "called_off") == 1
+    });
+    holds_for(2 * A_WHILE, "the old pod to serve", || {
+        api.pod(name_of(&case.old)).is_some_and(|it| is_ready(&it))
+    });
+    drop(slow);
+    let _kubelet = kubelet(api);
+    assert_eq!(
+        case.wait_single()["metadata"]["annotations"]["release"],
+        "3"
+    );
+}
+
+#[test]
+fn a_pod_stays_if_a_quota_has_come_since_its_move_was_planned() {
+    let case = SingleReplica::start(json!({"dryRun": true}));
+    let (api, proxy) = (&case.stack.api, case.stack.proxy());
+    let is_reread = |it: &lab::Request| it.path.contains("/namespaces/default/resourcequotas");
+    proxy.inject(move |it| {
+        if is_reread(it) {
+            Fault::Refuse(500)
+        } else {
+            Fault::None
+        }
+    });
+    case.reload(&json!({"rebalance": {"settleTime": "1s"}}));
+    wait_for("the move's turn", || proxy.requests().iter().any(is_reread));
+    let metadata = json!({"name": "full", "namespace": "default"});
+    let quota = api.create(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"pods": "2"}}}));
+    api.patch_status(
+        &quota,
+        json!({"hard": {"pods": "2"}, "used": {"pods": "2"}}),
+    );
+    proxy.heal();
+    holds_for(3 * A_WHILE, "nothing to be written", || {
+        proxy.requests().iter().all(|it| it.method == "GET")
+    });
+}

@@ -85,7 +85,7 @@ groups:
         annotations:
           summary: For an hour, free capacity has been kept idle for a pod group that waits. nodesift explain -A names the group.
       - alert: NodesiftRebalanceStopped
-        expr: increase(nodesift_rebalance_stops_total{job="nodesift", reason=~"not_ready|refused|cannot_plan"}[1h]) > 0
+        expr: increase(nodesift_rebalance_stops_total{job="nodesift", reason=~"not_ready|missed|refused|cannot_plan"}[1h]) > 0
         labels: {severity: warning}
         annotations:
           summary: Rebalancing has stopped for a while, since a move failed or no plan could be made. Events with the reason RebalanceStopped, or the log, say why.

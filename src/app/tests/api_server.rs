@@ -90,6 +90,7 @@ impl Link {
                 "priorityclasses",
                 "leases",
                 "events",
+                "replicasets",
             ]
             .contains(part)
         };
@@ -194,7 +195,7 @@ impl Call {
     fn answer(mut self, sim: &Sim, world: &mut World) -> Result<String, ApiError> {
         let list = |items: Vec<Value>| Ok(json!({"items": items}).to_string());
         match self.path[0].as_str() {
-            "events" | "priorityclasses" => return list(Vec::new()),
+            "events" | "priorityclasses" | "replicasets" => return list(Vec::new()),
             "poddisruptionbudgets" => return list(vec![world.budget.json()]),
             "nodes" => {
                 let named = world

@@ -102,6 +102,8 @@ fn evacuation(world: &World, from: &str, targets: &[String]) -> Option<Evacuatio
             to: Sym::new(to),
             starts_first: replicas(world, pod) == 1,
             ready_pods: replicas(world, pod),
+            min_ready: Duration::ZERO,
+            premises: Vec::new(),
         });
     }
     Some(Evacuation {

@@ -29,6 +29,7 @@ pub fn for_plan(plan: &Consolidation, flags: &[String]) -> Vec<String> {
         kubectl.add(
             "cordon",
             &Vec::from_iter(nodes.iter().map(|it| it.as_str())),
+            None,
             "",
         );
     }
@@ -38,14 +39,13 @@ pub fn for_plan(plan: &Consolidation, flags: &[String]) -> Vec<String> {
 
 impl Kubectl<'_> {
     /// `names` may come from a file, and these lines are pasted into a shell. `verb` and `options` are nodesift's own.
-    fn add(&mut self, verb: &str, names: &[&str], options: &str) {
+    fn add(&mut self, verb: &str, names: &[&str], namespace: Option<&str>, options: &str) {
         let quoted = |words: &[&str]| shlex::try_join(words.iter().copied());
         let flags = quoted(&Vec::from_iter(self.flags.iter().map(String::as_str)));
         let line = flags.and_then(|flags| {
-            let (is_like_flag, names) = (
-                verb_takes_nodes(verb) && names.iter().any(|it| it.starts_with('-')),
-                quoted(names)?,
-            );
+            let is_like_flag = names.iter().any(|it| it.starts_with('-'));
+            let scope = namespace.iter().flat_map(|it| ["-n", it]);
+            let names = quoted(&Vec::from_iter(names.iter().copied().chain(scope)))?;
             let parts = match is_like_flag {
                 true => ["kubectl", &flags, verb, options, "--", &names],
                 false => ["kubectl", &flags, verb, &names, options, ""],
@@ -74,11 +74,7 @@ impl Kubectl<'_> {
         }
         for (namespace, names) in by_namespace {
             let names = names.iter().map(String::as_str);
-            self.add(
-                verb,
-                &Vec::from_iter(names.chain(["-n", namespace])),
-                options,
-            );
+            self.add(verb, &Vec::from_iter(names), Some(namespace), options);
         }
     }
 
@@ -89,7 +85,7 @@ impl Kubectl<'_> {
             true => "--ignore-daemonsets --delete-emptydir-data",
             false => "--ignore-daemonsets",
         };
-        self.add("drain", &[&step.node], options);
+        self.add("drain", &[&step.node], None, options);
         let (mut deployments, mut by_count) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for recovery in &step.wait {
             match recovery {
@@ -103,8 +99,4 @@ impl Kubectl<'_> {
             self.add_for("wait", names.into_iter(), &options);
         }
     }
-}
-
-fn verb_takes_nodes(verb: &str) -> bool {
-    matches!(verb, "cordon" | "drain")
 }

@@ -17,3 +17,4 @@ pub use self::eviction::Confirmation;
 pub use self::moves::MoveRefusal;
 pub(super) use self::permit::{DECLINE_LIFE, UNPROMISED};
 pub use self::siblings::BatchStep;
+pub(super) use self::steering::Steering;

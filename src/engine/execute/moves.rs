@@ -13,18 +13,21 @@ use crate::engine::settings::Rebalance;
 use crate::engine::state::Engine;
 use crate::framework::Scope;
 use crate::metrics::{METRICS, Stop};
-use crate::model::{Pod, Sym, WorkloadName};
+use crate::model::{Pod, Sym, Uid, WorkloadName};
 use crate::planner::{Evacuation, PlannedMove, attempt};
 use crate::plugins::LEAST_FRAGMENTATION;
+use crate::workload::WorkloadKind;
 use crate::workload::disruption::{flux, is_moved_by_drain, opt_out};
 
-/// A plan rests on budgets, quotas and Jobs as they were listed, which the engine does not watch.
+/// After this, another node may have become the better one to empty.
 const PLAN_LIFE: Duration = Duration::from_mins(2);
 /// How long places stay held while no move can begin.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The API server gives up a request after this long, so an earlier process's eviction has landed or failed.
 const WRITES_LAND_WITHIN: Duration = Duration::from_mins(1);
 const RETRY: Duration = Duration::from_secs(2);
+/// How often it is asked whether a replacement that has not come is still to be expected.
+const REVIEW_EVERY: Duration = Duration::from_secs(10);
 /// The rest after a stop is `settleTime` but at least this, and doubles up to so many times.
 const SHORTEST_REST: Duration = Duration::from_secs(10);
 const MAX_DOUBLINGS: u32 = 5;
@@ -37,15 +40,28 @@ pub enum MoveRefusal {
     ForGood(String),
 }
 
+enum Ending {
+    Done,
+    /// The pod or its replacement has gone for some other reason.
+    Pointless,
+    Failed(Stop, String),
+}
+
 impl Engine {
     pub fn is_ready_for_moves(&self, now: Timestamp) -> bool {
         let moves = &self.moves;
-        moves.planned.is_empty() && moves.active.is_empty() && now >= moves.rests_until
+        let unready = moves.unready.as_ref().and_then(|uid| self.cluster.pod(uid));
+        moves.planned.is_empty()
+            && moves.active.is_empty()
+            && now >= moves.rests_until
+            && !moves.awaits_scheduler
+            && unready.is_none_or(|it| it.is_serving() || it.status.terminating)
     }
 
     pub fn plan_moves(&mut self, plan: Vec<Evacuation>, now: Timestamp) {
         if self.is_ready_for_moves(now) {
             (self.moves.planned, self.moves.plan_lapses) = (plan.into(), now + PLAN_LIFE);
+            self.moves.unready = None;
         }
     }
 
@@ -119,17 +135,12 @@ impl Engine {
         }
         let mut cluster = self.cluster.transaction();
         for planned in &moves {
-            // Spread and affinity are checked when the pod's turn has come.
-            let (pod, profile) = (
-                &planned.replacement,
-                self.settings.profile_for(&planned.replacement),
-            );
-            if attempt(&mut cluster, profile, pod, now, |it| {
-                it.check(&planned.to, Scope::Planned)
-            })
-            .is_err()
-            {
-                return;
+            let (pod, to) = (planned.out_of_turn(), &planned.to);
+            let profile = self.settings.profile_for(&pod);
+            if let Err(why) = attempt(&mut cluster, profile, &pod, now, |it| {
+                it.check(to, Scope::Planned)
+            }) {
+                return info!(?node, pod = ?pod.to_string(), ?to, ?why, "leaving a node for a later plan, since a pod does not fit its place");
             }
             planned.hold_place(&mut cluster);
         }
@@ -143,6 +154,8 @@ impl Engine {
             plan,
             stage: MoveStage::Held,
             replacement: None,
+            was_steered: false,
+            ready_since: None,
             retry_at: now,
         }));
     }
@@ -159,7 +172,8 @@ impl Engine {
             return;
         };
         let cover = ready.into_iter().find(|it| it.uid != plan.pod.uid);
-        let deadline = now + rebalance.ready_timeout;
+        let deadline = now + rebalance.ready_timeout + plan.min_ready;
+        self.moves.active[index].retry_at = now + RETRY;
         self.moves.active[index].stage = MoveStage::Replacing { deadline };
         let write = if plan.starts_first {
             MoveWrite::Release
@@ -210,58 +224,87 @@ impl Engine {
         )
     }
 
-    /// Ends the moves whose replacements are Ready, gone or late.
     fn follow_replacements(&mut self, now: Timestamp) {
-        let (mut done, mut pointless, mut late) = (Vec::new(), Vec::new(), None);
-        for index in 0..self.moves.active.len() {
-            let own = &self.moves.active[index];
-            let (uid, is_old_running) = (own.plan.pod.uid.clone(), self.is_running(&own.plan.pod));
-            let replacement = own.replacement.as_ref().map(|it| self.cluster.pod(it));
-            let is_ready = replacement.flatten().is_some_and(|it| it.is_serving());
-            let is_gone = match replacement {
-                Some(Some(pod)) => pod.status.terminating,
-                Some(None) => own
-                    .replacement
-                    .as_ref()
-                    .is_some_and(|it| self.recent.get(it).is_none()),
-                None => false,
-            };
-            match own.stage {
-                MoveStage::Held if !is_old_running => pointless.push(uid),
-                MoveStage::Held => {}
-                _ if is_ready && !is_old_running => done.push(uid),
-                _ if is_gone => pointless.push(uid),
-                MoveStage::Replacing { deadline } if now >= deadline => {
-                    late = Some(own.plan.pod.clone())
+        for pod in Vec::from_iter(self.moves.active.iter().map(|it| it.plan.pod.clone())) {
+            let is_own = |it: &ActiveMove| it.plan.pod.uid == pod.uid;
+            let index = self.moves.active.iter().position(is_own);
+            match index.and_then(|index| self.follow_move(index, now)) {
+                None => {}
+                Some(Ending::Pointless) => self.call_off(is_own),
+                Some(Ending::Done) => {
+                    self.end_moves(is_own, "done");
+                    self.moves.progressed_at = now;
                 }
-                _ if is_ready && own.plan.starts_first && now >= own.retry_at => {
-                    self.outbox.push(Action::Move(Box::new(MoveStep {
-                        plan: own.plan.clone(),
-                        write: MoveWrite::Retire,
-                        cover: replacement.flatten().cloned(),
-                    })));
-                    self.moves.active[index].retry_at = now + RETRY;
+                Some(Ending::Failed(stop, cause)) => {
+                    self.end_moves(is_own, "failed");
+                    self.stop_moves(stop, pod, &cause, now);
                 }
-                _ => {}
             }
-        }
-        self.call_off(|it| pointless.contains(&it.plan.pod.uid));
-        if self.end_moves(|it| done.contains(&it.plan.pod.uid), "done") > 0 {
-            self.moves.progressed_at = now;
-        }
-        if let Some(pod) = late {
-            let cause = "it was not replaced by a Ready pod within readyTimeout";
-            self.end_moves(|it| it.plan.pod.uid == pod.uid, "failed");
-            self.stop_moves(Stop::NotReady, pod, cause, now);
         }
     }
 
-    /// Returns how many it has ended.
-    fn end_moves(
-        &mut self,
-        is_ended: impl Fn(&ActiveMove) -> bool,
-        outcome: &'static str,
-    ) -> usize {
+    fn follow_move(&mut self, index: usize, now: Timestamp) -> Option<Ending> {
+        let is_old_running = self.is_running(&self.moves.active[index].plan.pod);
+        let own = &mut self.moves.active[index];
+        let MoveStage::Replacing { deadline } = own.stage else {
+            return (!is_old_running).then_some(Ending::Pointless);
+        };
+        let (plan, is_due) = (&own.plan, now >= own.retry_at);
+        let new = own
+            .replacement
+            .as_ref()
+            .and_then(|uid| self.cluster.pod(uid));
+        let is_gone = |uid: &Uid| {
+            new.map_or_else(
+                || self.recent.get(uid).is_none(),
+                |it| it.status.terminating,
+            )
+        };
+        if own.replacement.as_ref().is_some_and(is_gone) {
+            return Some(Ending::Pointless);
+        }
+        if let Some(node) = new
+            .and_then(|it| it.node_name.as_ref())
+            .filter(|it| **it != plan.to)
+        {
+            self.moves.awaits_scheduler = !own.was_steered;
+            let cause = format!("its replacement went to {node}, and not to {}", plan.to);
+            return Some(Ending::Failed(Stop::Missed, cause));
+        }
+        own.ready_since = new
+            .filter(|it| it.is_serving())
+            .map(|_| own.ready_since.unwrap_or(now));
+        let is_available = own.ready_since.is_some_and(|it| now >= it + plan.min_ready);
+        if is_available && !is_old_running {
+            return Some(Ending::Done);
+        }
+        if now >= deadline {
+            self.moves.unready.clone_from(&own.replacement);
+            let mut cause = "it was not replaced by a Ready pod within readyTimeout".to_owned();
+            cause.extend(
+                new.filter(|it| !it.is_serving())
+                    .map(|it| format!(". No pod is moved until {it} is Ready or deleted")),
+            );
+            return Some(Ending::Failed(Stop::NotReady, cause));
+        }
+        // An eviction changes the premises of a Job's pod by itself.
+        let is_job = WorkloadKind::of_controller(&plan.pod) == Some(WorkloadKind::Job);
+        if is_due && is_available && plan.starts_first {
+            let (write, cover) = (MoveWrite::Retire, new.cloned());
+            self.outbox.push(Action::Move(Box::new(MoveStep {
+                plan: plan.clone(),
+                write,
+                cover,
+            })));
+            own.retry_at = now + RETRY;
+        } else if is_due && own.replacement.is_none() && !is_old_running && !is_job {
+            self.outbox.push(Action::ReviewMove(plan.clone().into()));
+            own.retry_at = now + REVIEW_EVERY;
+        }
+        None
+    }
+
+    fn end_moves(&mut self, is_ended: impl Fn(&ActiveMove) -> bool, outcome: &'static str) {
         let ended = Vec::from_iter(self.moves.active.extract_if(.., |it| is_ended(it)));
         for own in &ended {
             own.release_place(&mut self.cluster);
@@ -272,7 +315,6 @@ impl Engine {
                 self.end_node(node);
             }
         }
-        ended.len()
     }
 
     /// A profile that spreads would fill an emptied node again, so that stays spared until a pod needs it.
@@ -318,6 +360,11 @@ impl Engine {
             format!("nodesift moves no further pod for {rest}, because of pod {pod}: {cause}");
         self.outbox
             .push(Action::Warn(pod, "RebalanceStopped", note));
+    }
+
+    /// As when the workload has been scaled down, so that no replacement will come.
+    pub fn move_outdated(&mut self, pod: &Pod) {
+        self.call_off(|it| it.plan.pod.uid == pod.uid && it.replacement.is_none());
     }
 
     pub fn move_refused(

@@ -6,11 +6,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::cluster::Cluster;
 use crate::engine::ledger::RELEASED_FROM;
 use crate::engine::state::Engine;
+use crate::framework::Scope;
 use crate::metrics::Stop;
 use crate::model::{Pod, Sym};
 use crate::planner::{PlannedMove, attempt};
+
+#[derive(PartialEq)]
+pub(in crate::engine) enum Steering {
+    Anywhere,
+    To(Sym),
+    /// Until the pod that it replaces has gone.
+    Wait,
+}
 
 impl Engine {
     /// For each version of a pod, before the cluster has it.
@@ -36,15 +46,46 @@ impl Engine {
         }
     }
 
-    /// For a filter call. Returns the node that was held for the pod, if it is a replacement.
-    pub(in crate::engine) fn steer(&mut self, pod: &Pod) -> Option<Sym> {
+    /// For a filter call.
+    pub(in crate::engine) fn steer(&mut self, pod: &Pod, now: Timestamp) -> Steering {
+        self.moves.awaits_scheduler = false;
         if self.cluster.pod(&pod.uid).is_none() {
             self.moves.note_new_pod(pod);
         }
-        self.hand_over(pod)
+        let mut moves = self.moves.active.iter_mut();
+        if let Some(own) = moves.find(|it| it.replacement.as_ref() == Some(&pod.uid)) {
+            own.was_steered = true;
+        }
+        if self.waits_for_predecessor(pod, now) {
+            return Steering::Wait;
+        }
+        self.hand_over(pod).map_or(Steering::Anywhere, Steering::To)
     }
 
-    fn hand_over(&mut self, pod: &Pod) -> Option<Sym> {
+    /// Whether only the terminating pod that it replaces keeps the pod from its place, as under a rule for their zone.
+    pub(in crate::engine) fn waits_for_predecessor(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        let Some(own) = self
+            .moves
+            .of_replacement(pod)
+            .filter(|it| !it.plan.starts_first)
+        else {
+            return false;
+        };
+        let (profile, mut cluster) = (self.settings.profile_for(pod), self.cluster.transaction());
+        let fits = |cluster: &mut Cluster| {
+            attempt(cluster, profile, pod, now, |it| {
+                it.check(&own.plan.to, Scope::Everything).is_ok()
+            })
+        };
+        own.release_place(&mut cluster);
+        if fits(&mut cluster) {
+            return false;
+        }
+        cluster.remove(&own.plan.pod.key());
+        fits(&mut cluster)
+    }
+
+    pub(in crate::engine) fn hand_over(&mut self, pod: &Pod) -> Option<Sym> {
         let own = self.moves.of_replacement(pod)?;
         own.release_place(&mut self.cluster);
         Some(own.plan.to.clone())

@@ -9,6 +9,7 @@ use super::native_groups::{defers_to_scheduler, permit_wait};
 use super::verdict::{FilterError, Verdict, distinct_reasons, passing_only};
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::assess::Outlook;
+use crate::engine::execute::Steering;
 use crate::engine::history::Answer;
 use crate::engine::ledger::News;
 use crate::engine::offer::{Offer, attempt_among};
@@ -20,6 +21,8 @@ use crate::model::{Node, Pod, Sym, Uid};
 use crate::planner::victims::{Victims, clearing_node};
 use crate::planner::{Assignment, Attempt, Ties, attempt};
 
+const AFTER_PREDECESSOR: &str =
+    "the pod that it replaces must end before it can take the place that nodesift holds for it";
 const AFTER_OUTAGE: &str =
     "nodesift has been away and must see kube-scheduler's last binds before it applies a policy";
 const DELETED: &str = "the pod has been deleted";
@@ -170,14 +173,14 @@ impl Engine {
         }
         self.release(&pod.uid, now);
 
-        let held = self.steer(pod);
+        let steering = self.steer(pod, now);
         let ahead = self.room_ahead_of(pod, names, now);
         let profile = self.settings.profile_for(pod);
         // kube-scheduler does not see a gang's reservations, and would bind pods there that each
         // fit beside them, but not all together.
         let setup = Setup {
             decides: self.setup.decides
-                || held.is_some()
+                || steering != Steering::Anywhere
                 || (self.setup.misses_assumed_pods && self.queue.has_gangs()),
             ..self.setup
         };
@@ -185,14 +188,18 @@ impl Engine {
         let mut cluster = self.cluster.transaction();
         rivals.iter().for_each(|uid| cluster.ignore_nomination(uid));
         ahead.iter().for_each(|it| it.nominate(&mut cluster));
-        held.into_iter()
-            .for_each(|node| cluster.nominate(pod.clone(), node));
+        if let Steering::To(node) = &steering {
+            cluster.nominate(pod.clone(), node.clone());
+        }
         let context = (setup, &self.victims, &mut self.rng);
         let look = |attempt: Attempt| screen(attempt, pod, names, context);
         let (mut verdicts, mut screening) =
             attempt_among(objects, &mut cluster, profile, pod, now, look)?;
         drop(cluster);
-        if matches!(screening, Screening::NoneFits(_)) && self.give_way_to(pod, names, now) {
+        if steering == Steering::Wait {
+            verdicts.fill(Verdict::Rejected(AFTER_PREDECESSOR.into()));
+            screening = Screening::NoneFits(Offer::new(self.cluster.nodes(), names));
+        } else if matches!(screening, Screening::NoneFits(_)) && self.give_way_to(pod, names, now) {
             return self.judge_offer(pod, names, objects, now);
         }
         if matches!(screening, Screening::Chosen(..)) && self.policy_awaits_binds(pod, now) {

@@ -118,7 +118,10 @@ impl Engine {
             return Ok(proposals);
         }
         self.note_call(pod, now);
-        if self.is_deleted(pod) || self.policy_awaits_binds(pod, now) {
+        if self.is_deleted(pod)
+            || self.policy_awaits_binds(pod, now)
+            || self.waits_for_predecessor(pod, now)
+        {
             return Ok(Vec::new());
         }
         let nodes = self.cluster.nodes();

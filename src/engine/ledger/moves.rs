@@ -24,6 +24,10 @@ pub struct Moves {
     pub rests_until: Timestamp,
     /// How often it has stopped since it last emptied a node.
     pub setbacks: u32,
+    /// A replacement that was not Ready in time. What ails it might ail the next, so none follows while it stays so.
+    pub unready: Option<Uid>,
+    /// Whether a replacement has missed its place, and kube-scheduler has not called since.
+    pub awaits_scheduler: bool,
     /// The pods with [`RELEASED_FROM`], each with when it may next be given back.
     pub released: BTreeMap<Uid, Timestamp>,
 }
@@ -33,6 +37,10 @@ pub struct ActiveMove {
     pub workload: WorkloadName,
     pub stage: MoveStage,
     pub replacement: Option<Uid>,
+    /// Whether kube-scheduler has asked about the replacement.
+    pub was_steered: bool,
+    /// Since when the replacement has been Ready.
+    pub ready_since: Option<Timestamp>,
     /// No write is sent for it before this.
     pub retry_at: Timestamp,
 }

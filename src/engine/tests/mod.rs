@@ -65,6 +65,7 @@ fn describe(action: Action) -> String {
         Action::Verify(pod) => format!("verify {}", pod.name),
         Action::Warn(_, reason, note) => format!("{reason}: {note}"),
         Action::Move(step) => format!("{:?} {}", step.write, step.plan.pod.name),
+        Action::ReviewMove(plan) => format!("review {}", plan.pod.name),
         Action::Restore(pod) => format!("restore {}", pod.name),
         Action::Evict(Eviction {
             preemptor, victims, ..

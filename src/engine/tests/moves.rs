@@ -38,6 +38,8 @@ fn to_b(name: &str) -> PlannedMove {
         to: Sym::new("b"),
         starts_first: false,
         ready_pods: 3,
+        min_ready: Duration::ZERO,
+        premises: Vec::new(),
     }
 }
 
@@ -255,4 +257,122 @@ fn explain_names_the_move_behind_a_held_place() {
             held("web-2")
         ]
     );
+}
+
+#[test]
+fn a_replacement_must_stay_ready_for_min_ready_seconds() {
+    let mut world = World::new(json!({"rebalance": {}}), &NODES);
+    world.apply(ready("web-1", "a"));
+    let min_ready = Duration::from_secs(10);
+    world.plan(vec![PlannedMove {
+        starts_first: true,
+        ready_pods: 1,
+        min_ready,
+        ..to_b("web-1")
+    }]);
+    assert_eq!(world.wait(1), ["Release web-1"]);
+    for version in [
+        ready("web-2", "b"),
+        replica("web-2").on("b"),
+        ready("web-2", "b"),
+    ] {
+        world.apply(version);
+        assert_eq!(world.wait(9), NOTHING);
+    }
+    assert_eq!(world.wait(2), ["Retire web-1"]);
+}
+
+#[test]
+fn no_pod_follows_a_replacement_that_missed_its_place_until_the_scheduler_calls() {
+    let mut world = world("decide");
+    world.begin();
+    world.delete("web-1");
+    world.apply(replica("web-4"));
+    world.apply(ready("web-4", "a"));
+    let actions = world.wait(700);
+    assert!(
+        matches!(&actions[..], [only] if only.ends_with("went to a, and not to b")),
+        "{actions:?}"
+    );
+    assert!(!world.engine.is_ready_for_moves(world.now));
+    world.filter(&cpus("new", 1), &NODES);
+    assert!(world.engine.is_ready_for_moves(world.now));
+}
+
+#[test]
+fn no_pod_follows_a_replacement_that_stays_unready() {
+    let mut world = world("decide");
+    world.begin();
+    world.delete("web-1");
+    world.apply(replica("web-4").on("b"));
+    let actions = world.wait(1300);
+    assert!(
+        matches!(&actions[..], [only] if only.ends_with("until default/web-4 is Ready or deleted")),
+        "{actions:?}"
+    );
+    assert!(!world.engine.is_ready_for_moves(world.now));
+    world.apply(ready("web-4", "b"));
+    assert!(world.engine.is_ready_for_moves(world.now));
+}
+
+#[test]
+fn a_move_is_called_off_if_its_workload_has_been_scaled_down() {
+    let mut world = world("decide");
+    world.plan(vec![to_b("web-1"), to_b("web-2")]);
+    world.delete("web-2");
+    world.apply(ready("web-5", "c"));
+    assert_eq!(world.wait(1), ["Evict web-1"]);
+    world.delete("web-1");
+    assert_eq!(world.wait(5), ["review web-1"]);
+    world.engine.move_outdated(&to_b("web-1").pod);
+    assert!(world.engine.is_ready_for_moves(world.now) && world.held_places() == 0);
+}
+
+#[test]
+fn a_replacement_waits_for_the_old_pod_that_keeps_it_out_of_their_zone() {
+    let mut world = World::new(json!({"rebalance": {}}), &NODES);
+    for (name, zone) in [("a", "one"), ("b", "one"), ("c", "two")] {
+        world.apply(node(name).label(lab::ZONE, zone));
+    }
+    let apart = |pod: lab::Pod| pod.label("app", "web").anti_affinity(lab::ZONE, "web");
+    let (old, new) = (apart(ready("web-1", "a")), apart(replica("web-2")));
+    world.apply(old.clone());
+    world.plan(vec![PlannedMove {
+        replacement: parse(&apart(replica("web-1"))),
+        ready_pods: 1,
+        ..to_b("web-1")
+    }]);
+    assert_eq!(world.wait(1), ["Evict web-1"]);
+    world.apply(old.with(json!({"metadata": {"deletionTimestamp": world.now}})));
+    world.apply(new.clone());
+    world.reject(&new, &["c"]);
+    assert_eq!((world.wait(20), world.held_places()), (vec![], 1));
+    world.delete("web-1");
+    assert_eq!(world.wait(2), ["wake web-2"]);
+    assert_eq!(world.filter(&new, &NODES), ["b"]);
+}
+
+#[test]
+fn a_pod_follows_the_one_that_it_must_be_beside() {
+    let mut world = World::new(json!({"rebalance": {}}), &NODES);
+    let kinds = [
+        (
+            "web-1",
+            (|it| it.affinity(HOSTNAME, "cache")) as fn(lab::Pod) -> lab::Pod,
+        ),
+        ("cache-1", |it| it.label("app", "cache")),
+    ];
+    let planned = kinds.map(|(name, dress)| {
+        world.apply(dress(ready(name, "a")));
+        PlannedMove {
+            replacement: parse(&dress(replica(name))),
+            ready_pods: 1,
+            ..to_b(name)
+        }
+    });
+    world.plan(planned.into());
+    assert_eq!(world.wait(1), ["Evict cache-1"]);
+    world.delete("cache-1");
+    world.apply(ready("cache-2", "b").label("app", "cache"));
+    assert_eq!(world.wait(1), ["Evict web-1"]);
 }

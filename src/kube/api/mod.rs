@@ -19,10 +19,11 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
+pub use self::moves::Selection;
 use super::listing::resource;
 use super::{ApiError, Exchange};
 use crate::engine::Found;
-use crate::model::{Kind, Object, Pod, Sym, Version, api_struct, decode, version_of};
+use crate::model::{Kind, KindApi, Object, Pod, Sym, Version, api_struct, decode, version_of};
 
 /// Changing it makes kube-scheduler try the pod again.
 const WAKE_ANNOTATION: &str = "nodesift/woken-at";
@@ -236,15 +237,28 @@ impl Api {
             (Extent::Namespace(namespace), all) => (Some(namespace.as_str()), all),
             (Extent::Named(name), all) => (None, all.fields(&format!("metadata.name={name}"))),
         };
-        let collection = DynamicObject::url_path(&resource(&kind.api()), namespace);
-        let request = Request::new(collection).list(&params)?;
+        let items = self
+            .list_json(&kind.api(), namespace, &params, deadline)
+            .await?;
+        let read = |item: Box<RawValue>| Object::from_json(kind, item.get()).ok();
+        Ok(items.into_iter().filter_map(read).collect())
+    }
+
+    async fn list_json(
+        &self,
+        api: &KindApi,
+        namespace: Option<&str>,
+        params: &ListParams,
+        deadline: Instant,
+    ) -> Result<Vec<Box<RawValue>>, ApiError> {
+        let request =
+            Request::new(DynamicObject::url_path(&resource(api), namespace)).list(params)?;
         // These reads are part of an eviction, and must keep up with its writes.
         let _turn = self.writes.turn(deadline).await?;
         let json = self.server.exchange(&request, deadline).await?;
         let List { items } =
             decode(&json).map_err(|error| ApiError::unreadable("the list", error))?;
-        let read = |item: Box<RawValue>| Object::from_json(kind, item.get()).ok();
-        Ok(items.into_iter().filter_map(read).collect())
+        Ok(items)
     }
 
     pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {

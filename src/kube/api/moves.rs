@@ -1,13 +1,45 @@
-//! The writes that move a running pod.
+//! The reads and writes that move a running pod.
 
-use kube::api::Patch;
-use serde_json::json;
+use kube::api::{ListParams, Patch};
+use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Api, ApiError, encode, pods_beside};
 use crate::engine::RELEASED_FROM;
-use crate::model::{Pod, TEMPLATE_HASH};
+use crate::model::{KindApi, Pod, TEMPLATE_HASH, decode};
+
+pub enum Selection<'a> {
+    All,
+    Named(&'a str),
+    WithTemplateHash(&'a str),
+}
 
 impl Api {
+    /// Objects of any kind in the pod's namespace. It takes only the right to list them.
+    pub async fn read_beside(
+        &self,
+        pod: &Pod,
+        api: &KindApi,
+        selection: Selection<'_>,
+        deadline: Instant,
+    ) -> Result<Vec<Value>, ApiError> {
+        let params = match (selection, ListParams::default()) {
+            (Selection::All, all) => all,
+            (Selection::Named(name), all) => all.fields(&format!("metadata.name={name}")),
+            (Selection::WithTemplateHash(hash), all) => {
+                all.labels(&format!("{TEMPLATE_HASH}={hash}"))
+            }
+        };
+        let items = self
+            .list_json(api, Some(&pod.namespace), &params, deadline)
+            .await?;
+        let objects = items
+            .iter()
+            .map(|it| decode(it.get()))
+            .collect::<Result<_, _>>();
+        objects.map_err(|error| ApiError::unreadable("the list", error))
+    }
+
     /// Through the Eviction API, which answers 429 while a budget is spent. Fails with 409 if
     /// the pod has changed.
     pub async fn evict(&self, pod: &Pod, version: &str) -> Result<(), ApiError> {

@@ -11,6 +11,7 @@ use crate::engine::{Rebalance, Settings};
 use crate::model::{Pod, TEMPLATE_HASH, version_of};
 use crate::planner::{Evacuation, PlannedMove};
 use crate::sandbox::Sandbox;
+use crate::workload::WorkloadKind;
 use crate::workload::disruption::Terms;
 
 /// The settings by which the moves get their destinations.
@@ -45,6 +46,10 @@ pub fn objection(
             format!("pod {pod} is placed by {scheduler}, which does not ask nodesift")
         } else if pod.spec.has_own_claims() {
             format!("pod {pod} has devices or an ephemeral volume, for which no place can be held")
+        } else if WorkloadKind::of_controller(pod) == Some(WorkloadKind::Job) && !terms.may_stop {
+            format!(
+                "pod {pod} belongs to a Job, whose work would start over, and is not marked safe to evict"
+            )
         } else if terms.surge.is_some() && pod.labels.text(TEMPLATE_HASH).is_none() {
             format!("pod {pod} lacks the label {TEMPLATE_HASH}, so it cannot be replaced first")
         } else if sandbox.nodes().get(node)?.unschedulable {
@@ -72,6 +77,8 @@ pub fn evacuations(sandbox: &Sandbox, moves: &[Move]) -> Vec<Evacuation> {
             to: it.to.clone(),
             starts_first: it.starts_first,
             ready_pods: it.ready_pods,
+            min_ready: Duration::ZERO,
+            premises: Vec::new(),
         })
     };
     let evacuation = |moves: &[Move]| Evacuation {

@@ -13,6 +13,7 @@ mod moves;
 mod packing;
 mod page;
 mod plans;
+mod rebalance;
 mod recorded;
 mod refusals;
 mod released;
