@@ -3,6 +3,7 @@
 
 mod batch;
 mod eviction;
+mod move_endings;
 mod moves;
 mod overtaking;
 mod permit;
@@ -14,7 +15,7 @@ mod steering;
 
 pub use self::batch::Batch;
 pub use self::eviction::Confirmation;
-pub use self::moves::MoveRefusal;
+pub use self::move_endings::MoveRefusal;
 pub(super) use self::permit::{DECLINE_LIFE, UNPROMISED};
 pub use self::siblings::BatchStep;
 pub(super) use self::steering::Steering;
