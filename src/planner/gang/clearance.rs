@@ -131,6 +131,12 @@ impl GangPlanner<'_> {
 
     /// `None` if the gang would not start whoever went.
     pub fn clear(&mut self, cluster: &mut Cluster, chosen: &Victims, way: Way) -> Option<Plan> {
+        let held = self
+            .gang
+            .waiting
+            .iter()
+            .filter_map(|it| cluster.nodes().id(cluster.nomination(&it.uid)?));
+        let held = BTreeSet::from_iter(held);
         let mut cluster = cluster.transaction();
         self.drop_own_nominations(&mut cluster);
         if let Some(whole) = self.gang.with_followers() {
@@ -144,7 +150,7 @@ impl GangPlanner<'_> {
         let leaving = chosen.preempted(&cluster);
         cluster.forget_all(&leaving);
         if !leaving.is_empty()
-            && let Some(assignments) = self.arrange(&mut cluster)
+            && let Some(assignments) = self.arrange_preferring(&mut cluster, &held)
         {
             return Some(Plan::new(assignments));
         }
@@ -163,6 +169,22 @@ impl GangPlanner<'_> {
             best.assignments = self.fits_without(&mut cluster, best.victims.iter())?;
         }
         Some(best)
+    }
+
+    /// A gang stays on the nodes that it has cleared. Room that another's victims are to leave may never come.
+    fn arrange_preferring(
+        &mut self,
+        cluster: &mut Cluster,
+        held: &BTreeSet<NodeId>,
+    ) -> Option<Vec<Assignment>> {
+        let own = Vec::from_iter(self.nodes.iter().copied().filter(|it| held.contains(it)));
+        if own.is_empty() {
+            return self.arrange(cluster);
+        }
+        let all = std::mem::replace(&mut self.nodes, own);
+        let on_own = self.arrange(&mut cluster.transaction());
+        self.nodes = all;
+        on_own.or_else(|| self.arrange(cluster))
     }
 
     /// Whether some victims of an earlier plan could stay, if members used room that is free now.
