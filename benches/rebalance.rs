@@ -7,8 +7,8 @@ use clap::Parser;
 use lab::{Availability, ControlPlane, Services, Setup};
 use serde_json::json;
 
-/// Several times `settleTime`.
-const REST: Duration = Duration::from_secs(8);
+/// Longer than the pause between two plans, and than the rest after a stop.
+const REST: Duration = Duration::from_secs(12);
 
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench rebalance --")]
@@ -46,10 +46,14 @@ fn run(seed: u64, days: usize) {
         nights.push(services.nodes_in_use().to_string());
     }
     println!(
-        "| {} | {packed} | {first_moves} of {pods} | {} | {} | {} |",
+        "| {} | {packed} | {first_moves} of {pods} | {} | {} | {} | {} |",
         services.fewest_nodes,
         nights.join(" "),
         (moves - first_moves) / days.max(1) as u64,
+        stack
+            .nodesift
+            .metrics()
+            .value("nodesift_rebalance_stops_total"),
         availability.outages().len(),
     );
 }
@@ -59,8 +63,8 @@ fn main() {
     let seeds = Vec::from_iter((0..options.seeds).map(|_| fastrand::u64(..)));
     println!("Seeds: {seeds:?}\n");
     println!(
-        "| fewest nodes | at rest | pods moved | each night after that | moves a day | outages |"
+        "| fewest nodes | at rest | pods moved | each night after that | moves a day | stops | outages |"
     );
-    println!("|--:|--:|--:|---|--:|--:|");
+    println!("|--:|--:|--:|---|--:|--:|--:|");
     seeds.into_iter().for_each(|seed| run(seed, options.days));
 }

@@ -31,7 +31,7 @@ pub enum Action {
     Warn(Arc<Pod>, &'static str, String),
     /// If the write is refused, tell `move_refused`.
     Move(Box<MoveStep>),
-    /// No replacement has come. If the move's premises have changed, tell `move_outdated`.
+    /// A move's workload lacks a pod, and may have been scaled down. If the move's premises have changed, tell `move_outdated`.
     ReviewMove(Box<PlannedMove>),
     /// Give a released pod back to its ReplicaSet, unless it is all that keeps its Deployment up.
     Restore(Arc<Pod>),

@@ -146,14 +146,16 @@ impl Engine {
 
     fn begin_move(&mut self, index: usize, rebalance: &Rebalance, now: Timestamp) {
         let plan = self.moves.active[index].plan.clone();
-        let ready = self.all_if_ready(&self.moves.active[index]);
-        let Some(ready) = ready.filter(|_| self.fits_its_place(&plan, now)) else {
+        self.moves.active[index].retry_at = now + RETRY;
+        let Some(ready) = self.all_if_ready(&self.moves.active[index]) else {
+            return self.outbox.push(Action::ReviewMove(plan.into()));
+        };
+        if !self.fits_its_place(&plan, now) {
             self.moves.active[index].retry_at = now + RETRY / 4;
             return;
-        };
+        }
         let cover = ready.into_iter().find(|it| it.uid != plan.pod.uid);
         let deadline = now + rebalance.ready_timeout + plan.min_ready;
-        self.moves.active[index].retry_at = now + RETRY;
         self.moves.active[index].stage = MoveStage::Replacing { deadline };
         let write = if plan.starts_first {
             MoveWrite::Release
@@ -177,7 +179,11 @@ impl Engine {
         let is_sibling =
             |it: &&Arc<Pod>| it.controller == own.plan.pod.controller && !it.status.terminating;
         let pods = Vec::from_iter(beside.filter(is_sibling).cloned());
-        (pods.len() >= own.plan.ready_pods && pods.iter().all(|it| it.is_serving())).then_some(pods)
+        // A pod that only has a reservation is on a node here, and has no status.
+        let is_ready = |pod: &Arc<Pod>| {
+            (self.cluster.pod(&pod.uid)).is_some_and(|it| it.node_name.is_some() && it.is_serving())
+        };
+        (pods.len() >= own.plan.ready_pods && pods.iter().all(is_ready)).then_some(pods)
     }
 
     fn fits_its_place(&mut self, plan: &PlannedMove, now: Timestamp) -> bool {

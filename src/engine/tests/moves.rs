@@ -142,8 +142,10 @@ fn no_pod_goes_while_another_of_its_workload_is_not_ready() {
     let mut world = world("decide");
     world.apply(replica("web-3").on("c"));
     world.plan(vec![to_b("web-1"), to_b("web-2")]);
-    assert_eq!((world.wait(20), world.held_places()), (vec![], 2));
-    let actions = world.wait(20);
+    assert_eq!(world.wait(20), ["review web-1"; 10]);
+    assert_eq!(world.held_places(), 2);
+    let mut actions = world.wait(20);
+    actions.retain(|it| it != "review web-1");
     assert!(
         matches!(&actions[..], [only] if only.contains("is not Ready")),
         "{actions:?}"
@@ -375,4 +377,14 @@ fn a_pod_follows_the_one_that_it_must_be_beside() {
     world.delete("cache-1");
     world.apply(ready("cache-2", "b").label("app", "cache"));
     assert_eq!(world.wait(1), ["Evict web-1"]);
+}
+
+#[test]
+fn a_pod_that_is_only_reserved_is_no_cover() {
+    let mut world = world("decide");
+    world.delete("web-3");
+    world.apply(replica("web-4"));
+    assert_eq!(world.filter(&replica("web-4"), &["c"]), ["c"]);
+    world.plan(vec![to_b("web-1"), to_b("web-2")]);
+    assert_eq!(world.wait(1), ["review web-1"]);
 }
