@@ -43,7 +43,7 @@ impl Engine {
             && !(self.setup.shares_affinity && is_held_by_scheduler)
             && !self.queue[rank].is_taken
             && pod.status.nominated_node.is_none()
-            && self.moves.destination(pod).is_none()
+            && self.moves.of_replacement(pod).is_none()
             && self.recent.get(&pod.uid).is_none();
         self.queue
             .set_signature(rank, may_join_batch.then(|| Signature::of(pod)).flatten());

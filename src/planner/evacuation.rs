@@ -67,6 +67,10 @@ impl PlannedMove {
         cluster.nominate(Arc::new(placeholder), self.to.clone());
     }
 
+    pub fn release_place(&self, cluster: &mut Cluster) {
+        cluster.withdraw_nomination(&self.placeholder_uid());
+    }
+
     pub fn placeholder_uid(&self) -> String {
         format!("{}/next", self.pod.uid)
     }

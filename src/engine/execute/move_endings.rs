@@ -123,7 +123,7 @@ impl Engine {
     fn end_moves(&mut self, is_ended: impl Fn(&ActiveMove) -> bool, outcome: &'static str) {
         let ended = Vec::from_iter(self.moves.active.extract_if(.., |it| is_ended(it)));
         for own in &ended {
-            own.release_place(&mut self.cluster);
+            own.plan.release_place(&mut self.cluster);
             METRICS.count_moves(outcome, usize::from(own.is_under_way()));
         }
         for node in HashSet::from_iter(ended.iter().map(|it| &it.plan.from)) {

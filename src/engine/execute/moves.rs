@@ -193,7 +193,7 @@ impl Engine {
             pod.uid = plan.placeholder_uid().into();
         }
         let mut cluster = self.cluster.transaction();
-        cluster.withdraw_nomination(&plan.placeholder_uid());
+        plan.release_place(&mut cluster);
         attempt(
             &mut cluster,
             self.settings.profile_for(&pod),

@@ -77,7 +77,7 @@ impl Engine {
                 it.check(&own.plan.to, Scope::Everything).is_ok()
             })
         };
-        own.release_place(&mut cluster);
+        own.plan.release_place(&mut cluster);
         if fits(&mut cluster) {
             return false;
         }
@@ -87,7 +87,7 @@ impl Engine {
 
     pub(in crate::engine) fn hand_over(&mut self, pod: &Pod) -> Option<Sym> {
         let own = self.moves.of_replacement(pod)?;
-        own.release_place(&mut self.cluster);
+        own.plan.release_place(&mut self.cluster);
         Some(own.plan.to.clone())
     }
 
@@ -109,7 +109,7 @@ impl Engine {
             return None;
         }
         held.iter()
-            .for_each(|it| self.cluster.withdraw_nomination(&it.placeholder_uid()));
+            .for_each(|it| it.release_place(&mut self.cluster));
         let found = look(self);
         if found.is_some() {
             let cause = "it needs a place that was held for a move";

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 
-use crate::cluster::Cluster;
 use crate::model::{Pod, Sym, Uid, WorkloadName};
 use crate::planner::{Evacuation, PlannedMove};
 
@@ -67,16 +66,12 @@ impl ActiveMove {
             && pod.namespace == old.namespace
             && pod.uid != old.uid
     }
-
-    pub fn release_place(&self, cluster: &mut Cluster) {
-        cluster.withdraw_nomination(&self.plan.placeholder_uid());
-    }
 }
 
 impl Moves {
     /// For a pod that the cache does not have yet.
     pub fn note_new_pod(&mut self, pod: &Pod) {
-        let is_known = self.destination(pod).is_some();
+        let is_known = self.of_replacement(pod).is_some();
         if let Some(own) = self
             .active
             .iter_mut()
@@ -84,11 +79,6 @@ impl Moves {
         {
             own.replacement = Some(pod.uid.clone());
         }
-    }
-
-    /// The node that is held for the pod, if it is a replacement.
-    pub fn destination(&self, pod: &Pod) -> Option<&Sym> {
-        Some(&self.of_replacement(pod)?.plan.to)
     }
 
     pub fn of_replacement(&self, pod: &Pod) -> Option<&ActiveMove> {

@@ -7,6 +7,10 @@ use crate::cluster::Nodes;
 use crate::model::WorkloadName;
 use crate::workload::ControllerObjects;
 
+pub fn has_several_zones(nodes: &Nodes) -> bool {
+    BTreeSet::from_iter(nodes.iter().filter_map(|(_, node)| node.zone())).len() > 1
+}
+
 fn dispersals(nodes: &Nodes, controllers: &ControllerObjects) -> BTreeMap<WorkloadName, Dispersal> {
     let mut places = BTreeMap::<_, (usize, BTreeSet<_>, BTreeSet<_>)>::new();
     for (id, node) in nodes.iter() {
@@ -33,8 +37,8 @@ pub fn concentrated(
     after: &Nodes,
     controllers: &ControllerObjects,
 ) -> Vec<Concentration> {
-    let zones = BTreeSet::from_iter(before.iter().filter_map(|(_, node)| node.zone()));
-    let is_concentrated = |it: Dispersal| it.nodes == 1 || (it.zones == 1 && zones.len() > 1);
+    let has_other_zones = has_several_zones(before);
+    let is_concentrated = |it: Dispersal| it.nodes == 1 || (it.zones == 1 && has_other_zones);
     let after = dispersals(after, controllers);
     let pairs = dispersals(before, controllers)
         .into_iter()

@@ -1,13 +1,12 @@
 //! The steps of making a plan.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::ensure;
 use jiff::Timestamp;
 
-use super::concentration::concentrated;
+use super::concentration::{concentrated, has_several_zones};
 use super::draft::Draft;
 use super::moves::{Movable, moving_pods};
 use super::pending::place_pending;
@@ -16,7 +15,7 @@ use super::report::{Consolidation, KeptNode, Load, Price};
 use super::scenarios::Baseline;
 use super::sizes::{Prices, Totals};
 use super::{reserve, search, steered};
-use crate::cluster::{NodeId, Nodes};
+use crate::cluster::NodeId;
 use crate::engine::{Rebalance, Settings};
 use crate::model::Kind;
 use crate::sandbox::usage::{node_uses, resources_in_use};
@@ -114,7 +113,10 @@ fn plan(
         "--survive-zone-loss: the nodes are in fewer than two zones, by the label topology.kubernetes.io/zone"
     );
     let movable = Movable::find(sandbox, &mut draft, options.allows_downtime, rebalance);
-    let growth = reserve::growth(sandbox);
+    let growth = match options.with_scenarios || options.survives_peak {
+        true => reserve::growth(sandbox),
+        false => Vec::new(),
+    };
     let mut notes = Vec::from_iter(place_pending(sandbox, &mut draft, &in_flux));
 
     let search = |it: &mut Sandbox| {
@@ -201,10 +203,6 @@ fn plan(
         nodes,
         steps,
     })
-}
-
-fn has_several_zones(nodes: &Nodes) -> bool {
-    BTreeSet::from_iter(nodes.iter().filter_map(|(_, node)| node.zone())).len() > 1
 }
 
 fn keep_unselected(

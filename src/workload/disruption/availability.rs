@@ -185,8 +185,9 @@ fn is_being_updated(pod: &Pod, controllers: &ControllerObjects) -> bool {
         return false;
     };
     let status = &deployment["status"];
-    let spec = |it: &'_ Value| it.pointer("/spec/template/spec").cloned();
-    let specs = spec(deployment).zip(controllers.of(pod).and_then(spec));
+    let [new, old] =
+        [Some(deployment), controllers.of(pod)].map(|it| it?.pointer("/spec/template/spec"));
+    let specs = new.zip(old);
     status["updatedReplicas"] != status["replicas"] || specs.is_some_and(|(new, old)| new != old)
 }
 

@@ -30,10 +30,10 @@ pub(super) fn check(
     cluster: &Cluster,
     replacer: &Replacer,
     pod: &Pod,
+    new: &Pod,
     replacement: &Replacement,
     terms: &mut Terms,
 ) -> Result<(), Veto> {
-    let new = replacement.of(pod);
     if let Some(node) = &new.node_name {
         return Err(Veto::lost(format!(
             "has a template with nodeName: {node}, so its replacement goes to no other node"

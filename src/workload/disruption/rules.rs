@@ -107,7 +107,14 @@ impl<'a> MoveRules<'a> {
             ..Terms::default()
         };
         let new = replacement.of(pod);
-        creation::check(self.cluster, self.replacer, pod, &replacement, &mut terms)?;
+        creation::check(
+            self.cluster,
+            self.replacer,
+            pod,
+            &new,
+            &replacement,
+            &mut terms,
+        )?;
         service.check_order(pod, controllers.of(pod))?;
         refuse(marks.forbids_eviction())?;
         refuse(marks.membership(pod))?;
