@@ -63,6 +63,7 @@ pub struct Metrics {
     rebalance_stops: Family<Labels<1>, Counter>,
     pub moves_in_progress: Gauge,
     pub emptied_nodes: Counter,
+    pub plan_duration: Histogram,
     pub load_unmatched: Family<Labels<1>, Gauge>,
     pub config_current: Gauge,
     pub ready: Gauge,
@@ -115,6 +116,12 @@ impl Metrics {
             "request_duration_seconds",
             "Time taken to answer a request, without any batch",
             request_seconds.clone(),
+        );
+        let plan_duration = Histogram::new(exponential_buckets(0.125, 2.0, 12));
+        registry.register(
+            "plan_duration_seconds",
+            "Time to list the cluster and plan moves",
+            plan_duration.clone(),
         );
         let batch_seconds = Histogram::new([0.01, 0.025, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5]);
         registry.register(
@@ -194,6 +201,7 @@ impl Metrics {
                 "moves_in_progress",
                 "Pods that are on their way to another node",
             ),
+            plan_duration,
             emptied_nodes: add(all, "emptied_nodes", "Nodes that moves have emptied"),
             rebalance_stops: add(
                 all,

@@ -10,6 +10,7 @@ mod leadership;
 mod loads;
 mod lock;
 mod moves;
+mod planning;
 mod premises;
 mod rebalance;
 mod release;

@@ -52,8 +52,9 @@ async fn send(api: &Api, step: &MoveStep) -> Result<(), MoveRefusal> {
     match result {
         Ok(()) if step.write == MoveWrite::Retire => {}
         Ok(()) => {
-            info!(pod = ?pod.to_string(), ?from, ?to, "moving a pod");
-            let recorded = api.report_move(pod, from, to).await;
+            let reason = step.plan.reason();
+            info!(pod = ?pod.to_string(), ?from, ?to, ?reason, "moving a pod");
+            let recorded = api.report_move(pod, to, &reason).await;
             recorded.unwrap_or_else(|error| report(pod, "record an event", &error));
         }
         Err(ApiError::NotSent(_)) => return Err(MoveRefusal::ForNow),

@@ -11,10 +11,13 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::loads;
+use super::planning::{LastPlan, POLL, with_inventory};
 use crate::config::Config;
+use crate::engine::Settings;
 use crate::kube::watch::{self, Event, Forbidden};
 use crate::kube::{Connection, Health, ServerVersion};
 use crate::model::{Features, Kind, Version};
+use crate::tools::consolidate::plan_for_serve;
 use crate::tools::shadow::{Objection, Report, Shadow};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -103,6 +106,7 @@ impl Observer {
             let poll = loads::poll(Some(connection.clone()), origin, interval, store);
             observer._pollers.spawn(poll);
         }
+        (observer._pollers).spawn(play_moves(observer.shadow.clone(), connection, settings));
         Ok(observer)
     }
 
@@ -205,6 +209,28 @@ impl Observer {
         let mut report = self.shadow.lock().report(Timestamp::now());
         report.notes.extend(self.notes.iter().cloned());
         Ok(report)
+    }
+}
+
+/// Plans for the twin as often as `serve` would for the cluster.
+async fn play_moves(shadow: Arc<Mutex<Shadow>>, connection: Connection, settings: Arc<Settings>) {
+    let mut last = None::<LastPlan<_>>;
+    while let Some(rebalance) = &settings.rebalance {
+        let (state, started) = (shadow.lock().twin().changes_for_moves(), Instant::now());
+        if (last.as_ref()).is_none_or(|it| it.is_outdated(&state, rebalance.settle_time)) {
+            let (own, settings) = (shadow.clone(), settings.clone());
+            let planned =
+                with_inventory(connection.clone(), settings.features, move |mut all, _| {
+                    let so_far = own.lock().twin().relocate(&mut all);
+                    plan_for_serve(settings, &all, so_far, Timestamp::now())
+                });
+            match planned.await {
+                Ok(plan) => shadow.lock().twin().play(&plan, Timestamp::now()),
+                Err(error) => shadow.lock().plan_failure = Some(format!("{error:#}")),
+            }
+            last = Some(LastPlan::new(last, state, started));
+        }
+        tokio::time::sleep(POLL).await;
     }
 }
 

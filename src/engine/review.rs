@@ -79,9 +79,14 @@ impl Engine {
             None => engine.assess_pod(rank, now),
         };
         let mut found = look(self);
+        if let Some(finding) = self.wait_for_moves(rank, &found.finding, now) {
+            return finding.into();
+        }
         if !matches!(found.finding, Finding::Fits(_) | Finding::Later) {
-            let helps =
-                |it: &Assessment| matches!(it.finding, Finding::Fits(_) | Finding::Evict(_));
+            let helps = |it: &Assessment| match (&it.finding, &found.finding) {
+                (Finding::Evict(new), Finding::Evict(old)) => new.victims != old.victims,
+                (finding, _) => matches!(finding, Finding::Fits(_) | Finding::Evict(_)),
+            };
             let freed = self.without_held_places(&pod, now, |it| Some(look(it)).filter(helps));
             found = freed.unwrap_or(found);
         }

@@ -147,6 +147,7 @@ impl Engine {
         match key.kind {
             Kind::Pod => {
                 self.record_deletion(&key.id, now);
+                self.note_departure(&key.id);
                 self.batches.note_gone(&key.id);
                 self.retire(&key.id);
                 old = self.cluster.pod(&key.id).cloned();

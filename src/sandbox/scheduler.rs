@@ -12,7 +12,7 @@ use super::diagnosis::Glance;
 use crate::cluster::{Cluster, NodeId};
 use crate::engine::{Fork, Settings};
 use crate::framework::{Cycle, Failure, Profile};
-use crate::model::Pod;
+use crate::model::{Pod, Uid};
 use crate::planner::gang::{Gang, GangPlanner, Obstacle};
 use crate::planner::{Assignment, Attempt, Likeness, Ties, attempt};
 
@@ -27,6 +27,8 @@ pub struct Scheduler {
     pub open: Vec<NodeId>,
     /// Nodes for units that do not fit on the open ones. One that gets a pod is open from then on.
     pub spare: Vec<NodeId>,
+    /// By UID, the node that a single pod gets if it fits there.
+    pub targets: HashMap<Uid, NodeId>,
     /// Settles ties between nodes by chance. Without it, the first in `open` wins.
     pub rng: Option<fastrand::Rng>,
     /// Whether a placed pod counts as Ready at once, as it will be once the cluster has settled.
@@ -88,6 +90,7 @@ impl Scheduler {
         Self {
             open,
             spare: Vec::new(),
+            targets: HashMap::default(),
             rng: None,
             skips_startup: true,
             now,
@@ -258,6 +261,11 @@ impl Scheduler {
         pod: &Arc<Pod>,
     ) -> Result<Option<Assignment>, Failure> {
         attempt(cluster, profile, pod, self.now, |attempt| {
+            if let Some(&node) = self.targets.get(&pod.uid)
+                && !attempt.feasible(vec![node])?.is_empty()
+            {
+                return Ok(Some(attempt.assignment_with_claims(pod, node)));
+            }
             let take_sample = |next| sample(attempt, &self.open, next);
             let sample = self.next_sample.as_mut().map(take_sample).transpose()?;
             let mut feasible = sample.map_or_else(|| attempt.feasible(self.open.clone()), Ok)?;
@@ -305,7 +313,7 @@ fn without_node(mut pods: Vec<Arc<Pod>>, assignments: &[Assignment]) -> Vec<Arc<
 /// Goes round the nodes from where it last stopped. Empty only if no node fits.
 fn sample(attempt: Attempt, nodes: &[NodeId], next: &mut usize) -> Result<Vec<NodeId>, Failure> {
     let (filters, mut found) = (attempt.filters()?, Vec::new());
-    let (passed, ahead) = nodes.split_at(*next);
+    let (passed, ahead) = nodes.split_at(nodes.len().min(*next));
     for chunk in ahead.chunks(SAMPLE).chain(passed.chunks(SAMPLE)) {
         found.extend(filters.screen(chunk.to_vec())?.feasible);
         *next = (*next + chunk.len()) % nodes.len();

@@ -64,7 +64,7 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
                 .iter()
                 .any(|it| !it.fits && it.name == *name)
         };
-        let on_moves = app.engine().notes_on_moves(&pod, rejects);
+        let on_moves = app.engine().notes_on_moves(&pod, rejects, app.now());
         explanation.notes.extend(on_moves);
         explanation.history = history(&pod, Some(&pod.uid));
         Ok(serde_json::to_vec(&explanation)?)

@@ -339,3 +339,148 @@ fn a_pod_stays_if_a_quota_has_come_since_its_move_was_planned() {
         proxy.requests().iter().all(|it| it.method == "GET")
     });
 }
+
+const GPU: &str = "nvidia.com/gpu";
+
+fn with_gpus(name: &str, gpus: &str) -> lab::Pod {
+    pod(name).request(GPU, gpus).limit(GPU, gpus)
+}
+
+fn ready_pods(api: &Api) -> usize {
+    api.pods().iter().filter(|it| is_ready(it)).count()
+}
+
+/// The default scheduler spreads these Deployments over the first `in_use` nodes, of 8 GPUs each.
+fn gpu_pool(
+    plane: &ControlPlane,
+    nodes: usize,
+    in_use: usize,
+    deployments: &[Value],
+) -> (Process, Kubelet) {
+    let api = &plane.api;
+    let gpu_node = |index| node(&format!("gpu-{index:02}")).allocatable(GPU, "8");
+    let controllers = plane.controller_manager(&["deployment", "replicaset", "job"]);
+    let (kubelet, _stock) = (kubelet(api), lab::Scheduler::start(plane, json!({})));
+    api.create_all((0..in_use).map(gpu_node));
+    let mut pods = 0;
+    for deployment in deployments {
+        pods += api.create(deployment.clone())["spec"]["replicas"]
+            .as_u64()
+            .unwrap() as usize;
+        wait_for("its pods", || ready_pods(api) == pods);
+    }
+    api.create_all((in_use..nodes).map(gpu_node));
+    (controllers, kubelet)
+}
+
+#[test]
+fn a_job_of_41_nodes_starts_once_eight_small_pods_have_moved() {
+    let set_ups = [
+        json!({"mode": "advise"}),
+        json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true}),
+    ];
+    for mut config in set_ups {
+        let plane = ControlPlane::start();
+        let small = |index| {
+            let name = format!("small-{index}");
+            workload(
+                "Deployment",
+                9,
+                with_gpus(&name, "1").spread(lab::HOSTNAME, "none"),
+            )
+        };
+        let _running = gpu_pool(&plane, 48, 9, &Vec::from_iter((0..4).map(small)));
+        let api = plane.api.clone();
+        assert_eq!(Vec::from_iter(pods_per_node(&api).into_values()), [4; 9]);
+        let (availability, evictions) = (Availability::record(&api), Evictions::record(&api));
+        let trainer = with_gpus("trainer", "8").annotation("nodesift/min-members", "41");
+        api.create(workload("Job", 41, trainer));
+        wait_for("its pods", || api.pods().len() == 36 + 41);
+        // No node is emptied for its own sake, with that headroom.
+        config["rebalance"] = json!({"settleTime": "2s", "headroom": 99});
+        config["profiles"] = json!([lab::profile_with(&json!({"Coscheduling": {}}))]);
+        std::thread::sleep(Duration::from_secs(2));
+        let stack = Setup::new(BINARY, config).start_on(plane);
+
+        wait_for("the job to start", || ready_pods(&api) == 36 + 41);
+        stack.nodesift.wait_at_rest(A_WHILE);
+        let reasons = events(&api, "Moving");
+        assert_eq!((evictions.names().len(), reasons.len()), (8, 8));
+        assert!(
+            reasons
+                .iter()
+                .all(|it| it.contains("to make room") && it.ends_with("and its group")),
+            "{reasons:?}"
+        );
+        assert!((0..4).all(|it| availability.lowest(&format!("small-{it}")) >= Some(8)));
+        assert_eq!(events(&api, "RebalanceStopped"), [""; 0]);
+    }
+}
+
+#[test]
+fn an_urgent_pod_preempts_only_if_no_move_would_do() {
+    let plane = ControlPlane::start();
+    plane.priority_classes(&[100]);
+    let _running = gpu_pool(
+        &plane,
+        2,
+        2,
+        &[workload("Deployment", 4, with_gpus("small", "2"))],
+    );
+    let config = json!({"rebalance": {"settleTime": "1s", "headroom": 99}});
+    let stack = Setup::new(BINARY, config).start_on(plane);
+    let (api, availability) = (&stack.api, Availability::record(&stack.api));
+    let plans = || (stack.nodesift.metrics()).value("nodesift_plan_duration_seconds_count");
+    wait_for("it to plan", || plans() > 0.0);
+
+    api.create(with_gpus("first", "8").priority(100));
+    api.wait_bound("first");
+    wait_for("all to run", || ready_pods(api) == 5);
+    assert_eq!(availability.lowest("small"), Some(3));
+    assert_eq!(
+        (events(api, "Moving").len(), events(api, "Preempted").len()),
+        (2, 0)
+    );
+
+    api.create(with_gpus("second", "2").priority(100));
+    api.wait_bound("second");
+    wait_for("the event", || events(api, "Preempted").len() == 1);
+    assert_eq!(events(api, "Moving").len(), 2);
+}
+
+#[test]
+fn the_end_of_a_peak_empties_its_nodes_without_a_move() {
+    let plane = ControlPlane::start();
+    let api = plane.api.clone();
+    let _running = (
+        plane.controller_manager(&["deployment", "replicaset"]),
+        kubelet(&api),
+    );
+    api.create_all((0..6).map(|index| node(&format!("node-{index}"))));
+    let profile = lab::profile_with(&json!({"LeastFragmentation": {}}));
+    let config =
+        json!({"mode": "decide", "rebalance": {"settleTime": "3s"}, "profiles": [profile]});
+    let stack = Setup::new(BINARY, config).start_on(plane);
+    let service = |name| workload("Deployment", 8, pod(name).request("cpu", "1"));
+    let deployments = api.create_all(["one", "two"].map(service));
+    let scale = |replicas: usize| {
+        for deployment in &deployments {
+            api.patch(deployment, json!({"spec": {"replicas": replicas}}));
+        }
+        wait_for("the pods", || {
+            ready_pods(&api) == 2 * replicas && api.pods().len() == 2 * replicas
+        });
+        pods_per_node(&api)
+    };
+    let base = scale(8);
+    // A node's age is known to the second.
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!((base.len(), scale(12).len()), (4, 6));
+    wait_for("the peak's pods to get a cost", || {
+        let has_cost = |it: &Value| {
+            it["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"].is_string()
+        };
+        (api.pods().iter()).all(|it| base.contains_key(node_of(it).unwrap()) || has_cost(it))
+    });
+    assert_eq!((scale(8), moves(&stack.nodesift, "done")), (base, 0));
+}

@@ -312,3 +312,32 @@ fn a_group_that_is_placed_in_part_is_reported_and_waits_whole_in_the_twin() {
         "{rejected:?}"
     );
 }
+
+#[test]
+fn the_twin_plays_the_moves_that_serve_would_make() {
+    let plane = ControlPlane::start();
+    let services = lab::Services::start(&plane, 1, &[8], std::time::Duration::ZERO);
+    let before = pods_per_node(&plane.api);
+    let config = json!({"rebalance": {"settleTime": "0s"}});
+    let kubeconfig = plane.kubeconfig().display().to_string();
+    let shadow = Shadow::start(&plane, &kubeconfig, &config, "json");
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    let report: Value = serde_json::from_str(&shadow.sum_up()).unwrap();
+
+    let command = format!(
+        "consolidate --config {}",
+        plane.dir().join("shadow.json").display()
+    );
+    let plan = crate::support::json_of(&plane, &command);
+    let [kept, moves] = ["kept", "moves"].map(|it| plan[it].as_array().unwrap().len());
+    assert!(kept <= services.fewest_nodes + 2, "{kept}");
+    assert_eq!(
+        (&report["twin"]["nodesInUse"], &report["twinMoves"]),
+        (&json!(kept), &json!(moves)),
+        "{report}"
+    );
+    assert_eq!(
+        (&report["actual"]["nodesInUse"], pods_per_node(&plane.api)),
+        (&json!(before.len()), before)
+    );
+}

@@ -68,6 +68,17 @@ nodes pods
 {{- end }}
 {{- end -}}
 
+{{/* What a plan of moves lists. Takes the root, and the resources that are watched anyway. */}}
+{{- define "nodesift.planRules" -}}
+{{- $planned := concat (include "nodesift.everyWatched" .root | splitList " ") (.root.Files.Get "files/plugins.yaml" | fromYaml).rebalance }}
+{{- range $planned | uniq | sortAlpha }}
+{{- if not (has . $.watched) }}
+{{- $parts := splitList "." . }}
+- {apiGroups: [{{ rest $parts | join "." | quote }}], resources: [{{ first $parts }}], verbs: [list]}
+{{- end }}
+{{- end }}
+{{- end -}}
+
 {{/* Takes the root, the role's kind and name, and the binding's name. */}}
 {{- define "nodesift.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1

@@ -20,13 +20,7 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
   {{- if $needs.plans }}
-  {{- $planned := concat (include "nodesift.everyWatched" . | splitList " ") (.Files.Get "files/plugins.yaml" | fromYaml).rebalance }}
-  {{- range $planned | uniq | sortAlpha }}
-  {{- if not (has . $needs.watched) }}
-  {{- $parts := splitList "." . }}
-  - {apiGroups: [{{ rest $parts | join "." | quote }}], resources: [{{ first $parts }}], verbs: [list]}
-  {{- end }}
-  {{- end }}
+  {{- include "nodesift.planRules" (dict "root" . "watched" $needs.watched) | trim | nindent 2 }}
   {{- end }}
   {{- if $needs.moves }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -18,6 +18,9 @@ metadata:
     {{- include "nodesift.labels" . | nindent 4 }}
 rules:
   {{- include "nodesift.watchRules" $watched | trim | nindent 2 }}
+  {{- if kindIs "map" (.Values.config | default dict).rebalance }}
+  {{- include "nodesift.planRules" (dict "root" . "watched" $watched) | trim | nindent 2 }}
+  {{- end }}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
 ---
 {{ include "nodesift.binding" (dict "root" . "kind" "ClusterRole" "role" $clusterName) }}

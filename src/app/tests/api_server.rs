@@ -17,6 +17,7 @@ use super::world::{Sim, World};
 use crate::engine::RELEASED_FROM;
 use crate::kube::{ApiError, Exchange};
 use crate::model::json::text;
+use crate::planner::DELETION_COST;
 
 pub struct Link {
     pub sim: Sim,
@@ -148,6 +149,9 @@ impl Link {
             true => world.rng.choice(faults).unwrap(),
             false => Fault::None,
         };
+        if text(&call.body, "/note").contains("to make room") {
+            world.count("a move that makes room");
+        }
         if call.method == Method::GET || call.path[0] == "events" {
             return fault;
         }
@@ -188,6 +192,9 @@ impl Call {
         match self.body["metadata"]["labels"].get(RELEASED_FROM) {
             Some(Value::Null) => Some(moves::Write::Restore),
             Some(_) => Some(moves::Write::Release),
+            None if self.body["metadata"]["annotations"][DELETION_COST].is_string() => {
+                Some(moves::Write::Cost)
+            }
             None => (self.body["kind"] == "Eviction").then_some(moves::Write::Evict),
         }
     }

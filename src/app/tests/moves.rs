@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::objects::{Kind, Pod};
+use super::objects::{Kind, NODE_CPUS, Pod};
 use super::replica::Replica;
 use super::rules::{Occupancy, Rules};
 use super::world::{Sim, World};
 use crate::app::App;
 use crate::model::{self, Sym};
-use crate::planner::{Evacuation, PlannedMove};
+use crate::planner::{Assignment, DeletionCost, Evacuation, MovePlan, PlannedMove, RoomPlan};
 
-pub const CHECKS: [&str; 3] = [
+pub const CHECKS: [&str; 5] = [
     "a move",
     "a move that starts first",
+    "a move that makes room",
+    "a deletion cost",
     "a released pod's return",
 ];
 /// How old the read of a pod that keeps the service up may be.
@@ -46,17 +48,37 @@ pub enum Write {
     Evict,
     Release,
     Restore,
+    Cost,
 }
 
 /// Stands in for the planner, whose plans are as old as its list of the cluster.
 pub async fn plan(sim: Sim, app: Arc<App>) {
     while !sim.lock().is_calm {
-        let plan = draw_plan(&mut sim.lock());
+        let (listed_at, plan) = (app.now(), draw_plan(&mut sim.lock()));
+        let costs = draw_cost(&mut sim.lock());
         sleep(sim.millis(100..2000)).await;
         if app.may_act() {
-            app.engine().plan_moves(plan, app.now());
+            app.engine().plan_moves(plan, listed_at, app.now());
+            app.set_deletion_costs(Vec::from_iter(costs)).await;
         }
     }
+}
+
+fn parse(pod: &Pod) -> Arc<model::Pod> {
+    Arc::new(model::Pod::from_json(&pod.json()).unwrap())
+}
+
+fn draw_cost(world: &mut World) -> Option<DeletionCost> {
+    let serving = Vec::from_iter(world.pods.values().filter(|it| it.is_serving()));
+    let pod = world
+        .rng
+        .choice(serving)
+        .filter(|_| world.rng.u8(..4) == 0)?;
+    Some(DeletionCost {
+        pod: parse(pod),
+        version: pod.version,
+        cost: Some(-1),
+    })
 }
 
 fn replicas(world: &World, pod: &Pod) -> usize {
@@ -68,19 +90,47 @@ fn replicas(world: &World, pod: &Pod) -> usize {
 }
 
 /// Each node is planned by itself, so two may count on the same room.
-fn draw_plan(world: &mut World) -> Vec<Evacuation> {
+fn draw_plan(world: &mut World) -> MovePlan {
     let mut nodes = Vec::from_iter(world.open_nodes().into_iter().map(str::to_owned));
     world.rng.shuffle(&mut nodes);
     let (sources, targets) = nodes.split_at(nodes.len() / 2);
-    Vec::from_iter(
-        sources
-            .iter()
-            .filter_map(|it| evacuation(world, it, targets)),
-    )
+    let evacuations = |world: &World| {
+        Vec::from_iter(
+            sources
+                .iter()
+                .filter_map(|it| evacuation(world, it, targets)),
+        )
+    };
+    let waiting = world.pods.values().filter(|it| it.node.is_none());
+    let units = BTreeSet::from_iter(waiting.map(Pod::unit));
+    MovePlan {
+        rooms: Vec::from_iter(
+            units
+                .iter()
+                .filter_map(|it| room(world, it, evacuations(world))),
+        ),
+        nodes: evacuations(world),
+    }
+}
+
+/// Gives the unit as many of the emptied nodes as its requests fill, whatever its other rules are.
+fn room(world: &World, unit: &str, emptied: Vec<Evacuation>) -> Option<RoomPlan> {
+    let (mut emptied, mut node, mut free) = (emptied.into_iter(), Sym::default(), 0);
+    let (mut assignments, mut moves) = (Vec::new(), Vec::new());
+    for pod in (world.pods.values()).filter(|it| it.node.is_none() && it.unit() == unit) {
+        if pod.spec.cpus > free {
+            let next = emptied.next()?;
+            moves.extend(next.moves);
+            (node, free) = (next.node, NODE_CPUS);
+        }
+        free = free.checked_sub(pod.spec.cpus)?;
+        assignments.push(Assignment::new(&parse(pod), &node));
+    }
+    (moves.iter_mut()).for_each(|it| it.room_for = Some(assignments[0].pod.clone()));
+    (!moves.is_empty()).then_some(RoomPlan { assignments, moves })
 }
 
 fn evacuation(world: &World, from: &str, targets: &[String]) -> Option<Evacuation> {
-    let parse = |pod: &Pod| Arc::new(model::Pod::from_json(&pod.json()).unwrap());
     let (mut taken, mut moves) = (Occupancy::of_bound(world.pods.values()), Vec::new());
     for pod in world.pods.values() {
         if pod.node.as_deref() != Some(from) || !pod.is_running() {
@@ -100,6 +150,7 @@ fn evacuation(world: &World, from: &str, targets: &[String]) -> Option<Evacuatio
             replacement: parse(&unborn),
             from: Sym::new(from),
             to: Sym::new(to),
+            room_for: None,
             starts_first: replicas(world, pod) == 1,
             ready_pods: replicas(world, pod),
             min_ready: Duration::ZERO,
@@ -114,12 +165,18 @@ fn evacuation(world: &World, from: &str, targets: &[String]) -> Option<Evacuatio
 
 /// Returns words for the trace.
 pub fn write_sent(world: &mut World, write: Write) -> String {
-    world.moves.as_mut().unwrap().writes += usize::from(write != Write::Restore);
+    world.moves.as_mut().unwrap().writes +=
+        usize::from(matches!(write, Write::Evict | Write::Release));
     format!("{write:?}")
 }
 
 /// The write reaches the API server. An `Err` has the code with which that refuses it.
 pub fn land(world: &mut World, pod: &Pod, write: Write, sent_at: Instant) -> Result<(), u16> {
+    if write == Write::Cost {
+        world.count("a deletion cost");
+        world.edit(&pod.name, |pod| pod.deletion_costs += 1);
+        return Ok(());
+    }
     if write != Write::Evict {
         if write == Write::Restore {
             world.count("a released pod's return");

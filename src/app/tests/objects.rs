@@ -67,6 +67,8 @@ pub struct Pod {
     pub is_ready: bool,
     /// Whether nodesift has taken it out of its ReplicaSet.
     pub is_released: bool,
+    /// How often it has been given one.
+    pub deletion_costs: usize,
 }
 
 impl Pod {

@@ -18,7 +18,7 @@ struct Kubectl<'a> {
 
 /// None for a plan that holds only if each pod is steered to its place.
 pub fn for_plan(plan: &Consolidation, flags: &[String]) -> Vec<String> {
-    if plan.evacuations.is_some() {
+    if plan.for_serve.is_some() {
         return Vec::new();
     }
     let mut kubectl = Kubectl {

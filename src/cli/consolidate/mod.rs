@@ -76,6 +76,7 @@ impl Consolidate {
             allows_downtime: self.allow_downtime,
             price_label: self.price_label,
             with_scenarios: true,
+            ..Options::default()
         };
         let progress = counting("Trying nodes, then replaying the plan", "");
         let mut plan = consolidate(settings, inventory, &options, Timestamp::now(), &progress)?;

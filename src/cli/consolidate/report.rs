@@ -42,7 +42,7 @@ fn assurance(plan: &Consolidation) -> String {
         ),
         None => String::new(),
     };
-    if plan.evacuations.is_some() {
+    if plan.for_serve.is_some() {
         return "The config has `rebalance`, so this is the plan that `nodesift serve` would carry out. For commands to run yourself, give a config without it.".to_owned();
     }
     let replays = plan.replays;
@@ -169,6 +169,15 @@ fn drains(plan: &Consolidation) -> Table {
     table
 }
 
+fn rooms(plan: &Consolidation) -> Table {
+    let mut table = Table::new(&["Room is made for", "By moving"]);
+    for room in &plan.rooms {
+        let moves = (room.moves.iter()).map(|it| format!("{} to {}", it.pod, it.to));
+        table.add(&[&some_of(room.pods.iter(), 2), &some_of(moves, 3)]);
+    }
+    table
+}
+
 fn kept(plan: &Consolidation) -> Table {
     let mut table = Table::new(&["Must stay", "Because"]);
     (plan.kept.iter()).for_each(|it| table.add(&[&it.node, &it.reason]));
@@ -191,6 +200,9 @@ pub fn text(Report { plan, commands }: &Report) -> Screen {
                 screen.long_table(&table, MAX_TEXT_ROWS, noun);
             }
         }
+    }
+    if !plan.rooms.is_empty() {
+        screen.table(&rooms(plan));
     }
     if !plan.kept.is_empty() {
         screen.long_table(&kept(plan), MAX_TEXT_ROWS, "node");
@@ -216,6 +228,9 @@ pub fn html(Report { plan, commands }: &Report) -> String {
         @if !plan.remove.is_empty() {
             section #remove { h2 { "Nodes that can go" } (table(&drains(plan))) }
             section #moves { h2 { "What each move risks" } (table(&moves(plan, false))) }
+        }
+        @if !plan.rooms.is_empty() {
+            section #rooms { h2 { "Pending pods that moves would let start" } (table(&rooms(plan))) }
         }
         section #concentrated {
             h2 { "Services that one failure would stop" }

@@ -106,9 +106,11 @@ fn comparison(report: &Report) -> Table {
     table
 }
 
-fn twin_line(config: &str) -> String {
+fn twin_line(report: &Report, config: &str) -> String {
+    let moves = (report.twin_moves).map(|it| format!(", and has made {}", count(it, "move")));
     format!(
-        "The twin has the same nodes and pods, but nodesift has placed the new pods by {config}."
+        "The twin has the same nodes and pods, but nodesift has placed the new pods by {config}{}.",
+        moves.unwrap_or_default()
     )
 }
 
@@ -120,7 +122,7 @@ pub fn text(report: &Report, config: &str) -> Screen {
         screen.long_table(&rejections, MAX_TEXT_ROWS, "row");
     }
     screen.table(&comparison(report));
-    screen.plain(twin_line(config));
+    screen.plain(twin_line(report, config));
     screen.plain(meaning_of_stranded());
     screen.notes(&report.notes);
     screen
@@ -143,7 +145,7 @@ pub fn html(report: &Report, config: &str) -> String {
         notes: &report.notes,
     };
     page.around(html! {
-        section #compare { h2 { "Your cluster and its twin" } (table(&comparison(report))) p { (twin_line(config)) } }
+        section #compare { h2 { "Your cluster and its twin" } (table(&comparison(report))) p { (twin_line(report, config)) } }
         (heat_maps(&maps, report.actual.stranded.keys().map(String::as_str)))
         @if !listed.is_empty() {
             section #rejections {

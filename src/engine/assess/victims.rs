@@ -140,7 +140,7 @@ impl Engine {
     }
 
     /// Whether the unit fits with no victim at all, or a gang with fewer than `plan` has.
-    fn needs_fewer_victims(
+    pub(in crate::engine) fn needs_fewer_victims(
         &mut self,
         rank: Rank,
         plan: Option<&Plan>,

@@ -4,11 +4,13 @@
 mod batch;
 mod eviction;
 mod move_endings;
+mod move_notes;
 mod moves;
 mod overtaking;
 mod permit;
 mod plan;
 mod reserve;
+mod room;
 mod sharing;
 mod siblings;
 mod steering;

@@ -125,8 +125,14 @@ impl Engine {
         for own in &ended {
             own.plan.release_place(&mut self.cluster);
             METRICS.count_moves(outcome, usize::from(own.is_under_way()));
+            self.moves.arrived.extend(own.replacement.clone());
+            let is_last = |pod: &Arc<Pod>| !self.moves.makes_room_for(pod);
+            if outcome == "done" && own.plan.room_for.as_ref().is_some_and(is_last) {
+                self.moves.setbacks = 0;
+            }
         }
-        for node in HashSet::from_iter(ended.iter().map(|it| &it.plan.from)) {
+        let emptying = ended.iter().filter(|it| it.plan.room_for.is_none());
+        for node in HashSet::from_iter(emptying.map(|it| &it.plan.from)) {
             if !self.moves.is_emptying(node) {
                 self.end_node(node);
             }
@@ -152,15 +158,21 @@ impl Engine {
 
     /// Begins no further move of it.
     pub(in crate::engine) fn drop_plan(&mut self) {
+        self.moves.planned_rooms.clear();
         self.moves.planned.clear();
         self.call_off(|it| !it.is_under_way());
+    }
+
+    pub(super) fn empty_no_further_node(&mut self) {
+        self.moves.planned.clear();
+        self.call_off(|it| it.plan.room_for.is_none() && !it.is_under_way());
     }
 
     /// For a new term. A pod that was released is given back.
     pub(in crate::engine) fn forget_moves(&mut self, now: Timestamp) {
         let settle_time = self.settings.rebalance.as_ref().map(|it| it.settle_time);
         self.moves.rests_until = now + settle_time.unwrap_or_default().min(WRITES_LAND_WITHIN);
-        self.moves.planned.clear();
+        self.drop_plan();
         self.call_off(|_| true);
     }
 

@@ -1,4 +1,4 @@
-//! Emptying nodes: holding a place for each pod, and beginning their moves one after another.
+//! Taking a plan of moves: holding a place for each pod, and beginning their moves one after another.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,14 +7,16 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 use tracing::info;
 
+use crate::cluster::{Cluster, Generation};
 use crate::engine::action::{Action, MoveStep, MoveWrite};
 use crate::engine::ledger::{ActiveMove, MoveStage};
-use crate::engine::settings::Rebalance;
+use crate::engine::queue::State;
+use crate::engine::settings::{Rebalance, Settings};
 use crate::engine::state::Engine;
 use crate::framework::Scope;
 use crate::metrics::{METRICS, Stop};
 use crate::model::{Pod, Sym, WorkloadName};
-use crate::planner::{Evacuation, PlannedMove, attempt};
+use crate::planner::{Attempt, Evacuation, MovePlan, MovesSoFar, PlannedMove, attempt};
 use crate::workload::disruption::{flux, is_moved_by_drain, opt_out};
 
 /// After this, another node may have become the better one to empty.
@@ -23,27 +25,88 @@ const PLAN_LIFE: Duration = Duration::from_mins(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) const RETRY: Duration = Duration::from_secs(2);
 
+/// Holds a place for each of the pods, or for none.
+pub(super) fn hold_places(
+    cluster: &mut Cluster,
+    settings: &Settings,
+    moves: &[PlannedMove],
+    now: Timestamp,
+) -> bool {
+    let mut cluster = cluster.transaction();
+    for planned in moves {
+        let (pod, to) = (planned.out_of_turn(), &planned.to);
+        let check = |it: Attempt| it.check(to, Scope::Planned);
+        if let Err(why) = attempt(&mut cluster, settings.profile_for(&pod), &pod, now, check) {
+            info!(pod = ?pod.to_string(), from = ?planned.from, ?to, ?why, "leaving moves for a later plan, since a pod does not fit its place");
+            return false;
+        }
+        planned.hold_place(&mut cluster);
+    }
+    cluster.commit();
+    true
+}
+
 impl Engine {
-    pub fn is_ready_for_moves(&self, now: Timestamp) -> bool {
+    /// Whether nothing keeps it from beginning a move.
+    pub(super) fn may_move(&self, now: Timestamp) -> bool {
         let moves = &self.moves;
         let unready = moves.unready.as_ref().and_then(|uid| self.cluster.pod(uid));
-        moves.planned.is_empty()
-            && moves.active.is_empty()
-            && now >= moves.rests_until
+        now >= moves.rests_until
             && !moves.awaits_scheduler
             && unready.is_none_or(|it| it.is_serving() || it.status.terminating)
     }
 
-    pub fn plan_moves(&mut self, plan: Vec<Evacuation>, now: Timestamp) {
-        if self.is_ready_for_moves(now) {
-            (self.moves.planned, self.moves.plan_lapses) = (plan.into(), now + PLAN_LIFE);
-            self.moves.unready = None;
+    /// Whether a preemption waits for a plan.
+    pub fn needs_plan_for_room(&self, now: Timestamp) -> bool {
+        self.may_move(now) && self.moves.asked_at > self.moves.listed_at
+    }
+
+    pub fn is_ready_for_moves(&self, now: Timestamp) -> bool {
+        self.moves.is_idle() && self.may_move(now)
+    }
+
+    /// Changes whenever a new plan could differ from the last.
+    pub fn changes_for_moves(&self) -> (Generation, u64) {
+        (self.cluster.generation(), self.moves.first_failures)
+    }
+
+    pub fn moves_so_far(&self, now: Timestamp) -> MovesSoFar {
+        let rooms = self
+            .queue
+            .iter()
+            .filter_map(|(_, unit)| match unit.state() {
+                State::AwaitingMoves(held) => Some(held),
+                state => state.cleared(),
+            });
+        let mut held = Vec::from_iter(rooms.flat_map(|it| it.iter().cloned()));
+        held.extend(self.held_places().map(PlannedMove::placeholder));
+        let under_way = self.moves.active.iter().map(|it| it.plan.pod.uid.clone());
+        MovesSoFar {
+            held,
+            under_way: under_way.collect(),
+            arrived: self.moves.arrived.clone(),
+            only_makes_room: self.needs_plan_for_room(now),
         }
+    }
+
+    /// For a plan that is made of a list of the cluster which was begun at `listed_at`.
+    pub fn plan_moves(&mut self, plan: MovePlan, listed_at: Timestamp, now: Timestamp) {
+        self.moves.listed_at = listed_at;
+        if !self.may_move(now) {
+            return;
+        }
+        if self.moves.is_idle() {
+            (self.moves.planned, self.moves.plan_lapses) = (plan.nodes.into(), now + PLAN_LIFE);
+        } else if !plan.rooms.is_empty() {
+            self.moves.planned.clear();
+        }
+        (self.moves.planned_rooms, self.moves.unready) = (plan.rooms.into(), None);
     }
 
     /// Once a tick. Moves that are under way end as usual, even if a reload has turned moving off.
     pub(in crate::engine) fn advance_moves(&mut self, now: Timestamp) {
         self.follow_replacements(now);
+        self.follow_rooms(now);
         self.restore_released_pods(now);
         let settings = self.settings.clone();
         match settings.rebalance.as_ref().filter(|it| !it.is_dry_run) {
@@ -59,10 +122,11 @@ impl Engine {
 
     fn begin_moves(&mut self, rebalance: &Rebalance, now: Timestamp) {
         let most = rebalance.max_concurrent_moves;
-        let nodes = HashSet::from_iter(self.moves.active.iter().map(|it| it.plan.from.clone()));
+        let emptying = (self.moves.active.iter()).filter(|it| it.plan.room_for.is_none());
+        let nodes = HashSet::from_iter(emptying.map(|it| it.plan.from.clone()));
         for node in &nodes {
             if !self.is_as_planned(node, self.moves.active.iter().map(|it| &it.plan)) {
-                self.call_off(|it| it.plan.from == *node && !it.is_under_way());
+                self.call_off(|it| it.plan.empties(node) && !it.is_under_way());
             }
         }
         let under_way = self.moves.active.iter().filter(|it| it.is_under_way());
@@ -83,8 +147,11 @@ impl Engine {
         if let Some(first) = self.moves.active.first().filter(|_| is_stalled) {
             let cause = "its workload is not Ready, a budget refuses its eviction, or it no longer fits its place";
             self.stop_moves(Stop::Stalled, first.plan.pod.clone(), cause, now);
+        } else if let Some(next) = self.moves.planned_rooms.pop_front() {
+            self.begin_room(next, now);
         } else if self.moves.under_way() < most
             && nodes.len() < most
+            && self.moves.rooms.is_empty()
             && let Some(next) = self.moves.planned.pop_front()
         {
             self.begin_node(next, now);
@@ -107,25 +174,19 @@ impl Engine {
         is_free && pods.all(|it| planned.contains(&it.uid))
     }
 
-    /// Holds a place for each of its pods, or for none.
     fn begin_node(&mut self, Evacuation { node, mut moves }: Evacuation, now: Timestamp) {
         moves.retain(|it| self.is_running(&it.pod));
-        if moves.is_empty() || !self.is_as_planned(&node, moves.iter()) {
-            return;
+        if !moves.is_empty()
+            && self.is_as_planned(&node, moves.iter())
+            && hold_places(&mut self.cluster, &self.settings, &moves, now)
+        {
+            self.cluster.set_spared(&node, true);
+            self.activate(moves, now);
         }
-        let mut cluster = self.cluster.transaction();
-        for planned in &moves {
-            let (pod, to) = (planned.out_of_turn(), &planned.to);
-            let profile = self.settings.profile_for(&pod);
-            if let Err(why) = attempt(&mut cluster, profile, &pod, now, |it| {
-                it.check(to, Scope::Planned)
-            }) {
-                return info!(?node, pod = ?pod.to_string(), ?to, ?why, "leaving a node for a later plan, since a pod does not fit its place");
-            }
-            planned.hold_place(&mut cluster);
-        }
-        cluster.commit();
-        self.cluster.set_spared(&node, true);
+    }
+
+    /// For moves whose places are held.
+    pub(super) fn activate(&mut self, moves: Vec<PlannedMove>, now: Timestamp) {
         if self.moves.active.is_empty() {
             self.moves.progressed_at = now;
         }
@@ -150,6 +211,11 @@ impl Engine {
         let Some(ready) = self.all_if_ready(&self.moves.active[index]) else {
             return self.outbox.push(Action::ReviewMove(plan.into()));
         };
+        if let Some(pod) = &plan.room_for
+            && !self.keeps_its_room(pod, now)
+        {
+            return;
+        }
         if !self.fits_its_place(&plan, now) {
             self.moves.active[index].retry_at = now + RETRY / 4;
             return;

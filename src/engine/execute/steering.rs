@@ -1,7 +1,6 @@
 //! What moves mean for the pods that arrive meanwhile: a replacement gets the place that is held
-//! for it, and no other pod waits for the sake of a move.
+//! for it, and no other pod waits so that a node can be emptied.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -22,6 +21,11 @@ pub(in crate::engine) enum Steering {
     Wait,
 }
 
+/// A place that is held for the sake of a waiting unit goes only to a more important pod.
+pub(super) fn gives_way(planned: &PlannedMove, pod: &Pod) -> bool {
+    (planned.room_for.as_ref()).is_none_or(|it| pod.spec.priority > it.spec.priority)
+}
+
 impl Engine {
     /// For each version of a pod, before the cluster has it.
     pub(in crate::engine) fn note_for_moves(&mut self, pod: &Pod) {
@@ -32,17 +36,35 @@ impl Engine {
         }
         let old = self.cluster.pod(&pod.uid);
         let (is_new, was_bound) = (old.is_none(), old.is_some_and(|it| it.node_name.is_some()));
+        let had_failed = old.is_some_and(|it| it.status.last_attempt.is_some());
+        self.moves.first_failures += u64::from(pod.status.last_attempt.is_some() && !had_failed);
         if is_new {
             self.moves.note_new_pod(pod);
         }
+        if pod.status.terminating || pod.status.finished {
+            self.note_departure(&pod.uid);
+        }
         match &pod.node_name {
             Some(node) if !was_bound && !pod.belongs_to_node() => {
-                self.hand_over(pod);
+                if self.hand_over(pod).is_none() {
+                    self.moves.arrived.clear();
+                }
                 self.cluster.set_spared(node, false);
             }
             // A group would be reviewed only after single pods had taken the room that is left.
-            None if is_new && self.settings.gang_of(pod).is_some() => self.drop_plan(),
+            None if is_new && self.settings.gang_of(pod).is_some() => self.empty_no_further_node(),
             _ => {}
+        }
+    }
+
+    /// Before the cluster learns that the pod is ending or gone.
+    pub(in crate::engine) fn note_departure(&mut self, uid: &str) {
+        let was_running = |it: &Arc<Pod>| it.node_name.is_some() && !it.status.terminating;
+        if !self.moves.arrived.is_empty()
+            && self.cluster.pod(uid).is_some_and(was_running)
+            && !self.moves.is_moving(uid)
+        {
+            self.moves.arrived.clear();
         }
     }
 
@@ -91,9 +113,13 @@ impl Engine {
         Some(own.plan.to.clone())
     }
 
-    fn held_places(&self) -> impl Iterator<Item = &PlannedMove> {
+    pub(super) fn held_places(&self) -> impl Iterator<Item = &PlannedMove> {
         let plans = self.moves.active.iter().map(|it| &it.plan);
         plans.filter(|it| self.cluster.nomination(&it.placeholder_uid()).is_some())
+    }
+
+    fn places_open_to(&self, pod: &Pod) -> impl Iterator<Item = &PlannedMove> {
+        self.held_places().filter(|it| gives_way(it, pod))
     }
 
     /// Looks again at a pod that has no room, as if no place were held. If `look` finds something
@@ -104,7 +130,7 @@ impl Engine {
         now: Timestamp,
         look: impl FnOnce(&mut Self) -> Option<T>,
     ) -> Option<T> {
-        let held = Vec::from_iter(self.held_places().cloned());
+        let held = Vec::from_iter(self.places_open_to(pod).cloned());
         if held.is_empty() {
             return None;
         }
@@ -139,43 +165,11 @@ impl Engine {
 
     /// No further victim may go on these nodes for the sake of a held place.
     pub(in crate::engine) fn give_way_on(&mut self, nodes: &[&str], pod: &Pod, now: Timestamp) {
-        if self.held_places().any(|it| nodes.contains(&it.to.as_str())) {
+        if self
+            .places_open_to(pod)
+            .any(|it| nodes.contains(&it.to.as_str()))
+        {
             self.without_held_places(&Arc::new(pod.clone()), now, |_| Some(()));
         }
-    }
-
-    /// For `explain`: the pod's own move, the nodes that are being emptied, and the places that are held on the nodes that reject it.
-    pub fn notes_on_moves(&self, pod: &Pod, rejects: impl Fn(&Sym) -> bool) -> Vec<String> {
-        let mut notes = Vec::new();
-        for own in &self.moves.active {
-            let PlannedMove {
-                pod: old, from, to, ..
-            } = &own.plan;
-            if old.uid == pod.uid {
-                notes.push(format!("The pod is being moved to {to}, to empty {from}."));
-            } else if own.replacement.as_ref() == Some(&pod.uid) {
-                notes.push(format!(
-                    "The pod replaces {old}, which is being moved to {to}, to empty {from}."
-                ));
-            }
-        }
-        let in_the_way = self
-            .held_places()
-            .filter(|it| it.pod.uid != pod.uid && rejects(&it.to));
-        notes.extend(in_the_way.map(|PlannedMove { pod, from, to, .. }| {
-            format!("A place on {to} is held for pod {pod}, which is being moved from {from}. A pod that fits nowhere else gets that place.")
-        }));
-        let emptied = BTreeSet::from_iter(self.moves.active.iter().map(|it| &it.plan.from));
-        notes.extend(
-            emptied
-                .into_iter()
-                .filter(|it| !rejects(it) && pod.node_name.is_none())
-                .map(|node| {
-                    format!(
-                        "{node} is being emptied, so it takes only a pod that fits nowhere else."
-                    )
-                }),
-        );
-        notes
     }
 }

@@ -79,7 +79,7 @@ impl Engine {
         rng: &mut fastrand::Rng,
         now: Timestamp,
     ) -> Result<(Vec<Adjusted>, bool), Failure> {
-        if !self.is_cache_current {
+        if !self.is_cache_current || self.puts_off_preemption(pod, now) {
             return Ok(Default::default());
         }
         self.give_way_on(

@@ -14,7 +14,7 @@ pub use self::activity::SchedulerActivity;
 pub use self::assumed::AssumedPods;
 pub use self::batches::Batches;
 pub use self::gang_evictions::GangEvictions;
-pub use self::moves::{ActiveMove, MoveStage, Moves, RELEASED_FROM};
+pub use self::moves::{ActiveMove, ActiveRoom, MoveStage, Moves, RELEASED_FROM};
 pub use self::offered::OfferedNodes;
 pub use self::recent::{DeletedPods, RecentPods};
 pub use self::reservations::{

@@ -1,11 +1,13 @@
 //! The moves that are planned and under way.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use crate::model::{Pod, Sym, Uid, WorkloadName};
-use crate::planner::{Evacuation, PlannedMove};
+use crate::planner::{Evacuation, PlannedMove, RoomPlan};
 
 /// Takes the place of `pod-template-hash` on a pod that has been taken out of its ReplicaSet, and has its value.
 pub const RELEASED_FROM: &str = "nodesift/released-from";
@@ -14,14 +16,24 @@ pub const RELEASED_FROM: &str = "nodesift/released-from";
 pub struct Moves {
     /// The nodes that have not been begun.
     pub planned: VecDeque<Evacuation>,
+    pub planned_rooms: VecDeque<RoomPlan>,
+    /// When the cluster was listed for the last plan.
+    pub listed_at: Timestamp,
+    /// When a preemption was last put off for a plan.
+    pub asked_at: Timestamp,
+    /// How many pods have begun to wait.
+    pub first_failures: u64,
     /// After this the plan is too old to begin a node by.
     pub plan_lapses: Timestamp,
-    /// The pods of the nodes that have been begun, in the plan's order.
+    /// The pods of the nodes and rooms that have been begun, in the plan's order.
     pub active: Vec<ActiveMove>,
+    pub rooms: Vec<ActiveRoom>,
+    /// The replacements since any other pod last came or went.
+    pub arrived: HashSet<Uid>,
     /// When a move last began or ended.
     pub progressed_at: Timestamp,
     pub rests_until: Timestamp,
-    /// How often it has stopped since it last emptied a node.
+    /// How often it has stopped since it last emptied a node or made room.
     pub setbacks: u32,
     /// A replacement that was not Ready in time. What ails it might ail the next, so none follows while it stays so.
     pub unready: Option<Uid>,
@@ -29,6 +41,16 @@ pub struct Moves {
     pub awaits_scheduler: bool,
     /// The pods with [`RELEASED_FROM`], each with when it may next be given back.
     pub released: BTreeMap<Uid, Timestamp>,
+}
+
+/// Its unit is in the state `AwaitingMoves`, which holds the room.
+#[derive(Clone)]
+pub struct ActiveRoom {
+    /// For a gang, one of its members.
+    pub pod: Arc<Pod>,
+    /// The pods that were in the way.
+    pub leaving: Arc<[Arc<Pod>]>,
+    pub lapses: Timestamp,
 }
 
 pub struct ActiveMove {
@@ -90,6 +112,22 @@ impl Moves {
     }
 
     pub fn is_emptying(&self, node: &Sym) -> bool {
-        self.active.iter().any(|it| it.plan.from == *node)
+        self.active.iter().any(|it| it.plan.empties(node))
+    }
+
+    pub fn is_moving(&self, uid: &str) -> bool {
+        self.active.iter().any(|it| *it.plan.pod.uid == *uid)
+    }
+
+    pub fn makes_room_for(&self, pod: &Pod) -> bool {
+        self.active.iter().any(|it| it.plan.makes_room_for(pod))
+    }
+
+    /// Whether nothing is planned or under way.
+    pub fn is_idle(&self) -> bool {
+        self.planned.is_empty()
+            && self.planned_rooms.is_empty()
+            && self.active.is_empty()
+            && self.rooms.is_empty()
     }
 }

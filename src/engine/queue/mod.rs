@@ -17,5 +17,5 @@ pub use self::order::Queue;
 pub use self::permit::{MIN_SIBLINGS, Permit, Silence};
 pub use self::reviews::{Moment, Review};
 pub use self::signature::Signature;
-pub use self::state::{CLEARED_ROOM_LIFE, Event, REQUEUE_LIFE, State};
+pub use self::state::{CLEARED_ROOM_LIFE, Event, Held, REQUEUE_LIFE, State};
 pub use self::unit::{Rank, Unit, UnusedRoom};

@@ -41,6 +41,8 @@ pub enum State {
     SchedulerPreempts(Option<(Held, Timestamp)>, Timestamp),
     /// A gang that has waited long, and gets this room as the pods in it end by themselves.
     KeepingRoom(Held),
+    /// Pods are being moved out of this room, or are terminating after that.
+    AwaitingMoves(Held),
     /// nodesift's own victims are being deleted.
     Evicting(Held),
     /// They are terminating, or have gone.
@@ -74,6 +76,7 @@ pub enum Event<'a> {
     NominationFailed(Sym),
     NominationWithdrawn,
     RoomKept(Held),
+    MovesBegun(Held),
     EvictionStarted(Held),
     /// The victims have been deleted, or are still there.
     VictimsLeaving(Held),
@@ -103,6 +106,7 @@ impl State {
             (_, Event::Counted { can_start: false }) => Incomplete,
             (Incomplete, Event::Counted { .. }) | (BackingOff(Some(_)), Event::Due) => Waiting,
             (_, Event::RoomKept(held)) => KeepingRoom(held),
+            (_, Event::MovesBegun(held)) => AwaitingMoves(held),
             (_, Event::EvictionStarted(held)) => Evicting(held),
             (_, Event::VictimsLeaving(held)) => Clearing(held, now + CLEARED_ROOM_LIFE),
             (
@@ -113,8 +117,14 @@ impl State {
                     ..
                 },
             ) => SchedulerPreempts(promised.and_then(briefly), now + SCHEDULER_EVICTS_WITHIN),
-            (Evicting(held) | Clearing(held, _), Event::Accepted) => Scheduling(briefly(held)),
+            (Evicting(held) | Clearing(held, _) | AwaitingMoves(held), Event::Accepted) => {
+                Scheduling(briefly(held))
+            }
+            (state @ AwaitingMoves(_), Event::Rejected { .. } | Event::PreemptAnswered { .. }) => {
+                state
+            }
             (Evicting(_), Event::EvictionFailed { .. })
+            | (AwaitingMoves(_), Event::RoomLost)
             | (Evicting(_) | Clearing(..) | KeepingRoom(_), Event::RoomLost) => Waiting,
             (Requeued(..), Event::Due | Event::RoomLost) | (Clearing(..), Event::Due) => Unanswered,
             // Room that cost an eviction outlasts attempts that come too early.
@@ -140,7 +150,9 @@ impl State {
 
     pub fn held(&self) -> Option<&Held> {
         match self {
-            Self::Requeued(held, _) | Self::KeepingRoom(held) => Some(held),
+            Self::Requeued(held, _) | Self::KeepingRoom(held) | Self::AwaitingMoves(held) => {
+                Some(held)
+            }
             Self::Scheduling(held) | Self::SchedulerPreempts(held, _) => {
                 held.as_ref().map(|(held, _)| held)
             }
@@ -175,6 +187,7 @@ impl State {
             | Self::Unanswered
             | Self::SchedulerPreempts(None, _)
             | Self::KeepingRoom(_)
+            | Self::AwaitingMoves(_)
             | Self::Clearing(..) => true,
             // Further members may join those that are being bound.
             Self::Starting(permit) => permit.is_open(),

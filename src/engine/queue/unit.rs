@@ -67,6 +67,8 @@ pub struct Unit {
     /// Whether victims have gone for the room that it holds, or has reserved.
     pub has_evicted: bool,
     pub unused_room: Option<UnusedRoom>,
+    /// When a preemption for it was first put off, until it is known whether moves would do.
+    pub asked_for_moves_at: Option<Timestamp>,
     /// Set while a batch may take it.
     pub(super) signature: Option<Signature>,
     pub(super) class: Option<ClassId>,
@@ -102,6 +104,7 @@ impl Unit {
             is_in_cache: true,
             is_taken: false,
             unused_room: None,
+            asked_for_moves_at: None,
             signature: None,
             class: None,
             reviews: Reviews::default(),

@@ -14,6 +14,7 @@ mod preemption;
 mod releases;
 mod requeue;
 mod reservations;
+mod room;
 mod sharing;
 mod takeover;
 

@@ -2,19 +2,19 @@
 
 use super::*;
 use crate::model::version_of;
-use crate::planner::{Evacuation, PlannedMove};
+use crate::planner::{Evacuation, MovePlan, PlannedMove};
 
-const NODES: [&str; 3] = ["a", "b", "c"];
+pub(super) const NODES: [&str; 3] = ["a", "b", "c"];
 
 /// Named after its ReplicaSet, as in `web-1`.
-fn replica(name: &str) -> lab::Pod {
+pub(super) fn replica(name: &str) -> lab::Pod {
     let set = name.split('-').next().unwrap();
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": set, "uid": set, "controller": true});
     cpus(name, 1)
         .with(json!({"metadata": {"ownerReferences": [owner]}, "status": {"phase": "Pending"}}))
 }
 
-fn ready(name: &str, node: &str) -> lab::Pod {
+pub(super) fn ready(name: &str, node: &str) -> lab::Pod {
     let conditions = [json!({"type": "Ready", "status": "True"})];
     (replica(name).on(node)).with(json!({"status": {"phase": "Running", "conditions": conditions}}))
 }
@@ -29,13 +29,14 @@ fn world(mode: &str) -> World {
     world
 }
 
-fn to_b(name: &str) -> PlannedMove {
+pub(super) fn to_b(name: &str) -> PlannedMove {
     PlannedMove {
         pod: parse(&ready(name, "a")),
         version: version_of("{}"),
         replacement: parse(&replica(name)),
         from: Sym::new("a"),
         to: Sym::new("b"),
+        room_for: None,
         starts_first: false,
         ready_pods: 3,
         min_ready: Duration::ZERO,
@@ -46,7 +47,8 @@ fn to_b(name: &str) -> PlannedMove {
 impl World {
     fn plan(&mut self, moves: Vec<PlannedMove>) {
         let node = Sym::new("a");
-        (self.engine).plan_moves(vec![Evacuation { node, moves }], self.now);
+        let (rooms, nodes) = (Vec::new(), vec![Evacuation { node, moves }]);
+        (self.engine).plan_moves(MovePlan { rooms, nodes }, self.now, self.now);
     }
 
     fn begin(&mut self) {
@@ -54,7 +56,7 @@ impl World {
         assert_eq!(self.wait(1), ["Evict web-1"]);
     }
 
-    fn held_places(&self) -> usize {
+    pub(super) fn held_places(&self) -> usize {
         let is_held = |name: &&str| {
             let uid = to_b(name).placeholder_uid();
             self.engine.cluster().nomination(&uid).is_some()
@@ -240,11 +242,11 @@ fn explain_names_the_move_behind_a_held_place() {
     let notes = |pod| {
         world
             .engine
-            .notes_on_moves(&parse(&pod), |node| node.as_str() == "b")
+            .notes_on_moves(&parse(&pod), |node| node.as_str() == "b", world.now)
     };
     let held = |name| {
         format!(
-            "A place on b is held for pod default/{name}, which is being moved from a. A pod that fits nowhere else gets that place."
+            "A place on b is held for pod default/{name}, which is being moved to empty node a. A pod that fits nowhere else gets that place."
         )
     };
     let spared = "a is being emptied, so it takes only a pod that fits nowhere else.".to_owned();
@@ -255,7 +257,7 @@ fn explain_names_the_move_behind_a_held_place() {
     assert_eq!(
         notes(ready("web-1", "a")),
         [
-            "The pod is being moved to b, to empty a.".to_owned(),
+            "The pod is being moved to b, to empty node a.".to_owned(),
             held("web-2")
         ]
     );
@@ -387,4 +389,27 @@ fn a_pod_that_is_only_reserved_is_no_cover() {
     assert_eq!(world.filter(&replica("web-4"), &["c"]), ["c"]);
     world.plan(vec![to_b("web-1"), to_b("web-2")]);
     assert_eq!(world.wait(1), ["review web-1"]);
+}
+
+#[test]
+fn a_replacement_is_not_moved_again_until_another_pod_comes_or_goes() {
+    let changes: [fn(&mut World); 2] = [
+        |it| it.apply(cpus("new", 1).on("c")),
+        |it| it.delete("other"),
+    ];
+    for change in changes {
+        let mut world = world("decide");
+        world.begin();
+        for (old, new) in [("web-1", "web-4"), ("web-2", "web-5")] {
+            let ending = json!({"metadata": {"deletionTimestamp": world.now}});
+            world.apply(ready(old, "a").with(ending));
+            world.apply(ready(new, "b"));
+            world.wait(1);
+            world.delete(old);
+        }
+        let arrived = |world: &World| world.engine.moves_so_far(world.now).arrived.len();
+        assert_eq!(arrived(&world), 2);
+        change(&mut world);
+        assert_eq!(arrived(&world), 0);
+    }
 }

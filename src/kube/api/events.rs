@@ -54,11 +54,11 @@ impl Api {
         self.record(victim, "Preempted", event).await
     }
 
-    pub async fn report_move(&self, pod: &Pod, from: &str, to: &str) -> Result<(), ApiError> {
+    pub async fn report_move(&self, pod: &Pod, to: &str, reason: &str) -> Result<(), ApiError> {
         let event = Event {
             type_: Some("Normal".to_owned()),
             action: Some("Moving".to_owned()),
-            note: Some(format!("Moving to node {to}, to empty node {from}")),
+            note: Some(format!("Moving to node {to}, {reason}")),
             ..Event::default()
         };
         self.record(pod, "Moving", event).await

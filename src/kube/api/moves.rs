@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::{Api, ApiError, encode, pods_beside};
 use crate::engine::RELEASED_FROM;
 use crate::model::{KindApi, Pod, TEMPLATE_HASH, decode};
+use crate::planner::{DELETION_COST, DeletionCost, OWN_DELETION_COST};
 
 pub enum Selection<'a> {
     All,
@@ -65,14 +66,27 @@ impl Api {
         let (owner, hash) = (pod.controller.as_ref().zip(pod.labels.text(TEMPLATE_HASH)))
             .ok_or_else(|| ApiError::not_sent("the pod is not a Deployment's"))?;
         let metadata = json!({
-            "uid": pod.uid, "resourceVersion": version,
+            "resourceVersion": version,
             "labels": {TEMPLATE_HASH: null, RELEASED_FROM: hash},
             "ownerReferences": [{"uid": owner.uid, "controller": false}],
         });
-        let (pods, patch) = (
-            pods_beside(&pod.namespace, &pod.name)?,
-            Patch::Strategic(json!({"metadata": metadata})),
-        );
+        self.patch_metadata(pod, metadata).await
+    }
+
+    /// Fails with 409 if the pod has changed.
+    pub async fn set_deletion_cost(&self, change: &DeletionCost) -> Result<(), ApiError> {
+        let cost = change.cost.map(|it| it.to_string());
+        let metadata = json!({
+            "resourceVersion": change.version.to_string(),
+            "annotations": {DELETION_COST: cost, OWN_DELETION_COST: cost},
+        });
+        self.patch_metadata(&change.pod, metadata).await
+    }
+
+    async fn patch_metadata(&self, pod: &Pod, mut metadata: Value) -> Result<(), ApiError> {
+        metadata["uid"] = json!(pod.uid);
+        let patch = Patch::Strategic(json!({"metadata": metadata}));
+        let pods = pods_beside(&pod.namespace, &pod.name)?;
         let request = pods.patch(&pod.name, &Default::default(), &patch)?;
         self.write(request, self.deadline()).await.map(drop)
     }

@@ -279,6 +279,11 @@ impl Pod {
             .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
     }
 
+    /// For a pod that waits. One of negative priority is a placeholder, which waits so that a node is added.
+    pub fn is_worth_moves(&self) -> bool {
+        self.spec.priority >= 0 && self.spec.group.is_none() && self.status.nominated_node.is_none()
+    }
+
     pub fn is_system_critical(&self) -> bool {
         let class = self.spec.priority_class.as_deref();
         (SYSTEM_CLASSES.iter())

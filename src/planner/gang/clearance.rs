@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::GangPlanner;
 use super::fill::{Filler, Filling, Manner, Member, by_shape};
 use super::topology::domains;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::Filters;
-use crate::model::Pod;
+use crate::model::{Pod, Uid};
 use crate::planner::Attempt;
 use crate::planner::plan::victim_units;
 use crate::planner::victims::Evictor;
@@ -24,14 +26,16 @@ const MAX_REPRIEVE_WORK: usize = 5_000_000;
 const MAX_EMPTIED_NODES: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum Way<'a> {
     Eviction,
     /// The pods end by themselves, whatever their priority.
     Waiting,
+    /// They are among these, and are moved to other nodes.
+    Moving(&'a HashSet<Uid>),
 }
 
-impl Way {
-    fn search<'a>(
+impl<'a> Way<'a> {
+    fn search(
         self,
         attempt: Attempt<'a>,
         filters: &'a Filters<'a>,
@@ -40,6 +44,7 @@ impl Way {
         match self {
             Self::Eviction => VictimSearch::new(attempt, filters, chosen),
             Self::Waiting => VictimSearch::new(attempt, filters, chosen).patient(),
+            Self::Moving(movable) => VictimSearch::new(attempt, filters, chosen).among(movable),
         }
     }
 }
@@ -164,7 +169,7 @@ impl GangPlanner<'_> {
                 .filter_map(|nodes| self.clear_domain(&mut cluster, nodes, chosen, way));
             cleared.min_by_key(|it| it.cost(way))
         })?;
-        if way == Way::Eviction {
+        if way != Way::Waiting {
             // The plan that will be made once they have gone.
             best.assignments = self.fits_without(&mut cluster, best.victims.iter())?;
         }
@@ -221,7 +226,7 @@ impl GangPlanner<'_> {
             });
         let tried = rankings.map_while(|ranking| {
             let mut found = self.clear_in_turn(cluster, nodes, ranking, chosen, way)?;
-            if way == Way::Eviction {
+            if way != Way::Waiting {
                 self.reprieve(&mut cluster.transaction(), nodes, &mut found);
             }
             Some(found)

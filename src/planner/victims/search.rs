@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Victims;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
-use crate::model::{GangId, Pod};
+use crate::model::{GangId, Pod, Uid};
 use crate::planner::Attempt;
 
 /// A search ends once it has held the pod's requirements against other pods this many times.
@@ -50,6 +50,8 @@ pub struct VictimSearch<'a> {
     retries_refused: bool,
     /// Whether the pods are only waited for, and not evicted.
     is_patient: bool,
+    /// If set, no other pod can leave.
+    movable: Option<&'a HashSet<Uid>>,
     evicts_gangs_whole: bool,
 }
 
@@ -94,6 +96,7 @@ impl<'a> VictimSearch<'a> {
             comparisons_left: Cell::new(MAX_COMPARISONS),
             retries_refused: false,
             is_patient: false,
+            movable: None,
             evicts_gangs_whole: profile.evicts_gangs_whole,
         }
     }
@@ -112,6 +115,14 @@ impl<'a> VictimSearch<'a> {
             is_patient: true,
             guard: None,
             ..self
+        }
+    }
+
+    /// Looks for the fewest of these pods, whatever their priority.
+    pub fn among(self, movable: &'a HashSet<Uid>) -> Self {
+        Self {
+            movable: Some(movable),
+            ..self.patient()
         }
     }
 
@@ -251,7 +262,9 @@ impl<'a> VictimSearch<'a> {
 
     fn is_evictable(&self, pod: &Pod) -> bool {
         if self.is_patient {
-            return !pod.belongs_to_node() && !self.is_own_member(pod);
+            return !pod.belongs_to_node()
+                && !self.is_own_member(pod)
+                && self.movable.is_none_or(|it| it.contains(&pod.uid));
         }
         // Its group may be of no use without it.
         let is_needed = pod.spec.group.is_some() && !self.chosen.is_leaving(pod);
@@ -335,6 +348,10 @@ impl<'a> VictimSearch<'a> {
                 started,
             )
         });
+        if self.movable.is_some() {
+            // Most pods can stay if the smallest are reprieved first.
+            pool.sort_by(|a, b| self.size_of(a).total_cmp(&self.size_of(b)));
+        }
         let mut candidate = self.choose(node, forced, &pool)?;
         while self.breaks_hard_budget(&candidate.victims) {
             // Keep one covered victim after another, for as long as others can go in its place.
@@ -356,6 +373,14 @@ impl<'a> VictimSearch<'a> {
             candidate.violations = 0;
         }
         Some(candidate)
+    }
+
+    /// The sum of its shares of what the waiting pod asks for.
+    fn size_of(&self, pod: &Pod) -> f64 {
+        let wanted = self.cycle.pod.spec.demand.to_fit.iter();
+        (wanted.filter(|(_, amount)| *amount > 0))
+            .map(|(name, amount)| pod.spec.demand.held.get(&name) as f64 / amount as f64)
+            .sum()
     }
 
     /// The victims that the node needs, and the rest of their gangs.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cluster::NodeId;
 use crate::sandbox::Scheduler;
+use crate::workload::disruption::Spent;
 
 #[derive(Clone, Default)]
 pub struct Draft {
@@ -11,6 +12,7 @@ pub struct Draft {
     pub remove: Vec<NodeId>,
     /// Each with the first reason that was found for it to stay.
     pub kept: BTreeMap<NodeId, String>,
+    pub spent: Spent,
 }
 
 impl Draft {

@@ -1,19 +1,21 @@
 //! Which pods may move and on what terms, and moving them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::draft::Draft;
-use super::report::DrainStep;
+use super::report::{DrainStep, Move};
 use super::steered;
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::Rebalance;
-use crate::model::{Pod, Uid};
-use crate::planner::Assignment;
+use crate::model::{Pod, Sym, Uid};
+use crate::planner::{Assignment, MovesSoFar};
 use crate::sandbox::{Sandbox, Scheduler};
-use crate::workload::disruption::{Disruption, Terms, is_moved_by_drain, local_volumes, opt_out};
+use crate::workload::disruption::{
+    Disruption, Draw, Terms, is_moved_by_drain, local_volumes, opt_out,
+};
 
 /// Those of a node's pods that a drain evicts and a controller creates again.
 pub fn moving_pods(nodes: &Nodes, node: NodeId) -> Vec<Arc<Pod>> {
@@ -21,7 +23,7 @@ pub fn moving_pods(nodes: &Nodes, node: NodeId) -> Vec<Arc<Pod>> {
     nodes.pods(node).iter().filter(moves).cloned().collect()
 }
 
-/// The terms of each pod on the nodes that may go.
+/// The terms of the pods that may be moved.
 pub struct Movable {
     terms: HashMap<Uid, Terms>,
     /// Whether `serve` moves the pods, one at a time and each to a place of its choice.
@@ -37,7 +39,7 @@ impl Movable {
         sandbox: &mut Sandbox,
         draft: &mut Draft,
         allows_downtime: bool,
-        steering: Option<&Rebalance>,
+        steering: Option<(&Rebalance, &MovesSoFar)>,
     ) -> Self {
         let (mut all, mut rules, nodes) =
             (HashMap::default(), sandbox.move_rules(), sandbox.nodes());
@@ -45,14 +47,22 @@ impl Movable {
         let opt_outs = nodes
             .iter()
             .filter_map(|(id, node)| Some((id, opt_out(node)?)));
-        for (id, reason) in opt_outs.chain(local_volumes(sandbox.cluster())) {
+        opt_outs.for_each(|(id, reason)| draft.keep(id, reason));
+        let untouched = HashSet::from_iter(draft.kept.keys().copied());
+        for (id, reason) in local_volumes(sandbox.cluster()) {
             draft.keep(id, reason);
         }
+        // A pod may make room for another, even if its node must stay.
+        let may_make_room =
+            steering.is_some() && sandbox.cluster().pods().any(|it| it.node_name.is_none());
         let mut movable = Vec::new();
         for (pod, json) in sandbox.inventory.pods() {
             let placed = sandbox.cluster().placed(&pod.uid);
-            let Some((pod, id)) =
-                placed.filter(|(_, id)| nodes.get(*id).is_some() && !draft.kept.contains_key(id))
+            let is_open = |id: &NodeId| match may_make_room {
+                true => !untouched.contains(id),
+                false => !draft.kept.contains_key(id),
+            };
+            let Some((pod, id)) = placed.filter(|(_, id)| nodes.get(*id).is_some() && is_open(id))
             else {
                 continue;
             };
@@ -79,14 +89,19 @@ impl Movable {
                 draft.keep(id, format!(
                     "pod {pod} asks for something that nodesift cannot judge; `nodesift explain` on that pod names it"
                 ));
+                continue;
             }
             if terms.surge.is_some() && terms.may_stop && !can_surge(sandbox, &pod, id) {
                 terms.give_up_surge();
             }
-            if let Some(reason) =
-                steering.and_then(|it| steered::objection(sandbox, it, &pod, id, &terms))
-            {
-                draft.keep(id, reason);
+            if let Some((rebalance, so_far)) = steering {
+                if let Some(reason) = steered::objection(sandbox, rebalance, &pod, id, &terms) {
+                    draft.keep(id, reason);
+                    continue;
+                }
+                if so_far.arrived.contains(&pod.uid) {
+                    draft.keep(id, format!("pod {pod} has been moved already"));
+                }
             }
             all.insert(pod.uid.clone(), terms);
         }
@@ -100,6 +115,26 @@ impl Movable {
         self.terms.get(&pod.uid)
     }
 
+    /// What moving these pods takes of the allowances that they share.
+    pub fn draws(&self, pods: &[Arc<Pod>]) -> Vec<(Arc<Pod>, &Draw)> {
+        let terms = pods.iter().filter_map(|pod| Some((pod, self.terms(pod)?)));
+        Vec::from_iter(terms.flat_map(|(pod, it)| it.draws.iter().map(|draw| (pod.clone(), draw))))
+    }
+
+    /// For a replacement that has been placed.
+    pub fn describe(&self, placed: Assignment, from: &Sym) -> Move {
+        let terms = self.terms(&placed.pod);
+        Move {
+            pod: placed.pod.to_string(),
+            from: from.clone(),
+            to: placed.node,
+            replacement: placed.pod,
+            ready_pods: terms.map_or(0, |it| it.ready_pods),
+            starts_first: terms.is_some_and(|it| it.surge.is_some()),
+            risks: terms.map(|it| it.risks.clone()).unwrap_or_default(),
+        }
+    }
+
     /// Evicts the pods and places their replacements.
     pub fn move_pods(
         &self,
@@ -111,27 +146,28 @@ impl Movable {
             return self.move_together(sandbox, scheduler, pods);
         }
         // A pod that is stuck may be waiting for its partner, or for its spread to even out.
-        let (mut left, mut placed) = (pods.to_vec(), Vec::new());
-        loop {
-            let (before, mut first_stuck) = (left.len(), None);
-            left.retain(|pod| {
-                let alone =
-                    |it: &mut Sandbox| self.move_together(it, scheduler, std::slice::from_ref(pod));
-                match sandbox.trying(alone, Result::is_ok) {
-                    Ok(assignments) => placed.extend(assignments),
-                    Err(stuck) => {
-                        first_stuck.get_or_insert(stuck);
-                        return true;
-                    }
+        let (mut left, mut placed) = (VecDeque::from_iter(pods), Vec::new());
+        let (mut first_stuck, mut stuck_in_a_row) = (None, 0);
+        while let Some(pod) = left.pop_front() {
+            let alone =
+                |it: &mut Sandbox| self.move_together(it, scheduler, std::slice::from_ref(pod));
+            match sandbox.trying(alone, Result::is_ok) {
+                Ok(assignments) => {
+                    placed.extend(assignments);
+                    (first_stuck, stuck_in_a_row) = (None, 0);
                 }
-                false
-            });
-            match first_stuck {
-                None => return Ok(placed),
-                Some(stuck) if left.len() == before => return Err(stuck),
-                Some(_) => {}
+                Err(stuck) if !pod.spec.has_hard_rules_between_pods() => return Err(stuck),
+                Err(stuck) if stuck_in_a_row == left.len() => {
+                    return Err(first_stuck.unwrap_or(stuck));
+                }
+                Err(stuck) => {
+                    first_stuck.get_or_insert(stuck);
+                    stuck_in_a_row += 1;
+                    left.push_back(pod);
+                }
             }
         }
+        Ok(placed)
     }
 
     /// As a drain does. Those that start a new pod first go first.

@@ -11,14 +11,15 @@ use crate::sandbox::{Sandbox, Scheduler, Unplaced};
 use crate::workload::disruption::{Flux, is_moved_by_drain};
 
 /// A Pending pod that fits is about to take its room, wherever that is. So is the replacement of a
-/// pod on a node that is leaving.
+/// pod on a node that is leaving. Returns the Pending pods that fit nowhere, and how many pods have no room.
 pub fn place_pending(
     sandbox: &mut Sandbox,
     draft: &mut Draft,
     in_flux: &[(NodeId, Flux)],
-) -> Option<String> {
-    let waits =
-        |pod: &&Arc<Pod>| pod.node_name.is_none() && !pod.status.gated && is_moved_by_drain(pod);
+) -> (Vec<Unplaced>, usize) {
+    let has_room =
+        |pod: &Pod| pod.node_name.is_some() || sandbox.cluster().placed(&pod.uid).is_some();
+    let waits = |pod: &&Arc<Pod>| !has_room(pod) && !pod.status.gated && is_moved_by_drain(pod);
     let mut pending = Vec::from_iter(sandbox.cluster().pods().filter(waits).cloned());
     let leaving = in_flux.iter().filter(|(_, flux)| flux.loses_pods());
     let displaced = Vec::from_iter(leaving.flat_map(|(id, _)| moving_pods(sandbox.nodes(), *id)));
@@ -43,7 +44,7 @@ pub fn place_pending(
         it.pod
     };
     let members = left.extract_if(.., is_incomplete).map(alone).collect();
-    left.extend(scheduler.schedule(&mut sandbox.fork, members, keep));
-    let note = "Pending pods that fit on no node, and for which no room is kept";
-    (!left.is_empty()).then(|| format!("{note}: {}.", left.len()))
+    let count = left.len() + scheduler.schedule(&mut sandbox.fork, members, keep).len();
+    left.retain(|it| displaced.iter().all(|pod| pod.uid != it.pod.uid));
+    (left, count)
 }

@@ -123,18 +123,10 @@ impl Replay<'_> {
             let move_them =
                 |it: &mut Sandbox| self.movable.move_pods(it, &mut self.scheduler, &pods);
             match sandbox.trying(move_them, Result::is_ok) {
-                Ok(assignments) => moves.extend(assignments.into_iter().map(|it| {
-                    let terms = self.movable.terms(&it.pod);
-                    Move {
-                        pod: it.pod.to_string(),
-                        from: self.nodes.name(id).clone(),
-                        to: it.node,
-                        replacement: it.pod,
-                        ready_pods: terms.map_or(0, |it| it.ready_pods),
-                        starts_first: terms.is_some_and(|it| it.surge.is_some()),
-                        risks: terms.map(|it| it.risks.clone()).unwrap_or_default(),
-                    }
-                })),
+                Ok(assignments) => {
+                    let describe = |it| self.movable.describe(it, self.nodes.name(id));
+                    moves.extend(assignments.into_iter().map(describe));
+                }
                 Err((pod, why)) => {
                     if let Some(node) = self.nodes.get(id) {
                         sandbox.fork.cluster.apply(node.clone().into());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::model::{Pod, Sym, WorkloadName};
-use crate::planner::Evacuation;
+use crate::planner::{Assignment, MovePlan};
 use crate::sandbox::usage::{NodeUse, Total};
 use crate::workload::disruption::Recovery;
 
@@ -17,6 +17,8 @@ pub struct Consolidation {
     pub remove: Vec<Sym>,
     /// As in the last replay.
     pub moves: Vec<Move>,
+    /// Only `serve` makes these moves.
+    pub rooms: Vec<Room>,
     pub kept: Vec<KeptNode>,
     /// Those of `remove` whose drain needs `--delete-emptydir-data`.
     pub with_empty_dirs: BTreeSet<Sym>,
@@ -37,7 +39,16 @@ pub struct Consolidation {
     pub steps: Vec<DrainStep>,
     /// Set if the plan is the one that `serve` carries out.
     #[serde(skip)]
-    pub evacuations: Option<Vec<Evacuation>>,
+    pub for_serve: Option<MovePlan>,
+}
+
+/// The moves that let a Pending pod, or the members of a gang, start.
+#[derive(Serialize)]
+pub struct Room {
+    pub pods: Vec<String>,
+    pub moves: Vec<Move>,
+    #[serde(skip)]
+    pub assignments: Vec<Assignment>,
 }
 
 pub struct DrainStep {

@@ -12,12 +12,14 @@ use super::moves::{Movable, moving_pods};
 use super::pending::place_pending;
 use super::replay::Replay;
 use super::report::{Consolidation, KeptNode, Load, Price};
+use super::room::make_room;
 use super::scenarios::Baseline;
 use super::sizes::{Prices, Totals};
 use super::{reserve, search, steered};
 use crate::cluster::NodeId;
 use crate::engine::{Rebalance, Settings};
 use crate::model::Kind;
+use crate::planner::{MovePlan, MovesSoFar};
 use crate::sandbox::usage::{node_uses, resources_in_use};
 use crate::sandbox::{Input, Inventory, OnProgress, Sandbox, Scheduler};
 use crate::workload::disruption::Flux;
@@ -41,6 +43,7 @@ pub struct Options {
     pub price_label: Option<String>,
     /// Whether to work out what other loads than today's would need.
     pub with_scenarios: bool,
+    pub so_far: MovesSoFar,
 }
 
 impl Options {
@@ -92,6 +95,21 @@ pub fn consolidate(
     Ok(whole)
 }
 
+/// Empty if the settings have no `rebalance`.
+pub fn plan_for_serve(
+    settings: Arc<Settings>,
+    inventory: &Inventory,
+    so_far: MovesSoFar,
+    now: Timestamp,
+) -> anyhow::Result<MovePlan> {
+    let options = Options {
+        so_far,
+        ..Options::default()
+    };
+    let whole = consolidate(settings, inventory, &options, now, &|_, _| ())?;
+    Ok(whole.for_serve.unwrap_or_default())
+}
+
 fn plan(
     settings: &Arc<Settings>,
     rebalance: Option<&Rebalance>,
@@ -112,21 +130,39 @@ fn plan(
         !options.survives_zone_loss || has_several_zones(&before),
         "--survive-zone-loss: the nodes are in fewer than two zones, by the label topology.kubernetes.io/zone"
     );
-    let movable = Movable::find(sandbox, &mut draft, options.allows_downtime, rebalance);
+    let so_far = &options.so_far;
+    let steering = rebalance.map(|it| (it, so_far));
+    let movable = Movable::find(sandbox, &mut draft, options.allows_downtime, steering);
     let growth = match options.with_scenarios || options.survives_peak {
         true => reserve::growth(sandbox),
         false => Vec::new(),
     };
-    let mut notes = Vec::from_iter(place_pending(sandbox, &mut draft, &in_flux));
+    steered::keep_held_room(sandbox, &mut draft, so_far);
+    let (stuck, without_room) = place_pending(sandbox, &mut draft, &in_flux);
+    let rooms = match movable.is_steered {
+        true => make_room(sandbox, &mut draft, &movable, so_far, &stuck),
+        false => Vec::new(),
+    };
+    let mut notes = Vec::new();
+    if let left @ 1.. = without_room - rooms.iter().map(|it| it.pods.len()).sum::<usize>() {
+        notes.push(format!(
+            "Pending pods that fit on no node, and for which no room is kept: {left}."
+        ));
+    }
 
     let search = |it: &mut Sandbox| {
         search::first_plan(it, &mut draft, &movable, &prices, headroom, progress)
     };
-    sandbox.trying(search, |()| false);
-    let moving = sort_for_draining(sandbox, &mut draft);
+    let targets = sandbox.trying(search, |_| false);
     let (replays, scheduler) = match movable.is_steered {
-        true => (1, Scheduler::new(Vec::new(), now)),
+        // Each pod goes straight to where the search has left it.
+        true => {
+            let mut scheduler = Scheduler::new(Vec::new(), now);
+            scheduler.targets = targets;
+            (1, scheduler)
+        }
         false => {
+            let moving = sort_for_draining(sandbox, &mut draft);
             let affordable = REPLAY_BUDGET / (moving * draft.kept.len()).max(1);
             (affordable.clamp(2, REPLAYS), Scheduler::by_chance(now))
         }
@@ -179,10 +215,9 @@ fn plan(
     let with_empty_dirs = steps.iter().filter(|it| it.has_empty_dirs);
     Ok(Consolidation {
         remove: steps.iter().map(|it| it.node.clone()).collect(),
-        evacuations: movable
-            .is_steered
-            .then(|| steered::evacuations(sandbox, &moves)),
+        for_serve: (movable.is_steered).then(|| steered::move_plan(sandbox, &rooms, &moves)),
         moves,
+        rooms,
         kept: std::mem::take(&mut draft.kept)
             .into_iter()
             .map(kept)

@@ -1,11 +1,14 @@
 //! A first plan: taking away one node after another, for as long as its pods fit on the rest.
 
+use foldhash::HashMap;
+
 use super::draft::Draft;
 use super::moves::{Movable, moving_pods};
 use super::sizes::{Headroom, Prices, Totals};
 use crate::cluster::{NodeId, Nodes};
+use crate::model::Uid;
+use crate::planner::Assignment;
 use crate::sandbox::{OnProgress, Sandbox, Scheduler};
-use crate::workload::disruption::Spent;
 
 /// Those that cost most for what they give come first. Of like nodes that is the emptiest, or with
 /// `saves_moves` the one with the fewest pods.
@@ -33,7 +36,8 @@ fn in_order(
     ranked.into_iter().map(|(.., id)| id).collect()
 }
 
-/// Gives each node that `draft` does not keep yet its place in `remove` or in `kept`.
+/// Gives each node that `draft` does not keep yet its place in `remove` or in `kept`. Returns
+/// where each moved pod has ended up.
 pub fn first_plan(
     sandbox: &mut Sandbox,
     draft: &mut Draft,
@@ -41,48 +45,55 @@ pub fn first_plan(
     prices: &Prices,
     headroom: u8,
     progress: OnProgress,
-) {
+) -> HashMap<Uid, NodeId> {
     let whole = Totals::new(sandbox.nodes());
     let mut order = in_order(sandbox.nodes(), draft, &whole, prices, movable.is_steered);
     if movable.is_steered {
         // No pod is moved on to a node that an autoscaler could remove as it is.
         order.sort_by_key(|id| sandbox.nodes().is_in_use(*id));
     }
-    let mut open = Vec::from_iter(sandbox.nodes().ids());
-    let mut left = Headroom::new(sandbox.nodes(), &open, headroom);
+    let mut scheduler = Scheduler::new(sandbox.nodes().ids().collect(), sandbox.now);
+    let mut left = Headroom::new(sandbox.nodes(), &scheduler.open, headroom);
+    if movable.is_steered {
+        scheduler.start_sampling();
+    }
     // The search may move a pod twice, but the drains move it once, from where it is now.
-    let draws = |id: &NodeId| {
-        let pods = sandbox.nodes().pods(*id).iter();
-        let terms = pods.filter_map(|pod| Some((pod, movable.terms(pod)?)));
-        Vec::from_iter(terms.flat_map(|(pod, it)| it.draws.iter().map(|draw| (pod.clone(), draw))))
-    };
-    let (draws, mut spent) = (Vec::from_iter(order.iter().map(draws)), Spent::default());
+    let draws = |id: &NodeId| movable.draws(sandbox.nodes().pods(*id));
+    let (draws, mut targets) = (Vec::from_iter(order.iter().map(draws)), HashMap::default());
     for (done, (&node, draws)) in order.iter().zip(draws).enumerate() {
         progress(done, order.len());
-        if let Some((pod, veto)) = spent.excess(draws.iter().cloned()) {
+        if let Some((pod, veto)) = draft.spent.excess(draws.iter().cloned()) {
             draft.keep(node, format!("pod {pod} {}", veto.reason));
             continue;
         }
-        let others = open.iter().copied().filter(|id| *id != node);
-        let mut scheduler = Scheduler::new(others.collect(), sandbox.now);
+        let place = scheduler.open.partition_point(|id| *id < node);
+        scheduler.open.remove(place);
         let mut pods = moving_pods(sandbox.nodes(), node);
         whole.sort_largest_first(&mut pods);
         let empty_it = |sandbox: &mut Sandbox| {
+            let mut after = left.without(sandbox.nodes(), node);
             let moved = movable.move_pods(sandbox, &mut scheduler, &pods);
-            moved.map_err(|(pod, why)| format!("pod {pod} {why}"))?;
-            let after = Headroom::new(sandbox.nodes(), &scheduler.open, headroom);
+            let moved = moved.map_err(|(pod, why)| format!("pod {pod} {why}"))?;
+            moved.iter().for_each(|it| after.add(sandbox.nodes(), it));
             match after.short_of(&left) {
                 Some(name) => Err(format!("less than {headroom}% of {name} would be free")),
-                None => Ok(after),
+                None => Ok((after, moved)),
             }
         };
         match sandbox.trying(empty_it, Result::is_ok) {
-            Ok(after) => {
+            Ok((after, moved)) => {
                 draft.remove.push(node);
-                spent.add(draws.into_iter().map(|(_, draw)| draw));
-                (left, open) = (after, scheduler.open);
+                draft.spent.add(draws.into_iter().map(|(_, draw)| draw));
+                let target =
+                    |it: &Assignment| Some((it.pod.uid.clone(), sandbox.nodes().id(&it.node)?));
+                targets.extend(moved.iter().filter_map(target));
+                left = after;
             }
-            Err(why) => drop(draft.kept.insert(node, format!("without it {why}"))),
+            Err(why) => {
+                scheduler.open.insert(place, node);
+                draft.kept.insert(node, format!("without it {why}"));
+            }
         }
     }
+    targets
 }

@@ -7,11 +7,12 @@ use anyhow::{Context, ensure};
 
 use crate::cluster::{NodeId, Nodes};
 use crate::model::{CONDITION_TAINTS, Effect, Node, Pod, ResourceName, Sym};
+use crate::planner::Assignment;
 use crate::sandbox::usage::{Share, resources_in_use};
 use crate::workload::disruption::is_control_plane;
 
 /// What is requested of each resource and how much there is, on the nodes that take ordinary pods.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Totals(BTreeMap<ResourceName, (f64, f64)>);
 
 /// What is requested on a node, and what it offers. One that is cordoned or unwell offers nothing.
@@ -22,6 +23,13 @@ fn share(nodes: &Nodes, id: NodeId, name: &ResourceName) -> (f64, f64) {
     let share = Share::of(nodes.usage(id), nodes.allocatable(id), name);
     let offered = if takes_pods { share.allocatable } else { 0 };
     (share.requested as f64, offered as f64)
+}
+
+fn request(pod: &Pod, name: &ResourceName) -> f64 {
+    match name {
+        ResourceName::Pods => 1.0,
+        name => pod.spec.demand.held.get(name) as f64,
+    }
 }
 
 impl Totals {
@@ -44,11 +52,7 @@ impl Totals {
 
     /// Its largest share of any resource that the cluster has.
     pub fn size_of_pod(&self, pod: &Pod) -> f64 {
-        let request = |name: &ResourceName| match name {
-            ResourceName::Pods => 1.0,
-            name => pod.spec.demand.held.get(name) as f64,
-        };
-        let shares = (self.0.iter()).map(|(name, (_, all))| request(name) / all.max(1.0));
+        let shares = (self.0.iter()).map(|(name, (_, all))| request(pod, name) / all.max(1.0));
         shares.fold(0.0, f64::max)
     }
 
@@ -67,6 +71,7 @@ impl Totals {
 
 /// The totals of each pool: the nodes that have the same taints, since room behind a taint is of
 /// no use to other pods.
+#[derive(Clone)]
 pub struct Headroom {
     percent: u8,
     pools: BTreeMap<Vec<(Sym, Sym)>, Totals>,
@@ -94,6 +99,31 @@ impl Headroom {
             }
         }
         Self { percent, pools }
+    }
+
+    /// The sums of the node's pool.
+    fn sums_of(
+        &mut self,
+        nodes: &Nodes,
+        id: Option<NodeId>,
+    ) -> impl Iterator<Item = (&ResourceName, &mut (f64, f64))> {
+        let node = id.and_then(|id| nodes.get(id));
+        let node = node.filter(|it| self.percent > 0 && !is_control_plane(it));
+        let pool = node.and_then(|it| self.pools.get_mut(&pool_of(it)));
+        pool.into_iter().flat_map(|it| &mut it.0)
+    }
+
+    pub fn without(&self, nodes: &Nodes, id: NodeId) -> Self {
+        let mut after = self.clone();
+        for (name, sum) in after.sums_of(nodes, Some(id)) {
+            let own = share(nodes, id, name);
+            *sum = (sum.0 - own.0, sum.1 - own.1);
+        }
+        after
+    }
+
+    pub fn add(&mut self, nodes: &Nodes, Assignment { pod, node, .. }: &Assignment) {
+        (self.sums_of(nodes, nodes.id(node))).for_each(|(name, sum)| sum.0 += request(pod, name));
     }
 
     /// A resource of which less is free than `before`, and less than the wanted share.

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::report::Move;
+use super::draft::Draft;
+use super::report::{Move, Room};
 use crate::cluster::NodeId;
 use crate::engine::{Rebalance, Settings};
 use crate::model::{Pod, TEMPLATE_HASH, version_of};
-use crate::planner::{Evacuation, PlannedMove};
+use crate::planner::{Evacuation, MovePlan, MovesSoFar, PlannedMove, RoomPlan};
 use crate::sandbox::Sandbox;
 use crate::workload::WorkloadKind;
 use crate::workload::disruption::Terms;
@@ -64,29 +65,49 @@ pub fn objection(
     )
 }
 
+pub fn keep_held_room(sandbox: &mut Sandbox, draft: &mut Draft, so_far: &MovesSoFar) {
+    for held in &so_far.held {
+        if let Some(id) = sandbox.nodes().id(&held.node) {
+            held.assume(&mut sandbox.fork.cluster, sandbox.now);
+            draft.keep(id, format!("room on it is held for pod {}", held.pod));
+        }
+    }
+    for id in sandbox.nodes().ids().filter(|_| so_far.only_makes_room) {
+        draft.keep(id, "this plan only makes room".to_owned());
+    }
+}
+
 /// `moves` are in the order of their nodes.
-pub fn evacuations(sandbox: &Sandbox, moves: &[Move]) -> Vec<Evacuation> {
+pub fn move_plan(sandbox: &Sandbox, rooms: &[Room], moves: &[Move]) -> MovePlan {
     let old = foldhash::HashMap::from_iter(sandbox.inventory.pods().map(|it| (&it.0.uid, it)));
-    let planned = |it: &Move| {
-        let (pod, json) = old.get(&it.replacement.uid)?;
-        Some(PlannedMove {
-            pod: Arc::clone(pod),
-            version: version_of(&json.unpack()),
-            replacement: it.replacement.clone(),
-            from: it.from.clone(),
-            to: it.to.clone(),
-            starts_first: it.starts_first,
-            ready_pods: it.ready_pods,
-            min_ready: Duration::ZERO,
-            premises: Vec::new(),
-        })
+    let planned = |moves: &[Move], room_for: Option<&Arc<Pod>>| {
+        Vec::from_iter(moves.iter().filter_map(|it| {
+            let (pod, json) = old.get(&it.replacement.uid)?;
+            Some(PlannedMove {
+                pod: Arc::clone(pod),
+                version: version_of(&json.unpack()),
+                replacement: it.replacement.clone(),
+                from: it.from.clone(),
+                to: it.to.clone(),
+                room_for: room_for.cloned(),
+                starts_first: it.starts_first,
+                ready_pods: it.ready_pods,
+                min_ready: Duration::ZERO,
+                premises: Vec::new(),
+            })
+        }))
+    };
+    let room = |room: &Room| RoomPlan {
+        assignments: room.assignments.clone(),
+        moves: planned(&room.moves, room.assignments.first().map(|it| &it.pod)),
     };
     let evacuation = |moves: &[Move]| Evacuation {
         node: moves[0].from.clone(),
-        moves: moves.iter().filter_map(planned).collect(),
+        moves: planned(moves, None),
     };
-    moves
-        .chunk_by(|a, b| a.from == b.from)
-        .map(evacuation)
-        .collect()
+    let by_node = moves.chunk_by(|a, b| a.from == b.from);
+    MovePlan {
+        rooms: rooms.iter().map(room).collect(),
+        nodes: by_node.map(evacuation).collect(),
+    }
 }

@@ -18,6 +18,8 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_mins(1);
 
 pub struct Shadow {
+    /// Why the last plan of moves that failed could not be made.
+    pub plan_failure: Option<String>,
     settings: Arc<Settings>,
     actual: Cluster,
     twin: Twin,
@@ -38,6 +40,8 @@ pub struct Report {
     pub findings: Findings,
     pub actual: Figures,
     pub twin: Figures,
+    /// `None` without `rebalance`.
+    pub twin_moves: Option<usize>,
     pub notes: Vec<String>,
     pub kubernetes_version: String,
     /// Whether no plugin of the config, beyond kube-scheduler's own, could reject a node.
@@ -50,6 +54,7 @@ impl Shadow {
         let mut actual = Cluster::default();
         actual.set_features(settings.features);
         Self {
+            plan_failure: None,
             twin: Twin::new(settings.clone(), actual.clone()),
             settings,
             actual,
@@ -64,6 +69,10 @@ impl Shadow {
 
     pub fn actual(&self) -> &Cluster {
         &self.actual
+    }
+
+    pub fn twin(&mut self) -> &mut Twin {
+        &mut self.twin
     }
 
     /// For what holds of both alike, such as load figures.
@@ -170,12 +179,20 @@ impl Shadow {
         let never_placed = Some(self.twin.never_placed).filter(|pods| *pods > 0).map(|pods| {
             format!("Pods that ran and ended in the cluster while they still waited in the twin: {pods}.")
         });
+        let unplanned = (self.plan_failure.iter())
+            .map(|cause| format!("Some or all of the twin's moves could not be planned: {cause}."));
         Report {
             seconds: now.duration_since(self.started.unwrap_or(now)).as_secs(),
             findings: self.findings.clone(),
             actual,
             twin,
-            notes: self.findings.notes().chain(never_placed).collect(),
+            twin_moves: self.settings.rebalance.as_ref().map(|_| self.twin.moves),
+            notes: self
+                .findings
+                .notes()
+                .chain(never_placed)
+                .chain(unplanned)
+                .collect(),
             kubernetes_version: self.settings.features.release.to_string(),
             only_scores: (self.settings.profiles.iter().flat_map(|it| &it.filters))
                 .all(|it| it.is_in_tree || it.facts.only_scores),

@@ -8,9 +8,11 @@ use jiff::Timestamp;
 
 use crate::cluster::{Cluster, Generation};
 use crate::engine::{Fork, Settings};
+use crate::framework::Scope;
 use crate::model::devices::DeviceObject;
 use crate::model::{Body, DEFAULT_SCHEDULER, Kind, Object, ObjectKey, Pod, PodStatus, Sym, Uid};
-use crate::sandbox::{Scheduler, free_devices};
+use crate::planner::{MovePlan, MovesSoFar, PlannedMove, attempt};
+use crate::sandbox::{Inventory, Scheduler, free_devices};
 
 /// How often waiting pods are tried when only time has passed.
 const TIMED_RETRY: Duration = Duration::from_secs(1);
@@ -20,6 +22,10 @@ pub struct Twin {
     pub fork: Fork,
     /// How many pods ran and ended in the actual cluster while they still waited here.
     pub never_placed: usize,
+    /// How many moves `rebalance` has made here.
+    pub moves: usize,
+    /// The pods that have been moved since any pod last came or went.
+    arrived: HashSet<Uid>,
     scheduler: Scheduler,
     waiting: HashMap<Uid, WaitingPod>,
     /// The claims and volumes that were fixed to a pod's node here, whatever the actual ones say.
@@ -44,6 +50,8 @@ impl Twin {
                 victims: Default::default(),
             },
             never_placed: 0,
+            moves: 0,
+            arrived: HashSet::default(),
             scheduler,
             waiting: HashMap::default(),
             own_claims: HashSet::default(),
@@ -129,6 +137,7 @@ impl Twin {
                     own.push(claim.key);
                 }
                 self.waiting.remove(&it.pod.uid);
+                self.arrived.clear();
                 put(cluster, &it.pod, Some(it.node), Some(now));
             });
     }
@@ -147,6 +156,51 @@ impl Twin {
         pods.retain(|pod| !pod.status.terminating);
         pods.sort_by(|a, b| a.name.cmp(&b.name));
         self.schedule(pods, now);
+    }
+
+    /// Changes whenever a new plan of moves could differ from the last.
+    pub fn changes_for_moves(&self) -> (Generation, usize) {
+        (self.fork.cluster.generation(), self.waiting.len())
+    }
+
+    /// Turns a list of the actual cluster into one of the twin.
+    pub fn relocate(&self, inventory: &mut Inventory) -> MovesSoFar {
+        inventory.objects.retain_mut(|saved| {
+            let Body::Pod(pod) = &mut saved.object.body else {
+                return true;
+            };
+            let waiting = self.waiting.get(&pod.uid).map(|it| &it.pod);
+            let own = self.fork.cluster.pod(&pod.uid).or(waiting);
+            own.map(|own| *pod = own.clone()).is_some()
+        });
+        MovesSoFar {
+            arrived: self.arrived.clone(),
+            ..MovesSoFar::default()
+        }
+    }
+
+    /// A move takes no time here. Those of one room or node are all made, or none is.
+    pub fn play(&mut self, plan: &MovePlan, now: Timestamp) {
+        let rooms = plan.rooms.iter().map(|it| &it.moves);
+        for moves in rooms.chain(plan.nodes.iter().map(|it| &it.moves)) {
+            let mut cluster = self.fork.cluster.transaction();
+            let make = |it: &PlannedMove| {
+                let (pod, new) = (cluster.pod(&it.pod.uid).cloned(), &it.replacement);
+                let profile = self.fork.settings.profile_for(new);
+                let fits = attempt(&mut cluster, profile, new, now, |attempt| {
+                    attempt.check(&it.to, Scope::Everything).is_ok()
+                });
+                (pod.filter(|pod| fits && !pod.status.terminating))
+                    .map(|pod| put(&mut cluster, &pod, Some(it.to.clone()), Some(now)))
+                    .is_some()
+            };
+            if moves.iter().all(make) {
+                cluster.commit();
+                self.moves += moves.len();
+                self.retry(now);
+                (self.arrived).extend(moves.iter().map(|it| it.pod.uid.clone()));
+            }
+        }
     }
 
     /// For any object but a pod.
@@ -179,6 +233,7 @@ impl Twin {
         let placed = self.fork.cluster.pod(&pod.id).cloned();
         self.fork.cluster.remove(pod);
         if let Some(pod) = placed {
+            self.arrived.clear();
             free_devices(&mut self.fork.cluster, &pod);
         }
         for key in self.claims_by_pod.remove(&pod.id).unwrap_or_default() {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::verdict::{Draw, Veto};
 
 /// What the moves so far have taken of each allowance.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Spent(HashMap<String, i64>);
 
 impl Spent {

@@ -1,6 +1,7 @@
 //! The fault run and the soak. See docs/contributing/faults.md.
 
 mod evictions;
+mod moves;
 mod world;
 
 use std::sync::Arc;

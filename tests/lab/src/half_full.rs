@@ -4,10 +4,8 @@ use serde_json::{Value, json};
 
 use crate::objects::{Node, ZONE, node, pod};
 
-const CPUS: u32 = 16;
-
 pub struct HalfFull {
-    /// Of 16 CPUs and 64 GiB, in three zones.
+    /// With 4 GiB for each CPU, in three zones.
     pub nodes: Vec<Node>,
     /// Two in three are spread over the zones with a hard constraint.
     pub replica_sets: Vec<Value>,
@@ -16,10 +14,15 @@ pub struct HalfFull {
 }
 
 impl HalfFull {
+    /// Of nodes with 16 CPUs.
     pub fn new(nodes: usize, seed: u64) -> HalfFull {
+        HalfFull::with_cpus(nodes, 16, seed)
+    }
+
+    pub fn with_cpus(nodes: usize, cpus: u32, seed: u64) -> HalfFull {
         let mut dice = fastrand::Rng::with_seed(seed);
         let (mut millicores, mut replica_sets) = (0, Vec::new());
-        while millicores < 500 * CPUS * nodes as u32 {
+        while millicores < 500 * cpus * nodes as u32 {
             let (app, replicas) = (format!("app-{}", replica_sets.len()), dice.u32(3..25));
             let cpu = [250, 500, 500, 1000, 1000, 2000][dice.usize(..6)];
             let mut template = pod(&app)
@@ -43,13 +46,13 @@ impl HalfFull {
             let named =
                 node(&format!("node-{index:04}")).label(ZONE, &format!("zone-{}", index % 3));
             named
-                .allocatable("cpu", &CPUS.to_string())
-                .allocatable("memory", "64Gi")
+                .allocatable("cpu", &cpus.to_string())
+                .allocatable("memory", &format!("{}Gi", 4 * cpus))
         };
         HalfFull {
             nodes: (0..nodes).map(sized).collect(),
             replica_sets,
-            needed: f64::from(millicores) / f64::from(1000 * CPUS),
+            needed: f64::from(millicores) / f64::from(1000 * cpus),
         }
     }
 

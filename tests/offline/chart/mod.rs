@@ -224,8 +224,10 @@ fn batches_may_record_their_events() {
 
 #[test]
 fn a_shadow_is_all_that_is_installed_and_can_only_read() {
-    let values =
-        json!({"shadow": {"enabled": true, "duration": "2h"}, "routing": {"namespaces": ["shop"]}});
+    let values = json!({
+        "shadow": {"enabled": true, "duration": "2h"}, "routing": {"namespaces": ["shop"]},
+        "config": {"rebalance": {}},
+    });
     let objects = render_with(&[], &values).unwrap();
     let kinds = BTreeSet::from_iter(objects.iter().map(|it| it["kind"].as_str().unwrap()));
     assert_eq!(

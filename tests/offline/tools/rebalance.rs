@@ -77,3 +77,148 @@ fn what_is_young_cordoned_or_needed_as_headroom_stays() {
         json!(["a"])
     );
 }
+
+/// Two replicas or more, each of `cpus`.
+fn service(name: &str, cpus: &str, nodes: &[&str]) -> Vec<Value> {
+    running(
+        "StatefulSet",
+        pod(name).request("cpu", cpus),
+        nodes,
+        json!({}),
+    )
+}
+
+fn stays(name: &str, cpus: &str, node: &str) -> Value {
+    pod(name).request("cpu", cpus).on(node).into()
+}
+
+/// As `large: web-0 a>b`, on the nodes `a`, `b` and `c` of 4 CPUs.
+fn rooms(objects: &[Vec<Value>]) -> Vec<String> {
+    let desk = Desk::new(
+        &[
+            objects![node("a"), node("b"), node("c")].to_vec(),
+            objects.concat(),
+        ]
+        .concat(),
+    );
+    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+    desk.write(
+        "config.json",
+        json!({"rebalance": {}, "profiles": [profile]}).to_string(),
+    );
+    let plan =
+        (desk.run("consolidate --snapshot cluster.json --config config.json -o json")).json();
+    let text = |it: &Value| it.as_str().unwrap().replace("default/", "");
+    let room = |room: &Value| {
+        let moves = list(&room["moves"]).iter();
+        let mut moves = Vec::from_iter(moves.map(|it| {
+            format!(
+                "{} {}>{}",
+                text(&it["pod"]),
+                text(&it["from"]),
+                text(&it["to"])
+            )
+        }));
+        moves.sort();
+        let pods = Vec::from_iter(list(&room["pods"]).iter().map(text));
+        format!("{}: {}", pods.join(" "), moves.join(", "))
+    };
+    list(&plan["rooms"]).iter().map(room).collect()
+}
+
+fn large(cpus: &str) -> lab::Pod {
+    pod("large").request("cpu", cpus)
+}
+
+#[test]
+fn room_is_made_with_the_fewest_moves() {
+    let objects = [
+        service("small", "500m", &["a", "a", "a", "b", "b", "b"]),
+        service("medium", "1500m", &["a", "c"]),
+        vec![
+            stays("one", "1", "b"),
+            stays("two", "1", "c"),
+            large("2500m").into(),
+        ],
+    ];
+    assert_eq!(rooms(&objects), ["large: medium-0 a>b"]);
+}
+
+#[test]
+fn smaller_pods_move_if_a_large_one_has_no_place() {
+    let pinned = pod("pinned")
+        .request("cpu", "1")
+        .with(json!({"spec": {"nodeSelector": {lab::HOSTNAME: "a"}}}));
+    let objects = [
+        running("StatefulSet", pinned, &["a", "a"], json!({})),
+        service("small", "500m", &["a", "a"]),
+        vec![
+            stays("one", "2500m", "b"),
+            stays("two", "4", "c"),
+            large("2").into(),
+        ],
+    ];
+    assert_eq!(rooms(&objects), ["large: small-0 a>b, small-1 a>b"]);
+}
+
+#[test]
+fn no_room_is_made_unless_it_is_needed_and_all_pods_have_a_place() {
+    let case = |free: &str, waiting: lab::Pod, more: Vec<Value>| {
+        let full = vec![
+            stays("one", free, "b"),
+            stays("two", "4", "c"),
+            waiting.into(),
+        ];
+        rooms(&[service("web", "1", &["a", "a"]), full, more])
+    };
+    assert_eq!(
+        case("2", large("4"), vec![]),
+        ["large: web-0 a>b, web-1 a>b"]
+    );
+    let ending = json!({"metadata": {"deletionTimestamp": lab::now()}});
+    let ending = pod("ending").request("cpu", "1").on("a").with(ending);
+    let nominated = json!({"status": {"nominatedNodeName": "c"}});
+    for (used, waiting, more) in [
+        ("3", large("4"), vec![]),
+        ("2", large("2"), vec![]),
+        ("3", large("2"), vec![ending.into()]),
+        ("2", large("4"), vec![stays("bare", "100m", "a")]),
+        (
+            "2",
+            large("4").with(json!({"spec": {"priority": -1}})),
+            vec![],
+        ),
+        (
+            "2",
+            large("4").with(json!({"spec": {"schedulerName": "other"}})),
+            vec![],
+        ),
+        ("2", large("4").with(nominated), vec![]),
+        ("2", large("4").member_of("incomplete", 2), vec![]),
+    ] {
+        assert_eq!(
+            case(used, waiting.clone(), more),
+            [""; 0],
+            "{}",
+            Value::from(waiting)
+        );
+    }
+}
+
+#[test]
+fn room_is_made_for_all_of_a_group_or_for_none_of_it() {
+    let group = |size| {
+        let member = |index| {
+            pod(&format!("job-{index}"))
+                .request("cpu", "4")
+                .member_of("job", size)
+        };
+        Vec::from_iter((0..size).map(|index| member(index).into()))
+    };
+    let web = service("web", "1", &["a", "b", "c", "c"]);
+    assert_eq!(
+        rooms(&[web.clone(), group(2)]),
+        ["job-0 job-1: web-0 a>c, web-1 b>c"]
+    );
+    assert_eq!(rooms(&[web, group(3)]), [""; 0]);
+}

@@ -1,6 +1,8 @@
 //! How tight `rebalance` makes a running cluster and keeps it, with the real kube-scheduler and
 //! controllers. docs/reference/rebalance.md has the method.
 
+mod scale;
+
 use std::time::Duration;
 
 use clap::Parser;
@@ -20,6 +22,10 @@ struct Options {
     /// How many days to play after the cluster has been packed
     #[arg(long, default_value_t = 7)]
     days: usize,
+
+    /// Instead, measure what planning costs on clusters of these numbers of nodes
+    #[arg(long, value_delimiter = ',')]
+    nodes: Vec<usize>,
 
     /// Passed by cargo
     #[arg(long, hide = true)]
@@ -60,6 +66,9 @@ fn run(seed: u64, days: usize) {
 
 fn main() {
     let options = Options::parse();
+    if !options.nodes.is_empty() {
+        return scale::run(&options.nodes);
+    }
     let seeds = Vec::from_iter((0..options.seeds).map(|_| fastrand::u64(..)));
     println!("Seeds: {seeds:?}\n");
     println!(

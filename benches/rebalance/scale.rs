@@ -1,0 +1,141 @@
+//! What planning costs on a large cluster, and how much it delays filter calls. A mock stands in
+//! for the API server, which could not hold such a cluster on a small machine.
+
+use std::collections::HashMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use lab::{HalfFull, MockServer, Nodesift, Reply, name_of, pod};
+use serde_json::{Value, json};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_nodesift");
+/// Half of these take about 30 pods.
+const CPUS: u32 = 52;
+const PAGE: usize = 500;
+const BETWEEN_CALLS: Duration = Duration::from_millis(5);
+
+/// Lists in pages, and has no news. A move finds its controller gone, so one node after another
+/// is begun and called off, which is the most that the engine could do with a plan.
+fn api_server(objects: Vec<Value>) -> MockServer {
+    let mut lists = HashMap::<_, Vec<_>>::new();
+    for object in objects {
+        let plural = object["kind"].as_str().expect("a kind").to_lowercase() + "s";
+        lists.entry(plural).or_default().push(object.to_string());
+    }
+    MockServer::start(move |request| {
+        let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
+        if query.contains("watch=true") {
+            sleep(Duration::from_secs(2));
+            let object =
+                json!({"apiVersion": "v1", "kind": "Any", "metadata": {"resourceVersion": "1"}});
+            return Reply::text(
+                200,
+                &format!("{}\n", json!({"type": "BOOKMARK", "object": object})),
+            );
+        }
+        let all = (path.rsplit('/').next())
+            .filter(|_| !path.contains("/namespaces/"))
+            .and_then(|it| lists.get(it))
+            .map_or(&[][..], Vec::as_slice);
+        let from = query
+            .split('&')
+            .find_map(|it| it.strip_prefix("continue=")?.parse().ok());
+        let (from, to) = (from.unwrap_or(0), all.len().min(from.unwrap_or(0) + PAGE));
+        let metadata =
+            json!({"resourceVersion": "1", "continue": (to < all.len()).then(|| to.to_string())});
+        let items = all[from..to].join(",");
+        Reply::text(
+            200,
+            &format!(r#"{{"metadata": {metadata}, "items": [{items}]}}"#),
+        )
+    })
+}
+
+/// The times of filter calls that offer every node, sorted.
+fn call_until(
+    nodesift: &Nodesift,
+    nodes: &[&str],
+    mut is_over: impl FnMut() -> bool,
+) -> Vec<Duration> {
+    let probe = Value::from(pod("probe").request("cpu", "1"));
+    let (request, mut times) = (json!({"Pod": probe, "NodeNames": nodes}), Vec::new());
+    while !times.len().is_multiple_of(20) || !is_over() {
+        let started = Instant::now();
+        let reply = nodesift.client.post("/filter", &request);
+        times.push(started.elapsed());
+        assert!(reply.body.contains("node-"), "{}", reply.body);
+        sleep(BETWEEN_CALLS);
+    }
+    times.sort_unstable();
+    times
+}
+
+fn summary(times: &[Duration]) -> String {
+    let [median, longest] =
+        [times.len() / 2, times.len() - 1].map(|at| times[at].as_secs_f64() * 1e3);
+    format!("{median:.1}, {longest:.1} ms")
+}
+
+fn measure(nodes: usize) {
+    let cluster = HalfFull::with_cpus(nodes, CPUS, 1);
+    let Value::Array(mut objects) = cluster.snapshot(BINARY)["items"].take() else {
+        panic!("not a List");
+    };
+    let pods = objects.iter().filter(|it| it["kind"] == "Pod").count();
+    objects.push(
+        pod("large")
+            .request("cpu", &(CPUS * 2 / 3).to_string())
+            .into(),
+    );
+    let server = api_server(objects);
+    let kubeconfig = tempfile::NamedTempFile::new().expect("a scratch file");
+    let context = json!({
+        "current-context": "mock", "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
+        "clusters": [{"name": "mock", "cluster": {"server": server.url()}}],
+    });
+    std::fs::write(&kubeconfig, context.to_string()).expect("a scratch file");
+    let args = [format!("--kubeconfig={}", kubeconfig.path().display())];
+    let nodesift = Nodesift::start(BINARY, &json!({"mode": "decide"}), &args);
+    let objects = Vec::from_iter(cluster.nodes.into_iter().map(Value::from));
+    let names = Vec::from_iter(objects.iter().map(name_of));
+
+    let (started, idle_memory) = (Instant::now(), nodesift.process.memory());
+    let idle = call_until(&nodesift, &names, || {
+        started.elapsed() > Duration::from_secs(20)
+    });
+    let config = json!({"mode": "decide", "rebalance": {"settleTime": "1s"}});
+    std::fs::write(nodesift.config_path(), config.to_string()).expect("its config");
+    let (mut planned, mut memory) = (None, 0);
+    let busy = call_until(&nodesift, &names, || {
+        let metrics = nodesift.metrics();
+        memory = memory.max(nodesift.process.memory());
+        if planned.is_none() && metrics.value("nodesift_plan_duration_seconds_count") > 0.0 {
+            planned = Some((
+                Instant::now(),
+                metrics.value("nodesift_plan_duration_seconds_sum"),
+            ));
+        }
+        planned.is_some_and(|(at, _)| at.elapsed() > Duration::from_secs(5))
+    });
+    let (log, took) = (nodesift.process.log(), planned.expect("a plan").1);
+    assert!(
+        log.contains("making room") && !log.contains("cannot plan"),
+        "{log}"
+    );
+    println!(
+        "| {nodes} | {pods} | {took:.1} s | {:.0} µs | {} | {} | {}, {} MiB |",
+        1e6 * took / pods as f64,
+        summary(&idle),
+        summary(&busy),
+        idle_memory >> 20,
+        memory >> 20,
+    );
+}
+
+pub fn run(sizes: &[usize]) {
+    println!(
+        "| nodes | pods | one plan | for each pod | filter, without rebalance | with it | memory without, and with |"
+    );
+    println!("|--:|--:|--:|--:|--:|--:|--:|");
+    sizes.iter().copied().for_each(measure);
+}

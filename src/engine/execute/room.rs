@@ -1,0 +1,192 @@
+//! Moving pods out of the way of a unit that waits, and putting its preemption off for that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tracing::info;
+
+use super::moves::hold_places;
+use crate::engine::assess::Finding;
+use crate::engine::intake::is_pending;
+use crate::engine::ledger::ActiveRoom;
+use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Held, Rank, State};
+use crate::engine::state::Engine;
+use crate::model::Pod;
+use crate::planner::{Assignment, Plan, RoomPlan, attempt};
+
+/// The longest that a preemption waits to learn whether moves would do.
+pub(super) const PLAN_COMES_WITHIN: Duration = Duration::from_secs(30);
+
+impl Engine {
+    /// Holds the unit's room and a place for each pod in its way, or nothing.
+    pub(super) fn begin_room(&mut self, RoomPlan { assignments, moves }: RoomPlan, now: Timestamp) {
+        let Some(pod) = assignments.first().map(|it| it.pod.clone()) else {
+            return;
+        };
+        let has_no_room = |rank: &Rank| match self.queue[*rank].state() {
+            State::Waiting | State::Unanswered | State::KeepingRoom(_) => true,
+            state => matches!(state, State::Scheduling(None) | State::BackingOff(None)),
+        };
+        let Some(rank) = self.queue.unit_of(&pod).filter(has_no_room) else {
+            return;
+        };
+        let leaving = Arc::from_iter(moves.iter().map(|it| it.pod.clone()));
+        let is_free = |it: &Arc<Pod>| self.is_running(it) && !self.moves.is_moving(&it.uid);
+        let ending = self.ending_on(&assignments);
+        let is_begun = leaving.iter().all(is_free)
+            && !self.needs_fewer_victims(rank, None, &ending, now)
+            && self.fits_without(rank, &assignments, &leaving, now)
+            && hold_places(&mut self.cluster, &self.settings, &moves, now);
+        if is_begun {
+            info!(pod = ?pod.to_string(), moves = moves.len(), "making room for a pod");
+            self.tell(rank, Event::MovesBegun(assignments.into()), now);
+            let lapses = now + CLEARED_ROOM_LIFE;
+            (self.moves.rooms).push(ActiveRoom {
+                pod,
+                leaving,
+                lapses,
+            });
+            self.activate(moves, now);
+        }
+    }
+
+    fn ending_on(&self, room: &[Assignment]) -> Vec<Arc<Pod>> {
+        let nodes = self.cluster.nodes();
+        let pods = (room.iter().filter_map(|it| nodes.id(&it.node))).flat_map(|id| nodes.pods(id));
+        pods.filter(|it| it.status.terminating).cloned().collect()
+    }
+
+    /// Whether the pods all still wait, and fit there once `leaving` and the terminating pods have gone.
+    fn fits_without(
+        &mut self,
+        rank: Rank,
+        room: &[Assignment],
+        leaving: &[Arc<Pod>],
+        now: Timestamp,
+    ) -> bool {
+        let waits = |it: &Assignment| {
+            let known = self.cluster.pod(&it.pod.uid);
+            known.is_some_and(|it| is_pending(it) && self.cluster.placed(&it.uid).is_none())
+        };
+        let all_wait = room.iter().all(waits);
+        let plan = Plan {
+            victims: [leaving, &self.ending_on(room)].concat(),
+            ..Plan::new(room.to_vec())
+        };
+        let profile = self.settings.profile_for(&self.queue[rank].pod);
+        let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &[]);
+        all_wait && plan.holds(&mut cluster, profile, now)
+    }
+
+    /// The unit that this room is being made for.
+    pub(super) fn awaiting(&self, room: &ActiveRoom) -> Option<(Rank, &Held)> {
+        let rank = self.queue.unit_of(&room.pod)?;
+        match self.queue[rank].state() {
+            State::AwaitingMoves(held) => Some((rank, held)),
+            _ => None,
+        }
+    }
+
+    /// Whether each pod in its way is still going to leave.
+    fn is_being_made(&self, room: &ActiveRoom, now: Timestamp) -> bool {
+        let leaves = |it: &Arc<Pod>| !self.is_running(it) || self.moves.is_moving(&it.uid);
+        now < room.lapses && room.leaving.iter().all(leaves)
+    }
+
+    /// Whether the moves would still let this pod's unit start. If not, it loses the room.
+    pub(super) fn keeps_its_room(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        let rank = self.queue.unit_of(pod);
+        let own = self.moves.rooms.iter().find_map(|room| {
+            let (rank, held) = self.awaiting(room).filter(|it| Some(it.0) == rank)?;
+            Some((rank, held.clone(), room.clone()))
+        });
+        let Some((rank, held, room)) = own else {
+            return false;
+        };
+        let keeps =
+            self.is_being_made(&room, now) && self.fits_without(rank, &held, &room.leaving, now);
+        if !keeps {
+            self.tell(rank, Event::RoomLost, now);
+        }
+        keeps
+    }
+
+    /// Once a tick. If one move of a room fails, or its unit has started or gone, no further one is begun.
+    pub(super) fn follow_rooms(&mut self, now: Timestamp) {
+        for mut room in std::mem::take(&mut self.moves.rooms) {
+            if self.moves.makes_room_for(&room.pod) {
+                room.lapses = now + CLEARED_ROOM_LIFE;
+            }
+            match self.awaiting(&room) {
+                Some(_) if self.is_being_made(&room, now) => self.moves.rooms.push(room),
+                awaiting => {
+                    if let Some((rank, _)) = awaiting {
+                        self.tell(rank, Event::RoomLost, now);
+                    }
+                    self.call_off(|it| it.plan.makes_room_for(&room.pod) && !it.is_under_way());
+                }
+            }
+        }
+    }
+
+    /// What takes the place of a review's finding, if moves come first.
+    pub(in crate::engine) fn wait_for_moves(
+        &mut self,
+        rank: Rank,
+        finding: &Finding,
+        now: Timestamp,
+    ) -> Option<Finding> {
+        let (unit, pod) = (&self.queue[rank], self.queue[rank].pod.clone());
+        let is_running = |it: &Arc<Pod>| !self.victims.is_leaving(it);
+        match finding {
+            Finding::Fits(_) | Finding::Later | Finding::GiveWay => None,
+            _ if matches!(unit.state(), State::AwaitingMoves(_)) => {
+                Some(match self.keeps_its_room(&pod, now) {
+                    true => Finding::Wait,
+                    false => Finding::Later,
+                })
+            }
+            Finding::Evict(plan) if plan.victims.iter().any(is_running) => self
+                .puts_off_preemption(&pod, now)
+                .then_some(Finding::Later),
+            _ => None,
+        }
+    }
+
+    /// For a pod that would evict others. Its first call for a unit asks for a plan.
+    pub(in crate::engine) fn puts_off_preemption(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        if (self.settings.rebalance.as_ref()).is_none_or(|it| it.is_dry_run) {
+            return false;
+        }
+        let profile = self.settings.profile_for(pod);
+        let is_eligible = self.may_move(now)
+            && self.settings.serves(&pod.spec.scheduler_name)
+            && pod.is_worth_moves()
+            && !pod.is_system_critical()
+            // kube-scheduler will not ask again, so nodesift must be able to evict in its stead.
+            && profile.preemption().is_some()
+            && attempt(&mut self.cluster, profile, pod, now, |it| it.judges_fully());
+        let known = self.queue.unit_of(pod);
+        let Some(rank) =
+            known.or_else(|| is_eligible.then(|| self.follow(&Arc::new(pod.clone()), now))?)
+        else {
+            return false;
+        };
+        let unit = &mut self.queue[rank];
+        if matches!(unit.state(), State::AwaitingMoves(_)) {
+            return true;
+        }
+        if is_eligible && !unit.has_evicted && unit.asked_for_moves_at.is_none() {
+            (unit.asked_for_moves_at, self.moves.asked_at) = (Some(now), now);
+        }
+        is_eligible && self.awaits_plan(rank, now)
+    }
+
+    pub(super) fn awaits_plan(&self, rank: Rank, now: Timestamp) -> bool {
+        self.queue[rank].asked_for_moves_at.is_some_and(|at| {
+            now < at + PLAN_COMES_WITHIN
+                && (at > self.moves.listed_at || !self.moves.planned_rooms.is_empty())
+        })
+    }
+}
