@@ -57,7 +57,7 @@ const SCENARIOS: [Scenario; 5] = [
     },
     Scenario {
         title: "the night after six days with peaks of 1.4 times",
-        play: |services| (0..6).for_each(|day| services.play_day(day)),
+        play: |services| (0..6).for_each(|day| services.play_day(day, Duration::ZERO)),
         ..ONE_AT_A_TIME
     },
 ];

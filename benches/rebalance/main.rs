@@ -6,11 +6,13 @@ mod scale;
 use std::time::Duration;
 
 use clap::Parser;
-use lab::{Availability, ControlPlane, Services, Setup};
+use lab::{Availability, ControlPlane, Fault, Services, Setup};
 use serde_json::json;
 
 /// Longer than the pause between two plans, and than the rest after a stop.
 const REST: Duration = Duration::from_secs(12);
+/// Time for a few plans, as in a peak of hours.
+const PEAK: Duration = Duration::from_secs(4);
 
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench rebalance --")]
@@ -18,6 +20,14 @@ struct Options {
     /// How many fresh seeds to run
     #[arg(long, default_value_t = 3)]
     seeds: usize,
+
+    /// Run these seeds instead
+    #[arg(long, value_delimiter = ',')]
+    seed: Vec<u64>,
+
+    /// Refuse the writes of deletion costs, to see what those save
+    #[arg(long)]
+    no_deletion_costs: bool,
 
     /// How many days to play after the cluster has been packed
     #[arg(long, default_value_t = 7)]
@@ -32,7 +42,8 @@ struct Options {
     bench: bool,
 }
 
-fn run(seed: u64, days: usize) {
+fn run(seed: u64, options: &Options) {
+    let days = options.days;
     let plane = ControlPlane::start();
     let services = Services::start(&plane, seed, &[8], Duration::ZERO);
     let _budgets = services.allow_one_disruption(&plane);
@@ -42,12 +53,20 @@ fn run(seed: u64, days: usize) {
         "mode": "decide", "failurePolicy": "Ignore", "batch": true,
         "rebalance": {"settleTime": "2s"}, "profiles": [profile],
     });
-    let stack = Setup::new(env!("CARGO_BIN_EXE_nodesift"), config).start_on(plane);
+    let stack = Setup::new(env!("CARGO_BIN_EXE_nodesift"), config)
+        .proxied()
+        .start_on(plane);
+    if options.no_deletion_costs {
+        (stack.proxy()).inject(|it| match it.body.contains("pod-deletion-cost") {
+            true => Fault::Refuse(409),
+            false => Fault::None,
+        });
+    }
     let first_moves = stack.nodesift.wait_at_rest(REST);
     let packed = services.nodes_in_use();
     let (mut nights, mut moves) = (Vec::new(), first_moves);
     for day in 0..days {
-        services.play_day(day);
+        services.play_day(day, PEAK);
         moves = stack.nodesift.wait_at_rest(REST);
         nights.push(services.nodes_in_use().to_string());
     }
@@ -69,11 +88,14 @@ fn main() {
     if !options.nodes.is_empty() {
         return scale::run(&options.nodes);
     }
-    let seeds = Vec::from_iter((0..options.seeds).map(|_| fastrand::u64(..)));
+    let seeds = match options.seed.is_empty() {
+        true => Vec::from_iter((0..options.seeds).map(|_| fastrand::u64(..))),
+        false => options.seed.clone(),
+    };
     println!("Seeds: {seeds:?}\n");
     println!(
         "| fewest nodes | at rest | pods moved | each night after that | moves a day | stops | outages |"
     );
     println!("|--:|--:|--:|---|--:|--:|--:|");
-    seeds.into_iter().for_each(|seed| run(seed, options.days));
+    seeds.into_iter().for_each(|seed| run(seed, &options));
 }

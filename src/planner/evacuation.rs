@@ -14,6 +14,8 @@ use crate::model::{KindApi, Labels, Pod, PodSpec, Sym, Uid, Version};
 pub struct MovesSoFar {
     /// The room that is held for pods that wait or are on their way.
     pub held: Vec<Assignment>,
+    /// The room that is kept for gangs that have waited long. They may get other room instead.
+    pub kept: Vec<Assignment>,
     pub under_way: HashSet<Uid>,
     /// The replacements since any other pod last came or went. None is moved again to empty a node.
     pub arrived: HashSet<Uid>,

@@ -33,6 +33,8 @@ pub struct Scheduler {
     pub rng: Option<fastrand::Rng>,
     /// Whether a placed pod counts as Ready at once, as it will be once the cluster has settled.
     pub skips_startup: bool,
+    /// Whether [`Scheduler::why_not`] says nothing, which saves a look at every node.
+    pub skips_reasons: bool,
     pub now: Timestamp,
     /// If only a sample of the nodes is scored: where in `open` the next sample begins.
     next_sample: Option<usize>,
@@ -93,6 +95,7 @@ impl Scheduler {
             targets: HashMap::default(),
             rng: None,
             skips_startup: true,
+            skips_reasons: false,
             now,
             next_sample: None,
         }
@@ -287,6 +290,9 @@ impl Scheduler {
     /// What keeps the pod's gang from starting, else kube-scheduler's message about the open nodes.
     /// The message also counts this many `drained` nodes.
     pub fn why_not(&self, fork: &mut Fork, unplaced: &Unplaced, drained: usize) -> String {
+        if self.skips_reasons {
+            return String::new();
+        }
         if let Some(obstacle) = &unplaced.obstacle {
             return obstacle.detail();
         }

@@ -71,18 +71,21 @@ impl Engine {
     }
 
     pub fn moves_so_far(&self, now: Timestamp) -> MovesSoFar {
-        let rooms = self
-            .queue
-            .iter()
-            .filter_map(|(_, unit)| match unit.state() {
-                State::AwaitingMoves(held) => Some(held),
-                state => state.cleared(),
-            });
-        let mut held = Vec::from_iter(rooms.flat_map(|it| it.iter().cloned()));
+        let (mut held, mut kept) = (Vec::new(), Vec::new());
+        for (_, unit) in self.queue.iter() {
+            match unit.state() {
+                State::KeepingRoom(room) => kept.extend_from_slice(room),
+                State::AwaitingMoves(room) | State::Evicting(room) | State::Clearing(room, _) => {
+                    held.extend_from_slice(room)
+                }
+                _ => {}
+            }
+        }
         held.extend(self.held_places().map(PlannedMove::placeholder));
         let under_way = self.moves.active.iter().map(|it| it.plan.pod.uid.clone());
         MovesSoFar {
             held,
+            kept,
             under_way: under_way.collect(),
             arrived: self.moves.arrived.clone(),
             only_makes_room: self.needs_plan_for_room(now),

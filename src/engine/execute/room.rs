@@ -13,7 +13,7 @@ use crate::engine::ledger::ActiveRoom;
 use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Held, Rank, State};
 use crate::engine::state::Engine;
 use crate::model::Pod;
-use crate::planner::{Assignment, Plan, RoomPlan, attempt};
+use crate::planner::{Assignment, Plan, PlannedMove, RoomPlan, attempt};
 
 /// The longest that a preemption waits to learn whether moves would do.
 pub(super) const PLAN_COMES_WITHIN: Duration = Duration::from_secs(30);
@@ -37,7 +37,7 @@ impl Engine {
         let is_begun = leaving.iter().all(is_free)
             && !self.needs_fewer_victims(rank, None, &ending, now)
             && self.fits_without(rank, &assignments, &leaving, now)
-            && hold_places(&mut self.cluster, &self.settings, &moves, now);
+            && self.hold_places_for(rank, &moves, now);
         if is_begun {
             info!(pod = ?pod.to_string(), moves = moves.len(), "making room for a pod");
             self.tell(rank, Event::MovesBegun(assignments.into()), now);
@@ -49,6 +49,22 @@ impl Engine {
             });
             self.activate(moves, now);
         }
+    }
+
+    /// The room that has been kept for the unit so far is not in their way.
+    fn hold_places_for(&mut self, rank: Rank, moves: &[PlannedMove], now: Timestamp) -> bool {
+        let mut cluster = self.cluster.transaction();
+        let kept = self.queue[rank]
+            .state()
+            .held()
+            .into_iter()
+            .flat_map(|it| &**it);
+        kept.for_each(|it| cluster.withdraw_nomination(&it.pod.uid));
+        let are_held = hold_places(&mut cluster, &self.settings, moves, now);
+        if are_held {
+            cluster.commit();
+        }
+        are_held
     }
 
     fn ending_on(&self, room: &[Assignment]) -> Vec<Arc<Pod>> {

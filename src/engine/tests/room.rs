@@ -22,13 +22,19 @@ fn world(rebalance: Value, waiting: &lab::Pod) -> World {
 
 impl World {
     fn plan_room(&mut self, waiting: &lab::Pod) {
-        let pod = parse(waiting);
+        self.plan_rooms(&[(waiting, "a")]);
+    }
+
+    fn plan_rooms(&mut self, waiting: &[(&lab::Pod, &str)]) {
+        let pod = parse(waiting[0].0);
+        let assign =
+            |(pod, node): &(&lab::Pod, &str)| Assignment::new(&parse(pod), &Sym::new(node));
         let planned = |name| PlannedMove {
             room_for: Some(pod.clone()),
             ..to_b(name)
         };
         let rooms = vec![RoomPlan {
-            assignments: vec![Assignment::new(&pod, &Sym::new("a"))],
+            assignments: waiting.iter().map(assign).collect(),
             moves: ["web-1", "web-2"].map(planned).into(),
         }];
         let nodes = Vec::new();
@@ -231,4 +237,24 @@ fn explain_names_the_room_that_is_being_made() {
         notes(&world, ready("web-1", "a"))[0],
         "The pod is being moved to b, to make room on node a for pod default/large."
     );
+}
+
+#[test]
+fn the_room_that_was_kept_for_a_group_is_no_obstacle_to_its_moves() {
+    let profile = lab::profile_with(&json!({"Coscheduling": {"keepRoomAfter": "1s"}}));
+    let config = json!({"mode": "decide", "rebalance": {}, "profiles": [profile]});
+    let mut world = World::new(config, &NODES);
+    for (name, node) in [("web-1", "a"), ("web-2", "a"), ("web-3", "b")] {
+        world.apply(ready(name, node));
+    }
+    let created = json!({"metadata": {"creationTimestamp": world.now}});
+    let members = ["one", "two"].map(|it| cpus(it, 4).member_of("job", 2).with(created.clone()));
+    members.iter().for_each(|it| world.apply(marked(it)));
+    world.wait(5);
+    let kept = world.engine.moves_so_far(world.now).kept;
+    assert!(kept.iter().any(|it| it.node.as_str() == "b"));
+
+    world.plan_rooms(&[(&members[0], "a"), (&members[1], "c")]);
+    assert_eq!(world.wait(1), ["Evict web-1"]);
+    assert_eq!(world.engine.moves_so_far(world.now).kept.len(), 0);
 }

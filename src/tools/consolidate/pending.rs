@@ -8,18 +8,21 @@ use crate::cluster::{Cluster, NodeId};
 use crate::model::Pod;
 use crate::planner::Assignment;
 use crate::sandbox::{Sandbox, Scheduler, Unplaced};
-use crate::workload::disruption::{Flux, is_moved_by_drain};
+use crate::workload::disruption::Flux;
+
+fn is_waiting(sandbox: &Sandbox, pod: &Pod) -> bool {
+    let has_room = pod.node_name.is_some() || sandbox.cluster().placed(&pod.uid).is_some();
+    !has_room && !pod.status.gated && !pod.status.terminating
+}
 
 /// A Pending pod that fits is about to take its room, wherever that is. So is the replacement of a
-/// pod on a node that is leaving. Returns the Pending pods that fit nowhere, and how many pods have no room.
+/// pod on a node that is leaving. Returns the Pending pods that have got no room, and how many pods fit nowhere.
 pub fn place_pending(
     sandbox: &mut Sandbox,
     draft: &mut Draft,
     in_flux: &[(NodeId, Flux)],
 ) -> (Vec<Unplaced>, usize) {
-    let has_room =
-        |pod: &Pod| pod.node_name.is_some() || sandbox.cluster().placed(&pod.uid).is_some();
-    let waits = |pod: &&Arc<Pod>| !has_room(pod) && !pod.status.gated && is_moved_by_drain(pod);
+    let waits = |pod: &&Arc<Pod>| is_waiting(sandbox, pod) && !pod.belongs_to_node();
     let mut pending = Vec::from_iter(sandbox.cluster().pods().filter(waits).cloned());
     let leaving = in_flux.iter().filter(|(_, flux)| flux.loses_pods());
     let displaced = Vec::from_iter(leaving.flat_map(|(id, _)| moving_pods(sandbox.nodes(), *id)));
@@ -46,5 +49,16 @@ pub fn place_pending(
     let members = left.extract_if(.., is_incomplete).map(alone).collect();
     let count = left.len() + scheduler.schedule(&mut sandbox.fork, members, keep).len();
     left.retain(|it| displaced.iter().all(|pod| pod.uid != it.pod.uid));
+    // No room is kept for a DaemonSet's pod, which would end with its node.
+    let daemons = sandbox
+        .cluster()
+        .pods()
+        .filter(|it| is_waiting(sandbox, it) && it.belongs_to_node());
+    let mut daemons = Vec::from_iter(daemons.cloned());
+    daemons.sort_by_cached_key(ToString::to_string);
+    left.extend(daemons.into_iter().map(|pod| Unplaced {
+        pod,
+        obstacle: None,
+    }));
     (left, count)
 }

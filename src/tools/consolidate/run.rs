@@ -43,6 +43,8 @@ pub struct Options {
     pub price_label: Option<String>,
     /// Whether to work out what other loads than today's would need.
     pub with_scenarios: bool,
+    /// Saves the time that it takes to say why a pod fits on no node.
+    pub skips_reasons: bool,
     pub so_far: MovesSoFar,
 }
 
@@ -103,6 +105,7 @@ pub fn plan_for_serve(
     now: Timestamp,
 ) -> anyhow::Result<MovePlan> {
     let options = Options {
+        skips_reasons: true,
         so_far,
         ..Options::default()
     };
@@ -144,14 +147,19 @@ fn plan(
         false => Vec::new(),
     };
     let mut notes = Vec::new();
-    if let left @ 1.. = without_room - rooms.iter().map(|it| it.pods.len()).sum::<usize>() {
+    let helped = rooms.iter().flat_map(|it| &it.assignments);
+    if let left @ 1.. = without_room - helped.filter(|it| !it.pod.belongs_to_node()).count() {
         notes.push(format!(
             "Pending pods that fit on no node, and for which no room is kept: {left}."
         ));
     }
 
+    let mut scheduler = Scheduler::new(before.ids().collect(), now);
+    scheduler.skips_reasons = options.skips_reasons;
     let search = |it: &mut Sandbox| {
-        search::first_plan(it, &mut draft, &movable, &prices, headroom, progress)
+        search::first_plan(
+            it, &mut draft, &movable, scheduler, &prices, headroom, progress,
+        )
     };
     let targets = sandbox.trying(search, |_| false);
     let (replays, scheduler) = match movable.is_steered {

@@ -37,11 +37,12 @@ fn in_order(
 }
 
 /// Gives each node that `draft` does not keep yet its place in `remove` or in `kept`. Returns
-/// where each moved pod has ended up.
+/// where each moved pod has ended up. The scheduler has all nodes open, in order.
 pub fn first_plan(
     sandbox: &mut Sandbox,
     draft: &mut Draft,
     movable: &Movable,
+    mut scheduler: Scheduler,
     prices: &Prices,
     headroom: u8,
     progress: OnProgress,
@@ -52,7 +53,6 @@ pub fn first_plan(
         // No pod is moved on to a node that an autoscaler could remove as it is.
         order.sort_by_key(|id| sandbox.nodes().is_in_use(*id));
     }
-    let mut scheduler = Scheduler::new(sandbox.nodes().ids().collect(), sandbox.now);
     let mut left = Headroom::new(sandbox.nodes(), &scheduler.open, headroom);
     if movable.is_steered {
         scheduler.start_sampling();

@@ -66,6 +66,7 @@ pub fn objection(
 }
 
 pub fn keep_held_room(sandbox: &mut Sandbox, draft: &mut Draft, so_far: &MovesSoFar) {
+    (so_far.kept.iter()).for_each(|it| it.nominate(&mut sandbox.fork.cluster));
     for held in &so_far.held {
         if let Some(id) = sandbox.nodes().id(&held.node) {
             held.assume(&mut sandbox.fork.cluster, sandbox.now);

@@ -138,11 +138,13 @@ impl Services {
         self.deployments.chunks(1).for_each(|one| self.roll(one));
     }
 
-    /// A peak of 1.4 times the load, during which a third of the Deployments are rolled.
-    pub fn play_day(&self, day: usize) {
+    /// A peak of 1.4 times the load, during which a third of the Deployments are rolled. It
+    /// `lasts` so long after that.
+    pub fn play_day(&self, day: usize, lasts: Duration) {
         self.scale(140);
         let due = self.deployments.chunks(1).skip(day % 3).step_by(3);
         due.for_each(|one| self.roll(one));
+        std::thread::sleep(lasts);
         self.scale(100);
     }
 

@@ -222,3 +222,17 @@ fn room_is_made_for_all_of_a_group_or_for_none_of_it() {
     );
     assert_eq!(rooms(&[web, group(3)]), [""; 0]);
 }
+
+#[test]
+fn room_is_made_for_the_pod_of_a_daemon_set() {
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "controller": true});
+    let agent = pod("agent").request("cpu", "1").with(json!({
+        "metadata": {"ownerReferences": [owner]}, "spec": {"nodeSelector": {lab::HOSTNAME: "a"}},
+    }));
+    let objects = [
+        service("web", "2", &["a", "b"]),
+        vec![stays("one", "2", "a"), agent.into()],
+    ];
+    assert_eq!(rooms(&objects), ["agent: web-0 a>c"]);
+}
