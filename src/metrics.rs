@@ -63,6 +63,7 @@ pub struct Metrics {
     rebalance_stops: Family<Labels<1>, Counter>,
     pub moves_in_progress: Gauge,
     pub emptied_nodes: Counter,
+    pub protected_pods: Gauge,
     pub plan_duration: Histogram,
     pub load_unmatched: Family<Labels<1>, Gauge>,
     pub config_current: Gauge,
@@ -202,6 +203,11 @@ impl Metrics {
                 "Pods that are on their way to another node",
             ),
             plan_duration,
+            protected_pods: add(
+                all,
+                "protected_pods",
+                "Pods that are marked so that no autoscaler evicts them",
+            ),
             emptied_nodes: add(all, "emptied_nodes", "Nodes that moves have emptied"),
             rebalance_stops: add(
                 all,

@@ -12,6 +12,7 @@ mod lock;
 mod moves;
 mod planning;
 mod premises;
+mod protection;
 mod rebalance;
 mod release;
 mod reload;
@@ -23,8 +24,8 @@ mod watchdog;
 mod watches;
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -40,6 +41,7 @@ pub use self::bind::BindRequest;
 pub use self::leadership::Election;
 use self::leadership::Leadership;
 use self::lock::EngineGuard;
+use self::protection::SearchThread;
 use self::release::Basis;
 pub use self::reload::ConfigFile;
 use self::verification::Verifications;
@@ -48,7 +50,7 @@ use crate::config::Config;
 use crate::engine::{Engine, Feed, NOT_READY, Settings};
 use crate::kube::watch::Forbidden;
 use crate::kube::{Api, ApiOptions, Connection, LeaseApi, LeaseName};
-use crate::model::{Features, Kept};
+use crate::model::{Features, Kept, Sym};
 use crate::snapshot;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -77,6 +79,7 @@ pub struct App {
     barrier: Barrier,
     batcher: Batcher,
     leadership: Leadership,
+    installation: OnceLock<Sym>,
     /// Whether each kind has been listed once.
     is_synced: Sender<bool>,
 }
@@ -129,6 +132,7 @@ impl App {
             barrier: Barrier::default(),
             batcher: Batcher::default(),
             leadership: Leadership::default(),
+            installation: OnceLock::new(),
             is_synced: Sender::new(feed != Feed::Live),
         }
     }
@@ -209,6 +213,7 @@ impl App {
             stuck = self.wait_until_stuck() => stuck,
             never = self.act() => match never {},
             never = self.rebalance() => match never {},
+            never = self.protect(SearchThread::OfItsOwn) => match never {},
             never = loads::follow(self.clone()) => match never {},
             never = self.clone().follow_release() => match never {},
         }

@@ -117,6 +117,7 @@ impl Installation {
             joined.features,
             joined.profiles,
             joined.rebalance,
+            joined.autoscalers,
         );
         Ok(Arc::new(settings))
     }

@@ -108,6 +108,9 @@ impl Serve {
         } = config.settings.role;
         let app = Arc::new(self.app(Arc::new(config)).await?);
         app.engine().limit_history(self.history);
+        if let Some(lease) = self.lease.as_ref().or(self.scheduler_lease.as_ref()) {
+            app.name_installation(&lease.to_string());
+        }
         let election = (self.lease.as_ref().zip(self.pod_name.clone()))
             .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;

@@ -22,7 +22,7 @@ pub use self::merge::UNBATCHED;
 use self::profile::ProfileSpec;
 use self::rebalance::RebalanceSpec;
 use self::release::Overrides;
-use crate::engine::{FailurePolicy, Mode, Role, ScoreScale, Settings};
+use crate::engine::{Autoscalers, FailurePolicy, Mode, Role, ScoreScale, Settings};
 use crate::files;
 use crate::model::{Features, FieldError, decode_strictly};
 
@@ -55,8 +55,10 @@ struct Document {
     kubernetes_version: Value,
     /// Where kube-scheduler's differ from that release's defaults.
     feature_gates: Option<BTreeMap<String, bool>>,
-    /// Move running pods, to empty nodes. `{}` turns it on with the defaults.
+    /// Move running pods, to empty nodes and to make room. `{}` turns it on with the defaults.
     rebalance: Option<RebalanceSpec>,
+    /// How `serve` works with cluster-autoscaler and Karpenter.
+    autoscalers: Option<Autoscalers>,
     /// As in KubeSchedulerConfiguration.
     #[serde(deserialize_with = "null_as_default")]
     #[schemars(with = "Option<Vec<ProfileSpec>>")]
@@ -165,7 +167,11 @@ impl Config {
             profiles.push(profile);
         }
         let rebalance = (document.rebalance.as_ref()).map(|it| it.build(&specs, role, features));
-        let settings = Settings::new(role, scores, features, profiles, rebalance.transpose()?);
+        let (rebalance, autoscalers) = (
+            rebalance.transpose()?,
+            document.autoscalers.unwrap_or_default(),
+        );
+        let settings = Settings::new(role, scores, features, profiles, rebalance, autoscalers);
         Ok(Self {
             settings: Arc::new(settings),
             warnings,
@@ -189,7 +195,8 @@ impl Config {
         let profiles = self.specs.iter().enumerate().map(build);
         let profiles = profiles.collect::<Result<_, _>>()?;
         let rebalance = (self.rebalance.as_ref()).map(|it| it.build(&self.specs, *role, features));
-        let settings = Settings::new(*role, *scores, features, profiles, rebalance.transpose()?);
+        let (rebalance, autoscalers) = (rebalance.transpose()?, self.settings.autoscalers);
+        let settings = Settings::new(*role, *scores, features, profiles, rebalance, autoscalers);
         Ok(Arc::new(settings))
     }
 }

@@ -72,6 +72,19 @@ pub struct Rebalance {
     pub packing_profiles: Vec<Profile>,
 }
 
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Autoscalers {
+    /// Mark the pods that an autoscaler must not evict, because nodesift would not place them again.
+    pub protect: bool,
+}
+
+impl Default for Autoscalers {
+    fn default() -> Self {
+        Self { protect: true }
+    }
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub role: Role,
@@ -80,6 +93,7 @@ pub struct Settings {
     /// Never empty.
     pub profiles: Vec<Profile>,
     pub rebalance: Option<Rebalance>,
+    pub autoscalers: Autoscalers,
 }
 
 impl Settings {
@@ -89,6 +103,7 @@ impl Settings {
         features: Features,
         profiles: Vec<Profile>,
         rebalance: Option<Rebalance>,
+        autoscalers: Autoscalers,
     ) -> Self {
         let mut settings = Self {
             role,
@@ -96,6 +111,7 @@ impl Settings {
             features,
             profiles,
             rebalance,
+            autoscalers,
         };
         let has_gangs = settings.has_gangs();
         (settings.profiles.iter_mut()).for_each(|it| it.evicts_gangs_whole = has_gangs);

@@ -1,6 +1,6 @@
 //! All that the engine remembers.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -44,6 +44,8 @@ pub struct Engine {
     pub(super) victims: Victims,
     pub(super) gang_evictions: GangEvictions,
     pub(super) moves: Moves,
+    /// The pods on which some nodesift has set an autoscaler's mark.
+    pub(super) signed: BTreeSet<Uid>,
     pub(super) trials: Trials,
     pub(super) batches: Batches,
     pub(super) assumed: AssumedPods,
@@ -81,6 +83,7 @@ impl Engine {
             victims: Victims::default(),
             gang_evictions: GangEvictions::default(),
             moves: Moves::default(),
+            signed: BTreeSet::new(),
             trials: Trials::default(),
             batches: Batches::default(),
             assumed: AssumedPods::default(),

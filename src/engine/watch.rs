@@ -35,6 +35,7 @@ impl Engine {
     fn apply_pod(&mut self, pod: Arc<Pod>, now: Timestamp) {
         self.record_news(&pod, now);
         self.note_for_moves(&pod);
+        self.note_protection(&pod);
         let old = self.cluster.pod(&pod.uid).cloned();
         if pod.node_name.is_some() {
             self.note_bind_seen(&pod, now);
@@ -148,6 +149,7 @@ impl Engine {
             Kind::Pod => {
                 self.record_deletion(&key.id, now);
                 self.note_departure(&key.id);
+                self.signed.remove(&key.id);
                 self.batches.note_gone(&key.id);
                 self.retire(&key.id);
                 old = self.cluster.pod(&key.id).cloned();

@@ -38,6 +38,8 @@ pub struct Facts {
     pub load_source: Option<LoadSource>,
     /// Whether its verdicts can change while the cluster does not.
     pub changes_with_time: bool,
+    /// Whether a node that it rejects will pass before long, with nobody's help.
+    pub clears_by_itself: bool,
     /// Turns preemption on for the profile.
     pub preemption: Option<PreemptionLimits>,
     /// Has the engine place the profile's gangs as wholes.

@@ -17,6 +17,12 @@ pub struct Enabled {
 }
 
 impl Enabled {
+    /// For a filter: whether it can keep a pod waiting for good, by a rule that autoscalers do not know.
+    pub fn is_lasting_policy(&self) -> bool {
+        let facts = &self.facts;
+        !self.is_in_tree && !facts.only_scores && !facts.clears_by_itself && facts.gangs.is_none()
+    }
+
     pub fn claim_wait(&self, cycle: Cycle) -> Option<Duration> {
         self.plugin.claim_binder()?.wait(cycle)
     }

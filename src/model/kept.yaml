@@ -80,9 +80,11 @@ Pod:
       kueue.x-k8s.io/pod-group-name:
       leaderworkerset.sigs.k8s.io/exclusive-topology:
       leaderworkerset.sigs.k8s.io/size:
+      nodesift/do-not-disrupt-set-by:
       nodesift/min-members:
       nodesift/preferred-topology:
       nodesift/required-topology:
+      nodesift/safe-to-evict-set-by:
       pod-group-name:
       scheduling.k8s.io/group-name:
       scheduling.volcano.sh/group-name:

@@ -44,6 +44,7 @@ pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm}
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};
 pub use packed::{Packed, Packer, SavedObject};
 pub use pod::membership::{self, GangId, Membership};
+pub use pod::protection;
 pub use pod::{
     DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,
     PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Uid,

@@ -11,6 +11,7 @@ mod inventory;
 mod moves;
 mod new_nodes;
 mod rollout;
+mod scale_down;
 mod scheduler;
 pub mod usage;
 
@@ -21,4 +22,5 @@ pub use self::drain::{BlockingBudget, Evicted};
 pub use self::input::{Autoscaler, Input, Manifests};
 pub use self::inventory::Inventory;
 pub use self::rollout::existing_pods;
+pub use self::scale_down::ScaleDown;
 pub use self::scheduler::{OnProgress, Scheduler, Unplaced};

@@ -1,6 +1,7 @@
 //! nodesift with a real etcd, kube-apiserver and kube-scheduler. See docs/contributing/testing.md.
 
 mod apis;
+mod autoscalers;
 mod backlog;
 mod batches;
 mod bind;

@@ -32,7 +32,8 @@
     {{- $_ := set $needs "metrics" true -}}
   {{- end -}}
 {{- end -}}
-{{- if (include "nodesift.setup" . | fromYaml).batch -}}
+{{- /* A batch records events, and so does the protection of a policy's pods. */ -}}
+{{- if or (include "nodesift.setup" . | fromYaml).batch (include "nodesift.enforced" .) -}}
   {{- $_ := set $needs "records" true -}}
 {{- end -}}
 {{- /* An empty map turns it on, and counts as false here. */ -}}

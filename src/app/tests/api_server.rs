@@ -12,11 +12,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::judge::{self, Decision};
 use super::moves;
 use super::objects::node_json;
+use super::protection;
 use super::replica::Replica;
 use super::world::{Sim, World};
 use crate::engine::RELEASED_FROM;
 use crate::kube::{ApiError, Exchange};
 use crate::model::json::text;
+use crate::model::protection::DO_NOT_DISRUPT;
 use crate::planner::DELETION_COST;
 
 pub struct Link {
@@ -158,6 +160,7 @@ impl Link {
         let (name, node) = (&call.path[1], text(&call.body, "/target/name"));
         let what = match call.method {
             _ if let Some(write) = call.move_write() => moves::write_sent(world, write),
+            _ if let Some(is_set) = call.pin() => protection::write_sent(world, name, is_set),
             Method::POST => format!("bind to {node}"),
             Method::DELETE if call.is_dry_run() => "dry run".to_owned(),
             Method::DELETE => "delete".to_owned(),
@@ -186,6 +189,11 @@ impl Link {
 impl Call {
     fn is_dry_run(&self) -> bool {
         self.body.get("dryRun").is_some()
+    }
+
+    /// Whether it sets the autoscalers' marks or takes them off.
+    fn pin(&self) -> Option<bool> {
+        (self.body["metadata"]["annotations"].get(DO_NOT_DISRUPT)).map(Value::is_string)
     }
 
     fn move_write(&self) -> Option<moves::Write> {
@@ -265,7 +273,9 @@ impl Call {
 
     fn patch(&self, world: &mut World, name: &str) {
         let (status, condition) = (&self.body["status"], &self.body["status"]["conditions"][0]);
+        let pin = self.pin();
         world.edit(name, |pod| {
+            pod.is_pinned = pin.unwrap_or(pod.is_pinned);
             if let Some(node) = status.get("nominatedNodeName") {
                 pod.nominated = node.as_str().map(str::to_owned);
             }

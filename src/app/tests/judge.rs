@@ -646,6 +646,7 @@ pub fn unsettled(sim: &Sim) -> Vec<(&'static str, String)> {
         return vec![("nobody leads", String::new())];
     };
     found.extend(moves::unsettled(&world, leader));
+    found.extend(super::protection::unsettled(&world));
     let (view, record) = (View::new(&world, leader), &world.record);
     let mut taken = Occupancy::of_bound(world.pods.values());
     for pod in world.pods.values() {

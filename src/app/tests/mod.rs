@@ -8,6 +8,7 @@ mod controllers;
 mod judge;
 mod moves;
 mod objects;
+mod protection;
 mod replica;
 mod rules;
 mod scheduler;
@@ -116,7 +117,11 @@ fn every_invariant_holds_in_every_set_up() {
         faults.is_empty(),
         "SIMULATION_SEED replays a seed, and prints its trace"
     );
-    for what in judge::CHECKS.into_iter().chain(moves::CHECKS) {
+    for what in judge::CHECKS
+        .into_iter()
+        .chain(moves::CHECKS)
+        .chain(protection::CHECKS)
+    {
         assert!(checks.contains_key(what), "no seed came to check {what}");
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::engine::RELEASED_FROM;
+use crate::model::protection::OPT_OUTS;
 use crate::model::{HOSTNAME, TEMPLATE_HASH, Version, ZONE};
 
 pub const NODE_CPUS: u32 = 4;
@@ -67,6 +68,8 @@ pub struct Pod {
     pub is_ready: bool,
     /// Whether nodesift has taken it out of its ReplicaSet.
     pub is_released: bool,
+    /// Whether it has the autoscalers' marks.
+    pub is_pinned: bool,
     /// How often it has been given one.
     pub deletion_costs: usize,
 }
@@ -101,6 +104,9 @@ impl Pod {
             if group.needs_one_zone {
                 annotations["nodesift/required-topology"] = ZONE.into();
             }
+        }
+        for it in OPT_OUTS.iter().filter(|_| self.is_pinned) {
+            (annotations[it.key], annotations[it.signature]) = (it.value.into(), "nodesift".into());
         }
         if let Some((reason, message)) = &self.failure {
             conditions.push(json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message}));

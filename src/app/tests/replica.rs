@@ -17,6 +17,7 @@ use super::api_server::Link;
 use super::moves;
 use super::objects::node_json;
 use super::world::{Change, Sim};
+use crate::app::protection::SearchThread;
 use crate::app::watches::Watch;
 use crate::app::{App, Backend};
 use crate::engine::Feed;
@@ -102,6 +103,9 @@ impl Replica {
                 .unless_stopped(async move { match acting.act().await {} }),
         );
         tasks.spawn(async move { panic!("{}", following.follow_scheduler_lease().await) });
+        let app = replica.app.clone();
+        let protection = async move { match app.protect(SearchThread::Current).await {} };
+        tasks.spawn(replica.clone().unless_stopped(protection));
         if sim.config.settings.rebalance.is_some() {
             let planner = moves::plan(sim.clone(), replica.app.clone());
             tasks.spawn(replica.clone().unless_stopped(planner));

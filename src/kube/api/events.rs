@@ -64,6 +64,18 @@ impl Api {
         self.record(pod, "Moving", event).await
     }
 
+    pub async fn report_protected(&self, pod: &Pod, reason: &str) -> Result<(), ApiError> {
+        let event = Event {
+            type_: Some("Normal".to_owned()),
+            action: Some("Protecting".to_owned()),
+            note: Some(format!(
+                "Marked so that no autoscaler evicts it, because {reason}"
+            )),
+            ..Event::default()
+        };
+        self.record(pod, "Protected", event).await
+    }
+
     pub async fn warn(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {
         const LONGEST_NOTE: usize = 1024;
         let event = Event {

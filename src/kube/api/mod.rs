@@ -2,6 +2,7 @@
 
 mod events;
 mod moves;
+mod protection;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;

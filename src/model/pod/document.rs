@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::claims::{DeviceClaimSpec, VolumeSpec};
 use super::membership::Membership;
+use super::protection::Protection;
 use super::{
     Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodSpec, PodStatus, PodVolume,
     Reading, resize,
@@ -368,5 +369,6 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
         }),
         last_message: failed_attempt.map_or(0, |it| FixedState::default().hash_one(&it.message)),
         nominated_node: Sym::non_empty(status.nominated_node_name.clone()),
+        protection: Protection::read(metadata),
     }
 }

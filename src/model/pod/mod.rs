@@ -4,6 +4,7 @@ mod claims;
 mod demand;
 mod document;
 pub mod membership;
+pub mod protection;
 mod resize;
 mod scheduling;
 
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
 use self::membership::{GangId, Membership};
+use self::protection::Protection;
 pub use self::scheduling::{PodScheduled, SchedulingState};
 use super::defaults::SYSTEM_CLASSES;
 use super::meta::Owner;
@@ -119,6 +121,7 @@ pub struct PodStatus {
     /// A hash of its message, which tells most failures from the one before.
     pub last_message: u64,
     pub nominated_node: Option<Sym>,
+    pub protection: Protection,
 }
 
 /// How kube-scheduler's last failed attempt ended.

@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::common::{Policy, arguments};
 use crate::cluster::{Column, NodeId, Nodes};
-use crate::framework::{Change, Cycle, Filter, NodeView, Plugin, PreFilter, Rejection, sift};
+use crate::framework::{
+    Change, Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, sift,
+};
 use crate::model::{FieldError, LoadSource, Pod, Selector, Sym};
 
 const REASON: &str = "node(s) had a required daemon that was not Ready";
@@ -76,6 +78,13 @@ impl Policy for DaemonReady {
 }
 
 impl Plugin for DaemonReady {
+    fn facts(&self) -> Facts {
+        Facts {
+            clears_by_itself: true,
+            ..Facts::default()
+        }
+    }
+
     fn pre_filter<'a>(&'a self, cycle: Cycle<'a>) -> PreFilter<'a> {
         let nodes = cycle.nodes();
         let is_ready = |id| self.missing(&NodeView::new(nodes, id)).is_none();

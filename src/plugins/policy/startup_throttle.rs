@@ -60,6 +60,7 @@ impl Plugin for StartupThrottle {
     fn facts(&self) -> Facts {
         Facts {
             changes_with_time: true,
+            clears_by_itself: true,
             ..Facts::default()
         }
     }

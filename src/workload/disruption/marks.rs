@@ -3,10 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
+use crate::model::protection::{DO_NOT_DISRUPT, OPT_OUTS, SAFE_TO_EVICT};
 use crate::model::{Labels, Pod, api_struct, decode};
 
-pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const PREFER_NO_EVICTION: &str = "descheduler.alpha.kubernetes.io/prefer-no-eviction";
 const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
@@ -53,8 +52,11 @@ impl Marks {
         decode(json).unwrap_or_default()
     }
 
+    /// Without nodesift's own marks, which are meant for those who cannot tell where a replacement would go.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.text(key)
+        let all = &self.metadata.annotations;
+        let is_own = (OPT_OUTS.iter()).any(|it| it.key == key && it.is_nodesifts(all));
+        all.text(key).filter(|_| !is_own)
     }
 
     pub fn is_mirror(&self) -> bool {

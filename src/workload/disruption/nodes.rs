@@ -1,6 +1,6 @@
 //! The nodes that must be left alone, whatever runs on them.
 
-use super::marks::DO_NOT_DISRUPT;
+use crate::model::protection::DO_NOT_DISRUPT;
 use crate::model::{Node, REMOVAL_TAINTS};
 
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

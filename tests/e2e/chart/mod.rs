@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use self::release::{LEASE, NAMESPACE, Release, selected};
 use self::replica::{Replica, mount};
-use crate::support::{BINARY, curl, pod_limit};
+use crate::support::{BINARY, curl, pod_limit, workload};
 
 fn routed(name: &str) -> lab::Pod {
     pod(name).with(json!({"spec": {"schedulerName": "nodesift"}}))
@@ -242,4 +242,56 @@ fn the_shadow_reports_with_a_role_that_only_reads() {
     let is_read =
         |used: &String| used.starts_with("list ") || used.starts_with("watch ") || used == "get ";
     assert!(release.used_permissions().iter().all(is_read));
+}
+
+#[test]
+fn the_guide_to_rebalancing_works_with_the_charts_role() {
+    let guide = include_str!("../../../docs/guides/keep-a-cluster-tight.md");
+    let yaml = guide
+        .split("```yaml\n")
+        .nth(1)
+        .and_then(|it| it.split("```").next());
+    let mut values: Value = serde_saphyr::from_str(yaml.unwrap()).unwrap();
+    values["config"]["rebalance"]["settleTime"] = "1s".into();
+    let release = Release::install(values.clone());
+    let (api, plane) = (&release.api, &release.plane);
+    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    let _controllers = plane.controller_manager(&["deployment", "replicaset"]);
+    api.create(node("spare"));
+    let replica = Replica::start(&release, "first");
+    api.create(workload("Deployment", 1, routed("web").request("cpu", "1")));
+    let nodes = || {
+        Vec::from_iter(
+            api.list("/api/v1/pods?labelSelector=app=web")
+                .iter()
+                .filter_map(node_of)
+                .map(str::to_owned),
+        )
+    };
+    wait_for("its pod", || nodes() == ["spare"]);
+    api.create(node("kept"));
+    api.create(pod("bare").request("cpu", "1").on("kept"));
+    wait_for("the dry run", || {
+        replica.nodesift.log().contains("would move")
+    });
+    assert_eq!(nodes(), ["spare"]);
+
+    values["config"]["rebalance"]
+        .as_object_mut()
+        .unwrap()
+        .remove("dryRun");
+    values["listenHost"] = "127.0.0.1".into();
+    plane.write("values.json", &values.to_string());
+    release.helm("upgrade");
+    drop(replica);
+    // Here both replicas have one host name, by which the second would take the first's Lease for its own.
+    api.delete(&api.get(LEASE));
+    let _replica = Replica::start(&release, "second");
+    wait_for("the move", || nodes() == ["kept"]);
+    assert_eq!(
+        api.list("/api/v1/events?fieldSelector=reason%3DMoving")
+            .len(),
+        1
+    );
+    assert!(release.used_permissions().contains("create /pods/eviction"));
 }
