@@ -65,6 +65,7 @@ pub struct Metrics {
     pub emptied_nodes: Counter,
     pub protected_pods: Gauge,
     pub plan_duration: Histogram,
+    pub protection_duration: Histogram,
     pub load_unmatched: Family<Labels<1>, Gauge>,
     pub config_current: Gauge,
     pub ready: Gauge,
@@ -123,6 +124,12 @@ impl Metrics {
             "plan_duration_seconds",
             "Time to list the cluster and plan moves",
             plan_duration.clone(),
+        );
+        let protection_duration = Histogram::new(exponential_buckets(0.002, 4.0, 9));
+        registry.register(
+            "protection_duration_seconds",
+            "Time to find the pods that a policy would not place again",
+            protection_duration.clone(),
         );
         let batch_seconds = Histogram::new([0.01, 0.025, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5]);
         registry.register(
@@ -203,6 +210,7 @@ impl Metrics {
                 "Pods that are on their way to another node",
             ),
             plan_duration,
+            protection_duration,
             protected_pods: add(
                 all,
                 "protected_pods",

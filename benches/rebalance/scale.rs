@@ -1,4 +1,5 @@
-//! What planning costs on a large cluster, and how much it delays filter calls. A mock stands in
+//! What a plan of moves costs on a large cluster, and how much it delays filter calls; and the same
+//! for finding the pods to protect from autoscalers. A mock stands in
 //! for the API server, which could not hold such a cluster on a small machine.
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 const BINARY: &str = env!("CARGO_BIN_EXE_nodesift");
 /// Half of these take about 30 pods.
 const CPUS: u32 = 52;
+const IDLE: Duration = Duration::from_secs(10);
 const PAGE: usize = 500;
 const BETWEEN_CALLS: Duration = Duration::from_millis(5);
 
@@ -95,47 +97,51 @@ fn measure(nodes: usize) {
     });
     std::fs::write(&kubeconfig, context.to_string()).expect("a scratch file");
     let args = [format!("--kubeconfig={}", kubeconfig.path().display())];
-    let nodesift = Nodesift::start(BINARY, &json!({"mode": "decide"}), &args);
     let objects = Vec::from_iter(cluster.nodes.into_iter().map(Value::from));
     let names = Vec::from_iter(objects.iter().map(name_of));
 
-    let (started, idle_memory) = (Instant::now(), nodesift.process.memory());
-    let idle = call_until(&nodesift, &names, || {
-        started.elapsed() > Duration::from_secs(20)
-    });
-    let config = json!({"mode": "decide", "rebalance": {"settleTime": "1s"}});
-    std::fs::write(nodesift.config_path(), config.to_string()).expect("its config");
-    let (mut planned, mut memory) = (None, 0);
-    let busy = call_until(&nodesift, &names, || {
-        let metrics = nodesift.metrics();
-        memory = memory.max(nodesift.process.memory());
-        if planned.is_none() && metrics.value("nodesift_plan_duration_seconds_count") > 0.0 {
-            planned = Some((
-                Instant::now(),
-                metrics.value("nodesift_plan_duration_seconds_sum"),
-            ));
-        }
-        planned.is_some_and(|(at, _)| at.elapsed() > Duration::from_secs(5))
-    });
-    let (log, took) = (nodesift.process.log(), planned.expect("a plan").1);
-    assert!(
-        log.contains("making room") && !log.contains("cannot plan"),
-        "{log}"
-    );
-    println!(
-        "| {nodes} | {pods} | {took:.1} s | {:.0} µs | {} | {} | {}, {} MiB |",
-        1e6 * took / pods as f64,
-        summary(&idle),
-        summary(&busy),
-        idle_memory >> 20,
-        memory >> 20,
-    );
+    let limit = json!({"PodLimit": {"rules": [{"perWorkload": true, "max": 2}]}});
+    let tasks = [
+        ("plan", json!({"rebalance": {"settleTime": "1s"}})),
+        (
+            "protection",
+            json!({"profiles": [lab::profile_with(&limit)]}),
+        ),
+    ];
+    for (task, mut config) in tasks {
+        let nodesift = Nodesift::start(BINARY, &json!({"mode": "decide"}), &args);
+        let (started, idle_memory) = (Instant::now(), nodesift.process.memory());
+        let idle = call_until(&nodesift, &names, || started.elapsed() > IDLE);
+        config["mode"] = "decide".into();
+        std::fs::write(nodesift.config_path(), config.to_string()).expect("its config");
+        let (mut done, mut memory) = (None, 0);
+        let busy = call_until(&nodesift, &names, || {
+            let metrics = nodesift.metrics();
+            let duration =
+                |part| metrics.value(&format!("nodesift_{task}_duration_seconds_{part}"));
+            memory = memory.max(nodesift.process.memory());
+            if done.is_none() && duration("count") > 0.0 {
+                done = Some((Instant::now(), duration("sum")));
+            }
+            done.is_some_and(|(at, _)| at.elapsed() > Duration::from_secs(5))
+        });
+        let (log, took) = (nodesift.process.log(), done.expect("its end").1);
+        assert!(task != "plan" || log.contains("making room"), "{log}");
+        println!(
+            "| {task} | {nodes} | {pods} | {took:.1} s | {:.0} µs | {} | {} | {}, {} MiB |",
+            1e6 * took / pods as f64,
+            summary(&idle),
+            summary(&busy),
+            idle_memory >> 20,
+            memory >> 20,
+        );
+    }
 }
 
 pub fn run(sizes: &[usize]) {
     println!(
-        "| nodes | pods | one plan | for each pod | filter, without rebalance | with it | memory without, and with |"
+        "| work | nodes | pods | once | for each pod | filter calls without it | with it | memory without, and with |"
     );
-    println!("|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     sizes.iter().copied().for_each(measure);
 }

@@ -126,7 +126,9 @@ impl App {
                 SearchThread::Current => Some(search()),
             };
             (last, *refused.lock()) = (Some((generation, started)), found);
-            sleep(10 * searched_from.elapsed()).await;
+            let took = searched_from.elapsed();
+            METRICS.protection_duration.observe(took.as_secs_f64());
+            sleep(10 * took).await;
         }
     }
 

@@ -127,11 +127,6 @@ fn every_invariant_holds_in_every_set_up() {
 }
 
 #[test]
-fn a_group_keeps_the_nodes_that_it_has_cleared_when_anothers_victim_survives() {
-    assert_eq!(run(233).verdict.faults, []);
-}
-
-#[test]
 fn a_seed_always_replays_the_same() {
     for seed in 0..15 {
         let (first, second) = (run(seed).trace, run(seed).trace);

@@ -33,6 +33,7 @@ pub fn render(runs: &Runs) -> String {
                 p { (words::difference(result, &other.result)) }
             }
         }
+        @for line in runs.needed_nodes() { p { (line) } }
         (left_over(runs))
         @if !result.blocking_budgets.is_empty() {
             section #budgets {

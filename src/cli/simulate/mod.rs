@@ -16,7 +16,7 @@ use super::terminal::counting;
 use super::{load_config, manifests};
 use crate::config::Config;
 use crate::model::Related;
-use crate::tools::simulate::{Simulation, WhatIf, simulate};
+use crate::tools::simulate::{NeededNodes, Simulation, WhatIf, fewest_nodes, simulate};
 
 const MAX_ADDED_NODES: i64 = 100_000;
 
@@ -43,8 +43,8 @@ pub struct Simulate {
     #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_ADDED_NODES))]
     add_nodes: Option<u32>,
 
-    /// The node that the added ones copy
-    #[arg(long, value_name = "NODE", requires = "add_nodes")]
+    /// The node that the added ones copy. Without --add-nodes, say how many of them would let everything fit
+    #[arg(long, value_name = "NODE")]
     like: Option<String>,
 
     /// Go on adding replicas of the input's workloads, and say how many more fit
@@ -84,6 +84,8 @@ struct Run {
     kubernetes_version: String,
     #[serde(flatten)]
     result: Simulation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    needed_nodes: Option<NeededNodes>,
 }
 
 #[derive(Serialize)]
@@ -105,6 +107,22 @@ impl Runs {
             Some(_) => format!("{title}, {}", run.config),
             None => title.to_owned(),
         }
+    }
+
+    /// One sentence for each run, if they were asked how many nodes are needed.
+    fn needed_nodes(&self) -> impl Iterator<Item = String> {
+        self.iter().filter_map(|run| {
+            let NeededNodes { like, count } = run.needed_nodes.as_ref()?;
+            let answer = match count {
+                Some(0) => "none is needed".to_owned(),
+                Some(count) => format!("{count} more would let everything fit"),
+                None => "no number of them would let everything fit".to_owned(),
+            };
+            Some(format!(
+                "{}: {answer}.",
+                self.titled(&format!("Nodes like {like}"), run)
+            ))
+        })
     }
 
     /// The first run's, and then those that only the other has.
@@ -129,7 +147,7 @@ impl Simulate {
         };
         let first = load(self.config.as_deref())?;
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
-        let daemon_sets = self.add_nodes.map(|_| &Related::DAEMON_SETS);
+        let daemon_sets = self.like.as_ref().map(|_| &Related::DAEMON_SETS);
         let bounds = Related::BOUNDS.iter().filter(|_| !self.files.is_empty());
         let moves = !self.drain.is_empty() || self.lose_each.is_some();
         let for_moves = Related::FOR_MOVES.iter().filter(|_| moves);
@@ -140,9 +158,12 @@ impl Simulate {
         let namespace = self.cluster.namespace(self.namespace.as_deref());
         let input = manifests::read(&self.files, &namespace, Some(&inventory), &self.ignore_kind)?;
         manifests::check_all_known(&input)?;
+        let counted_like = self.like.clone().filter(|_| self.add_nodes.is_none());
         let what_if = WhatIf {
             drain: self.drain,
-            add_nodes: self.add_nodes.map(|count| count as usize).zip(self.like),
+            add_nodes: self
+                .like
+                .map(|like| (self.add_nodes.unwrap_or(0) as usize, like)),
             fill: self.fill,
             lose_each: self.lose_each,
         };
@@ -152,12 +173,36 @@ impl Simulate {
             let kubernetes_version = settings.features.release.to_string();
             let progress = counting("Placing pods", ", {eta} left");
             let load_note = load_note(&settings);
-            let mut result = simulate(settings, &inventory, &input, &what_if, now, &progress)?;
+            let play = |what_if: &WhatIf| {
+                simulate(
+                    settings.clone(),
+                    &inventory,
+                    &input,
+                    what_if,
+                    now,
+                    &progress,
+                )
+            };
+            let mut result = play(&what_if)?;
+            let needed = |like: String| {
+                let count = fewest_nodes(&result, self.only_input, |count| {
+                    let (add_nodes, fill) = (Some((count, like.clone())), false);
+                    let grown = play(&WhatIf {
+                        add_nodes,
+                        fill,
+                        ..what_if.clone()
+                    })?;
+                    Ok(grown.passes(self.only_input))
+                })?;
+                anyhow::Ok(NeededNodes { like, count })
+            };
+            let needed_nodes = counted_like.clone().map(needed).transpose()?;
             result.notes.extend(notes.iter().cloned().chain(load_note));
             anyhow::Ok(Run {
                 config: name,
                 kubernetes_version,
                 result,
+                needed_nodes,
             })
         };
         let runs = Runs {

@@ -13,6 +13,7 @@ pub fn render(runs: &Runs) -> Screen {
     let (mut screen, result) = (Screen::new(), &runs.first.result);
     screen.verdict(result.passes(false), words::headline(result));
     screen.plain(words::cluster_line(result) + ".");
+    runs.needed_nodes().for_each(|line| screen.plain(line));
     if !result.workloads.is_empty() {
         let table = words::workloads(&[("Placed".to_owned(), &runs.first)]);
         screen.long_table(&table.indented(), MAX_WORKLOADS, "workload");

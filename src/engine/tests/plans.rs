@@ -284,3 +284,37 @@ fn no_room_is_kept_where_a_less_important_pod_has_just_evicted() {
     world.wait(2);
     assert_eq!(world.filter(&single, &NODES), ["a"]);
 }
+
+#[test]
+fn a_group_stays_on_the_nodes_that_it_has_cleared_while_anothers_victim_is_leaving() {
+    let mut world = world(json!({}));
+    let running =
+        |name: &str, priority| with_priority(cpus(&format!("on-{name}"), 4), priority).on(name);
+    world.add([
+        running("a", 5),
+        running("b", 5),
+        running("c", 0),
+        running("d", 0),
+    ]);
+    let members = Vec::from_iter(urgent(2));
+    world.add(members.clone());
+    world.reject(&members[0], &NODES);
+    assert!(world.wait(1).iter().any(|it| it.starts_with("evict [")));
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    let leaving =
+        json!({"metadata": {"deletionTimestamp": world.now}, "status": {"conditions": [mark]}});
+    world.add(
+        [running("c", 0), running("d", 0), running("a", 5)].map(|it| it.with(leaving.clone())),
+    );
+    world.wait(5);
+    let mut held = Vec::from_iter(
+        world
+            .engine
+            .cluster()
+            .nominations()
+            .map(|(_, node)| node.to_string()),
+    );
+    held.sort();
+    assert_eq!(held, ["c", "d"]);
+}

@@ -121,7 +121,7 @@ fn nothing_is_protected_while_nodes_that_must_stay_have_room() {
             .on(&name(3)),
     );
     assert_eq!(case.protect(), [""; 0]);
-    case.nodes[3] = node(&name(3)).taint("karpenter.sh/disrupted", "", "NoSchedule");
+    case.nodes[3] = node(&name(3)).taint("ToBeDeletedByClusterAutoscaler", "", "NoSchedule");
     assert_eq!(case.protected_nodes(), 1);
 }
 

@@ -16,6 +16,7 @@ use crate::sandbox::{
     ControllerManager, Input, Inventory, OnProgress, Sandbox, Scheduler, existing_pods,
 };
 
+#[derive(Clone)]
 pub struct WhatIf {
     /// Names of nodes, or label selectors.
     pub drain: Vec<String>,

@@ -143,3 +143,42 @@ fn two_configs_start_from_the_same_cluster() {
         "{text}"
     );
 }
+
+#[test]
+fn like_alone_says_how_many_nodes_would_let_everything_fit() {
+    let desk = Desk::new(&objects![node("a"), node("b")]);
+    let rule = json!({"selector": {"matchLabels": {"app": "web"}}, "max": 2});
+    let profile = lab::profile_with(&json!({"PodLimit": {"rules": [rule]}}));
+    desk.write("limit.json", json!({"profiles": [profile]}).to_string());
+    for (replicas, cpu, flags, count) in [
+        (8, "1", "", json!(0)),
+        (9, "1", "", json!(1)),
+        (10, "100m", "--config limit.json", json!(3)),
+        (50, "2", "", json!(23)),
+        (8, "1", "--lose-each kubernetes.io/hostname", json!(1)),
+        (3, "5", "", json!(null)),
+    ] {
+        let input = [workload(
+            "Deployment",
+            replicas,
+            pod("web").request("cpu", cpu),
+        )];
+        let result = desk.simulate(format!("--like a {flags}").trim(), &input);
+        assert_eq!(
+            result["neededNodes"],
+            json!({"like": "a", "count": count}),
+            "{replicas}"
+        );
+        assert_eq!(result["nodes"].as_array().unwrap().len(), 2);
+    }
+    let input = [workload("Deployment", 9, pod("web").request("cpu", "1"))];
+    let output = desk.apply("simulate --like a", &input);
+    assert_eq!(output.status, 1);
+    assert!(
+        output
+            .stdout
+            .contains("Nodes like a: 1 more would let everything fit.")
+    );
+    desk.apply("simulate --like d", &input)
+        .assert_refused("--like d: matches no node");
+}
