@@ -66,6 +66,9 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
         };
         let on_moves = app.engine().notes_on_moves(&pod, rejects, app.now());
         explanation.notes.extend(on_moves);
+        if app.engine().makes_room_for(&pod) {
+            (explanation.preemption, explanation.fixes) = Default::default();
+        }
         explanation.history = history(&pod, Some(&pod.uid));
         Ok(serde_json::to_vec(&explanation)?)
     })

@@ -249,7 +249,8 @@ impl Engine {
     }
 
     /// As [`Engine::room_ahead`] for a unit of the queue, whose `pods` may hold room that those
-    /// ahead would otherwise find. Room that has cost victims goes only to more important units.
+    /// ahead would otherwise find. Room that has cost victims, and the place of a moved pod, go only to
+    /// more important units.
     pub(in crate::engine) fn room_ahead_of_unit(
         &mut self,
         mut outlook: Outlook,
@@ -257,7 +258,9 @@ impl Engine {
         now: Timestamp,
     ) -> RoomAhead {
         let (rank, moment, savepoint) = (outlook.ahead_of, self.moment(now), self.cluster.save());
-        if self.queue[rank].has_evicted && outlook.may_get_cleared_room {
+        let unit = &self.queue[rank];
+        let is_replacement = self.moves.of_replacement(&unit.pod).is_some();
+        if is_replacement || (unit.has_evicted && outlook.may_get_cleared_room) {
             outlook.ahead_of = rank.first_of_priority();
         }
         // Room is kept against older pods too.

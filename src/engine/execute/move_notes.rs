@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::room::PLAN_COMES_WITHIN;
+use super::moves::PLAN_COMES_WITHIN;
 use super::steering::gives_way;
 use crate::engine::state::Engine;
 use crate::model::{Pod, Sym};
@@ -59,6 +59,12 @@ impl Engine {
         notes
     }
 
+    pub fn makes_room_for(&self, pod: &Pod) -> bool {
+        let unit = self.queue.unit_of(pod);
+        (self.moves.rooms.iter().filter_map(|it| self.awaiting(it)))
+            .any(|(rank, _)| Some(rank) == unit)
+    }
+
     fn notes_on_rooms(
         &self,
         pod: &Pod,
@@ -73,10 +79,15 @@ impl Engine {
             let mut nodes = BTreeSet::from_iter(held.iter().map(|it| &it.node));
             nodes.retain(|it| rejects(it));
             if Some(rank) == unit {
-                let left = (room.leaving.iter()).filter(|it| self.cluster.pod(&it.uid).is_some());
+                let running = room.leaving.iter().filter(|it| self.is_running(it));
+                let lists = [
+                    ("Yet to be moved", joined(running, ", ")),
+                    ("Terminating", joined(self.ending_on(held), ", ")),
+                ];
+                let lists = lists.into_iter().filter(|(_, pods)| !pods.is_empty());
+                let lists = joined(lists.map(|(what, pods)| format!(" {what}: {pods}.")), "");
                 notes.push(format!(
-                    "nodesift is making room for the pod, by moving these pods to other nodes: {}.",
-                    joined(left, ", ")
+                    "nodesift is making room for the pod, by moving others.{lists}"
                 ));
             } else if !nodes.is_empty() && pod.spec.priority <= room.pod.spec.priority {
                 notes.push(format!(

@@ -22,7 +22,11 @@ use crate::workload::disruption::{flux, is_moved_by_drain, opt_out};
 /// After this, another node may have become the better one to empty.
 const PLAN_LIFE: Duration = Duration::from_mins(2);
 /// How long places stay held while no move can begin.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// The longest that a preemption waits to learn whether moves would do.
+pub(super) const PLAN_COMES_WITHIN: Duration = Duration::from_secs(30);
+/// Time for a controller and a budget to count a replacement.
+const COUNTED_WITHIN: Duration = Duration::from_secs(2);
 pub(super) const RETRY: Duration = Duration::from_secs(2);
 
 /// Holds a place for each of the pods, or for none.
@@ -58,7 +62,12 @@ impl Engine {
 
     /// Whether a preemption waits for a plan.
     pub fn needs_plan_for_room(&self, now: Timestamp) -> bool {
-        self.may_move(now) && self.moves.asked_at > self.moves.listed_at
+        let moves = &self.moves;
+        let is_worth_another = moves.is_plan_provisional
+            && now < moves.asked_at + PLAN_COMES_WITHIN
+            && moves.under_way() == 0
+            && now > moves.progressed_at + COUNTED_WITHIN;
+        self.may_move(now) && (moves.asked_at > moves.listed_at || is_worth_another)
     }
 
     pub fn is_ready_for_moves(&self, now: Timestamp) -> bool {
@@ -94,14 +103,17 @@ impl Engine {
 
     /// For a plan that is made of a list of the cluster which was begun at `listed_at`.
     pub fn plan_moves(&mut self, plan: MovePlan, listed_at: Timestamp, now: Timestamp) {
+        let was_asked_for = self.needs_plan_for_room(now);
         self.moves.listed_at = listed_at;
+        self.moves.is_plan_provisional =
+            self.moves.under_way() > 0 || self.moves.progressed_at + COUNTED_WITHIN >= listed_at;
         if !self.may_move(now) {
             return;
         }
-        if self.moves.is_idle() {
+        if was_asked_for {
+            self.empty_no_further_node();
+        } else if self.moves.is_idle() {
             (self.moves.planned, self.moves.plan_lapses) = (plan.nodes.into(), now + PLAN_LIFE);
-        } else if !plan.rooms.is_empty() {
-            self.moves.planned.clear();
         }
         (self.moves.planned_rooms, self.moves.unready) = (plan.rooms.into(), None);
     }

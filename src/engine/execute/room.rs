@@ -6,17 +6,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tracing::info;
 
-use super::moves::hold_places;
+use super::moves::{PATIENCE, PLAN_COMES_WITHIN, hold_places};
 use crate::engine::assess::Finding;
 use crate::engine::intake::is_pending;
-use crate::engine::ledger::ActiveRoom;
+use crate::engine::ledger::{ActiveMove, ActiveRoom};
 use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Held, Rank, State};
 use crate::engine::state::Engine;
 use crate::model::Pod;
 use crate::planner::{Assignment, Plan, PlannedMove, RoomPlan, attempt};
 
-/// The longest that a preemption waits to learn whether moves would do.
-pub(super) const PLAN_COMES_WITHIN: Duration = Duration::from_secs(30);
+/// The longest that a preemption waits for pods that have been moved to end.
+const MOVED_PODS_END_WITHIN: Duration = Duration::from_mins(1);
 
 impl Engine {
     /// Holds the unit's room and a place for each pod in its way, or nothing.
@@ -35,7 +35,7 @@ impl Engine {
         let is_free = |it: &Arc<Pod>| self.is_running(it) && !self.moves.is_moving(&it.uid);
         let ending = self.ending_on(&assignments);
         let is_begun = leaving.iter().all(is_free)
-            && !self.needs_fewer_victims(rank, None, &ending, now)
+            && !self.fits_anywhere_without(rank, &ending, now)
             && self.fits_without(rank, &assignments, &leaving, now)
             && self.hold_places_for(rank, &moves, now);
         if is_begun {
@@ -46,6 +46,7 @@ impl Engine {
                 pod,
                 leaving,
                 lapses,
+                stalls_at: now + PATIENCE,
             });
             self.activate(moves, now);
         }
@@ -67,7 +68,26 @@ impl Engine {
         are_held
     }
 
-    fn ending_on(&self, room: &[Assignment]) -> Vec<Arc<Pod>> {
+    fn fits_anywhere_without(&mut self, rank: Rank, pods: &[Arc<Pod>], now: Timestamp) -> bool {
+        let savepoint = self.cluster.save();
+        self.cluster.forget_all(pods);
+        let fits = self.needs_fewer_victims(rank, None, &[], now);
+        self.cluster.finish(savepoint, false);
+        fits
+    }
+
+    /// Whether the unit will fit as soon as the pods that have been moved have ended.
+    fn awaits_moved_pods(&mut self, rank: Rank, now: Timestamp) -> bool {
+        let of_rooms = self.moves.rooms.iter().flat_map(|it| &*it.leaving);
+        let moved = of_rooms.chain(self.moves.active.iter().map(|it| &it.plan.pod));
+        let ending = Vec::from_iter(moved.filter(|it| !self.is_running(it)).cloned());
+        let asked_at = self.queue[rank].asked_for_moves_at;
+        asked_at.is_some_and(|at| now < at + MOVED_PODS_END_WITHIN)
+            && ending.iter().any(|it| self.cluster.pod(&it.uid).is_some())
+            && self.fits_anywhere_without(rank, &ending, now)
+    }
+
+    pub(super) fn ending_on(&self, room: &[Assignment]) -> Vec<Arc<Pod>> {
         let nodes = self.cluster.nodes();
         let pods = (room.iter().filter_map(|it| nodes.id(&it.node))).flat_map(|id| nodes.pods(id));
         pods.filter(|it| it.status.terminating).cloned().collect()
@@ -107,7 +127,7 @@ impl Engine {
     /// Whether each pod in its way is still going to leave.
     fn is_being_made(&self, room: &ActiveRoom, now: Timestamp) -> bool {
         let leaves = |it: &Arc<Pod>| !self.is_running(it) || self.moves.is_moving(&it.uid);
-        now < room.lapses && room.leaving.iter().all(leaves)
+        now < room.lapses.min(room.stalls_at) && room.leaving.iter().all(leaves)
     }
 
     /// Whether the moves would still let this pod's unit start. If not, it loses the room.
@@ -131,8 +151,13 @@ impl Engine {
     /// Once a tick. If one move of a room fails, or its unit has started or gone, no further one is begun.
     pub(super) fn follow_rooms(&mut self, now: Timestamp) {
         for mut room in std::mem::take(&mut self.moves.rooms) {
-            if self.moves.makes_room_for(&room.pod) {
+            let has_moves = self.moves.makes_room_for(&room.pod);
+            if has_moves {
                 room.lapses = now + CLEARED_ROOM_LIFE;
+            }
+            let makes_room = |it: &ActiveMove| it.is_under_way() && it.plan.room_for.is_some();
+            if !has_moves || self.moves.active.iter().any(makes_room) {
+                room.stalls_at = now + PATIENCE;
             }
             match self.awaiting(&room) {
                 Some(_) if self.is_being_made(&room, now) => self.moves.rooms.push(room),
@@ -196,13 +221,15 @@ impl Engine {
         if is_eligible && !unit.has_evicted && unit.asked_for_moves_at.is_none() {
             (unit.asked_for_moves_at, self.moves.asked_at) = (Some(now), now);
         }
-        is_eligible && self.awaits_plan(rank, now)
+        is_eligible && (self.awaits_plan(rank, now) || self.awaits_moved_pods(rank, now))
     }
 
     pub(super) fn awaits_plan(&self, rank: Rank, now: Timestamp) -> bool {
         self.queue[rank].asked_for_moves_at.is_some_and(|at| {
             now < at + PLAN_COMES_WITHIN
-                && (at > self.moves.listed_at || !self.moves.planned_rooms.is_empty())
+                && (at > self.moves.listed_at
+                    || self.moves.is_plan_provisional
+                    || !self.moves.planned_rooms.is_empty())
         })
     }
 }

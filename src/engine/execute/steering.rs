@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::cluster::Cluster;
-use crate::engine::ledger::RELEASED_FROM;
+use crate::engine::ledger::{ActiveMove, RELEASED_FROM};
 use crate::engine::state::Engine;
 use crate::framework::Scope;
 use crate::metrics::Stop;
 use crate::model::{Pod, Sym};
-use crate::planner::{PlannedMove, attempt};
+use crate::planner::{Attempt, PlannedMove, attempt};
 
 #[derive(PartialEq)]
 pub(in crate::engine) enum Steering {
@@ -113,35 +113,68 @@ impl Engine {
         Some(own.plan.to.clone())
     }
 
-    pub(super) fn held_places(&self) -> impl Iterator<Item = &PlannedMove> {
-        let plans = self.moves.active.iter().map(|it| &it.plan);
-        plans.filter(|it| self.cluster.nomination(&it.placeholder_uid()).is_some())
+    fn holding_moves(&self) -> impl Iterator<Item = &ActiveMove> {
+        let holds =
+            |it: &PlannedMove| self.cluster.nomination(&it.placeholder_uid()) == Some(&it.to);
+        self.moves.active.iter().filter(move |it| holds(&it.plan))
     }
 
-    fn places_open_to(&self, pod: &Pod) -> impl Iterator<Item = &PlannedMove> {
-        self.held_places().filter(|it| gives_way(it, pod))
+    pub(super) fn held_places(&self) -> impl Iterator<Item = &PlannedMove> {
+        self.holding_moves().map(|it| &it.plan)
+    }
+
+    fn places_open_to(&self, pod: &Pod) -> impl Iterator<Item = &ActiveMove> {
+        self.holding_moves().filter(|it| gives_way(&it.plan, pod))
+    }
+
+    /// Whether the replacement would fit where the old pod was, and take nothing from a unit that waits for that.
+    fn could_return(&mut self, planned: &PlannedMove, now: Timestamp) -> bool {
+        let pod = planned.out_of_turn();
+        let fits = |it: Attempt| it.check(&planned.from, Scope::Planned).is_ok();
+        planned.room_for.is_none()
+            && attempt(
+                &mut self.cluster,
+                self.settings.profile_for(&pod),
+                &pod,
+                now,
+                fits,
+            )
     }
 
     /// Looks again at a pod that has no room, as if no place were held. If `look` finds something
-    /// then, the places are given up.
+    /// then, the places are given up. A pod that has been evicted must have one, so its place is
+    /// given up only for its old one.
     pub(in crate::engine) fn without_held_places<T>(
         &mut self,
         pod: &Arc<Pod>,
         now: Timestamp,
         look: impl FnOnce(&mut Self) -> Option<T>,
     ) -> Option<T> {
-        let held = Vec::from_iter(self.places_open_to(pod).cloned());
+        let is_evicted = |it: &ActiveMove| it.is_under_way() && !it.plan.starts_first;
+        let mut held = Vec::from_iter(
+            self.places_open_to(pod)
+                .map(|it| (it.plan.clone(), is_evicted(it))),
+        );
+        held.retain(|(planned, is_evicted)| {
+            let is_given_up = !is_evicted || self.could_return(planned, now);
+            match (is_given_up, is_evicted) {
+                (true, true) => {
+                    (self.cluster).nominate(planned.placeholder().pod, planned.from.clone())
+                }
+                (true, false) => planned.release_place(&mut self.cluster),
+                (false, _) => {}
+            }
+            is_given_up
+        });
         if held.is_empty() {
             return None;
         }
-        held.iter()
-            .for_each(|it| it.release_place(&mut self.cluster));
         let found = look(self);
         if found.is_some() {
             let cause = "it needs a place that was held for a move";
             self.stop_moves(Stop::PodsWait, pod.clone(), cause, now);
         } else {
-            held.iter().for_each(|it| it.hold_place(&mut self.cluster));
+            (held.iter()).for_each(|(it, _)| it.hold_place(&mut self.cluster));
         }
         found
     }
@@ -167,7 +200,7 @@ impl Engine {
     pub(in crate::engine) fn give_way_on(&mut self, nodes: &[&str], pod: &Pod, now: Timestamp) {
         if self
             .places_open_to(pod)
-            .any(|it| nodes.contains(&it.to.as_str()))
+            .any(|it| nodes.contains(&it.plan.to.as_str()))
         {
             self.without_held_places(&Arc::new(pod.clone()), now, |_| Some(()));
         }

@@ -256,10 +256,14 @@ impl Engine {
         let rank = self.queue.pod(&pod.uid);
         let offered = |nodes: &Nodes| nodes.id_of_each(names).flatten().collect();
         let is_offered = |node: &Sym| names.iter().any(|it| it.as_ref() == node.as_str());
+        let own_rank = match self.moves.of_replacement(pod) {
+            Some(_) => Rank::of(pod).first_of_priority(),
+            None => Rank::of(pod),
+        };
         let outlook = Outlook {
             is_for_filter: true,
             may_get_cleared_room: self.cluster.nomination(&pod.uid).is_some_and(is_offered),
-            ..Outlook::new(rank.unwrap_or(Rank::of(pod)), &offered)
+            ..Outlook::new(rank.unwrap_or(own_rank), &offered)
         };
         let ahead = match rank {
             Some(_) => self.room_ahead_of_unit(outlook, &[&pod.uid], now),

@@ -19,6 +19,8 @@ pub struct Moves {
     pub planned_rooms: VecDeque<RoomPlan>,
     /// When the cluster was listed for the last plan.
     pub listed_at: Timestamp,
+    /// Whether moves were under way then. Their workloads were short of a pod, so it could move no other of theirs.
+    pub is_plan_provisional: bool,
     /// When a preemption was last put off for a plan.
     pub asked_at: Timestamp,
     /// How many pods have begun to wait.
@@ -51,6 +53,8 @@ pub struct ActiveRoom {
     /// The pods that were in the way.
     pub leaving: Arc<[Arc<Pod>]>,
     pub lapses: Timestamp,
+    /// It is given up then, if it still has moves and none that makes room is under way.
+    pub stalls_at: Timestamp,
 }
 
 pub struct ActiveMove {

@@ -59,7 +59,7 @@ impl World {
     pub(super) fn held_places(&self) -> usize {
         let is_held = |name: &&str| {
             let uid = to_b(name).placeholder_uid();
-            self.engine.cluster().nomination(&uid).is_some()
+            self.engine.cluster().nomination(&uid) == Some(&Sym::new("b"))
         };
         ["web-1", "web-2"].into_iter().filter(is_held).count()
     }
@@ -121,6 +121,30 @@ fn a_pod_that_fits_only_in_a_held_place_gets_it_and_stops_the_plan() {
         (world.wait(1), world.held_places()),
         (vec![stopped.to_owned()], 0)
     );
+    world.delete("web-1");
+    assert_eq!(world.filter(&cpus("greedy", 3), &["a"]), NOTHING);
+    assert_eq!(world.filter(&replica("web-4"), &NODES).len(), 1);
+}
+
+#[test]
+fn an_evicted_pod_keeps_a_place_against_pods_of_its_priority_even_if_those_are_older() {
+    for is_in_cache in [true, false] {
+        let mut world = world("decide");
+        world.begin();
+        world.delete("web-1");
+        world.apply(cpus("filler", 3).on("a"));
+        world.apply(cpus("another", 1).on("b"));
+        world.wait(1);
+        let older = cpus("older", 1);
+        world.apply(older.clone());
+        world.apply(cpus("last", 3).on("c"));
+        world.reject(&older, &NODES);
+        assert_eq!(world.wait(5), ["review web-1"]);
+        if is_in_cache {
+            world.apply(replica("web-4"));
+        }
+        assert_eq!(world.filter(&replica("web-4"), &NODES), ["b"]);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::moves::{NODES, ready, replica, to_b};
 use super::*;
-use crate::planner::{Assignment, MovePlan, PlannedMove, RoomPlan};
+use crate::planner::{Assignment, Evacuation, MovePlan, PlannedMove, RoomPlan};
 
 fn large(priority: i32) -> lab::Pod {
     with_priority(cpus("large", 4), priority)
@@ -224,7 +224,7 @@ fn explain_names_the_room_that_is_being_made() {
     assert_eq!(
         notes(&world, large(10)),
         [
-            "nodesift is making room for the pod, by moving these pods to other nodes: default/web-1, default/web-2."
+            "nodesift is making room for the pod, by moving others. Yet to be moved: default/web-1, default/web-2."
         ]
     );
     assert_eq!(
@@ -257,4 +257,71 @@ fn the_room_that_was_kept_for_a_group_is_no_obstacle_to_its_moves() {
     world.plan_rooms(&[(&members[0], "a"), (&members[1], "c")]);
     assert_eq!(world.wait(1), ["Evict web-1"]);
     assert_eq!(world.engine.moves_so_far(world.now).kept.len(), 0);
+}
+
+/// Node `d` is being emptied, and the replacement of `db-1` does not get Ready.
+fn beside_a_slow_move(rebalance: Value, waiting: &lab::Pod) -> World {
+    let mut world = world(rebalance, waiting);
+    world.delete("large");
+    for (name, cpu) in [("d", "1"), ("e", "1")] {
+        world.apply(node(name).allocatable("cpu", cpu));
+    }
+    world.apply(ready("db-1", "d"));
+    let (node, to) = (Sym::new("d"), Sym::new("e"));
+    let moves = vec![PlannedMove {
+        pod: parse(&ready("db-1", "d")),
+        from: node.clone(),
+        to,
+        ready_pods: 1,
+        ..to_b("db-1")
+    }];
+    let (rooms, nodes) = (Vec::new(), vec![Evacuation { node, moves }]);
+    (world.engine).plan_moves(MovePlan { rooms, nodes }, world.now, world.now);
+    assert_eq!(world.wait(1), ["Evict db-1"]);
+    world.delete("db-1");
+    world.apply(replica("db-2").on("e"));
+    world.apply(marked(waiting));
+    assert_eq!(world.propose(waiting), 0);
+    world
+}
+
+#[test]
+fn the_preemption_follows_if_other_moves_keep_its_own_from_beginning() {
+    let mut world = beside_a_slow_move(json!({"maxConcurrentMoves": 1}), &large(10));
+    world.plan_room(&large(10));
+    assert_eq!(world.wait(29), NOTHING);
+    assert!(is_preemption(&world.wait(3)[0]));
+}
+
+#[test]
+fn a_plan_that_was_made_during_moves_is_made_again_before_a_preemption() {
+    let mut world = beside_a_slow_move(json!({}), &large(10));
+    (world.engine).plan_moves(MovePlan::default(), world.now, world.now);
+    assert_eq!(world.wait(10), NOTHING);
+    assert!(!world.engine.needs_plan_for_room(world.now));
+    world.apply(ready("db-2", "e"));
+    assert_eq!(world.wait(3), NOTHING);
+    assert!(world.engine.needs_plan_for_room(world.now));
+    (world.engine).plan_moves(MovePlan::default(), world.now, world.now);
+    assert!(is_preemption(&world.wait(2)[0]));
+}
+
+#[test]
+fn a_more_important_pod_waits_for_the_room_that_moves_are_freeing() {
+    let mut world = world(json!({}), &large(0));
+    world.plan_room(&large(0));
+    world.wait(1);
+    world.replace("web-1", "web-4");
+    world.wait(1);
+    world.apply(ready("web-2", "a").with(json!({"metadata": {"deletionTimestamp": world.now}})));
+    world.apply(ready("web-5", "b"));
+    world.wait(5);
+    let urgent = with_priority(cpus("urgent", 4), 1000);
+    world.apply(marked(&urgent));
+    assert_eq!(world.propose(&urgent), 0);
+    (world.engine).plan_moves(MovePlan::default(), world.now, world.now);
+    assert_eq!(world.propose(&urgent), 0);
+    assert_eq!(world.wait(50), ["nominate urgent to a", "withdraw large"]);
+    world.delete("web-2");
+    assert_eq!(world.filter(&urgent, &NODES), ["a"]);
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::engine::Settings;
-use crate::model::{Body, Node, Packed, Pod, Sym, Version, decode, version_of};
+use crate::model::{Body, Node, Packed, Pod, Sym, Version, ZONE, decode, version_of};
 use crate::planner::{DELETION_COST, DeletionCost, OWN_DELETION_COST};
 use crate::sandbox::Inventory;
 use crate::workload::WorkloadKind;
@@ -142,17 +142,23 @@ fn changes(mut pods: Vec<CostedPod>) -> Vec<DeletionCost> {
 
 /// A cost overrides the ReplicaSet's own rule, which first thins out pods that share a node. So
 /// this many of the first pods get none: whichever of the others go in their order, no node is left
-/// with more than half of the pods, rounded up, and no zone with all of them.
+/// with more than half of the pods, rounded up, no zone with none, and a spread over zones is at most one too skewed.
 fn needed_for_spread(pods: &[CostedPod]) -> usize {
-    let zones = HashSet::from_iter(pods.iter().map(|it| it.node.zone())).len();
-    let (mut on_node, mut seen_zones) = (HashMap::<_, usize>::default(), HashSet::default());
-    let (mut most, mut needed) = (0, 0);
+    let mut in_zone = HashMap::from_iter(pods.iter().map(|it| (it.node.zone(), 0)));
+    let spreads = pods.iter().take(1).flat_map(|it| &it.pod.spec.spread);
+    let max_skew = (spreads.filter(|it| it.topology_key.as_str() == ZONE))
+        .map(|it| it.max_skew)
+        .min();
+    let (mut on_node, mut most, mut needed) = (HashMap::<_, usize>::default(), 0, 0);
     for (count, it) in (1_usize..).zip(pods) {
         let beside = on_node.entry(&it.node.name).or_default();
         *beside += 1;
         most = most.max(*beside);
-        seen_zones.insert(it.node.zone());
-        if count < 2 || most > count.div_ceil(2) || seen_zones.len() < zones.min(2) {
+        *in_zone.entry(it.node.zone()).or_default() += 1;
+        let zones = in_zone.values().copied();
+        let (least, fullest): (i32, i32) = zones.clone().min().zip(zones.max()).unwrap_or_default();
+        let is_skewed = least == 0 || max_skew.is_some_and(|skew| fullest - least - 1 > skew);
+        if count < 2 || most > count.div_ceil(2) || is_skewed {
             needed = count + 1;
         }
     }
@@ -231,6 +237,14 @@ mod tests {
         let mut pods = web(&[1, 1, 6]);
         costed(&mut pods[2], "-6", "-6");
         assert_eq!(changes(pods), ["web-2 None"]);
+    }
+
+    #[test]
+    fn no_cost_skews_a_spread_over_zones_by_more_than_one() {
+        let pods = web(&[1, 1, 2, 3, 3, 5, 6, 6]);
+        assert_eq!(changes(pods.clone()).len(), 3);
+        let spread = pods.into_iter().map(|it| it.spread(lab::ZONE, "web"));
+        assert_eq!(changes(spread.collect()), [""; 0]);
     }
 
     #[test]

@@ -1,16 +1,21 @@
 //! Moving a few pods so that a waiting pod or gang can start. docs/reference/rebalance.md has the method.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
+use serde_json::Value;
 
 use super::draft::Draft;
 use super::moves::Movable;
 use super::report::Room;
 use super::sizes::Totals;
-use crate::cluster::Nodes;
+use crate::cluster::{NodeId, Nodes};
 use crate::engine::Fork;
-use crate::model::{Pod, Uid};
+use crate::model::json::text;
+use crate::model::{Packed, Pod, Uid, decode};
 use crate::planner::gang::{Gang, GangPlanner, Way};
 use crate::planner::victims::VictimSearch;
 use crate::planner::{Assignment, Attempt, MovesSoFar, Plan, attempt};
@@ -20,6 +25,8 @@ use crate::workload::disruption::is_moved_by_drain;
 
 /// For each pod that waits, and for a whole gang.
 const MOST_MOVES: (usize, usize) = (16, 100);
+/// A terminating pod counts as gone if it is due to end no further than this from now, either way.
+const ENDS_WITHIN: Duration = Duration::from_mins(1);
 const MOST_ROOMS: usize = 16;
 /// How many sets of pods are tried for one pod or gang.
 const MOST_TRIES: usize = 32;
@@ -39,10 +46,10 @@ pub fn make_room(
         return Vec::new();
     }
     let (budget, least, most) = SEARCH_BUDGET;
-    let pods = sandbox.cluster().pods();
+    let pods = sandbox.cluster().pods().len();
     let mut search = RoomSearch {
-        tries_left: (budget / pods.len().max(1)).clamp(least, most),
-        ending: pods.filter(|it| it.status.terminating).cloned().collect(),
+        tries_left: (budget / pods.max(1)).clamp(least, most),
+        ending: ending_soon(sandbox),
         candidates: candidates(sandbox.nodes(), movable, so_far),
         movable,
         draft,
@@ -70,6 +77,22 @@ pub fn make_room(
         }
     }
     rooms
+}
+
+/// Not those with a long grace period, nor those that are stuck.
+fn ending_soon(sandbox: &Sandbox) -> Vec<Arc<Pod>> {
+    let ends_soon = |json: &Packed| {
+        let pod: Value = decode(&json.unpack()).ok()?;
+        let due: Timestamp = text(&pod, "/metadata/deletionTimestamp").parse().ok()?;
+        Some(sandbox.now.duration_since(due).unsigned_abs() < ENDS_WITHIN)
+    };
+    let terminating = sandbox
+        .inventory
+        .pods()
+        .filter(|(pod, _)| pod.status.terminating);
+    (terminating.filter(|(_, json)| ends_soon(json) == Some(true)))
+        .map(|(pod, _)| pod.clone())
+        .collect()
 }
 
 fn is_worth_moves(sandbox: &mut Sandbox, Unplaced { pod, obstacle }: &Unplaced) -> bool {
@@ -107,6 +130,18 @@ fn candidates(nodes: &Nodes, movable: &Movable, so_far: &MovesSoFar) -> HashSet<
     };
     let pods = nodes.ids().flat_map(|id| nodes.pods(id));
     pods.filter(may_move).map(|it| it.uid.clone()).collect()
+}
+
+/// Those of `open` that share no domain with a waiting pod's node, by the label of any hard spread of that pod's.
+fn outside_own_domains(nodes: &Nodes, room: &[Assignment], mut open: Vec<NodeId>) -> Vec<NodeId> {
+    for Assignment { pod, node, .. } in room {
+        for spread in pod.spec.spread.iter().filter(|it| it.hard) {
+            let topology = nodes.topology(&spread.topology_key);
+            let own = nodes.id(node).and_then(|id| topology.domain(id));
+            open.retain(|id| topology.domain(*id) != own);
+        }
+    }
+    open
 }
 
 struct RoomSearch<'a> {
@@ -181,6 +216,34 @@ impl RoomSearch<'_> {
         })
     }
 
+    /// A replacement may be in the way of the waiting pods as much as the old pod was, as under a spread over zones.
+    fn move_to(
+        &self,
+        sandbox: &mut Sandbox,
+        plan: &Plan,
+        open: Vec<NodeId>,
+    ) -> Result<Vec<Assignment>, Arc<Pod>> {
+        let mut scheduler = Scheduler::new(open, sandbox.now);
+        let moved = (self.movable).move_pods(sandbox, &mut scheduler, &plan.victims);
+        let moved = moved.map_err(|(pod, _)| pod)?;
+        let waiting = Vec::from_iter(plan.assignments.iter().map(|it| it.pod.clone()));
+        let start = |it: &mut Sandbox| {
+            it.fork.cluster.forget_all(&self.ending);
+            it.fork.cluster.forget_all(&waiting);
+            let planned = plan
+                .assignments
+                .iter()
+                .filter_map(|own| it.nodes().id(&own.node));
+            let planned = Vec::from_iter(BTreeSet::from_iter(planned));
+            (Scheduler::new(planned, it.now).schedule(&mut it.fork, waiting.clone(), |_, _| ()))
+                .is_empty()
+        };
+        match sandbox.trying(start, |_| false) {
+            true => Ok(moved),
+            false => Err(plan.victims[0].clone()),
+        }
+    }
+
     /// The error is a pod that cannot be moved.
     fn move_them(&mut self, sandbox: &mut Sandbox, mut plan: Plan) -> Result<Room, Arc<Pod>> {
         let draws = self.movable.draws(&plan.victims);
@@ -195,13 +258,15 @@ impl RoomSearch<'_> {
         // Every place is held from the start, so none may count on another move.
         let nodes = sandbox.nodes();
         let left = HashSet::from_iter(sources.values().filter_map(|it| nodes.id(it)));
-        let open = nodes.ids().filter(|id| !left.contains(id));
-        let mut scheduler = Scheduler::new(open.collect(), sandbox.now);
+        let open = Vec::from_iter(nodes.ids().filter(|id| !left.contains(id)));
+        let far = outside_own_domains(nodes, &plan.assignments, open.clone());
         Totals::new(nodes).sort_largest_first(&mut plan.victims);
-        let moved = self
-            .movable
-            .move_pods(sandbox, &mut scheduler, &plan.victims);
-        let moved = moved.map_err(|(pod, _)| pod)?;
+        let mut move_to = |open| sandbox.trying(|it| self.move_to(it, &plan, open), Result::is_ok);
+        let has_other_choice = far.len() < open.len();
+        let moved = match move_to(open) {
+            Err(_) if has_other_choice => move_to(far),
+            moved => moved,
+        }?;
 
         let waiting = &plan.assignments[0].pod;
         let used = plan.assignments.iter().chain(&moved);

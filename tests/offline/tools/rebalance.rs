@@ -236,3 +236,45 @@ fn room_is_made_for_the_pod_of_a_daemon_set() {
     ];
     assert_eq!(rooms(&objects), ["agent: web-0 a>c"]);
 }
+
+#[test]
+fn no_room_counts_on_a_pod_that_will_be_slow_to_end_or_is_stuck() {
+    for due in ["2000-01-01T00:00:00Z", "2200-01-01T00:00:00Z"] {
+        let ending = pod("ending").request("cpu", "1").on("a");
+        let ending = ending.with(json!({"metadata": {"deletionTimestamp": due}}));
+        let objects = [
+            service("web", "1", &["a", "b", "b"]),
+            vec![stays("one", "1", "c"), ending.into(), large("4").into()],
+        ];
+        let [room] = &rooms(&objects)[..] else {
+            panic!("not one room")
+        };
+        assert!(
+            room.contains("web-1 b>") && !room.contains("web-0"),
+            "{room}"
+        );
+    }
+}
+
+#[test]
+fn a_pod_is_moved_out_of_the_zone_if_the_waiting_pods_spread_needs_that() {
+    let zoned = |name: &str, zone, cpus| {
+        Value::from(node(name).label(lab::ZONE, zone).allocatable("cpu", cpus))
+    };
+    let nodes = vec![
+        zoned("a", "one", "8"),
+        zoned("a2", "one", "4"),
+        zoned("b", "two", "4"),
+        zoned("c", "three", "4"),
+    ];
+    let waiting = large("6").label("app", "web").spread(lab::ZONE, "web");
+    let others = vec![
+        stays("one", "500m", "a2"),
+        stays("two", "100m", "a"),
+        waiting.into(),
+    ];
+    assert_eq!(
+        rooms(&[nodes, service("web", "3", &["a", "b"]), others]),
+        ["large: web-0 a>c"]
+    );
+}
