@@ -383,11 +383,7 @@ fn a_job_of_41_nodes_starts_once_eight_small_pods_have_moved() {
         let plane = ControlPlane::start();
         let small = |index| {
             let name = format!("small-{index}");
-            workload(
-                "Deployment",
-                9,
-                with_gpus(&name, "1").spread(lab::HOSTNAME, "none"),
-            )
+            workload("Deployment", 9, with_gpus(&name, "1"))
         };
         let _running = gpu_pool(&plane, 48, 9, &Vec::from_iter((0..4).map(small)));
         let api = plane.api.clone();

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use lab::{ControlPlane, HOSTNAME, Scheduler, Setup, ZONE, node, pod, programs, wait_for};
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, config_with, pod_limit, pods_per_node, run, workload};
+use crate::support::{A_WHILE, BINARY, config_with, pod_limit, pods_per_node, run, workload};
 
 const ACCOUNT: &str = "system:serviceaccount:nodesift-shadow:shadow";
 
@@ -320,9 +320,16 @@ fn the_twin_plays_the_moves_that_serve_would_make() {
     let before = pods_per_node(&plane.api);
     let config = json!({"rebalance": {"settleTime": "0s"}});
     let kubeconfig = plane.kubeconfig().display().to_string();
-    let shadow = Shadow::start(&plane, &kubeconfig, &config, "json");
-    std::thread::sleep(std::time::Duration::from_secs(5));
-    let report: Value = serde_json::from_str(&shadow.sum_up()).unwrap();
+    // It tells of its moves only at its end.
+    let mut lasts = A_WHILE / 2;
+    let report = wait_for("a run that has had time for a plan", || {
+        let shadow = Shadow::start(&plane, &kubeconfig, &config, "json");
+        lasts *= 2;
+        std::thread::sleep(lasts);
+        serde_json::from_str::<Value>(&shadow.sum_up())
+            .ok()
+            .filter(|it| it["twinMoves"] != 0)
+    });
 
     let command = format!(
         "consolidate --config {}",
