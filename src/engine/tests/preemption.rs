@@ -264,6 +264,20 @@ fn a_hard_budget_is_debited_until_its_status_catches_up() {
 }
 
 #[test]
+fn a_named_victim_that_runs_on_stays_debited_when_its_budget_falls_for_another_reason() {
+    let mut world = guarded(json!({"hardBudgets": true}), &["n", "m"]);
+    world.apply(budget(json!({}), 1));
+    world.apply(cpus("a", 4).on("n"));
+    world.apply(with_priority(cpus("b", 4), 1).on("m"));
+    assert_eq!(world.preempt(&urgent("p", 4), &["n: a"]), ["n: a"]);
+    world.wait(10);
+    world.apply(budget(json!({}), 0));
+    world.apply(budget(json!({}), 1));
+    let elsewhere = urgent("q", 4).with(json!({"spec": {"nodeSelector": {HOSTNAME: "m"}}}));
+    assert_eq!(world.preempt(&elsewhere, &["m: b"]), NOTHING);
+}
+
+#[test]
 fn a_pod_that_its_budget_lists_as_disrupted_is_not_debited_again() {
     let mut world = guarded(json!({"hardBudgets": true}), &["n"]);
     let mut spent = budget(json!({}), 0);

@@ -279,8 +279,13 @@ impl Victims {
             .max(old.healthy.saturating_sub(new.healthy));
         self.debits.retain(|debit| {
             let choice = self.chosen.get(&debit.victim);
-            let is_undeleted = choice.is_some_and(|one| one.stage == Stage::Undeleted)
-                && is_running(cluster, &debit.victim);
+            // A victim that runs on long after it was named has not caused this change, and may go yet.
+            let may_run_on = |one: &Choice| match one.stage {
+                Stage::Undeleted => true,
+                Stage::InDoubt { .. } => now >= debit.at + CONTROLLER_LAG,
+                Stage::Deleted => false,
+            };
+            let is_undeleted = choice.is_some_and(may_run_on) && is_running(cluster, &debit.victim);
             if debit.namespace != key.namespace || debit.budget != name || is_undeleted {
                 return true;
             }
