@@ -15,14 +15,15 @@ use super::App;
 use super::actions::report;
 use crate::cluster::Cluster;
 use crate::engine::{Reasons, Remark, Settings};
+use crate::framework::Profile;
 use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
 use crate::model::{Pod, Sym, Uid};
 use crate::sandbox::ScaleDown;
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// How often the search is repeated on a cluster that has not changed, as the load of its nodes may have.
-const QUIET_PAUSE: Duration = Duration::from_mins(1);
+/// How often the search is repeated on a cluster that has not changed, if a policy reads the time or the load of nodes.
+const QUIET_PAUSE: Duration = Duration::from_secs(15);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// How many pods are written to at once, and between two pauses.
 const WRITES: (usize, usize) = (4, 200);
@@ -95,8 +96,9 @@ impl App {
                 (last, *refused.lock()) = (None, Some(Reasons::new()));
                 continue;
             }
+            let is_timed = settings.profiles.iter().any(Profile::changes_with_time);
             if last.is_some_and(|(then, at): (_, Instant)| {
-                then == generation && at.elapsed() < QUIET_PAUSE
+                then == generation && (!is_timed || at.elapsed() < QUIET_PAUSE)
             }) {
                 continue;
             }

@@ -180,6 +180,18 @@ fn only_its_own_marks_come_off_after_a_reload_or_a_restart() {
             })
     };
     wait_for("the marks", || protected(&api).len() == 2);
+    let manual = include_str!("../../docs/reference/autoscalers.md");
+    let listing = manual
+        .split("\n\n")
+        .find(|it| it.contains("custom-columns"))
+        .unwrap();
+    let kubectl = lab::programs::kube("kubectl").display().to_string();
+    let listing = listing.replace("\n    ", "\n").replace("kubectl", &kubectl);
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .env("KUBECONFIG", stack.plane.kubeconfig())
+        .env("KUBECACHEDIR", stack.plane.dir());
+    assert_eq!(lab::run(shell.args(["-c", &listing])).lines().count(), 3);
     reload(
         &stack,
         &lab::claims::with(config.clone(), json!({"autoscalers": {"protect": false}})),
@@ -213,12 +225,15 @@ fn a_rule_that_reads_the_pods_own_fields_protects_only_what_it_would_refuse() {
     api.create_all([
         pod("tied").annotation("team", "node-0"),
         pod("free"),
-        pod("stays").on("node-1").annotation(SAFE_TO_EVICT, "false"),
+        pod("stays")
+            .on("node-1")
+            .annotation(SAFE_TO_EVICT, "false")
+            .annotation(DO_NOT_DISRUPT, "true"),
     ]);
     wait_ready(api, 3);
     let names = || Vec::from_iter(protected(api).iter().map(|it| name_of(it).to_owned()));
-    wait_for("the mark", || names() == ["tied"]);
-    holds_for(A_WHILE, "no other", || names() == ["tied"]);
+    wait_for("the mark", || names() == ["stays", "tied"]);
+    holds_for(A_WHILE, "no other", || names() == ["stays", "tied"]);
 }
 
 #[test]

@@ -10,6 +10,8 @@ pub struct OptOut {
     pub value: &'static str,
     /// nodesift sets this beside it, to the name of its installation.
     pub signature: &'static str,
+    /// With the value `true`, this does the same for a whole node.
+    pub node_key: &'static str,
 }
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -19,11 +21,13 @@ pub const OPT_OUTS: [OptOut; 2] = [
         key: SAFE_TO_EVICT,
         value: "false",
         signature: "nodesift/safe-to-evict-set-by",
+        node_key: "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     },
     OptOut {
         key: DO_NOT_DISRUPT,
         value: "true",
         signature: "nodesift/do-not-disrupt-set-by",
+        node_key: DO_NOT_DISRUPT,
     },
 ];
 
@@ -67,9 +71,11 @@ impl Protection {
         }
     }
 
-    /// Whether somebody else has told an autoscaler to leave the pod alone.
-    pub fn is_pinned_by_others(&self) -> bool {
-        self.marks.iter().any(|it| it.opts_out && !it.is_signed)
+    /// `autoscaler` is a place in [`OPT_OUTS`]. `Some(true)` if somebody else has told it to leave
+    /// the pod alone, and `Some(false)` if they have given that annotation any other value.
+    pub fn opted_out_by_others(&self, autoscaler: usize) -> Option<bool> {
+        let mark = self.marks[autoscaler];
+        (mark.is_set && !(mark.is_signed && mark.opts_out)).then_some(mark.opts_out)
     }
 
     /// The patch of its annotations that protects it in this installation's name, or with `None` no

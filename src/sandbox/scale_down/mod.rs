@@ -1,23 +1,25 @@
 //! Which pods a policy would not place again, if an autoscaler removed the nodes that it could by
 //! kube-scheduler's rules. docs/reference/autoscalers.md has the method.
 
+mod prospects;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
+use self::prospects::{Kept, Prospects, is_marked};
 use super::scheduler::Scheduler;
-use super::usage::{Share, resources_in_use};
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::{Fork, Reasons, Settings};
 use crate::framework::{Cycle, Enabled, RuleKind};
+use crate::model::protection::OPT_OUTS;
 use crate::model::{Pod, Uid};
-use crate::planner::Attempt;
 use crate::text::joined;
-use crate::workload::disruption::{Flux, flux, is_moved_by_drain, opt_out};
+use crate::workload::disruption::is_moved_by_drain;
 
 pub struct ScaleDown<'a> {
     fork: Fork,
@@ -32,8 +34,7 @@ pub struct ScaleDown<'a> {
     now: Timestamp,
 }
 
-/// The pods that keep each node.
-type Kept = BTreeMap<NodeId, Vec<Arc<Pod>>>;
+const SAMPLED_CONTROLLERS: usize = 64;
 
 /// Without scores, so that a pod gets the first node that fits.
 fn keeping_filters(settings: &Settings, keep: impl Fn(&Enabled) -> bool) -> Arc<Settings> {
@@ -43,10 +44,6 @@ fn keeping_filters(settings: &Settings, keep: impl Fn(&Enabled) -> bool) -> Arc<
         profile.scorers.clear();
     }
     Arc::new(settings)
-}
-
-fn is_marked(pod: &Pod) -> bool {
-    pod.status.protection.signed_by.is_some()
 }
 
 impl<'a> ScaleDown<'a> {
@@ -84,40 +81,62 @@ impl<'a> ScaleDown<'a> {
         };
         let mut ruled = Kept::from_iter(nodes.ids().map(|id| (id, ruled_on(id))));
         ruled.retain(|_, pods| !pods.is_empty());
-        let mut marked = ruled.clone();
-        marked.retain(|_, pods| {
-            pods.retain(|it| is_marked(it));
-            !pods.is_empty()
-        });
-        let lasting = self.lasting_nodes(&ruled);
-
-        let mut alone = Kept::new();
-        let mut scheduler = self.scheduler(lasting.iter().copied());
-        for (&id, pods) in &ruled {
-            let savepoint = self.fork.cluster.save();
-            let refused = self.remove(id, pods.clone(), &mut scheduler).err();
-            self.fork.cluster.finish(savepoint, false);
-            if refused.is_none() && lasting.contains(&id) {
-                scheduler.open.push(id);
-            }
-            alone.extend(refused.filter(|it| !it.is_empty()).map(|it| (id, it)));
+        let (mut outlooks, hostile) = (Vec::new(), self.refusing_nodes(&ruled));
+        for autoscaler in 0..OPT_OUTS.len() {
+            let is_member = |pod: &Pod| (self.is_own)(pod) && self.both.gang_of(pod).is_some();
+            outlooks.push(Prospects::new(
+                self.nodes(),
+                autoscaler,
+                &ruled,
+                &hostile,
+                is_member,
+            ));
         }
-        let mut kept = self.together(&ruled, &lasting, &alone, &marked);
-        // A mark comes off only if the result then holds in the order that the next search will take.
-        let adds_to = |new: &Kept, old: &Kept| new.keys().any(|id| !old.contains_key(id));
-        if adds_to(&marked, &kept)
-            && (adds_to(&kept, &marked)
-                || adds_to(&self.together(&ruled, &lasting, &alone, &kept), &kept))
-        {
-            marked.append(&mut kept);
-            kept = marked;
-        }
+        // They differ only where somebody has set one autoscaler's annotation.
+        outlooks.dedup();
+        let kept = Vec::from_iter(outlooks.iter().map(|it| self.keep_nodes(&ruled, it)));
         let reason = |pod: &Arc<Pod>| {
             let names = joined(self.policies_for(pod), " or ");
             let reason = format!("{names} would refuse its replacement on the nodes that remain");
             (pod.uid.clone(), reason)
         };
-        kept.values().flatten().map(reason).collect()
+        kept.iter()
+            .flat_map(Kept::values)
+            .flatten()
+            .map(reason)
+            .collect()
+    }
+
+    fn keep_nodes(&mut self, ruled: &Kept, prospects: &Prospects) -> Kept {
+        let mut marked = prospects.markable.clone();
+        marked.retain(|_, pods| {
+            pods.retain(|it| is_marked(it));
+            !pods.is_empty()
+        });
+        let mut alone = Kept::new();
+        let mut scheduler = self.scheduler(prospects.lasting.iter().copied());
+        for &id in prospects.markable.keys() {
+            let savepoint = self.fork.cluster.save();
+            let refused = self
+                .remove(id, ruled[&id].clone(), &mut scheduler, prospects)
+                .err();
+            self.fork.cluster.finish(savepoint, false);
+            if refused.is_none() && prospects.lasting.contains(&id) {
+                scheduler.open.push(id);
+            }
+            alone.extend(refused.and_then(|it| prospects.keepers(id, it)));
+        }
+        let mut kept = self.together(ruled, prospects, &alone, &marked);
+        // A mark comes off only if the result then holds in the order that the next search will take.
+        let adds_to = |new: &Kept, old: &Kept| new.keys().any(|id| !old.contains_key(id));
+        if adds_to(&marked, &kept)
+            && (adds_to(&kept, &marked)
+                || adds_to(&self.together(ruled, prospects, &alone, &kept), &kept))
+        {
+            marked.append(&mut kept);
+            return marked;
+        }
+        kept
     }
 
     fn nodes(&self) -> &Nodes {
@@ -142,54 +161,24 @@ impl<'a> ScaleDown<'a> {
             && self.policies_for(&pod.replacement()).next().is_some()
     }
 
-    /// Whether no autoscaler would remove the node, with or without the marks that are being worked out.
-    fn is_pinned(&self, id: NodeId) -> bool {
-        let pins = |pod: &Arc<Pod>| {
-            let is_member = (self.is_own)(pod) && self.both.gang_of(pod).is_some();
-            is_moved_by_drain(pod) && (is_member || pod.status.protection.is_pinned_by_others())
-        };
-        self.nodes().get(id).is_some_and(|it| opt_out(it).is_some())
-            || self.nodes().pods(id).iter().any(pins)
+    /// Those on which a policy refuses one of a sample of the pods.
+    fn refusing_nodes(&mut self, ruled: &Kept) -> BTreeSet<NodeId> {
+        let mut seen = HashSet::default();
+        let unlike = (ruled.values().flatten()).filter(|it| seen.insert(&it.controller));
+        let all = Vec::from_iter(self.nodes().ids());
+        (unlike.take(SAMPLED_CONTROLLERS))
+            .flat_map(|pod| self.refusing(pod, all.clone()))
+            .collect()
     }
 
-    /// The nodes that can be counted on. Of those without a ruled pod, the emptiest are taken to go
-    /// for as long as the rest could hold all requests.
-    fn lasting_nodes(&self, ruled: &Kept) -> BTreeSet<NodeId> {
-        let nodes = self.nodes();
-        let staying = nodes
-            .iter()
-            .filter(|(_, it)| !it.unschedulable && !flux(it).is_some_and(Flux::loses_pods));
-        let mut lasting = BTreeSet::from_iter(staying.map(|(id, _)| id));
-        let names = resources_in_use(nodes.ids().map(|id| nodes.usage(id)));
-        let shares = |id| {
-            names
-                .iter()
-                .map(move |name| Share::of(nodes.usage(id), nodes.allocatable(id), name))
-        };
-        let mut spare = vec![0_i128; names.len()];
-        for &id in &lasting {
-            (spare.iter_mut().zip(shares(id))).for_each(|(sum, it)| {
-                *sum += i128::from(it.allocatable) - i128::from(it.requested)
-            });
-        }
-        let fullness = |id| {
-            let each = shares(id).map(|it| it.requested as f64 / it.allocatable.max(1) as f64);
-            each.fold(0.0, f64::max)
-        };
-        let removable =
-            (lasting.iter().copied()).filter(|id| !ruled.contains_key(id) && !self.is_pinned(*id));
-        let mut removable = Vec::from_iter(removable.map(|id| (fullness(id), id)));
-        removable.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for (_, id) in removable {
-            let is_spare =
-                (spare.iter().zip(shares(id))).all(|(sum, it)| *sum >= it.allocatable.into());
-            if is_spare || !nodes.is_in_use(id) {
-                (spare.iter_mut().zip(shares(id)))
-                    .for_each(|(sum, it)| *sum = (*sum - i128::from(it.allocatable)).max(0));
-                lasting.remove(&id);
-            }
-        }
-        lasting
+    fn refusing(&mut self, pod: &Pod, nodes: Vec<NodeId>) -> Vec<NodeId> {
+        self.fork.settings = self.policies.clone();
+        self.fork
+            .attempt(&self.replacement(pod), self.now, |attempt| {
+                let accepting = attempt.feasible(nodes.clone()).unwrap_or_default();
+                let accepting = HashSet::from_iter(accepting);
+                Vec::from_iter(nodes.into_iter().filter(|it| !accepting.contains(it)))
+            })
     }
 
     fn scheduler(&self, open: impl Iterator<Item = NodeId>) -> Scheduler {
@@ -199,16 +188,10 @@ impl<'a> ScaleDown<'a> {
     }
 
     /// Removes one node with ruled pods after another, and the `last` ones last. Changes nothing.
-    fn together(
-        &mut self,
-        ruled: &Kept,
-        lasting: &BTreeSet<NodeId>,
-        alone: &Kept,
-        last: &Kept,
-    ) -> Kept {
-        let mut order = Vec::from_iter(ruled.keys().copied());
-        order.retain(|id| !alone.contains_key(id) && !self.is_pinned(*id));
-        order.sort_by_key(|id| (last.contains_key(id), lasting.contains(id), ruled[id].len()));
+    fn together(&mut self, ruled: &Kept, prospects: &Prospects, alone: &Kept, last: &Kept) -> Kept {
+        let (mut order, lasting) = (Vec::from_iter(ruled.keys().copied()), &prospects.lasting);
+        order.retain(|id| !alone.contains_key(id) && !prospects.pinned.contains(id));
+        order.sort_by_key(|id| (lasting.contains(id), last.contains_key(id), ruled[id].len()));
         // Pods go to the nodes that are likeliest to stay.
         let going = BTreeSet::from_iter(order.iter().copied());
         let latest_first = order.iter().rev().filter(|id| lasting.contains(id));
@@ -220,18 +203,10 @@ impl<'a> ScaleDown<'a> {
                 .pods(id)
                 .iter()
                 .filter(|it| is_moved_by_drain(it));
-            let Err(mut refused) = self.remove(id, pods.cloned().collect(), &mut scheduler) else {
-                continue;
-            };
-            if refused.is_empty() {
-                continue;
-            }
-            // It may have failed for a pod that has come to it only in this search.
-            let is_there = |it: &Arc<Pod>| ruled[&id].iter().any(|own| own.uid == it.uid);
-            refused.retain(is_there);
-            let stand_in = ruled[&id].iter().max_by_key(|it| (is_marked(it), &it.uid));
-            refused.extend(stand_in.filter(|_| refused.is_empty()).cloned());
-            kept.insert(id, refused);
+            let refused = self
+                .remove(id, pods.cloned().collect(), &mut scheduler, prospects)
+                .err();
+            kept.extend(refused.and_then(|it| prospects.keepers(id, it)));
         }
         self.fork.cluster.finish(savepoint, false);
         kept
@@ -244,6 +219,7 @@ impl<'a> ScaleDown<'a> {
         id: NodeId,
         mut pods: Vec<Arc<Pod>>,
         scheduler: &mut Scheduler,
+        prospects: &Prospects,
     ) -> Result<(), Vec<Arc<Pod>>> {
         let place = scheduler.open.iter().position(|it| *it == id);
         place.map(|it| scheduler.open.remove(it));
@@ -254,14 +230,20 @@ impl<'a> ScaleDown<'a> {
         let has_failed = !refused.is_empty();
         refused.retain(|it| self.is_ruled(it));
         let mut everywhere = refused.clone();
-        everywhere.retain(|it| self.is_refused_everywhere(it, &scheduler.open));
+        everywhere.retain(|it| self.is_refused_everywhere(it, scheduler.open.clone()));
         self.fork.cluster.finish(savepoint, !has_failed);
         if !has_failed {
             return Ok(());
         }
+        // The autoscaler may keep a node that was taken to go, and count on it for a pod that it refuses.
+        let mut misleading = BTreeSet::from_iter(scheduler.open.iter().copied());
+        for pod in &refused {
+            misleading.extend(self.refusing(pod, prospects.dropped.clone()));
+        }
+        let by_stock_rules = &mut self.scheduler(misleading.into_iter());
         let savepoint = self.fork.cluster.save();
         let fits_by_stock_rules = self
-            .replace(&pods, self.stock.clone(), scheduler)
+            .replace(&pods, self.stock.clone(), by_stock_rules)
             .is_empty();
         self.fork.cluster.finish(savepoint, false);
         place.inspect(|it| scheduler.open.insert(*it, id));
@@ -301,12 +283,23 @@ impl<'a> ScaleDown<'a> {
     }
 
     /// Even with no room elsewhere such a pod is at risk, since Karpenter may replace several nodes by a larger one.
-    fn is_refused_everywhere(&mut self, pod: &Pod, open: &[NodeId]) -> bool {
-        self.fork.settings = self.policies.clone();
-        let is_refused = |it: Attempt| it.feasible(open.to_vec()).is_ok_and(|all| all.is_empty());
-        !open.is_empty()
-            && self
-                .fork
-                .attempt(&self.replacement(pod), self.now, is_refused)
+    fn is_refused_everywhere(&mut self, pod: &Pod, open: Vec<NodeId>) -> bool {
+        self.fork.settings = self.stock.clone();
+        let suitable = self
+            .fork
+            .attempt(&self.replacement(pod), self.now, |attempt| {
+                let filters = attempt.filters().ok()?;
+                let screened = filters.screen(open).ok()?;
+                let full = filters
+                    .rejections(&screened)
+                    .filter(|(_, it)| it.resolvable);
+                Some(Vec::from_iter(
+                    full.map(|(id, _)| id)
+                        .chain(screened.feasible.iter().copied()),
+                ))
+            });
+        suitable.is_some_and(|all| {
+            !all.is_empty() && self.refusing(pod, all.clone()).len() == all.len()
+        })
     }
 }

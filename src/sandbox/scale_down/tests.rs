@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::config::Config;
 use crate::engine::{Engine, Feed};
-use crate::model::protection::{DO_NOT_DISRUPT, OPT_OUTS};
+use crate::model::protection::DO_NOT_DISRUPT;
 use crate::model::{Kind, Object};
 
 #[derive(Clone)]
@@ -67,8 +67,12 @@ impl Case {
             let uid = Pod::from_json(&Value::from(pod.clone()).to_string())
                 .unwrap()
                 .uid;
+            let json = Value::from(pod.clone());
+            let own = json["metadata"]["annotations"][OPT_OUTS[0].key].as_str();
+            let own =
+                own.filter(|_| json["metadata"]["annotations"][OPT_OUTS[0].signature].is_null());
             let signature = found.contains_key(&uid).then_some("nodesift");
-            let annotations = json!({OPT_OUTS[0].signature: signature});
+            let annotations = json!({OPT_OUTS[0].signature: signature, OPT_OUTS[0].key: own.or(signature.and(Some("false")))});
             *pod = pod
                 .clone()
                 .with(json!({"metadata": {"annotations": annotations}}));
@@ -112,14 +116,19 @@ fn nothing_is_protected_while_nodes_that_must_stay_have_room() {
 
     let mut case = Case::new(&[(2, 0), (2, 0), (0, 0), (0, 0)]);
     assert_eq!(case.protect().len(), 4);
-    case.nodes[2] =
-        node(&name(2)).with(json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}}));
+    let opt_outs = json!({OPT_OUTS[0].node_key: "true", OPT_OUTS[1].node_key: "true"});
+    case.nodes[2] = node(&name(2)).with(json!({"metadata": {"annotations": opt_outs}}));
     assert_eq!(case.protected_nodes(), 1);
-    case.pods.push(
-        pod("pinned")
-            .annotation(DO_NOT_DISRUPT, "true")
-            .on(&name(3)),
+    let pinned = pod("pinned")
+        .annotation(DO_NOT_DISRUPT, "true")
+        .on(&name(3));
+    case.pods.push(pinned.clone());
+    assert_eq!(
+        case.protected_nodes(),
+        1,
+        "cluster-autoscaler would remove that node"
     );
+    case.pods.push(pinned.annotation(OPT_OUTS[0].key, "false"));
     assert_eq!(case.protect(), [""; 0]);
     case.nodes[3] = node(&name(3)).taint("ToBeDeletedByClusterAutoscaler", "", "NoSchedule");
     assert_eq!(case.protected_nodes(), 1);
@@ -167,4 +176,56 @@ fn the_marks_come_to_rest_and_keep_enough_nodes() {
             );
         }
     }
+}
+
+#[test]
+fn another_node_is_kept_in_place_of_one_whose_pod_has_been_released() {
+    let mut case = Case::new(&[(1, 0); 4]);
+    assert_eq!(case.protect(), ["002-0", "003-0"]);
+    case.pods[2] = case.pods[2].clone().annotation(DO_NOT_DISRUPT, "false");
+    let mut marked = case.protect();
+    marked.retain(|it| it != "002-0");
+    assert_eq!(marked.len(), 2, "{marked:?}");
+}
+
+#[test]
+fn a_node_that_the_pod_cannot_use_is_no_refuge() {
+    let mut case = Case::new(&[(2, 3800), (2, 3800), (0, 100)]);
+    case.nodes[2] = (node(&name(2)).label("node-role.kubernetes.io/control-plane", "")).taint(
+        "master",
+        "",
+        "NoSchedule",
+    );
+    assert_eq!(case.protect().len(), 4);
+}
+
+/// The last node refuses the limited pods.
+fn with_a_teams_node(nodes: &[(usize, u32)], cpus: &str) -> Case {
+    let (mut case, last) = (Case::new(nodes), nodes.len() - 1);
+    let rule = json!({"name": "team", "expression": "!('team' in node.metadata.labels)"});
+    case.plugins =
+        json!({"Rules": {"filters": [rule], "podSelector": {"matchLabels": {"app": "limited"}}}});
+    case.nodes[last] = node(&name(last))
+        .label("team", "a")
+        .allocatable("cpu", cpus);
+    case
+}
+
+#[test]
+fn the_node_that_stays_may_be_the_one_that_refuses_the_pod() {
+    assert_eq!(
+        with_a_teams_node(&[(1, 0), (0, 2500)], "4").protect(),
+        ["000-0"]
+    );
+    assert_eq!(
+        with_a_teams_node(&[(1, 1000), (0, 1750), (0, 1500)], "8").protect(),
+        ["000-0"]
+    );
+}
+
+#[test]
+fn room_behind_a_taint_lets_no_other_node_go() {
+    let mut case = with_a_teams_node(&[(1, 3000), (0, 3500), (0, 3500), (0, 100)], "64");
+    case.nodes[3] = case.nodes[3].clone().taint("gpu", "", "NoSchedule");
+    assert_eq!(case.protect(), [""; 0]);
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 use crate::cluster::{NodeId, Nodes};
-use crate::model::{CONDITION_TAINTS, Effect, Node, Pod, ResourceName, Sym};
+use crate::model::{CONDITION_TAINTS, Node, Pod, ResourceName, Sym};
 use crate::planner::Assignment;
 use crate::sandbox::usage::{Share, resources_in_use};
-use crate::workload::disruption::is_control_plane;
+use crate::workload::disruption::{is_control_plane, pool_of};
 
 /// What is requested of each resource and how much there is, on the nodes that take ordinary pods.
 #[derive(Clone, Default)]
@@ -75,16 +75,6 @@ impl Totals {
 pub struct Headroom {
     percent: u8,
     pools: BTreeMap<Vec<(Sym, Sym)>, Totals>,
-}
-
-/// The keys and values of the taints that keep pods away for good.
-fn pool_of(node: &Node) -> Vec<(Sym, Sym)> {
-    let taints = (node.taints.iter()).filter(|it| {
-        it.effect != Effect::PreferNoSchedule && !it.key.starts_with(CONDITION_TAINTS)
-    });
-    let mut pool = Vec::from_iter(taints.map(|it| (it.key.clone(), it.value.clone())));
-    pool.sort();
-    pool
 }
 
 impl Headroom {

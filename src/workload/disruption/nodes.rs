@@ -1,9 +1,8 @@
 //! The nodes that must be left alone, whatever runs on them.
 
-use crate::model::protection::DO_NOT_DISRUPT;
-use crate::model::{Node, REMOVAL_TAINTS};
+use crate::model::protection::OPT_OUTS;
+use crate::model::{CONDITION_TAINTS, Effect, Node, REMOVAL_TAINTS, Sym};
 
-const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const CONTROL_PLANE: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -80,7 +79,17 @@ pub fn opt_out(node: &Node) -> Option<String> {
         return Some("it is a control plane node".to_owned());
     }
     let is_set = |key: &&str| node.annotations.text(key) == Some("true");
-    let opt_outs = [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT];
+    let opt_outs = OPT_OUTS.map(|it| it.node_key);
     let opt_out = opt_outs.into_iter().find(is_set)?;
     Some(format!("it has the annotation {opt_out}=true"))
+}
+
+/// The keys and values of the taints that keep pods away for good.
+pub fn pool_of(node: &Node) -> Vec<(Sym, Sym)> {
+    let taints = (node.taints.iter()).filter(|it| {
+        it.effect != Effect::PreferNoSchedule && !it.key.starts_with(CONDITION_TAINTS)
+    });
+    let mut pool = Vec::from_iter(taints.map(|it| (it.key.clone(), it.value.clone())));
+    pool.sort();
+    pool
 }
