@@ -3,10 +3,10 @@
 
 mod scale;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
-use lab::{Availability, ControlPlane, Fault, Services, Setup};
+use lab::{Availability, ControlPlane, Fault, Nodesift, Services, Setup, wait_for};
 use serde_json::json;
 
 /// Longer than the pause between two plans, and than the rest after a stop.
@@ -42,6 +42,25 @@ struct Options {
     bench: bool,
 }
 
+/// Returns how many moves have been done. A plan that was slow puts the next one off for longer than [`REST`].
+fn wait_at_rest(nodesift: &Nodesift) -> u64 {
+    let plans = || (nodesift.metrics()).value("nodesift_plan_duration_seconds_count");
+    loop {
+        let (done, planned) = (nodesift.wait_at_rest(REST), plans());
+        let started = Instant::now();
+        wait_for("a further plan", || {
+            plans() > planned || started.elapsed() > 2 * REST
+        });
+        if nodesift.wait_at_rest(Duration::from_secs(1)) == done {
+            return done;
+        }
+        eprintln!(
+            "moves went on after a rest of {:.0?}",
+            REST + started.elapsed()
+        );
+    }
+}
+
 fn run(seed: u64, options: &Options) {
     let days = options.days;
     let plane = ControlPlane::start();
@@ -62,12 +81,12 @@ fn run(seed: u64, options: &Options) {
             false => Fault::None,
         });
     }
-    let first_moves = stack.nodesift.wait_at_rest(REST);
+    let first_moves = wait_at_rest(&stack.nodesift);
     let packed = services.nodes_in_use();
     let (mut nights, mut moves) = (Vec::new(), first_moves);
     for day in 0..days {
         services.play_day(day, PEAK);
-        moves = stack.nodesift.wait_at_rest(REST);
+        moves = wait_at_rest(&stack.nodesift);
         nights.push(services.nodes_in_use().to_string());
     }
     println!(

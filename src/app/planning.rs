@@ -20,6 +20,8 @@ pub(super) const POLL: Duration = Duration::from_millis(200);
 const PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_mins(1));
 /// A budget, a quota or a pod's annotation may change unseen, so a quiet cluster is planned this often.
 const QUIET_PAUSE: Duration = Duration::from_mins(30);
+/// The status of a budget or a Deployment may be this far behind its pods, and no watch tells when it catches up.
+const STATUS_LAG: Duration = Duration::from_secs(30);
 
 /// `T` changes whenever a new plan could differ.
 pub(super) struct LastPlan<T> {
@@ -45,8 +47,9 @@ impl<T: PartialEq> LastPlan<T> {
         let pause = (settle_time / 10)
             .clamp(PAUSE.0, PAUSE.1)
             .max(10 * self.took);
-        // Pods may have been too young to move, or not yet Ready.
-        let was_settling = self.made_at < self.quiet_since + settle_time + pause;
+        // Pods may have been too young to move, or not yet counted.
+        let settled_at = self.quiet_since + settle_time.max(STATUS_LAG) + pause;
+        let was_settling = self.made_at < settled_at;
         match *cluster != self.made_from || was_settling {
             true => self.made_at.elapsed() >= pause,
             false => self.made_at.elapsed() >= QUIET_PAUSE,

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
@@ -107,6 +107,7 @@ impl App {
                 let engine = self.engine();
                 (engine.fork(), engine.looks_after(name))
             };
+            let locked_for = started.elapsed();
             if settings.needed_fields().next().is_some() {
                 match read_documents(api, unlike_pods(&fork.cluster, &is_own), &documents).await {
                     Ok(fresh) => documents = Arc::new(fresh),
@@ -130,7 +131,7 @@ impl App {
             (last, *refused.lock()) = (Some((generation, started)), found);
             let took = searched_from.elapsed();
             METRICS.protection_duration.observe(took.as_secs_f64());
-            sleep(10 * took).await;
+            sleep((10 * took).max(200 * locked_for)).await;
         }
     }
 
@@ -140,7 +141,7 @@ impl App {
         name: &Sym,
         refused: &Mutex<Option<Reasons>>,
     ) -> Infallible {
-        let mut failed = HashMap::<Uid, Instant>::default();
+        let (mut failed, mut needless) = (HashMap::<Uid, Instant>::default(), HashSet::default());
         loop {
             sleep(PAUSE).await;
             if !self.may_protect() {
@@ -155,10 +156,13 @@ impl App {
             METRICS.protected_pods.set(protected as i64);
             failed.retain(|_, at| at.elapsed() < RETRY_AFTER);
             remarks.retain(|it| !failed.contains_key(&it.pod.uid));
-            // A new mark may stand in for an old one, so the watch must show it first.
-            if remarks.iter().any(|it| it.reason.is_some()) {
-                remarks.retain(|it| it.reason.is_some());
-            }
+            // A new mark may stand in for an old one, so that comes off a round later.
+            let needless_now = remarks.iter().filter(|it| it.reason.is_none());
+            let before = std::mem::replace(
+                &mut needless,
+                needless_now.map(|it| it.pod.uid.clone()).collect(),
+            );
+            remarks.retain(|it| it.reason.is_some() || before.contains(&it.pod.uid));
             remarks.truncate(WRITES.1);
             for some in remarks.chunks(WRITES.0) {
                 let results = join_all(some.iter().map(|it| write(api, it, name))).await;
