@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
+use super::App;
 use super::actions::report;
 use super::planning::{LastPlan, POLL, with_inventory};
-use super::{App, Backend};
 use crate::engine::Settings;
 use crate::kube::Connection;
 use crate::metrics::{METRICS, Stop};
@@ -20,15 +20,6 @@ use crate::tools::consolidate::{deletion_costs, plan_for_serve};
 
 /// How many pods get a deletion cost, or lose theirs, with each plan.
 const MOST_COSTS: usize = 200;
-
-/// Equal only to the same load of the config.
-struct Loaded(Arc<Settings>);
-
-impl PartialEq for Loaded {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
 
 impl App {
     pub(super) async fn rebalance(self: &Arc<Self>) -> Infallible {
@@ -41,8 +32,7 @@ impl App {
                 continue;
             };
             let (now, started) = (self.now(), Instant::now());
-            let changes = self.engine().changes_for_moves();
-            let state = (changes, Loaded(settings.clone()), costs_written);
+            let state = (self.engine().changes_for_moves(), costs_written);
             let is_urgent = self.engine().needs_plan_for_room(now);
             let is_due = last.as_ref().is_none_or(|it| match is_urgent {
                 true => it.allows_urgent_plan(),
@@ -73,7 +63,7 @@ impl App {
 
     /// Returns how many were written. A preemption that waits for a plan comes first.
     pub(super) async fn set_deletion_costs(&self, changes: Vec<DeletionCost>) -> usize {
-        let (Backend::Live(api), mut written) = (&self.backend, 0) else {
+        let (Some(api), mut written) = (self.api(), 0) else {
             return 0;
         };
         for change in changes {
@@ -112,7 +102,8 @@ async fn plan(
     now: Timestamp,
 ) -> anyhow::Result<(MovePlan, Vec<DeletionCost>)> {
     with_inventory(connection, settings.features, move |inventory, premises| {
-        let mut costs = match so_far.only_makes_room {
+        let is_dry_run = settings.rebalance.as_ref().is_some_and(|it| it.is_dry_run);
+        let mut costs = match so_far.only_makes_room || is_dry_run {
             true => Vec::new(),
             false => deletion_costs(&settings, &inventory),
         };

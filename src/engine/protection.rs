@@ -54,12 +54,12 @@ impl Engine {
         let is_on = self.settings.autoscalers.protect;
         let is_member = |pod: &Pod| is_on && self.settings.gang_of(pod).is_some();
         let refusal = |pod: &Pod| refused?.get(&pod.uid).filter(|_| is_on);
-        let has_changes = |pod: &Pod, signer| !pod.status.protection.changes(signer).is_empty();
+        let has_changes = |pod: &Pod| !pod.status.protection.changes(Some(installation)).is_empty();
 
         let members = gangs.gangs().flat_map(|id| gangs.of(id)).map(|it| &it.uid);
         let candidates = members.chain(refused.into_iter().flat_map(Reasons::keys));
         let unprotected = (candidates.filter_map(|uid| self.running(uid)))
-            .filter(|pod| has_changes(pod, Some(installation)) && is_own(pod));
+            .filter(|pod| has_changes(pod) && is_own(pod));
         let unprotected = BTreeMap::from_iter(unprotected.map(|it| (&it.uid, it)));
         let mut remarks = Vec::from_iter(unprotected.into_values().filter_map(|pod| {
             let reason = match is_member(pod) {

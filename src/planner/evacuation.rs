@@ -85,8 +85,12 @@ pub struct Premise {
 }
 
 impl PlannedMove {
+    pub fn emptied_node(&self) -> Option<&Sym> {
+        self.room_for.is_none().then_some(&self.from)
+    }
+
     pub fn empties(&self, node: &Sym) -> bool {
-        self.room_for.is_none() && self.from == *node
+        self.emptied_node() == Some(node)
     }
 
     pub fn makes_room_for(&self, pod: &Pod) -> bool {

@@ -131,8 +131,7 @@ impl Engine {
                 self.moves.setbacks = 0;
             }
         }
-        let emptying = ended.iter().filter(|it| it.plan.room_for.is_none());
-        for node in HashSet::from_iter(emptying.map(|it| &it.plan.from)) {
+        for node in HashSet::from_iter(ended.iter().filter_map(|it| it.plan.emptied_node())) {
             if !self.moves.is_emptying(node) {
                 self.end_node(node);
             }

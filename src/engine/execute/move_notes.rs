@@ -48,8 +48,7 @@ impl Engine {
                 ));
             }
         }
-        let emptying = (self.moves.active.iter()).filter(|it| it.plan.room_for.is_none());
-        for node in BTreeSet::from_iter(emptying.map(|it| &it.plan.from)) {
+        for node in BTreeSet::from_iter(self.moves.emptied_nodes()) {
             if !rejects(node) && pod.node_name.is_none() {
                 notes.push(format!(
                     "{node} is being emptied, so it takes only a pod that fits nowhere else."

@@ -74,7 +74,7 @@ impl Engine {
         self.moves.is_idle() && self.may_move(now)
     }
 
-    /// Changes whenever a new plan could differ from the last.
+    /// Changes whenever a new plan could differ from the last, as after a reload.
     pub fn changes_for_moves(&self) -> (Generation, u64) {
         (self.cluster.generation(), self.moves.first_failures)
     }
@@ -137,8 +137,7 @@ impl Engine {
 
     fn begin_moves(&mut self, rebalance: &Rebalance, now: Timestamp) {
         let most = rebalance.max_concurrent_moves;
-        let emptying = (self.moves.active.iter()).filter(|it| it.plan.room_for.is_none());
-        let nodes = HashSet::from_iter(emptying.map(|it| it.plan.from.clone()));
+        let nodes = HashSet::from_iter(self.moves.emptied_nodes().cloned());
         for node in &nodes {
             if !self.is_as_planned(node, self.moves.active.iter().map(|it| &it.plan)) {
                 self.call_off(|it| it.plan.empties(node) && !it.is_under_way());

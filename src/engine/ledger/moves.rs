@@ -115,8 +115,13 @@ impl Moves {
         self.active.iter().filter(|it| it.is_under_way()).count()
     }
 
+    /// Each once for every move that it has left.
+    pub fn emptied_nodes(&self) -> impl Iterator<Item = &Sym> {
+        self.active.iter().filter_map(|it| it.plan.emptied_node())
+    }
+
     pub fn is_emptying(&self, node: &Sym) -> bool {
-        self.active.iter().any(|it| it.plan.empties(node))
+        self.emptied_nodes().any(|it| it == node)
     }
 
     pub fn is_moving(&self, uid: &str) -> bool {

@@ -67,6 +67,17 @@ impl World {
     }
 }
 
+fn with_the_last_pod_terminating() -> World {
+    let mut world = world(json!({}), &large(0));
+    world.plan_room(&large(0));
+    world.wait(1);
+    world.replace("web-1", "web-4");
+    world.wait(1);
+    world.apply(ready("web-2", "a").with(json!({"metadata": {"deletionTimestamp": world.now}})));
+    world.apply(ready("web-5", "b"));
+    world
+}
+
 fn is_preemption(action: &str) -> bool {
     action.starts_with("evict [") && action.ends_with("] for large")
 }
@@ -93,13 +104,7 @@ fn the_room_is_held_from_the_first_move_until_the_last_old_pod_has_ended() {
 
 #[test]
 fn the_room_is_given_up_if_an_old_pod_never_ends() {
-    let mut world = world(json!({}), &large(0));
-    world.plan_room(&large(0));
-    world.wait(1);
-    world.replace("web-1", "web-4");
-    world.wait(1);
-    world.apply(ready("web-2", "a").with(json!({"metadata": {"deletionTimestamp": world.now}})));
-    world.apply(ready("web-5", "b"));
+    let mut world = with_the_last_pod_terminating();
     world.wait(350);
     assert!(world.holds_room());
     world.wait(20);
@@ -308,13 +313,7 @@ fn a_plan_that_was_made_during_moves_is_made_again_before_a_preemption() {
 
 #[test]
 fn a_more_important_pod_waits_for_the_room_that_moves_are_freeing() {
-    let mut world = world(json!({}), &large(0));
-    world.plan_room(&large(0));
-    world.wait(1);
-    world.replace("web-1", "web-4");
-    world.wait(1);
-    world.apply(ready("web-2", "a").with(json!({"metadata": {"deletionTimestamp": world.now}})));
-    world.apply(ready("web-5", "b"));
+    let mut world = with_the_last_pod_terminating();
     world.wait(5);
     let urgent = with_priority(cpus("urgent", 4), 1000);
     world.apply(marked(&urgent));
