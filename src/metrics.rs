@@ -64,6 +64,9 @@ pub struct Metrics {
     pub moves_in_progress: Gauge,
     pub emptied_nodes: Counter,
     pub protected_pods: Gauge,
+    pub wanted_nodes: Gauge,
+    pub gated_pods: Gauge,
+    node_orders: Family<Labels<1>, Counter>,
     pub plan_duration: Histogram,
     pub protection_duration: Histogram,
     pub load_unmatched: Family<Labels<1>, Gauge>,
@@ -216,6 +219,21 @@ impl Metrics {
                 "protected_pods",
                 "Pods that are marked so that no autoscaler evicts them",
             ),
+            wanted_nodes: add(
+                all,
+                "wanted_nodes",
+                "New nodes that an autoscaler is being asked for",
+            ),
+            gated_pods: add(
+                all,
+                "gated_pods",
+                "Members of pod groups that have nodesift's scheduling gate",
+            ),
+            node_orders: add(
+                all,
+                "node_orders",
+                "Times that nodesift began or gave up asking for nodes, by the event's reason",
+            ),
             emptied_nodes: add(all, "emptied_nodes", "Nodes that moves have emptied"),
             rebalance_stops: add(
                 all,
@@ -365,6 +383,10 @@ impl Metrics {
 
     pub fn count_stop(&self, stop: Stop) {
         count(&self.rebalance_stops, [("reason", STOPS[stop as usize])], 1);
+    }
+
+    pub fn count_node_order(&self, reason: &'static str) {
+        count(&self.node_orders, [("reason", reason)], 1);
     }
 
     pub fn count_unreadable(&self, kind: &'static str) {

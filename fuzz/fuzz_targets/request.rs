@@ -8,8 +8,8 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
     if check_shape(json).is_err() {
         return;
     }
-    let _ = review(json, "nodesift");
     let app = small_cluster(CONFIG.clone());
+    let _ = review(&app, json).now_or_never();
     let preempt = |(pod, proposals)| {
         let reply = verbs::preempt(&app, &pod, proposals).now_or_never();
         reply.expect("a snapshot needs no API server")

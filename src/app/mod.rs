@@ -6,16 +6,21 @@ mod batch;
 mod bind;
 mod eviction;
 mod freshness;
+mod gates;
+mod identity;
 mod leadership;
 mod loads;
 mod lock;
 mod moves;
+mod node_orders;
+mod placeholders;
 mod planning;
 mod premises;
 mod protection;
 mod rebalance;
 mod release;
 mod reload;
+mod search_thread;
 pub mod shadow;
 #[cfg(test)]
 mod tests;
@@ -24,8 +29,8 @@ mod watchdog;
 mod watches;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -38,19 +43,22 @@ use self::barrier::Barrier;
 use self::batch::Batcher;
 pub use self::batch::Filtered;
 pub use self::bind::BindRequest;
+use self::gates::GateRights;
+pub use self::identity::Identity;
 pub use self::leadership::Election;
 use self::leadership::Leadership;
 use self::lock::EngineGuard;
-use self::protection::SearchThread;
 use self::release::Basis;
 pub use self::reload::ConfigFile;
+use self::search_thread::SearchThread;
 use self::verification::Verifications;
 use self::watches::Watch;
 use crate::config::Config;
 use crate::engine::{Engine, Feed, NOT_READY, Settings};
 use crate::kube::watch::Forbidden;
 use crate::kube::{Api, ApiOptions, Connection, LeaseApi, LeaseName};
-use crate::model::{Features, Kept, Sym};
+use crate::model::{Features, Kept};
+use crate::sandbox::scale_up::Orders;
 use crate::snapshot;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -79,7 +87,9 @@ pub struct App {
     barrier: Barrier,
     batcher: Batcher,
     leadership: Leadership,
-    installation: OnceLock<Sym>,
+    identity: Identity,
+    orders: Mutex<Orders>,
+    gate_rights: GateRights,
     /// Whether each kind has been listed once.
     is_synced: Sender<bool>,
 }
@@ -91,6 +101,10 @@ impl App {
             connection: Some(connection),
             ..Self::new(config, Feed::Live, Backend::Live(Arc::new(api)))
         }
+    }
+
+    pub fn of(self, identity: Identity) -> Self {
+        Self { identity, ..self }
     }
 
     pub fn snapshot(config: Arc<Config>, paths: &[std::path::PathBuf]) -> anyhow::Result<Self> {
@@ -132,7 +146,9 @@ impl App {
             barrier: Barrier::default(),
             batcher: Batcher::default(),
             leadership: Leadership::default(),
-            installation: OnceLock::new(),
+            identity: Identity::new(None, None, None),
+            orders: Mutex::default(),
+            gate_rights: GateRights::default(),
             is_synced: Sender::new(feed != Feed::Live),
         }
     }
@@ -185,6 +201,11 @@ impl App {
         }
     }
 
+    /// For work that goes by the whole cache.
+    fn may_act_on_cache(&self) -> bool {
+        self.may_act() && self.readiness().is_ok()
+    }
+
     /// An ignorable nodesift stands aside while its cache is out of date, as it does while it is down.
     pub fn check_fit_to_judge(&self) -> anyhow::Result<()> {
         match self.settings().role.is_ignorable() {
@@ -214,6 +235,7 @@ impl App {
             never = self.act() => match never {},
             never = self.rebalance() => match never {},
             never = self.protect(SearchThread::OfItsOwn) => match never {},
+            never = self.order_nodes(SearchThread::OfItsOwn) => match never {},
             never = loads::follow(self.clone()) => match never {},
             never = self.clone().follow_release() => match never {},
         }

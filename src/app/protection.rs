@@ -7,14 +7,14 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
 use super::App;
 use super::actions::report;
+use super::search_thread::SearchThread;
 use crate::cluster::Cluster;
-use crate::engine::{Reasons, Remark, Settings};
+use crate::engine::{Reasons, Remark};
 use crate::framework::Profile;
 use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
@@ -28,15 +28,6 @@ const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// How many pods are written to at once, and between two pauses.
 const WRITES: (usize, usize) = (4, 200);
 
-/// Where the search for the pods that policies would refuse runs.
-#[derive(Clone, Copy)]
-pub(super) enum SearchThread {
-    OfItsOwn,
-    /// So that a simulation replays the same.
-    #[cfg(test)]
-    Current,
-}
-
 /// A controller's UID and, for a StatefulSet, its revision.
 type Template = (Uid, Option<Sym>);
 /// The JSON of one pod of each template. The cache keeps none for a pod that runs.
@@ -48,22 +39,12 @@ fn template_of(pod: &Pod) -> Template {
     (owner.unwrap_or_else(|| pod.uid.clone()), revision)
 }
 
-fn has_lasting_policy(settings: &Settings) -> bool {
-    let mut filters = settings.profiles.iter().flat_map(|it| &it.filters);
-    settings.autoscalers.protect && filters.any(|it| it.is_lasting_policy())
-}
-
 impl App {
-    /// The name of its Lease, which tells its marks from those of another nodesift in the same cluster.
-    pub fn name_installation(&self, name: &str) {
-        let _ = self.installation.set(Sym::new(name));
-    }
-
     pub(super) async fn protect(&self, thread: SearchThread) -> Infallible {
         let Some(api) = self.api() else {
             return std::future::pending().await;
         };
-        let name = self.installation.get_or_init(|| Sym::new("nodesift"));
+        let name = &self.identity.name;
         let refused = Mutex::new(None);
         // The search may take long, and members of gangs do not wait for it.
         tokio::select! {
@@ -71,10 +52,6 @@ impl App {
             never = self.search(&api, name, &refused, thread) => never,
             never = self.keep_marks(&api, name, &refused) => never,
         }
-    }
-
-    fn may_protect(&self) -> bool {
-        self.may_act() && self.readiness().is_ok()
     }
 
     async fn search(
@@ -88,11 +65,17 @@ impl App {
         loop {
             sleep(PAUSE).await;
             let (settings, generation) = (self.settings(), self.engine().cluster().generation());
-            if !self.may_protect() {
+            if !self.may_act_on_cache() {
                 (last, *refused.lock()) = (None, None);
                 continue;
             }
-            if !has_lasting_policy(&settings) {
+            let kept_room = match settings.autoscalers.add_nodes {
+                true => self.engine().kept_room(),
+                false => Vec::new(),
+            };
+            if !settings.autoscalers.protect
+                || (kept_room.is_empty() && !settings.has_lasting_policy())
+            {
                 (last, *refused.lock()) = (None, Some(Reasons::new()));
                 continue;
             }
@@ -121,13 +104,11 @@ impl App {
             let (documents, searched_from) = (documents.clone(), Instant::now());
             let search = move || {
                 let document = |pod: &Pod| documents.get(&template_of(pod)).cloned();
-                ScaleDown::new(fork, &is_own, &document, now).pods_to_protect()
+                ScaleDown::new(fork, &is_own, &document, now)
+                    .minding(kept_room)
+                    .pods_to_protect()
             };
-            let found = match thread {
-                SearchThread::OfItsOwn => spawn_blocking(search).await.ok(),
-                #[cfg(test)]
-                SearchThread::Current => Some(search()),
-            };
+            let found = thread.run(search).await;
             (last, *refused.lock()) = (Some((generation, started)), found);
             let took = searched_from.elapsed();
             METRICS.protection_duration.observe(took.as_secs_f64());
@@ -144,7 +125,7 @@ impl App {
         let (mut failed, mut needless) = (HashMap::<Uid, Instant>::default(), HashSet::default());
         loop {
             sleep(PAUSE).await;
-            if !self.may_protect() {
+            if !self.may_act_on_cache() {
                 METRICS.protected_pods.set(0);
                 continue;
             }

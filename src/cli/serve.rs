@@ -10,7 +10,7 @@ use futures_util::future::OptionFuture;
 use super::cluster::block_on;
 use super::listen::Listen;
 use super::logging::{self, LogFormat};
-use crate::app::{App, ConfigFile, Election};
+use crate::app::{App, ConfigFile, Election, Identity};
 use crate::config::Config;
 use crate::engine::{Role, history};
 use crate::kube::{ApiOptions, Connection, LeaseName, Target};
@@ -72,6 +72,10 @@ pub struct Serve {
     #[arg(long, value_name = "NAME", requires = "election")]
     pod_name: Option<String>,
 
+    /// With autoscalers.addNodes: the ClusterRole that owns the placeholder pods, so that they go when nodesift is uninstalled
+    #[arg(long, value_name = "CLUSTERROLE")]
+    placeholder_owner: Option<String>,
+
     #[command(flatten)]
     listen: Listen,
 }
@@ -108,9 +112,6 @@ impl Serve {
         } = config.settings.role;
         let app = Arc::new(self.app(Arc::new(config)).await?);
         app.engine().limit_history(self.history);
-        if let Some(lease) = self.lease.as_ref().or(self.scheduler_lease.as_ref()) {
-            app.name_installation(&lease.to_string());
-        }
         let election = (self.lease.as_ref().zip(self.pod_name.clone()))
             .map(|(lease, pod)| Election::new(app.clone(), lease, pod))
             .transpose()?;
@@ -161,7 +162,14 @@ impl Serve {
             burst: self.api_burst,
             timeout: self.bind_timeout,
         };
+        let lease = self.lease.as_ref().or(self.scheduler_lease.as_ref());
+        let (name, role) = (
+            lease.map(ToString::to_string),
+            self.placeholder_owner.clone(),
+        );
+        let namespace = (target.namespace.as_deref()).or(lease.map(|it| it.namespace.as_str()));
+        let identity = Identity::new(name.as_deref(), namespace, role);
         let connection = Connection::open(target).await?;
-        Ok(App::live(config, connection, &options))
+        Ok(App::live(config, connection, &options).of(identity))
     }
 }

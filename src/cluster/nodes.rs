@@ -270,7 +270,7 @@ impl Nodes {
         &self.unschedulable
     }
 
-    /// Leaves out the nodes that are being emptied, unless there is no other.
+    /// Leaves out the nodes that are being emptied or await a gang, unless there is no other.
     pub fn sparing<'a>(&self, ids: &'a [NodeId]) -> Cow<'a, [NodeId]> {
         let others = ids
             .iter()

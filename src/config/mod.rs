@@ -1,6 +1,7 @@
 //! The config file, and the kube-scheduler configuration that goes with it.
 
 mod alignment;
+mod autoscalers;
 mod merge;
 mod packing;
 mod profile;
@@ -171,6 +172,7 @@ impl Config {
             rebalance.transpose()?,
             document.autoscalers.unwrap_or_default(),
         );
+        autoscalers::check(&autoscalers, &mut warnings).map_err(|it| it.under("autoscalers"))?;
         let settings = Settings::new(role, scores, features, profiles, rebalance, autoscalers);
         Ok(Self {
             settings: Arc::new(settings),
@@ -195,7 +197,7 @@ impl Config {
         let profiles = self.specs.iter().enumerate().map(build);
         let profiles = profiles.collect::<Result<_, _>>()?;
         let rebalance = (self.rebalance.as_ref()).map(|it| it.build(&self.specs, *role, features));
-        let (rebalance, autoscalers) = (rebalance.transpose()?, self.settings.autoscalers);
+        let (rebalance, autoscalers) = (rebalance.transpose()?, self.settings.autoscalers.clone());
         let settings = Settings::new(*role, *scores, features, profiles, rebalance, autoscalers);
         Ok(Arc::new(settings))
     }

@@ -3,7 +3,7 @@
 //!
 //! Each module uses only those below it in this list:
 //!
-//! - `extender`, `watch`, `tick`, `takeover` and `protection`: what calls the engine;
+//! - `extender`, `watch`, `tick`, `takeover`, `protection` and `node_demand`: what calls the engine;
 //! - `review`: which waiting unit is looked at next;
 //! - `execute`: carrying a plan out;
 //! - `assess`: asking the planner what would get a unit its nodes;
@@ -17,6 +17,7 @@ mod extender;
 pub mod history;
 mod intake;
 mod ledger;
+mod node_demand;
 mod offer;
 mod protection;
 mod queue;
@@ -36,6 +37,7 @@ pub use self::extender::{
     BindStart, FilterError, NO_NODE_FITS, NOT_READY, Proposal, Verdict, Victim,
 };
 pub use self::ledger::{BindOutcome, Found, RELEASED_FROM};
+pub use self::node_demand::NodeDemand;
 pub use self::protection::{Reasons, Remark};
 pub use self::settings::{Autoscalers, FailurePolicy, Mode, Rebalance, Role, ScoreScale, Settings};
 pub use self::setup::Feed;

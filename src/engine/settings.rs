@@ -6,8 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::framework::{GangRules, Profile};
-use crate::model::{Features, GangId, Kind, NeededField, Pod};
+use crate::framework::{DurationText, Enabled, GangRules, Profile, deserialize_duration};
+use crate::model::{Features, GangId, Kind, NeededField, Pod, Sym};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -72,16 +72,29 @@ pub struct Rebalance {
     pub packing_profiles: Vec<Profile>,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Autoscalers {
     /// Mark the pods that an autoscaler must not evict, because nodesift would not place them again.
     pub protect: bool,
+    /// Ask cluster-autoscaler or Karpenter for the nodes that a policy or a group lacks.
+    pub add_nodes: bool,
+    /// Where the pods that ask for nodes are created. By default nodesift's own.
+    pub namespace: Option<Sym>,
+    /// How long to wait for a node before another domain or kind of node is tried.
+    #[serde(deserialize_with = "deserialize_duration")]
+    #[schemars(with = "DurationText")]
+    pub node_timeout: Duration,
 }
 
 impl Default for Autoscalers {
     fn default() -> Self {
-        Self { protect: true }
+        Self {
+            protect: true,
+            add_nodes: false,
+            namespace: None,
+            node_timeout: Duration::from_mins(5),
+        }
     }
 }
 
@@ -120,6 +133,10 @@ impl Settings {
 
     pub fn has_gangs(&self) -> bool {
         self.profiles.iter().any(|it| it.gang_rules().is_some())
+    }
+
+    pub fn has_lasting_policy(&self) -> bool {
+        (self.profiles.iter().flat_map(|it| &it.filters)).any(Enabled::is_lasting_policy)
     }
 
     /// The gang that the pod is placed with, if its profile places gangs.

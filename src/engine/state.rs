@@ -16,11 +16,12 @@ use super::settings::Settings;
 use super::setup::{Feed, Setup};
 use crate::cluster::{Cluster, Loads};
 use crate::framework::Profile;
-use crate::model::{Kind, Pod, Uid};
+use crate::model::{Kind, Pod, Sym, Uid};
 use crate::planner::victims::Victims;
 use crate::planner::{Attempt, attempt};
 
 /// A cluster of a tool's own, with all that bears on judging a pod in it.
+#[derive(Clone)]
 pub struct Fork {
     pub settings: Arc<Settings>,
     pub cluster: Cluster,
@@ -46,6 +47,10 @@ pub struct Engine {
     pub(super) moves: Moves,
     /// The pods on which some nodesift has set an autoscaler's mark.
     pub(super) signed: BTreeSet<Uid>,
+    /// Placeholders, and the pods that have a marker or nodesift's gate.
+    pub(super) ordering: BTreeSet<Uid>,
+    /// Nodes that have been added for gangs that have yet to start.
+    pub(super) awaited_nodes: Vec<Sym>,
     pub(super) trials: Trials,
     pub(super) batches: Batches,
     pub(super) assumed: AssumedPods,
@@ -84,6 +89,8 @@ impl Engine {
             gang_evictions: GangEvictions::default(),
             moves: Moves::default(),
             signed: BTreeSet::new(),
+            ordering: BTreeSet::new(),
+            awaited_nodes: Vec::new(),
             trials: Trials::default(),
             batches: Batches::default(),
             assumed: AssumedPods::default(),
@@ -101,7 +108,6 @@ impl Engine {
         }
     }
 
-    #[cfg(test)]
     pub fn settings(&self) -> &Arc<Settings> {
         &self.settings
     }

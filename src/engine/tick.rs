@@ -163,7 +163,7 @@ impl Engine {
         let is_partly_bound = is_stuck_binding || (!is_starting && rank.is_partly_bound.0);
         if let Some(pod) = members
             .min_by_key(|pod| &pod.name)
-            .filter(|_| gang.note_trouble(is_partly_bound, now))
+            .filter(|pod| !pod.has_own_gate() && gang.note_trouble(is_partly_bound, now))
         {
             let detail = (gang.obstacle.as_ref()).map_or_else(
                 || about(Some(&gang.id), "has members whose binds fail"),

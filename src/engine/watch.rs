@@ -36,6 +36,7 @@ impl Engine {
         self.record_news(&pod, now);
         self.note_for_moves(&pod);
         self.note_protection(&pod);
+        self.note_for_orders(&pod);
         let old = self.cluster.pod(&pod.uid).cloned();
         if pod.node_name.is_some() {
             self.note_bind_seen(&pod, now);
@@ -150,6 +151,7 @@ impl Engine {
                 self.record_deletion(&key.id, now);
                 self.note_departure(&key.id);
                 self.signed.remove(&key.id);
+                self.ordering.remove(&key.id);
                 self.batches.note_gone(&key.id);
                 self.retire(&key.id);
                 old = self.cluster.pod(&key.id).cloned();

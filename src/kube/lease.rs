@@ -20,7 +20,7 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug)]
 pub struct LeaseName {
-    namespace: String,
+    pub namespace: String,
     name: String,
 }
 

@@ -44,11 +44,11 @@ pub use node_selector::{NodeAffinity, NodeAffinitySpec, NodeSelection, NodeTerm}
 pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};
 pub use packed::{Packed, Packer, SavedObject};
 pub use pod::membership::{self, GangId, Membership};
-pub use pod::protection;
 pub use pod::{
     DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,
     PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Uid,
 };
+pub use pod::{placeholder, protection};
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;
 pub use related::Related;

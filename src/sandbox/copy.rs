@@ -56,7 +56,9 @@ impl<'a> Sandbox<'a> {
         let (mut objects, others): (Vec<_>, Vec<_>) =
             (inventory.objects.iter()).partition(|saved| saved.kind() == Kind::Node);
         objects.sort_by_key(|saved| &saved.object.key.id);
-        objects.extend(others);
+        let is_placeholder =
+            |it: &&SavedObject| matches!(&it.object.body, Body::Pod(pod) if pod.is_placeholder());
+        objects.extend(others.into_iter().filter(|it| !is_placeholder(it)));
         objects.iter().for_each(|saved| sandbox.add(saved));
 
         // Applying a claim or a volume again leaves it as it is.

@@ -49,6 +49,12 @@ impl Inventory {
         })
     }
 
+    /// A sandbox leaves these out.
+    pub fn placeholders(&self) -> Vec<Arc<Pod>> {
+        let pods = self.pods().map(|(pod, _)| pod);
+        pods.filter(|it| it.is_placeholder()).cloned().collect()
+    }
+
     /// Gives a pod back the JSON that it gave up when it got its node. Rules and fixes read that.
     pub fn with_document(&self, mut pod: Pod) -> Pod {
         pod.document = (pod.document).or_else(|| self.document(&pod.uid));

@@ -11,7 +11,9 @@ mod inventory;
 mod moves;
 mod new_nodes;
 mod rollout;
+mod rule_sets;
 mod scale_down;
+pub mod scale_up;
 mod scheduler;
 pub mod usage;
 
@@ -21,6 +23,7 @@ pub use self::copy::Sandbox;
 pub use self::drain::{BlockingBudget, Evicted};
 pub use self::input::{Autoscaler, Input, Manifests};
 pub use self::inventory::Inventory;
+pub use self::new_nodes::fewest;
 pub use self::rollout::existing_pods;
 pub use self::scale_down::ScaleDown;
 pub use self::scheduler::{OnProgress, Scheduler, Unplaced};

@@ -3,11 +3,42 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::copy::Sandbox;
 use crate::model::{Node, Pod, Sym, WorkloadName};
 use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind};
+
+/// A Ready pod like this one.
+pub fn daemon_on(daemon: &Pod, node: &Sym, now: Timestamp) -> Arc<Pod> {
+    let mut copy = daemon.placed_on(node.clone(), now);
+    copy.uid = format!("{}/{node}", daemon.uid).into();
+    copy.name = format!("{}-{node}", daemon.name).into();
+    (copy.status.ready, copy.status.has_been_ready) = (true, true);
+    Arc::new(copy)
+}
+
+/// The least number of new nodes, from 1 to `most`, that is enough.
+pub fn fewest<E>(
+    most: usize,
+    mut is_enough: impl FnMut(usize) -> Result<bool, E>,
+) -> Result<Option<usize>, E> {
+    let (mut too_few, mut enough) = (0, 1);
+    while !is_enough(enough)? {
+        if enough >= most {
+            return Ok(None);
+        }
+        (too_few, enough) = (enough, most.min(2 * enough));
+    }
+    while enough - too_few > 1 {
+        match too_few.midpoint(enough) {
+            count if is_enough(count)? => enough = count,
+            count => too_few = count,
+        }
+    }
+    Ok(Some(enough))
+}
 
 impl Sandbox<'_> {
     /// The input's own DaemonSets are left to make their pods themselves.
@@ -31,11 +62,9 @@ impl Sandbox<'_> {
             };
             let selecting = daemon_sets.iter().filter(|it| it.runs_on(&node));
             for daemon in selecting.map(|it| &it.model).chain(&other_daemons) {
-                let mut copy = daemon.placed_on(name.clone(), self.now);
-                copy.uid = format!("{}/{name}", daemon.uid).into();
-                copy.name = format!("{}-{name}", daemon.name).into();
-                (copy.status.ready, copy.status.has_been_ready) = (true, true);
-                self.fork.cluster.apply(Arc::new(copy).into());
+                self.fork
+                    .cluster
+                    .apply(daemon_on(daemon, &name, self.now).into());
             }
         }
         Ok(())

@@ -68,6 +68,11 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
         explanation.notes.extend(on_moves);
         if app.engine().makes_room_for(&pod) {
             (explanation.preemption, explanation.fixes) = Default::default();
+        } else if explanation.lacks_node() {
+            let foreseen = || explain::note_on_new_nodes(&fork, &pod, &[], Timestamp::now());
+            explanation
+                .notes
+                .extend(app.note_on_order(&pod).or_else(foreseen));
         }
         explanation.history = history(&pod, Some(&pod.uid));
         Ok(serde_json::to_vec(&explanation)?)

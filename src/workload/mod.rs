@@ -13,7 +13,7 @@ mod strategy;
 mod template;
 
 pub use self::kinds::WorkloadKind;
-pub use self::node_template::NodeTemplate;
+pub use self::node_template::{NodeTemplate, per_node_labels};
 pub use self::owners::{ControllerObjects, Owners};
 pub use self::replacement::Replacer;
 pub use self::strategy::Strategy;

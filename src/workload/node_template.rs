@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::disruption::is_passing_taint;
 use crate::model::json::{fields, items, items_mut, remove, set, text};
 use crate::model::storage::StorageObject;
-use crate::model::{
-    Body, CONDITION_TAINTS, FieldError, HOSTNAME, Kind, Node, Quantity, REMOVAL_TAINTS,
-    SavedObject, Selector, Sym,
-};
+use crate::model::{Body, FieldError, HOSTNAME, Kind, Node, Quantity, SavedObject, Selector, Sym};
 
 /// How storage drivers end the key of a label that has another value on each node.
 const PER_NODE_ENDINGS: [&str; 5] = ["node", "nodeid", "nodename", "host", "hostname"];
@@ -90,10 +88,7 @@ impl NodeTemplate {
                 remove(&mut copy, "/spec", &["unschedulable"]);
                 remove(&mut copy, "/status", &["images"]);
                 if let Some(Value::Array(taints)) = copy.pointer_mut("/spec/taints") {
-                    let is_passing = |key: &str| {
-                        key.starts_with(CONDITION_TAINTS) || REMOVAL_TAINTS.contains(&key)
-                    };
-                    taints.retain(|taint| !is_passing(text(taint, "/key")));
+                    taints.retain(|taint| !is_passing_taint(text(taint, "/key")));
                 }
             }
             _ => {}
@@ -126,7 +121,7 @@ fn when_empty(mut report: Value, model: &Node, objects: &[SavedObject]) -> Value
 }
 
 /// The keys of the labels that name the node, or its place in a driver's topology of single nodes.
-fn per_node_labels(model: &Node, parts: &[(Kind, Value)]) -> BTreeSet<String> {
+pub fn per_node_labels(model: &Node, parts: &[(Kind, Value)]) -> BTreeSet<String> {
     let csi_nodes = parts.iter().filter(|(kind, _)| *kind == Kind::CSINode);
     let drivers = Vec::from_iter(csi_nodes.flat_map(|(_, it)| items(it, "/spec/drivers")));
     let is_per_node = |(key, value): &&(Sym, Sym)| {

@@ -24,6 +24,9 @@ args:
   - --webhook-cert=/etc/nodesift-tls/tls.crt
   - --webhook-key=/etc/nodesift-tls/tls.key
   {{- end }}
+  {{- if (include "nodesift.needs" . | fromYaml).orders }}
+  - --placeholder-owner={{ include "nodesift.clusterName" . }}
+  {{- end }}
   {{- range .Values.extraArgs }}
   - {{ quote . }}
   {{- end }}

@@ -1,4 +1,4 @@
-{{/* What the config needs: the resources to watch, and whether it evicts, plans or makes moves, records events or reads metrics.k8s.io. */}}
+{{/* What the config needs: the resources to watch, and whether it evicts, plans or makes moves, asks for nodes, records events or reads metrics.k8s.io. */}}
 {{- define "nodesift.needs" -}}
 {{- $table := .Files.Get "files/plugins.yaml" | fromYaml -}}
 {{- $needs := dict "watched" (list "nodes" "pods") -}}
@@ -20,7 +20,7 @@
     {{- $_ := set $needs "evicts" true -}}
   {{- end -}}
   {{- if has "Coscheduling" $running -}}
-    {{- $_ := set $needs "records" true -}}
+    {{- $_ := merge $needs (dict "groups" true "records" true) -}}
   {{- end -}}
   {{- $args := dict -}}
   {{- range .pluginConfig -}}
@@ -42,6 +42,15 @@
   {{- $_ := set $needs "plans" true -}}
   {{- if not $rebalance.dryRun -}}
     {{- $_ := merge $needs (dict "moves" true "records" true) -}}
+  {{- end -}}
+{{- end -}}
+{{- /* `addNodes: false`, unlike no such field, leaves what it takes to delete placeholders and lift gates. */ -}}
+{{- $autoscalers := (.Values.config | default dict).autoscalers | default dict -}}
+{{- if kindIs "bool" $autoscalers.addNodes -}}
+  {{- $_ := set $needs "placeholdersIn" ($autoscalers.namespace | default .Release.Namespace) -}}
+  {{- $_ := set $needs "lifts" (and $needs.groups (not (empty .Values.routing.namespaces))) -}}
+  {{- if $autoscalers.addNodes -}}
+    {{- $_ := merge $needs (dict "orders" true "records" true) -}}
   {{- end -}}
 {{- end -}}
 {{- if .Values.scheduler.enabled -}}
@@ -80,14 +89,14 @@ nodes pods
 {{- end }}
 {{- end -}}
 
-{{/* Takes the root, the role's kind and name, and the binding's name. */}}
+{{/* Takes the root, the role's kind and name, and the binding's name and namespace. */}}
 {{- define "nodesift.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}Binding
 metadata:
   name: {{ .name | default .role | quote }}
   {{- if eq .kind "Role" }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   {{- end }}
   labels:
     {{- include "nodesift.labels" .root | nindent 4 }}

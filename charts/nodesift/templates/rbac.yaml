@@ -24,7 +24,13 @@ rules:
   {{- end }}
   {{- if $needs.moves }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- if or $needs.moves $needs.lifts }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if $needs.orders }}
+  # This role owns the placeholder pods, so they go when it does.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ $clusterName }}], verbs: [get]}
   {{- end }}
   {{- if $needs.metrics }}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
@@ -52,6 +58,21 @@ rules:
   {{- end }}
 ---
 {{ include "nodesift.binding" (dict "root" . "kind" "Role" "role" $name) }}
+{{- if or $needs.orders (and $needs.placeholdersIn (not $needs.evicts)) }}
+{{- $role := print $clusterName ".placeholders" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $role }}
+  namespace: {{ $needs.placeholdersIn | quote }}
+  labels:
+    {{- include "nodesift.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [{{ if $needs.orders }}create, {{ end }}delete]}
+---
+{{ include "nodesift.binding" (dict "root" . "kind" "Role" "role" $role "namespace" $needs.placeholdersIn) }}
+{{- end }}
 {{- if and .Values.scheduler.enabled (not (regexMatch "^v1[.]3[0-4][.]" (include "nodesift.schedulerVersion" .))) }}
 {{- /* What a later kube-scheduler needs is known only to its cluster. */}}
 {{- range list "kube-scheduler" "volume-scheduler" }}

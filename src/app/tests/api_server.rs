@@ -9,6 +9,7 @@ use http::{Method, Request};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::autoscaler;
 use super::judge::{self, Decision};
 use super::moves;
 use super::objects::node_json;
@@ -151,10 +152,22 @@ impl Link {
             true => world.rng.choice(faults).unwrap(),
             false => Fault::None,
         };
+        if text(&call.body, "/reason").contains("Node") {
+            world.note(format!("event: {}", call.body["note"]));
+        }
         if text(&call.body, "/note").contains("to make room") {
             world.count("a move that makes room");
         }
         if call.method == Method::GET || call.path[0] == "events" {
+            return fault;
+        }
+        if let Some(write) = autoscaler::Write::of(call.path.get(1), &call.body) {
+            let (host, name) = (replica.host, call.path.get(1));
+            world.note(format!(
+                "nodesift {host} sends for {name:?}: {} {write:?} ({fault:?})",
+                call.method
+            ));
+            judge::write_sent(&self.sim, world, replica);
             return fault;
         }
         let (name, node) = (&call.path[1], text(&call.body, "/target/name"));
@@ -231,6 +244,10 @@ impl Call {
                 return Ok(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {}, "spec": spec}).to_string());
             }
             _ => {}
+        }
+        if let Some(write) = autoscaler::Write::of(self.path.get(1), &self.body) {
+            let reply = autoscaler::land(world, write, &self.method, self.path.get(1), &self.body);
+            return reply.or_else(|code| failure(code, "refused"));
         }
         let name = self.path[1].clone();
         let Some(pod) = world.pods.get(&name).cloned() else {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::controllers;
 use super::objects::{Group, Kind, Template};
 use super::replica::{Replica, WATCHED};
 use super::scheduler::Scheduler;
 use super::world::{Sim, World};
+use super::{autoscaler, controllers};
 
 const SPELL: Duration = Duration::from_secs(40);
 const LEASE_LIFE: Duration = Duration::from_secs(15);
@@ -79,6 +79,9 @@ impl Chaos {
         }
         (0..=usize::from(sim.has_standby)).for_each(|host| Replica::start(sim, host));
         tokio::spawn(controllers::run(sim.clone()));
+        if sim.lock().scaling.is_some() {
+            tokio::spawn(autoscaler::run(sim.clone()));
+        }
         Self {
             sim: sim.clone(),
             events,
@@ -270,6 +273,7 @@ fn add_workload(world: &mut World, event: Event) {
         is_undeletable: event == Event::AddPods && rng.u8(..10) == 0,
         is_service: event == Event::AddPods && world.moves.is_some(),
         group: None,
+        zone: None,
         owner: owner.clone(),
     };
     let (mut replicas, mut jobs) = (rng.choice([1, 1, 2, 7]).unwrap(), 1);

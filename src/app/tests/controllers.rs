@@ -71,7 +71,11 @@ fn replace_pods(world: &mut World) {
             let name = format!("{}-{}", spec.owner, world.version());
             world.note(format!("{name} is created"));
             let created = Timestamp::from_second(world.now().as_second()).unwrap();
+            let is_gated = world.scaling.as_ref().is_some_and(|it| it.gives_gates)
+                && spec.group.as_ref().is_some_and(|it| it.needs_one_zone)
+                && world.replicas.iter().any(Option::is_some);
             world.put(Pod {
+                is_gated,
                 name,
                 spec: spec.clone(),
                 created,

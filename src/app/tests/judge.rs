@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::moves;
 use super::objects::{Kind, Pod, zone};
 use super::replica::Replica;
 use super::rules::{Occupancy, Rules};
 use super::world::{Change, Sim, World};
+use super::{autoscaler, moves};
 use crate::engine::{FailurePolicy, Mode};
 
 /// Every one must come up in a run of the usual length.
@@ -223,7 +223,9 @@ fn needed(world: &World, pod: &Pod) -> Option<usize> {
     let is_staying = |it: &Pod| {
         it.is_running() && it.marked_at.is_none() && !world.record.doomed.contains(&it.name)
     };
-    let pending = members.clone().filter(|it| it.node.is_none());
+    let pending = members
+        .clone()
+        .filter(|it| it.node.is_none() && !it.is_gated);
     let has_started = members.filter(|it| is_staying(it)).any(|it| {
         pending
             .clone()
@@ -250,7 +252,10 @@ fn first_ahead<'a>(
     leaving: impl Fn(&Pod) -> bool,
 ) -> Option<(&'a Pod, usize)> {
     let is_ahead = |other: &&Pod| {
-        other.node.is_none() && !other.spec.is_foreign && rank(world, other) < rank(world, pod)
+        other.node.is_none()
+            && !other.spec.is_foreign
+            && !other.is_gated
+            && rank(world, other) < rank(world, pod)
     };
     let mut ahead = Vec::from_iter(
         world
@@ -323,13 +328,7 @@ pub fn write_sent(sim: &Sim, world: &mut World, replica: &Replica) {
     }
 }
 
-pub fn node_passed(
-    sim: &Sim,
-    world: &mut World,
-    replica: &Replica,
-    pod: &Pod,
-    _node: &str,
-) -> Decision {
+pub fn node_passed(sim: &Sim, world: &mut World, replica: &Replica, pod: &Pod) -> Decision {
     let view = View::new(world, replica);
     world.record.passed.insert(pod.name.clone(), Instant::now());
     if world
@@ -351,7 +350,10 @@ pub fn node_passed(
                 .insert(pod.name.clone(), view.decision());
         }
     }
-    view.decision()
+    // A pod whose Binding is still on its way can have no other node.
+    let is_sent = replica.app.engine().reservations().is_sent(&pod.name);
+    let earlier = world.record.bindings.get(&pod.name).filter(|_| is_sent);
+    earlier.cloned().unwrap_or_else(|| view.decision())
 }
 
 pub fn binding_sent(world: &mut World, replica: &Replica, name: &str, _node: &str) -> Decision {
@@ -647,6 +649,11 @@ pub fn unsettled(sim: &Sim) -> Vec<(&'static str, String)> {
     };
     found.extend(moves::unsettled(&world, leader));
     found.extend(super::protection::unsettled(&world));
+    found.extend(autoscaler::unsettled(&world));
+    let more = autoscaler::nodes_to_be_had(&world);
+    let mut with_more = world.open_nodes();
+    with_more.extend(more.iter().map(String::as_str));
+    with_more.sort_unstable();
     let (view, record) = (View::new(&world, leader), &world.record);
     let mut taken = Occupancy::of_bound(world.pods.values());
     for pod in world.pods.values() {
@@ -699,9 +706,13 @@ pub fn unsettled(sim: &Sim) -> Vec<(&'static str, String)> {
             other.node.is_none()
                 && (other.unit() == pod.unit() || other.spec.priority < pod.spec.priority)
         });
-        if needed(&world, pod).is_some_and(|count| taken.has_room(pod, count, &world.open_nodes()))
-        {
+        let fits_on = |nodes: &[&str]| {
+            needed(&world, pod).is_some_and(|count| taken.has_room(pod, count, nodes))
+        };
+        if fits_on(&world.open_nodes()) {
             found.push(("a unit that fits waits", pod.name.clone()));
+        } else if fits_on(&with_more) {
+            found.push(("a unit gets no node", pod.name.clone()));
         }
     }
     let waits = |unit: &str| world.members(unit).any(|it| it.node.is_none());

@@ -3,6 +3,7 @@
 //! docs/contributing/faults.md says how to run it.
 
 mod api_server;
+mod autoscaler;
 mod chaos;
 mod controllers;
 mod judge;
@@ -121,6 +122,7 @@ fn every_invariant_holds_in_every_set_up() {
         .into_iter()
         .chain(moves::CHECKS)
         .chain(protection::CHECKS)
+        .chain(autoscaler::CHECKS)
     {
         assert!(checks.contains_key(what), "no seed came to check {what}");
     }

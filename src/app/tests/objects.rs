@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::engine::RELEASED_FROM;
+use crate::model::placeholder::{GATE, MARKER_LABEL};
 use crate::model::protection::OPT_OUTS;
 use crate::model::{HOSTNAME, TEMPLATE_HASH, Version, ZONE};
 
@@ -45,6 +46,8 @@ pub struct Template {
     pub is_undeletable: bool,
     /// Its owner is a Deployment's ReplicaSet, its pods get Ready, and they may be moved.
     pub is_service: bool,
+    /// The one to which nodesift has narrowed it.
+    pub zone: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,11 +68,14 @@ pub struct Pod {
     pub marked_at: Option<Instant>,
     /// Set while it terminates.
     pub ends_at: Option<Instant>,
+    pub deleted: Option<Timestamp>,
     pub is_ready: bool,
     /// Whether nodesift has taken it out of its ReplicaSet.
     pub is_released: bool,
     /// Whether it has the autoscalers' marks.
     pub is_pinned: bool,
+    pub is_gated: bool,
+    pub marker: Option<String>,
     /// How often it has been given one.
     pub deletion_costs: usize,
 }
@@ -97,6 +103,9 @@ impl Pod {
         let (mut labels, mut annotations, mut conditions) = (app.clone(), json!({}), Vec::new());
         if self.protected_at.is_some() {
             labels["protected"] = "yes".into();
+        }
+        if let Some(marker) = &self.marker {
+            labels[MARKER_LABEL] = marker.as_str().into();
         }
         if let Some(group) = &spec.group {
             labels["scheduling.x-k8s.io/pod-group"] = group.name.as_str().into();
@@ -134,12 +143,13 @@ impl Pod {
             "metadata": {
                 "name": self.name, "namespace": "default", "uid": self.name, "resourceVersion": self.version.to_string(),
                 "labels": labels, "annotations": annotations,
-                "creationTimestamp": self.created, "deletionTimestamp": self.ends_at.map(|_| self.created),
+                "creationTimestamp": self.created, "deletionTimestamp": self.deleted,
                 "ownerReferences": [{"apiVersion": owner.0, "kind": owner.1, "name": spec.owner, "uid": spec.owner, "controller": !self.is_released}],
             },
             "spec": {
                 "schedulerName": if spec.is_foreign { "other" } else { "default-scheduler" },
                 "priority": spec.priority, "nodeName": self.node, "affinity": affinity,
+                "schedulingGates": self.is_gated.then(|| json!([{"name": GATE}])), "nodeSelector": spec.zone.as_ref().map(|it| json!({ZONE: it})),
                 "containers": [{"name": "main", "resources": {"requests": {"cpu": spec.cpus.to_string()}}}],
             },
             "status": {"nominatedNodeName": self.nominated, "conditions": conditions},
@@ -157,8 +167,13 @@ pub fn node_json(name: &str, is_cordoned: bool) -> Value {
     let node = lab::node(name)
         .label(ZONE, zone(name))
         .allocatable("cpu", &NODE_CPUS.to_string());
-    node.with(json!({"spec": {"unschedulable": is_cordoned}}))
-        .into()
+    // The name of one that the autoscaler has added goes on with the second of its creation.
+    let created =
+        (name.split('-').nth(1)).and_then(|it| Timestamp::from_second(it.parse().ok()?).ok());
+    node.with(
+        json!({"metadata": {"creationTimestamp": created}, "spec": {"unschedulable": is_cordoned}}),
+    )
+    .into()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -22,6 +22,8 @@ pub fn write_sent(world: &mut World, name: &str, is_set: bool) -> String {
             (false, false) => world.count(CHECKS[0]),
             (true, true) => world.count(CHECKS[1]),
             (true, false) if is_limited => world.count(CHECKS[2]),
+            // Kept room refuses any pod, and those get nodes too.
+            (true, false) if world.scaling.is_some() && !pod.spec.is_foreign => {}
             (true, false) => world.fault("a pod is marked for no reason", pod.name),
         }
     }

@@ -17,7 +17,7 @@ use super::api_server::Link;
 use super::moves;
 use super::objects::node_json;
 use super::world::{Change, Sim};
-use crate::app::protection::SearchThread;
+use crate::app::search_thread::SearchThread;
 use crate::app::watches::Watch;
 use crate::app::{App, Backend};
 use crate::engine::Feed;
@@ -41,8 +41,8 @@ pub struct Replica {
 
 fn kind_of(change: &Change) -> Kind {
     match change {
-        Change::Pod(_) | Change::PodGone(_) => Kind::Pod,
-        Change::Node(..) => Kind::Node,
+        Change::Pod(_) | Change::PodGone(_) | Change::Placeholder(..) => Kind::Pod,
+        Change::Node(..) | Change::NodeGone(_) => Kind::Node,
         Change::Budget(_) => Kind::PodDisruptionBudget,
     }
 }
@@ -52,6 +52,11 @@ fn event(change: &Change) -> Event {
         Change::PodGone(pod) => {
             return Event::Deleted(ObjectKey::new(Kind::Pod, "default", "", &pod.name));
         }
+        Change::Placeholder(pod, false) => {
+            return Event::Deleted(ObjectKey::new(Kind::Pod, "default", "", lab::uid_of(pod)));
+        }
+        Change::NodeGone(name) => return Event::Deleted(ObjectKey::new(Kind::Node, "", name, "")),
+        Change::Placeholder(pod, true) => pod.to_string(),
         Change::Pod(pod) => pod.json(),
         Change::Node(name, is_cordoned) => node_json(name, *is_cordoned).to_string(),
         Change::Budget(budget) => budget.json().to_string(),
@@ -106,6 +111,11 @@ impl Replica {
         let app = replica.app.clone();
         let protection = async move { match app.protect(SearchThread::Current).await {} };
         tasks.spawn(replica.clone().unless_stopped(protection));
+        if sim.config.settings.autoscalers.add_nodes {
+            let app = replica.app.clone();
+            let orders = async move { match app.order_nodes(SearchThread::Current).await {} };
+            tasks.spawn(replica.clone().unless_stopped(orders));
+        }
         if sim.config.settings.rebalance.is_some() {
             let planner = moves::plan(sim.clone(), replica.app.clone());
             tasks.spawn(replica.clone().unless_stopped(planner));
@@ -169,7 +179,9 @@ impl Replica {
             .nodes
             .iter()
             .map(|(name, is_cordoned)| Change::Node(name.clone(), *is_cordoned));
+        let placeholders = world.scaling.iter().flat_map(|it| it.placeholders.values());
         let all = nodes
+            .chain(placeholders.map(|it| Change::Placeholder(it.clone(), true)))
             .chain(world.pods.values().cloned().map(Change::Pod))
             .chain([Change::Budget(world.budget)]);
         self.app.take(kind, Event::ListStarted);

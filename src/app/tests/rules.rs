@@ -52,7 +52,8 @@ impl<'a> Occupancy<'a> {
             .0
             .iter()
             .filter(|(pod, at)| pod.spec.kind == Kind::Limited && zone(at) == zone(node));
-        (!rules.cpu || spec.cpus + here().map(|it| it.cpus).sum::<u32>() <= NODE_CPUS)
+        spec.zone.as_ref().is_none_or(|it| it == zone(node))
+            && (!rules.cpu || spec.cpus + here().map(|it| it.cpus).sum::<u32>() <= NODE_CPUS)
             && (!rules.anti_affinity
                 || spec.kind != Kind::Solitary
                 || here().all(|it| it.kind != Kind::Solitary))

@@ -7,10 +7,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::autoscaler::{NODE_TIMEOUT, Scaling};
 use super::judge::{Record, Verdict};
 use super::moves::Moves;
 use super::objects::{Budget, Pod, Template};
@@ -37,7 +38,10 @@ pub enum Change {
     PodGone(Pod),
     /// With whether it is cordoned.
     Node(String, bool),
+    NodeGone(String),
     Budget(Budget),
+    /// With whether it exists.
+    Placeholder(Value, bool),
 }
 
 #[derive(Clone)]
@@ -70,6 +74,8 @@ pub struct World {
     pub is_calm: bool,
     /// In the seeds with `rebalance`.
     pub moves: Option<Moves>,
+    /// In the seeds with an autoscaler.
+    pub scaling: Option<Scaling>,
     /// By host; `None` while the process is down.
     pub replicas: Vec<Option<Arc<Replica>>>,
     pub record: Record,
@@ -102,6 +108,10 @@ impl Sim {
         if has_moves {
             config["rebalance"] = json!({"settleTime": "15s", "readyTimeout": "20s"});
         }
+        let scaling = (seed / SET_UPS.len() as u64 % 4 == 3).then(|| Scaling::new(&mut rng));
+        if scaling.is_some() {
+            config["autoscalers"] = json!({"addNodes": true, "nodeTimeout": NODE_TIMEOUT});
+        }
         let (has_standby, started) = (rng.bool(), Instant::now());
         let world = World {
             rng,
@@ -115,6 +125,7 @@ impl Sim {
             failing_requests: 0,
             is_calm: false,
             moves: has_moves.then(Moves::default),
+            scaling,
             replicas: vec![None; 1 + usize::from(has_standby)],
             record: Record::default(),
             verdict: Verdict::default(),
@@ -205,7 +216,7 @@ impl World {
         self.log.len() as Version
     }
 
-    fn publish(&mut self, change: Change) {
+    pub fn publish(&mut self, change: Change) {
         self.log.push((Instant::now(), change));
         self.changed.notify_waiters();
     }
@@ -239,7 +250,8 @@ impl World {
         match self.pods.get(name) {
             Some(pod) if pod.node.is_none() => self.remove(name),
             Some(pod) if pod.is_running() => {
-                self.edit(name, |pod| pod.ends_at = Some(Instant::now() + grace))
+                let ending = (Some(Instant::now() + grace), Some(self.now() + grace));
+                self.edit(name, |pod| (pod.ends_at, pod.deleted) = ending)
             }
             _ => {}
         }

@@ -7,6 +7,7 @@ mod subject;
 pub(super) mod text;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
@@ -20,9 +21,9 @@ use super::installed::Installation;
 use super::manifests;
 use super::output::Format;
 use super::terminal::some_of;
-use crate::model::Related;
+use crate::model::{Pod, Related};
 use crate::sandbox::{Input, Sandbox};
-use crate::tools::explain::{Explanation, explain, list_waiting, unapplied};
+use crate::tools::explain::{Explanation, explain, list_waiting, note_on_new_nodes, unapplied};
 use crate::workload::{Workload, WorkloadKind};
 
 #[derive(clap::Args)]
@@ -117,7 +118,8 @@ impl Explain {
         let (loaded, mut notes) = Installation::load(&self.cluster, config, &Related::CONTROLLERS)?;
         let (inventory, now) = (&loaded.inventory, Timestamp::now());
         let pods = inventory.pods().map(|(pod, _)| pod);
-        let settings = loaded.settings(pods.filter(|pod| pod.node_name.is_none()), &mut notes)?;
+        let waits = |pod: &&Arc<Pod>| pod.node_name.is_none() && !pod.is_placeholder();
+        let settings = loaded.settings(pods.filter(waits), &mut notes)?;
         let mut sandbox = Sandbox::new(settings, inventory, &Input::default(), now)?;
         if let Some(namespace) = namespace.filter(|name| !inventory.has_namespace(name)) {
             notes.push(format!("There is no namespace {namespace}."));
@@ -145,7 +147,18 @@ impl Explain {
         let mut explanation = if self.files.is_empty() {
             match subject.find(inventory, &mut all_notes)? {
                 Found::Pod(pod) => {
-                    explain(&mut sandbox(pod.clone(), &mut all_notes)?.fork, &pod, now)
+                    let fork = &mut sandbox(pod.clone(), &mut all_notes)?.fork;
+                    let mut explanation = explain(fork, &pod, now);
+                    if explanation.lacks_node() {
+                        let placeholders = inventory.placeholders();
+                        (explanation.notes).extend(note_on_new_nodes(
+                            fork,
+                            &pod,
+                            &placeholders,
+                            now,
+                        ));
+                    }
+                    explanation
                 }
                 Found::NoPods(explanation) => *explanation,
             }

@@ -52,7 +52,7 @@ pub(super) fn hold_places(
 
 impl Engine {
     /// Whether nothing keeps it from beginning a move.
-    pub(super) fn may_move(&self, now: Timestamp) -> bool {
+    pub(in crate::engine) fn may_move(&self, now: Timestamp) -> bool {
         let moves = &self.moves;
         let unready = moves.unready.as_ref().and_then(|uid| self.cluster.pod(uid));
         now >= moves.rests_until
@@ -80,10 +80,9 @@ impl Engine {
     }
 
     pub fn moves_so_far(&self, now: Timestamp) -> MovesSoFar {
-        let (mut held, mut kept) = (Vec::new(), Vec::new());
+        let mut held = Vec::new();
         for (_, unit) in self.queue.iter() {
             match unit.state() {
-                State::KeepingRoom(room) => kept.extend_from_slice(room),
                 State::AwaitingMoves(room) | State::Evicting(room) | State::Clearing(room, _) => {
                     held.extend_from_slice(room)
                 }
@@ -94,7 +93,7 @@ impl Engine {
         let under_way = self.moves.active.iter().map(|it| it.plan.pod.uid.clone());
         MovesSoFar {
             held,
-            kept,
+            kept: self.queue.kept_room(),
             under_way: under_way.collect(),
             arrived: self.moves.arrived.clone(),
             only_makes_room: self.needs_plan_for_room(now),

@@ -100,6 +100,14 @@ impl Queue {
         cluster
     }
 
+    pub fn kept_room(&self) -> Vec<Assignment> {
+        let held = self
+            .keeping_room
+            .iter()
+            .filter_map(|it| self[*it].state.held());
+        held.flat_map(|it| it.iter().cloned()).collect()
+    }
+
     pub fn next_ticket(&self) -> u64 {
         self.tickets + 1
     }

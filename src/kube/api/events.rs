@@ -76,10 +76,18 @@ impl Api {
         self.record(pod, "Protected", event).await
     }
 
+    pub async fn report_order(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {
+        self.note(pod, "Normal", reason, note).await
+    }
+
     pub async fn warn(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {
+        self.note(pod, "Warning", reason, note).await
+    }
+
+    async fn note(&self, pod: &Pod, type_: &str, reason: &str, note: &str) -> Result<(), ApiError> {
         const LONGEST_NOTE: usize = 1024;
         let event = Event {
-            type_: Some("Warning".to_owned()),
+            type_: Some(type_.to_owned()),
             action: Some("Scheduling".to_owned()),
             note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].to_owned()),
             ..Event::default()

@@ -2,6 +2,7 @@
 
 mod events;
 mod moves;
+mod placeholders;
 mod protection;
 
 use std::num::NonZeroU32;

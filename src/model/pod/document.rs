@@ -353,6 +353,7 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
         finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
         succeeded: status.phase == "Succeeded",
         terminating: metadata.deletion_timestamp.is_some(),
+        ends_by: metadata.deletion_timestamp,
         gated,
         preempted: target.is_some_and(|it| it.reason == "PreemptionByScheduler"),
         is_pending: status.phase == "Pending",

@@ -4,6 +4,7 @@ mod claims;
 mod demand;
 mod document;
 pub mod membership;
+pub mod placeholder;
 pub mod protection;
 mod resize;
 mod scheduling;
@@ -102,6 +103,8 @@ pub struct PodStatus {
     pub finished: bool,
     pub succeeded: bool,
     pub terminating: bool,
+    /// When its grace period is over, if it is terminating.
+    pub ends_by: Option<Timestamp>,
     /// Has a scheduling gate.
     pub gated: bool,
     /// Marked as the victim of a preemption.

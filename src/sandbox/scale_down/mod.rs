@@ -12,12 +12,14 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use self::prospects::{Kept, Prospects, is_marked};
+use super::rule_sets::RuleSets;
 use super::scheduler::Scheduler;
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::{Fork, Reasons, Settings};
-use crate::framework::{Cycle, Enabled, RuleKind};
+use crate::framework::{Cycle, RuleKind};
 use crate::model::protection::OPT_OUTS;
 use crate::model::{Pod, Uid};
+use crate::planner::Assignment;
 use crate::text::joined;
 use crate::workload::disruption::is_moved_by_drain;
 
@@ -27,24 +29,13 @@ pub struct ScaleDown<'a> {
     is_own: &'a dyn Fn(&Pod) -> bool,
     /// The JSON of the pod or of one like it, where a rule needs that.
     document: &'a dyn Fn(&Pod) -> Option<Arc<str>>,
-    /// With kube-scheduler's filters alone, with the lasting policies alone, and with both.
-    stock: Arc<Settings>,
-    policies: Arc<Settings>,
-    both: Arc<Settings>,
+    rules: RuleSets,
+    /// Room that is kept for groups, if pods that it refuses are given new nodes.
+    kept_room: Vec<Assignment>,
     now: Timestamp,
 }
 
 const SAMPLED_CONTROLLERS: usize = 64;
-
-/// Without scores, so that a pod gets the first node that fits.
-fn keeping_filters(settings: &Settings, keep: impl Fn(&Enabled) -> bool) -> Arc<Settings> {
-    let mut settings = settings.clone();
-    for profile in &mut settings.profiles {
-        *profile = profile.keeping_filters(&keep);
-        profile.scorers.clear();
-    }
-    Arc::new(settings)
-}
 
 impl<'a> ScaleDown<'a> {
     pub fn new(
@@ -57,14 +48,21 @@ impl<'a> ScaleDown<'a> {
         fork.cluster.withdraw_nominations();
         fork.cluster.spare_none();
         Self {
-            stock: keeping_filters(&fork.settings, |it| it.is_in_tree),
-            policies: keeping_filters(&fork.settings, Enabled::is_lasting_policy),
-            both: keeping_filters(&fork.settings, |it| it.is_in_tree || it.is_lasting_policy()),
+            rules: RuleSets::new(&fork.settings),
+            kept_room: Vec::new(),
             fork,
             is_own,
             document,
             now,
         }
+    }
+
+    /// An autoscaler would remove the node that a pod has been given because of that room.
+    pub fn minding(mut self, kept_room: Vec<Assignment>) -> Self {
+        for it in &kept_room {
+            self.fork.cluster.nominate(it.pod.clone(), it.node.clone());
+        }
+        Self { kept_room, ..self }
     }
 
     /// Called again once those have been marked, it finds no further pod.
@@ -83,7 +81,8 @@ impl<'a> ScaleDown<'a> {
         ruled.retain(|_, pods| !pods.is_empty());
         let (mut outlooks, hostile) = (Vec::new(), self.refusing_nodes(&ruled));
         for autoscaler in 0..OPT_OUTS.len() {
-            let is_member = |pod: &Pod| (self.is_own)(pod) && self.both.gang_of(pod).is_some();
+            let is_member =
+                |pod: &Pod| (self.is_own)(pod) && self.rules.both.gang_of(pod).is_some();
             outlooks.push(Prospects::new(
                 self.nodes(),
                 autoscaler,
@@ -96,7 +95,10 @@ impl<'a> ScaleDown<'a> {
         outlooks.dedup();
         let kept = Vec::from_iter(outlooks.iter().map(|it| self.keep_nodes(&ruled, it)));
         let reason = |pod: &Arc<Pod>| {
-            let names = joined(self.policies_for(pod), " or ");
+            let kept_room = self
+                .yields_to_group(pod)
+                .then_some("the room that is kept for a pod group");
+            let names = joined(self.policies_for(pod).chain(kept_room), " or ");
             let reason = format!("{names} would refuse its replacement on the nodes that remain");
             (pod.uid.clone(), reason)
         };
@@ -148,7 +150,7 @@ impl<'a> ScaleDown<'a> {
         pod: &'s Pod,
     ) -> impl Iterator<Item = &'static str> + use<'s, 'a> {
         let (cluster, now) = (&self.fork.cluster, self.now);
-        let filters = self.policies.profile_for(pod).filters.iter();
+        let filters = self.rules.policies.profile_for(pod).filters.iter();
         (filters.filter(move |it| it.plugin.rule(Cycle { cluster, pod, now }) == RuleKind::Policy))
             .map(|it| it.name)
     }
@@ -157,8 +159,23 @@ impl<'a> ScaleDown<'a> {
     fn is_ruled(&self, pod: &Pod) -> bool {
         is_moved_by_drain(pod)
             && (self.is_own)(pod)
-            && self.both.gang_of(pod).is_none()
-            && self.policies_for(&pod.replacement()).next().is_some()
+            && self.rules.both.gang_of(pod).is_none()
+            && (self.yields_to_group(pod) || self.policies_for(&pod.replacement()).next().is_some())
+    }
+
+    /// Whether it got its node while a group waited whose room is kept against it.
+    fn yields_to_group(&self, pod: &Pod) -> bool {
+        let is_ahead =
+            |it: &Pod| it.spec.priority >= pod.spec.priority && it.created <= pod.placed_at();
+        // Members are much alike, and a group may have thousands.
+        let mut groups = self
+            .kept_room
+            .chunk_by(|one, other| one.pod.gang() == other.pod.gang());
+        groups.any(|members| is_ahead(&members[0].pod))
+    }
+
+    fn nodes_with_kept_room(&self) -> impl Iterator<Item = NodeId> {
+        (self.kept_room.iter()).filter_map(|it| self.nodes().id(&it.node))
     }
 
     /// Those on which a policy refuses one of a sample of the pods.
@@ -166,13 +183,15 @@ impl<'a> ScaleDown<'a> {
         let mut seen = HashSet::default();
         let unlike = (ruled.values().flatten()).filter(|it| seen.insert(&it.controller));
         let all = Vec::from_iter(self.nodes().ids());
-        (unlike.take(SAMPLED_CONTROLLERS))
-            .flat_map(|pod| self.refusing(pod, all.clone()))
-            .collect()
+        let mut refusing = BTreeSet::from_iter(self.nodes_with_kept_room());
+        refusing.extend(
+            (unlike.take(SAMPLED_CONTROLLERS)).flat_map(|pod| self.refusing(pod, all.clone())),
+        );
+        refusing
     }
 
     fn refusing(&mut self, pod: &Pod, nodes: Vec<NodeId>) -> Vec<NodeId> {
-        self.fork.settings = self.policies.clone();
+        self.fork.settings = self.rules.policies.clone();
         self.fork
             .attempt(&self.replacement(pod), self.now, |attempt| {
                 let accepting = attempt.feasible(nodes.clone()).unwrap_or_default();
@@ -226,7 +245,7 @@ impl<'a> ScaleDown<'a> {
         // The last ones are refused, and should be those that have marks already.
         pods.sort_by_cached_key(|it| (is_marked(it), it.uid.clone()));
         let savepoint = self.fork.cluster.save();
-        let mut refused = self.replace(&pods, self.both.clone(), scheduler);
+        let mut refused = self.replace(&pods, self.rules.both.clone(), scheduler);
         let has_failed = !refused.is_empty();
         refused.retain(|it| self.is_ruled(it));
         let mut everywhere = refused.clone();
@@ -237,13 +256,15 @@ impl<'a> ScaleDown<'a> {
         }
         // The autoscaler may keep a node that was taken to go, and count on it for a pod that it refuses.
         let mut misleading = BTreeSet::from_iter(scheduler.open.iter().copied());
+        misleading.extend(self.nodes_with_kept_room().filter(|it| *it != id));
         for pod in &refused {
             misleading.extend(self.refusing(pod, prospects.dropped.clone()));
         }
         let by_stock_rules = &mut self.scheduler(misleading.into_iter());
         let savepoint = self.fork.cluster.save();
+        self.fork.cluster.withdraw_nominations();
         let fits_by_stock_rules = self
-            .replace(&pods, self.stock.clone(), by_stock_rules)
+            .replace(&pods, self.rules.stock.clone(), by_stock_rules)
             .is_empty();
         self.fork.cluster.finish(savepoint, false);
         place.inspect(|it| scheduler.open.insert(*it, id));
@@ -273,7 +294,7 @@ impl<'a> ScaleDown<'a> {
             .for_each(|it| self.fork.cluster.remove(&it.key()));
         let (ruled, others): (Vec<_>, Vec<_>) = pods.iter().partition(|it| self.is_ruled(it));
         let mut left = BTreeSet::<Uid>::new();
-        for (pods, settings) in [(others, self.stock.clone()), (ruled, rules)] {
+        for (pods, settings) in [(others, self.rules.stock.clone()), (ruled, rules)] {
             let replacements = pods.iter().map(|it| self.replacement(it)).collect();
             self.fork.settings = settings;
             let unplaced = scheduler.schedule(&mut self.fork, replacements, |_, _| ());
@@ -284,7 +305,7 @@ impl<'a> ScaleDown<'a> {
 
     /// Even with no room elsewhere such a pod is at risk, since Karpenter may replace several nodes by a larger one.
     fn is_refused_everywhere(&mut self, pod: &Pod, open: Vec<NodeId>) -> bool {
-        self.fork.settings = self.stock.clone();
+        self.fork.settings = self.rules.stock.clone();
         let suitable = self
             .fork
             .attempt(&self.replacement(pod), self.now, |attempt| {

@@ -12,7 +12,7 @@ use crate::workload::disruption::Flux;
 
 fn is_waiting(sandbox: &Sandbox, pod: &Pod) -> bool {
     let has_room = pod.node_name.is_some() || sandbox.cluster().placed(&pod.uid).is_some();
-    !has_room && !pod.status.gated && !pod.status.terminating
+    !has_room && !pod.has_other_gate() && !pod.status.terminating
 }
 
 /// A Pending pod that fits is about to take its room, wherever that is. So is the replacement of a

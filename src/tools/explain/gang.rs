@@ -18,7 +18,7 @@ fn members(fork: &Fork, pod: &Pod) -> Option<Vec<Arc<Pod>>> {
     let mut members = Gang::unplaced(&fork.cluster, id);
     members.retain(|member| member.uid != pod.uid);
     members.push(Arc::new(pod.clone()));
-    Some(members)
+    Some(members.iter().map(Pod::past_own_gate).collect())
 }
 
 /// `None` for a pod that is judged alone.

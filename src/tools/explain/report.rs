@@ -52,6 +52,13 @@ pub struct Explanation {
     pub nodes: Vec<NodeReport>,
 }
 
+impl Explanation {
+    /// Whether the pod waits, and nothing that exists would make room for it.
+    pub fn lacks_node(&self) -> bool {
+        self.bound_to.is_none() && self.chosen.is_none() && self.preemption.is_none()
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 pub struct GroupReport {
     pub name: String,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::engine::{NO_NODE_FITS, NOT_READY, Settings};
+use crate::model::placeholder::GATE;
 use crate::model::{DEFAULT_SCHEDULER, FailedAttempt, Pod, PodScheduled, SchedulingState};
 use crate::plugins::policy_behind;
 
@@ -67,6 +68,12 @@ impl<'a> Standing<'a> {
     /// What would keep it waiting wherever it fitted.
     pub fn before_any_node(&self) -> Option<Hindrance> {
         let (scheduler, gates) = (&self.pod.spec.scheduler_name, self.state.gates.join(", "));
+        if self.state.gates == [GATE] {
+            return Some(WaitKind::Gated.because(
+                format!("It has the scheduling gate {GATE}, which nodesift lifts once its group has its nodes, or is not going to get them."),
+                "wait; if nodesift is down, the outage guide says how to lift the gate by hand",
+            ));
+        }
         if !self.state.gates.is_empty() {
             return Some(WaitKind::Gated.because(
                 format!("No scheduler tries it until these scheduling gates are removed: {gates}."),

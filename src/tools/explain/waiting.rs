@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::new_nodes::notes_on_new_nodes;
 use super::standing::{Hindrance, Standing, WaitKind};
 use super::uncreated::survey_controllers;
 use crate::engine::Fork;
@@ -21,6 +22,7 @@ use crate::sandbox::diagnosis::{FixSearch, Glance};
 
 /// The search for a fix costs several times what the verdict does.
 const MAX_FIXES: usize = 500;
+const MAX_NOTES_ON_NODES: usize = 10;
 /// Controllers give each of their pods another value for these.
 const OWN_LABELS: [&str; 3] = [STATEFUL_POD_NAME, POD_INDEX, COMPLETION_INDEX];
 
@@ -249,7 +251,10 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
     let note = format!(
         "Fixes were sought for the first {MAX_FIXES} causes; `explain POD` finds any other's."
     );
-    let notes = Vec::from_iter(unfixed.next().map(|_| note));
+    let mut notes = Vec::from_iter(unfixed.next().map(|_| note));
+    let placeholders = sandbox.inventory.placeholders();
+    let on_new_nodes = notes_on_new_nodes(&sandbox.fork, &pods, &placeholders, now);
+    notes.extend(on_new_nodes.into_iter().take(MAX_NOTES_ON_NODES));
     Backlog {
         workloads,
         notes,

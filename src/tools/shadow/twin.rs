@@ -76,7 +76,7 @@ impl Twin {
         let scheduler = pod.spec.scheduler_name.as_str();
         let has_scheduler = scheduler == DEFAULT_SCHEDULER
             || self.fork.settings.serves(scheduler)
-            || pod.status.last_attempt.is_some();
+            || (pod.status.last_attempt.is_some() && !pod.is_placeholder());
         pod.node_name.is_some() || (has_scheduler && !pod.status.terminating && !pod.status.gated)
     }
 

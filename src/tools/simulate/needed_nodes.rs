@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::report::Simulation;
+use crate::sandbox::fewest;
 
 /// As many as Kubernetes supports in one cluster.
 const MOST_NODES: usize = 5000;
@@ -18,7 +19,7 @@ pub struct NeededNodes {
 pub fn fewest_nodes(
     without: &Simulation,
     only_input: bool,
-    mut passes_with: impl FnMut(usize) -> anyhow::Result<bool>,
+    passes_with: impl FnMut(usize) -> anyhow::Result<bool>,
 ) -> anyhow::Result<Option<usize>> {
     if without.passes(only_input) {
         return Ok(Some(0));
@@ -27,19 +28,5 @@ pub fn fewest_nodes(
     let losses = without.losses.iter().flat_map(|it| &it.results);
     let wanted: usize = without.workloads.iter().map(|it| it.wanted).sum();
     let most = wanted + losses.map(|it| it.left_over + 1).max().unwrap_or(0);
-    let most = most.min(MOST_NODES);
-    let (mut too_few, mut enough) = (0, 1);
-    while !passes_with(enough)? {
-        if enough >= most {
-            return Ok(None);
-        }
-        (too_few, enough) = (enough, most.min(2 * enough));
-    }
-    while enough - too_few > 1 {
-        match too_few.midpoint(enough) {
-            count if passes_with(count)? => enough = count,
-            count => too_few = count,
-        }
-    }
-    Ok(Some(enough))
+    fewest(most.min(MOST_NODES), passes_with)
 }

@@ -68,6 +68,23 @@ pub fn flux(node: &Node) -> Option<Flux> {
     }
 }
 
+/// Whether a taint with this key tells of a node's state, and not of its kind.
+pub fn is_passing_taint(key: &str) -> bool {
+    let all = [
+        &[CONDITION_TAINTS][..],
+        &REMOVAL_TAINTS,
+        &RECLAIM_TAINTS,
+        &STARTUP_TAINTS,
+    ];
+    all.concat().iter().any(|it| key.starts_with(it)) || key.ends_with(AGENT_TAINT)
+}
+
+pub fn without_passing_taints(node: &Node) -> Node {
+    let mut node = node.clone();
+    node.taints.retain(|it| !is_passing_taint(&it.key));
+    node
+}
+
 pub fn is_control_plane(node: &Node) -> bool {
     let has_role = |role: &&str| node.labels.get_str(role).is_some();
     CONTROL_PLANE.iter().any(has_role)

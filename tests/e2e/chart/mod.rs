@@ -6,7 +6,7 @@ mod replica;
 
 use std::time::{Duration, Instant};
 
-use lab::{HOSTNAME, Kubelet, Scheduler, namespace, node, node_of, pod, wait_for};
+use lab::{HOSTNAME, Kubelet, Scheduler, ZONE, namespace, node, node_of, pod, wait_for};
 use serde_json::{Value, json};
 
 use self::release::{LEASE, NAMESPACE, Release, selected};
@@ -294,4 +294,46 @@ fn the_guide_to_rebalancing_works_with_the_charts_role() {
         1
     );
     assert!(release.used_permissions().contains("create /pods/eviction"));
+}
+
+#[test]
+fn the_guide_to_autoscalers_works_with_the_charts_role_and_uninstalling_leaves_no_placeholder() {
+    let guide = include_str!("../../../docs/guides/beside-an-autoscaler.md");
+    let yaml = guide
+        .split("```yaml\n")
+        .nth(1)
+        .and_then(|it| it.split("```").next());
+    let mut values: Value = serde_saphyr::from_str(yaml.unwrap()).unwrap();
+    values["routing"]["namespaces"] = json!(["default"]);
+    let release = Release::install(values);
+    let (api, plane) = (&release.api, &release.plane);
+    let _controllers = plane.controller_manager(&["garbagecollector"]);
+    api.create(node("first").label(ZONE, "a"));
+    let replicas = [Replica::start(&release, "first")];
+    let _service = release.service("nodesift", 9443, &replicas);
+    let member = |name: &str, group| {
+        (pod(name).member_of(group, 2).request("cpu", "3"))
+            .annotation("nodesift/required-topology", ZONE)
+    };
+    wait_for("a gate", || {
+        let (pod, path) = (
+            Value::from(member("trial", "one")),
+            "/api/v1/namespaces/default/pods?dryRun=All",
+        );
+        api.client().post(path, &pod).json()["spec"]["schedulingGates"].is_array()
+    });
+    let placeholders = || api.list("/api/v1/pods?labelSelector=nodesift/placeholder");
+    api.create_all([member("a", "one"), member("b", "one")]);
+    wait_for("placeholders", || placeholders().len() == 2);
+    api.create(node("second").label(ZONE, "a"));
+    assert_ne!(api.wait_bound("a"), api.wait_bound("b"));
+    assert!(placeholders().is_empty());
+    assert!(release.used_permissions().contains("patch /pods"));
+
+    api.create_all([member("c", "two"), member("d", "two")]);
+    wait_for("placeholders", || placeholders().len() == 2);
+    drop(replicas);
+    let mut uninstall = release.helm_command();
+    lab::run(uninstall.args(["uninstall", "nodesift"]));
+    wait_for("them to go", || placeholders().is_empty());
 }

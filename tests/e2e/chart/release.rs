@@ -66,18 +66,21 @@ impl Release {
         release
     }
 
-    pub fn helm(&self, verb: &str) {
+    pub fn helm_command(&self) -> Command {
         let mut helm = Command::new(programs::conda("helm", "kubernetes-helm"));
         helm.current_dir(self.plane.dir())
             .env("KUBECONFIG", self.plane.kubeconfig())
             .env("KUBECACHEDIR", self.plane.dir())
-            .args([
-                verb,
-                "nodesift",
-                concat!(env!("CARGO_MANIFEST_DIR"), "/charts/nodesift"),
-            ])
-            .args(["--namespace", NAMESPACE, "--values", "values.json"]);
-        lab::run(&mut helm);
+            .args(["--namespace", NAMESPACE]);
+        helm
+    }
+
+    pub fn helm(&self, verb: &str) {
+        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/nodesift");
+        lab::run(
+            self.helm_command()
+                .args([verb, "nodesift", chart, "--values", "values.json"]),
+        );
     }
 
     pub fn get(&self, plural: &str, name: &str) -> Value {

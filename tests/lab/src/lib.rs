@@ -5,7 +5,7 @@
 //! Start with [`Stack`] for everything at once, or [`ControlPlane`] for the parts.
 
 mod api;
-mod autoscaler;
+pub mod autoscaler;
 mod availability;
 pub mod claims;
 mod control_plane;
@@ -29,7 +29,7 @@ mod tunnel;
 mod wait;
 
 pub use api::{Api, collection_path, object_path};
-pub use autoscaler::Autoscaler;
+pub use autoscaler::{Autoscaler, NodeGroup};
 pub use availability::{Availability, is_ready};
 pub use control_plane::{ControlPlane, kubeconfig};
 pub use half_full::HalfFull;

@@ -211,6 +211,42 @@ fn only_rebalance_may_evict_and_change_pods_and_it_may_list_all_that_it_plans_by
 }
 
 #[test]
+fn what_it_takes_to_ask_for_nodes_is_granted_only_where_it_is_used() {
+    let grants = |autoscalers: Value, routed: &[&str]| {
+        let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+        let config = json!({"autoscalers": autoscalers, "profiles": [profile]});
+        let objects =
+            render(&json!({"config": config, "routing": {"namespaces": routed}})).unwrap();
+        let mut grants = BTreeSet::new();
+        for role in all(&objects, "ClusterRole").chain(all(&objects, "Role")) {
+            let place = role["metadata"]["namespace"].as_str().unwrap_or("all");
+            for rule in role["rules"].as_array().unwrap() {
+                let verbs = rule["verbs"].as_array().unwrap().iter();
+                grants.extend(verbs.map(|it| {
+                    format!("{it} {} in {place}", rule["resources"][0]).replace('"', "")
+                }));
+            }
+        }
+        grants
+    };
+    let usual = grants(Value::Null, &["shop"]);
+    let further =
+        |autoscalers, routed| Vec::from_iter(&grants(autoscalers, routed) - &usual).join(", ");
+    let on = json!({"addNodes": true, "namespace": "spare"});
+    let placeholders = "create pods in spare, delete pods in spare, get clusterroles in all";
+    assert_eq!(further(on.clone(), &[]), placeholders);
+    assert_eq!(
+        further(on, &["shop"]),
+        format!("{placeholders}, patch pods in all")
+    );
+    assert_eq!(
+        further(json!({"addNodes": false}), &["shop"]),
+        "patch pods in all"
+    );
+    assert_eq!(further(json!({"addNodes": false}), &[]), "");
+}
+
+#[test]
 fn batches_may_record_their_events() {
     let without_preemption =
         json!({"plugins": {"multiPoint": {"disabled": [{"name": "DefaultPreemption"}]}}});

@@ -183,7 +183,7 @@ impl Process {
         self.sim.lock().record.tried.insert(pod.unit().to_owned());
         let mut diagnosis = Diagnosis::default();
         let mut nodes = Vec::from_iter(self.cache.lock().nodes.keys().cloned());
-        let start = first_node % nodes.len();
+        let start = first_node % nodes.len().max(1);
         nodes.rotate_left(start);
         if let Some(node) = pod.nominated.clone()
             && let Ok(Some(found)) = self.search(pod, vec![node], &mut diagnosis).await
@@ -264,7 +264,7 @@ impl Process {
         let Some(node) = self.sim.lock().rng.choice(passed) else {
             return Ok(None);
         };
-        let decision = judge::node_passed(&self.sim, &mut self.sim.lock(), &replica, pod, &node);
+        let decision = judge::node_passed(&self.sim, &mut self.sim.lock(), &replica, pod);
         if repeats_node {
             self.prioritize(pod, vec![node.clone(); 2]).await;
         }

@@ -75,7 +75,8 @@ impl Cache {
 
     pub fn apply(&mut self, change: Change) {
         match change {
-            Change::Budget(_) => {}
+            Change::Budget(_) | Change::Placeholder(..) => {}
+            Change::NodeGone(name) => drop(self.nodes.remove(&name)),
             Change::Node(name, is_cordoned) => {
                 self.nodes.insert(name, is_cordoned);
                 self.requeue_all(true);
@@ -103,7 +104,7 @@ impl Cache {
                     self.assumed.remove(&pod.name);
                     self.queue.remove(&pod.name);
                     self.requeue_all(false);
-                } else if !pod.spec.is_foreign {
+                } else if !pod.spec.is_foreign && !pod.is_gated {
                     let new = Entry {
                         turn: Turn::Active,
                         attempts: 0,

@@ -1,13 +1,12 @@
-//! Beside an autoscaler that removes nodes by kube-scheduler's rules alone.
-
-use std::time::Duration;
+//! The marks that keep it from removing a node.
 
 use lab::{
-    Api, Autoscaler, ControlPlane, HOSTNAME, Kubelet, Process, Setup, Stack, ZONE, holds_for,
-    is_ready, name_of, node, pod, wait_for,
+    Api, Autoscaler, ControlPlane, HOSTNAME, Setup, Stack, ZONE, holds_for, is_ready, name_of,
+    node, pod, wait_for,
 };
 use serde_json::{Value, json};
 
+use super::{SOME_SCALE_DOWNS, count_nodes, reload, run_as_typed, start_on};
 use crate::support::{
     A_WHILE, BINARY, Evictions, config_with, json_of, pod_limit, pods_per_node, workload,
 };
@@ -17,14 +16,8 @@ const DO_NOT_DISRUPT: &str = Autoscaler::OPT_OUTS[1].0;
 
 fn start(config: Value, nodes: impl IntoIterator<Item = lab::Node>) -> (Stack, impl Sized) {
     let plane = ControlPlane::start();
-    let controllers: Process =
-        plane.controller_manager(&["deployment", "replicaset", "job", "garbagecollector"]);
-    let kubelet = Kubelet::start(&plane.api, Duration::ZERO, Duration::ZERO);
     plane.api.create_all(nodes);
-    (
-        Setup::new(BINARY, config).proxied().start_on(plane),
-        (controllers, kubelet),
-    )
+    start_on(plane, Setup::new(BINARY, config))
 }
 
 fn nodes(count: usize) -> impl Iterator<Item = lab::Node> {
@@ -37,10 +30,6 @@ fn limited(replicas: usize) -> Value {
         replicas,
         pod("limited").request("cpu", "100m"),
     )
-}
-
-fn count_nodes(api: &Api) -> usize {
-    api.list("/api/v1/nodes").len()
 }
 
 fn wait_ready(api: &Api, pods: usize) {
@@ -65,10 +54,6 @@ fn has_no_trace(api: &Api) -> bool {
         .all(|it| !it.contains("safe-to-evict") && !it.contains("do-not-disrupt"))
 }
 
-fn reload(stack: &Stack, config: &Value) {
-    std::fs::write(stack.nodesift.config_path(), config.to_string()).unwrap();
-}
-
 #[test]
 fn replicas_under_a_limit_keep_the_nodes_that_they_need_and_no_more() {
     for opt_out in Autoscaler::OPT_OUTS {
@@ -76,7 +61,7 @@ fn replicas_under_a_limit_keep_the_nodes_that_they_need_and_no_more() {
         let api = &stack.api;
         let deployment = api.create(limited(10));
         wait_ready(api, 10);
-        let _autoscaler = Autoscaler::start(api, opt_out);
+        let _autoscaler = Autoscaler::start(api, opt_out, Vec::new());
         wait_for("the nodes to go", || count_nodes(api) <= 5);
         wait_ready(api, 10);
         wait_for("the marks", || protected(api).len() == 10);
@@ -86,7 +71,7 @@ fn replicas_under_a_limit_keep_the_nodes_that_they_need_and_no_more() {
                 .count()
         });
         let written = writes();
-        holds_for(3 * Autoscaler::PERIOD, "it to be at rest", || {
+        holds_for(SOME_SCALE_DOWNS, "it to be at rest", || {
             count_nodes(api) == 5 && evictions.names().is_empty() && writes() == written
         });
         assert_eq!(
@@ -115,7 +100,7 @@ fn without_the_marks_the_same_autoscaler_strands_those_replicas() {
     let (stack, _running) = start(config, nodes(5));
     stack.api.create(limited(10));
     wait_ready(&stack.api, 10);
-    let _autoscaler = Autoscaler::start(&stack.api, Autoscaler::OPT_OUTS[0]);
+    let _autoscaler = Autoscaler::start(&stack.api, Autoscaler::OPT_OUTS[0], Vec::new());
     wait_for("four nodes to go", || count_nodes(&stack.api) == 1);
     stack.api.wait_unbound(8);
     assert!(has_no_trace(&stack.api));
@@ -140,8 +125,8 @@ fn a_member_on_a_half_empty_node_stays_until_its_job_has_gone() {
         json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}}),
     );
     let before = pods_per_node(api);
-    let _autoscaler = Autoscaler::start(api, Autoscaler::OPT_OUTS[1]);
-    holds_for(3 * Autoscaler::PERIOD, "the job to run on", || {
+    let _autoscaler = Autoscaler::start(api, Autoscaler::OPT_OUTS[1], Vec::new());
+    holds_for(SOME_SCALE_DOWNS, "the job to run on", || {
         count_nodes(api) == 3 && pods_per_node(api) == before
     });
     api.delete(&job);
@@ -180,18 +165,12 @@ fn only_its_own_marks_come_off_after_a_reload_or_a_restart() {
             })
     };
     wait_for("the marks", || protected(&api).len() == 2);
-    let manual = include_str!("../../docs/reference/autoscalers.md");
+    let manual = include_str!("../../../docs/reference/autoscalers.md");
     let listing = manual
         .split("\n\n")
         .find(|it| it.contains("custom-columns"))
         .unwrap();
-    let kubectl = lab::programs::kube("kubectl").display().to_string();
-    let listing = listing.replace("\n    ", "\n").replace("kubectl", &kubectl);
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .env("KUBECONFIG", stack.plane.kubeconfig())
-        .env("KUBECACHEDIR", stack.plane.dir());
-    assert_eq!(lab::run(shell.args(["-c", &listing])).lines().count(), 3);
+    assert_eq!(run_as_typed(&stack, listing).lines().count(), 3);
     reload(
         &stack,
         &lab::claims::with(config.clone(), json!({"autoscalers": {"protect": false}})),
