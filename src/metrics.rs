@@ -69,6 +69,7 @@ pub struct Metrics {
     node_orders: Family<Labels<1>, Counter>,
     pub plan_duration: Histogram,
     pub protection_duration: Histogram,
+    pub node_search_duration: Histogram,
     pub load_unmatched: Family<Labels<1>, Gauge>,
     pub config_current: Gauge,
     pub ready: Gauge,
@@ -133,6 +134,12 @@ impl Metrics {
             "protection_duration_seconds",
             "Time to find the pods that a policy would not place again",
             protection_duration.clone(),
+        );
+        let node_search_duration = Histogram::new(exponential_buckets(0.002, 4.0, 9));
+        registry.register(
+            "node_search_duration_seconds",
+            "Time to find the new nodes that waiting pods lack",
+            node_search_duration.clone(),
         );
         let batch_seconds = Histogram::new([0.01, 0.025, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5]);
         registry.register(
@@ -214,6 +221,7 @@ impl Metrics {
             ),
             plan_duration,
             protection_duration,
+            node_search_duration,
             protected_pods: add(
                 all,
                 "protected_pods",

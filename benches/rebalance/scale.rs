@@ -1,12 +1,12 @@
 //! What a plan of moves costs on a large cluster, and how much it delays filter calls; and the same
-//! for finding the pods to protect from autoscalers. A mock stands in
+//! for finding the pods to protect from autoscalers, and the nodes to ask them for. A mock stands in
 //! for the API server, which could not hold such a cluster on a small machine.
 
 use std::collections::HashMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use lab::{HalfFull, MockServer, Nodesift, Reply, name_of, pod};
+use lab::{HalfFull, MockServer, Nodesift, Reply, ZONE, name_of, pod};
 use serde_json::{Value, json};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_nodesift");
@@ -59,7 +59,7 @@ fn call_until(
     nodes: &[&str],
     mut is_over: impl FnMut() -> bool,
 ) -> Vec<Duration> {
-    let probe = Value::from(pod("probe").request("cpu", "1"));
+    let probe = Value::from(pod("probe").namespace("probes").request("cpu", "1"));
     let (request, mut times) = (json!({"Pod": probe, "NodeNames": nodes}), Vec::new());
     while !times.len().is_multiple_of(20) || !is_over() {
         let started = Instant::now();
@@ -78,6 +78,24 @@ fn summary(times: &[Duration]) -> String {
     format!("{median:.1}, {longest:.1} ms")
 }
 
+/// Pods that a limit refuses everywhere, and a group that needs whole nodes in one zone.
+fn waiting_pods() -> Vec<Value> {
+    let refused = json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}});
+    let singles = (0..200).map(|it| {
+        pod(&format!("refused-{it}"))
+            .request("cpu", "100m")
+            .with(refused.clone())
+    });
+    let members = (0..64).map(|it| {
+        (pod(&format!("member-{it}"))
+            .member_of("job", 64)
+            .request("cpu", &(CPUS - 2).to_string()))
+        .annotation("nodesift/required-topology", ZONE)
+        .with(json!({"spec": {"schedulingGates": [{"name": "nodesift/adding-nodes"}]}}))
+    });
+    singles.chain(members).map(Value::from).collect()
+}
+
 fn measure(nodes: usize) {
     let cluster = HalfFull::with_cpus(nodes, CPUS, 1);
     let Value::Array(mut objects) = cluster.snapshot(BINARY)["items"].take() else {
@@ -89,26 +107,33 @@ fn measure(nodes: usize) {
             .request("cpu", &(CPUS * 2 / 3).to_string())
             .into(),
     );
-    let server = api_server(objects);
+    let (usual, with_waiting) = (
+        api_server(objects.clone()),
+        api_server([objects, waiting_pods()].concat()),
+    );
     let kubeconfig = tempfile::NamedTempFile::new().expect("a scratch file");
-    let context = json!({
-        "current-context": "mock", "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
-        "clusters": [{"name": "mock", "cluster": {"server": server.url()}}],
-    });
-    std::fs::write(&kubeconfig, context.to_string()).expect("a scratch file");
     let args = [format!("--kubeconfig={}", kubeconfig.path().display())];
     let objects = Vec::from_iter(cluster.nodes.into_iter().map(Value::from));
     let names = Vec::from_iter(objects.iter().map(name_of));
 
     let limit = json!({"PodLimit": {"rules": [{"perWorkload": true, "max": 2}]}});
+    let for_all = json!({"PodLimit": {"rules": [{"max": 10}]}, "Coscheduling": {}});
+    let adding = json!({"autoscalers": {"addNodes": true, "protect": false}, "profiles": [lab::profile_with(&for_all)]});
     let tasks = [
-        ("plan", json!({"rebalance": {"settleTime": "1s"}})),
+        ("plan", &usual, json!({"rebalance": {"settleTime": "1s"}})),
         (
             "protection",
+            &usual,
             json!({"profiles": [lab::profile_with(&limit)]}),
         ),
+        ("node_search", &with_waiting, adding),
     ];
-    for (task, mut config) in tasks {
+    for (task, server, mut config) in tasks {
+        let context = json!({
+            "current-context": "mock", "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
+            "clusters": [{"name": "mock", "cluster": {"server": server.url()}}],
+        });
+        std::fs::write(&kubeconfig, context.to_string()).expect("a scratch file");
         let nodesift = Nodesift::start(BINARY, &json!({"mode": "decide"}), &args);
         let (started, idle_memory) = (Instant::now(), nodesift.process.memory());
         let idle = call_until(&nodesift, &names, || started.elapsed() > IDLE);
@@ -126,6 +151,10 @@ fn measure(nodes: usize) {
             done.is_some_and(|(at, _)| at.elapsed() > Duration::from_secs(5))
         });
         let (log, took) = (nodesift.process.log(), done.expect("its end").1);
+        assert!(
+            task != "node_search" || nodesift.metrics().value("nodesift_wanted_nodes") == 50.0,
+            "{log}"
+        );
         assert!(task != "plan" || log.contains("making room"), "{log}");
         println!(
             "| {task} | {nodes} | {pods} | {took:.1} s | {:.0} µs | {} | {} | {}, {} MiB |",

@@ -123,6 +123,7 @@ impl App {
         let failed = || (Writes::withdrawing(&demand), Orders::default());
         let (writes, orders) = thread.run(search).await.unwrap_or_else(failed);
         *self.orders.lock() = orders;
+        (METRICS.node_search_duration).observe(started.elapsed().as_secs_f64());
         let (ended_at, rest) = (Instant::now(), (4 * started.elapsed()).max(20 * locked_for));
         (
             writes,

@@ -28,8 +28,8 @@ const ZONES: [&str; 2] = ["a", "b"];
 const UNNEEDED_FOR: Duration = Duration::from_secs(12);
 /// Longer than it takes to ask for a node, get it, and lose it again.
 const AT_REST_AFTER: Duration = Duration::from_secs(40);
-/// Once the faults have stopped: how often a workload may lose pods to the removal of nodes.
-const MOST_EVICTIONS: usize = 3;
+/// Once the faults have stopped: how often a node may be ordered for a placeholder, and then one be removed that has pods of the same workload.
+const MOST_TURNS: usize = 2;
 
 pub struct Scaling {
     /// Whether the webhook is installed.
@@ -43,8 +43,10 @@ pub struct Scaling {
     unneeded_since: BTreeMap<String, Instant>,
     leaving: Vec<String>,
     acted_at: Instant,
-    /// By owner.
-    evictions: BTreeMap<String, usize>,
+    /// How many nodes have been ordered for placeholders.
+    ordered: usize,
+    /// By owner: what that count was at each removal of a node with its pods.
+    turns: BTreeMap<String, BTreeSet<usize>>,
 }
 
 impl Scaling {
@@ -58,7 +60,8 @@ impl Scaling {
             unneeded_since: BTreeMap::new(),
             leaving: Vec::new(),
             acted_at: Instant::now(),
-            evictions: BTreeMap::new(),
+            ordered: 0,
+            turns: BTreeMap::new(),
         }
     }
 }
@@ -146,9 +149,13 @@ fn scale(world: &mut World) {
         .unneeded
         .retain(|it| world.nodes.contains_key(it) && !scaling.leaving.contains(it));
 
-    for place in decision.add {
+    for (place, pod) in decision.add {
+        world.scaling().ordered += usize::from(pod.starts_with("nodesift-"));
         let arrives_at = now + Duration::from_millis(world.rng.u64(500..6000));
-        world.note(format!("the autoscaler orders a node in {}", ZONES[place]));
+        world.note(format!(
+            "the autoscaler orders a node for {pod} in {}",
+            ZONES[place]
+        ));
         world.scaling().coming.push((ZONES[place], arrives_at));
     }
     let since = &mut world.scaling().unneeded_since;
@@ -164,9 +171,9 @@ fn scale(world: &mut World) {
             .filter(|_| world.is_calm)
             .map(|it| it.spec.owner.clone()),
     ) {
-        let count = world.scaling().evictions.entry(owner.clone()).or_default();
-        *count += 1;
-        if *count > MOST_EVICTIONS {
+        let Scaling { ordered, turns, .. } = world.scaling();
+        let turns = turns.entry(owner.clone()).or_default();
+        if turns.insert(*ordered) && turns.len() > 1 + MOST_TURNS {
             world.fault("adding and removing feed each other", owner);
         }
     }

@@ -129,7 +129,7 @@ struct View {
     known: BTreeSet<String>,
     open_nodes: BTreeSet<String>,
     /// With those whose cordon the cache has yet to see.
-    open_in_cache: Vec<String>,
+    open_in_cache: BTreeSet<String>,
     /// The last version of each pod that there has been.
     pods: BTreeMap<String, Pod>,
 }

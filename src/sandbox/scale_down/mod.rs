@@ -16,10 +16,10 @@ use super::rule_sets::RuleSets;
 use super::scheduler::Scheduler;
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::{Fork, Reasons, Settings};
-use crate::framework::{Cycle, RuleKind};
+use crate::framework::{Cycle, Failure, RuleKind};
 use crate::model::protection::OPT_OUTS;
 use crate::model::{Pod, Uid};
-use crate::planner::Assignment;
+use crate::planner::{Assignment, attempt};
 use crate::text::joined;
 use crate::workload::disruption::is_moved_by_drain;
 
@@ -249,7 +249,7 @@ impl<'a> ScaleDown<'a> {
         let has_failed = !refused.is_empty();
         refused.retain(|it| self.is_ruled(it));
         let mut everywhere = refused.clone();
-        everywhere.retain(|it| self.is_refused_everywhere(it, scheduler.open.clone()));
+        everywhere.retain(|it| self.is_refused_everywhere(it, &scheduler.open));
         self.fork.cluster.finish(savepoint, !has_failed);
         if !has_failed {
             return Ok(());
@@ -304,23 +304,30 @@ impl<'a> ScaleDown<'a> {
     }
 
     /// Even with no room elsewhere such a pod is at risk, since Karpenter may replace several nodes by a larger one.
-    fn is_refused_everywhere(&mut self, pod: &Pod, open: Vec<NodeId>) -> bool {
-        self.fork.settings = self.rules.stock.clone();
-        let suitable = self
-            .fork
-            .attempt(&self.replacement(pod), self.now, |attempt| {
-                let filters = attempt.filters().ok()?;
-                let screened = filters.screen(open).ok()?;
-                let full = filters
-                    .rejections(&screened)
-                    .filter(|(_, it)| it.resolvable);
-                Some(Vec::from_iter(
-                    full.map(|(id, _)| id)
-                        .chain(screened.feasible.iter().copied()),
-                ))
-            });
-        suitable.is_some_and(|all| {
-            !all.is_empty() && self.refusing(pod, all.clone()).len() == all.len()
-        })
+    fn is_refused_everywhere(&mut self, pod: &Pod, open: &[NodeId]) -> bool {
+        let RuleSets {
+            stock, policies, ..
+        } = &self.rules;
+        let pod = self.replacement(pod);
+        let found = attempt(
+            &mut self.fork.cluster,
+            stock.profile_for(&pod),
+            &pod,
+            self.now,
+            |attempt| {
+                let (stock, policies) = (
+                    attempt.filters()?,
+                    attempt.under(policies.profile_for(&pod)).filters()?,
+                );
+                let suitable = open
+                    .iter()
+                    .filter(|id| stock.check(**id).is_none_or(|it| it.resolvable));
+                let mut suitable = suitable.peekable();
+                Ok::<_, Failure>(
+                    suitable.peek().is_some() && suitable.all(|id| !policies.fits(*id, &[])),
+                )
+            },
+        );
+        found.unwrap_or_default()
     }
 }

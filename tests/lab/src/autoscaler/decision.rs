@@ -19,8 +19,8 @@ pub struct NodeGroup {
 
 #[derive(Default)]
 pub struct Decision {
-    /// For each node to add, its place among the groups.
-    pub add: Vec<usize>,
+    /// For each node to add, its place among the groups, and the first pod that needs it.
+    pub add: Vec<(usize, String)>,
     /// These could all go together.
     pub unneeded: BTreeSet<String>,
 }
@@ -141,7 +141,7 @@ pub fn decide(
         });
         if let Some((place, room)) = fresh {
             sizes[place] += 1;
-            add.push(place);
+            add.push((place, name_of(pod).to_owned()));
             rooms.push(room);
         }
     }

@@ -53,7 +53,7 @@ impl Autoscaler {
                 let is_due = |node: &&Value| unneeded.iter().all(|it| it.contains(name_of(node)));
                 remove(&api, Vec::from_iter(nodes.iter().filter(is_due)), &pods);
                 nodes.iter().for_each(|it| finish_start(&api, it));
-                for place in decision.add {
+                for (place, _) in decision.add {
                     let mut added = record.lock().unwrap();
                     let name = format!("{}-new-{}", name_of(&groups[place].template), added.len());
                     add(&api, groups[place].template.clone(), &name);
