@@ -30,7 +30,21 @@ impl Engine {
         let is_doomed = |it: &Arc<Pod>| !it.status.terminating && self.victims.is_leaving(it);
         let is_being_evicted = self.cluster.gangs().placed.of(id).any(is_doomed);
         let waiting = Gang::unplaced(&self.cluster, id);
-        (!waiting.is_empty() && !is_being_evicted).then(|| Gang::count(&self.cluster, waiting, now))
+        if waiting.is_empty() || is_being_evicted {
+            return None;
+        }
+        // nodesift's own gate hides a gang from autoscalers, and must not cost it its place in the queue.
+        let counts_own_gates = self.settings.autoscalers.add_nodes
+            && self.queue[rank].permit().is_none()
+            && waiting.iter().any(|it| it.status.gated);
+        let past_own_gates =
+            counts_own_gates.then(|| waiting.iter().map(Pod::past_own_gate).collect());
+        Some(
+            match (Gang::count(&self.cluster, waiting, now), past_own_gates) {
+                (Err(_), Some(all)) => Gang::count(&self.cluster, all, now),
+                (counted, _) => counted,
+            },
+        )
     }
 
     /// The nodes that kube-scheduler has not declined for the gang.
@@ -169,7 +183,8 @@ impl Engine {
             false => open.clone(),
         };
         let cleared = self.with_planner((rank, gang), usable, &[], now, |it, cluster, victims| {
-            (it.may_evict(cluster)).then(|| it.clear(cluster, victims, Way::Eviction))?
+            (!gang.is_gated() && it.may_evict(cluster))
+                .then(|| it.clear(cluster, victims, Way::Eviction))?
         });
         match cleared.filter(|it| may_evict || it.victims.is_empty()) {
             Some(plan) => Finding::Evict(plan),

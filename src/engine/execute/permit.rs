@@ -34,6 +34,9 @@ impl Engine {
             let Some(Ok(gang)) = self.count_gang(rank, now) else {
                 return;
             };
+            if gang.is_gated() {
+                return self.tell(rank, Event::RoomKept(plan.assignments.into()), now);
+            }
             let permit = Permit::new(&gang, self.setup.has_last_word, now);
             self.tell(rank, Event::Planned(permit.into()), now);
         }

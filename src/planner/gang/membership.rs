@@ -257,6 +257,11 @@ impl Gang {
         })
     }
 
+    /// Whether it counts members whose gates nodesift has yet to lift.
+    pub fn is_gated(&self) -> bool {
+        self.waiting.iter().any(|it| it.status.gated)
+    }
+
     /// Whether some members run, and hold their nodes for nothing without the others.
     pub fn is_partly_bound(&self) -> bool {
         self.running > 0 && self.missing > 0

@@ -76,7 +76,7 @@ impl ScaleUp {
             },
         };
         if let Some(gang) = &gang {
-            if self.needs_no_node(gang) {
+            if self.needs_no_node(gang, orders) {
                 return;
             }
             // Where the autoscaler puts the nodes that it adds by itself decides what is lacking then.
@@ -107,11 +107,20 @@ impl ScaleUp {
     }
 
     /// Whether it fits on the nodes that exist, or would evict pods there.
-    fn needs_no_node(&mut self, gang: &Gang) -> bool {
-        if let Some(plan) = self.plan(gang, Vec::new()) {
+    fn needs_no_node(&mut self, gang: &Gang, orders: &Orders) -> bool {
+        let mut ready = self.existing.clone();
+        ready.retain(|it| !self.starting.contains(it));
+        let on_ready = (!self.starting.is_empty())
+            .then(|| self.plan_on(gang, ready))
+            .flatten();
+        if let Some(plan) = on_ready.or_else(|| self.plan(gang, Vec::new())) {
             let placed = Vec::from_iter(plan.iter().map(|it| it.pod.clone()));
-            self.lift(&placed, self.domain_of(gang, &plan));
+            // A node may yet fail to start, and a pod that has been narrowed stays so.
+            if !self.nodes_of(&plan).any(|it| self.starting.contains(&it)) {
+                self.lift(&placed, self.domain_of(gang, &plan));
+            }
             plan.iter().for_each(|it| _ = self.take(it));
+            self.await_nodes(&plan, orders);
             return true;
         }
         let (cluster, profile) = (
@@ -120,7 +129,7 @@ impl ScaleUp {
         );
         let mut planner = GangPlanner::new(cluster, profile, gang, self.existing.clone(), self.now);
         // The engine has looked for victims already, unless gates hide the group from it.
-        let evicts = gang.waiting.iter().any(|it| it.status.gated)
+        let evicts = gang.is_gated()
             && planner.may_evict(cluster)
             && (planner.clear(cluster, &self.fork.victims, Way::Eviction)).is_some();
         if evicts {
@@ -130,11 +139,14 @@ impl ScaleUp {
     }
 
     fn plan(&mut self, gang: &Gang, new: Vec<NodeId>) -> Option<Vec<Assignment>> {
+        self.plan_on(gang, [self.existing.clone(), new].concat())
+    }
+
+    fn plan_on(&mut self, gang: &Gang, nodes: Vec<NodeId>) -> Option<Vec<Assignment>> {
         let (cluster, profile) = (
             &mut self.fork.cluster,
             self.rules.both.profile_for(&gang.waiting[0]),
         );
-        let nodes = [self.existing.clone(), new].concat();
         (GangPlanner::new(cluster, profile, gang, nodes, self.now).plan(cluster)).ok()
     }
 

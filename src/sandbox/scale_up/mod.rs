@@ -3,6 +3,8 @@
 
 mod groups;
 mod kinds;
+mod markers;
+mod newcomers;
 mod orders;
 mod placeholder;
 mod search;
@@ -11,6 +13,7 @@ mod shortage;
 mod singles;
 #[cfg(test)]
 mod tests;
+mod wanted;
 mod writes;
 
 pub use self::orders::{News, Orders};

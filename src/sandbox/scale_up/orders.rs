@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::shortage::{OrderId, Remedy, Shortage};
+use crate::cluster::NodeId;
 use crate::model::Pod;
 use crate::model::placeholder::{CHOICE_LABEL, ORDER_LABEL};
 
@@ -14,8 +15,10 @@ use crate::model::placeholder::{CHOICE_LABEL, ORDER_LABEL};
 const SETTLES_WITHIN: Duration = Duration::from_secs(2);
 /// How long a new order waits for a plan of moves, which might make the room for nothing.
 const PLAN_COMES_WITHIN: Duration = Duration::from_secs(30);
-/// New nodes that stay empty for this long are of no use.
+/// New nodes that refuse the pods for this long are of no use.
 const USED_WITHIN: Duration = Duration::from_secs(5);
+/// How often a node that has come may go again before the pods have started.
+const MOST_LOSSES: u32 = 2;
 const MOST_DOUBLINGS: u32 = 7;
 
 #[derive(Clone, Default)]
@@ -32,6 +35,8 @@ struct Order {
     /// The choices that have brought no node.
     failed: Vec<String>,
     has_got_nodes: bool,
+    helped_at: Option<Timestamp>,
+    losses: u32,
     useless_since: Option<Timestamp>,
     /// When it was stopped, and until when.
     stop: Option<(Timestamp, Timestamp)>,
@@ -45,8 +50,10 @@ struct Order {
 pub struct Arrivals {
     /// When the newest one was created that holds, or would hold, one of the order's pods.
     pub helped_at: Option<Timestamp>,
-    /// How many are what was asked for, and are left empty.
-    pub useless: usize,
+    /// Those that are what was asked for, and on which a policy refuses the pods all the same.
+    pub refusing: Vec<NodeId>,
+    /// How many are left empty because of a taint, which may yet be lifted.
+    pub tainted: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -154,6 +161,8 @@ impl Orders {
         order.lacked_at = clock.now;
         order.lacks_since.get_or_insert(clock.now);
         order.has_got_nodes |= arrivals.helped_at.is_some();
+        let before = std::mem::replace(&mut order.helped_at, arrivals.helped_at);
+        order.losses += u32::from(order.asked_at.is_some() && arrivals.helped_at < before);
         let (course, news) = match (order.stop, &shortage.remedy) {
             (Some((_, until)), _) if clock.now < until && arrivals.helped_at.is_none() => {
                 (Course::GiveUp, None)
@@ -161,6 +170,17 @@ impl Orders {
             (Some(_), _) => {
                 (order.stop, order.has_got_nodes) = (None, false);
                 (Course::Wait, None)
+            }
+            (None, _) if order.losses > MOST_LOSSES => order.give_up(
+                &format!("new nodes for {} keep going away unused", shortage.name),
+                clock,
+            ),
+            (None, Some(Remedy { nodes: 0, .. })) => {
+                order.summary = format!(
+                    "The new nodes for {} have come, and are not ready for its pods yet.",
+                    shortage.name
+                );
+                (Course::Ask, None)
             }
             (None, None) => order.run_out(shortage, clock),
             (None, Some(remedy)) => order.ask(shortage, remedy, arrivals, clock),
@@ -177,7 +197,7 @@ impl Orders {
         self.0
             .retain(|_, it| clock.now < it.lacked_at + clock.node_timeout);
         for order in self.0.values_mut().filter(|it| it.lacked_at < clock.now) {
-            (order.lacks_since, order.asked_at) = (None, None);
+            (order.lacks_since, order.asked_at, order.losses) = (None, None, 0);
         }
     }
 }
@@ -204,22 +224,27 @@ impl Order {
         self.summary = format!("nodesift has asked the autoscaler for {request}.");
         let is_same = self.choice.replace(remedy.choice.clone()).as_ref() == Some(&remedy.choice);
         let Some(asked_at) = self.asked_at.filter(|_| is_same) else {
-            (self.asked_at, self.useless_since) = (Some(now), None);
+            (self.asked_at, self.useless_since, self.helped_at) = (Some(now), None, None);
             return (
                 Course::Ask,
                 Some((News::ASKED, format!("Asked for {request}"))),
             );
         };
-        let is_useless = arrivals.useless >= remedy.nodes.max(1);
+        let is_overdue =
+            now >= arrivals.helped_at.map_or(asked_at, |it| it.max(asked_at)) + clock.node_timeout;
+        // An autoscaler that expects a taint to be lifted adds no more nodes than it was asked for.
+        let is_useless =
+            arrivals.refusing.len() >= remedy.nodes || arrivals.tainted > 2 * remedy.nodes;
         self.useless_since = is_useless.then(|| self.useless_since.unwrap_or(now));
-        if self.useless_since.is_some_and(|it| now >= it + USED_WITHIN) {
-            let reason = format!("new nodes have come, and refuse {} too", shortage.name);
-            return (
-                Course::GiveUp,
-                Some((News::STOPPED, self.stop(&reason, clock))),
+        if self.useless_since.is_some_and(|it| now >= it + USED_WITHIN)
+            || (is_overdue && arrivals.tainted >= remedy.nodes)
+        {
+            return self.give_up(
+                &format!("new nodes have come, and refuse {} too", shortage.name),
+                clock,
             );
         }
-        if now < arrivals.helped_at.map_or(asked_at, |it| it.max(asked_at)) + clock.node_timeout {
+        if !is_overdue {
             return (Course::Ask, None);
         }
         self.failed.push(remedy.choice.clone());
@@ -234,7 +259,7 @@ impl Order {
         self.asked_at = None;
         if std::mem::take(&mut self.failed).is_empty() {
             self.summary = format!(
-                "nodesift asks for no node for {}, since it finds none that would help.",
+                "nodesift asks for no node for {}, since a new node like any that the cluster has would not help.",
                 shortage.name
             );
             return (Course::Pass, None);
@@ -242,16 +267,22 @@ impl Order {
         if !(shortage.is_group && self.has_got_nodes) {
             return (Course::GiveUp, None);
         }
-        let reason = format!("too few have come for {} to start", shortage.name);
+        self.give_up(
+            &format!("too few have come for {} to start", shortage.name),
+            clock,
+        )
+    }
+
+    fn give_up(&mut self, reason: &str, clock: Clock) -> Step {
         (
             Course::GiveUp,
-            Some((News::STOPPED, self.stop(&reason, clock))),
+            Some((News::STOPPED, self.stop(reason, clock))),
         )
     }
 
     /// Each stop is twice as long as the last. Returns the summary.
     fn stop(&mut self, reason: &str, clock: Clock) -> String {
-        self.stops += 1;
+        (self.stops, self.losses) = (self.stops + 1, 0);
         let pause = clock.node_timeout * (1 << self.stops.min(MOST_DOUBLINGS));
         (self.stop, self.asked_at) = (Some((clock.now, clock.now + pause)), None);
         let pause = humantime::format_duration(pause);

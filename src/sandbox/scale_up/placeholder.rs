@@ -36,6 +36,8 @@ pub struct Placeholder {
     pub choice: String,
     pub wish: NodeWish,
     pub requests: Resources,
+    /// The cluster's default may be too low for cluster-autoscaler to act on.
+    pub priority_class: Option<Sym>,
     /// How many the model has. One that has just joined may get more, which leave less room.
     pub daemons: usize,
 }
@@ -86,6 +88,7 @@ impl Placeholder {
             },
             "spec": {
                 "schedulerName": PLACEHOLDER_SCHEDULER,
+                "priorityClassName": self.priority_class,
                 "automountServiceAccountToken": false,
                 "affinity": affinity,
                 "tolerations": self.wish.tolerations,

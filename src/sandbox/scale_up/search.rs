@@ -1,5 +1,6 @@
 //! A copy of the cluster to which new nodes are added until the waiting pods fit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,10 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::kinds::NodeKind;
 use super::orders::Orders;
-use super::shortage::Shortage;
+use super::shortage::{Remedy, Shortage};
 use super::writes::Lift;
 use crate::cluster::NodeId;
-use crate::engine::Fork;
+use crate::engine::{Fork, Settings};
 use crate::model::{Node, Pod, Sym, Uid};
 use crate::planner::Assignment;
 use crate::sandbox::rule_sets::RuleSets;
@@ -34,6 +35,8 @@ pub struct ScaleUp {
     pub(super) starting: Vec<NodeId>,
     /// Those on which a waiting pod fits that needs no other to start.
     pub(super) filling: Vec<NodeId>,
+    /// Empty ones that were asked for, each with the pods that cannot start there yet.
+    pub(super) to_keep: BTreeMap<NodeId, Vec<Arc<Pod>>>,
     pub(super) added: Vec<AddedNode>,
     /// The pods for which an autoscaler sees room, each with such a node.
     pub(super) with_stock_room: HashMap<Uid, Sym>,
@@ -87,6 +90,7 @@ impl ScaleUp {
             fork,
             starting,
             filling: Vec::new(),
+            to_keep: BTreeMap::new(),
             added: Vec::new(),
             with_stock_room: HashMap::default(),
             shortages: Vec::new(),
@@ -114,16 +118,81 @@ impl ScaleUp {
         singles.retain(|it| may_get_node(it) && !it.status.gated);
 
         self.fork.settings = self.rules.both.clone();
-        let (mut scheduler, mut filling) = (self.scheduler(), Vec::new());
-        let left = scheduler.schedule(&mut self.fork, singles, |cluster, it| {
-            filling.extend(cluster.nodes().id(&it.node))
-        });
-        self.filling = filling;
+        let (mut scheduler, mut placed) = (self.scheduler(), Vec::new());
+        let left = scheduler.schedule(&mut self.fork, singles, |_, it| placed.push(it));
+        self.filling = self.nodes_of(&placed).collect();
         let mut left = Vec::from_iter(left.into_iter().map(|it| it.pod));
         self.play_autoscaler(left.clone(), &members);
         left.retain(|it| self.with_stock_room.contains_key(&it.uid));
         self.add_for_singles(left, orders);
+        for plan in placed.chunks(1) {
+            self.await_nodes(plan, orders);
+        }
         self.add_for_groups(members, orders);
+    }
+
+    pub(super) fn nodes_of<'a>(&'a self, plan: &'a [Assignment]) -> impl Iterator<Item = NodeId> {
+        plan.iter()
+            .filter_map(|it| self.fork.cluster.nodes().id(&it.node))
+    }
+
+    pub(super) fn refuses(&mut self, rules: Arc<Settings>, pod: &Arc<Pod>, id: NodeId) -> bool {
+        let usual = std::mem::replace(&mut self.fork.settings, rules);
+        let is_refused = self.first_fit(pod, vec![id]).is_none();
+        self.fork.settings = usual;
+        is_refused
+    }
+
+    /// For pods that start together, and have been placed on nodes that exist. If they cannot start there yet,
+    /// their order stays open, and keeps those nodes that an autoscaler would remove as empty.
+    pub(super) fn await_nodes(&mut self, plan: &[Assignment], orders: &Orders) {
+        let Some(pod) = plan.first().map(|it| &it.pod) else {
+            return;
+        };
+        let shortage = Shortage::new(&self.rules.both, pod, String::new());
+        let Some(choice) = orders.choice(&shortage.id).cloned() else {
+            return;
+        };
+        let places = Vec::from_iter(plan.iter().map(|it| &it.pod).zip(self.nodes_of(plan)));
+        let is_starting = places.iter().any(|(_, id)| self.starting.contains(id));
+        let passing = self.rules.passing.clone();
+        if !is_starting
+            && !places
+                .iter()
+                .any(|(pod, id)| self.refuses(passing.clone(), pod, *id))
+        {
+            return;
+        }
+        // No autoscaler removes a node that is starting, but it may a group's other nodes meanwhile.
+        let cluster = &self.fork.cluster;
+        let is_bound = |it: &Arc<Pod>| {
+            cluster
+                .pod(&it.uid)
+                .is_some_and(|it| it.node_name.is_some())
+        };
+        for (pod, id) in places
+            .into_iter()
+            .filter(|_| shortage.is_group || !is_starting)
+        {
+            if !cluster
+                .nodes()
+                .pods(id)
+                .iter()
+                .any(|it| !it.belongs_to_node() && is_bound(it))
+            {
+                self.to_keep.entry(id).or_default().push(pod.clone());
+            }
+        }
+        let place = self.shortages.iter().position(|it| it.id == shortage.id);
+        let place = place.unwrap_or_else(|| {
+            self.shortages.push(shortage);
+            self.shortages.len() - 1
+        });
+        self.shortages[place].remedy.get_or_insert(Remedy {
+            nodes: 0,
+            choice,
+            domain: None,
+        });
     }
 
     fn scheduler(&self) -> Scheduler {

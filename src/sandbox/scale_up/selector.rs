@@ -11,6 +11,7 @@ use crate::cluster::NodeId;
 use crate::framework::Scope;
 use crate::model::json::{fields, items, text};
 use crate::model::{Effect, HOSTNAME, Node, Pod, Sym, TermKind, decode};
+use crate::workload::per_node_labels;
 
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 const TERMS: &str =
@@ -67,13 +68,6 @@ impl ScaleUp {
         let pods = Vec::from_iter(unlike.cloned());
         let model = self.kinds[kind].model.clone();
         let mut wish = shared_wish(&pods, &model);
-        let own_labels = &self.kinds[kind].own_labels;
-        for key in
-            (pods.iter().flat_map(|it| topology_keys(it))).filter(|it| !own_labels.contains(it))
-        {
-            (model.labels.get(key).into_iter())
-                .for_each(|it| wish.require(expression(key, "In", [it])));
-        }
         for (key, refused) in self.labels_that_matter(id, kind, &pods) {
             wish.require(match model.labels.get(&key) {
                 Some(value) => expression(&key, "In", [value]),
@@ -163,8 +157,8 @@ impl ScaleUp {
     }
 }
 
-/// Of each pod the term that the model meets, and the tolerations that all of them have or need.
-fn shared_wish(pods: &[Arc<Pod>], model: &Node) -> NodeWish {
+/// Of each pod the term that the model meets and the domains that it depends on, and the tolerations that all have or need.
+pub fn shared_wish(pods: &[Arc<Pod>], model: &Node) -> NodeWish {
     let wishes = Vec::from_iter(pods.iter().map(|it| NodeWish::of(it)));
     let mut tolerations =
         Vec::from_iter(wishes.iter().take(1).flat_map(|it| it.tolerations.clone()));
@@ -184,6 +178,16 @@ fn shared_wish(pods: &[Arc<Pod>], model: &Node) -> NodeWish {
         let met = terms.position(|it| it.matches(model)).unwrap_or(0);
         let expressions = wish.terms.into_iter().nth(met).unwrap_or_default();
         expressions.into_iter().for_each(|it| shared.require(it));
+    }
+    let own_labels = per_node_labels(model, &[]);
+    for key in pods.iter().flat_map(|it| topology_keys(it)) {
+        if let Some(value) = model
+            .labels
+            .get(key)
+            .filter(|_| !own_labels.contains(key.as_str()))
+        {
+            shared.require(expression(key, "In", [value]));
+        }
     }
     shared
 }

@@ -23,6 +23,7 @@ pub struct Shortage {
 }
 
 pub struct Remedy {
+    /// 0 if all have come, and some are not ready for its pods.
     pub nodes: usize,
     /// The domain or the kind of node. If no node comes, another is tried.
     pub choice: String,
@@ -38,7 +39,11 @@ fn name_of(settings: &Settings, pod: &Pod) -> String {
 }
 
 pub fn order_of(settings: &Settings, pod: &Pod) -> OrderId {
-    label_value(&name_of(settings, pod))
+    // A Job that is created again is another group.
+    match settings.gang_of(pod) {
+        Some(id) => label_value(&format!("{id:?}")),
+        None => label_value(&name_of(settings, pod)),
+    }
 }
 
 impl Shortage {

@@ -420,6 +420,9 @@ fn a_group_stays_gated_until_its_zone_has_the_nodes_and_is_narrowed_last() {
     case.after(3);
     assert_eq!((&case.placeholders, case.count(GATE)), (&asked, 4));
     case.add_node(zoned("b3").taint("karpenter.sh/unregistered", "", "NoExecute"));
+    assert_eq!((case.after(1), case.count(GATE)), (3, 4));
+    case.nodes.pop();
+    case.add_node(zoned("b4"));
     assert_eq!(
         (case.after(1), case.count(GATE), case.count(MARKER_LABEL)),
         (0, 0, 0)
@@ -531,4 +534,91 @@ fn a_launcher_and_its_workers_get_nodes_of_their_own_kinds() {
             .count(),
         2 * 3
     );
+}
+
+#[test]
+fn a_new_node_is_kept_until_its_daemons_let_the_pods_in() {
+    let daemons = json!([{"namespace": "default", "selector": {"matchLabels": {"app": "cni"}}}]);
+    let mut case = Case::limited(2);
+    case.plugins["DaemonReady"] = json!({"daemons": daemons});
+    case.after(3);
+    case.add_node(zoned("a2"));
+    case.after(1);
+    assert_eq!((case.requests(), case.count(MARKER_LABEL)), (vec!["0"], 2));
+    assert_eq!(
+        (case.skip(10 * TIMEOUT), case.reasons()),
+        (1, vec![News::ASKED])
+    );
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    case.add(1, pod("any").label("app", "cni").on("a2").with(ready));
+    assert_eq!((case.after(1), case.count(MARKER_LABEL)), (0, 0));
+}
+
+#[test]
+fn nodes_that_keep_going_away_unused_stop_the_order() {
+    let mut case = Case::limited(2);
+    for placeholders in [1, 1, 1, 0] {
+        assert_eq!(case.after(3), placeholders);
+        case.add_node(zoned("a2").taint("node.kubernetes.io/not-ready", "", "NoSchedule"));
+        case.after(1);
+        case.nodes.pop();
+    }
+    assert!(
+        case.events[1].1.contains("keep going away"),
+        "{:?}",
+        case.events
+    );
+}
+
+#[test]
+fn a_new_node_that_another_workload_has_taken_gets_a_marker() {
+    let mut case = Case::limited(2);
+    case.after(3);
+    case.add_node(zoned("a2"));
+    case.add(2, replica("api").on("a2"));
+    assert_eq!(
+        (case.after(10), case.count(MARKER_LABEL), case.reasons()),
+        (1, 3, vec![News::ASKED])
+    );
+}
+
+#[test]
+fn a_taint_on_new_nodes_is_waited_out_unless_ever_more_of_them_come() {
+    for (nodes, placeholders) in [(1, 1), (3, 0)] {
+        let mut case = Case::limited(2);
+        case.after(3);
+        (0..nodes).for_each(|it| {
+            case.add_node(zoned(&format!("a-{it}")).taint("example.com/init", "", "NoSchedule"))
+        });
+        assert_eq!((case.after(10), case.skip(TIMEOUT)), (placeholders, 0));
+        assert_eq!(case.reasons(), [News::ASKED, News::STOPPED]);
+    }
+}
+
+#[test]
+fn a_marker_goes_with_its_need_while_other_orders_stay_open() {
+    let mut case = Case::limited(0);
+    case.add_node(zoned("b0").taint("team", "", "NoSchedule"));
+    let spec = json!({"spec": {"tolerations": [{"key": "team"}], "nodeSelector": {ZONE: "b"}, "priorityClassName": "high"}});
+    case.add(2, replica("api").on("b0"))
+        .add(1, replica("api").with(spec));
+    assert_eq!((case.after(3), case.count(MARKER_LABEL)), (1, 1));
+    assert_eq!(case.placeholders[0]["spec"]["priorityClassName"], "high");
+    case.add(
+        1,
+        replica("web").with(json!({"spec": {"nodeSelector": {ZONE: "a"}}})),
+    );
+    assert_eq!((case.after(3), case.count(MARKER_LABEL)), (2, 3));
+    case.pods.pop();
+    assert_eq!((case.after(1), case.count(MARKER_LABEL)), (1, 1));
+}
+
+#[test]
+fn a_group_that_fits_on_ready_nodes_waits_for_no_other() {
+    let mut case = Case::new(json!({}), &["b0", "b1", "b2"]);
+    ["a0", "a1"].iter().for_each(|it| {
+        case.add_node(zoned(it).taint("node.kubernetes.io/not-ready", "", "NoSchedule"))
+    });
+    case.add(2, gated(member(2))).after(1);
+    assert_eq!(case.count(GATE), 0);
 }

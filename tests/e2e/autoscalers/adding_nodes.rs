@@ -307,6 +307,24 @@ fn a_groups_first_new_node_is_left_to_it_while_it_waits_for_the_second() {
 }
 
 #[test]
+fn room_is_kept_for_a_gated_group_as_for_any_other() {
+    let cluster = Cluster::start(config(json!({})), "aa", "2").with_webhook();
+    let api = &cluster.api;
+    api.create(job(2));
+    let metrics = || cluster.stack.nodesift.metrics();
+    wait_for("room to be kept", || {
+        metrics().value("nodesift_groups_keeping_room") == 1.0
+    });
+    api.delete(&api.pod("resident-0").unwrap());
+    api.create(pod("later").request("cpu", "3"));
+    api.wait_unscheduled("later");
+    api.delete(&api.pod("resident-1").unwrap());
+    wait_for("the group to start", || {
+        cluster.pods("trainer").iter().all(is_ready)
+    });
+}
+
+#[test]
 fn a_group_without_gates_gets_the_two_nodes_that_it_lacks() {
     let cluster = Cluster::start(config(json!({})), "aabbcc", "100m");
     let (autoscaler, job) = (cluster.autoscaler(1, [9; 3]), cluster.api.create(job(4)));
