@@ -89,7 +89,7 @@ impl App {
             } else {
                 continue;
             };
-            self.engine().spare_for_gangs(writes.to_spare.clone());
+            self.engine().spare_for_gangs(&writes.to_spare);
             METRICS.wanted_nodes.set(writes.wanted_nodes as i64);
             if !self.carry_out_orders(&api, writes, &round).await {
                 sleep(RETRY_AFTER).await;

@@ -356,6 +356,11 @@ impl Cluster {
         self.nodes.spare_none();
     }
 
+    /// These are spared for gangs, in place of those that were.
+    pub fn set_awaited(&mut self, nodes: &[Sym]) {
+        self.nodes.set_awaited(nodes);
+    }
+
     /// For a simulation, which asks whether a pod would run and not only whether it gets a node.
     pub fn add_up_claims(&mut self) {
         self.storage.adds_up_claims = true;

@@ -46,7 +46,9 @@ pub struct Nodes {
     free: Vec<NodeId>,
     present: FixedBitSet,
     unschedulable: FixedBitSet,
+    /// Those that are being emptied, and those that waiting gangs could use.
     spared: FixedBitSet,
+    awaited: FixedBitSet,
     allocatable: Vec<Allocatable>,
     usage: Vec<Usage>,
     limits: Vec<Resources>,
@@ -78,6 +80,7 @@ impl Nodes {
         if let Some(id) = self.id(name) {
             self.replace(id, None);
             self.spared.remove(id.index());
+            self.awaited.remove(id.index());
             self.close_if_unused(id);
         }
     }
@@ -155,6 +158,7 @@ impl Nodes {
             self.present.grow(self.slots.len());
             self.unschedulable.grow(self.slots.len());
             self.spared.grow(self.slots.len());
+            self.awaited.grow(self.slots.len());
             self.sets.clear();
             id
         });
@@ -184,6 +188,12 @@ impl Nodes {
 
     pub(super) fn spare_none(&mut self) {
         self.spared.clear();
+    }
+
+    pub(super) fn set_awaited(&mut self, names: &[Sym]) {
+        let ids = Vec::from_iter(names.iter().filter_map(|it| self.id(it)));
+        self.awaited.clear();
+        self.awaited.extend(ids.into_iter().map(NodeId::index));
     }
 
     pub(super) fn sweep(&mut self) {
@@ -275,8 +285,9 @@ impl Nodes {
         let others = ids
             .iter()
             .copied()
-            .filter(|id| !self.spared.contains(id.index()));
-        match self.spared.is_clear() || others.clone().next().is_none() {
+            .filter(|id| !self.spared.contains(id.index()) && !self.awaited.contains(id.index()));
+        match (self.spared.is_clear() && self.awaited.is_clear()) || others.clone().next().is_none()
+        {
             true => Cow::Borrowed(ids),
             false => others.collect(),
         }

@@ -1,6 +1,7 @@
 //! Who waits and might need a new node, and what nodesift has put on pods to ask for one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -11,10 +12,14 @@ use crate::model::{Pod, Sym};
 use crate::planner::Assignment;
 use crate::planner::gang::Gang;
 
+const BOUND_WITHIN: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Default, PartialEq)]
 pub struct NodeDemand {
     /// In the order of the queue.
     pub waiting: Vec<Arc<Pod>>,
+    /// Members that have had their nodes reserved for some seconds, as during kube-scheduler's backoff.
+    pub slow_to_start: Vec<Arc<Pod>>,
     pub placeholders: Vec<Arc<Pod>>,
     pub markers: Vec<Arc<Pod>>,
     pub gated: Vec<Arc<Pod>>,
@@ -26,6 +31,7 @@ impl NodeDemand {
     pub fn is_empty(&self) -> bool {
         [
             &self.waiting,
+            &self.slow_to_start,
             &self.placeholders,
             &self.markers,
             &self.gated,
@@ -55,16 +61,24 @@ impl Engine {
             Vec::from_iter(pods.filter(|it| is_meant(it)).cloned())
         };
         let has_label = |pod: &Pod, key| pod.labels.text(key) == Some(id);
-        let units = self.queue.iter().map(|(_, unit)| unit);
+        let is_on = self.settings.autoscalers.add_nodes;
+        let units = || self.queue.iter().take_while(|_| is_on).map(|(_, it)| it);
+        let is_slow = |pod: &&Arc<Pod>| {
+            let reserved_at = self
+                .cluster
+                .placed(&pod.uid)
+                .and_then(|(it, _)| it.placed_at());
+            reserved_at.is_some_and(|it| now >= it + BOUND_WITHIN)
+        };
+        let gangs = units().filter_map(|it| it.gang.as_ref().filter(|_| it.permit().is_some()));
+        let members = gangs.flat_map(|it| self.cluster.gangs().unbound.of(&it.id));
         let moves = self.settings.rebalance.as_ref();
         let may_move = moves.is_some_and(|it| !it.is_dry_run) && self.may_move(now);
         NodeDemand {
-            waiting: match self.settings.autoscalers.add_nodes {
-                true => units
-                    .flat_map(|it| self.pods_without_prospect(it))
-                    .collect(),
-                false => Vec::new(),
-            },
+            waiting: units()
+                .flat_map(|it| self.pods_without_prospect(it))
+                .collect(),
+            slow_to_start: members.filter(is_slow).cloned().collect(),
             placeholders: traces(&|it| it.is_placeholder() && has_label(it, PLACEHOLDER_LABEL)),
             markers: traces(&|it| has_label(it, MARKER_LABEL)),
             gated: traces(&|it| it.status.gated && is_own(it) && it.has_own_gate()),
@@ -94,11 +108,8 @@ impl Engine {
     }
 
     /// Scores that spread pods would fill a gang's first new nodes while it waits for its last.
-    pub fn spare_for_gangs(&mut self, nodes: Vec<Sym>) {
-        for node in std::mem::replace(&mut self.awaited_nodes, nodes) {
-            self.cluster.set_spared(&node, false);
-        }
-        (self.awaited_nodes.iter()).for_each(|node| self.cluster.set_spared(node, true));
+    pub fn spare_for_gangs(&mut self, nodes: &[Sym]) {
+        self.cluster.set_awaited(nodes);
     }
 
     /// For the gangs that have waited long.

@@ -16,7 +16,7 @@ use super::settings::Settings;
 use super::setup::{Feed, Setup};
 use crate::cluster::{Cluster, Loads};
 use crate::framework::Profile;
-use crate::model::{Kind, Pod, Sym, Uid};
+use crate::model::{Kind, Pod, Uid};
 use crate::planner::victims::Victims;
 use crate::planner::{Attempt, attempt};
 
@@ -49,8 +49,6 @@ pub struct Engine {
     pub(super) signed: BTreeSet<Uid>,
     /// Placeholders, and the pods that have a marker or nodesift's gate.
     pub(super) ordering: BTreeSet<Uid>,
-    /// Nodes that have been added for gangs that have yet to start.
-    pub(super) awaited_nodes: Vec<Sym>,
     pub(super) trials: Trials,
     pub(super) batches: Batches,
     pub(super) assumed: AssumedPods,
@@ -90,7 +88,6 @@ impl Engine {
             moves: Moves::default(),
             signed: BTreeSet::new(),
             ordering: BTreeSet::new(),
-            awaited_nodes: Vec::new(),
             trials: Trials::default(),
             batches: Batches::default(),
             assumed: AssumedPods::default(),

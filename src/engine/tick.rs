@@ -108,7 +108,7 @@ impl Engine {
             .for_each(|(rank, event)| self.tell(rank, event, now));
         for rank in braked {
             let unit = &mut self.queue[rank];
-            if self.outbox.len() < MAX_WRITES_PER_TICK && unit.brake.take_mark(&unit.pod) {
+            if self.outbox.len() < MAX_WRITES_PER_TICK && unit.brake.take_mark(&unit.pod, now) {
                 self.outbox
                     .push(Action::MarkUnschedulable(unit.pod.clone()));
             }
@@ -147,7 +147,7 @@ impl Engine {
                 }
                 let attempts = gang.members.get_mut(&pod.uid);
                 let attempts = attempts.filter(|it| it.rejected_at.is_some())?;
-                if attempts.brake.take_mark(pod) {
+                if attempts.brake.take_mark(pod, now) {
                     return Some(Action::MarkUnschedulable(pod.clone()));
                 }
                 let is_marked = pod.status.last_attempt == Some(FailedAttempt::Unschedulable);

@@ -29,6 +29,7 @@ impl Engine {
         if kind == Kind::Node && self.cluster.generation() != before {
             self.reservations.note_intrusion();
             (self.cluster.nodes().id(&id).into_iter()).for_each(|it| self.offered.forget(it));
+            self.queue.recount_gangs_without_domain();
         }
     }
 

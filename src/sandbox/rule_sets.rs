@@ -12,8 +12,6 @@ pub struct RuleSets {
     /// The policies that can keep a pod waiting for good.
     pub policies: Arc<Settings>,
     pub both: Arc<Settings>,
-    /// The policies that clear by themselves, which none of the others has.
-    pub passing: Arc<Settings>,
 }
 
 impl RuleSets {
@@ -30,7 +28,6 @@ impl RuleSets {
         Self {
             stock: keeping(|it| it.is_in_tree),
             policies: keeping(Enabled::is_lasting_policy),
-            passing: keeping(|it| it.facts.clears_by_itself),
             both: keeping(|it| !it.facts.clears_by_itself && !it.facts.only_scores),
         }
     }

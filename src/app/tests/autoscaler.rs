@@ -13,7 +13,7 @@ use super::objects::{Pod, node_json, zone};
 use super::world::{Change, Sim, World};
 use crate::model::ZONE;
 use crate::model::json::text;
-use crate::model::placeholder::MARKER_LABEL;
+use crate::model::placeholder::{MARKER_LABEL, ORDER_LABEL};
 
 pub const CHECKS: [&str; 6] = [
     "a placeholder",
@@ -28,7 +28,7 @@ const ZONES: [&str; 2] = ["a", "b"];
 const UNNEEDED_FOR: Duration = Duration::from_secs(12);
 /// Longer than it takes to ask for a node, get it, and lose it again.
 const AT_REST_AFTER: Duration = Duration::from_secs(40);
-/// Once the faults have stopped: how often a node may be ordered for a placeholder, and then one be removed that has pods of the same workload.
+/// Once the faults have stopped: how often one order may get a node, and then one workload lose pods to a removal.
 const MOST_TURNS: usize = 2;
 
 pub struct Scaling {
@@ -43,10 +43,11 @@ pub struct Scaling {
     unneeded_since: BTreeMap<String, Instant>,
     leaving: Vec<String>,
     acted_at: Instant,
-    /// How many nodes have been ordered for placeholders.
-    ordered: usize,
-    /// By owner: what that count was at each removal of a node with its pods.
-    turns: BTreeMap<String, BTreeSet<usize>>,
+    /// By order: how many nodes have been bought for its placeholders.
+    bought: BTreeMap<String, usize>,
+    bought_at: Instant,
+    /// By order and by owner: what that count was at each removal of a node with the owner's pods.
+    turns: BTreeMap<(String, String), BTreeSet<usize>>,
 }
 
 impl Scaling {
@@ -60,7 +61,8 @@ impl Scaling {
             unneeded_since: BTreeMap::new(),
             leaving: Vec::new(),
             acted_at: Instant::now(),
-            ordered: 0,
+            bought: BTreeMap::new(),
+            bought_at: Instant::now(),
             turns: BTreeMap::new(),
         }
     }
@@ -150,7 +152,12 @@ fn scale(world: &mut World) {
         .retain(|it| world.nodes.contains_key(it) && !scaling.leaving.contains(it));
 
     for (place, pod) in decision.add {
-        world.scaling().ordered += usize::from(pod.starts_with("nodesift-"));
+        let scaling = world.scaling();
+        if let Some(placeholder) = scaling.placeholders.get(&pod) {
+            let order = placeholder["metadata"]["labels"][ORDER_LABEL].to_string();
+            *scaling.bought.entry(order).or_default() += 1;
+            scaling.bought_at = now;
+        }
         let arrives_at = now + Duration::from_millis(world.rng.u64(500..6000));
         world.note(format!(
             "the autoscaler orders a node for {pod} in {}",
@@ -171,9 +178,12 @@ fn scale(world: &mut World) {
             .filter(|_| world.is_calm)
             .map(|it| it.spec.owner.clone()),
     ) {
-        let Scaling { ordered, turns, .. } = world.scaling();
-        let turns = turns.entry(owner.clone()).or_default();
-        if turns.insert(*ordered) && turns.len() > 1 + MOST_TURNS {
+        let Scaling { bought, turns, .. } = world.scaling();
+        let is_a_turn_too_many = |(order, count): &(&String, &usize)| {
+            let turns = turns.entry((order.to_string(), owner.clone())).or_default();
+            turns.insert(**count) && turns.len() > 1 + MOST_TURNS
+        };
+        if bought.iter().filter(is_a_turn_too_many).count() > 0 {
             world.fault("adding and removing feed each other", owner);
         }
     }
@@ -302,13 +312,18 @@ pub fn unsettled(world: &World) -> Vec<(&'static str, String)> {
     let (Some(scaling), mut found) = (&world.scaling, Vec::new()) else {
         return Vec::new();
     };
-    if scaling.acted_at.elapsed() < AT_REST_AFTER || !scaling.coming.is_empty() {
-        found.push(("the autoscaler does not come to rest", String::new()));
-    }
     let is_needed = world
         .pods
         .values()
         .any(|it| it.node.is_none() && !it.spec.is_foreign);
+    // For a pod that can never start, an autoscaler buys nodes by itself and drops them again.
+    let is_at_rest = match is_needed {
+        true => scaling.bought_at.elapsed() >= AT_REST_AFTER,
+        false => scaling.acted_at.elapsed() >= AT_REST_AFTER && scaling.coming.is_empty(),
+    };
+    if !is_at_rest {
+        found.push(("the autoscaler does not come to rest", String::new()));
+    }
     if let Some(name) = scaling.placeholders.keys().next().filter(|_| !is_needed) {
         found.push(("a placeholder stays", name.clone()));
     }

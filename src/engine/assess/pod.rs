@@ -1,5 +1,7 @@
 //! A single pod that nodesift has turned away.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::finding::{Assessment, Finding};
@@ -7,7 +9,7 @@ use crate::cluster::NodeId;
 use crate::engine::queue::{Offers, Rank, State, Unit};
 use crate::engine::state::Engine;
 use crate::framework::{Cycle, Failure, Filters};
-use crate::model::Sym;
+use crate::model::{Pod, Sym, WorkloadName};
 use crate::planner::victims::{VictimSearch, Victims, clearing_node};
 use crate::planner::{Assignment, Attempt, Plan, Ties, attempt};
 
@@ -18,7 +20,44 @@ impl Engine {
         let found = attempt(&mut self.cluster, profile, &unit.pod, now, |attempt| {
             assess(attempt, unit, &self.victims, may_evict, &mut self.rng)
         });
-        found.unwrap_or(Finding::Nothing.into())
+        let found = found.unwrap_or(Finding::Nothing.into());
+        match &found.finding {
+            Finding::Evict(plan)
+                if !plan.victims.is_empty() && self.fits_after_predecessors(rank, now) =>
+            {
+                Finding::Later.into()
+            }
+            _ => found,
+        }
+    }
+
+    /// A pod that is being replaced counts towards a limit until it has gone. Victims would take as long to go.
+    fn fits_after_predecessors(&mut self, rank: Rank, now: Timestamp) -> bool {
+        let (pod, nodes) = (&self.queue[rank].pod, self.cluster.nodes());
+        let revisions = self.cluster.replicas().of(&WorkloadName::of(pod)).iter();
+        let homes = revisions.flat_map(|it| it.terminating.iter().map(|(node, _)| node));
+        let is_predecessor =
+            |it: &&Arc<Pod>| it.controller == pod.controller && it.leaves_soon(now);
+        let leaving = Vec::from_iter(
+            homes
+                .flat_map(|it| nodes.pods(it))
+                .filter(is_predecessor)
+                .cloned(),
+        );
+        if leaving.is_empty() {
+            return false;
+        }
+        let mut cluster = self.cluster.transaction();
+        cluster.forget_all(&leaving);
+        attempt(
+            &mut cluster,
+            self.settings.profile_for(pod),
+            pod,
+            now,
+            |attempt| {
+                (attempt.feasible(attempt.nodes().ids().collect())).is_ok_and(|it| !it.is_empty())
+            },
+        )
     }
 }
 

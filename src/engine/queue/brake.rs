@@ -20,6 +20,7 @@ const MEMBERS_RUN: u32 = 3;
 const LONGEST_IDLE_RUN: Duration = Duration::from_secs(30);
 /// After a rest this long, runs start from one error again.
 const REST: Duration = Duration::from_secs(15);
+const SHORT_BACKOFF: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Brake {
@@ -91,8 +92,10 @@ impl Brake {
 
     /// Says once for each error that keeps the pod away for seconds that its condition should be set
     /// back to Unschedulable. Autoscalers add nodes only for such pods.
-    pub fn take_mark(&mut self, pod: &Pod) -> bool {
-        self.run.as_ref().is_some_and(|run| run.errors >= 3)
+    pub fn take_mark(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        // A pod that has been tried often backs off for long from its first error.
+        let is_away = |run: &Run| run.errors >= 3 || now >= self.heard_at + SHORT_BACKOFF;
+        self.run.as_ref().is_some_and(is_away)
             && pod.status.last_attempt == Some(FailedAttempt::Error)
             && !std::mem::replace(&mut self.is_shown, true)
     }

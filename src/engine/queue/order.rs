@@ -15,6 +15,7 @@ use super::state::{Event, State};
 use super::unit::{Rank, Unit};
 use crate::cluster::{Cluster, Transaction};
 use crate::model::{GangId, Pod, Uid};
+use crate::planner::gang::Cause;
 use crate::planner::{Assignment, Likeness};
 
 /// The cluster holds a nomination for a unit's pod exactly while the unit's state has one.
@@ -156,6 +157,19 @@ impl Queue {
         (unit.reviews.no_room, unit.reviews.hopeless) = (None, None);
         let id = unit.gang.as_ref().map(|it| it.id.clone());
         self.uncounted.extend(id);
+    }
+
+    /// The first node of a pool may bring the label that they name, and must not go to a gang behind them.
+    pub fn recount_gangs_without_domain(&mut self) {
+        let lacks_label = |rank: &Rank| {
+            let obstacle = self.units[rank]
+                .gang
+                .as_ref()
+                .and_then(|it| it.obstacle.as_ref());
+            obstacle.is_some_and(|it| matches!(it.cause, Cause::UnknownLabel { .. }))
+        };
+        let gangs = self.gangs.iter().filter(|(_, rank)| lacks_label(rank));
+        self.uncounted.extend(gangs.map(|(id, _)| id.clone()));
     }
 
     pub fn move_to(&mut self, old: Rank, new: Rank) {

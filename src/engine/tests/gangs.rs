@@ -412,3 +412,21 @@ fn one_gang_goes_in_place_of_more_single_pods_and_none_for_a_leader_whose_gang_c
     world.add(urgent(3));
     assert_eq!(victims(&mut world), ["v-0", "v-1", "v-2"]);
 }
+
+#[test]
+fn the_first_node_with_a_label_goes_to_the_gang_that_has_waited_for_it() {
+    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+    let mut world = World::new(json!({"profiles": [profile]}), &[]);
+    let in_one_rack =
+        |it: lab::Pod| created(it, "11:00:00").annotation("nodesift/required-topology", "rack");
+    world.add(gang("first", 1).into_iter().map(in_one_rack));
+    world.add(
+        gang("second", 1)
+            .into_iter()
+            .map(|it| created(it, "11:30:00")),
+    );
+    world.wait(1);
+    world.apply(node("a").label("rack", "one"));
+    world.filter(&gang("second", 1)[0], &["a"]);
+    assert_eq!(world.assigned("second"), 0);
+}

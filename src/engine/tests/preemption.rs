@@ -582,3 +582,23 @@ fn of_hundreds_of_proposals_the_reply_has_the_cheapest_and_its_pod_needs_no_writ
     world.delete("n77");
     assert_eq!(world.wait(2), NOTHING);
 }
+
+#[test]
+fn a_replacement_waits_for_its_predecessor_to_leave_the_limit_unless_that_is_stuck() {
+    let limit = json!({"PodLimit": {"rules": [{"topologyKey": "zone", "max": 2}]}});
+    let mut world = World::new(
+        json!({"mode": "decide", "profiles": [lab::profile_with(&limit)]}),
+        &[],
+    );
+    ["a", "b"]
+        .iter()
+        .for_each(|it| world.apply(node(it).label("zone", "one")));
+    let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": true}]);
+    let replica = |name| urgent(name, 1).with(json!({"metadata": {"ownerReferences": owner}}));
+    world.apply(terminating(replica("old").on("a")));
+    world.apply(cpus("low", 1).on("b"));
+    world.apply(replica("new"));
+    world.reject(&replica("new"), &["a", "b"]);
+    assert_eq!(world.wait(140), NOTHING);
+    assert_eq!(world.wait(20)[0], "evict [low] for new");
+}

@@ -126,6 +126,19 @@ fn a_spinning_pod_is_braked_until_something_changes() {
 }
 
 #[test]
+fn a_pod_that_backs_off_for_long_is_shown_to_autoscalers_from_its_first_error() {
+    let (mut world, pod) = (with_full_node(&[]), cpus("a", 3));
+    (0..3).for_each(|_| world.reject(&pod, &["full"]));
+    world.verdicts(&pod, &["full"]).unwrap_err();
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulerError"});
+    world.apply(pod.with(json!({"status": {"conditions": [condition]}})));
+    assert_eq!(
+        (world.wait(2), world.wait(9)),
+        (vec![], vec!["mark a".to_owned()])
+    );
+}
+
+#[test]
 fn a_pod_that_can_be_helped_is_not_braked() {
     let mut world = with_full_node(&["spare"]);
     (0..10).for_each(|_| world.reject(&cpus("a", 3), &["full"]));

@@ -12,7 +12,7 @@ mod scheduling;
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use self::claims::{PodDeviceClaim, PodVolume};
 pub use self::demand::Demand;
@@ -271,6 +271,12 @@ impl Pod {
         let status = &self.status;
         let is_unreported = !status.has_readiness && !status.is_pending;
         self.is_available() && !status.terminating && (status.ready || is_unreported)
+    }
+
+    /// Whether it is terminating and worth waiting for: it has no long grace period left, and is not stuck.
+    pub fn leaves_soon(&self, now: Timestamp) -> bool {
+        const WITHIN: SignedDuration = SignedDuration::from_mins(2);
+        (self.status.ends_by).is_some_and(|it| it.duration_since(now).abs() < WITHIN)
     }
 
     /// Whether its controller makes pods that stand in for each other.

@@ -47,6 +47,7 @@ impl<'a> ScaleDown<'a> {
         // Room that is held for a moment is no reason for a mark.
         fork.cluster.withdraw_nominations();
         fork.cluster.spare_none();
+        fork.cluster.set_awaited(&[]);
         Self {
             rules: RuleSets::new(&fork.settings),
             kept_room: Vec::new(),

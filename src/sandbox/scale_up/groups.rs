@@ -98,6 +98,29 @@ impl ScaleUp {
         self.shortages.push(shortage);
     }
 
+    /// An autoscaler keeps these empty nodes for the waiting members. Once another pod is on one, it
+    /// evicts that pod, removes the node and adds another.
+    pub(super) fn nodes_to_spare(&mut self, waiting: &[Arc<Pod>]) -> Vec<Sym> {
+        let (mut empty, mut seen) = (self.existing.clone(), HashSet::default());
+        empty.retain(|it| !self.fork.cluster.nodes().is_in_use(*it));
+        let members = waiting
+            .iter()
+            .filter(|it| self.rules.both.gang_of(it).is_some());
+        self.fork.settings = self.rules.stock.clone();
+        let mut spared = BTreeSet::new();
+        for pod in members.filter(|it| !empty.is_empty() && seen.insert(&it.spec)) {
+            let fitting = self
+                .fork
+                .attempt(pod, self.now, |it| it.feasible(empty.clone()));
+            spared.extend(fitting.unwrap_or_default());
+        }
+        let nodes = self.fork.cluster.nodes();
+        spared
+            .into_iter()
+            .map(|it| nodes.name(it).clone())
+            .collect()
+    }
+
     fn lift(&mut self, members: &[Arc<Pod>], domain: Option<(Sym, Sym)>) {
         let gated = members.iter().filter(|it| it.status.gated);
         self.lifts.extend(gated.map(|pod| Lift {
@@ -115,12 +138,12 @@ impl ScaleUp {
             .flatten();
         if let Some(plan) = on_ready.or_else(|| self.plan(gang, Vec::new())) {
             let placed = Vec::from_iter(plan.iter().map(|it| it.pod.clone()));
-            // A node may yet fail to start, and a pod that has been narrowed stays so.
-            if !self.nodes_of(&plan).any(|it| self.starting.contains(&it)) {
-                self.lift(&placed, self.domain_of(gang, &plan));
-            }
             plan.iter().for_each(|it| _ = self.take(it));
-            self.await_nodes(&plan, orders);
+            // A node may yet fail to start, and a pod that has been narrowed stays so.
+            match gang.is_gated() && !self.nodes_of(&plan).any(|it| self.starting.contains(&it)) {
+                true => self.lift(&placed, self.domain_of(gang, &plan)),
+                false => self.await_nodes(&plan, orders),
+            }
             return true;
         }
         let (cluster, profile) = (

@@ -1,11 +1,10 @@
 //! Keeping placeholders off the nodes that exist, since an autoscaler adds no node for a pod that fits on one.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::placeholder::Placeholder;
+use super::placeholder::{Placeholder, Sender};
 use super::search::ScaleUp;
 use super::wanted::{Purpose, Wanted};
 use crate::cluster::NodeId;
@@ -26,55 +25,78 @@ impl ScaleUp {
         &mut self,
         wanted: &[Wanted],
         markers: &[Arc<Pod>],
+        sender: &Sender,
         refusing: &HashSet<NodeId>,
     ) -> Blockade {
         self.fork.cluster.withdraw_nominations();
         self.fork.settings = self.rules.stock.clone();
-        let (mut seen, mut open) = (HashSet::default(), BTreeMap::new());
-        for it in wanted.iter().filter(|it| seen.insert(&it.pod.spec)) {
+        let node_of = |pod: &Arc<Pod>| self.fork.cluster.placed(&pod.uid).map(|(_, node)| node);
+        let marked = HashSet::from_iter(markers.iter().filter_map(node_of));
+        let (mut blockade, mut blocked, mut seen) =
+            (Blockade::default(), refusing.clone(), HashSet::default());
+        // An occupier may be smaller than the others, and so fit on further nodes.
+        let mut all = Vec::from_iter(wanted.iter().rev().map(|it| it.placeholder.clone()));
+        while let Some(placeholder) = all.pop() {
+            let Some(pod) = placeholder
+                .as_pod(sender)
+                .filter(|it| seen.insert(it.spec.clone()))
+            else {
+                continue;
+            };
             let nodes = self
                 .existing
                 .iter()
                 .copied()
-                .filter(|it| !refusing.contains(it));
-            let fitting = (self.fork).attempt(&it.pod, self.now, |it| it.feasible(nodes.collect()));
-            for node in fitting.unwrap_or_default() {
-                open.entry(node).or_insert(&it.placeholder);
-            }
-        }
-        let (cluster, mut blockade) = (&self.fork.cluster, Blockade::default());
-        for pod in markers {
-            let node = cluster.placed(&pod.uid).map(|(_, node)| node);
-            if node.and_then(|it| open.remove(&it)).is_none() {
-                blockade.to_unmark.push(pod.clone());
-            }
-        }
-        for (id, placeholder) in open {
-            let pods = cluster
-                .nodes()
-                .pods(id)
-                .iter()
-                .filter_map(|it| cluster.pod(&it.uid));
-            // cluster-autoscaler copies a node's daemons to the nodes that it imagines.
-            let pods = pods.filter(|it| !it.belongs_to_node() && !it.status.terminating);
-            let (bound, reserved): (Vec<_>, Vec<_>) = pods.partition(|it| it.node_name.is_some());
-            let unmarked = bound
+                .filter(|it| !blocked.contains(it));
+            let open = self
+                .fork
+                .attempt(&pod, self.now, |it| it.feasible(nodes.collect()));
+            for id in open
+                .unwrap_or_default()
                 .into_iter()
-                .filter(|it| it.labels.text(MARKER_LABEL).is_none());
-            let is_taken = !reserved.is_empty()
-                || self.filling.contains(&id)
-                || wanted.iter().any(|it| it.purpose == Purpose::Keep(id));
-            match (
-                unmarked.min_by_key(|it| (it.created, &it.uid)),
-                cluster.nodes().get(id),
-            ) {
-                (Some(oldest), _) => blockade.to_mark.push(oldest.clone()),
-                (None, Some(node)) if !is_taken => {
-                    blockade.occupiers.push(self.occupier(placeholder, node))
+                .filter(|it| blocked.insert(*it) && !marked.contains(it))
+            {
+                let is_kept = || wanted.iter().any(|it| it.purpose == Purpose::Keep(id));
+                match (self.pod_to_mark(id), self.fork.cluster.nodes().get(id)) {
+                    (Some(pod), _) => blockade.to_mark.push(pod),
+                    (None, Some(node)) if !self.is_about_to_fill(id) && !is_kept() => {
+                        let occupier = self.occupier(&placeholder, node);
+                        all.insert(0, occupier.clone());
+                        blockade.occupiers.push(occupier);
+                    }
+                    (None, _) => {}
                 }
-                (None, _) => {}
             }
         }
+        let is_needed = |node| blocked.contains(&node) && !refusing.contains(&node);
+        let is_needless = |pod: &&Arc<Pod>| {
+            self.fork
+                .cluster
+                .placed(&pod.uid)
+                .is_none_or(|it| !is_needed(it.1))
+        };
+        blockade.to_unmark = markers.iter().filter(is_needless).cloned().collect();
         blockade
+    }
+
+    /// As the API server has them, so one that is only reserved there has no node.
+    fn pods_on(&self, id: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
+        let cluster = &self.fork.cluster;
+        (cluster.nodes().pods(id).iter()).filter_map(|it| cluster.pod(&it.uid))
+    }
+
+    /// No daemon, since cluster-autoscaler copies those to the nodes that it imagines.
+    fn pod_to_mark(&self, id: NodeId) -> Option<Arc<Pod>> {
+        let pods = self.pods_on(id).filter(|it| {
+            it.node_name.is_some()
+                && !it.belongs_to_node()
+                && !it.status.terminating
+                && it.labels.text(MARKER_LABEL).is_none()
+        });
+        pods.min_by_key(|it| (it.created, &it.uid)).cloned()
+    }
+
+    fn is_about_to_fill(&self, id: NodeId) -> bool {
+        self.filling.contains(&id) || self.pods_on(id).any(|it| it.node_name.is_none())
     }
 }

@@ -11,7 +11,7 @@ use super::search::ScaleUp;
 use super::shortage::{OrderId, order_of};
 use super::wanted::{Purpose, Wanted};
 use crate::cluster::NodeId;
-use crate::model::{Node, Pod, Sym, untolerated};
+use crate::model::{Node, Pod, untolerated};
 
 /// As the search has left it.
 pub struct Newcomer {
@@ -98,25 +98,9 @@ impl ScaleUp {
         );
         others.retain(|it| !it.belongs_to_node());
         self.fork.cluster.forget_all(&others);
-        let is_refused = self.refuses(self.rules.policies.clone(), pod, id);
+        self.fork.settings = self.rules.policies.clone();
+        let is_refused = self.first_fit(pod, vec![id]).is_none();
         self.fork.cluster.finish(savepoint, false);
         is_refused
-    }
-
-    /// Those that have come for groups that have yet to start.
-    pub(super) fn nodes_to_spare(
-        &self,
-        waiting: &[Arc<Pod>],
-        newcomers: &[Newcomer],
-        orders: &Orders,
-    ) -> Vec<Sym> {
-        let settings = &self.rules.both;
-        let members = waiting.iter().filter(|it| settings.gang_of(it).is_some());
-        let mut groups = HashSet::from_iter(members.map(|it| order_of(settings, it)));
-        groups.retain(|id| orders.choice(id).is_some());
-        let awaited = newcomers
-            .iter()
-            .filter(|it| !it.serves.is_disjoint(&groups));
-        awaited.map(|it| it.node.name.clone()).collect()
     }
 }

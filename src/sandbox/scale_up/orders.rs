@@ -29,6 +29,8 @@ struct Order {
     /// Since when it has lacked nodes without a break, and when it last did.
     lacks_since: Option<Timestamp>,
     lacked_at: Timestamp,
+    /// When it last lacked a node that was not even starting, or had gates.
+    was_short_at: Timestamp,
     /// The latest one, which outlasts the asking.
     choice: Option<String>,
     asked_at: Option<Timestamp>,
@@ -177,10 +179,18 @@ impl Orders {
             ),
             (None, Some(Remedy { nodes: 0, .. })) => {
                 order.summary = format!(
-                    "The new nodes for {} have come, and are not ready for its pods yet.",
+                    "The new nodes for {} have come, and its pods have yet to start there.",
                     shortage.name
                 );
-                (Course::Ask, None)
+                // As a rule the pods are bound at once.
+                let is_gated = shortage.pod.status.gated;
+                order.was_short_at = if is_gated {
+                    clock.now
+                } else {
+                    order.was_short_at
+                };
+                let is_late = is_gated || clock.now >= order.was_short_at + SETTLES_WITHIN;
+                (if is_late { Course::Ask } else { Course::Wait }, None)
             }
             (None, None) => order.run_out(shortage, clock),
             (None, Some(remedy)) => order.ask(shortage, remedy, arrivals, clock),
@@ -214,6 +224,7 @@ impl Order {
     ) -> Step {
         let (now, request) = (clock.now, shortage.request().unwrap_or_default());
         let since = self.lacks_since.unwrap_or(now);
+        self.was_short_at = now;
         let awaits_plan = clock.planned_at.is_some_and(|it| it <= since)
             && now < since + PLAN_COMES_WITHIN
             && !shortage.pod.status.gated;

@@ -1,6 +1,7 @@
 //! The pod that stands for one new node.
 
 use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
@@ -8,7 +9,7 @@ use super::selector::NodeWish;
 use crate::model::placeholder::{
     CHOICE_LABEL, MARKER_LABEL, ORDER_LABEL, PLACEHOLDER_LABEL, PLACEHOLDER_SCHEDULER, ROUTE_LABEL,
 };
-use crate::model::{HOSTNAME, ResourceName, Resources, Sym};
+use crate::model::{HOSTNAME, Pod, ResourceName, Resources, Sym};
 
 /// It is never pulled.
 const IMAGE: &str = "registry.k8s.io/pause:3.10";
@@ -57,6 +58,13 @@ impl Placeholder {
             self.daemons
         ]);
         format!("nodesift-{}", label_value(&traits.to_string()))
+    }
+
+    /// Without its anti-affinity, to find the nodes that it must be kept from.
+    pub fn as_pod(&self, sender: &Sender) -> Option<Pod> {
+        let mut pod = Pod::from_json(&self.json(sender, "").to_string()).ok()?;
+        Arc::make_mut(&mut pod.spec).pod_affinity.clear();
+        Some(pod)
     }
 
     pub fn json(&self, sender: &Sender, name: &str) -> Value {

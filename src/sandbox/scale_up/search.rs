@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::kinds::NodeKind;
 use super::orders::Orders;
 use super::shortage::{Remedy, Shortage};
 use super::writes::Lift;
 use crate::cluster::NodeId;
-use crate::engine::{Fork, Settings};
+use crate::engine::Fork;
 use crate::model::{Node, Pod, Sym, Uid};
 use crate::planner::Assignment;
 use crate::sandbox::rule_sets::RuleSets;
@@ -21,8 +21,6 @@ use crate::workload::disruption::{Flux, flux, without_passing_taints};
 
 /// cluster-autoscaler gives up on a node that is not Ready by then.
 const STARTS_WITHIN: Duration = Duration::from_mins(15);
-/// A terminating pod is worth waiting for if its grace period ends, or has ended, within this time.
-const LEAVES_WITHIN: SignedDuration = SignedDuration::from_mins(2);
 /// cluster-autoscaler adds no node for a pod of lower priority.
 const LOWEST_PRIORITY: i32 = -10;
 
@@ -83,6 +81,7 @@ impl ScaleUp {
             fork.cluster.apply(Arc::new(node).into());
         }
         fork.cluster.spare_none();
+        fork.cluster.set_awaited(&[]);
         Self {
             rules: RuleSets::new(&fork.settings),
             kinds: NodeKind::all(fork.cluster.nodes()),
@@ -108,9 +107,7 @@ impl ScaleUp {
 
     /// Leaves the cluster with the new nodes, and each pod where it would go.
     pub(super) fn search(&mut self, waiting: &[Arc<Pod>], orders: &Orders) {
-        let is_leaving = |pod: &&Arc<Pod>| {
-            (pod.status.ends_by).is_some_and(|it| it.duration_since(self.now).abs() < LEAVES_WITHIN)
-        };
+        let is_leaving = |pod: &&Arc<Pod>| pod.leaves_soon(self.now);
         let leaving = Vec::from_iter(self.fork.cluster.pods().filter(is_leaving).cloned());
         self.fork.cluster.forget_all(&leaving);
         let (members, mut singles): (Vec<_>, Vec<_>) =
@@ -136,14 +133,7 @@ impl ScaleUp {
             .filter_map(|it| self.fork.cluster.nodes().id(&it.node))
     }
 
-    pub(super) fn refuses(&mut self, rules: Arc<Settings>, pod: &Arc<Pod>, id: NodeId) -> bool {
-        let usual = std::mem::replace(&mut self.fork.settings, rules);
-        let is_refused = self.first_fit(pod, vec![id]).is_none();
-        self.fork.settings = usual;
-        is_refused
-    }
-
-    /// For pods that start together, and have been placed on nodes that exist. If they cannot start there yet,
+    /// For pods that start together, and have been placed on nodes that exist. Until they are bound,
     /// their order stays open, and keeps those nodes that an autoscaler would remove as empty.
     pub(super) fn await_nodes(&mut self, plan: &[Assignment], orders: &Orders) {
         let Some(pod) = plan.first().map(|it| &it.pod) else {
@@ -155,14 +145,6 @@ impl ScaleUp {
         };
         let places = Vec::from_iter(plan.iter().map(|it| &it.pod).zip(self.nodes_of(plan)));
         let is_starting = places.iter().any(|(_, id)| self.starting.contains(id));
-        let passing = self.rules.passing.clone();
-        if !is_starting
-            && !places
-                .iter()
-                .any(|(pod, id)| self.refuses(passing.clone(), pod, *id))
-        {
-            return;
-        }
         // No autoscaler removes a node that is starting, but it may a group's other nodes meanwhile.
         let cluster = &self.fork.cluster;
         let is_bound = |it: &Arc<Pod>| {

@@ -420,7 +420,7 @@ fn a_group_stays_gated_until_its_zone_has_the_nodes_and_is_narrowed_last() {
     case.after(3);
     assert_eq!((&case.placeholders, case.count(GATE)), (&asked, 4));
     case.add_node(zoned("b3").taint("karpenter.sh/unregistered", "", "NoExecute"));
-    assert_eq!((case.after(1), case.count(GATE)), (3, 4));
+    assert_eq!((case.after(3), case.count(GATE)), (3, 4));
     case.nodes.pop();
     case.add_node(zoned("b4"));
     assert_eq!(
@@ -543,14 +543,15 @@ fn a_new_node_is_kept_until_its_daemons_let_the_pods_in() {
     case.plugins["DaemonReady"] = json!({"daemons": daemons});
     case.after(3);
     case.add_node(zoned("a2"));
-    case.after(1);
+    assert_eq!((case.after(1), case.after(2)), (0, 1));
     assert_eq!((case.requests(), case.count(MARKER_LABEL)), (vec!["0"], 2));
     assert_eq!(
         (case.skip(10 * TIMEOUT), case.reasons()),
         (1, vec![News::ASKED])
     );
-    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-    case.add(1, pod("any").label("app", "cni").on("a2").with(ready));
+    for pod in &mut case.pods[4..] {
+        pod["spec"]["nodeName"] = "a2".into();
+    }
     assert_eq!((case.after(1), case.count(MARKER_LABEL)), (0, 0));
 }
 
@@ -621,4 +622,16 @@ fn a_group_that_fits_on_ready_nodes_waits_for_no_other() {
     });
     case.add(2, gated(member(2))).after(1);
     assert_eq!(case.count(GATE), 0);
+}
+
+#[test]
+fn a_placeholder_that_requests_nothing_is_kept_off_full_nodes_too() {
+    let mut case = Case::new(json!({}), &["a0", "a1", "b0"]);
+    case.add(1, pod("any").request("cpu", "4").on("a1"))
+        .add(2, member(2))
+        .after(3);
+    assert_eq!(
+        (case.requests(), case.count(MARKER_LABEL)),
+        (vec!["3000m", "0"], 1)
+    );
 }

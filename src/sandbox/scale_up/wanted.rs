@@ -67,8 +67,7 @@ impl ScaleUp {
                 .filter_map(|it| places.get(&order_of(&self.rules.both, it)));
             let users = Vec::from_iter(BTreeSet::from_iter(users.copied()));
             let placeholder = self.placeholder(*users.first()?, purpose, wish, &pods)?;
-            let mut pod = Pod::from_json(&placeholder.json(sender, "").to_string()).ok()?;
-            Arc::make_mut(&mut pod.spec).pod_affinity.clear();
+            let pod = placeholder.as_pod(sender)?;
             let example = pods.first()?.clone();
             Some(Wanted {
                 placeholder,

@@ -15,6 +15,7 @@ use super::shortage::{OrderId, order_of};
 use super::wanted::{Purpose, Wanted};
 use crate::engine::NodeDemand;
 use crate::model::{Pod, Sym};
+use crate::planner::Assignment;
 
 /// How many new nodes are asked for at once.
 pub const MOST_NODES: usize = 50;
@@ -43,7 +44,7 @@ pub struct Writes {
     pub to_unmark: Vec<Arc<Pod>>,
     pub news: Vec<News>,
     pub wanted_nodes: usize,
-    /// The nodes that have come for groups that have yet to start.
+    /// The empty nodes that waiting groups could use.
     pub to_spare: Vec<Sym>,
 }
 
@@ -94,6 +95,16 @@ impl ScaleUp {
         orders.adopt(&demand.placeholders, self.now);
         let savepoint = self.fork.cluster.save();
         self.search(&demand.waiting, orders);
+        for members in demand
+            .slow_to_start
+            .chunk_by(|one, other| one.gang() == other.gang())
+        {
+            let reserved = |pod: &Arc<Pod>| {
+                let (placed, _) = self.fork.cluster.placed(&pod.uid)?;
+                Some(Assignment::new(pod, placed.node_name.as_ref()?))
+            };
+            self.await_nodes(&Vec::from_iter(members.iter().filter_map(reserved)), orders);
+        }
         let newcomers = self.newcomers(clock);
         let mut wanted = self.wanted_nodes(&round.sender, orders);
         self.fork.cluster.finish(savepoint, false);
@@ -111,7 +122,7 @@ impl ScaleUp {
         }
         orders.end_round(clock);
         writes.lifts = self.all_lifts(demand, &courses, orders);
-        writes.to_spare = self.nodes_to_spare(&demand.waiting, &newcomers, orders);
+        writes.to_spare = self.nodes_to_spare(&demand.waiting);
 
         wanted.retain(|it| it.users.iter().any(|user| courses[*user] == Course::Ask));
         let keepers =
@@ -119,7 +130,7 @@ impl ScaleUp {
         let mut wanted = take_turns(wanted);
         writes.wanted_nodes = wanted.len();
         wanted.extend(keepers);
-        let blockade = self.block_nodes(&wanted, &demand.markers, &refusing);
+        let blockade = self.block_nodes(&wanted, &demand.markers, &round.sender, &refusing);
         (writes.to_mark, writes.to_unmark) = (blockade.to_mark, blockade.to_unmark);
         let all = wanted
             .into_iter()
