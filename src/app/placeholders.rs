@@ -11,7 +11,7 @@ use super::actions::report;
 use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
 use crate::model::Pod;
-use crate::sandbox::scale_up::{Lift, NewPlaceholder, News, Round, Writes};
+use crate::sandbox::scale_up::{Lift, NewPlaceholder, Notice, Round, Writes};
 
 const WRITES_AT_ONCE: usize = 8;
 /// In one round.
@@ -64,7 +64,7 @@ impl App {
             )
         };
         results.push(each(writes.to_unmark, unmark).await);
-        writes.news.sort_by_key(|it| it.reason == News::ASKED);
+        writes.news.sort_by_key(|it| it.reason == Notice::ASKED);
         writes.news.truncate(MOST_EVENTS);
         each(writes.news, |it| record(api, it)).await;
         results.into_iter().all(|it| it)
@@ -75,7 +75,7 @@ impl App {
         api: &Api,
         missing: Vec<NewPlaceholder>,
         round: &Round,
-        news: &mut Vec<News>,
+        news: &mut Vec<Notice>,
     ) -> bool {
         let (mut refused, mut role) = (Vec::new(), None);
         for placeholder in missing {
@@ -89,10 +89,10 @@ impl App {
                 warn!(error = ?error.to_string(), "cannot create a placeholder pod yet");
                 return false;
             }
-            let (NewPlaceholder { order, pod, .. }, reason) = (placeholder, News::STOPPED);
+            let (NewPlaceholder { order, pod, .. }, reason) = (placeholder, Notice::STOPPED);
             let note =
                 (self.orders.lock()).refuse(&order, &error.to_string(), round.clock(self.now()));
-            news.extend(note.map(|note| News { pod, reason, note }));
+            news.extend(note.map(|note| Notice { pod, reason, note }));
             refused.push(order);
         }
         true
@@ -148,9 +148,9 @@ async fn lift(api: &Api, Lift { pod, domain }: Lift) -> bool {
     check(&pod, "lift its scheduling gate", lifted)
 }
 
-async fn record(api: &Api, News { pod, reason, note }: News) -> bool {
+async fn record(api: &Api, Notice { pod, reason, note }: Notice) -> bool {
     METRICS.count_node_order(reason);
-    let recorded = if reason == News::ASKED {
+    let recorded = if reason == Notice::ASKED {
         info!(pod = ?pod.to_string(), ?note, "asking for nodes");
         api.report_order(&pod, reason, &note).await
     } else {

@@ -40,6 +40,8 @@ pub struct Facts {
     pub changes_with_time: bool,
     /// Whether a node that it rejects will pass before long, with nobody's help.
     pub clears_by_itself: bool,
+    /// Whether that is because it counts the pods that are starting, which a gang's members do all at once.
+    pub counts_starting_pods: bool,
     /// Turns preemption on for the profile.
     pub preemption: Option<PreemptionLimits>,
     /// Has the engine place the profile's gangs as wholes.

@@ -12,6 +12,8 @@ pub struct RuleSets {
     /// The policies that can keep a pod waiting for good.
     pub policies: Arc<Settings>,
     pub both: Arc<Settings>,
+    /// Those, and any limit on starting pods, which never clears for the members of one group.
+    pub for_groups: Arc<Settings>,
 }
 
 impl RuleSets {
@@ -28,7 +30,10 @@ impl RuleSets {
         Self {
             stock: keeping(|it| it.is_in_tree),
             policies: keeping(Enabled::is_lasting_policy),
-            both: keeping(|it| !it.facts.clears_by_itself && !it.facts.only_scores),
+            both: keeping(|it| !it.facts.only_scores && !it.facts.clears_by_itself),
+            for_groups: keeping(|Enabled { facts, .. }| {
+                !facts.only_scores && (!facts.clears_by_itself || facts.counts_starting_pods)
+            }),
         }
     }
 }

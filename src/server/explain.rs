@@ -68,11 +68,18 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
         explanation.notes.extend(on_moves);
         if app.engine().makes_room_for(&pod) {
             (explanation.preemption, explanation.fixes) = Default::default();
+        } else if let Some(note) = app
+            .note_on_order(&pod)
+            .filter(|_| explanation.bound_to.is_none())
+        {
+            explanation.notes.push(note);
         } else if explanation.lacks_node() {
-            let foreseen = || explain::note_on_new_nodes(&fork, &pod, &[], Timestamp::now());
-            explanation
-                .notes
-                .extend(app.note_on_order(&pod).or_else(foreseen));
+            (explanation.notes).extend(explain::note_on_new_nodes(
+                &fork,
+                &pod,
+                &[],
+                Timestamp::now(),
+            ));
         }
         explanation.history = history(&pod, Some(&pod.uid));
         Ok(serde_json::to_vec(&explanation)?)

@@ -61,6 +61,7 @@ impl Plugin for StartupThrottle {
         Facts {
             changes_with_time: true,
             clears_by_itself: true,
+            counts_starting_pods: true,
             ..Facts::default()
         }
     }

@@ -9,9 +9,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::kinds::MOST_TRIED;
 use super::orders::Orders;
-use super::search::{ScaleUp, may_get_node};
+use super::search::{Lift, ScaleUp, may_get_node};
 use super::shortage::{Remedy, Shortage};
-use super::writes::Lift;
 use crate::cluster::NodeId;
 use crate::model::membership::REQUIRED_TOPOLOGY;
 use crate::model::{HOSTNAME, Pod, Sym};
@@ -26,7 +25,8 @@ const MOST_TRIES: usize = 3;
 /// Of the domains with the most free CPU, this many are compared.
 const MOST_DOMAINS: usize = 8;
 const MOST_KINDS: usize = 6;
-const MOST_NODES: usize = 1000;
+/// For one group.
+const MOST_ADDED: usize = 1000;
 
 /// New nodes with which a group fits.
 struct Supply {
@@ -291,7 +291,7 @@ impl ScaleUp {
             };
             let Ok(count) = match fits_with(0) {
                 Ok(true) => Ok(Some(0)),
-                _ => fewest(MOST_NODES.min(target * recipe.len()), fits_with),
+                _ => fewest(MOST_ADDED.min(target * recipe.len()), fits_with),
             };
             count.map(|it| nodes(it).collect())
         })?;

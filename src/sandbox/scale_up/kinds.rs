@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::placeholder::label_value;
+use super::label::label_value;
 use crate::cluster::{Cluster, NodeId, Nodes};
 use crate::model::{Node, Pod, Resources, Sym, untolerated};
 use crate::sandbox::new_nodes::daemon_on;

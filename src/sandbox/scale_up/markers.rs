@@ -57,14 +57,14 @@ impl ScaleUp {
                 .filter(|it| blocked.insert(*it) && !marked.contains(it))
             {
                 let is_kept = || wanted.iter().any(|it| it.purpose == Purpose::Keep(id));
-                match (self.pod_to_mark(id), self.fork.cluster.nodes().get(id)) {
-                    (Some(pod), _) => blockade.to_mark.push(pod),
-                    (None, Some(node)) if !self.is_about_to_fill(id) && !is_kept() => {
-                        let occupier = self.occupier(&placeholder, node);
-                        all.insert(0, occupier.clone());
-                        blockade.occupiers.push(occupier);
-                    }
-                    (None, _) => {}
+                if let Some(pod) = self.pod_to_mark(id) {
+                    blockade.to_mark.push(pod);
+                } else if !self.is_about_to_fill(id)
+                    && !is_kept()
+                    && let Some(occupier) = self.occupier(&placeholder, id)
+                {
+                    all.insert(0, occupier.clone());
+                    blockade.occupiers.push(occupier);
                 }
             }
         }

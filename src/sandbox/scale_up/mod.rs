@@ -3,6 +3,7 @@
 
 mod groups;
 mod kinds;
+mod label;
 mod markers;
 mod newcomers;
 mod orders;
@@ -14,10 +15,12 @@ mod singles;
 #[cfg(test)]
 mod tests;
 mod wanted;
+mod wish;
 mod writes;
 
-pub use self::orders::{News, Orders};
-pub use self::placeholder::{Sender, label_value};
-pub use self::search::{ScaleUp, may_get_node};
+pub use self::label::label_value;
+pub use self::orders::{Notice, Orders};
+pub use self::placeholder::Sender;
+pub use self::search::{Lift, ScaleUp, may_get_node};
 pub use self::shortage::{Shortage, order_of};
-pub use self::writes::{Lift, NewPlaceholder, Round, Writes};
+pub use self::writes::{NewPlaceholder, Round, Writes};

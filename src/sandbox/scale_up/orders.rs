@@ -77,13 +77,13 @@ pub enum Course {
 }
 
 /// For an event on the pod.
-pub struct News {
+pub struct Notice {
     pub pod: Arc<Pod>,
     pub reason: &'static str,
     pub note: String,
 }
 
-impl News {
+impl Notice {
     pub const ASKED: &str = "AskedForNodes";
     pub const NO_NODE: &str = "NoNodeCame";
     pub const STOPPED: &str = "StoppedAskingForNodes";
@@ -158,7 +158,7 @@ impl Orders {
         shortage: &Shortage,
         arrivals: &Arrivals,
         clock: Clock,
-    ) -> (Course, Option<News>) {
+    ) -> (Course, Option<Notice>) {
         let order = self.0.entry(shortage.id.clone()).or_default();
         order.lacked_at = clock.now;
         order.lacks_since.get_or_insert(clock.now);
@@ -198,7 +198,7 @@ impl Orders {
         let pod = shortage.pod.clone();
         (
             course,
-            news.map(|(reason, note)| News { pod, reason, note }),
+            news.map(|(reason, note)| Notice { pod, reason, note }),
         )
     }
 
@@ -212,7 +212,7 @@ impl Orders {
     }
 }
 
-type Step = (Course, Option<(&'static str, String)>);
+type Ruling = (Course, Option<(&'static str, String)>);
 
 impl Order {
     fn ask(
@@ -221,7 +221,7 @@ impl Order {
         remedy: &Remedy,
         arrivals: &Arrivals,
         clock: Clock,
-    ) -> Step {
+    ) -> Ruling {
         let (now, request) = (clock.now, shortage.request().unwrap_or_default());
         let since = self.lacks_since.unwrap_or(now);
         self.was_short_at = now;
@@ -238,7 +238,7 @@ impl Order {
             (self.asked_at, self.useless_since, self.helped_at) = (Some(now), None, None);
             return (
                 Course::Ask,
-                Some((News::ASKED, format!("Asked for {request}"))),
+                Some((Notice::ASKED, format!("Asked for {request}"))),
             );
         };
         let is_overdue =
@@ -262,11 +262,11 @@ impl Order {
         self.asked_at = None;
         let timeout = humantime::format_duration(clock.node_timeout);
         let note = format!("No node has come in {timeout}, after asking for {request}");
-        (Course::Wait, Some((News::NO_NODE, note)))
+        (Course::Wait, Some((Notice::NO_NODE, note)))
     }
 
     /// Asking again costs nothing, unless a group has had part of its nodes and left them idle.
-    fn run_out(&mut self, shortage: &Shortage, clock: Clock) -> Step {
+    fn run_out(&mut self, shortage: &Shortage, clock: Clock) -> Ruling {
         self.asked_at = None;
         if std::mem::take(&mut self.failed).is_empty() {
             self.summary = format!(
@@ -284,10 +284,10 @@ impl Order {
         )
     }
 
-    fn give_up(&mut self, reason: &str, clock: Clock) -> Step {
+    fn give_up(&mut self, reason: &str, clock: Clock) -> Ruling {
         (
             Course::GiveUp,
-            Some((News::STOPPED, self.stop(reason, clock))),
+            Some((Notice::STOPPED, self.stop(reason, clock))),
         )
     }
 

@@ -1,11 +1,11 @@
 //! The pod that stands for one new node.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::selector::NodeWish;
+use super::label::label_value;
+use super::wish::NodeWish;
 use crate::model::placeholder::{
     CHOICE_LABEL, MARKER_LABEL, ORDER_LABEL, PLACEHOLDER_LABEL, PLACEHOLDER_SCHEDULER, ROUTE_LABEL,
 };
@@ -13,13 +13,6 @@ use crate::model::{HOSTNAME, Pod, ResourceName, Resources, Sym};
 
 /// It is never pulled.
 const IMAGE: &str = "registry.k8s.io/pause:3.10";
-
-/// A short hash, which is the same in every process.
-pub fn label_value(text: &str) -> String {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(text.as_bytes());
-    format!("{:012x}", hasher.finish() >> 16)
-}
 
 /// The installation that makes placeholders.
 #[derive(Clone)]

@@ -10,15 +10,16 @@ use jiff::Timestamp;
 use super::kinds::NodeKind;
 use super::orders::Orders;
 use super::shortage::{Remedy, Shortage};
-use super::writes::Lift;
 use crate::cluster::NodeId;
 use crate::engine::Fork;
-use crate::model::{Node, Pod, Sym, Uid};
+use crate::model::{GangId, Node, Pod, Sym, Uid};
 use crate::planner::Assignment;
 use crate::sandbox::rule_sets::RuleSets;
 use crate::sandbox::scheduler::Scheduler;
 use crate::workload::disruption::{Flux, flux, without_passing_taints};
 
+/// How many new nodes are asked for at once.
+pub const MOST_NODES: usize = 50;
 /// cluster-autoscaler gives up on a node that is not Ready by then.
 const STARTS_WITHIN: Duration = Duration::from_mins(15);
 /// cluster-autoscaler adds no node for a pod of lower priority.
@@ -35,15 +36,23 @@ pub struct ScaleUp {
     pub(super) filling: Vec<NodeId>,
     /// Empty ones that were asked for, each with the pods that cannot start there yet.
     pub(super) to_keep: BTreeMap<NodeId, Vec<Arc<Pod>>>,
+    /// Those on which a group has been placed, each with the last such group.
+    pub(super) meant_for: HashMap<NodeId, GangId>,
     pub(super) added: Vec<AddedNode>,
     /// The pods for which an autoscaler sees room, each with such a node.
     pub(super) with_stock_room: HashMap<Uid, Sym>,
     pub(super) shortages: Vec<Shortage>,
-    /// Each of these members has the one domain in which its group fits, if it does.
     pub(super) lifts: Vec<Lift>,
     /// Groups for which no known kind of node will do, each by its largest member.
     pub(super) scouts: Vec<Arc<Pod>>,
     pub(super) now: Timestamp,
+}
+
+/// A gate that has served its purpose.
+pub struct Lift {
+    pub pod: Arc<Pod>,
+    /// The label and the value to which the pod is narrowed.
+    pub domain: Option<(Sym, Sym)>,
 }
 
 pub(super) struct AddedNode {
@@ -90,6 +99,7 @@ impl ScaleUp {
             starting,
             filling: Vec::new(),
             to_keep: BTreeMap::new(),
+            meant_for: HashMap::default(),
             added: Vec::new(),
             with_stock_room: HashMap::default(),
             shortages: Vec::new(),
@@ -125,6 +135,7 @@ impl ScaleUp {
         for plan in placed.chunks(1) {
             self.await_nodes(plan, orders);
         }
+        self.turn_to_groups();
         self.add_for_groups(members, orders);
     }
 
@@ -175,6 +186,22 @@ impl ScaleUp {
             choice,
             domain: None,
         });
+    }
+
+    /// After this StartupThrottle limits only how many members of one group can share a node.
+    fn turn_to_groups(&mut self) {
+        self.rules.both = self.rules.for_groups.clone();
+        self.fork.settings = self.rules.both.clone();
+        let mut filters = self.rules.both.profiles.iter().flat_map(|it| &it.filters);
+        if !filters.any(|it| it.facts.counts_starting_pods) {
+            return;
+        }
+        let pods = (self.existing.iter()).flat_map(|id| self.fork.cluster.nodes().pods(*id));
+        for mut pod in Vec::from_iter(pods.filter(|it| !it.status.ready).cloned()) {
+            let status = &mut Arc::make_mut(&mut pod).status;
+            (status.ready, status.has_been_ready) = (true, true);
+            self.fork.cluster.assume(pod);
+        }
     }
 
     fn scheduler(&self) -> Scheduler {
@@ -233,6 +260,7 @@ impl ScaleUp {
     pub(super) fn take(&mut self, assignment: &Assignment) -> Option<usize> {
         assignment.take(&mut self.fork.cluster, true, self.now);
         let id = self.fork.cluster.nodes().id(&assignment.node)?;
+        (self.meant_for).extend(assignment.pod.gang().map(|it| (id, it.clone())));
         let place = self.added.iter().position(|it| it.id == id)?;
         self.added[place].pods.push(assignment.pod.clone());
         Some(place)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::placeholder::label_value;
+use super::label::label_value;
 use crate::engine::Settings;
 use crate::model::{Pod, Sym, WorkloadName};
 

@@ -7,9 +7,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::kinds::MOST_TRIED;
 use super::orders::Orders;
-use super::search::ScaleUp;
+use super::search::{MOST_NODES, ScaleUp};
 use super::shortage::{Remedy, Shortage, order_of};
-use super::writes::MOST_NODES;
 use crate::framework::Cycle;
 use crate::model::Pod;
 use crate::planner::{Assignment, Likeness};

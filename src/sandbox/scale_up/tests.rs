@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use lab::{HOSTNAME, ZONE, name_of, node, pod};
 use serde_json::{Value, json};
 
-use super::selector::INSTANCE_TYPE;
+use super::wish::INSTANCE_TYPE;
 use super::*;
 use crate::config::Config;
 use crate::engine::{Engine, Feed};
@@ -226,7 +226,7 @@ fn each_lacking_node_gets_a_placeholder_once_the_need_has_lasted() {
     assert_eq!(case.after(1), 2);
     case.pods.truncate(4);
     assert_eq!((case.after(1), case.count(MARKER_LABEL)), (0, 0));
-    assert_eq!(case.reasons(), [News::ASKED]);
+    assert_eq!(case.reasons(), [Notice::ASKED]);
 }
 
 #[test]
@@ -384,7 +384,7 @@ fn nodes_that_come_and_do_not_help_stop_the_order_for_longer_each_time() {
         assert_eq!((case.after(4), case.after(3)), (1, 0));
         let (reason, note) = case.events.last().unwrap();
         assert!(
-            *reason == News::STOPPED && note.contains(pause) && note.contains("refuse"),
+            *reason == Notice::STOPPED && note.contains(pause) && note.contains("refuse"),
             "{note}"
         );
         case.nodes.pop();
@@ -396,7 +396,10 @@ fn nodes_that_come_and_do_not_help_stop_the_order_for_longer_each_time() {
 fn pods_go_on_asking_while_the_autoscaler_is_at_its_limit() {
     let mut case = Case::limited(2);
     assert_eq!((case.after(3), case.skip(TIMEOUT)), (1, 1));
-    assert_eq!(case.reasons(), [News::ASKED, News::NO_NODE, News::ASKED]);
+    assert_eq!(
+        case.reasons(),
+        [Notice::ASKED, Notice::NO_NODE, Notice::ASKED]
+    );
 }
 
 #[test]
@@ -547,7 +550,7 @@ fn a_new_node_is_kept_until_its_daemons_let_the_pods_in() {
     assert_eq!((case.requests(), case.count(MARKER_LABEL)), (vec!["0"], 2));
     assert_eq!(
         (case.skip(10 * TIMEOUT), case.reasons()),
-        (1, vec![News::ASKED])
+        (1, vec![Notice::ASKED])
     );
     for pod in &mut case.pods[4..] {
         pod["spec"]["nodeName"] = "a2".into();
@@ -579,7 +582,7 @@ fn a_new_node_that_another_workload_has_taken_gets_a_marker() {
     case.add(2, replica("api").on("a2"));
     assert_eq!(
         (case.after(10), case.count(MARKER_LABEL), case.reasons()),
-        (1, 3, vec![News::ASKED])
+        (1, 3, vec![Notice::ASKED])
     );
 }
 
@@ -592,7 +595,7 @@ fn a_taint_on_new_nodes_is_waited_out_unless_ever_more_of_them_come() {
             case.add_node(zoned(&format!("a-{it}")).taint("example.com/init", "", "NoSchedule"))
         });
         assert_eq!((case.after(10), case.skip(TIMEOUT)), (placeholders, 0));
-        assert_eq!(case.reasons(), [News::ASKED, News::STOPPED]);
+        assert_eq!(case.reasons(), [Notice::ASKED, Notice::STOPPED]);
     }
 }
 
@@ -633,5 +636,34 @@ fn a_placeholder_that_requests_nothing_is_kept_off_full_nodes_too() {
     assert_eq!(
         (case.requests(), case.count(MARKER_LABEL)),
         (vec!["3000m", "0"], 1)
+    );
+}
+
+#[test]
+fn nodes_that_one_group_is_about_to_fill_get_no_placeholder_that_would_then_need_another() {
+    let mut case = Case::new(json!({}), &["a0"]);
+    case.add(2, gated(member(2).member_of("other", 2))).after(4);
+    case.add(2, gated(member(2).with(json!({"spec": {"priority": 1}}))));
+    case.add_node(zoned("a1"));
+    case.after(1);
+    assert_eq!(case.count(GATE), 2);
+    let mut requests = case.requests();
+    requests.sort_unstable();
+    assert_eq!(requests, ["0", "0", "3000m", "3000m"]);
+}
+
+#[test]
+fn a_group_gets_as_many_nodes_as_a_limit_on_starting_pods_makes_it_need() {
+    let mut case = Case::new(json!({"StartupThrottle": {"maxStarting": 1}}), &["a0"]);
+    case.add(
+        1,
+        pod("any")
+            .on("a0")
+            .with(json!({"status": {"phase": "Pending"}})),
+    );
+    assert_eq!(
+        case.add(3, gated(member(3).request("cpu", "500m")))
+            .after(3),
+        2
     );
 }

@@ -9,10 +9,10 @@ use super::groups::SCOUTING;
 use super::orders::Orders;
 use super::placeholder::{Placeholder, Sender};
 use super::search::ScaleUp;
-use super::selector::{INSTANCE_TYPE, NodeWish, expression, shared_wish};
 use super::shortage::order_of;
+use super::wish::{INSTANCE_TYPE, NodeWish, expression, shared_wish};
 use crate::cluster::NodeId;
-use crate::model::{Node, Pod, Resources};
+use crate::model::{Pod, Resources};
 
 pub struct Wanted {
     pub placeholder: Placeholder,
@@ -117,16 +117,17 @@ impl ScaleUp {
             },
         };
         Some(match purpose {
-            Purpose::Keep(id) => self.occupier(&placeholder, self.fork.cluster.nodes().get(id)?),
+            Purpose::Keep(id) => self.occupier(&placeholder, id)?,
             _ => placeholder,
         })
     }
 
-    /// For a node that exists. The autoscaler may imagine a waiting pod there too, so unless gates hide
-    /// those it requests nothing.
-    pub(super) fn occupier(&self, placeholder: &Placeholder, node: &Node) -> Placeholder {
-        let mut occupier = placeholder.clone();
-        if !self.shortages[placeholder.shortage].pod.status.gated {
+    /// For a node that exists. It requests nothing, unless the node is meant for its own gated group: once another
+    /// pod is there, or is imagined there, one that no longer fits would bring a further node.
+    pub(super) fn occupier(&self, placeholder: &Placeholder, id: NodeId) -> Option<Placeholder> {
+        let (mut occupier, node) = (placeholder.clone(), self.fork.cluster.nodes().get(id)?);
+        let pod = &self.shortages[placeholder.shortage].pod;
+        if !pod.status.gated || self.meant_for.get(&id) != pod.gang() {
             occupier.requests = Resources::default();
             // It may swap places with a placeholder that has requests.
             if let Some(name) = node.labels.get_str(INSTANCE_TYPE) {
@@ -135,6 +136,6 @@ impl ScaleUp {
                     .require(expression(INSTANCE_TYPE, "In", [name]));
             }
         }
-        occupier
+        Some(occupier)
     }
 }

@@ -8,18 +8,16 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::orders::{Clock, Course, News, Orders};
+use super::orders::{Clock, Course, Notice, Orders};
 use super::placeholder::{Placeholder, Sender};
-use super::search::ScaleUp;
+use super::search::{Lift, MOST_NODES, ScaleUp};
 use super::shortage::{OrderId, order_of};
 use super::wanted::{Purpose, Wanted};
 use crate::engine::NodeDemand;
 use crate::model::{Pod, Sym};
 use crate::planner::Assignment;
 
-/// How many new nodes are asked for at once.
-pub const MOST_NODES: usize = 50;
-/// With those that only occupy an empty node.
+/// Those for new nodes, and those that only occupy an empty one.
 const MOST_PLACEHOLDERS: usize = 1000;
 /// A group that gets no node keeps its gates this long after its last member was created, since
 /// what it lacks, such as further members or a volume, may be on its way.
@@ -42,16 +40,10 @@ pub struct Writes {
     /// Placeholders that lack their condition, each with its message.
     pub unannounced: Vec<(Arc<Pod>, String)>,
     pub to_unmark: Vec<Arc<Pod>>,
-    pub news: Vec<News>,
+    pub news: Vec<Notice>,
     pub wanted_nodes: usize,
     /// The empty nodes that waiting groups could use.
     pub to_spare: Vec<Sym>,
-}
-
-pub struct Lift {
-    pub pod: Arc<Pod>,
-    /// The label and the value to which the pod is narrowed.
-    pub domain: Option<(Sym, Sym)>,
 }
 
 pub struct NewPlaceholder {

@@ -46,7 +46,7 @@ pub fn notes_on_new_nodes(
         Some(match (is_asked, settings.autoscalers.add_nodes) {
             (true, _) => format!("nodesift has asked the autoscaler for {request}."),
             (false, true) => format!(
-                "It would take {request}. The pods' events, or `explain --server`, say whether nodesift has asked for them."
+                "It would take {request}. The pods' events say whether nodesift has asked for them."
             ),
             (false, false) => format!(
                 "No autoscaler will add a node for these pods by itself. With `autoscalers.addNodes: true`, nodesift would ask for {request}."

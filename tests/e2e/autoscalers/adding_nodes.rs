@@ -291,16 +291,16 @@ fn a_group_goes_to_another_zone_if_no_node_comes() {
 }
 
 #[test]
-fn a_groups_first_new_node_is_left_to_it_while_it_waits_for_the_second() {
+fn a_groups_first_new_node_is_left_to_it_while_it_waits_for_the_others() {
     let cluster = Cluster::start(config(json!({})), "a", "2").with_webhook();
-    cluster.api.create(job(2));
-    wait_for("the order", || cluster.placeholders().len() == 2);
+    cluster.api.create(job(3));
+    wait_for("the order", || cluster.placeholders().len() == 3);
     cluster.api.create(node("a-first").label(ZONE, "a"));
     let server = format!("--server {}", cluster.stack.nodesift.url());
     wait_for("it to be noticed", || {
         cluster
             .explain(&cluster.pods("trainer")[0], &server)
-            .contains("1 new node")
+            .contains("2 new nodes")
     });
     cluster.api.create(pod("other").request("cpu", "1500m"));
     assert_eq!(cluster.api.wait_bound("other"), "a-0");

@@ -102,7 +102,7 @@ fn every_recorded_cluster_answers_as_its_snapshot_does() {
 #[test]
 fn every_field_and_annotation_that_the_source_names_is_kept() {
     /// They read fields that are kept whole, or that only manifests and configs have.
-    const EXEMPT: [&str; 16] = [
+    const EXEMPT: [&str; 17] = [
         "model/affinity.rs",
         "model/decode.rs",
         "model/defaults.rs",
@@ -116,6 +116,7 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "model/taint.rs",
         "sandbox/input/custom.rs",
         "sandbox/input/kinds.rs",
+        "sandbox/scale_up/tests.rs",
         "workload/disruption/nodes.rs",
         "workload/quota.rs",
         "workload/template.rs",
