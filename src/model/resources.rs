@@ -135,6 +135,10 @@ impl Resources {
         .filter(|(_, amount)| *amount != 0)
     }
 
+    pub fn is_within(&self, room: &Self) -> bool {
+        self.iter().all(|(name, amount)| amount <= room.get(&name))
+    }
+
     /// Adds `other` (`sign` 1) or takes it away (-1).
     pub fn add(&mut self, other: &Self, sign: i64) {
         self.cpu = self.cpu.saturating_add(sign * other.cpu);

@@ -75,7 +75,7 @@ pub fn explain(app: &App, json: &str) -> anyhow::Result<Vec<u8>> {
             explanation.notes.push(note);
         } else if explanation.lacks_node() {
             (explanation.notes).extend(explain::note_on_new_nodes(
-                &fork,
+                fork,
                 &pod,
                 &[],
                 Timestamp::now(),

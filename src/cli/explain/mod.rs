@@ -147,8 +147,8 @@ impl Explain {
         let mut explanation = if self.files.is_empty() {
             match subject.find(inventory, &mut all_notes)? {
                 Found::Pod(pod) => {
-                    let fork = &mut sandbox(pod.clone(), &mut all_notes)?.fork;
-                    let mut explanation = explain(fork, &pod, now);
+                    let mut fork = sandbox(pod.clone(), &mut all_notes)?.fork;
+                    let mut explanation = explain(&mut fork, &pod, now);
                     if explanation.lacks_node() {
                         let placeholders = inventory.placeholders();
                         (explanation.notes).extend(note_on_new_nodes(

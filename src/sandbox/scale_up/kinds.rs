@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::label::label_value;
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::model::{Node, Pod, Resources, Sym, untolerated};
+use crate::model::{Node, Pod, Sym, untolerated};
 use crate::sandbox::new_nodes::daemon_on;
 use crate::workload::disruption::{is_control_plane, pool_of, without_passing_taints};
 use crate::workload::per_node_labels;
@@ -24,10 +24,6 @@ pub struct NodeKind {
     /// The keys of the labels that name the node itself.
     pub own_labels: Vec<Sym>,
     pub daemons: Vec<Arc<Pod>>,
-}
-
-pub fn is_within(requests: &Resources, room: &Resources) -> bool {
-    (requests.iter()).all(|(name, amount)| amount <= room.get(&name))
 }
 
 impl NodeKind {
@@ -73,7 +69,7 @@ impl NodeKind {
             && untolerated(&node.taints, &spec.tolerations)
                 .next()
                 .is_none()
-            && is_within(&spec.demand.to_fit, &node.allocatable.resources)
+            && spec.demand.to_fit.is_within(&node.allocatable.resources)
     }
 
     /// Adds a node of this kind, with its daemons. No other new node may have this `number`.

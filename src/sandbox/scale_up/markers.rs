@@ -30,8 +30,7 @@ impl ScaleUp {
     ) -> Blockade {
         self.fork.cluster.withdraw_nominations();
         self.fork.settings = self.rules.stock.clone();
-        let node_of = |pod: &Arc<Pod>| self.fork.cluster.placed(&pod.uid).map(|(_, node)| node);
-        let marked = HashSet::from_iter(markers.iter().filter_map(node_of));
+        let marked = HashSet::from_iter(markers.iter().filter_map(|it| self.node_of(it)));
         let (mut blockade, mut blocked, mut seen) =
             (Blockade::default(), refusing.clone(), HashSet::default());
         // An occupier may be smaller than the others, and so fit on further nodes.
@@ -69,14 +68,13 @@ impl ScaleUp {
             }
         }
         let is_needed = |node| blocked.contains(&node) && !refusing.contains(&node);
-        let is_needless = |pod: &&Arc<Pod>| {
-            self.fork
-                .cluster
-                .placed(&pod.uid)
-                .is_none_or(|it| !is_needed(it.1))
-        };
+        let is_needless = |pod: &&Arc<Pod>| !self.node_of(pod).is_some_and(is_needed);
         blockade.to_unmark = markers.iter().filter(is_needless).cloned().collect();
         blockade
+    }
+
+    fn node_of(&self, pod: &Pod) -> Option<NodeId> {
+        self.fork.cluster.placed(&pod.uid).map(|(_, node)| node)
     }
 
     /// As the API server has them, so one that is only reserved there has no node.

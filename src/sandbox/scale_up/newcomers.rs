@@ -5,7 +5,6 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::kinds::is_within;
 use super::orders::{Arrivals, Clock, Orders};
 use super::search::ScaleUp;
 use super::shortage::{OrderId, order_of};
@@ -63,7 +62,7 @@ impl ScaleUp {
                 let spec = &it.pod.spec;
                 !matches!(it.purpose, Purpose::Keep(_))
                     && spec.node_affinity.required.matches(node)
-                    && is_within(&spec.demand.to_fit, &node.allocatable.resources)
+                    && spec.demand.to_fit.is_within(&node.allocatable.resources)
             });
             let Some(wanted) = answer.filter(|_| !self.starting.contains(&newcomer.id)) else {
                 continue;

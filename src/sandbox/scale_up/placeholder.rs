@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::label::label_value;
 use super::wish::NodeWish;
+use crate::framework::change::REQUIRED;
 use crate::model::placeholder::{
     CHOICE_LABEL, MARKER_LABEL, ORDER_LABEL, PLACEHOLDER_LABEL, PLACEHOLDER_SCHEDULER, ROUTE_LABEL,
 };
@@ -71,7 +72,6 @@ impl Placeholder {
             let selector = json!({"matchLabels": {label: sender.id}});
             json!({"labelSelector": selector, "namespaceSelector": {}, "topologyKey": HOSTNAME})
         });
-        const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
         let mut affinity = json!({"podAntiAffinity": {REQUIRED: apart_from}});
         // An empty term would match no node.
         if self.wish.terms.iter().all(|it| !it.is_empty()) {

@@ -14,6 +14,14 @@ use crate::model::{Node, Pod, Sym};
 /// How many other values of one label are tried on a node.
 const MOST_VALUES: usize = 16;
 
+/// A new node, on which one change at a time is tried.
+struct Trial {
+    id: NodeId,
+    pods: Vec<Arc<Pod>>,
+    /// How many of those it passes unchanged.
+    passing: usize,
+}
+
 impl ScaleUp {
     /// A node that meets this is as good for its pods as the one that was tried.
     pub(super) fn wish(&mut self, place: usize) -> NodeWish {
@@ -25,7 +33,12 @@ impl ScaleUp {
         let pods = Vec::from_iter(unlike.cloned());
         let model = self.kinds[kind].model.clone();
         let mut wish = shared_wish(&pods, &model);
-        for (key, refused) in self.labels_that_matter(id, kind, &pods) {
+        let trial = Trial {
+            passing: self.count_passing(id, &pods),
+            id,
+            pods,
+        };
+        for (key, refused) in self.labels_that_matter(&trial, kind) {
             wish.require(match model.labels.get(&key) {
                 Some(value) => expression(&key, "In", [value]),
                 None => expression(&key, "NotIn", refused),
@@ -35,7 +48,7 @@ impl ScaleUp {
         let mut smallest = self.fork.cluster.nodes().allocatable(id).clone();
         smallest.resources = self.fork.cluster.nodes().usage(id).requested.clone();
         if let Some(name) = model.labels.get_str(INSTANCE_TYPE)
-            && self.is_refused_after(id, &pods, |it| it.allocatable = smallest)
+            && self.is_refused_after(&trial, |it| it.allocatable = smallest)
         {
             wish.require(expression(INSTANCE_TYPE, "In", [name]));
         }
@@ -43,12 +56,7 @@ impl ScaleUp {
     }
 
     /// Those whose absence, or whose value on another kind of node, would have a pod refused; each with such values.
-    fn labels_that_matter(
-        &mut self,
-        id: NodeId,
-        kind: usize,
-        pods: &[Arc<Pod>],
-    ) -> BTreeMap<Sym, Vec<Sym>> {
+    fn labels_that_matter(&mut self, trial: &Trial, kind: usize) -> BTreeMap<Sym, Vec<Sym>> {
         let (own, mut others) = (
             &self.kinds[kind].model.labels,
             BTreeMap::<_, BTreeSet<_>>::new(),
@@ -67,7 +75,7 @@ impl ScaleUp {
                 .take(MOST_VALUES)
                 .collect();
             values.retain(|value| {
-                self.is_refused_after(id, pods, |node| {
+                self.is_refused_after(trial, |node| {
                     let rest = node.labels.iter().filter(|it| it.0 != *key).cloned();
                     node.labels = rest
                         .chain(value.clone().map(|it| (key.clone(), it)))
@@ -84,11 +92,10 @@ impl ScaleUp {
     /// Leaves out what a pod's own node affinity would say, since the placeholder has that too.
     fn is_refused_after(
         &mut self,
-        id: NodeId,
-        pods: &[Arc<Pod>],
+        Trial { id, pods, passing }: &Trial,
         change: impl FnOnce(&mut Node),
     ) -> bool {
-        let Some(mut node) = self.fork.cluster.nodes().get(id).map(|it| Node::clone(it)) else {
+        let Some(mut node) = self.fork.cluster.nodes().get(*id).map(|it| Node::clone(it)) else {
             return false;
         };
         change(&mut node);
@@ -98,18 +105,19 @@ impl ScaleUp {
         {
             return false;
         }
-        let passing = |this: &mut Self| {
-            let passes = |pod: &&Arc<Pod>| {
-                this.fork.attempt(pod, this.now, |attempt| {
-                    (attempt.filters_in(Scope::Planned)).is_ok_and(|it| it.fits(id, &[]))
-                })
-            };
-            pods.iter().filter(passes).count()
-        };
-        let (before, savepoint) = (passing(self), self.fork.cluster.save());
+        let savepoint = self.fork.cluster.save();
         self.fork.cluster.apply(Arc::new(node).into());
-        let after = passing(self);
+        let after = self.count_passing(*id, pods);
         self.fork.cluster.finish(savepoint, false);
-        after < before
+        after < *passing
+    }
+
+    fn count_passing(&mut self, id: NodeId, pods: &[Arc<Pod>]) -> usize {
+        let passes = |pod: &&Arc<Pod>| {
+            self.fork.attempt(pod, self.now, |attempt| {
+                (attempt.filters_in(Scope::Planned)).is_ok_and(|it| it.fits(id, &[]))
+            })
+        };
+        pods.iter().filter(passes).count()
     }
 }

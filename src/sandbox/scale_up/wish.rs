@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::framework::change::node_terms;
 use crate::model::json::{fields, items, text};
 use crate::model::{Effect, HOSTNAME, Node, Pod, Sym, TermKind, decode};
 use crate::workload::per_node_labels;
 
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
-const TERMS: &str =
-    "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
 
 /// As the API writes them. A node must meet all expressions of one term.
 #[derive(Clone)]
@@ -35,7 +34,7 @@ impl NodeWish {
             Vec::from_iter(all.filter(|it| text(it, "/key") != HOSTNAME).cloned())
         };
         Self {
-            terms: match items(&document, TERMS) {
+            terms: match items(&document, &node_terms()) {
                 [] => vec![with_selector(&Value::Null)],
                 terms => terms.iter().map(with_selector).collect(),
             },

@@ -1,5 +1,6 @@
 //! Whether new nodes would help the pods that only nodesift's rules hold back.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use crate::sandbox::scale_up::{ScaleUp, Shortage, order_of};
 
 /// For a pod that fits nowhere, with the others of its workload or group. `placeholders` are the cluster's.
 pub fn note_on_new_nodes(
-    fork: &Fork,
+    fork: Fork,
     pod: &Arc<Pod>,
     placeholders: &[Arc<Pod>],
     now: Timestamp,
@@ -23,17 +24,17 @@ pub fn note_on_new_nodes(
     };
     let mut waiting = Vec::from_iter(fork.cluster.pods().filter(is_peer).chain([pod]).cloned());
     waiting.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
-    notes_on_new_nodes(fork, &waiting, placeholders, now).pop()
+    notes_on_new_nodes(Cow::Owned(fork), &waiting, placeholders, now).pop()
 }
 
 /// One for each workload or group that they would help.
 pub fn notes_on_new_nodes(
-    fork: &Fork,
+    fork: Cow<Fork>,
     waiting: &[Arc<Pod>],
     placeholders: &[Arc<Pod>],
     now: Timestamp,
 ) -> Vec<String> {
-    let settings = &fork.settings;
+    let settings = fork.settings.clone();
     let is_own = |pod: &&Arc<Pod>| settings.serves(&pod.spec.scheduler_name);
     let waiting = Vec::from_iter(waiting.iter().filter(is_own).cloned());
     if waiting.is_empty() || !(settings.has_gangs() || settings.has_lasting_policy()) {
@@ -53,6 +54,6 @@ pub fn notes_on_new_nodes(
             ),
         })
     };
-    let shortages = ScaleUp::new(fork.clone(), now).shortages(&waiting);
+    let shortages = ScaleUp::new(fork.into_owned(), now).shortages(&waiting);
     shortages.iter().filter_map(note).collect()
 }

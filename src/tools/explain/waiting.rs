@@ -1,5 +1,6 @@
 //! Everything that waits, by workload and cause.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -253,7 +254,7 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
     );
     let mut notes = Vec::from_iter(unfixed.next().map(|_| note));
     let placeholders = sandbox.inventory.placeholders();
-    let on_new_nodes = notes_on_new_nodes(&sandbox.fork, &pods, &placeholders, now);
+    let on_new_nodes = notes_on_new_nodes(Cow::Borrowed(&sandbox.fork), &pods, &placeholders, now);
     notes.extend(on_new_nodes.into_iter().take(MAX_NOTES_ON_NODES));
     Backlog {
         workloads,

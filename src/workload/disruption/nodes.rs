@@ -76,7 +76,7 @@ pub fn is_passing_taint(key: &str) -> bool {
         &RECLAIM_TAINTS,
         &STARTUP_TAINTS,
     ];
-    all.concat().iter().any(|it| key.starts_with(it)) || key.ends_with(AGENT_TAINT)
+    all.into_iter().flatten().any(|it| key.starts_with(it)) || key.ends_with(AGENT_TAINT)
 }
 
 pub fn without_passing_taints(node: &Node) -> Node {

@@ -256,7 +256,7 @@ impl<'a> MoveRules<'a> {
                 "its disk must be attached to the new node",
             ),
             (
-                needs.iter().any(|(name, amount)| amount > had.get(&name)),
+                !needs.is_within(had),
                 "its replacement asks for more than it has",
             ),
         ];

@@ -17,6 +17,15 @@ fn routed(name: &str) -> lab::Pod {
     pod(name).with(json!({"spec": {"schedulerName": "nodesift"}}))
 }
 
+/// A guide's first block of YAML.
+fn values_in(guide: &str) -> Value {
+    let yaml = guide
+        .split("```yaml\n")
+        .nth(1)
+        .and_then(|it| it.split("```").next());
+    serde_saphyr::from_str(yaml.unwrap()).unwrap()
+}
+
 fn bind_request(name: &str) -> Value {
     json!({"PodName": name, "PodNamespace": "default", "PodUID": "unknown", "Node": "node"})
 }
@@ -247,11 +256,7 @@ fn the_shadow_reports_with_a_role_that_only_reads() {
 #[test]
 fn the_guide_to_rebalancing_works_with_the_charts_role() {
     let guide = include_str!("../../../docs/guides/keep-a-cluster-tight.md");
-    let yaml = guide
-        .split("```yaml\n")
-        .nth(1)
-        .and_then(|it| it.split("```").next());
-    let mut values: Value = serde_saphyr::from_str(yaml.unwrap()).unwrap();
+    let mut values = values_in(guide);
     values["config"]["rebalance"]["settleTime"] = "1s".into();
     let release = Release::install(values.clone());
     let (api, plane) = (&release.api, &release.plane);
@@ -299,11 +304,7 @@ fn the_guide_to_rebalancing_works_with_the_charts_role() {
 #[test]
 fn the_guide_to_autoscalers_works_with_the_charts_role_and_uninstalling_leaves_no_placeholder() {
     let guide = include_str!("../../../docs/guides/beside-an-autoscaler.md");
-    let yaml = guide
-        .split("```yaml\n")
-        .nth(1)
-        .and_then(|it| it.split("```").next());
-    let mut values: Value = serde_saphyr::from_str(yaml.unwrap()).unwrap();
+    let mut values = values_in(guide);
     values["routing"]["namespaces"] = json!(["default"]);
     let release = Release::install(values);
     let (api, plane) = (&release.api, &release.plane);
