@@ -1,7 +1,8 @@
 //! Checking a plan by playing it as an operator would: cordon all, then drain one by one. Nothing
 //! steers the replacements, so it is played in many orders, and a node stays where one of them fails.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::draft::Draft;
@@ -45,7 +46,7 @@ impl Replay<'_> {
         loop {
             progress(passed, replays);
             let is_last = passed + 1 == replays;
-            let once = |it: &mut Sandbox| self.once(it, passed % 2 == 1, is_last);
+            let once = |it: &mut Sandbox| self.once(it, passed, is_last);
             match sandbox.trying(once, |it| it.is_some() && is_last) {
                 Some(result) if is_last => return result,
                 Some(_) => passed += 1,
@@ -67,11 +68,11 @@ impl Replay<'_> {
     fn once(
         &mut self,
         sandbox: &mut Sandbox,
-        jobs_are_late: bool,
+        replay: usize,
         is_last: bool,
     ) -> Option<(Vec<Move>, Vec<String>)> {
         let (planned, growth) = (self.draft.remove.len(), self.growth);
-        let moves = self.drain(sandbox, jobs_are_late);
+        let moves = self.drain(sandbox, replay);
         if !growth.is_empty() && self.draft.remove.len() == planned {
             self.reserve().for_growth(sandbox, growth);
         }
@@ -96,25 +97,36 @@ impl Replay<'_> {
         (self.draft.remove.len() == planned).then_some((moves, notes))
     }
 
-    /// Keeps each node of which a pod finds no place. A Job replaces a pod after 10 s or more, and
-    /// the commands cannot wait for that, so with `jobs_are_late` its pods come after all others.
-    fn drain(&mut self, sandbox: &mut Sandbox, jobs_are_late: bool) -> Vec<Move> {
-        let (mut turns, mut late_turns, mut moves) = (Vec::new(), Vec::new(), Vec::new());
-        let is_late = |pod: &Arc<Pod>| {
-            jobs_are_late && self.movable.terms(pod).is_some_and(|it| it.comes_late)
+    /// In which of the `turns` a pod of a Job is replaced. A Job waits for 10 s or more, longer
+    /// after each failure, and the commands cannot wait for that.
+    fn late_turn(&mut self, turns: Range<usize>, replay: usize) -> usize {
+        let Some(rng) = self.scheduler.rng.as_mut().filter(|_| replay > 0) else {
+            return turns.start;
         };
-        let whole = Totals::new(self.nodes);
-        for &id in &self.draft.remove {
+        match replay {
+            1 => turns.end,
+            _ => [turns.start, rng.usize(turns.clone()), turns.end][rng.usize(..3)],
+        }
+    }
+
+    /// Keeps each node of which a pod finds no place.
+    fn drain(&mut self, sandbox: &mut Sandbox, replay: usize) -> Vec<Move> {
+        let (mut turns, mut moves) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let (whole, drained) = (Totals::new(self.nodes), self.draft.remove.clone());
+        for (own, &id) in drained.iter().enumerate() {
             sandbox.cordon(id);
-            let (late, prompt): (Vec<_>, _) = moving_pods(sandbox.nodes(), id)
-                .into_iter()
-                .partition(is_late);
-            turns.push((id, prompt));
-            late_turns.push((id, late));
+            for pod in moving_pods(sandbox.nodes(), id) {
+                let turn = match self.movable.terms(&pod).is_some_and(|it| it.comes_late) {
+                    true => self.late_turn(own..drained.len(), replay),
+                    false => own,
+                };
+                turns.entry((turn, own)).or_default().push(pod);
+            }
         }
         self.draft
             .divide(self.draft.kept.keys().copied(), &mut self.scheduler);
-        for (id, mut pods) in turns.into_iter().chain(late_turns) {
+        for ((_, own), mut pods) in turns {
+            let id = drained[own];
             if self.draft.kept.contains_key(&id) {
                 continue;
             }

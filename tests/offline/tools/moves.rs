@@ -707,3 +707,19 @@ fn a_host_path_behind_a_claim_is_local_data_and_an_exit_code_is_not_certain() {
     let spec = json!({"backoffLimit": 0, "podFailurePolicy": {"rules": [ignore]}});
     assert_stays(&running("Job", web(), &["a"], spec), "backoffLimit of 0", 1);
 }
+
+/// With the real controllers, one of the Job's pods came before the last drain and one after it.
+#[test]
+fn room_is_left_for_a_job_whose_pods_come_back_between_those_of_others() {
+    let one = |name: &str| pod(name).request("cpu", "1");
+    let apart = one("job").anti_affinity(HOSTNAME, "job");
+    let objects = [
+        Vec::from_iter((0..6).map(|it| Value::from(node(&format!("n{it}"))))),
+        running("Deployment", one("two"), &["n1", "n4"], json!({})),
+        running("Deployment", one("three"), &["n0", "n4", "n5"], json!({})),
+        running("Job", apart, &["n2", "n3"], json!({"backoffLimit": 6})),
+        objects![pod("fixed").request("cpu", "500m").on("n0")].to_vec(),
+    ];
+    let plan = Desk::new(&objects.concat()).run("consolidate --snapshot cluster.json -o json");
+    assert_eq!(list(&plan.json()["remove"]).len(), 3, "{}", plan.stdout);
+}
