@@ -77,17 +77,15 @@ fn scheduled_events(api: &Api) -> BTreeMap<String, usize> {
 /// Waits until so many pods are bound, say so and have their events, and no room is held.
 #[track_caller]
 pub fn wait_settled(stack: &Stack, bound: usize) {
-    wait_for("the pods to be bound and reported", || {
-        stack
-            .api
-            .pods()
-            .iter()
-            .filter(|pod| is_scheduled(pod))
-            .count()
-            == bound
-            && scheduled_events(&stack.api).len() == bound
-            && stack.nodesift.reservations() == 0
+    let pods = || stack.api.pods().into_iter().filter(is_scheduled).count();
+    wait_for("the pods to be bound", || pods() == bound);
+    wait_for("each to be reported", || {
+        scheduled_events(&stack.api).len() == bound
     });
+    wait_for("no reservation to be left", || {
+        stack.nodesift.reservations() == 0
+    });
+    assert_eq!(pods(), bound);
 }
 
 #[test]

@@ -80,12 +80,18 @@ fn a_new_pod_is_bound_while_kube_scheduler_is_still_on_a_backlog() {
     const HELD: u64 = 400;
     let selector = json!({"matchLabels": {"app": "held"}});
     let rule = json!({"selector": selector, "topologyKey": HOSTNAME, "max": 1});
-    let plane = plane_with(3, replicas("held", HELD as usize));
+    // The limit is reached from the start, or the end would wait for kube-scheduler to come round.
+    let running = (0..3).map(|it| {
+        pod(&format!("running-{it}"))
+            .label("app", "held")
+            .on(&format!("node-{it}"))
+    });
+    let plane = plane_with(3, running.chain(replicas("held", HELD as usize)));
     let stack = setup(json!({"PodLimit": {"rules": [rule]}}))
         .edit_scheduler(limited_to(8))
         .start_on(plane);
     stack.api.create(pod("unrelated"));
     stack.api.wait_bound("unrelated");
     assert!(stack.nodesift.requests("filter") < HELD / 2);
-    wait_settled(&stack, 4);
+    wait_settled(&stack, 1);
 }
