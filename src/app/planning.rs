@@ -86,7 +86,8 @@ pub(super) async fn with_inventory<T: Send + 'static>(
             })
         };
         let result = take_stock(&kinds, list).and_then(|(inventory, unreadable, forbidden)| {
-            let is_needed = |kind| !Kind::find("", kind).is_some_and(Kind::may_be_forbidden);
+            let is_optional = |it: Kind| it.may_be_forbidden() && !it.is_of_controllers();
+            let is_needed = |kind| !Kind::find("", kind).is_some_and(is_optional);
             if let Some(api) = forbidden.iter().find(|api| is_needed(api.kind)) {
                 bail!("nodesift may not list {}; grant it that", api.plural);
             }

@@ -12,7 +12,7 @@ use crate::model::json::text;
 use crate::model::{Defaults, Kind, KindApi, Related, WorkloadName};
 use crate::planner::{PlannedMove, Premise};
 
-const OF_NAMESPACE: [KindApi; 2] = [Related::QUOTAS.api, Defaults::LIMIT_RANGES];
+const OF_NAMESPACE: [KindApi; 2] = [Kind::ResourceQuota.api(), Defaults::LIMIT_RANGES];
 
 /// Digests of what has been listed for a plan.
 #[derive(Default)]
@@ -43,11 +43,10 @@ impl Premises {
             Kind::ReplicaSet,
             Kind::StatefulSet,
             Kind::ReplicationController,
+            Kind::Job,
         ]
         .map(Kind::api);
-        let mut controllers = watched
-            .into_iter()
-            .chain([Related::DEPLOYMENTS.api, Related::JOBS.api]);
+        let mut controllers = watched.into_iter().chain([Related::DEPLOYMENTS.api]);
         if let Some(api) = controllers.find(|it| it.kind == kind) {
             let own = WorkloadName::from_metadata(kind, metadata);
             let premise = Premise {

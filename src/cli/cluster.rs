@@ -176,7 +176,10 @@ impl ClusterArgs {
         let forbidden = &mut visited.origin.forbidden;
         forbidden.retain(|api| {
             let is_it = |related: &Related| related.api.kind == api.kind;
-            !Related::all().any(is_it) || kinds.iter().copied().any(is_it)
+            match Kind::find("", api.kind) {
+                Some(kind) if kind.is_of_controllers() => !kinds.is_empty(),
+                _ => !Related::all().any(is_it) || kinds.iter().copied().any(is_it),
+            }
         });
         notes.append(&mut visited.notes);
         notes.extend(self.forbidden_note(forbidden));

@@ -36,6 +36,7 @@ mod usage;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde_json::Value;
 
 use self::assumed_claims::AssumedClaims;
 pub use self::cached::Cached;
@@ -57,7 +58,7 @@ pub use self::transaction::Transaction;
 use self::transaction::UndoLog;
 pub use self::usage::Usage;
 use crate::model::{
-    AffinityTerm, Body, DisruptionBudget, Features, Kind, Labels, Object, ObjectKey, Pod,
+    AffinityTerm, Body, DisruptionBudget, Features, Job, Kind, Labels, Object, ObjectKey, Pod,
     PriorityClass,
 };
 use crate::model::{Release, Selector, Sym, TermKind, Uid};
@@ -77,6 +78,8 @@ pub struct Cluster {
     namespaces: HashMap<Sym, Labels>,
     no_labels: Labels,
     workloads: HashMap<Kind, Store<Selector>>,
+    jobs: Store<Job>,
+    quotas: Store<Arc<Value>>,
     budgets: Store<DisruptionBudget>,
     priority_classes: HashMap<Sym, PriorityClass>,
     storage: Storage,
@@ -125,6 +128,15 @@ impl Cluster {
                 .entry(key.kind)
                 .or_default()
                 .insert(&key, selector),
+            // These change with every pod that is created or ends, and that frees no room.
+            Body::Job(job) => {
+                self.jobs.insert(&key, job);
+                false
+            }
+            Body::Quota(quota) => {
+                self.quotas.insert(&key, quota);
+                false
+            }
             Body::DisruptionBudget(budget) => self.budgets.insert(&key, budget),
             Body::PriorityClass(class) => {
                 self.priority_classes.insert(name(), class.clone()) != Some(class)
@@ -154,6 +166,8 @@ impl Cluster {
             Kind::Service | Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet => {
                 self.workloads.entry(key.kind).or_default().remove(key);
             }
+            Kind::Job => self.jobs.remove(key),
+            Kind::ResourceQuota => self.quotas.remove(key),
             Kind::PodDisruptionBudget => self.budgets.remove(key),
             Kind::PriorityClass => drop(self.priority_classes.remove(&name())),
             Kind::PersistentVolume
@@ -572,6 +586,22 @@ impl Cluster {
 
     pub fn loads(&self) -> &Loads {
         &self.loads
+    }
+
+    pub fn jobs(&self) -> &Store<Job> {
+        &self.jobs
+    }
+
+    /// The pod's controller, if that is a Job.
+    pub fn job_of(&self, pod: &Pod) -> Option<&Job> {
+        let owner = pod.controller.as_ref()?;
+        let job = self.jobs.get(&pod.namespace, &owner.name)?;
+        let is_same = job.uid.is_empty() || job.uid == owner.uid;
+        (is_same && Kind::Job.api().is(&owner.api_version, &owner.kind)).then_some(job)
+    }
+
+    pub fn quotas(&self) -> &Store<Arc<Value>> {
+        &self.quotas
     }
 
     pub fn budgets(&self) -> &Store<DisruptionBudget> {

@@ -166,7 +166,7 @@ DaemonSet:
 Job:
   <<: *object
   spec: {activeDeadlineSeconds, backoffLimit, backoffLimitPerIndex, completions, parallelism, podFailurePolicy, podReplacementPolicy, template: Pod}
-  status: {active, conditions: {type, status}, failed, succeeded, terminating, uncountedTerminatedPods}
+  status: {active, conditions: {type, status}, failed, startTime, succeeded, terminating, uncountedTerminatedPods}
 Event: {<<: *object, involvedObject: {kind, name, namespace, uid}, lastTimestamp, message, reason}
 HorizontalPodAutoscaler: {<<: *object, spec: {maxReplicas, minReplicas, scaleTargetRef}}
 PodGroup: {<<: *object, spec: {minMember}}

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::devices::{DeviceClaim, DeviceClass, DeviceObject, ResourceSliceSpec, TaintRule};
 use super::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };
 use super::{
-    DisruptionBudget, Feature, Features, FieldError, Labels, Meta, Node, Pod, PriorityClass,
+    DisruptionBudget, Feature, Features, FieldError, Job, Labels, Meta, Node, Pod, PriorityClass,
     Selector, Sym, Uid, api_struct, decode,
 };
 
@@ -54,7 +56,7 @@ macro_rules! kinds {
         impl Kind {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
-            pub fn api(self) -> Api {
+            pub const fn api(self) -> Api {
                 match self {
                     $(Self::$kind => Api {
                         kind: stringify!($kind),
@@ -77,6 +79,8 @@ kinds! {
     ReplicationController: "" "v1" "replicationcontrollers", namespaced: true;
     ReplicaSet: "apps" "v1" "replicasets", namespaced: true;
     StatefulSet: "apps" "v1" "statefulsets", namespaced: true;
+    Job: "batch" "v1" "jobs", namespaced: true;
+    ResourceQuota: "" "v1" "resourcequotas", namespaced: true;
     PodDisruptionBudget: "policy" "v1" "poddisruptionbudgets", namespaced: true;
     PriorityClass: "scheduling.k8s.io" "v1" "priorityclasses", namespaced: false;
     PersistentVolume: "" "v1" "persistentvolumes", namespaced: false;
@@ -97,7 +101,12 @@ kinds! {
 impl Kind {
     /// Whether a role that suits an earlier release lacks it. An upgrade must not stop nodesift.
     pub fn may_be_forbidden(self) -> bool {
-        matches!(self, Self::DeviceTaintRule | Self::PodGroup)
+        matches!(self, Self::DeviceTaintRule | Self::PodGroup) || self.is_of_controllers()
+    }
+
+    /// Whether it tells which pods will be created, and not where one fits.
+    pub fn is_of_controllers(self) -> bool {
+        matches!(self, Self::Job | Self::ResourceQuota)
     }
 
     pub fn exists_under(self, features: Features) -> bool {
@@ -175,6 +184,9 @@ pub enum Body {
     Namespace(Labels),
     /// The selector of a Service or a controller, which gives pods their default spread.
     Workload(Selector),
+    Job(Job),
+    /// As the API gives it, since it is seldom read.
+    Quota(Arc<Value>),
     DisruptionBudget(DisruptionBudget),
     PriorityClass(PriorityClass),
     Storage(StorageObject),
@@ -206,6 +218,8 @@ impl Object {
             Kind::ReplicaSet | Kind::StatefulSet => {
                 Body::Workload(decode::<BySelector>(json)?.spec.selector)
             }
+            Kind::Job => Body::Job(Job::new(&decode(json)?)),
+            Kind::ResourceQuota => Body::Quota(Arc::new(decode(json)?)),
             Kind::PodDisruptionBudget => Body::DisruptionBudget(DisruptionBudget::from_json(json)?),
             Kind::PriorityClass => Body::PriorityClass(PriorityClass::from_json(json)?),
             Kind::PersistentVolume => storage(S::Volume(Volume::from_json(json)?.into())),

@@ -19,22 +19,15 @@ const fn namespaced(kind: &'static str, group: &'static str, plural: &'static st
 
 impl Related {
     pub const DAEMON_SETS: Self = namespaced("DaemonSet", "apps", "daemonsets");
-
-    pub const QUOTAS: Self = namespaced("ResourceQuota", "", "resourcequotas");
     pub const AUTOSCALERS: Self = namespaced(
         "HorizontalPodAutoscaler",
         "autoscaling",
         "horizontalpodautoscalers",
     );
-    pub const JOBS: Self = namespaced("Job", "batch", "jobs");
     pub const DEPLOYMENTS: Self = namespaced("Deployment", "apps", "deployments");
 
-    /// What sets the most and the least pods that there may be.
-    pub const BOUNDS: [Self; 2] = [Self::QUOTAS, Self::AUTOSCALERS];
-
-    pub const CONTROLLERS: [Self; 3] = [
+    pub const CONTROLLERS: [Self; 2] = [
         Self::DAEMON_SETS,
-        Self::JOBS,
         Self {
             field_selector: Some("reason=FailedCreate"),
             ..namespaced("Event", "", "events")
@@ -42,7 +35,7 @@ impl Related {
     ];
 
     /// What tells whether a pod may be moved.
-    pub const FOR_MOVES: [Self; 3] = [Self::DEPLOYMENTS, Self::JOBS, Self::QUOTAS];
+    pub const FOR_MOVES: [Self; 1] = [Self::DEPLOYMENTS];
 
     pub const CHART_CONFIG: Self = Self {
         label_selector: Some("app.kubernetes.io/name=nodesift"),
@@ -50,7 +43,10 @@ impl Related {
     };
 
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        (Self::CONTROLLERS.iter().chain(&Self::BOUNDS))
-            .chain([&Self::DEPLOYMENTS, &Self::CHART_CONFIG])
+        Self::CONTROLLERS.iter().chain([
+            &Self::AUTOSCALERS,
+            &Self::DEPLOYMENTS,
+            &Self::CHART_CONFIG,
+        ])
     }
 }

@@ -71,7 +71,8 @@ impl Inventory {
 
     /// The `given` quotas take the place of the cluster's of the same name.
     pub fn quotas(&self, given: &[Value]) -> Quotas {
-        Quotas::new(self.related_of("ResourceQuota").chain(given), &self.objects)
+        let own = Vec::from_iter(self.of_kind(Kind::ResourceQuota).map(SavedObject::value));
+        Quotas::new(own.iter().chain(given), &self.objects)
     }
 
     pub fn replacer(&self) -> &Replacer {

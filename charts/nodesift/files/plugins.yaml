@@ -11,7 +11,7 @@ default:
 optional:
   AzureDiskLimits: *limits
   CinderLimits: *limits
-  Coscheduling: [podgroups.scheduling.x-k8s.io]
+  Coscheduling: [jobs.batch, podgroups.scheduling.x-k8s.io, resourcequotas]
   DevicePacking: *devices
   EBSLimits: *limits
   GCEPDLimits: *limits

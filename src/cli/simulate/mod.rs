@@ -148,7 +148,9 @@ impl Simulate {
         let first = load(self.config.as_deref())?;
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
         let daemon_sets = self.like.as_ref().map(|_| &Related::DAEMON_SETS);
-        let bounds = Related::BOUNDS.iter().filter(|_| !self.files.is_empty());
+        let bounds = [&Related::AUTOSCALERS]
+            .into_iter()
+            .filter(|_| !self.files.is_empty());
         let moves = !self.drain.is_empty() || self.lose_each.is_some();
         let for_moves = Related::FOR_MOVES.iter().filter(|_| moves);
         let mut kinds = Vec::from_iter(bounds.chain(daemon_sets).chain(for_moves));

@@ -49,6 +49,7 @@ impl Signature {
             unmodelled: _,
             has_unknown_affinity: _,
             has_unknown_spread: _,
+            active_deadline: _,
         } = &*self.spec;
         (
             (scheduler_name, priority),

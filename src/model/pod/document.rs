@@ -40,6 +40,7 @@ api_struct! {
         priority: i32,
         priority_class_name: Option<Sym>,
         preemption_policy: String,
+        active_deadline_seconds: Option<i64>,
         host_network: bool,
         node_selector: Labels,
         affinity: Affinity,
@@ -304,6 +305,7 @@ fn convert_spec(
         priority: spec.priority,
         priority_class: Sym::non_empty(spec.priority_class_name),
         may_preempt: spec.preemption_policy != "Never",
+        active_deadline: spec.active_deadline_seconds.map(SignedDuration::from_secs),
         demand,
         ports,
         images,
@@ -370,6 +372,16 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
         }),
         last_message: failed_attempt.map_or(0, |it| FixedState::default().hash_one(&it.message)),
         nominated_node: Sym::non_empty(status.nominated_node_name.clone()),
+        index_failures: index_failures(metadata).unwrap_or(0),
         protection: Protection::read(metadata),
     }
+}
+
+fn index_failures(metadata: &Meta) -> Option<u32> {
+    const KEY: &str = "batch.kubernetes.io/job-index-failure-count";
+    // Few pods have it, and the others' annotations are not worth decoding.
+    metadata
+        .annotations
+        .filter(|json| json.get().contains(KEY))?;
+    metadata.annotations().ok()?.text(KEY)?.parse().ok()
 }

@@ -70,6 +70,7 @@ pub struct PodSpec {
     pub priority: i32,
     pub priority_class: Option<Sym>,
     pub may_preempt: bool,
+    pub active_deadline: Option<SignedDuration>,
     pub demand: Demand,
     /// The extended resources of each container that keeps running, if it has several containers.
     pub resources_by_container: Box<[(Sym, i64)]>,
@@ -124,6 +125,8 @@ pub struct PodStatus {
     /// A hash of its message, which tells most failures from the one before.
     pub last_message: u64,
     pub nominated_node: Option<Sym>,
+    /// How often its index has failed, in a Job with `backoffLimitPerIndex`.
+    pub index_failures: u32,
     pub protection: Protection,
 }
 

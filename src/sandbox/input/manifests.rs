@@ -147,6 +147,11 @@ impl<'a> Manifests<'a> {
                 Workload::check(kind, json)?;
             }
             self.sources.push((given, maker));
+        } else if kind == "ResourceQuota" {
+            quota::check(&given.object)?;
+            // The API server counts anew, whatever a saved copy says.
+            remove(&mut given.object, "", &["status"]);
+            self.input.quotas.push(given.object);
         } else if let Some(kind) = Kind::find(api_version, kind) {
             Object::from_json(kind, json)?;
             if kind == Kind::PersistentVolume {
@@ -166,11 +171,6 @@ impl<'a> Manifests<'a> {
                 .extend((kind == Kind::PersistentVolumeClaim).then_some(given));
         } else if Defaults::reads(kind) {
             self.defaults.learn(kind, &given.object.to_string())?;
-        } else if kind == "ResourceQuota" {
-            quota::check(&given.object)?;
-            // The API server counts anew, whatever a saved copy says.
-            remove(&mut given.object, "", &["status"]);
-            self.input.quotas.push(given.object);
         } else if Autoscaler::read(kind, &given.object).is_some() {
             self.autoscalers.push(given);
         } else if kinds::makes_no_pods(api_version, kind, &given.object) {

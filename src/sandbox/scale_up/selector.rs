@@ -15,7 +15,7 @@ use crate::model::{Node, Pod, Sym};
 const MOST_VALUES: usize = 16;
 
 /// A new node, on which one change at a time is tried.
-struct Trial {
+struct SelectorTrial {
     id: NodeId,
     pods: Vec<Arc<Pod>>,
     /// How many of those it passes unchanged.
@@ -33,7 +33,7 @@ impl ScaleUp {
         let pods = Vec::from_iter(unlike.cloned());
         let model = self.kinds[kind].model.clone();
         let mut wish = shared_wish(&pods, &model);
-        let trial = Trial {
+        let trial = SelectorTrial {
             passing: self.count_passing(id, &pods),
             id,
             pods,
@@ -56,7 +56,11 @@ impl ScaleUp {
     }
 
     /// Those whose absence, or whose value on another kind of node, would have a pod refused; each with such values.
-    fn labels_that_matter(&mut self, trial: &Trial, kind: usize) -> BTreeMap<Sym, Vec<Sym>> {
+    fn labels_that_matter(
+        &mut self,
+        trial: &SelectorTrial,
+        kind: usize,
+    ) -> BTreeMap<Sym, Vec<Sym>> {
         let (own, mut others) = (
             &self.kinds[kind].model.labels,
             BTreeMap::<_, BTreeSet<_>>::new(),
@@ -92,7 +96,7 @@ impl ScaleUp {
     /// Leaves out what a pod's own node affinity would say, since the placeholder has that too.
     fn is_refused_after(
         &mut self,
-        Trial { id, pods, passing }: &Trial,
+        SelectorTrial { id, pods, passing }: &SelectorTrial,
         change: impl FnOnce(&mut Node),
     ) -> bool {
         let Some(mut node) = self.fork.cluster.nodes().get(*id).map(|it| Node::clone(it)) else {

@@ -120,7 +120,7 @@ impl<'a> MoveRules<'a> {
         refuse(marks.membership(pod))?;
         let is_job = WorkloadKind::of_controller(pod) == Some(WorkloadKind::Job);
         if is_job {
-            jobs::check(controllers.of(pod), pod, marks, &mut terms)?;
+            jobs::check(self.cluster.job_of(pod), pod, marks, &mut terms)?;
         }
         refuse(budgets::refusal(self.cluster, pod))?;
         refuse(self.unforeseeable(&new, &replacement))?;
