@@ -7,6 +7,9 @@ rules:
   # For PreemptionGuard and LoadAware.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
   # Before Kubernetes 1.34, kube-scheduler's own role lacks some of these.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}

@@ -87,8 +87,8 @@ pub(super) async fn with_inventory<T: Send + 'static>(
         };
         let result = take_stock(&kinds, list).and_then(|(inventory, unreadable, forbidden)| {
             let is_optional = |it: Kind| it.may_be_forbidden() && !it.is_of_controllers();
-            let is_needed = |kind| !Kind::find("", kind).is_some_and(is_optional);
-            if let Some(api) = forbidden.iter().find(|api| is_needed(api.kind)) {
+            let is_needed = |kind| !Kind::named(kind).is_some_and(is_optional);
+            if let Some(api) = forbidden.iter().find(|api| is_needed(api.name)) {
                 bail!("nodesift may not list {}; grant it that", api.plural);
             }
             if let Some(note) = unreadable.first() {

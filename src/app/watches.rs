@@ -191,7 +191,7 @@ async fn synced(watches: &mut [Watch]) -> anyhow::Result<()> {
 
 /// Those that these settings can move.
 pub(super) fn start_counters(settings: &Settings) {
-    METRICS.start_counters(settings.needs().into_iter().map(|kind| kind.api().kind));
+    METRICS.start_counters(settings.needs().into_iter().map(|kind| kind.api().name));
     for filter in settings.profiles.iter().flat_map(|it| &it.filters) {
         METRICS.start_plugin_counters(filter.name);
     }

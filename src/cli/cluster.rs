@@ -183,7 +183,7 @@ impl ClusterArgs {
         });
         notes.append(&mut visited.notes);
         notes.extend(self.forbidden_note(forbidden));
-        inventory.forbidden = forbidden.iter().map(|api| api.kind).collect();
+        inventory.forbidden = forbidden.iter().map(|api| api.name).collect();
         (inventory.release, inventory.kept) = (visited.origin.release, visited.origin.kept);
         notes.extend(inventory.missing_claims_note());
         Ok((inventory, notes))

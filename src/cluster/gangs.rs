@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Store;
 use crate::model::{GangId, Pod, Uid};
 
 #[derive(Clone, Default)]
@@ -14,8 +13,6 @@ pub struct Gangs {
     pub unbound: Members,
     pub placed: Members,
     pub succeeded: Members,
-    /// The `minMember` of each PodGroup.
-    pub sizes: Store<i64>,
 }
 
 #[derive(Clone, Default)]

@@ -13,6 +13,7 @@ mod counts;
 mod devices;
 mod gangs;
 mod generation;
+mod group_objects;
 mod images;
 mod label_index;
 mod loads;
@@ -45,6 +46,7 @@ pub use self::counts::{NodeCounts, PodQuery, PodState};
 pub use self::devices::{Devices, PoolFault, Reached, ResourceSlice};
 pub use self::gangs::Gangs;
 pub use self::generation::Generation;
+use self::group_objects::GroupObjects;
 pub use self::loads::{Loads, Readings};
 pub use self::memo::Memo;
 pub use self::node_sets::{NodeQuery, Topology};
@@ -86,6 +88,7 @@ pub struct Cluster {
     devices: Devices,
     assumed_claims: AssumedClaims,
     gangs: Gangs,
+    group_objects: GroupObjects,
     /// The kinds that the source cannot tell of, so that a missing object proves nothing.
     hidden: Vec<Kind>,
     loads: Loads,
@@ -143,7 +146,8 @@ impl Cluster {
             }
             Body::Storage(object) => self.storage.apply(&key, object),
             Body::Device(object) => self.devices.apply(&key, object),
-            Body::PodGroup { min_member } => self.gangs.sizes.insert(&key, min_member),
+            Body::PodGroup(spec) => self.set_pod_group(&key, Some(spec)),
+            Body::KueueWorkload(workload) => self.set_workload(&key, Some(workload)),
         };
         self.listed.insert(key, true);
         self.generation.count_if(changed);
@@ -182,7 +186,10 @@ impl Cluster {
             | Kind::ResourceSlice
             | Kind::ResourceClaim
             | Kind::ResourceClaimTemplate => self.devices.remove(key),
-            Kind::PodGroup => self.gangs.sizes.remove(key),
+            Kind::PodGroup | Kind::VolcanoPodGroup | Kind::KaiPodGroup => {
+                _ = self.set_pod_group(key, None)
+            }
+            Kind::KueueWorkload => _ = self.set_workload(key, None),
         }
         let existed = self.listed.remove(key).is_some();
         self.generation.count_if(existed && key.kind != Kind::Pod);
@@ -198,14 +205,19 @@ impl Cluster {
     }
 
     fn by_own_rules(&self, pod: Arc<Pod>) -> Arc<Pod> {
-        pod.under(self.features).map_or(pod, Arc::new)
+        let pod = pod.under(self.features).map_or(pod, Arc::new);
+        self.regrouped(&pod).map_or(pod, Arc::new)
     }
 
     /// Notes whether the source can tell of a kind at all.
     pub fn set_served(&mut self, kind: Kind, is_served: bool) {
-        self.generation.count_if(self.sees(kind) != is_served);
+        let has_changed = self.sees(kind) != is_served;
+        self.generation.count_if(has_changed);
         self.hidden.retain(|hidden| *hidden != kind);
         self.hidden.extend((!is_served).then_some(kind));
+        if has_changed {
+            self.regroup_all(kind);
+        }
     }
 
     /// Starts a fresh list of one kind. What it does not name again has been deleted meanwhile.
@@ -261,6 +273,7 @@ impl Cluster {
     fn record_pod(&mut self, uid: &Uid, pod: Option<Arc<Pod>>) -> bool {
         let before = self.nominated_by_status.remove(uid).map(|(_, node)| node);
         self.gangs.unbound.remove(uid);
+        (self.group_objects).follow_pod(self.pods.get(uid), pod.as_ref());
         let Some(pod) = pod else {
             self.pods.remove(uid);
             return before.is_some();

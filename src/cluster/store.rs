@@ -23,6 +23,15 @@ impl<T: PartialEq> Store<T> {
         changed
     }
 
+    /// The same, where `None` removes it.
+    pub(super) fn set(&mut self, key: &ObjectKey, object: Option<T>) -> bool {
+        let Some(object) = object else {
+            self.remove(key);
+            return true;
+        };
+        self.insert(key, object)
+    }
+
     pub(super) fn remove(&mut self, key: &ObjectKey) {
         if let Some(objects) = self.0.get_mut(&key.namespace) {
             objects.remove(&Sym::new(&key.id));

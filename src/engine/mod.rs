@@ -7,7 +7,7 @@
 //! - `review`: which waiting unit is looked at next;
 //! - `execute`: carrying a plan out;
 //! - `assess`: asking the planner what would get a unit its nodes;
-//! - `intake`: which pods are in the queue;
+//! - `intake`: which pods are in the queue, and `unheeded`: whose marks have no effect;
 //! - `state`: the [`Engine`] itself, made of the `queue`, the `ledger` and the `history`.
 
 mod action;
@@ -29,6 +29,7 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod unheeded;
 mod watch;
 
 pub use self::action::{Action, Eviction, MoveStep, MoveWrite};

@@ -16,7 +16,7 @@ use super::settings::Settings;
 use super::setup::{Feed, Setup};
 use crate::cluster::{Cluster, Loads};
 use crate::framework::Profile;
-use crate::model::{Kind, Pod, Uid};
+use crate::model::{Kind, Pod, Sym, Uid};
 use crate::planner::victims::Victims;
 use crate::planner::{Attempt, attempt};
 
@@ -49,6 +49,8 @@ pub struct Engine {
     pub(super) signed: BTreeSet<Uid>,
     /// Placeholders, and the pods that have a marker or nodesift's gate.
     pub(super) ordering: BTreeSet<Uid>,
+    /// The namespace and the controller or gang of each workload that has been told of unheeded marks.
+    pub(super) warned: BTreeSet<(Sym, Sym)>,
     pub(super) trials: Trials,
     pub(super) batches: Batches,
     pub(super) assumed: AssumedPods,
@@ -88,6 +90,7 @@ impl Engine {
             moves: Moves::default(),
             signed: BTreeSet::new(),
             ordering: BTreeSet::new(),
+            warned: BTreeSet::new(),
             trials: Trials::default(),
             batches: Batches::default(),
             assumed: AssumedPods::default(),

@@ -17,7 +17,7 @@ impl Engine {
     pub fn apply(&mut self, object: Object, now: Timestamp) {
         let (before, kind) = (self.cluster.generation(), object.key.kind);
         match &object.body {
-            Body::Pod(pod) => return self.apply_pod(pod.clone(), now),
+            Body::Pod(pod) => return self.apply_pod(self.cluster.grouped(pod), now),
             Body::DisruptionBudget(budget) => {
                 self.victims
                     .budget_changed(&self.cluster, &object.key, budget, now)
@@ -26,6 +26,7 @@ impl Engine {
         }
         let id = object.key.id.clone();
         self.cluster.apply(object);
+        self.follow_regrouped(now);
         if kind == Kind::Node && self.cluster.generation() != before {
             self.reservations.note_intrusion();
             (self.cluster.nodes().id(&id).into_iter()).for_each(|it| self.offered.forget(it));
@@ -61,12 +62,32 @@ impl Engine {
         self.cluster.apply(pod.clone().into());
         // The cluster's copy shares its spec with the other replicas.
         let pod = self.cluster.pod(&pod.uid).cloned().unwrap_or(pod);
-        if is_pending(&pod) {
-            self.note_pending(old.as_deref(), &pod, now);
-        } else if let Some(rank) = self.queue.pod(&pod.uid) {
+        self.update_unit(old.as_deref(), &pod, now);
+        self.warn_of_unheeded_marks(&pod);
+    }
+
+    fn update_unit(&mut self, old: Option<&Pod>, pod: &Arc<Pod>, now: Timestamp) {
+        let is_single = is_pending(pod) && self.settings.gang_of(pod).is_none();
+        if let Some(rank) = self.queue.pod(&pod.uid).filter(|_| !is_single) {
             self.queue.remove(&mut self.cluster, rank);
         }
-        self.note_member(old.as_deref(), Some(&pod), now);
+        if is_pending(pod) {
+            self.note_pending(old, pod, now);
+        }
+        self.note_member(old, Some(pod), now);
+    }
+
+    /// For the pods that a PodGroup or Kueue's Workload has made members, or single pods.
+    fn follow_regrouped(&mut self, now: Timestamp) {
+        for old in self.cluster.take_regrouped() {
+            let Some(pod) = self.cluster.pod(&old.uid).cloned() else {
+                continue;
+            };
+            self.update_unit(Some(&old), &pod, now);
+            if pod.status.last_attempt.is_some() && self.queue.unit_of(&pod).is_some() {
+                self.outbox.push(Action::Wake(pod));
+            }
+        }
     }
 
     fn note_pending(&mut self, old: Option<&Pod>, pod: &Arc<Pod>, now: Timestamp) {
@@ -162,6 +183,7 @@ impl Engine {
         }
         self.cluster.remove(key);
         self.note_member(old.as_deref(), None, now);
+        self.follow_regrouped(now);
     }
 
     /// Ends all that is kept for a pod while it waits for a node.
@@ -193,6 +215,7 @@ impl Engine {
         for key in self.cluster.unlisted(kind) {
             self.drop_object(&key, now);
         }
+        self.follow_regrouped(now);
     }
 
     /// Reservations stay. The cluster must already hold every kind that `settings` needs.

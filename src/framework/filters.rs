@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, RuleKind, limits};
 use crate::cluster::{NodeId, Nodes};
+use crate::model::kueue::UNPIN;
 use crate::model::{Pod, Sym};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct Filters<'a> {
     /// The other pods whose room this one must leave them.
     nominated: HashMap<NodeId, Vec<Arc<Pod>>>,
     rejects_pod: bool,
+    /// For a pod that Kueue has pinned to a host: the plugins of which Kueue knew nothing.
+    unknown_to_kueue: Vec<&'static str>,
 }
 
 /// What became of a list of nodes.
@@ -64,7 +67,12 @@ impl<'a> Filters<'a> {
             steps: Vec::new(),
             nominated: HashMap::default(),
             rejects_pod: false,
+            unknown_to_kueue: Vec::new(),
         };
+        if cycle.pod.spec.pinned_by_kueue.is_some() {
+            let policies = profile.filters.iter().filter(|it| it.is_lasting_policy());
+            filters.unknown_to_kueue.extend(policies.map(|it| it.name));
+        }
         if let Some(reason) = limits::exceeded(cycle) {
             filters.reject_pod(limits::NAME, Rejection::unresolvable(reason));
             return Ok(filters);
@@ -188,9 +196,23 @@ impl<'a> Filters<'a> {
                 } else {
                     NodeView::new(self.nodes, id)
                 };
-                (id, self.steps[group.step].1.rejection(&view))
+                (id, self.rejection(group.step, &view))
             })
         })
+    }
+
+    fn rejection(&self, step: usize, view: &NodeView) -> Rejection {
+        let (plugin, filter) = &self.steps[step];
+        let mut rejection = filter.rejection(view);
+        if self.unknown_to_kueue.contains(plugin) {
+            for reason in &mut rejection.reasons {
+                *reason = format!(
+                    "{reason} (Kueue has pinned the pod to a host that {plugin} refuses: {UNPIN})"
+                )
+                .into();
+            }
+        }
+        rejection
     }
 
     /// How many nodes each plugin rejected. A plugin may come up more than once.
@@ -254,7 +276,7 @@ impl<'a> Filters<'a> {
     /// The first rejection of one node.
     pub fn check(&self, id: NodeId) -> Option<Rejection> {
         self.verdict_step(id, &[])
-            .map(|(step, view)| self.steps[step].1.rejection(&view))
+            .map(|(step, view)| self.rejection(step, &view))
     }
 
     /// The same, as a message.

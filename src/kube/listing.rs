@@ -66,7 +66,7 @@ pub async fn list_all(
         };
         (kind.api, params)
     });
-    let mut with_gangs = BTreeSet::new();
+    let (mut with_gangs, mut named_kinds) = (BTreeSet::new(), BTreeSet::new());
     for (api, params) in whole.chain(selected) {
         let mut take = |object: Value| {
             if api.kind == "Pod"
@@ -74,6 +74,7 @@ pub async fn list_all(
                 && Membership::is_claimed_by(&object)
             {
                 with_gangs.insert(text(&object, "/metadata/namespace").to_owned());
+                named_kinds.extend(Membership::kinds_named_by(&object));
             }
             take(object)
         };
@@ -83,9 +84,14 @@ pub async fn list_all(
         let cause = error.downcast_ref::<ApiError>();
         let has_code = |code| cause.is_some_and(|it| it.is(code));
         if has_code(403) && !matches!(api.kind, "Node" | "Pod") {
-            // Few clusters have this kind, and a role refuses it whether it exists or not.
-            forbidden
-                .extend(Some(api).filter(|it| it.kind != "PodGroup" || !with_gangs.is_empty()));
+            // Few clusters have a kind of group, and a role refuses it whether it exists or not.
+            let kind = Kind::named(api.name).filter(|it| Kind::OF_GROUPS.contains(it));
+            // A TrainJob whose runtime is missing says so itself.
+            let is_runtime = Related::TRAINING_RUNTIMES
+                .iter()
+                .any(|it| it.api.name == api.name);
+            let is_missed = !is_runtime && kind.is_none_or(|it| named_kinds.contains(&it));
+            forbidden.extend(is_missed.then_some(api));
         } else if !has_code(404) || api.group.is_empty() {
             return Err(error.context(format!("cannot list {}", api.plural)));
         }

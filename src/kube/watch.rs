@@ -207,9 +207,9 @@ impl<F: FnMut(Event, Version)> Follower<F> {
             // A list that outlasts its continue token would do so again, so it comes in one piece.
             self.restart(Some(PAGE_SIZE).filter(|_| !(is_listing && error.is(410))));
         }
-        METRICS.count_watch_error(api.kind);
+        METRICS.count_watch_error(api.name);
         if !error.is(410) {
-            tracing::warn!(kind = api.kind, error = ?error.to_string(), "the watch failed; trying again");
+            tracing::warn!(kind = api.name, error = ?error.to_string(), "the watch failed; trying again");
         }
         let mut health = self.health.lock();
         health.note_error(now);
@@ -218,7 +218,7 @@ impl<F: FnMut(Event, Version)> Follower<F> {
     }
 
     fn end_list(&mut self, is_served: bool) {
-        let kind = self.kind.api().kind;
+        let kind = self.kind.api().name;
         match (std::mem::replace(&mut self.is_served, is_served), is_served) {
             (true, false) => {
                 tracing::info!(
@@ -254,7 +254,7 @@ impl<F: FnMut(Event, Version)> Follower<F> {
                 match Object::from_json(self.kind, raw.json()) {
                     Ok(object) => (self.take)(Event::Applied(object), raw.revision()),
                     Err(error) => {
-                        let (kind, meta) = (self.kind.api().kind, raw.identity());
+                        let (kind, meta) = (self.kind.api().name, raw.identity());
                         tracing::warn!(kind, meta.namespace, meta.name, error = ?error.to_string(), "cannot read an object; its last readable version stays, if there is one");
                         METRICS.count_unreadable(kind);
                         (self.take)(Event::Unreadable(meta.key(self.kind)), raw.revision());

@@ -72,6 +72,7 @@ impl Defaults {
         Self::LIMIT_RANGES,
         Api {
             kind: "RuntimeClass",
+            name: "RuntimeClass",
             group: "node.k8s.io",
             version: "v1",
             plural: "runtimeclasses",

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::Sym;
+use super::dialect::misplaced;
 use super::json::{items, text};
 
 const DEFAULT_BACKOFF_LIMIT: i64 = 6;
@@ -15,6 +16,8 @@ pub struct Job {
     pub uid: Sym,
     pub active_deadline: Option<SignedDuration>,
     pub started: Option<Timestamp>,
+    /// One of nodesift's that is on the Job, and not on its pod template.
+    pub misplaced_annotation: Option<&'static str>,
     /// `None` in a snapshot of an earlier release, which left these fields out.
     pub retries: Option<Retries>,
 }
@@ -42,6 +45,7 @@ impl Job {
             active_deadline: (spec["activeDeadlineSeconds"].as_i64())
                 .map(SignedDuration::from_secs),
             started: text(job, "/status/startTime").parse().ok(),
+            misplaced_annotation: misplaced(&job["metadata"], &spec["template"]),
             retries: is_whole.then(|| Retries::new(job)),
         }
     }

@@ -73,11 +73,24 @@ Pod:
       cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes:
       descheduler.alpha.kubernetes.io/evict:
       descheduler.alpha.kubernetes.io/prefer-no-eviction:
+      gang.scheduling.koordinator.sh/groups:
+      gang.scheduling.koordinator.sh/min-available:
       gang.scheduling.koordinator.sh/name:
+      gang.scheduling.koordinator.sh/network-topology-spec:
       godel.bytedance.com/pod-group-name:
+      kai.scheduler/topology-preferred-placement:
+      kai.scheduler/topology-required-placement:
       karpenter.sh/do-not-disrupt:
       kubernetes.io/config.mirror:
+      kueue.x-k8s.io/pod-group-fast-admission:
       kueue.x-k8s.io/pod-group-name:
+      kueue.x-k8s.io/pod-group-total-count:
+      kueue.x-k8s.io/podset-preferred-topology:
+      kueue.x-k8s.io/podset-required-topology:
+      kueue.x-k8s.io/podset-slice-required-topology:
+      kueue.x-k8s.io/podset-unconstrained-topology:
+      kueue.x-k8s.io/workload:
+      kueue.x-k8s.io/workload-slice-name:
       leaderworkerset.sigs.k8s.io/exclusive-topology:
       leaderworkerset.sigs.k8s.io/size:
       nodesift/do-not-disrupt-set-by:
@@ -89,7 +102,9 @@ Pod:
       scheduling.k8s.io/group-name:
       scheduling.volcano.sh/group-name:
       vpaObservedContainers:
+      yunikorn.apache.org/app-id:
       yunikorn.apache.org/task-group-name:
+      yunikorn.apache.org/task-groups:
     generation:
   spec:
     activeDeadlineSeconds:
@@ -165,11 +180,38 @@ DaemonSet:
   status: {currentNumberScheduled, desiredNumberScheduled}
 Job:
   <<: *object
+  metadata: {<<: *metadata, annotations: {nodesift/min-members, nodesift/preferred-topology, nodesift/required-topology}}
   spec: {activeDeadlineSeconds, backoffLimit, backoffLimitPerIndex, completions, parallelism, podFailurePolicy, podReplacementPolicy, template: Pod}
   status: {active, conditions: {type, status}, failed, startTime, succeeded, terminating, uncountedTerminatedPods}
 Event: {<<: *object, involvedObject: {kind, name, namespace, uid}, lastTimestamp, message, reason}
 HorizontalPodAutoscaler: {<<: *object, spec: {maxReplicas, minReplicas, scaleTargetRef}}
-PodGroup: {<<: *object, spec: {minMember}}
+PodGroup:
+  <<: *object
+  metadata:
+    <<: *metadata
+    annotations: {gang.scheduling.koordinator.sh/groups, gang.scheduling.koordinator.sh/network-topology-spec}
+  spec: {minMember, minResources, minSubGroup, minTaskMember, networkTopology, subGroupPolicy: {name}, subGroups, topologyConstraint}
+Workload:
+  <<: *object
+  spec: {podSets: &counted {name, count}}
+  status: {admission: {clusterQueue, podSetAssignments: *counted}, conditions: {type, status}, reclaimablePods: *counted}
+TrainingRuntime: &runtime
+  <<: *object
+  spec:
+    mlPolicy: {numNodes, mpi: {runLauncherAsNode}}
+    podGroupPolicy:
+    template:
+      metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology}}
+      spec:
+        replicatedJobs:
+          dependsOn:
+          name:
+          replicas:
+          template:
+            metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology}, labels}
+            spec: {completions, parallelism, template: Pod}
+        startupPolicy:
+ClusterTrainingRuntime: *runtime
 Service: {<<: *object, spec: {selector}}
 
 PodDisruptionBudget:

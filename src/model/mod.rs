@@ -6,9 +6,11 @@ mod budget;
 mod decode;
 mod defaults;
 pub mod devices;
+mod group_spec;
 mod job;
 pub mod json;
 mod kept;
+pub mod kueue;
 mod labels;
 mod load;
 mod meta;
@@ -36,6 +38,7 @@ pub use budget::DisruptionBudget;
 pub(crate) use decode::api_struct;
 pub use decode::{FieldError, decode, decode_strictly, did_you_mean, misspelled, nearest};
 pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};
+pub use group_spec::GroupSpec;
 pub use job::Job;
 pub use kept::{Kept, NeededField};
 pub use labels::Labels;
@@ -50,7 +53,7 @@ pub use pod::{
     DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,
     PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Uid,
 };
-pub use pod::{placeholder, protection};
+pub use pod::{dialect, placeholder, protection};
 pub use priority_class::PriorityClass;
 pub use quantity::Quantity;
 pub use related::Related;

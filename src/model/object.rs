@@ -5,18 +5,21 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::devices::{DeviceClaim, DeviceClass, DeviceObject, ResourceSliceSpec, TaintRule};
+use super::kueue::KueueWorkload;
 use super::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };
 use super::{
-    DisruptionBudget, Feature, Features, FieldError, Job, Labels, Meta, Node, Pod, PriorityClass,
-    Selector, Sym, Uid, api_struct, decode,
+    DisruptionBudget, Feature, Features, FieldError, GroupSpec, Job, Labels, Meta, Node, Pod,
+    PriorityClass, Selector, Sym, Uid, api_struct, decode,
 };
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy, Debug)]
 pub struct Api {
     pub kind: &'static str,
+    /// The kind, with its project where that alone would not tell it from another.
+    pub name: &'static str,
     pub group: &'static str,
     pub version: &'static str,
     pub plural: &'static str,
@@ -28,6 +31,7 @@ impl Api {
     pub const fn namespaced(kind: &'static str, group: &'static str, plural: &'static str) -> Self {
         Self {
             kind,
+            name: kind,
             group,
             version: "v1",
             plural,
@@ -47,7 +51,7 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 macro_rules! kinds {
-    ($($kind:ident: $group:literal $version:literal $plural:literal, namespaced: $namespaced:literal;)*) => {
+    ($($kind:ident $(as $served:literal)?: $group:literal $version:literal $plural:literal, namespaced: $namespaced:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Kind {
             $($kind),*
@@ -59,7 +63,8 @@ macro_rules! kinds {
             pub const fn api(self) -> Api {
                 match self {
                     $(Self::$kind => Api {
-                        kind: stringify!($kind),
+                        kind: [$($served,)? stringify!($kind)][0],
+                        name: stringify!($kind),
                         group: $group,
                         version: $version,
                         plural: $plural,
@@ -96,12 +101,31 @@ kinds! {
     ResourceClaim: "resource.k8s.io" "v1" "resourceclaims", namespaced: true;
     ResourceClaimTemplate: "resource.k8s.io" "v1" "resourceclaimtemplates", namespaced: true;
     PodGroup: "scheduling.x-k8s.io" "v1alpha1" "podgroups", namespaced: true;
+    VolcanoPodGroup as "PodGroup": "scheduling.volcano.sh" "v1beta1" "podgroups", namespaced: true;
+    KaiPodGroup as "PodGroup": "scheduling.run.ai" "v2alpha2" "podgroups", namespaced: true;
+    KueueWorkload as "Workload": "kueue.x-k8s.io" "v1beta2" "workloads", namespaced: true;
 }
 
 impl Kind {
+    /// The custom resources that describe gangs.
+    pub const OF_GROUPS: [Self; 4] = [
+        Self::PodGroup,
+        Self::VolcanoPodGroup,
+        Self::KaiPodGroup,
+        Self::KueueWorkload,
+    ];
+
+    /// By [`Api::name`].
+    pub fn named(name: &str) -> Option<Self> {
+        (Self::ALL.iter().copied()).find(|known| known.api().name == name)
+    }
+
     /// Whether a role that suits an earlier release lacks it. An upgrade must not stop nodesift.
     pub fn may_be_forbidden(self) -> bool {
-        matches!(self, Self::DeviceTaintRule | Self::PodGroup) || self.is_of_controllers()
+        matches!(
+            self,
+            Self::DeviceTaintRule | Self::Job | Self::ResourceQuota
+        ) || Self::OF_GROUPS.contains(&self)
     }
 
     /// Whether it tells which pods will be created, and not where one fits.
@@ -148,13 +172,6 @@ api_struct! {
         selector: Selector,
     }
 
-    struct PodGroupDocument {
-        spec: PodGroupSpec,
-    }
-
-    struct PodGroupSpec {
-        min_member: i64,
-    }
 }
 
 impl ObjectKey {
@@ -191,10 +208,8 @@ pub enum Body {
     PriorityClass(PriorityClass),
     Storage(StorageObject),
     Device(DeviceObject),
-    /// scheduler-plugins' kind.
-    PodGroup {
-        min_member: i64,
-    },
+    PodGroup(Arc<GroupSpec>),
+    KueueWorkload(Arc<KueueWorkload>),
 }
 
 #[derive(Clone, Debug)]
@@ -234,9 +249,10 @@ impl Object {
             Kind::ResourceSlice => device(D::Slice(ResourceSliceSpec::from_json(json)?.into())),
             Kind::ResourceClaim => device(D::Claim(DeviceClaim::from_json(json)?.into())),
             Kind::ResourceClaimTemplate => device(D::Template),
-            Kind::PodGroup => Body::PodGroup {
-                min_member: decode::<PodGroupDocument>(json)?.spec.min_member,
-            },
+            Kind::PodGroup | Kind::VolcanoPodGroup | Kind::KaiPodGroup => {
+                Body::PodGroup(GroupSpec::from_json(json)?.into())
+            }
+            Kind::KueueWorkload => Body::KueueWorkload(KueueWorkload::from_json(json)?.into()),
         };
         let Envelope { metadata } = decode(json)?;
         FieldError::ensure(!metadata.name.is_empty(), "metadata.name", "is missing")?;

@@ -17,6 +17,16 @@ const fn namespaced(kind: &'static str, group: &'static str, plural: &'static st
     }
 }
 
+const fn training_runtime(
+    kind: &'static str,
+    plural: &'static str,
+    is_namespaced: bool,
+) -> Related {
+    let mut related = namespaced(kind, "trainer.kubeflow.org", plural);
+    (related.api.version, related.api.namespaced) = ("v1alpha1", is_namespaced);
+    related
+}
+
 impl Related {
     pub const DAEMON_SETS: Self = namespaced("DaemonSet", "apps", "daemonsets");
     pub const AUTOSCALERS: Self = namespaced(
@@ -37,13 +47,19 @@ impl Related {
     /// What tells whether a pod may be moved.
     pub const FOR_MOVES: [Self; 1] = [Self::DEPLOYMENTS];
 
+    /// The templates of Kubeflow's TrainJobs.
+    pub const TRAINING_RUNTIMES: [Self; 2] = [
+        training_runtime("ClusterTrainingRuntime", "clustertrainingruntimes", false),
+        training_runtime("TrainingRuntime", "trainingruntimes", true),
+    ];
+
     pub const CHART_CONFIG: Self = Self {
         label_selector: Some("app.kubernetes.io/name=nodesift"),
         ..namespaced("ConfigMap", "", "configmaps")
     };
 
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        Self::CONTROLLERS.iter().chain([
+        (Self::CONTROLLERS.iter().chain(&Self::TRAINING_RUNTIMES)).chain([
             &Self::AUTOSCALERS,
             &Self::DEPLOYMENTS,
             &Self::CHART_CONFIG,

@@ -253,9 +253,36 @@ impl<'w> ControllerManager<'w> {
         }
     }
 
+    /// Says for each controller whether it waits for other parts of its job to run.
+    fn held_back(&self) -> Vec<bool> {
+        let workloads = self.controllers.iter().map(|it| it.workload);
+        let mut unplaced = HashSet::default();
+        if workloads.clone().flatten().any(|it| !it.after.is_empty()) {
+            let pods = self.pods.iter().filter(|it| it.node.is_none());
+            unplaced.extend(
+                pods.filter_map(|it| self.workload_of(it))
+                    .map(|it| (&it.source, &it.role)),
+            );
+        }
+        let waits = |it: &Workload| {
+            it.after
+                .iter()
+                .any(|role| unplaced.contains(&(&it.source, role)))
+        };
+        workloads.map(|it| it.is_some_and(waits)).collect()
+    }
+
     /// Says for each controller whether it did something.
     fn step_controllers(&mut self, sandbox: &mut Sandbox) -> anyhow::Result<Vec<bool>> {
-        let steps = Vec::from_iter(self.controllers.iter_mut().map(|it| it.rollout.step()));
+        let held_back = self.held_back();
+        let step = |(it, waits): (&mut Controller, bool)| {
+            if waits {
+                Step::default()
+            } else {
+                it.rollout.step()
+            }
+        };
+        let steps = Vec::from_iter(self.controllers.iter_mut().zip(held_back).map(step));
         for step in &steps {
             self.delete(sandbox, &step.delete);
         }

@@ -36,9 +36,15 @@ impl<'a> Sandbox<'a> {
         inventory.kept.check(settings.needed_fields())?;
         let mut cluster = Cluster::default();
         cluster.set_features(settings.features);
-        for kind in (inventory.forbidden.iter()).filter_map(|it| Kind::find("", it)) {
+        for kind in (inventory.forbidden.iter()).filter_map(|it| Kind::named(it)) {
             cluster.set_served(kind, false);
         }
+        // A dump made with kubectl seldom has them.
+        let mut all = inventory.objects.iter().chain(&input.objects);
+        cluster.set_served(
+            Kind::KueueWorkload,
+            all.any(|it| it.kind() == Kind::KueueWorkload),
+        );
         let saved = input.workloads.iter().filter(|it| it.is_stored);
         let mut sandbox = Self {
             fork: Fork {

@@ -58,7 +58,7 @@ impl PendingUnit {
     /// In the order of `pods`.
     fn gather(fork: &Fork, pods: Vec<Arc<Pod>>, now: Timestamp) -> Vec<Self> {
         let (mut units, mut places) = (Vec::<Self>::new(), HashMap::default());
-        for pod in pods {
+        for pod in pods.iter().map(|it| fork.cluster.grouped(it)) {
             let gang = (fork.settings.gang_of(&pod)).filter(|_| pod.node_name.is_none());
             match gang.map(|id| *places.entry(id.clone()).or_insert(units.len())) {
                 Some(place) if place < units.len() => units[place].pods.push(pod),

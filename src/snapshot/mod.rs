@@ -14,7 +14,7 @@ pub use self::origin::Origin;
 pub use self::stock::{take_stock, trimmed};
 use self::walk::Walk;
 use crate::files;
-use crate::model::{FieldError, Object};
+use crate::model::{FieldError, Kind, Object};
 
 const MAX_BYTES: u64 = 4 << 30;
 /// For folders in folders, which links can make endless, and for lists in lists.
@@ -80,7 +80,8 @@ pub fn visit(
     let (mut visited, mut foreign) = (Visited::default(), Vec::new());
     let mut kinds = BTreeSet::new();
     let visitor = &mut |document: Document| {
-        kinds.insert(document.kind.to_owned());
+        let known = Kind::find(document.api_version, document.kind);
+        kinds.insert(known.map_or(document.kind, |it| it.api().name).to_owned());
         visitor(document)
     };
     for path in paths {
@@ -98,7 +99,7 @@ pub fn visit(
         }
     }
     // Another file may make up for what a snapshot lacks.
-    (visited.origin.forbidden).retain(|api| !kinds.contains(api.kind));
+    (visited.origin.forbidden).retain(|api| !kinds.contains(api.name));
     if let Some(first) = foreign.first() {
         visited.notes.push(match foreign.len() - 1 {
             0 => format!("Skipped content that is not a Kubernetes object in {first}."),

@@ -25,7 +25,7 @@ impl Origin {
             annotations[VERSION] = release.to_string().into();
         }
         if !self.forbidden.is_empty() {
-            let kinds = Vec::from_iter(self.forbidden.iter().map(|api| api.kind));
+            let kinds = Vec::from_iter(self.forbidden.iter().map(|api| api.name));
             annotations[FORBIDDEN] = kinds.join(",").into();
         }
         annotations
@@ -43,8 +43,8 @@ impl Origin {
         }
         let kinds = (Kind::ALL.iter().map(|kind| kind.api())).chain(Defaults::KINDS);
         for api in kinds.chain(Related::all().map(|related| related.api)) {
-            let is_new = self.forbidden.iter().all(|known| known.kind != api.kind);
-            if is_new && text(FORBIDDEN).split(',').any(|kind| kind == api.kind) {
+            let is_new = self.forbidden.iter().all(|known| known.name != api.name);
+            if is_new && text(FORBIDDEN).split(',').any(|kind| kind == api.name) {
                 self.forbidden.push(api);
             }
         }

@@ -24,6 +24,20 @@ pub(super) fn set_label(pod: &mut Value, key: &str, value: &str) {
     set(pod, &["metadata", "labels", key], value);
 }
 
+pub(super) fn set_controller(
+    pod: &mut Value,
+    source: &WorkloadName,
+    api_version: &str,
+    kind: &str,
+    name: &str,
+) {
+    let reference = json!({
+        "apiVersion": api_version, "kind": kind, "name": name,
+        "uid": uid(source, name), "controller": true,
+    });
+    set(pod, &["metadata", "ownerReferences"], vec![reference]);
+}
+
 /// The template as its controller fills it in. Also returns that controller, if it is of a kind
 /// whose selector gives pods their default spread.
 pub(super) fn adopt(
@@ -69,12 +83,8 @@ pub(super) fn adopt(
     }
     let (api_version, owner_kind) = (owner_kind.api_version(), owner_kind.name());
     let owner_name = text(&owner, "/metadata/name");
-    let reference = json!({
-        "apiVersion": api_version, "kind": owner_kind, "name": owner_name,
-        "uid": uid(source, owner_name), "controller": true,
-    });
     remove(&mut pod, "/metadata", &["uid", "creationTimestamp"]);
-    set(&mut pod, &["metadata", "ownerReferences"], vec![reference]);
+    set_controller(&mut pod, source, api_version, owner_kind, owner_name);
     set_name(&mut pod, &source.namespace, name);
     let controller = Kind::find(api_version, owner_kind).map(|kind| SavedObject::new(kind, &owner));
     Ok((pod, controller.transpose()?))

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::controller::{adopt, mount, set_label, uid};
+use super::controller::{adopt, mount, set_controller, set_label, uid};
 use super::kinds::WorkloadKind;
 use super::strategy::Strategy;
 use crate::model::json::{items, remove, set, set_default, text};
@@ -69,6 +69,12 @@ pub struct Part {
     pub exists_in_cluster: bool,
     /// Set where the custom kind updates its pods in a way that `object` cannot express.
     pub strategy: Option<Strategy>,
+    /// What its pods do in a job of several parts: a task, a replica type or a replicated Job.
+    pub role: String,
+    /// The roles whose pods must all run before its own are created.
+    pub after: Vec<String>,
+    /// The API version of the custom resource, if that is the controller of the pods of all its parts.
+    pub controlled_under: Option<String>,
 }
 
 impl Part {
@@ -79,7 +85,16 @@ impl Part {
             template_path: "spec.template".to_owned(),
             exists_in_cluster: true,
             strategy: None,
+            role: String::new(),
+            after: Vec::new(),
+            controlled_under: None,
         }
+    }
+
+    /// None if they cannot be read, which [`Workload::check`] reports.
+    pub fn replicas(&self) -> u64 {
+        let json = self.object.to_string();
+        decode::<WorkloadDocument>(&json).map_or(0, |it| it.spec.replicas(self.kind) as u64)
     }
 }
 
@@ -95,6 +110,9 @@ pub struct Workload {
     pub replicas: usize,
     /// Whether each pod is created only once the one before it runs.
     pub starts_in_order: bool,
+    /// As in [`Part`].
+    pub role: String,
+    pub after: Vec<String>,
     first_ordinal: usize,
     /// A pod under the workload's own name, with the API server's defaults.
     pub template: Value,
@@ -154,6 +172,15 @@ impl Workload {
                 adopt(&source, kind, &object)?,
             ),
         };
+        if let Some(api_version) = &part.controlled_under {
+            set_controller(
+                &mut template,
+                &source,
+                api_version,
+                &source.kind,
+                &source.name,
+            );
+        }
         let is_stored = is_pod && !text(&object, "/metadata/uid").is_empty();
         if !is_pod || !Defaults::are_applied(&json) {
             defaults.apply(&mut template);
@@ -170,6 +197,8 @@ impl Workload {
             replicas: spec.replicas(kind),
             starts_in_order: kind == WorkloadKind::StatefulSet
                 && spec.pod_management_policy != "Parallel",
+            role: part.role,
+            after: part.after,
             first_ordinal: spec.ordinals.start as usize,
             model: Arc::new(model),
             template,

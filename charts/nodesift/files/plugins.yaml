@@ -11,7 +11,7 @@ default:
 optional:
   AzureDiskLimits: *limits
   CinderLimits: *limits
-  Coscheduling: [jobs.batch, podgroups.scheduling.x-k8s.io, resourcequotas]
+  Coscheduling: [jobs.batch, podgroups.scheduling.run.ai, podgroups.scheduling.volcano.sh, podgroups.scheduling.x-k8s.io, resourcequotas, workloads.kueue.x-k8s.io]
   DevicePacking: *devices
   EBSLimits: *limits
   GCEPDLimits: *limits

@@ -133,6 +133,7 @@ impl Explain {
 
     fn work_out(&self, subject: &Subject) -> anyhow::Result<Explanation> {
         let kinds: &[_] = match subject.workload {
+            _ if !self.files.is_empty() => &Related::TRAINING_RUNTIMES,
             Some(_) => &Related::CONTROLLERS,
             None => &[],
         };

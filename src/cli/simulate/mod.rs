@@ -150,6 +150,7 @@ impl Simulate {
         let daemon_sets = self.like.as_ref().map(|_| &Related::DAEMON_SETS);
         let bounds = [&Related::AUTOSCALERS]
             .into_iter()
+            .chain(&Related::TRAINING_RUNTIMES)
             .filter(|_| !self.files.is_empty());
         let moves = !self.drain.is_empty() || self.lose_each.is_some();
         let for_moves = Related::FOR_MOVES.iter().filter(|_| moves);

@@ -70,6 +70,7 @@ impl Engine {
         node: &str,
         now: Timestamp,
     ) -> Result<BindStart, BindRefusal> {
+        let pod = &self.cluster.grouped(pod);
         self.note_call(pod, now);
         if let Some(bound_to) = self.bound_to(&pod.uid) {
             if bound_to.as_str() != node {

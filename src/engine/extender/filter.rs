@@ -110,6 +110,7 @@ impl Engine {
         objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<Verdict>, FilterError> {
+        let pod = &self.cluster.grouped(pod);
         let scheduler = &pod.spec.scheduler_name;
         if self.setup.batches && self.settings.serves(scheduler) {
             self.offered

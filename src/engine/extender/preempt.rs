@@ -45,6 +45,7 @@ impl Engine {
         proposals: Vec<Proposal>,
         now: Timestamp,
     ) -> Result<Vec<Proposal>, Failure> {
+        let pod = &self.cluster.grouped(pod);
         let answers = match self.answer_proposals(pod, proposals, now) {
             // kube-scheduler would skip an error, and evict whom it proposed.
             Err(_) if !self.setup.has_last_word => Vec::new(),
@@ -63,6 +64,8 @@ impl Engine {
         proposals: &[Proposal],
         now: Timestamp,
     ) -> Vec<Arc<Pod>> {
+        let regrouped = self.cluster.regrouped(pod);
+        let pod = regrouped.as_ref().unwrap_or(pod);
         let is_guarded = self.settings.profile_for(pod).guard_against(pod).is_some();
         if !is_guarded || !self.setup.is_watched || self.settings.gang_of(pod).is_some() {
             return Vec::new();

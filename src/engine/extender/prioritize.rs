@@ -22,6 +22,7 @@ impl Engine {
         objects: &[Arc<Node>],
         now: Timestamp,
     ) -> Result<Vec<i64>, Failure> {
+        let pod = &self.cluster.grouped(pod);
         let profile = self.settings.profile_for(pod);
         let is_contract = self.settings.scores == ScoreScale::Contract;
         // kube-scheduler then follows nodesift's ranking, in every profile. The next pod may be scored before

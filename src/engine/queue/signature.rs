@@ -43,6 +43,7 @@ impl Signature {
             volume_images: _,
             group: _,
             membership: _,
+            pinned_by_kueue: _,
             pod_affinity: _,
             spread: _,
             device_claims: _,

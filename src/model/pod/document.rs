@@ -16,6 +16,7 @@ use super::{
 };
 use crate::model::affinity::PodAffinitySpec;
 use crate::model::decode::note_unmodelled;
+use crate::model::kueue::pinned_host;
 use crate::model::resources::ResourceList;
 use crate::model::taint::TolerationSpec;
 use crate::model::{
@@ -263,7 +264,11 @@ fn convert_spec(
     let demand = Demand::new(&spec, status, features);
     let resources_by_container = spec.resources_by_container();
     let (group, required_features) = (spec.group(), spec.required_features());
-    let membership = Membership::read(metadata, !spec.scheduling_gates.is_empty())?;
+    let membership = Membership::read(
+        metadata,
+        &spec.node_selector,
+        !spec.scheduling_gates.is_empty(),
+    )?;
     let images = spec.all_containers().map(|it| tagged(&it.image)).collect();
     let sources = spec.volumes.iter().filter_map(|it| it.image.as_ref());
     let volume_images = sources.map(|source| tagged(&source.reference)).collect();
@@ -313,6 +318,7 @@ fn convert_spec(
         volume_images,
         required_features,
         membership: membership.filter(|_| group.is_none()).map(Arc::new),
+        pinned_by_kueue: pinned_host(metadata, &spec.node_selector),
         group,
         tolerations,
         node_affinity,

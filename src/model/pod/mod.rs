@@ -2,6 +2,7 @@
 
 mod claims;
 mod demand;
+pub mod dialect;
 mod document;
 pub mod membership;
 pub mod placeholder;
@@ -84,6 +85,8 @@ pub struct PodSpec {
     pub group: Option<PodGroup>,
     /// Never set beside `group`, which is kube-scheduler's to place.
     pub membership: Option<Arc<Membership>>,
+    /// The host that Kueue has written into its node selector.
+    pub pinned_by_kueue: Option<Sym>,
     pub tolerations: Vec<Toleration>,
     pub node_affinity: NodeAffinity,
     pub pod_affinity: Vec<AffinityTerm>,
@@ -221,7 +224,8 @@ impl Pod {
     }
 
     pub fn gang(&self) -> Option<&GangId> {
-        self.spec.membership.as_ref().map(|it| &it.gang)
+        let membership = self.spec.membership.as_ref();
+        membership.filter(|it| !it.is_single).map(|it| &it.gang)
     }
 
     /// This pod as it will be once bound.

@@ -81,7 +81,7 @@ pub(super) fn without_claims(pod: &Pod) -> Pod {
 }
 
 /// Sorts `worker-9` before `worker-10`.
-fn rank(pod: &Pod) -> impl Ord + use<> {
+pub(super) fn rank(pod: &Pod) -> impl Ord + use<> {
     let in_order = |name: &str| (name.len(), name.to_owned());
     let controller = pod.controller.as_ref().map(|it| in_order(&it.name));
     (

@@ -7,11 +7,12 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::fill::without_claims;
+use super::kueue::{PodSets, check_pins};
+use super::wishes::{check_unmet, first_members};
 use super::{Cause, Obstacle};
 use crate::cluster::Cluster;
-use crate::model::membership::{
-    Lead, MAX_GANG_SIZE, MAX_TOPOLOGY_LEVELS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Size,
-};
+use crate::model::dialect::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
+use crate::model::membership::{Lead, MAX_GANG_SIZE, MAX_TOPOLOGY_LEVELS, Size};
 use crate::model::{GangId, Membership, Owner, Pod, Sym};
 
 /// A controller that has created no member for this long is taken to have created all that it will.
@@ -53,7 +54,8 @@ fn agreed<T: Ord + Clone>(
     }
 }
 
-fn size_of(cluster: &Cluster, id: &GangId, waiting: &[Arc<Pod>]) -> Result<usize, Cause> {
+/// By the members' marks, or else their PodGroup.
+fn stated_size(cluster: &Cluster, waiting: &[Arc<Pod>]) -> Result<Option<usize>, Cause> {
     let sizes = waiting
         .iter()
         .filter_map(|pod| Some(&membership(pod)?.size));
@@ -64,45 +66,82 @@ fn size_of(cluster: &Cluster, id: &GangId, waiting: &[Arc<Pod>]) -> Result<usize
     if let Some((annotation, text)) = unreadable.min() {
         return Err(Cause::UnreadableSize { annotation, text });
     }
-    let of_pod_group = cluster
-        .gangs()
-        .sizes
-        .get(&id.namespace, &id.name)
-        .filter(|_| id.is_named_by_label());
-    let answers = sizes.filter_map(|size| match size {
-        Size::Given(size) => Some(*size as i64),
-        _ => of_pod_group.copied(),
-    });
+    let answers = waiting
+        .iter()
+        .filter_map(|pod| match membership(pod)?.size {
+            Size::Given(size) => Some(size as i64),
+            // Volcano and KAI give a PodGroup of one to a job that has asked them for nothing.
+            _ => (cluster.pod_group_of(pod).map(|it| it.min_member))
+                .filter(|size| *size > 1 || cluster.kueue_workload_of(pod).is_none()),
+        });
     match agreed("its size", answers, |size| size.to_string())? {
         Some(size) if size > MAX_GANG_SIZE as i64 => Err(Cause::PodGroupTooLarge(size)),
-        Some(2..) if id.is_of_one_pod() => Err(Cause::NoTie),
-        Some(size) => Ok(size.max(1) as usize),
-        None if id.is_named_by_label() => Err(Cause::NoPodGroup),
-        None => Err(Cause::NoSize),
+        size => Ok(size.map(|it| it.max(1) as usize)),
     }
+}
+
+/// Also the pod sets of Kueue's Workload, if the size is theirs.
+fn size_and_sets<'a>(
+    cluster: &'a Cluster,
+    id: &GangId,
+    members: &[Arc<Pod>],
+) -> Result<(usize, Option<PodSets<'a>>), Cause> {
+    let (size, sets) = match (
+        stated_size(cluster, members)?,
+        PodSets::of(cluster, members),
+    ) {
+        (Some(size), sets) => (
+            size.min(sets.and_then(|it| it.cut_to()).unwrap_or(size)),
+            None,
+        ),
+        (None, Some(sets)) => (sets.size().min(MAX_GANG_SIZE), Some(sets)),
+        (None, None) => {
+            let marks = members.iter().find_map(|pod| membership(pod));
+            return Err(marks.map_or(Cause::NoSize(REQUIRED_TOPOLOGY), Cause::lacking_size));
+        }
+    };
+    match size {
+        2.. if id.is_of_one_pod() => Err(Cause::NoTie),
+        _ => Ok((size.max(1), sets)),
+    }
+}
+
+fn size_of(cluster: &Cluster, id: &GangId, members: &[Arc<Pod>]) -> Result<usize, Cause> {
+    Ok(size_and_sets(cluster, id, members)?.0)
 }
 
 /// The required label and the preferred ones.
 fn topology_of<'a>(
-    cluster: &Cluster,
+    cluster: &'a Cluster,
     members: impl Iterator<Item = &'a Arc<Pod>> + Clone,
 ) -> Result<(Option<Sym>, Vec<Sym>), Cause> {
+    const OF_POD_GROUP: &str = "its PodGroup's topologyConstraint";
+    let pod_group = members.clone().find_map(|pod| cluster.pod_group_of(pod));
     let wishes = members.filter_map(|pod| membership(pod));
+    let mark = |index: usize| {
+        let mut marks = wishes.clone().map(|it| it.topology_marks[index]);
+        marks.find(|it| !it.is_empty()).unwrap_or(OF_POD_GROUP)
+    };
     let required = wishes.clone().filter_map(|it| it.required.as_ref());
-    let required = agreed(REQUIRED_TOPOLOGY, required, Sym::to_string)?;
-    let preferred = wishes
-        .map(|it| &it.preferred[..])
-        .filter(|it| !it.is_empty());
+    let required = agreed(mark(0), required, Sym::to_string)?;
+    let required = required.or_else(|| pod_group?.required.as_ref());
+    let preferred = (wishes.clone().map(|it| &it.preferred[..])).filter(|it| !it.is_empty());
     let listed = |labels: &[Sym]| Vec::from_iter(labels.iter().map(Sym::as_str)).join(",");
-    let preferred = agreed(PREFERRED_TOPOLOGY, preferred, listed)?.unwrap_or_default();
+    let preferred = match agreed(mark(1), preferred, listed) {
+        // Another system's members may each prefer a level of their own.
+        Err(cause) if mark(1) == PREFERRED_TOPOLOGY => return Err(cause),
+        agreed => agreed.unwrap_or_default(),
+    };
+    let preferred = preferred.or_else(|| Some(pod_group?.preferred.as_slice()));
+    let preferred = preferred.unwrap_or_default();
     if preferred.len() > MAX_TOPOLOGY_LEVELS {
         return Err(Cause::TooManyLevels);
     }
-    let mut labels = (required.map(|it| (REQUIRED_TOPOLOGY, it)).into_iter())
-        .chain(preferred.iter().map(|it| (PREFERRED_TOPOLOGY, it)));
+    let mut labels =
+        (required.map(|it| (0, it)).into_iter()).chain(preferred.iter().map(|it| (1, it)));
     match labels.find(|(_, label)| !cluster.nodes().any_has_label(label)) {
-        Some((annotation, label)) => Err(Cause::UnknownLabel {
-            annotation,
+        Some((index, label)) => Err(Cause::UnknownLabel {
+            annotation: mark(index),
             label: label.clone(),
         }),
         None => Ok((required.cloned(), preferred.to_vec())),
@@ -144,8 +183,8 @@ impl Gang {
         now: Timestamp,
     ) -> Result<Self, Obstacle> {
         let gang = waiting.iter().find_map(|pod| pod.gang()).cloned();
-        let counted =
-            (gang.clone().ok_or(Cause::NoSize)).and_then(|id| Self::new(cluster, id, waiting, now));
+        let counted = (gang.clone().ok_or(Cause::NoSize(REQUIRED_TOPOLOGY)))
+            .and_then(|id| Self::new(cluster, id, waiting, now));
         counted.map_err(|cause| Obstacle { gang, cause })
     }
 
@@ -172,7 +211,8 @@ impl Gang {
         mut waiting: Vec<Arc<Pod>>,
         now: Timestamp,
     ) -> Result<Self, Cause> {
-        let size = size_of(cluster, &id, &waiting)?;
+        let (mut size, sets) = size_and_sets(cluster, &id, &waiting)?;
+        check_unmet(cluster, &waiting)?;
         agreed(
             "schedulerName",
             waiting.iter().map(|pod| &pod.spec.scheduler_name),
@@ -188,7 +228,7 @@ impl Gang {
             !pod.status.terminating && !pod.status.preempted && !controllers.have_replaced(pod)
         };
         let mut running: Vec<_> = cluster.gangs().placed.of(&id).filter(is_current).collect();
-        let (mut succeeded, of_others): (Vec<_>, Vec<_>) =
+        let (mut succeeded, mut of_others): (Vec<_>, Vec<_>) =
             (cluster.gangs().succeeded.of(&id).filter(is_current))
                 .partition(|pod| controllers.own(pod));
         let (mut required, mut preferred) = topology_of(cluster, waiting.iter())?;
@@ -196,6 +236,14 @@ impl Gang {
             (required, preferred) =
                 topology_of(cluster, running.iter().copied()).unwrap_or_default();
         }
+        if let Some(label) = &required {
+            check_pins(
+                cluster,
+                waiting.iter().chain(running.iter().copied()),
+                label,
+            )?;
+        }
+        let is_first = running.is_empty() && succeeded.is_empty() && of_others.is_empty();
         let lead = |pod: &Pod| membership(pod)?.lead;
         let is_of_other_run =
             |pod: &&Arc<Pod>| lead(pod).is_none() && controllers.have_peer_of(pod);
@@ -211,6 +259,16 @@ impl Gang {
         let nodes =
             |pods: &[&Arc<Pod>]| Vec::from_iter(pods.iter().filter_map(|it| it.node_name.clone()));
         let anchors = nodes(&running);
+        if let Some(sets) = &sets {
+            for pods in [&mut running, &mut succeeded, &mut of_others] {
+                pods.retain(|pod| sets.has(pod));
+            }
+            succeeded.drain(..sets.reclaimable().min(succeeded.len()));
+            // Its other pod sets may be on their way.
+            if is_first && !is_quiet {
+                size = size.max(sets.whole_size().min(MAX_GANG_SIZE));
+            }
+        }
         // Another Job under the same label may be an earlier run, or another part of this one.
         if may_be_leftovers && (waiting.len() >= size || !is_quiet) {
             running.clear();
@@ -223,6 +281,10 @@ impl Gang {
         }
         let missing = size.saturating_sub(running.len() + succeeded.len());
         let mut needed = if has_started { 1 } else { missing.max(1) };
+        let may_stay_short = |pod: &Arc<Pod>| membership(pod).is_some_and(|it| it.may_stay_short);
+        if is_quiet && gated == 0 && waiting.iter().any(may_stay_short) {
+            needed = needed.min(waiting.len());
+        }
         if waiting.len() < needed {
             let present = size - missing + waiting.len();
             waiting.retain(|pod| {
@@ -239,6 +301,14 @@ impl Gang {
                 });
             }
             needed = 1;
+        } else if let Some(spec) = cluster.pod_group_of(&waiting[0])
+            && !has_started
+            && missing > 0
+            && size as i64 >= spec.min_member
+            && let Some(first) =
+                first_members(spec, &waiting, &[&running[..], &succeeded].concat(), needed)?
+        {
+            (needed, waiting) = (first.len(), first);
         }
         waiting.truncate(MAX_GANG_SIZE);
         Ok(Self {

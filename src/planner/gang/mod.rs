@@ -2,11 +2,13 @@
 
 mod clearance;
 mod fill;
+mod kueue;
 mod membership;
 mod obstacle;
 mod planner;
 mod shortage;
 mod topology;
+mod wishes;
 
 pub use self::clearance::Way;
 pub use self::membership::Gang;

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use crate::model::membership::{
-    GROUP_LABEL, MAX_GANG_SIZE, MAX_TOPOLOGY_LEVELS, MIN_MEMBERS, PREFERRED_TOPOLOGY,
+use crate::model::dialect::{
+    GROUP_LABEL, MIN_MEMBERS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, YUNIKORN_GROUPS,
 };
-use crate::model::{GangId, Sym};
+use crate::model::kueue::UNPIN;
+use crate::model::membership::{MAX_GANG_SIZE, MAX_TOPOLOGY_LEVELS};
+use crate::model::{GangId, Kind, Membership, ResourceName, Sym};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
@@ -19,9 +21,19 @@ pub enum Cause {
         annotation: &'static str,
         text: Sym,
     },
-    NoPodGroup,
+    NoPodGroup(Kind),
+    NotAdmitted,
     PodGroupTooLarge(i64),
-    NoSize,
+    /// With the mark that makes it a gang.
+    NoSize(&'static str),
+    /// A field or an annotation.
+    Unmet(&'static str),
+    /// More of this resource than its members request.
+    MinResources(ResourceName, i64),
+    /// It lacks this many members of one role.
+    RoleShort(Sym, usize),
+    /// Kueue has chosen hosts in several domains of the required label.
+    PinnedApart(Sym),
     /// The pod has a size, but nothing ties it to other pods.
     NoTie,
     /// What they disagree on, and two of their answers.
@@ -49,23 +61,48 @@ pub enum Cause {
     TooCostly,
 }
 
+impl Cause {
+    pub(super) fn lacking_size(member: &Membership) -> Self {
+        match (&member.pod_group, &member.workload) {
+            (Some(pod_group), _) => Self::NoPodGroup(pod_group.kind),
+            (None, Some(_)) => Self::NotAdmitted,
+            (None, None) => Self::NoSize(member.mark),
+        }
+    }
+}
+
 impl Obstacle {
     /// For the members' condition. Figures that move are left out, since kube-scheduler tries a
     /// pod again whenever its message changes.
     pub fn reason(&self) -> String {
         let what = match &self.cause {
+            Cause::UnreadableSize { annotation, .. } if *annotation == YUNIKORN_GROUPS => format!(
+                "has {annotation} that is no JSON list whose minMember add up to a number from 1 to {MAX_GANG_SIZE}"
+            ),
             Cause::UnreadableSize { annotation, text } => format!(
                 "has {annotation} {text:?}; it must be a whole number from 1 to {MAX_GANG_SIZE}"
             ),
-            Cause::NoPodGroup => format!(
-                "has no size: there is no PodGroup of that name that nodesift may read and no {MIN_MEMBERS} annotation"
+            Cause::NoPodGroup(kind) => format!(
+                "has no size: there is no PodGroup of that name that nodesift may read in {} and no {MIN_MEMBERS} annotation",
+                kind.api().group
+            ),
+            Cause::NotAdmitted => "has no size: nodesift sees no admitted Workload of Kueue's for it".to_owned(),
+            Cause::Unmet(wish) => format!("asks for {wish}, which nodesift cannot honour"),
+            Cause::MinResources(name, amount) => format!(
+                "has minResources of {} {name}, more than its members request; nodesift holds room only for pods that exist",
+                name.show(*amount)
+            ),
+            Cause::RoleShort(role, count) => format!("is waiting until {count} members of its task or subgroup {role:?} exist"),
+            Cause::PinnedApart(label) => format!(
+                "must be in one {label}, but Kueue has pinned its members to hosts that are not: ask Kueue for the domain with kueue.x-k8s.io/podset-required-topology, or {UNPIN}"
             ),
             Cause::PodGroupTooLarge(size) => {
                 format!("has minMember {size}; the limit is {MAX_GANG_SIZE}")
             }
-            Cause::NoSize => {
+            Cause::NoSize(REQUIRED_TOPOLOGY | PREFERRED_TOPOLOGY) => {
                 format!("asks for a topology but has no size: add the {MIN_MEMBERS} annotation")
             }
+            Cause::NoSize(mark) => format!("has {mark} but no size: add the {MIN_MEMBERS} annotation"),
             Cause::NoTie => format!(
                 "has no other members: a pod with {MIN_MEMBERS} needs a controller or the label {GROUP_LABEL}"
             ),
@@ -142,6 +179,16 @@ impl Obstacle {
             }
             Cause::NoRoom { .. } | Cause::TooCostly => {
                 "free or add nodes, or lower the group's size"
+            }
+            Cause::Unmet(_) => {
+                "remove that wish; nodesift/required-topology keeps a whole group in one domain of a node label"
+            }
+            Cause::MinResources(..) => {
+                "lower minResources to what the members request, or count the missing pods in minMember"
+            }
+            Cause::PinnedApart(_) => "let either Kueue or nodesift choose the domain",
+            Cause::NotAdmitted => {
+                "see the conditions of the Workload, with `kubectl describe workload`"
             }
             _ => "correct the labels and annotations of the group's pods, or its PodGroup",
         }

@@ -10,6 +10,7 @@ use super::{Cause, GangPlanner, Obstacle};
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::Failure;
 use crate::planner::Attempt;
+use crate::planner::victims::{OTHER_QUEUES, spares_other_queue};
 
 impl GangPlanner<'_> {
     /// For a gang that does not fit: how near it comes.
@@ -42,7 +43,10 @@ impl GangPlanner<'_> {
             (Reverse(room), label.as_ref().and_then(value), reason)
         });
         let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
-        let reason = reason.unwrap_or("no node is left to try".into());
+        let mut reason = reason.unwrap_or("no node is left to try".into());
+        if spares_other_queue(cluster, &self.gang.waiting[0], self.nodes.iter().copied()) {
+            reason = format!("{reason}; {OTHER_QUEUES}").into();
+        }
         let cause = Cause::NoRoom {
             needed: self.gang.needed,
             room,
@@ -57,7 +61,15 @@ impl GangPlanner<'_> {
 /// The commonest reason of those nodes that only lack room, or else of any.
 fn chief_reason(attempt: Attempt, nodes: &[NodeId]) -> Result<Cow<'static, str>, Failure> {
     let (filters, mut counts) = (attempt.filters()?, BTreeMap::<_, usize>::new());
-    let screened = filters.screen(nodes.to_vec())?;
+    let (spec, mut nodes) = (&attempt.cycle().pod.spec, nodes.to_vec());
+    let is_host = |id: &NodeId| {
+        (attempt.nodes().get(*id)).is_some_and(|it| spec.node_affinity.required.matches(it))
+    };
+    // That the other nodes are not its host says nothing.
+    if spec.pinned_by_kueue.is_some() && nodes.iter().any(is_host) {
+        nodes.retain(is_host);
+    }
+    let screened = filters.screen(nodes)?;
     for (_, rejection) in filters.rejections(&screened) {
         for reason in rejection.reasons {
             *counts.entry((rejection.resolvable, reason)).or_default() += 1;

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::Victims;
+use super::kueue_queues::is_of_other_queue;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
 use crate::model::{GangId, Pod, Uid};
@@ -303,7 +304,8 @@ impl<'a> VictimSearch<'a> {
             true => self.chosen.was_refused_lately(pod),
             false => self.chosen.was_refused(pod),
         };
-        !self.is_settled(pod) && (is_refused || self.is_spared_by_guard(pod))
+        let is_kueues = || is_of_other_queue(self.cycle.cluster, self.cycle.pod, pod);
+        !self.is_settled(pod) && (is_refused || self.is_spared_by_guard(pod) || is_kueues())
     }
 
     fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {

@@ -48,7 +48,7 @@ impl Plugin for Coscheduling {
                 backoff: seconds(self.pod_group_backoff_seconds),
                 keep_room_after: self.keep_room_after,
             }),
-            ..Facts::needing(&[Kind::PodGroup, Kind::Job, Kind::ResourceQuota])
+            ..Facts::needing(&[&Kind::OF_GROUPS[..], &[Kind::Job, Kind::ResourceQuota]].concat())
         }
     }
 }

@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
+use crate::model::dialect::{LWS_KEY, LWS_SIZE, VOLCANO_TASK};
 use crate::model::json::{entry, fields, items, push, remove, set, set_default, text};
 use crate::model::membership::{
-    JOBSET_EXCLUSIVE, LWS_EXCLUSIVE, LWS_GROUP_INDEX, LWS_KEY, LWS_NAME, LWS_SIZE, LWS_WORKER_INDEX,
+    JOBSET_EXCLUSIVE, LWS_EXCLUSIVE, LWS_GROUP_INDEX, LWS_NAME, LWS_WORKER_INDEX,
 };
 use crate::model::{FieldError, group_of};
 use crate::workload::{Part, Strategy, WorkloadKind};
 
 const MAX_PARTS: u64 = 10_000;
+pub const RAY_SUBMITTER: &str = "ray-submitter";
 const JOBSET: &str = "jobset.sigs.k8s.io";
 
 type Parts = Result<Vec<Part>, FieldError>;
@@ -20,7 +22,7 @@ pub fn translation(api_version: &str, kind: &str) -> Option<Translation> {
     Some(match (group_of(api_version), kind) {
         ("batch" | "", "CronJob") => cron_job,
         ("argoproj.io", "Rollout") => rollout,
-        ("jobset.x-k8s.io", "JobSet") => job_set,
+        ("jobset.x-k8s.io", "JobSet") | ("trainer.kubeflow.org", "TrainJob") => job_set,
         ("leaderworkerset.x-k8s.io", "LeaderWorkerSet") => leader_worker_set,
         ("ray.io", "RayCluster") => ray_cluster,
         ("ray.io", "RayService") => |spec| ray_cluster(&spec.get("rayClusterConfig")),
@@ -40,7 +42,7 @@ pub fn translation(api_version: &str, kind: &str) -> Option<Translation> {
 pub struct Field<'a> {
     object: &'a Value,
     path: String,
-    value: &'a Value,
+    pub value: &'a Value,
 }
 
 impl<'a> Field<'a> {
@@ -52,7 +54,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    fn get(&self, key: &str) -> Self {
+    pub(super) fn get(&self, key: &str) -> Self {
         Self {
             object: self.object,
             path: format!("{}.{key}", self.path),
@@ -72,13 +74,13 @@ impl<'a> Field<'a> {
         self.value["suspend"] == true
     }
 
-    fn count(&self, key: &str, default: u64) -> Result<u64, FieldError> {
+    pub(super) fn count(&self, key: &str, default: u64) -> Result<u64, FieldError> {
         let field = self.get(key);
         let count = (field.value.as_u64()).or(field.value.is_null().then_some(default));
         count.ok_or_else(|| field.error("must be a whole number, 0 or more"))
     }
 
-    fn list(&self, key: &str, is_required: bool) -> Result<Vec<Self>, FieldError> {
+    pub(super) fn list(&self, key: &str, is_required: bool) -> Result<Vec<Self>, FieldError> {
         let list = self.get(key);
         let item = |(index, value)| Self {
             object: self.object,
@@ -105,11 +107,9 @@ impl<'a> Field<'a> {
         let name = format!("{}{dash}{suffix}", self.object_name());
         let metadata = json!({"name": name, "namespace": self.object["metadata"]["namespace"]});
         Part {
-            kind,
-            object: json!({"metadata": metadata, "spec": spec}),
             template_path: self.path.clone(),
             exists_in_cluster: false,
-            strategy: None,
+            ..Part::whole(kind, json!({"metadata": metadata, "spec": spec}))
         }
     }
 
@@ -123,10 +123,19 @@ impl<'a> Field<'a> {
         let spec = json!({"parallelism": count, "template": self.value["template"]});
         self.get("template").part(WorkloadKind::Job, suffix, spec)
     }
+
+    /// The same, for pods that the object's operator creates and owns.
+    fn role(&self, role: &str, count: u64) -> Part {
+        Part {
+            role: role.to_owned(),
+            controlled_under: Some(text(self.object, "/apiVersion").to_owned()),
+            ..self.pods(role, count)
+        }
+    }
 }
 
 impl Part {
-    fn template(&mut self) -> &mut Value {
+    pub(super) fn template(&mut self) -> &mut Value {
         entry(&mut self.object, &["spec", "template"])
     }
 
@@ -184,7 +193,19 @@ fn rollout(field: &Field) -> Parts {
 
 fn job_set(spec: &Field) -> Parts {
     let (set_name, mut parts) = (spec.object_name(), Vec::new());
+    let is_in_order = spec.value["startupPolicy"]["startupPolicyOrder"] == "InOrder";
     for replicated in spec.list("replicatedJobs", true)? {
+        let before = parts
+            .last()
+            .filter(|_| is_in_order)
+            .map(|it: &Part| it.role.clone());
+        let needed = replicated.list("dependsOn", false)?;
+        let after = Vec::from_iter(
+            needed
+                .iter()
+                .map(|it| text(it.value, "/name").to_owned())
+                .chain(before),
+        );
         let (name, template) = (text(replicated.value, "/name"), replicated.get("template"));
         let replicas = replicated.count("replicas", 1)?;
         replicated.check_parts(replicas.saturating_add(parts.len() as u64))?;
@@ -202,7 +223,7 @@ fn job_set(spec: &Field) -> Parts {
             if let Some(topology) = topology {
                 one = (one.annotate(JOBSET_EXCLUSIVE, topology)).exclusive(topology, &label, &key);
             }
-            one.exists_in_cluster = true;
+            (one.exists_in_cluster, one.role, one.after) = (true, name.to_owned(), after.clone());
             parts.push(one.suspended_with(spec));
         }
     }
@@ -248,7 +269,7 @@ fn ray_cluster(spec: &Field) -> Parts {
     let of_type = |part: Part, node_type: &str| {
         (part.label("ray.io/node-type", node_type)).label("ray.io/cluster", spec.object_name())
     };
-    let mut parts = vec![of_type(spec.get("headGroupSpec").pods("head", 1), "head")];
+    let mut parts = vec![of_type(spec.get("headGroupSpec").role("head", 1), "head")];
     let groups = spec.list("workerGroupSpecs", false)?;
     for group in groups.iter().filter(|it| !it.is_suspended()) {
         let name = text(group.value, "/groupName");
@@ -256,7 +277,7 @@ fn ray_cluster(spec: &Field) -> Parts {
             .max(group.count("minReplicas", 0)?)
             .min(group.count("maxReplicas", u64::MAX)?);
         let total = replicas.saturating_mul(group.count("numOfHosts", 1)?);
-        let workers = group.pods(&format!("{name}-worker"), total);
+        let workers = group.role(&format!("{name}-worker"), total);
         parts.push(of_type(workers, "worker").label("ray.io/group", name));
     }
     Ok(parts)
@@ -274,7 +295,12 @@ fn ray_job(spec: &Field) -> Parts {
         let template = spec.get("submitterPodTemplate");
         let mut job = json!({"template": template.value});
         set_default(&mut job, &["template", "spec", "containers"], containers);
-        parts.push(template.part(WorkloadKind::Job, "submitter", job));
+        let submitter = template.part(WorkloadKind::Job, "submitter", job);
+        parts.push(Part {
+            role: RAY_SUBMITTER.to_owned(),
+            after: parts.iter().map(|it| it.role.clone()).collect(),
+            ..submitter
+        });
     }
     Ok(parts)
 }
@@ -282,17 +308,30 @@ fn ray_job(spec: &Field) -> Parts {
 fn volcano_job(spec: &Field) -> Parts {
     let scheduler = spec.value["schedulerName"].as_str().unwrap_or("volcano");
     let class = &spec.value["priorityClassName"];
-    let pods = |task: &Field| {
-        let name = text(task.value, "/name");
-        let mut part = (task.pods(name, task.count("replicas", 0)?))
+    let pods = |(index, task): (usize, &Field)| {
+        let name = &volcano_task_name(task, index);
+        let mut part = (task.role(name, task.count("replicas", 0)?))
             .label("volcano.sh/job-name", spec.object_name())
-            .label("volcano.sh/task-spec", name);
+            .label(VOLCANO_TASK, name);
+        let needed = task.get("dependsOn").list("name", false)?;
+        part.after = Vec::from_iter(needed.iter().map(|it| text(it.value, "").to_owned()));
         let pod = entry(part.template(), &["spec"]);
         set_default(pod, &["schedulerName"], scheduler);
         set_default(pod, &["priorityClassName"], class.clone());
         Ok(part)
     };
-    spec.list("tasks", true)?.iter().map(pods).collect()
+    spec.list("tasks", true)?
+        .iter()
+        .enumerate()
+        .map(pods)
+        .collect()
+}
+
+pub fn volcano_task_name(task: &Field, index: usize) -> String {
+    match text(task.value, "/name") {
+        "" => format!("default{index}"),
+        name => name.to_owned(),
+    }
 }
 
 /// A new revision, which starts beside the old ones.
@@ -332,9 +371,14 @@ fn kubeflow_job(spec: &Field) -> Parts {
     for (list, roles) in lists.filter(|_| !spec.get("runPolicy").is_suspended()) {
         for (role, _) in fields(roles, "") {
             let (replicas, role) = (spec.get(list).get(role), role.to_lowercase());
-            let part = (replicas.pods(&role, replicas.count("replicas", 1)?))
+            let mut part = (replicas.role(&role, replicas.count("replicas", 1)?))
                 .label("training.kubeflow.org/job-name", spec.object_name())
                 .label("training.kubeflow.org/replica-type", role);
+            if part.role == "launcher"
+                && spec.value["launcherCreationPolicy"] == "WaitForWorkersReady"
+            {
+                part.after.push("worker".to_owned());
+            }
             parts.push(part);
         }
     }

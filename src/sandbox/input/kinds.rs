@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::model::json::{items, remove, text};
+use crate::model::kueue::QUEUE_NAME;
 use crate::model::{FieldError, group_of};
 use crate::workload::WorkloadKind;
 
@@ -158,12 +159,28 @@ pub fn has_finished(kind: &str, object: &Value) -> bool {
     }
 }
 
+/// The LocalQueue to which a job is submitted.
+pub fn queue_of(object: &Value) -> Option<&str> {
+    let job = if object["kind"] == "CronJob" {
+        &object["spec"]["jobTemplate"]
+    } else {
+        object
+    };
+    job["metadata"]["labels"][QUEUE_NAME]
+        .as_str()
+        .filter(|it| !it.is_empty())
+}
+
 /// A job for Kueue is written suspended, and Kueue starts it.
 pub fn admit_from_queue(object: &mut Value) {
-    if !text(object, "/metadata/labels/kueue.x-k8s.io~1queue-name").is_empty()
-        && object["kind"] != "CronJob"
-    {
-        remove(object, "/spec", &["suspend"]);
-        remove(object, "/spec/runPolicy", &["suspend"]);
+    if queue_of(object).is_none() {
+        return;
     }
+    let specs: &[_] = match object["kind"] == "CronJob" {
+        true => &["/spec/jobTemplate/spec"],
+        false => &["/spec", "/spec/runPolicy"],
+    };
+    specs
+        .iter()
+        .for_each(|spec| remove(object, spec, &["suspend"]));
 }

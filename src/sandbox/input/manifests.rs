@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::admission::ApiServerChecks;
 use super::custom::{self, Field, Translation};
+use super::groups::GroupedJob;
 use super::replicas::{Autoscaler, ReplicaCounts};
-use super::{fields, kinds};
+use super::{fields, kinds, train_job};
 use crate::model::json::{remove, set, set_default, text};
 use crate::model::{
     Body, Defaults, FieldError, Kind, Object, Pod, SavedObject, WorkloadName, decode, group_of,
@@ -28,6 +29,7 @@ pub struct Manifests<'a> {
     sources: Vec<(Given, Maker)>,
     autoscalers: Vec<Given>,
     volume_claims: Vec<Given>,
+    training_runtimes: Vec<Value>,
     passed_over: BTreeMap<String, usize>,
     input: Input,
 }
@@ -113,6 +115,7 @@ impl<'a> Manifests<'a> {
             sources: Vec::new(),
             autoscalers: Vec::new(),
             volume_claims: Vec::new(),
+            training_runtimes: Vec::new(),
             passed_over: BTreeMap::new(),
             input: Input::default(),
         }
@@ -127,6 +130,7 @@ impl<'a> Manifests<'a> {
     ) -> Result<(), FieldError> {
         let mut given = self.read(file, kind, json)?;
         set(&mut given.object, &["apiVersion"], api_version);
+        set(&mut given.object, &["kind"], kind);
         let names = [kind.to_owned(), format!("{kind}.{}", group_of(api_version))];
         let is_named = |it: &String| names.iter().any(|name| name.eq_ignore_ascii_case(it));
         if self.ignored_kinds.iter().any(is_named) {
@@ -173,6 +177,8 @@ impl<'a> Manifests<'a> {
             self.defaults.learn(kind, &given.object.to_string())?;
         } else if Autoscaler::read(kind, &given.object).is_some() {
             self.autoscalers.push(given);
+        } else if train_job::is_runtime(api_version, kind) {
+            self.training_runtimes.push(given.object);
         } else if kinds::makes_no_pods(api_version, kind, &given.object) {
             return self.pass_over(kind);
         } else {
@@ -241,7 +247,22 @@ impl<'a> Manifests<'a> {
             checked.map_err(|error| claim.refused(error))?;
         }
         input.opaque.extend(resolve_references(&mut sources));
+        let of_cluster = self.inventory.iter().flat_map(|it| &it.related);
+        let runtimes = of_cluster.chain(&self.training_runtimes);
         for (mut given, maker) in sources {
+            if given.name.kind.as_str() == "TrainJob" {
+                match train_job::runtime_of(&given.object, runtimes.clone()) {
+                    Ok(runtime) => train_job::expand(&mut given.object, runtime)
+                        .map_err(|error| given.refused(error))?,
+                    Err(missing) => {
+                        let reason = format!(
+                            "it takes its pods from {missing}, which is neither in the input nor to be read in the cluster"
+                        );
+                        input.opaque.push(given.opaque(reason));
+                        continue;
+                    }
+                }
+            }
             fields::check_spelling(&given.object["spec"]).map_err(|error| given.refused(error))?;
             let note = counts.settle(&given.name, &mut given.object);
             input.notes.extend(note);
@@ -249,7 +270,15 @@ impl<'a> Manifests<'a> {
                 Maker::BuiltIn(kind) => Ok(vec![Part::whole(kind, given.object.clone())]),
                 Maker::Custom(translate) => translate(&Field::spec_of(&given.object)),
             };
-            for part in parts.map_err(|error| given.refused(error))? {
+            let (mut parts, mut notes) = (parts.map_err(|error| given.refused(error))?, Vec::new());
+            let of_group = GroupedJob::mark(&given.object, &mut parts, &mut notes);
+            input
+                .objects
+                .extend(of_group.map_err(|error| given.refused(error))?);
+            input
+                .notes
+                .extend(notes.iter().map(|note| format!("{}: {note}", given.name)));
+            for part in parts {
                 let workload = checks.admit(&given.name, part, &mut input.notes);
                 let workload = workload.map_err(|error| given.refused(error))?;
                 input.workloads.push(workload);

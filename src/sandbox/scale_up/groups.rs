@@ -12,7 +12,7 @@ use super::orders::Orders;
 use super::search::{Lift, ScaleUp, may_get_node};
 use super::shortage::{Remedy, Shortage};
 use crate::cluster::NodeId;
-use crate::model::membership::REQUIRED_TOPOLOGY;
+use crate::model::dialect::REQUIRED_TOPOLOGY;
 use crate::model::{HOSTNAME, Pod, Sym};
 use crate::planner::Assignment;
 use crate::planner::gang::{Cause, Gang, GangPlanner, Way};

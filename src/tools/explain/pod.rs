@@ -9,6 +9,7 @@ use super::report::{Disagreement, Explanation, RejectedNodes};
 use super::standing::Standing;
 use crate::engine::Fork;
 use crate::model::Pod;
+use crate::planner::victims::{OTHER_QUEUES, spares_other_queue};
 use crate::sandbox::diagnosis::{
     FixSearch, PreemptionReport, Survey, gates_note, scheduler_note, unmodelled,
 };
@@ -16,7 +17,8 @@ use crate::sandbox::diagnosis::{
 /// Reserves nothing and changes nothing. A pod that is bound is judged as if it were not.
 pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
     let bound_to = (fork.cluster.pod(&pod.uid)).and_then(|known| known.node_name.clone());
-    let (mut pod, mut notes) = (pod.clone(), Vec::new());
+    let mut pod = fork.cluster.regrouped(pod).unwrap_or_else(|| pod.clone());
+    let mut notes = Vec::from_iter(fork.unheeded_marks(&pod));
     if let Some(node) = &bound_to {
         notes.push(format!(
             "The pod is already on {node}. This is how it would be judged if it were not."
@@ -50,6 +52,12 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
             explanation.fixes = search.among(survey.misses);
         }
         explanation.preemption = PreemptionReport::foresee(fork, pod, now);
+    }
+    let is_stuck = explanation.chosen.is_none()
+        && explanation.preemption.is_none()
+        && explanation.group.is_none();
+    if is_stuck && spares_other_queue(&fork.cluster, pod, fork.cluster.nodes().ids()) {
+        explanation.notes.push(format!("{OTHER_QUEUES}."));
     }
     explanation
 }

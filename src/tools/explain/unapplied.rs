@@ -56,7 +56,8 @@ fn add_other_members(
     workload: &Workload,
 ) -> Result<(), FieldError> {
     let all = input.workloads.iter();
-    for other in all.filter(|it| it.model.gang() == workload.model.gang()) {
+    let comes_later = |it: &Workload| !it.after.is_empty() && workload.after.is_empty();
+    for other in all.filter(|it| it.model.gang() == workload.model.gang() && !comes_later(it)) {
         let at_once = match other.starts_in_order {
             true => 1,
             false => other.replicas,

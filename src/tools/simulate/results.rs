@@ -27,7 +27,9 @@ pub fn notes(sandbox: &mut Sandbox, manager: &ControllerManager, input: &Input) 
                 notes.push(format!("{name}: not modelled: {}.", parts.join(", ")));
             }
             let other_scheduler = sandbox.fork.attempt(pod, sandbox.now, scheduler_note);
-            notes.extend(other_scheduler.map(|note| format!("{name}: {note}")));
+            let unheeded = sandbox.fork.unheeded_marks(&sandbox.cluster().grouped(pod));
+            let all = other_scheduler.into_iter().chain(unheeded);
+            notes.extend(all.map(|note| format!("{name}: {note}")));
         }
     }
     for controller in manager.controllers.iter().filter(|it| it.rollout.kept > 0) {

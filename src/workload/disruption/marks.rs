@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
+use crate::model::membership::JOBSET_NAME;
 use crate::model::protection::{DO_NOT_DISRUPT, OPT_OUTS, SAFE_TO_EVICT};
 use crate::model::{Labels, Pod, api_struct, decode};
 
@@ -10,19 +11,11 @@ const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local
 const PREFER_NO_EVICTION: &str = "descheduler.alpha.kubernetes.io/prefer-no-eviction";
 const EVICT: &str = "descheduler.alpha.kubernetes.io/evict";
 const MIRROR: &str = "kubernetes.io/config.mirror";
-/// The labels or annotations of a member of another project's gang, which fails with any one member.
-const GANG_MARKS: [&str; 11] = [
-    "gang.scheduling.koordinator.sh/name",
+/// These make no gang, having no size. But they are on the pods of a job that fails with any one of them.
+const JOB_MARKS: [&str; 3] = [
     "godel.bytedance.com/pod-group-name",
-    "jobset.sigs.k8s.io/jobset-name",
-    "kueue.x-k8s.io/pod-group-name",
-    "pod-group-name",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
+    JOBSET_NAME,
     "training.kubeflow.org/job-name",
-    "yunikorn.apache.org/task-group-name",
 ];
 
 api_struct! {
@@ -85,11 +78,15 @@ impl Marks {
     }
 
     pub fn membership(&self, pod: &Pod) -> Option<String> {
-        if pod.spec.group.is_some() || pod.gang().is_some() {
+        if pod.spec.group.is_some() {
             return Some("is a member of a pod group".to_owned());
         }
         let is_set = |key: &&str| pod.labels.text(key).or(self.annotation(key)).is_some();
-        let mark = GANG_MARKS.into_iter().find(is_set)?;
+        let of_gang = pod
+            .gang()
+            .and(pod.spec.membership.as_ref())
+            .map(|it| it.mark);
+        let mark = of_gang.or_else(|| JOB_MARKS.into_iter().find(is_set))?;
         Some(format!("is a member of a pod group, by its {mark}"))
     }
 

@@ -117,7 +117,7 @@ impl<'a> MoveRules<'a> {
         )?;
         service.check_order(pod, controllers.of(pod))?;
         refuse(marks.forbids_eviction())?;
-        refuse(marks.membership(pod))?;
+        refuse(marks.membership(self.cluster.regrouped(pod).as_ref().unwrap_or(pod)))?;
         let is_job = WorkloadKind::of_controller(pod) == Some(WorkloadKind::Job);
         if is_job {
             jobs::check(self.cluster.job_of(pod), pod, marks, &mut terms)?;

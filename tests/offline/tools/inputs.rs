@@ -1,4 +1,4 @@
-//! The files in tests/data/inputs, each of which stands for a kind of fault that users have met.
+//! The files in tests/data/inputs and tests/data/groups, each of which stands for a kind of fault that users have met.
 
 use regex_lite::Regex;
 
@@ -6,7 +6,16 @@ use super::*;
 
 #[test]
 fn every_reported_input_gets_its_right_result() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/inputs");
+    check_cases_in("tests/data/inputs");
+}
+
+#[test]
+fn every_reported_group_gets_its_right_result() {
+    check_cases_in("tests/data/groups");
+}
+
+fn check_cases_in(folder: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let expected: Value =
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     let cases = expected.as_object().unwrap();

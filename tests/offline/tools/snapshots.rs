@@ -102,7 +102,7 @@ fn every_recorded_cluster_answers_as_its_snapshot_does() {
 #[test]
 fn every_field_and_annotation_that_the_source_names_is_kept() {
     /// They read fields that are kept whole, or that only manifests and configs have.
-    const EXEMPT: [&str; 17] = [
+    const EXEMPT: [&str; 18] = [
         "model/affinity.rs",
         "model/decode.rs",
         "model/defaults.rs",
@@ -115,6 +115,7 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "model/spread.rs",
         "model/taint.rs",
         "sandbox/input/custom.rs",
+        "sandbox/input/groups.rs",
         "sandbox/input/kinds.rs",
         "sandbox/scale_up/tests.rs",
         "workload/disruption/nodes.rs",
@@ -122,13 +123,17 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "workload/template.rs",
     ];
     const WITHIN_WHOLE_FIELDS: &str = "address controller count matchLabelExpressions names podAffinity podAntiAffinity \
-        podGroupName podGroupReplicaKey required resourceClaimName resourceClaimTemplateName sizeBytes storage";
+        podGroupName podGroupReplicaKey required resourceClaimName resourceClaimTemplateName sizeBytes storage \
+        mode parent preferredTopologyLevel requiredTopologyLevel";
     const NO_ANNOTATIONS: &str = "apps.kubernetes.io/pod-index batch.kubernetes.io/job-completion-index \
         jobset.sigs.k8s.io/jobset-name pod-group.scheduling.sigs.k8s.io/name training.kubeflow.org/job-name \
         kubernetes.io/hostname kubernetes.io/no-provisioner leaderworkerset.sigs.k8s.io/group-index \
         leaderworkerset.sigs.k8s.io/group-key leaderworkerset.sigs.k8s.io/name leaderworkerset.sigs.k8s.io/worker-index \
         node-role.kubernetes.io/control-plane node-role.kubernetes.io/master scheduling.x-k8s.io/pod-group \
-        statefulset.kubernetes.io/pod-name topology.kubernetes.io/zone training.kubeflow.org/replica-index";
+        statefulset.kubernetes.io/pod-name topology.kubernetes.io/zone training.kubeflow.org/replica-index \
+        jobset.sigs.k8s.io/jobset-uid kai.scheduler/subgroup-name kueue.x-k8s.io/cluster-queue-name \
+        kueue.x-k8s.io/local-queue-name kueue.x-k8s.io/managed kueue.x-k8s.io/podset kueue.x-k8s.io/queue-name \
+        pod-group.scheduling.sigs.k8s.io/min-available trainer.kubeflow.org/trainjob-ancestor-step volcano.sh/task-spec";
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let table = include_str!("../../../src/model/kept.yaml");
     let (_legend, table) = table.split_once("\n\n").unwrap();
