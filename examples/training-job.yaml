@@ -7,6 +7,12 @@ spec:
   parallelism: 3
   completions: 3
   completionMode: Indexed
+  # An evicted pod does not count as a failure, and is replaced after 10 s however many go with it.
+  podFailurePolicy:
+    rules:
+    - action: Ignore
+      onPodConditions: [{type: DisruptionTarget}]
+  backoffLimitPerIndex: 2
   template:
     metadata:
       annotations:

@@ -131,9 +131,14 @@ async fn delete(api: &Api, marked: &Versioned, has_gangs: bool, preemptor: &Pod)
         return fate_after(victim, &error);
     }
     METRICS.evictions.inc();
-    let reason = eviction_reason(preemptor, Evictor::Nodesift);
+    let reason = match victim.is_in_gang_with(preemptor) {
+        true => "its pod group had been below its minimum for restartAfter".to_owned(),
+        false => eviction_reason(preemptor, Evictor::Nodesift),
+    };
     info!(target: DECISIONS, victim = victim.to_string(), preemptor = preemptor.to_string(), node, reason, "evicted a pod");
-    if let Err(error) = api.report_preempted(victim, preemptor, node).await {
+    if !victim.is_in_gang_with(preemptor)
+        && let Err(error) = api.report_preempted(victim, preemptor, node).await
+    {
         report(victim, "record an event", &error);
     }
     Fate::Deleted

@@ -15,6 +15,7 @@ mod gangs;
 mod generation;
 mod group_objects;
 mod images;
+mod kept_room;
 mod label_index;
 mod loads;
 mod memo;
@@ -29,6 +30,7 @@ mod selector_index;
 mod sharing;
 mod storage;
 mod store;
+mod teams;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -37,6 +39,7 @@ mod usage;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use serde_json::Value;
 
 use self::assumed_claims::AssumedClaims;
@@ -56,12 +59,14 @@ pub use self::replicas::Replicas;
 use self::sharing::Sharing;
 pub use self::storage::Storage;
 pub use self::store::Store;
+use self::teams::Teams;
+pub use self::teams::{Share, TeamRules};
 pub use self::transaction::Transaction;
 use self::transaction::UndoLog;
 pub use self::usage::Usage;
 use crate::model::{
-    AffinityTerm, Body, DisruptionBudget, Features, Job, Kind, Labels, Object, ObjectKey, Pod,
-    PriorityClass,
+    AffinityTerm, Body, DisruptionBudget, Features, GangId, Job, Kind, Labels, Object, ObjectKey,
+    Pod, PriorityClass,
 };
 use crate::model::{Release, Selector, Sym, TermKind, Uid};
 
@@ -88,6 +93,9 @@ pub struct Cluster {
     devices: Devices,
     assumed_claims: AssumedClaims,
     gangs: Gangs,
+    /// The gangs whose nominations keep room, and the latest deadline among the pods in it.
+    kept_room: HashMap<GangId, Option<Timestamp>>,
+    teams: Option<Teams>,
     group_objects: GroupObjects,
     /// The kinds that the source cannot tell of, so that a missing object proves nothing.
     hidden: Vec<Kind>,
@@ -304,6 +312,7 @@ impl Cluster {
         };
         let node = self.nodes.add_pod(&name, pod.clone());
         self.gangs.placed.insert(&pod);
+        self.teams.iter_mut().for_each(|it| it.count(&pod, 1));
         self.placed.insert(pod, node);
         self.generation.count_arrival();
         self.generation.count_if(frees_something);
@@ -327,6 +336,7 @@ impl Cluster {
         let (pod, node) = self.placed.remove(uid)?;
         self.nodes.remove_pod(node, &pod);
         self.gangs.placed.remove(uid);
+        self.teams.iter_mut().for_each(|it| it.count(&pod, -1));
         Some(pod)
     }
 
@@ -401,6 +411,7 @@ impl Cluster {
     pub fn sweep(&mut self) {
         self.nodes.sweep();
         self.placed.sweep();
+        self.take_regrouped();
     }
 }
 

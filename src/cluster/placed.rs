@@ -98,6 +98,10 @@ impl PlacedPods {
         Some((pod, *node))
     }
 
+    pub(super) fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().map(|(_, (pod, _))| pod)
+    }
+
     pub(super) fn namespaces(&self) -> impl Iterator<Item = &Sym> {
         self.labels.namespaces()
     }

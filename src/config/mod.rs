@@ -25,6 +25,7 @@ use self::rebalance::RebalanceSpec;
 use self::release::Overrides;
 use crate::engine::{Autoscalers, FailurePolicy, Mode, Role, ScoreScale, Settings};
 use crate::files;
+use crate::framework::Profile;
 use crate::model::{Features, FieldError, decode_strictly};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -165,6 +166,13 @@ impl Config {
             if role.batches && !profile.has_default_filters {
                 warnings.push(format!("{place}: {UNBATCHED_PROFILE}"));
             }
+            let is_alike = |it: &Profile| it.team_rules() == profile.team_rules();
+            let problem = "FairShare must be on in all profiles with the same arguments, or in none, since they share one queue";
+            FieldError::ensure(
+                profiles.iter().all(is_alike),
+                format_args!("profiles[{}]", profiles.len()),
+                problem,
+            )?;
             profiles.push(profile);
         }
         let rebalance = (document.rebalance.as_ref()).map(|it| it.build(&specs, role, features));

@@ -28,7 +28,7 @@ impl Engine {
         if !is_own || (gang.is_none() && (pod.status.gated || !self.setup.is_watched)) {
             return None;
         }
-        let rank = self.queue.insert(pod, gang, now);
+        let rank = self.queue.insert(&self.cluster, pod, gang, now);
         self.queue[rank].is_in_cache = true;
         if gang.is_some() {
             return Some(rank);
@@ -111,7 +111,9 @@ impl Engine {
         if !self.setup.is_watched || known.as_ref().is_some_and(|it| !is_pending(it)) {
             return None;
         }
-        let rank = self.queue.insert(known.as_ref().unwrap_or(pod), None, now);
+        let rank = self
+            .queue
+            .insert(&self.cluster, known.as_ref().unwrap_or(pod), None, now);
         self.queue[rank].is_in_cache = known.is_some();
         self.queue.take(&pod.uid);
         if known.is_none() || self.queue.class(rank).is_none() {
@@ -135,7 +137,7 @@ impl Engine {
         self.queue.classify(rank, likeness);
     }
 
-    /// Gives the gangs whose members have changed their places in the order. A rank that was taken
+    /// Gives the gangs whose members have changed their places in the order, and each team its own. A rank that was taken
     /// before this is of no use after it.
     pub(super) fn count_gangs(&mut self, now: Timestamp) {
         while let Some(id) = self.queue.uncounted.pop_first() {
@@ -172,5 +174,6 @@ impl Engine {
             }
             self.queue.move_to(old, new);
         }
+        self.queue.order_by_share(&mut self.cluster);
     }
 }

@@ -72,8 +72,7 @@ impl Engine {
         };
         let gangs = units().filter_map(|it| it.gang.as_ref().filter(|_| it.permit().is_some()));
         let members = gangs.flat_map(|it| self.cluster.gangs().unbound.of(&it.id));
-        let moves = self.settings.rebalance.as_ref();
-        let may_move = moves.is_some_and(|it| !it.is_dry_run) && self.may_move(now);
+        let may_move = self.settings.moves_pods() && self.may_move(now);
         NodeDemand {
             waiting: units()
                 .flat_map(|it| self.pods_without_prospect(it))

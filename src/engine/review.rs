@@ -1,11 +1,14 @@
 //! Which waiting unit is looked at next, and remembering what came of it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::action::Action;
 use super::assess::{Assessment, Finding};
 use super::queue::{ATTEMPT_ENDS_WITHIN, Event, Rank, Review};
 use super::state::Engine;
+use crate::model::Pod;
 
 /// The most important unit and the most overdue get theirs however long that takes.
 const MIN_REVIEWS_PER_TICK: usize = 2;
@@ -20,12 +23,15 @@ impl Engine {
             .queue
             .due_for_review(&self.cluster, self.moment(now), MAX_REVIEWS_PER_TICK);
         let written = self.outbox.len();
-        for (done, rank) in due.into_iter().enumerate() {
+        for (done, pod) in self.pods_of(due).into_iter().enumerate() {
             if self.outbox.len() >= written + MAX_REVIEW_WRITES
                 || (done >= MIN_REVIEWS_PER_TICK && !has_time())
             {
                 break;
             }
+            let Some(rank) = self.current_rank(&pod) else {
+                continue;
+            };
             // The review of a like pod may have settled it meanwhile.
             if self
                 .queue
@@ -36,7 +42,19 @@ impl Engine {
         }
     }
 
+    fn pods_of(&self, units: Vec<Rank>) -> Vec<Arc<Pod>> {
+        Vec::from_iter(units.into_iter().map(|it| self.queue[it].pod.clone()))
+    }
+
+    /// The last unit may have been given room, which changes the order of the teams.
+    fn current_rank(&mut self, pod: &Pod) -> Option<Rank> {
+        self.queue.order_by_share(&mut self.cluster);
+        self.queue.unit_of(pod)
+    }
+
     fn review(&mut self, rank: Rank, now: Timestamp) {
+        // It is put in line again if it still has to be.
+        (self.queue[rank].gang.iter_mut()).for_each(|it| it.keeping.behind = None);
         let (work, was_cleared) = (self.work, self.queue[rank].state().cleared().is_some());
         let Assessment {
             finding,
@@ -150,8 +168,10 @@ impl Engine {
         let (mut due, limit) = (self.queue.gangs(), self.work + GANG_WORK_PER_TICK);
         due.retain(|rank| self.needs_look(*rank, now));
         due.sort_by_key(|rank| (self.queue[*rank].reviews.no_room.map(|it| it.at.now), *rank));
-        for rank in due {
-            if self.work < limit {
+        for pod in self.pods_of(due) {
+            if self.work < limit
+                && let Some(rank) = self.current_rank(&pod)
+            {
                 self.try_gang(rank, false, now);
             }
         }

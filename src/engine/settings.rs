@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::cluster::Cluster;
 use crate::framework::{DurationText, Enabled, GangRules, Profile, deserialize_duration};
 use crate::model::{Features, GangId, Kind, NeededField, Pod, Sym};
 
@@ -133,6 +134,16 @@ impl Settings {
 
     pub fn has_gangs(&self) -> bool {
         self.profiles.iter().any(|it| it.gang_rules().is_some())
+    }
+
+    /// Gives a cluster the rules by which these settings read it.
+    pub fn apply_to(&self, cluster: &mut Cluster) {
+        cluster.set_features(self.features);
+        cluster.set_team_rules(self.profiles[0].team_rules().cloned());
+    }
+
+    pub fn moves_pods(&self) -> bool {
+        self.rebalance.as_ref().is_some_and(|it| !it.is_dry_run)
     }
 
     pub fn has_lasting_policy(&self) -> bool {

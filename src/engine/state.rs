@@ -74,7 +74,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(settings: Arc<Settings>, feed: Feed) -> Self {
         let (mut cluster, setup) = (Cluster::default(), Setup::new(settings.role, feed));
-        cluster.set_features(settings.features);
+        settings.apply_to(&mut cluster);
         for &kind in Kind::ALL {
             cluster.set_served(kind, setup.has_cluster);
         }

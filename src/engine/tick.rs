@@ -117,7 +117,12 @@ impl Engine {
 
     /// Once a second: what changes with time alone, the members' conditions, and the gang's events.
     fn reconcile_gang(&mut self, rank: Rank, now: Timestamp) {
-        let (keeps_room_from, unit) = (self.keeps_room_from(rank), &mut self.queue[rank]);
+        let timers = [
+            self.keeps_room_from(rank),
+            self.kept_room_stalls_at(rank),
+            self.restarts_from(rank),
+        ];
+        let unit = &mut self.queue[rank];
         let is_starting = unit.permit().is_some();
         let is_stuck_binding = unit.permit().is_some_and(|it| it.is_partly_bound);
         let may_write = self.outbox.len() < MAX_WRITES_PER_TICK;
@@ -131,7 +136,11 @@ impl Engine {
         let has_new_nodes = gang.declined.extract_if(|_, it| has_lapsed(*it)).count() > 0;
         unit.reviews.no_room.take_if(|_| has_new_nodes);
         (unit.reviews.hopeless).take_if(|it| {
-            has_new_nodes || keeps_room_from.is_some_and(|at| it.at.now < at && at <= now)
+            has_new_nodes
+                || timers
+                    .iter()
+                    .flatten()
+                    .any(|at| it.at.now < *at && *at <= now)
         });
 
         // A member without a node holds nothing, gives the current reason, and shows autoscalers that it waits.

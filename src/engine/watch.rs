@@ -27,6 +27,9 @@ impl Engine {
         let id = object.key.id.clone();
         self.cluster.apply(object);
         self.follow_regrouped(now);
+        if kind == Kind::Namespace && self.cluster.generation() != before {
+            self.queue.assign_teams(&self.cluster);
+        }
         if kind == Kind::Node && self.cluster.generation() != before {
             self.reservations.note_intrusion();
             (self.cluster.nodes().id(&id).into_iter()).for_each(|it| self.offered.forget(it));
@@ -220,7 +223,8 @@ impl Engine {
 
     /// Reservations stay. The cluster must already hold every kind that `settings` needs.
     pub fn replace_settings(&mut self, settings: Arc<Settings>, now: Timestamp) {
-        self.cluster.set_features(settings.features);
+        settings.apply_to(&mut self.cluster);
+        self.queue.assign_teams(&self.cluster);
         (self.setup, self.settings) = (Setup::new(settings.role, self.setup.feed), settings);
         self.cluster.note_outside_change();
         let has_changed_kind = |(_, unit): &(_, &Unit)| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::kept_room::{COSCHEDULING, KeptFor};
 use super::{Cycle, Failure, Filter, NodeView, PreFilter, Profile, Rejection, RuleKind, limits};
 use crate::cluster::{NodeId, Nodes};
 use crate::model::kueue::UNPIN;
@@ -30,6 +31,8 @@ pub struct Filters<'a> {
     steps: Vec<(&'static str, Box<dyn Filter + 'a>)>,
     /// The other pods whose room this one must leave them.
     nominated: HashMap<NodeId, Vec<Arc<Pod>>>,
+    /// The nodes where some of those are members for which room is kept, with one such member.
+    kept: HashMap<NodeId, (Arc<Pod>, KeptFor)>,
     rejects_pod: bool,
     /// For a pod that Kueue has pinned to a host: the plugins of which Kueue knew nothing.
     unknown_to_kueue: Vec<&'static str>,
@@ -66,6 +69,7 @@ impl<'a> Filters<'a> {
             nodes,
             steps: Vec::new(),
             nominated: HashMap::default(),
+            kept: HashMap::default(),
             rejects_pod: false,
             unknown_to_kueue: Vec::new(),
         };
@@ -119,21 +123,63 @@ impl<'a> Filters<'a> {
         if let Some((name, rejection)) = pod_rejection {
             filters.reject_pod(name, rejection);
         }
-        for (other, name) in cycle.cluster.nominations() {
-            if other.spec.priority >= cycle.pod.spec.priority
-                && other.uid != cycle.pod.uid
-                && let Some(node) = nodes.id(name)
-            {
-                let on_node = filters.nominated.entry(node).or_default();
-                on_node.push(other.clone());
-            }
-        }
+        filters.leave_room_to_nominated(cycle);
         Ok(filters)
+    }
+
+    fn leave_room_to_nominated(&mut self, Cycle { cluster, pod, now }: Cycle) {
+        let mut may_use = HashMap::default();
+        for (other, name) in cluster.nominations() {
+            let is_rival = other.spec.priority >= pod.spec.priority && other.uid != pod.uid;
+            let Some(node) = is_rival.then(|| self.nodes.id(name)).flatten() else {
+                continue;
+            };
+            if let Some(gang) = cluster
+                .keeper_of(other)
+                .filter(|it| Some(*it) != pod.gang())
+            {
+                if *(may_use.entry(gang))
+                    .or_insert_with(|| cluster.may_use_kept_room(pod, other, now))
+                {
+                    continue;
+                }
+                if self
+                    .kept
+                    .get(&node)
+                    .is_none_or(|(_, known)| *gang < known.0)
+                {
+                    self.kept
+                        .insert(node, (other.clone(), KeptFor(gang.clone())));
+                }
+            }
+            self.nominated.entry(node).or_default().push(other.clone());
+        }
+    }
+
+    /// The nodes where room is kept against the pod, each with a member for which it is.
+    pub fn kept_nodes(&self) -> impl Iterator<Item = (NodeId, &Pod)> {
+        self.kept
+            .iter()
+            .map(|(node, (member, _))| (*node, &**member))
+    }
+
+    /// Set if the pod would pass on this node but for the room that is kept there.
+    fn kept_for(&self, id: NodeId) -> Option<&KeptFor> {
+        let ((_, kept), view) = (self.kept.get(&id)?, self.view(id));
+        let others = Vec::from_iter(
+            view.added
+                .iter()
+                .filter(|it| it.gang() != Some(&kept.0))
+                .cloned(),
+        );
+        (self.first_failing(&view).is_some() && self.first_failing(&view.with(&others)).is_none())
+            .then_some(kept)
     }
 
     /// For a pod that took its room before any of the nominated pods asked for theirs.
     pub fn ignoring_nominations(mut self) -> Self {
         self.nominated.clear();
+        self.kept.clear();
         self
     }
 
@@ -202,6 +248,9 @@ impl<'a> Filters<'a> {
     }
 
     fn rejection(&self, step: usize, view: &NodeView) -> Rejection {
+        if let Some(kept) = self.kept_for(view.id) {
+            return kept.rejection(view);
+        }
         let (plugin, filter) = &self.steps[step];
         let mut rejection = filter.rejection(view);
         if self.unknown_to_kueue.contains(plugin) {
@@ -292,10 +341,13 @@ impl<'a> Filters<'a> {
         id: NodeId,
     ) -> impl Iterator<Item = (&'static str, &dyn Filter, NodeView<'_>)> {
         let views = [self.view(id), NodeView::new(self.nodes, id)];
-        self.steps.iter().filter_map(move |(plugin, filter)| {
+        let kept = (self.kept_for(id)).map(|it| (COSCHEDULING, it as &dyn Filter, views[0]));
+        let steps = self.steps.iter().take_while(move |_| kept.is_none());
+        let failing = steps.filter_map(move |(plugin, filter)| {
             let view = views.iter().find(|view| !filter.passes(view))?;
             Some((*plugin, filter.as_ref() as &dyn Filter, *view))
-        })
+        });
+        kept.into_iter().chain(failing)
     }
 
     /// A nominated pod may never arrive, so the pod must fit both with and without them.

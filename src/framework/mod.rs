@@ -4,6 +4,7 @@ mod args;
 pub mod change;
 mod filter;
 mod filters;
+mod kept_room;
 mod limits;
 mod plugin;
 mod profile;
@@ -11,6 +12,7 @@ mod scores;
 mod status;
 mod view;
 
+pub use self::kept_room::{COSCHEDULING, kept_for};
 pub use args::{Args, DurationText, NoArgs, deserialize_duration};
 pub use change::Change;
 pub use filter::{Filter, SetFilter, sift};

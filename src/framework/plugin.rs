@@ -1,12 +1,13 @@
 //! The traits that a plugin implements.
 
 use std::hash::DefaultHasher;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{Filter, Rejection};
-use crate::cluster::{Cluster, NodeId, Nodes};
+use crate::cluster::{Cluster, NodeId, Nodes, TeamRules};
 use crate::model::{Feature, Kind, LoadSource, NeededField, Object, Pod, Selector, Sym};
 
 /// One attempt to place one pod. The cluster does not change while it lasts.
@@ -46,6 +47,8 @@ pub struct Facts {
     pub preemption: Option<PreemptionLimits>,
     /// Has the engine place the profile's gangs as wholes.
     pub gangs: Option<GangRules>,
+    /// Has the engine order waiting units by their teams' shares.
+    pub teams: Option<Arc<TeamRules>>,
     /// Whether the kubelet makes the same check, so that it holds for a pod that names its node.
     pub is_checked_by_kubelet: bool,
     /// Whether pods that it passed one after another may fail it once all of them are placed.
@@ -193,6 +196,7 @@ pub struct GangRules {
     /// How long it then waits before it is planned again.
     pub backoff: Duration,
     pub keep_room_after: Duration,
+    pub restart_after: Option<Duration>,
 }
 
 /// Keeps pods from being preempted.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cycle, Facts, GangRules, Guard, Plugin, PreemptionLimits, RuleKind};
+use crate::cluster::TeamRules;
 use crate::model::{Feature, Kind, LoadSource, Pod};
 
 #[derive(Clone)]
@@ -107,6 +108,10 @@ impl Profile {
 
     pub fn gang_rules(&self) -> Option<GangRules> {
         self.plugins().find_map(|enabled| enabled.facts.gangs)
+    }
+
+    pub fn team_rules(&self) -> Option<&Arc<TeamRules>> {
+        self.plugins().find_map(|it| it.facts.teams.as_ref())
     }
 
     /// Nothing keeps a system-critical pod from preempting.

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::assignment::Assignment;
 use super::attempt::{Attempt, attempt};
+use super::victims::runs_on;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Profile, Scope};
 use crate::model::Pod;
@@ -62,9 +64,10 @@ impl Plan {
         now: Timestamp,
     ) -> bool {
         let (mut cluster, before) = (cluster.transaction(), self.victims.len());
+        let units = victim_units(&cluster, &self.victims, profile);
         cluster.forget_all(&self.victims);
         (self.assignments.iter()).for_each(|it| it.assume(&mut cluster, now));
-        for pods in victim_units(&self.victims, profile) {
+        for pods in units {
             let mut cluster = cluster.transaction();
             pods.iter().for_each(|pod| cluster.assume(pod.clone()));
             // A pod on the victim's own node is the likeliest to object.
@@ -112,10 +115,19 @@ impl Plan {
 }
 
 /// The victims that go or stay together, the most important first.
-pub(super) fn victim_units(victims: &[Arc<Pod>], profile: &Profile) -> Vec<Vec<Arc<Pod>>> {
+pub(super) fn victim_units(
+    cluster: &Cluster,
+    victims: &[Arc<Pod>],
+    profile: &Profile,
+) -> Vec<Vec<Arc<Pod>>> {
+    let named = HashSet::from_iter(victims.iter().map(|it| &it.uid));
+    let mut whole = HashSet::from_iter(victims.iter().filter_map(|it| it.gang()));
+    whole.retain(|gang| {
+        profile.evicts_gangs_whole && !runs_on(cluster, gang, |it| named.contains(&it.uid))
+    });
     let mut units = BTreeMap::<_, Vec<_>>::new();
     for victim in victims {
-        let gang = victim.gang().filter(|_| profile.evicts_gangs_whole);
+        let gang = victim.gang().filter(|it| whole.contains(it));
         units
             .entry(gang.ok_or(&victim.uid))
             .or_default()

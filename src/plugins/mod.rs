@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use self::Part::{Filter, PostFilter, Score};
 use self::policy::common::{self, Policy};
 use self::policy::{
-    coscheduling, daemon_ready, device_packing, least_fragmentation, limit_overcommit, load_aware,
-    pod_limit, preemption_guard, resource_packing, rules, startup_throttle, storage_capacity,
+    coscheduling, daemon_ready, device_packing, fair_share, least_fragmentation, limit_overcommit,
+    load_aware, pod_limit, preemption_guard, resource_packing, rules, startup_throttle,
+    storage_capacity,
 };
 pub use self::upstream::devices::{DeviceSelectors, Supply};
 use self::upstream::resources::{balanced, fit};
@@ -22,6 +23,7 @@ use self::upstream::{
     preemption, spread, taints, unschedulable,
 };
 
+pub use crate::framework::COSCHEDULING;
 use crate::framework::{Args, NoArgs, Plugin};
 use crate::model::{Feature, Features, FieldError};
 
@@ -31,7 +33,7 @@ pub const LOAD_AWARE: &str = "LoadAware";
 /// It takes the place of the default scores that favour empty nodes.
 pub const LEAST_FRAGMENTATION: &str = "LeastFragmentation";
 
-pub const COSCHEDULING: &str = "Coscheduling";
+pub const FAIR_SHARE: &str = "FairShare";
 
 type Built = Result<Arc<dyn Plugin>, FieldError>;
 
@@ -152,6 +154,7 @@ pub const REGISTRY: &[Registration] = &[
     with_common_arguments::<rules::Rules>(&[Filter, Score]),
     policy::<least_fragmentation::LeastFragmentation>(LEAST_FRAGMENTATION, &[Score], parsed::<least_fragmentation::LeastFragmentation>),
     policy::<coscheduling::Coscheduling>(COSCHEDULING, &[Filter, PostFilter], parsed::<coscheduling::Coscheduling>),
+    policy::<fair_share::Arguments>(FAIR_SHARE, &[Filter], fair_share::build),
     policy::<NoArgs>("DevicePacking", &[Score], device_packing::build),
     policy::<storage_capacity::StorageCapacity>("StorageCapacity", &[Score], parsed::<storage_capacity::StorageCapacity>),
 ];

@@ -35,7 +35,7 @@ impl<'a> Sandbox<'a> {
     ) -> Result<Self, FieldError> {
         inventory.kept.check(settings.needed_fields())?;
         let mut cluster = Cluster::default();
-        cluster.set_features(settings.features);
+        settings.apply_to(&mut cluster);
         for kind in (inventory.forbidden.iter()).filter_map(|it| Kind::named(it)) {
             cluster.set_served(kind, false);
         }

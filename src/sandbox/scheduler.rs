@@ -3,16 +3,17 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::diagnosis::Glance;
-use crate::cluster::{Cluster, NodeId};
+use crate::cluster::{Cluster, NodeId, Share};
 use crate::engine::{Fork, Settings};
 use crate::framework::{Cycle, Failure, Profile};
-use crate::model::{Pod, Uid};
+use crate::model::{Pod, Sym, Uid};
 use crate::planner::gang::{Gang, GangPlanner, Obstacle};
 use crate::planner::{Assignment, Attempt, Likeness, Ties, attempt};
 
@@ -75,15 +76,44 @@ impl PendingUnit {
     }
 
     /// Pods that name their node need no scheduler, and come first. The rest go as in the server:
-    /// by priority, then gangs that are partly bound, then the oldest. A pod that does not exist
-    /// yet is the youngest.
-    fn order(&self) -> impl Ord + use<> {
+    /// by priority, then gangs that are partly bound, then the team's share, then the oldest. A pod
+    /// that does not exist yet is the youngest.
+    fn order(&self, share: Share) -> impl Ord + use<> {
         let (priority, is_partly_bound, since) = match (&self.gang, &self.pods[0]) {
             (Some(Ok(gang)), _) => (gang.priority(), gang.is_partly_bound(), gang.waits_since()),
             (_, pod) => (pod.spec.priority, false, pod.created),
         };
         let urgency = (self.pods[0].node_name.is_some(), priority, is_partly_bound);
-        (Reverse(urgency), since.unwrap_or(Timestamp::MAX))
+        (Reverse(urgency), share, since.unwrap_or(Timestamp::MAX))
+    }
+}
+
+/// Each team's units in their order, with their places in the input. Shares change with every unit that is placed.
+struct TeamLines(BTreeMap<Option<Sym>, VecDeque<(usize, PendingUnit)>>);
+
+impl TeamLines {
+    fn new(cluster: &Cluster, units: Vec<PendingUnit>, keeps_order: bool) -> Self {
+        let mut units = Vec::from_iter(units.into_iter().enumerate());
+        if !keeps_order {
+            units.sort_by_cached_key(|(_, it)| it.order(Share::default()));
+        }
+        let mut lines = BTreeMap::<_, VecDeque<_>>::new();
+        for (place, unit) in units {
+            let team = cluster.team_of(&unit.pods[0]).filter(|_| !keeps_order);
+            lines.entry(team).or_default().push_back((place, unit));
+        }
+        Self(lines)
+    }
+
+    fn pop(&mut self, cluster: &Cluster) -> Option<PendingUnit> {
+        let shares = cluster.shares(self.0.keys().flatten(), []);
+        let lines = self.0.iter_mut().filter(|(_, line)| !line.is_empty());
+        let (_, first) = lines.min_by_key(|(team, line)| {
+            let (place, unit) = &line[0];
+            let share = team.as_ref().and_then(|it| shares.get(it).copied());
+            (unit.order(share.unwrap_or_default()), *place)
+        })?;
+        Some(first.pop_front()?.1)
     }
 }
 
@@ -159,11 +189,9 @@ impl Scheduler {
             |pod: &Pod| pod.spec.pod_affinity.is_empty() && pod.spec.spread.is_empty();
         loop {
             let (mut left, mut refused, mut goes_on) = (Vec::new(), HashSet::default(), false);
-            let mut units = PendingUnit::gather(fork, pods, self.now);
-            if !is_drain {
-                units.sort_by_cached_key(PendingUnit::order);
-            }
-            for unit in units {
+            let units = PendingUnit::gather(fork, pods, self.now);
+            let mut lines = TeamLines::new(&fork.cluster, units, is_drain);
+            while let Some(unit) = lines.pop(&fork.cluster) {
                 let (assignments, obstacle) = match self.plan(fork, &unit, &mut refused) {
                     Ok(assignments) => (assignments, None),
                     Err(obstacle) => (Vec::new(), Some(obstacle)),

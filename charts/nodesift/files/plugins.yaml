@@ -14,6 +14,7 @@ optional:
   Coscheduling: [jobs.batch, podgroups.scheduling.run.ai, podgroups.scheduling.volcano.sh, podgroups.scheduling.x-k8s.io, resourcequotas, workloads.kueue.x-k8s.io]
   DevicePacking: *devices
   EBSLimits: *limits
+  FairShare: [namespaces]
   GCEPDLimits: *limits
   PreemptionGuard: [poddisruptionbudgets.policy, priorityclasses.scheduling.k8s.io]
   StorageCapacity: [csidrivers.storage.k8s.io, csistoragecapacities.storage.k8s.io, persistentvolumeclaims, storageclasses.storage.k8s.io]

@@ -23,7 +23,9 @@ use super::output::Format;
 use super::terminal::some_of;
 use crate::model::{Pod, Related};
 use crate::sandbox::{Input, Sandbox};
-use crate::tools::explain::{Explanation, explain, list_waiting, note_on_new_nodes, unapplied};
+use crate::tools::explain::{
+    Explanation, explain, keep_room, list_waiting, note_on_new_nodes, unapplied,
+};
 use crate::workload::{Workload, WorkloadKind};
 
 #[derive(clap::Args)]
@@ -124,6 +126,7 @@ impl Explain {
         if let Some(namespace) = namespace.filter(|name| !inventory.has_namespace(name)) {
             notes.push(format!("There is no namespace {namespace}."));
         }
+        keep_room(&mut sandbox.fork, now);
         let mut found = list_waiting(&mut sandbox, namespace);
         found.notes.extend(notes);
         let text = |found: &_| backlog::render(found, namespace, now);
@@ -143,7 +146,9 @@ impl Explain {
         let input = manifests::read(&self.files, subject.files_namespace(), Some(inventory), &[])?;
         let sandbox = |pod, notes: &mut _| {
             let settings = loaded.settings([&pod], notes)?;
-            anyhow::Ok(Sandbox::new(settings, inventory, &input, now)?)
+            let mut sandbox = Sandbox::new(settings, inventory, &input, now)?;
+            keep_room(&mut sandbox.fork, now);
+            anyhow::Ok(sandbox)
         };
         let mut explanation = if self.files.is_empty() {
             match subject.find(inventory, &mut all_notes)? {

@@ -183,11 +183,15 @@ impl ProfileSpec {
             .partition(|named| shared.iter().any(|other| other.name == named.name));
         shared.retain(|named| overriding.iter().all(|other| other.name != named.name));
         let mut running = [overriding, shared, added].concat();
-        // A profile written for scheduler-plugins needs it at no other point than permit.
-        let is_coscheduling = |named: &Named| named.name == plugins::COSCHEDULING;
-        if point == Point::PostFilter && !running.iter().any(is_coscheduling) {
-            let at_permit = self.set(Point::Permit).enabled;
-            running.extend(at_permit.into_iter().find(is_coscheduling));
+        // These work wherever they are listed, so each may stand where kube-scheduler would have it.
+        let (name, usual_point) = match point {
+            Point::PostFilter => (plugins::COSCHEDULING, Point::Permit),
+            Point::Filter => (plugins::FAIR_SHARE, Point::QueueSort),
+            _ => return running,
+        };
+        if running.iter().all(|it| it.name != name) {
+            let listed = self.set(usual_point).enabled;
+            running.extend(listed.into_iter().find(|it| it.name == name));
         }
         running
     }

@@ -1,5 +1,7 @@
 //! What a review of one unit comes to.
 
+use jiff::Timestamp;
+
 use crate::planner::Plan;
 
 pub enum Finding {
@@ -16,8 +18,10 @@ pub enum Finding {
     Fits(Plan),
     /// It fits once the victims have gone. They may all be leaving already.
     Evict(Plan),
-    /// It fits once these pods have ended by themselves.
-    KeepRoom(Plan),
+    /// It fits once these pods have ended by themselves, with the latest deadline among them.
+    KeepRoom(Plan, Option<Timestamp>),
+    /// A gang that is partly bound fits as a whole, once its own running members have gone.
+    Restart(Plan),
 }
 
 pub struct Assessment {

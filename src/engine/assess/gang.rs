@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::finding::{Assessment, Finding};
 use crate::cluster::{Cluster, NodeId};
-use crate::engine::queue::{Rank, Review, State, Unit};
+use crate::engine::queue::{Rank, Review};
 use crate::engine::state::Engine;
 use crate::model::Pod;
 use crate::planner::gang::{Gang, GangPlanner, Obstacle, Way};
@@ -156,6 +155,9 @@ impl Engine {
     }
 
     pub(in crate::engine) fn assess_gang(&mut self, rank: Rank, now: Timestamp) -> Assessment {
+        if self.queue[rank].state().restarting().is_some() && self.awaits_successors(rank, now) {
+            return Finding::Wait.into();
+        }
         let Some(Ok(gang)) = self.count_gang(rank, now) else {
             return Assessment {
                 waits_for_pods: false,
@@ -170,7 +172,7 @@ impl Engine {
         found
     }
 
-    /// By eviction, or else by keeping it as it frees up.
+    /// By eviction, by a restart elsewhere, or else by keeping it as it frees up.
     fn make_room(&mut self, rank: Rank, gang: &Gang, now: Timestamp) -> Finding {
         let open = self.open_nodes(rank);
         // Silence is taken for a refusal, so a kube-scheduler that is away seems to decline nodes.
@@ -188,36 +190,8 @@ impl Engine {
         });
         match cleared.filter(|it| may_evict || it.victims.is_empty()) {
             Some(plan) => Finding::Evict(plan),
-            None if gang.missing > 0 && self.keeps_room_from(rank).is_some_and(|at| now >= at) => {
-                // Kept room counts before its pods have ended, so it could fill the node of a
-                // pod that is ahead and has just been woken for it.
-                let is_on_its_way = |(_, it): (_, &Unit)| {
-                    matches!(it.state(), State::Requeued(..) | State::Scheduling(Some(_)))
-                };
-                if self.queue.ahead_of(rank).any(is_on_its_way) {
-                    return Finding::Later;
-                }
-                let kept =
-                    self.with_planner((rank, gang), open, &[], now, |planner, cluster, victims| {
-                        planner.clear(cluster, victims, Way::Waiting)
-                    });
-                // Nor does it take room for which another unit has evicted.
-                let cleared = self.queue.iter().filter_map(|(_, it)| it.state().cleared());
-                let cleared =
-                    HashSet::from_iter(cleared.flat_map(|it| it.iter().map(|it| &it.node)));
-                match kept {
-                    Some(plan) if plan.assignments.iter().any(|it| cleared.contains(&it.node)) => {
-                        Finding::Later
-                    }
-                    kept => kept.map_or(Finding::Nothing, Finding::KeepRoom),
-                }
-            }
-            None => Finding::Nothing,
+            None => (self.consider_restart(rank, gang, now))
+                .unwrap_or_else(|| self.keep_room(rank, gang, open, now)),
         }
-    }
-
-    pub(in crate::engine) fn keeps_room_from(&self, rank: Rank) -> Option<Timestamp> {
-        let rules = self.settings.gang_rules(&self.queue[rank].pod)?;
-        Some(rank.waits_since? + rules.keep_room_after)
     }
 }

@@ -2,6 +2,7 @@
 
 mod finding;
 mod gang;
+mod keeping;
 mod pod;
 mod precedence;
 mod victims;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::{NodeId, Nodes};
+use crate::cluster::{NodeId, Nodes, Share};
 use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit, UnusedRoom};
 use crate::engine::state::Engine;
 use crate::model::Uid;
@@ -27,7 +27,7 @@ pub struct Outlook<'a> {
     /// Room is found elsewhere than on these nodes, if there is any.
     pub avoid: &'a dyn Fn(&Nodes) -> Vec<NodeId>,
     /// For a pod that kube-scheduler asks about. It has put its own queue in order, so only the
-    /// first units that nodesift has turned away or failed count, and little time is spent on those.
+    /// first units that nodesift has turned away or failed count, and those of teams with a smaller share.
     pub is_for_filter: bool,
     /// A batch's own pods.
     pub except: Option<&'a Signature>,
@@ -61,12 +61,13 @@ impl<'a> Outlook<'a> {
         }
     }
 
-    /// How many units it goes through, and how much work it spends on them: about 1 ms, or 100.
+    /// How many units it goes through, and how much work it spends on them: about 1 ms, or 20 where
+    /// kube-scheduler's order knows nothing of shares, or 100.
     fn limits(&self) -> (usize, usize) {
-        if self.is_for_filter {
-            (256, 20_000)
-        } else {
-            (usize::MAX, 2_500_000)
+        match self.is_for_filter {
+            true if self.ahead_of.share == Share::default() => (256, 20_000),
+            true => (MAX_CONTENDERS, 500_000),
+            false => (usize::MAX, 2_500_000),
         }
     }
 }
@@ -78,15 +79,20 @@ impl RoomAhead {
 }
 
 impl Engine {
-    fn is_without_room(&self, unit: &Unit, outlook: &Outlook) -> bool {
-        let (state, pod) = (unit.state(), &unit.pod);
+    fn is_without_room(&self, rank: Rank, unit: &Unit, outlook: &Outlook) -> bool {
+        let (state, pod, own) = (unit.state(), &unit.pod, outlook.ahead_of);
+        let is_ordered_by_scheduler = rank.priority != own.priority || rank.share >= own.share;
         match state {
             State::BackingOff(_) if let Some(gang) = &unit.gang => gang.has_missed_scheduler,
             _ if unit.gang.is_some() => matches!(
                 state,
                 State::Waiting | State::Unanswered | State::KeepingRoom(_)
             ),
-            State::Scheduling(_) if outlook.is_for_filter && !unit.is_after_error() => false,
+            State::Scheduling(_)
+                if outlook.is_for_filter && is_ordered_by_scheduler && !unit.is_after_error() =>
+            {
+                false
+            }
             _ if outlook.except.is_some() && unit.signature() == outlook.except => false,
             // That one member of a native pod group fits says nothing of its group.
             _ => {
@@ -114,7 +120,7 @@ impl Engine {
         let (mut ranks, now) = (Vec::new(), moment.now);
         let ahead = self.queue.ahead_of(outlook.ahead_of);
         for (rank, unit) in ahead.take(outlook.limits().0) {
-            if !self.is_without_room(unit, outlook) {
+            if !self.is_without_room(rank, unit, outlook) {
                 continue;
             }
             let no_room = self.queue.shared_reviews(unit).no_room;

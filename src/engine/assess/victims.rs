@@ -10,7 +10,7 @@ use crate::engine::intake::is_pending;
 use crate::engine::queue::{REQUEUE_LIFE, Rank, Unit};
 use crate::engine::state::Engine;
 use crate::model::{FailedAttempt, Pod};
-use crate::planner::victims::VictimSearch;
+use crate::planner::victims::{VictimSearch, leaves_gang_short};
 use crate::planner::{Assignment, Attempt, Plan, attempt};
 
 /// The nodes that kube-scheduler can be expected to give a single pod, if it fits there.
@@ -111,6 +111,14 @@ impl Engine {
         match plan.victims.iter().map(current).collect() {
             Some(victims) if plan.assignments.iter().all(waits) => plan.victims = victims,
             _ => return false,
+        }
+        // A gang may have lost the members that were to stay.
+        if self.settings.has_gangs()
+            && leaves_gang_short(&self.cluster, &plan.victims, |it| {
+                self.victims.is_leaving(it)
+            })
+        {
+            return false;
         }
         let savepoint = self.cluster.save();
         // Room that is reserved for a pod that was deleted first will soon be free.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use crate::engine::action::{Action, Eviction};
 use crate::engine::queue::{Event, Rank, State};
 use crate::engine::state::Engine;
 use crate::model::{Pod, Uid};
-use crate::planner::victims::{Evictor, Fate};
+use crate::planner::victims::{Evictor, Fate, runs_on};
 use crate::planner::{Assignment, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,8 +61,9 @@ impl Engine {
     /// The unit that is still waiting for the outcome of this eviction, and the room that it holds.
     fn evicting_unit(&self, eviction: &Eviction) -> Option<(Rank, Arc<[Assignment]>)> {
         let rank = self.queue.unit_of(&eviction.preemptor)?;
-        let State::Evicting(held) = self.queue[rank].state() else {
-            return None;
+        let held = match self.queue[rank].state() {
+            State::Evicting(held) => held,
+            state => return Some((rank, state.restarting()?.clone())),
         };
         let is_same = (held.first()).is_none_or(|it| it.pod.uid == eviction.preemptor.uid);
         is_same.then(|| (rank, held.clone()))
@@ -78,6 +80,9 @@ impl Engine {
         }
         self.count_gangs(now);
         let is_due = self.evicting_unit(eviction).is_some_and(|(rank, held)| {
+            if self.queue[rank].state().restarting().is_some() {
+                return self.confirm_restart(rank, &held, eviction, now);
+            }
             let mut plan = Plan::new(held.to_vec());
             plan.victims = eviction.victims.clone();
             self.is_eviction_due(rank, plan, eviction.planned_at, now)
@@ -96,8 +101,14 @@ impl Engine {
         victims: &[Arc<Pod>],
     ) {
         if self.setup.is_watched && self.settings.has_gangs() {
-            self.gang_evictions
-                .add(&self.cluster, Some(preemptor), victims);
+            let goes_whole = |pod: &&Arc<Pod>| {
+                (pod.gang())
+                    .is_some_and(|it| !runs_on(&self.cluster, it, |it| self.victims.is_leaving(it)))
+            };
+            let mut gangs = HashSet::default();
+            let one_of_each = victims.iter().filter(|it| gangs.insert(it.gang()));
+            let whole = Vec::from_iter(one_of_each.filter(goes_whole).cloned());
+            (self.gang_evictions).add(&self.cluster, Some(preemptor), &whole);
         }
     }
 
@@ -121,7 +132,11 @@ impl Engine {
         }
         match self.evicting_unit(eviction) {
             // Room that has cost a victim is kept while others are found in place of those that stayed.
-            Some((rank, held)) if fates.iter().any(is_gone) => self.await_victims(rank, held, now),
+            Some((rank, held)) if fates.iter().any(is_gone) => {
+                if self.queue[rank].state().restarting().is_none() {
+                    self.await_victims(rank, held, now);
+                }
+            }
             Some((rank, _)) => self.tell(rank, Event::EvictionFailed { has_learnt }, now),
             None => {}
         }

@@ -10,6 +10,7 @@ mod overtaking;
 mod permit;
 mod plan;
 mod reserve;
+mod restart;
 mod room;
 mod sharing;
 mod siblings;

@@ -35,7 +35,7 @@ impl Engine {
                 return;
             };
             if gang.is_gated() {
-                return self.tell(rank, Event::RoomKept(plan.assignments.into()), now);
+                return self.tell(rank, Event::RoomKept(plan.assignments.into(), None), now);
             }
             let permit = Permit::new(&gang, self.setup.has_last_word, now);
             self.tell(rank, Event::Planned(permit.into()), now);

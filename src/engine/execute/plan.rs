@@ -32,8 +32,9 @@ impl Engine {
             }
             Finding::Fits(plan) => self.requeue(rank, plan, now),
             Finding::Evict(plan) => return !self.start_eviction(rank, plan, now),
-            Finding::KeepRoom(plan) => {
-                self.tell(rank, Event::RoomKept(plan.assignments.into()), now);
+            Finding::Restart(plan) => self.begin_restart(rank, plan, now),
+            Finding::KeepRoom(plan, free_by) => {
+                self.tell(rank, Event::RoomKept(plan.assignments.into(), free_by), now);
                 return true;
             }
         }

@@ -197,7 +197,7 @@ impl Engine {
 
     /// For a pod that would evict others. Its first call for a unit asks for a plan.
     pub(in crate::engine) fn puts_off_preemption(&mut self, pod: &Pod, now: Timestamp) -> bool {
-        if (self.settings.rebalance.as_ref()).is_none_or(|it| it.is_dry_run) {
+        if !self.settings.moves_pods() {
             return false;
         }
         let profile = self.settings.profile_for(pod);

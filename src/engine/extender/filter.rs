@@ -257,9 +257,10 @@ impl Engine {
         let rank = self.queue.pod(&pod.uid);
         let offered = |nodes: &Nodes| nodes.id_of_each(names).flatten().collect();
         let is_offered = |node: &Sym| names.iter().any(|it| it.as_ref() == node.as_str());
+        let newcomer = self.queue.rank_of_newcomer(&self.cluster, pod);
         let own_rank = match self.moves.of_replacement(pod) {
-            Some(_) => Rank::of(pod).first_of_priority(),
-            None => Rank::of(pod),
+            Some(_) => newcomer.first_of_priority(),
+            None => newcomer,
         };
         let outlook = Outlook {
             is_for_filter: true,

@@ -84,7 +84,7 @@ impl Engine {
 
     /// For a member that the watch has yet to show.
     fn follow_gang(&mut self, id: &GangId, pod: &Arc<Pod>, now: Timestamp) -> Rank {
-        let rank = self.queue.insert(pod, Some(id), now);
+        let rank = self.queue.insert(&self.cluster, pod, Some(id), now);
         self.queue[rank].is_in_cache = false;
         rank
     }

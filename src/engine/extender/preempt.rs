@@ -258,7 +258,8 @@ fn adjust_victims(
             .filter(|it| !it.status.terminating);
         let gangs =
             running.filter_map(|it| it.gang().filter(|_| attempt.profile().evicts_gangs_whole));
-        let mut members = gangs.flat_map(|id| cycle.cluster.gangs().placed.of(id));
+        let whole = gangs.filter(|id| !victim_search.takes_only_surplus(id, &it.candidate.victims));
+        let mut members = whole.flat_map(|id| cycle.cluster.gangs().placed.of(id));
         it.candidate.victims.iter().any(|it| is_elsewhere(it))
             || members.any(|it| !it.status.terminating && is_elsewhere(it))
     };
@@ -274,6 +275,15 @@ fn adjust_victims(
     };
     if adjusted.iter().any(is_free) {
         adjusted.retain(is_free);
+    }
+    // kube-scheduler knows nothing of a Job's retries.
+    let fails_a_job = |it: &Adjusted| victim_search.cost(&it.candidate).fails_a_job;
+    if (adjusted
+        .iter()
+        .min_by_key(|it| victim_search.cost(&it.candidate)))
+    .is_some_and(|it| !fails_a_job(it))
+    {
+        adjusted.retain(|it| !fails_a_job(it));
     }
     // A budget can be debited, and a gang's eviction finished, only if it is certain which node
     // kube-scheduler will take.
@@ -337,6 +347,15 @@ impl Adjuster<'_> {
         (self.victim_search.cost(&adjusted.candidate) == cost).then(|| vec![adjusted])
     }
 
+    /// kube-scheduler knows nothing of a Job's retries, nor which members a gang can spare.
+    fn cheaper_than(&self, proposed: &Candidate) -> Option<Candidate> {
+        let (search, pods) = (self.victim_search, self.cycle.nodes().pods(proposed.node));
+        let cost = search.cost(proposed);
+        let may_differ = cost.fails_a_job || pods.iter().any(|it| search.gang_of(it).is_some());
+        let own = may_differ.then(|| search.on_node(proposed.node, &[]))??;
+        (search.cost(&own) < cost).then_some(own)
+    }
+
     fn adjust(&self, proposal: &Proposal) -> Option<Adjusted> {
         let node = self.node(proposal)?;
         let (mut seen, mut unseen): (Vec<Arc<Pod>>, Vec<Victim>) = Default::default();
@@ -361,20 +380,22 @@ impl Adjuster<'_> {
             self.victim_search
                 .may_evict(&seen.iter().cloned().chain(described).collect::<Vec<_>>())
         };
+        // Victims may be swapped only if nodesift knows every reason for which they were chosen.
+        let may_swap = self.judges_fully && unseen.is_empty();
         let candidate = if !proposal.victims.is_empty()
             && may_evict(&seen)
             && self.victim_search.fits(node, &seen)
         {
-            Candidate {
+            let proposed = Candidate {
                 node,
                 victims: seen,
                 violations: proposal.violations,
-            }
+            };
+            let cheaper = may_swap.then(|| self.cheaper_than(&proposed));
+            cheaper.flatten().unwrap_or(proposed)
         } else if self.cycle.pod.spec.group.is_some() {
             return None;
         } else {
-            // Victims may be swapped only if nodesift knows every reason for which they were chosen.
-            let may_swap = self.judges_fully && unseen.is_empty();
             let forced: &[_] = if may_swap { &[] } else { &seen };
             self.victim_search
                 .on_node(node, forced)

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::brake::Brake;
+use super::keeping::Keeping;
 use crate::cluster::Generation;
 use crate::model::{GangId, Pod, Sym, Uid};
 use crate::planner::gang::Obstacle;
@@ -26,6 +27,9 @@ pub struct WaitingGang {
     /// The nodes that kube-scheduler would not give a member, and until when they are left out.
     pub declined: HashMap<Sym, Timestamp>,
     pub members: BTreeMap<Uid, MemberAttempts>,
+    pub keeping: Keeping,
+    /// The last reason that an event gave for not restarting it.
+    pub restart_refusal: Option<&'static str>,
     trouble: Option<Trouble>,
 }
 
@@ -58,6 +62,8 @@ impl WaitingGang {
             has_missed_scheduler: false,
             declined: HashMap::default(),
             members: BTreeMap::new(),
+            keeping: Keeping::default(),
+            restart_refusal: None,
             trouble: None,
         }
     }
@@ -102,6 +108,10 @@ impl WaitingGang {
             is_reported: false,
         });
         now >= trouble.since + REPORT_AFTER && !std::mem::replace(&mut trouble.is_reported, true)
+    }
+
+    pub fn partly_bound_since(&self) -> Option<Timestamp> {
+        Some(self.trouble.filter(|it| it.is_partly_bound)?.since)
     }
 
     pub fn is_reported_partly_bound(&self) -> bool {

@@ -3,12 +3,14 @@
 mod backoff;
 mod brake;
 mod gang;
+mod keeping;
 mod offers;
 mod order;
 mod permit;
 mod reviews;
 mod signature;
 mod state;
+mod teams;
 mod unit;
 
 pub use self::backoff::ATTEMPT_ENDS_WITHIN;

@@ -12,6 +12,7 @@ use super::gang::WaitingGang;
 use super::reviews::{ClassId, Classes, Moment, Review, Reviews};
 use super::signature::Signature;
 use super::state::{Event, State};
+use super::teams::WaitingTeams;
 use super::unit::{Rank, Unit};
 use crate::cluster::{Cluster, Transaction};
 use crate::model::{GangId, Pod, Uid};
@@ -28,6 +29,7 @@ pub struct Queue {
     /// How many pods a batch may take, of each signature.
     siblings: HashMap<Signature, usize>,
     keeping_room: BTreeSet<Rank>,
+    teams: WaitingTeams,
     tickets: u64,
     /// The gangs whose members have changed since they were counted.
     pub uncounted: BTreeSet<GangId>,
@@ -97,6 +99,14 @@ impl Queue {
             let kept = self[*other].state.held().into_iter().flat_map(|it| &**it);
             kept.for_each(|it| cluster.withdraw_nomination(&it.pod.uid));
         }
+        for successor in self[rank]
+            .state
+            .restarting()
+            .into_iter()
+            .flat_map(|it| &**it)
+        {
+            cluster.withdraw_nomination(&successor.pod.uid);
+        }
         ahead.iter().for_each(|it| it.nominate(&mut cluster));
         cluster
     }
@@ -118,24 +128,89 @@ impl Queue {
     }
 
     /// Adds the pod's unit, or gives it this version of the pod.
-    pub fn insert(&mut self, pod: &Arc<Pod>, gang: Option<&GangId>, now: Timestamp) -> Rank {
+    pub fn insert(
+        &mut self,
+        cluster: &Cluster,
+        pod: &Arc<Pod>,
+        gang: Option<&GangId>,
+        now: Timestamp,
+    ) -> Rank {
         if let Some(rank) = gang.map_or_else(|| self.pod(&pod.uid), |id| self.gang(id)) {
             let unit = &mut self[rank];
             if gang.is_none() && (pod.spec != unit.pod.spec || pod.labels != unit.pod.labels) {
                 unit.offers.forget_refusals();
                 unit.brake = Brake::default();
             }
-            unit.pod = pod.clone();
+            if std::mem::replace(&mut unit.pod, pod.clone()).labels != pod.labels && gang.is_none()
+            {
+                self.assign_team(cluster, rank);
+            }
             return rank;
         }
         self.tickets += 1;
+        let team = cluster.team_of(pod);
+        let share = team.as_ref().map(|it| self.teams.join(it));
         let rank = Rank {
             ticket: self.tickets,
-            ..Rank::of(pod)
+            ..Rank::of(pod, share.unwrap_or_default())
         };
         let gang = gang.map(|id| WaitingGang::new(id.clone()).into());
-        self.put(rank, Unit::new(pod.clone(), gang, now));
+        self.put(
+            rank,
+            Unit {
+                team,
+                ..Unit::new(pod.clone(), gang, now)
+            },
+        );
         rank
+    }
+
+    /// For a pod that the queue does not have.
+    pub fn rank_of_newcomer(&self, cluster: &Cluster, pod: &Pod) -> Rank {
+        let known = cluster.team_of(pod).and_then(|it| self.teams.share(&it));
+        Rank::of(pod, known.unwrap_or_else(|| cluster.share_of(pod)))
+    }
+
+    fn assign_team(&mut self, cluster: &Cluster, rank: Rank) {
+        let team = cluster.team_of(&self[rank].pod);
+        if team != self[rank].team {
+            team.iter().for_each(|it| _ = self.teams.join(it));
+            let old = std::mem::replace(&mut self[rank].team, team);
+            old.into_iter().for_each(|it| self.teams.leave(it));
+            self.teams.has_misplaced = true;
+        }
+    }
+
+    /// For when the config or a namespace's labels have changed.
+    pub fn assign_teams(&mut self, cluster: &Cluster) {
+        for rank in Vec::from_iter(self.units.keys().copied()) {
+            self.assign_team(cluster, rank);
+        }
+    }
+
+    /// Room that is held for a pod counts for its team, or one team would get all that frees up at once.
+    /// A rank that was taken before this is of no use after it.
+    pub fn order_by_share(&mut self, cluster: &mut Cluster) {
+        let is_room_kept = !self.keeping_room.is_empty();
+        if self.teams.names().len() > usize::from(!is_room_kept) {
+            let nominated = cluster.nominations().map(|(pod, _)| pod);
+            let shares = cluster.shares(
+                self.teams.names(),
+                nominated.filter(|it| cluster.keeper_of(it).is_none()),
+            );
+            // Kept room may be open to other teams now.
+            if self.teams.update(&shares, is_room_kept) && is_room_kept && shares.len() > 1 {
+                cluster.note_outside_change();
+            }
+        }
+        if std::mem::take(&mut self.teams.has_misplaced) {
+            let places = self
+                .iter()
+                .map(|(rank, unit)| (rank, self.teams.place_of(rank, unit)));
+            for (old, new) in Vec::from_iter(places.filter(|(old, new)| old != new)) {
+                self.move_to(old, new);
+            }
+        }
     }
 
     fn put(&mut self, rank: Rank, unit: Unit) {
@@ -196,6 +271,10 @@ impl Queue {
         unit.class
             .into_iter()
             .for_each(|class| self.classes.leave(class));
+        unit.team.into_iter().for_each(|it| self.teams.leave(it));
+        unit.gang
+            .iter()
+            .for_each(|it| cluster.stop_keeping_room(&it.id));
         for held in unit.state.held().into_iter().flat_map(|it| it.iter()) {
             cluster.withdraw_nomination(&held.pod.uid);
         }
@@ -206,13 +285,25 @@ impl Queue {
         let unit = &mut self[rank];
         let before = unit.state.held().cloned().unwrap_or_default();
         let held_claims = unit.state.cleared().is_some();
+        let kept = match event {
+            Event::RoomKept(_, free_by) => Some(free_by),
+            _ => None,
+        };
         unit.handle(cluster, event, now);
+        match (&unit.gang, kept) {
+            (Some(gang), Some(free_by)) => cluster.keep_room(&gang.id, free_by),
+            (Some(gang), None) if !matches!(unit.state, State::KeepingRoom(_)) => {
+                cluster.stop_keeping_room(&gang.id)
+            }
+            _ => {}
+        }
         let after = unit.state.held().cloned().unwrap_or_default();
         let holds_claims = unit.state.cleared().is_some();
         match unit.state {
             State::KeepingRoom(_) => self.keeping_room.insert(rank),
             _ => self.keeping_room.remove(&rank),
         };
+        self.teams.has_misplaced |= self.teams.place_of(rank, &self[rank]) != rank;
         if Arc::ptr_eq(&before, &after) {
             return;
         }

@@ -16,6 +16,8 @@ pub const REQUEUE_LIFE: Duration = Duration::from_secs(5);
 const SCHEDULER_EVICTS_WITHIN: Duration = Duration::from_secs(30);
 /// How long room is held once its victims have gone. kube-scheduler retries any pod sooner.
 pub const CLEARED_ROOM_LIFE: Duration = Duration::from_mins(6);
+/// How long the place of a gang that is restarted is held. A Job waits up to 10 minutes before it replaces pods.
+const RESTART_LIFE: Duration = Duration::from_mins(15);
 
 /// The nominations that nodesift holds against pods of the same or lower priority.
 pub type Held = Arc<[Assignment]>;
@@ -47,6 +49,8 @@ pub enum State {
     Evicting(Held),
     /// They are terminating, or have gone.
     Clearing(Held, Timestamp),
+    /// The rest of a gang is evicted, and this room waits for its controller to create it again.
+    Restarting(Held, Timestamp),
     /// A gang that fits. Its members have reservations.
     Starting(Box<Permit>),
 }
@@ -75,7 +79,9 @@ pub enum Event<'a> {
     /// The API server did not take it, so kube-scheduler has not declined it.
     NominationFailed(Sym),
     NominationWithdrawn,
-    RoomKept(Held),
+    /// With the latest deadline among the pods in that room.
+    RoomKept(Held, Option<Timestamp>),
+    RestartBegun(Held),
     MovesBegun(Held),
     EvictionStarted(Held),
     /// The victims have been deleted, or are still there.
@@ -102,10 +108,17 @@ impl State {
             (Starting(_), Event::PermitEnded { backoff_until }) => {
                 backoff_until.map_or(Waiting, |at| BackingOff(Some(at)))
             }
-            (state @ (Starting(_) | BackingOff(Some(_))), Event::Counted { .. }) => state,
+            (_, Event::RestartBegun(held)) => Restarting(held, now + RESTART_LIFE),
+            (Restarting(..), Event::Due | Event::RoomLost | Event::EvictionFailed { .. }) => {
+                Waiting
+            }
+            (
+                state @ (Starting(_) | Restarting(..) | BackingOff(Some(_))),
+                Event::Counted { .. },
+            ) => state,
             (_, Event::Counted { can_start: false }) => Incomplete,
             (Incomplete, Event::Counted { .. }) | (BackingOff(Some(_)), Event::Due) => Waiting,
-            (_, Event::RoomKept(held)) => KeepingRoom(held),
+            (_, Event::RoomKept(held, _)) => KeepingRoom(held),
             (_, Event::MovesBegun(held)) => AwaitingMoves(held),
             (_, Event::EvictionStarted(held)) => Evicting(held),
             (_, Event::VictimsLeaving(held)) => Clearing(held, now + CLEARED_ROOM_LIFE),
@@ -150,9 +163,10 @@ impl State {
 
     pub fn held(&self) -> Option<&Held> {
         match self {
-            Self::Requeued(held, _) | Self::KeepingRoom(held) | Self::AwaitingMoves(held) => {
-                Some(held)
-            }
+            Self::Requeued(held, _)
+            | Self::Restarting(held, _)
+            | Self::KeepingRoom(held)
+            | Self::AwaitingMoves(held) => Some(held),
             Self::Scheduling(held) | Self::SchedulerPreempts(held, _) => {
                 held.as_ref().map(|(held, _)| held)
             }
@@ -168,6 +182,13 @@ impl State {
         }
     }
 
+    pub fn restarting(&self) -> Option<&Held> {
+        match self {
+            Self::Restarting(held, _) => Some(held),
+            _ => None,
+        }
+    }
+
     pub fn due(&self) -> Option<Timestamp> {
         match self {
             Self::Scheduling(Some((_, due)))
@@ -175,6 +196,7 @@ impl State {
             | Self::Requeued(_, due)
             | Self::SchedulerPreempts(Some((_, due)), _)
             | Self::SchedulerPreempts(None, due)
+            | Self::Restarting(_, due)
             | Self::Clearing(_, due) => Some(*due),
             _ => None,
         }
@@ -188,6 +210,7 @@ impl State {
             | Self::SchedulerPreempts(None, _)
             | Self::KeepingRoom(_)
             | Self::AwaitingMoves(_)
+            | Self::Restarting(..)
             | Self::Clearing(..) => true,
             // Further members may join those that are being bound.
             Self::Starting(permit) => permit.is_open(),

@@ -14,15 +14,17 @@ use super::permit::Permit;
 use super::reviews::{ClassId, Reviews};
 use super::signature::Signature;
 use super::state::{Event, REQUEUE_LIFE, State};
-use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::model::{FailedAttempt, Pod};
+use crate::cluster::{Cluster, NodeId, Nodes, Share};
+use crate::model::{FailedAttempt, Pod, Sym};
 
-/// Lower goes first. No two units have the same, so it also names a unit, until its gang is counted again.
+/// Lower goes first. No two units have the same, so it also names a unit, until the queue is put in order again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub priority: Reverse<i32>,
     /// Such a gang holds nodes for nothing until the rest is placed.
     pub is_partly_bound: Reverse<bool>,
+    /// That of its team, with FairShare.
+    pub share: Share,
     pub waits_since: Option<Timestamp>,
     /// Creation times have whole seconds, so the order of arrival breaks ties.
     pub ticket: u64,
@@ -33,6 +35,7 @@ impl Rank {
     pub fn first_of_priority(self) -> Self {
         Self {
             is_partly_bound: Reverse(true),
+            share: Share::default(),
             waits_since: None,
             ticket: 0,
             ..self
@@ -40,10 +43,11 @@ impl Rank {
     }
 
     /// For a pod that arrives after all others.
-    pub fn of(pod: &Pod) -> Self {
+    pub(super) fn of(pod: &Pod, share: Share) -> Self {
         Self {
             priority: Reverse(pod.spec.priority),
             is_partly_bound: Reverse(false),
+            share,
             waits_since: pod.created,
             ticket: u64::MAX,
         }
@@ -54,6 +58,7 @@ pub struct Unit {
     /// For a gang, one of its members.
     pub pod: Arc<Pod>,
     pub gang: Option<Box<WaitingGang>>,
+    pub(super) team: Option<Sym>,
     pub(super) state: State,
     pub offers: Offers,
     pub backoff: Backoff,
@@ -97,6 +102,7 @@ impl Unit {
             has_evicted: gang.is_none() && pod.status.nominated_node.is_some(),
             pod,
             gang,
+            team: None,
             offers: Offers::default(),
             backoff: Backoff::default(),
             brake: Brake::default(),
@@ -218,6 +224,8 @@ impl Unit {
             Event::VictimsLeaving(_) => {
                 self.has_evicted |= matches!(self.state, State::Evicting(_))
             }
+            Event::RestartBegun(_) => self.has_evicted = true,
+            Event::Due if self.state.restarting().is_some() => self.has_evicted = false,
             Event::Counted { .. } => return,
             Event::RoomLost | Event::PermitEnded { .. } => {
                 self.has_evicted = false;

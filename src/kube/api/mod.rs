@@ -330,11 +330,15 @@ impl Api {
         victim: &Pod,
         preemptor: &Pod,
     ) -> Result<Versioned, ApiError> {
+        let cause = match victim.is_in_gang_with(preemptor) {
+            true => "evicting with the rest of its pod group",
+            false => "preempting to accommodate a higher priority pod",
+        };
         let condition = json!({
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.spec.scheduler_name),
+            "message": format!("{}: {cause}", preemptor.spec.scheduler_name),
             "lastTransitionTime": format!("{:.0}", Timestamp::now()),
         });
         let patch = json!({"status": {"conditions": [condition]}});

@@ -228,6 +228,10 @@ impl Pod {
         membership.filter(|it| !it.is_single).map(|it| &it.gang)
     }
 
+    pub fn is_in_gang_with(&self, other: &Self) -> bool {
+        self.gang().is_some() && self.gang() == other.gang()
+    }
+
     /// This pod as it will be once bound.
     pub fn placed_on(&self, node: Sym, now: Timestamp) -> Self {
         let status = PodStatus {

@@ -14,10 +14,9 @@ use crate::framework::Filters;
 use crate::model::{Pod, Uid};
 use crate::planner::Attempt;
 use crate::planner::plan::victim_units;
-use crate::planner::victims::Evictor;
-use crate::planner::victims::Victims;
-use crate::planner::victims::victim_weight;
-use crate::planner::victims::{Candidate, Cost, VictimSearch};
+use crate::planner::victims::{
+    Candidate, Cost, Evictor, Staying, VictimSearch, Victims, fails_a_job, victim_weight,
+};
 use crate::planner::{Assignment, Plan};
 
 /// What the search for one node's victims costs, counted in nodes.
@@ -29,12 +28,16 @@ const MAX_EMPTIED_NODES: usize = 200;
 pub enum Way<'a> {
     Eviction,
     /// The pods end by themselves, whatever their priority.
-    Waiting,
+    Waiting(&'a Staying),
     /// They are among these, and are moved to other nodes.
     Moving(&'a HashSet<Uid>),
 }
 
 impl<'a> Way<'a> {
+    fn is_waiting(self) -> bool {
+        matches!(self, Self::Waiting(_))
+    }
+
     fn search(
         self,
         attempt: Attempt<'a>,
@@ -43,18 +46,19 @@ impl<'a> Way<'a> {
     ) -> VictimSearch<'a> {
         match self {
             Self::Eviction => VictimSearch::new(attempt, filters, chosen),
-            Self::Waiting => VictimSearch::new(attempt, filters, chosen).patient(),
+            Self::Waiting(staying) => VictimSearch::new(attempt, filters, chosen).patient(staying),
             Self::Moving(movable) => VictimSearch::new(attempt, filters, chosen).among(movable),
         }
     }
 }
 
 impl Plan {
-    fn cost(&self, way: Way) -> impl Ord + use<> {
+    fn cost(&self, cluster: &Cluster, way: Way) -> impl Ord + use<> {
         let priorities = || self.victims.iter().map(|it| victim_weight(it));
         let harm = (
             self.budget_violations,
             priorities().max(),
+            fails_a_job(cluster, &self.victims),
             priorities().sum::<i64>(),
         );
         ((way == Way::Eviction).then_some(harm), self.victims.len())
@@ -167,9 +171,11 @@ impl GangPlanner<'_> {
             let cleared = domains
                 .iter()
                 .filter_map(|nodes| self.clear_domain(&mut cluster, nodes, chosen, way));
-            cleared.min_by_key(|it| it.cost(way))
+            Vec::from_iter(cleared)
+                .into_iter()
+                .min_by_key(|it| it.cost(&cluster, way))
         })?;
-        if way != Way::Waiting {
+        if !way.is_waiting() {
             // The plan that will be made once they have gone.
             best.assignments = self.fits_without(&mut cluster, best.victims.iter())?;
         }
@@ -226,12 +232,14 @@ impl GangPlanner<'_> {
             });
         let tried = rankings.map_while(|ranking| {
             let mut found = self.clear_in_turn(cluster, nodes, ranking, chosen, way)?;
-            if way != Way::Waiting {
+            if !way.is_waiting() {
                 self.reprieve(&mut cluster.transaction(), nodes, &mut found);
             }
             Some(found)
         });
-        let best = tried.min_by_key(|it| it.cost(way));
+        let best = Vec::from_iter(tried)
+            .into_iter()
+            .min_by_key(|it| it.cost(cluster, way));
         best.or_else(|| self.clear_at_once(cluster, nodes, chosen, way))
     }
 
@@ -263,7 +271,7 @@ impl GangPlanner<'_> {
         found.budget_violations = self.filler.attempt(cluster, &pod, 0, |attempt| {
             let filters = attempt.filters().ok()?;
             let search = way.search(attempt, &filters, chosen);
-            (way == Way::Waiting || (is_least && search.may_evict(&found.victims)))
+            (way.is_waiting() || (is_least && search.may_evict(&found.victims)))
                 .then(|| search.violations(&found.victims))
         })?;
         Some(found)
@@ -327,7 +335,7 @@ impl GangPlanner<'_> {
         let names = (found.assignments.iter().map(|assignment| &assignment.node))
             .chain(found.victims.iter().filter_map(|it| it.node_name.as_ref()));
         let mut touched: BTreeSet<_> = names.filter_map(|name| cluster.nodes().id(name)).collect();
-        let units = victim_units(&found.victims, self.filler.profile);
+        let units = victim_units(cluster, &found.victims, self.filler.profile);
         cluster.forget_all(&std::mem::take(&mut found.victims));
         // Other nodes may be open by now, as when a victim counted towards a limit of their zone.
         let others = Vec::from_iter(domain.iter().copied().filter(|it| !touched.contains(it)));

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::fill::without_claims;
 use super::kueue::{PodSets, check_pins};
+use super::quota::full_quota;
 use super::wishes::{check_unmet, first_members};
 use super::{Cause, Obstacle};
 use crate::cluster::Cluster;
@@ -287,6 +288,7 @@ impl Gang {
         }
         if waiting.len() < needed {
             let present = size - missing + waiting.len();
+            let quota = (gated == 0).then(|| full_quota(cluster, &id, &waiting));
             waiting.retain(|pod| {
                 lead(pod).is_some_and(|it| {
                     it == Lead::Always || (is_quiet && present == 1 && gated == 0)
@@ -298,6 +300,7 @@ impl Gang {
                     present,
                     gated,
                     controller,
+                    quota: quota.flatten().map(Box::new),
                 });
             }
             needed = 1;

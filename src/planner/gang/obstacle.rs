@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::quota::FullQuota;
 use crate::model::dialect::{
     GROUP_LABEL, MIN_MEMBERS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, YUNIKORN_GROUPS,
 };
@@ -48,6 +49,7 @@ pub enum Cause {
         present: usize,
         gated: usize,
         controller: Option<Sym>,
+        quota: Option<Box<FullQuota>>,
     },
     NoRoom {
         needed: usize,
@@ -115,6 +117,7 @@ impl Obstacle {
             Cause::TooManyLevels => {
                 format!("names more than {MAX_TOPOLOGY_LEVELS} labels in {PREFERRED_TOPOLOGY}")
             }
+            Cause::Incomplete { size, quota: Some(quota), .. } => format!("is waiting until all {size} members exist but {}", quota.reason()),
             Cause::Incomplete { size, .. } => format!("is waiting until all {size} members exist"),
             Cause::NoRoom {
                 label: Some(label),
@@ -135,8 +138,12 @@ impl Obstacle {
                 present,
                 gated,
                 controller,
+                quota,
             } => {
                 let advice = match *gated {
+                    _ if let Some(quota) = quota => {
+                        format!("{} ({})", quota.reason(), quota.refusal)
+                    }
                     0 => start_order_advice(controller.as_deref().unwrap_or_default()).to_owned(),
                     _ => format!("{gated} more have scheduling gates"),
                 };
@@ -171,9 +178,13 @@ impl Obstacle {
 
     pub fn fix(&self) -> &'static str {
         match self.cause {
+            Cause::Incomplete { quota: Some(_), .. } => {
+                "raise that quota, or suspend or delete another waiting group of the namespace; Kueue admits whole groups only"
+            }
             Cause::Incomplete { .. } => {
                 "have the missing members created, or lower the group's size"
             }
+            Cause::NoRoom { ref reason, .. } if reason.contains(UNPIN) => UNPIN,
             Cause::NoRoom { label: Some(_), .. } => {
                 "free or add nodes in one domain, lower the group's size, or only prefer that topology"
             }

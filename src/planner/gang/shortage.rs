@@ -8,7 +8,7 @@ use super::fill::{Filling, Manner};
 use super::topology::{domains, total};
 use super::{Cause, GangPlanner, Obstacle};
 use crate::cluster::{Cluster, NodeId};
-use crate::framework::Failure;
+use crate::framework::{Failure, kept_for};
 use crate::planner::Attempt;
 use crate::planner::victims::{OTHER_QUEUES, spares_other_queue};
 
@@ -44,7 +44,9 @@ impl GangPlanner<'_> {
         });
         let (Reverse(room), domain, reason) = tried.min().unwrap_or_default();
         let mut reason = reason.unwrap_or("no node is left to try".into());
-        if spares_other_queue(cluster, &self.gang.waiting[0], self.nodes.iter().copied()) {
+        if let Some(kept) = self.kept_room_in_the_way(cluster) {
+            reason = kept;
+        } else if spares_other_queue(cluster, &self.gang.waiting[0], self.nodes.iter().copied()) {
             reason = format!("{reason}; {OTHER_QUEUES}").into();
         }
         let cause = Cause::NoRoom {
@@ -55,6 +57,19 @@ impl GangPlanner<'_> {
             reason,
         };
         Obstacle { gang, cause }
+    }
+
+    /// The reason, if the gang would fit but for the room that is kept for others.
+    fn kept_room_in_the_way(&mut self, cluster: &mut Cluster) -> Option<Cow<'static, str>> {
+        let kept = cluster
+            .nominations()
+            .filter_map(|(pod, _)| Some((cluster.keeper_of(pod)?.clone(), pod.uid.clone())));
+        let kept = Vec::from_iter(kept);
+        let first = kept.iter().map(|(gang, _)| gang).min()?;
+        let mut cluster = cluster.transaction();
+        kept.iter()
+            .for_each(|(_, uid)| cluster.withdraw_nomination(uid));
+        self.arrange(&mut cluster).map(|_| kept_for(first).into())
     }
 }
 

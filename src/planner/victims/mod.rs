@@ -1,12 +1,16 @@
 //! Preemption: who may be evicted, who should be, and who is leaving already.
 
 mod budgets;
+mod gangs;
+mod jobs;
 mod kueue_queues;
 mod ledger;
 mod search;
 
+pub use self::gangs::{leaves_gang_short, runs_on};
+pub use self::jobs::fails_a_job;
 pub use self::kueue_queues::{OTHER_QUEUES, spares_other_queue};
 pub use self::ledger::{Evictor, Fate, Victims, is_running};
 pub use self::search::{
-    Candidate, Cost, VictimSearch, clearing_node, node_with_leaving_victims, victim_weight,
+    Candidate, Cost, Staying, VictimSearch, clearing_node, node_with_leaving_victims, victim_weight,
 };

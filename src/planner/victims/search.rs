@@ -1,18 +1,18 @@
 //! Choosing victims: the fewest and least important pods whose leaving lets another fit.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::Victims;
+use super::jobs::fails_a_job;
 use super::kueue_queues::is_of_other_queue;
 use crate::cluster::{Cluster, NodeId};
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
-use crate::model::{GangId, Pod, Uid};
+use crate::model::{GangId, Pod, Resources, Uid};
 use crate::planner::Attempt;
 
 /// A search ends once it has held the pod's requirements against other pods this many times.
@@ -31,16 +31,45 @@ pub struct Candidate {
     pub violations: usize,
 }
 
-/// Whether anybody has to go, the budgets broken, the top priority, the sum of priorities, the
-/// number of victims, and how lately they started.
-pub type Cost = (
-    bool,
-    usize,
-    Option<i32>,
-    i64,
-    usize,
-    Reverse<Option<Timestamp>>,
-);
+/// Lower is better, field by field. Without Coscheduling, these are kube-scheduler's tie-breaks.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cost {
+    evicts_anybody: bool,
+    violations: usize,
+    top_priority: Option<i32>,
+    pub fails_a_job: bool,
+    sum_of_priorities: i64,
+    victims: usize,
+    last_turn: Reverse<Option<Turn>>,
+    earliest_start: Reverse<Option<Timestamp>>,
+}
+
+/// The pods that are not expected to end by themselves, besides a node's own.
+#[derive(PartialEq, Eq)]
+pub struct Staying {
+    pub pods: HashSet<Uid>,
+    pub has_replicas: bool,
+}
+
+/// Of victims that are otherwise equal, the greatest goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Turn {
+    WithItsGang,
+    /// Above the minimum, but it has index 0 or a role of its own, so the others may depend on it.
+    Leader,
+    Single,
+    /// With its index.
+    AboveMinimum(Option<u32>),
+}
+
+/// What a search has found out about one running gang.
+pub(super) struct RunningGang {
+    /// How many members it has above its minimum.
+    pub surplus: usize,
+    pub may_go_whole: bool,
+    /// What most of its members ask for.
+    pub usual_requests: Resources,
+}
 
 pub struct VictimSearch<'a> {
     pub(super) cycle: Cycle<'a>,
@@ -49,11 +78,12 @@ pub struct VictimSearch<'a> {
     pub(super) chosen: &'a Victims,
     comparisons_left: Cell<usize>,
     retries_refused: bool,
-    /// Whether the pods are only waited for, and not evicted.
-    is_patient: bool,
+    /// Set if the pods are only waited for, and not evicted.
+    staying: Option<&'a Staying>,
     /// If set, no other pod can leave.
     movable: Option<&'a HashSet<Uid>>,
-    evicts_gangs_whole: bool,
+    pub(super) evicts_gangs_whole: bool,
+    pub(super) gangs: RefCell<HashMap<GangId, RunningGang>>,
 }
 
 /// The node to which the pod is nominated, while victims there are still on their way out.
@@ -96,7 +126,8 @@ impl<'a> VictimSearch<'a> {
             chosen,
             comparisons_left: Cell::new(MAX_COMPARISONS),
             retries_refused: false,
-            is_patient: false,
+            staying: None,
+            gangs: RefCell::default(),
             movable: None,
             evicts_gangs_whole: profile.evicts_gangs_whole,
         }
@@ -110,10 +141,10 @@ impl<'a> VictimSearch<'a> {
         }
     }
 
-    /// Looks for the pods that would have to end by themselves. Any may, but for a node's own.
-    pub fn patient(self) -> Self {
+    /// Looks for the pods that would have to end by themselves.
+    pub fn patient(self, staying: &'a Staying) -> Self {
         Self {
-            is_patient: true,
+            staying: Some(staying),
             guard: None,
             ..self
         }
@@ -123,8 +154,13 @@ impl<'a> VictimSearch<'a> {
     pub fn among(self, movable: &'a HashSet<Uid>) -> Self {
         Self {
             movable: Some(movable),
-            ..self.patient()
+            guard: None,
+            ..self
         }
+    }
+
+    pub(super) fn is_patient(&self) -> bool {
+        self.staying.is_some() || self.movable.is_some()
     }
 
     /// As [`Filters::fits`], and false once the search has cost too much.
@@ -194,27 +230,40 @@ impl<'a> VictimSearch<'a> {
                 .all(|victim| self.chosen.is_preempted(victim))
     }
 
-    /// Lower is better: kube-scheduler's order of tie-breaks, after a preference for free room.
     pub fn cost(&self, candidate: &Candidate) -> Cost {
         let victims = &candidate.victims;
-        if self.is_patient {
-            return (true, 0, None, 0, victims.len(), Reverse(None));
+        if self.is_patient() {
+            return Cost {
+                victims: victims.len(),
+                ..Cost::default()
+            };
         }
-        let (top_priority, earliest_start) = victims
+        let most_important = victims.iter().map(|it| self.importance(it)).min();
+        let (top_priority, earliest_start) = most_important.unzip();
+        Cost {
+            evicts_anybody: !self.is_free(candidate),
+            violations: candidate.violations,
+            top_priority: top_priority.map(|Reverse(priority)| priority),
+            fails_a_job: self.fails_a_job(victims),
+            sum_of_priorities: victims.iter().map(|it| victim_weight(it)).sum(),
+            victims: victims.len(),
+            last_turn: Reverse(victims.iter().map(|it| self.turn_of(it)).min()),
+            earliest_start: Reverse(earliest_start),
+        }
+    }
+
+    /// The server watches Jobs only where there are gangs.
+    fn fails_a_job(&self, victims: &[Arc<Pod>]) -> bool {
+        let own = victims.iter().filter(|it| !self.is_settled(it));
+        self.evicts_gangs_whole && !self.is_patient() && fails_a_job(self.cycle.cluster, own)
+    }
+
+    /// For the running members of the pod's own gang, whatever their priority. Budgets are rules here.
+    pub fn may_restart(&self, members: &[Arc<Pod>]) -> bool {
+        members
             .iter()
-            .map(|victim| self.importance(victim))
-            .min()
-            .unzip();
-        let priorities: i64 = victims.iter().map(|victim| victim_weight(victim)).sum();
-        let top_priority = top_priority.map(|Reverse(priority)| priority);
-        (
-            !self.is_free(candidate),
-            candidate.violations,
-            top_priority,
-            priorities,
-            victims.len(),
-            Reverse(earliest_start),
-        )
+            .all(|it| !self.chosen.was_refused(it) && self.may_still_evict(it))
+            && self.violations(members) == 0
     }
 
     /// Sorts the most important pod first.
@@ -236,34 +285,14 @@ impl<'a> VictimSearch<'a> {
             && self.other_members(victims).is_empty()
     }
 
-    /// The gang that would have to go with the pod.
-    fn gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangId> {
-        pod.gang()
-            .filter(|_| self.evicts_gangs_whole && !self.is_patient && !self.is_settled(pod))
-    }
-
-    fn members(&self, gang: &GangId) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let placed = self.cycle.cluster.gangs().placed.of(gang);
-        placed.filter(|member| !self.is_settled(member))
-    }
-
-    /// The members of the victims' gangs that are not among them.
-    fn other_members(&self, victims: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
-        let gangs: BTreeSet<_> = victims.iter().filter_map(|pod| self.gang_of(pod)).collect();
-        if gangs.is_empty() {
-            return Vec::new();
-        }
-        let named: HashSet<_> = victims.iter().map(|pod| &pod.uid).collect();
-        let members = gangs.into_iter().flat_map(|gang| self.members(gang));
-        members
-            .filter(|it| !named.contains(&it.uid))
-            .cloned()
-            .collect()
-    }
-
-    fn is_evictable(&self, pod: &Pod) -> bool {
-        if self.is_patient {
+    pub(super) fn is_evictable(&self, pod: &Pod) -> bool {
+        if self.is_patient() {
+            let stays = |it: &Staying| {
+                it.pods.contains(&pod.uid)
+                    || (it.has_replicas && pod.is_replica() && !pod.status.terminating)
+            };
             return !pod.belongs_to_node()
+                && !self.staying.is_some_and(stays)
                 && !self.is_own_member(pod)
                 && self.movable.is_none_or(|it| it.contains(&pod.uid));
         }
@@ -272,17 +301,11 @@ impl<'a> VictimSearch<'a> {
         pod.spec.priority < self.cycle.pod.spec.priority && !self.is_spared(pod) && !is_needed
     }
 
-    fn is_own_member(&self, pod: &Pod) -> bool {
-        pod.gang().is_some() && pod.gang() == self.cycle.pod.gang() && !pod.status.terminating
+    pub(super) fn is_own_member(&self, pod: &Pod) -> bool {
+        pod.is_in_gang_with(self.cycle.pod) && !pod.status.terminating
     }
 
-    /// A gang that is still being bound is left to finish that.
-    fn is_evictable_member(&self, pod: &Pod) -> bool {
-        let is_bound = (self.cycle.cluster.pod(&pod.uid)).is_none_or(|it| it.node_name.is_some());
-        is_bound && self.is_evictable(pod) && !self.is_own_member(pod)
-    }
-
-    fn is_settled(&self, pod: &Pod) -> bool {
+    pub(super) fn is_settled(&self, pod: &Pod) -> bool {
         self.chosen.is_settled_for(pod, &self.cycle.pod.uid)
     }
 
@@ -312,44 +335,63 @@ impl<'a> VictimSearch<'a> {
         self.keeps_budgets() && self.over_budget(victims).contains(&true)
     }
 
-    fn evictable_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<Pod>> {
+    /// Those that should rather stay come first.
+    fn evictable_on(&self, nodes: &[NodeId]) -> Vec<Arc<Pod>> {
         let is_evictable = |pod: &&Arc<Pod>| {
             self.is_evictable(pod)
-                && self
-                    .gang_of(pod)
-                    .is_none_or(|gang| self.members(gang).all(|it| self.is_evictable_member(it)))
+                && (self.gang_of(pod).is_none() || self.is_evictable_member(pod))
                 && !self.filters.relies_on(pod)
         };
-        self.cycle
-            .cluster
-            .nodes()
-            .pods(node)
+        let all = nodes
             .iter()
-            .filter(is_evictable)
+            .flat_map(|it| self.cycle.cluster.nodes().pods(*it));
+        let mut pool = Vec::from_iter(all.filter(is_evictable).cloned());
+        pool.sort_by_cached_key(|pod| {
+            let (priority, started) = self.importance(pod);
+            let is_retried = !self.fails_a_job(std::slice::from_ref(pod));
+            // A pod that another preemption has claimed is the last to be reprieved.
+            (
+                self.chosen.is_preempted(pod),
+                priority,
+                is_retried,
+                self.turn_of(pod),
+                started,
+            )
+        });
+        self.within_surplus(&pool, false)
     }
 
     /// All who could go from these nodes, with the rest of their gangs.
     pub fn all_on(&self, nodes: &[NodeId]) -> Vec<Arc<Pod>> {
-        let on_nodes = nodes.iter().flat_map(|node| self.evictable_on(*node));
-        let mut victims: Vec<_> = on_nodes.cloned().collect();
+        let mut victims = self.evictable_on(nodes);
         victims.extend(self.other_members(&victims));
         victims
     }
 
     /// The victims on one node, `forced` among them; `None` if no eviction there would do.
     pub fn on_node(&self, node: NodeId, forced: &[Arc<Pod>]) -> Option<Candidate> {
-        let is_open = |pod: &&Arc<Pod>| !forced.iter().any(|other| Arc::ptr_eq(other, pod));
-        let mut pool: Vec<_> = self.evictable_on(node).filter(is_open).cloned().collect();
-        // A pod that another preemption has claimed is the last to be reprieved.
-        pool.sort_by_cached_key(|pod| {
-            let (priority, started) = self.importance(pod);
-            (
-                self.chosen.is_preempted(pod),
-                priority,
-                self.gang_of(pod).is_none(),
-                started,
-            )
-        });
+        let mut pool = self.evictable_on(&[node]);
+        pool.retain(|pod| !forced.iter().any(|other| Arc::ptr_eq(other, pod)));
+        let sparing_gangs = self
+            .evicts_gangs_whole
+            .then(|| self.within_surplus(&pool, true));
+        let sparing_gangs = sparing_gangs.filter(|it| it.len() < pool.len());
+        let Some(sparing_gangs) = sparing_gangs else {
+            return self.among_pool(node, forced, pool);
+        };
+        let candidates = [sparing_gangs, pool].map(|it| self.among_pool(node, forced, it));
+        candidates
+            .into_iter()
+            .flatten()
+            .min_by_key(|it| self.cost(it))
+    }
+
+    fn among_pool(
+        &self,
+        node: NodeId,
+        forced: &[Arc<Pod>],
+        mut pool: Vec<Arc<Pod>>,
+    ) -> Option<Candidate> {
         if self.movable.is_some() {
             // Most pods can stay if the smallest are reprieved first.
             pool.sort_by(|a, b| self.size_of(a).total_cmp(&self.size_of(b)));
@@ -397,8 +439,14 @@ impl<'a> VictimSearch<'a> {
         let mut going: Vec<_> = others
             .extract_if(.., |pod| pod.node_name.as_ref() == name)
             .collect();
+        let whole = Vec::from_iter(
+            self.gangs_going_whole(&candidate.victims)
+                .into_iter()
+                .cloned(),
+        );
         let is_going = |pod: &mut Arc<Pod>| {
-            self.gang_of(pod).is_some() || forced.iter().any(|it| Arc::ptr_eq(it, pod))
+            self.gang_of(pod).is_some_and(|it| whole.contains(it))
+                || forced.iter().any(|it| Arc::ptr_eq(it, pod))
         };
         going.extend(candidate.victims.extract_if(.., is_going));
         let mut victims = self.reprieve(node, &going, &candidate.victims)?.victims;

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::framework::{DurationText, Facts, GangRules, Plugin, deserialize_duration};
 use crate::model::Kind;
@@ -19,6 +19,10 @@ pub struct Coscheduling {
     #[serde(deserialize_with = "deserialize_duration")]
     #[schemars(with = "DurationText")]
     keep_room_after: Duration,
+    /// How long a group may stay below its minimum before the rest is evicted, so that it starts whole elsewhere. By default never.
+    #[serde(deserialize_with = "some_duration")]
+    #[schemars(with = "Option<DurationText>")]
+    restart_after: Option<Duration>,
     /// How long a planned group holds its room while kube-scheduler accepts no further member.
     permit_waiting_time_seconds: u32,
     /// How long it then waits before it is planned again.
@@ -28,10 +32,15 @@ pub struct Coscheduling {
     _pod_group_reject_percentage: u8,
 }
 
+fn some_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Duration>, D::Error> {
+    deserialize_duration(reader).map(Some)
+}
+
 impl Default for Coscheduling {
     fn default() -> Self {
         Self {
             keep_room_after: Duration::from_mins(5),
+            restart_after: None,
             permit_waiting_time_seconds: 60,
             pod_group_backoff_seconds: 30,
             _pod_group_reject_percentage: 0,
@@ -47,6 +56,7 @@ impl Plugin for Coscheduling {
                 patience: seconds(self.permit_waiting_time_seconds.max(LEAST_PATIENCE)),
                 backoff: seconds(self.pod_group_backoff_seconds),
                 keep_room_after: self.keep_room_after,
+                restart_after: self.restart_after,
             }),
             ..Facts::needing(&[&Kind::OF_GROUPS[..], &[Kind::Job, Kind::ResourceQuota]].concat())
         }

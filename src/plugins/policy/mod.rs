@@ -5,6 +5,7 @@ pub mod coscheduling;
 pub mod daemon_ready;
 pub mod device_packing;
 mod dry_run;
+pub mod fair_share;
 mod gauge;
 pub mod least_fragmentation;
 pub mod limit_overcommit;

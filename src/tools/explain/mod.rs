@@ -1,6 +1,7 @@
 //! Why a pod fits where it does, and what would make it fit where it does not.
 
 mod gang;
+mod kept_room;
 mod new_nodes;
 mod pod;
 mod report;
@@ -9,6 +10,7 @@ pub mod unapplied;
 mod uncreated;
 mod waiting;
 
+pub use self::kept_room::keep_room;
 pub use self::new_nodes::note_on_new_nodes;
 pub use self::pod::explain;
 pub use self::report::{Disagreement, Explanation};

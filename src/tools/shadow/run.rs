@@ -52,7 +52,7 @@ pub struct Report {
 impl Shadow {
     pub fn new(settings: Arc<Settings>) -> Self {
         let mut actual = Cluster::default();
-        actual.set_features(settings.features);
+        settings.apply_to(&mut actual);
         Self {
             plan_failure: None,
             twin: Twin::new(settings.clone(), actual.clone()),
@@ -96,7 +96,10 @@ impl Shadow {
                 return None;
             }
             Body::Pod(pod) if self.started.is_some() => {
-                let old = self.actual.pod(&pod.uid).cloned();
+                let (old, pod) = (
+                    self.actual.pod(&pod.uid).cloned(),
+                    &self.actual.grouped(pod),
+                );
                 let was_scheduled = was_just_scheduled(old.as_deref(), pod);
                 self.twin
                     .follow_pod(old.as_deref(), pod, was_scheduled, now);
