@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout};
 use tracing::warn;
 
 use super::App;
+use crate::model::dialect::KUEUE_REQUIRED;
 use crate::model::{Pod, Sym};
 use crate::sandbox::scale_up::may_get_node;
 
@@ -25,7 +26,8 @@ impl App {
         let (settings, membership) = (self.settings(), pod.spec.membership.as_ref());
         settings.serves(&pod.spec.scheduler_name)
             && settings.gang_of(pod).is_some()
-            && membership.is_some_and(|it| it.required.is_some())
+            // Kueue chooses the domain that it is asked for.
+            && membership.is_some_and(|it| it.required.is_some() && it.topology_marks[0] != KUEUE_REQUIRED)
             && may_get_node(pod)
             && !pod.has_own_gate()
             && timeout(ANSWERS_WITHIN, self.may_lift_gates(&pod.namespace)).await == Ok(true)

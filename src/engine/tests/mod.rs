@@ -2,9 +2,11 @@
 
 mod backlog;
 mod batches;
+mod dialects;
 mod failing_open;
 mod gangs;
 mod history;
+mod kueue;
 mod limits;
 mod moves;
 mod native_groups;
@@ -95,7 +97,8 @@ impl World {
 
     fn apply(&mut self, object: impl Into<Value>) {
         let object = object.into();
-        let kind = Kind::find("", object["kind"].as_str().unwrap()).unwrap();
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let kind = Kind::find(api_version, object["kind"].as_str().unwrap()).unwrap();
         self.engine.apply(
             Object::from_json(kind, &object.to_string()).unwrap(),
             self.now,

@@ -295,8 +295,8 @@ impl Membership {
         });
         let has_workload = spoken.iter().any(|it| it.0.naming == Naming::Workload);
         let (required, unmet) = (Sym::non_empty(Some(shortened(required))), pod.unmet(&gang));
-        // An index that has failed for good gets no further pod.
-        let may_lose_indexes = first.0.naming == Naming::Workload && pod.has(INDEX_FAILURES);
+        // An index that has failed for good gets no further pod, and a StatefulSet may wait for each.
+        let is_uneven = pod.has(INDEX_FAILURES) || pod.label(STATEFUL_POD_NAME).is_some();
         Ok(Some(Self {
             mark: first.1.key(),
             is_implied: spoken.iter().all(|it| it.0.is_implied) && required.is_none(),
@@ -305,7 +305,8 @@ impl Membership {
                 && required.is_none()
                 && unmet.is_none(),
             is_single: false,
-            may_stay_short: pod.has(kueue::FAST_ADMISSION) || may_lose_indexes,
+            may_stay_short: pod.has(kueue::FAST_ADMISSION)
+                || (first.0.naming == Naming::Workload && is_uneven),
             workload: pod.workload().filter(|_| has_workload),
             preferred: (preferred.filter(|key| !key.is_empty()).map(shortened))
                 .take(MAX_TOPOLOGY_LEVELS + 1)

@@ -374,6 +374,10 @@ fn kubeflow_job(spec: &Field) -> Parts {
             let mut part = (replicas.role(&role, replicas.count("replicas", 1)?))
                 .label("training.kubeflow.org/job-name", spec.object_name())
                 .label("training.kubeflow.org/replica-type", role);
+            // This version's launcher is a Job, and not a pod of the MPIJob itself.
+            if part.role == "launcher" && spec.object["apiVersion"] == "kubeflow.org/v2beta1" {
+                part.controlled_under = None;
+            }
             if part.role == "launcher"
                 && spec.value["launcherCreationPolicy"] == "WaitForWorkersReady"
             {

@@ -15,6 +15,7 @@ use crate::model::kueue::LOCAL_QUEUE;
 use crate::model::{FieldError, Kind, SavedObject, group_of};
 use crate::workload::{Part, WorkloadKind};
 
+const VOLCANO_JOBS: &str = "batch.volcano.sh";
 const VOLCANO_MIN_MEMBER: &str = "scheduling.volcano.sh/group-min-member";
 const RAY_GANG: &str = "ray.io/gang-scheduling-enabled";
 const KUEUE_MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
@@ -116,7 +117,7 @@ impl<'a> GroupedJob<'a> {
                 group_of(text(self.object, "/apiVersion")),
                 text(self.object, "/kind"),
             ) {
-                ("batch.volcano.sh", _) => Some((Kind::VolcanoPodGroup, volcano_pod_group(&spec)?)),
+                (VOLCANO_JOBS, _) => Some((Kind::VolcanoPodGroup, volcano_pod_group(&spec)?)),
                 ("kubeflow.org", _) => {
                     let policy = spec.get("runPolicy").get("schedulingPolicy");
                     let group = json!({"minMember": policy.count("minAvailable", all)?, "minResources": policy.value["minResources"]});
@@ -150,14 +151,15 @@ impl<'a> GroupedJob<'a> {
     }
 
     fn add_pod_group(&mut self) -> Result<(), FieldError> {
-        // Its author has written a PodGroup by hand.
+        // Its author has written a PodGroup by hand. Volcano's controller would overwrite the mark.
+        let is_volcanos = group_of(text(self.object, "/apiVersion")) == VOLCANO_JOBS;
         let names_own = |it: &Part| {
             let labels = &it.object["spec"]["template"]["metadata"]["labels"];
             labels[GROUP_LABEL].is_string() || annotation(it, VOLCANO_GROUP).is_some()
         };
         let Some((kind, spec)) = self
             .pod_group()?
-            .filter(|_| !self.parts.iter().any(names_own))
+            .filter(|_| is_volcanos || !self.parts.iter().any(names_own))
         else {
             return Ok(());
         };

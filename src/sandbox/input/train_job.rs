@@ -38,7 +38,7 @@ pub fn expand(job: &mut Value, runtime: &Value) -> Result<(), FieldError> {
     let (trainer, policy) = (own.get("trainer"), runtime.get("mlPolicy"));
     let of_runtime = policy
         .count("numNodes", 1)
-        .map_err(|it| it.under("its runtime"))?;
+        .map_err(|it| FieldError::new(it.path, format!("{}, in its runtime", it.message)))?;
     let nodes = trainer.count("numNodes", of_runtime)?;
     let (is_mpi, is_launcher_a_node) = (
         policy.value["mpi"].is_object(),

@@ -57,6 +57,8 @@ pub struct WorkloadResult {
     pub left_over: Option<LeftOver>,
 }
 
+pub(super) const NOT_CREATED: &str = "Its controller would not get as far as creating it.";
+
 #[derive(Default, Serialize)]
 pub struct LeftOver {
     pub pod: String,
@@ -95,7 +97,17 @@ impl WorkloadResult {
         if !self.is_input || !part.is_input || self.name != part.name {
             return false;
         }
-        if self.placed == self.wanted && (self.left_over.is_none() || part.placed < part.wanted) {
+        // A part that is created last only waits for the one that does not fit.
+        let was_tried = |it: &Self| {
+            it.left_over
+                .as_ref()
+                .is_some_and(|it| it.summary != NOT_CREATED)
+        };
+        let says_more = part.placed < part.wanted && was_tried(part) && !was_tried(self);
+        if says_more
+            || (self.placed == self.wanted
+                && (self.left_over.is_none() || part.placed < part.wanted))
+        {
             self.left_over = part.left_over.take();
         }
         self.wanted += part.wanted;

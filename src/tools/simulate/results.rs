@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::report::{LeftOver, Placement, WorkloadResult};
+use super::report::{LeftOver, NOT_CREATED, Placement, WorkloadResult};
 use crate::model::Pod;
 use crate::sandbox::diagnosis::{
     FixSearch, PreemptionReport, Survey, gates_note, scheduler_note, unmodelled,
@@ -113,7 +113,7 @@ fn left_over(
     };
     report.summary = match (&wanted.refusal, wanted.pod.clone()) {
         (Some(refusal), _) => refusal.clone(),
-        (None, None) => "Its controller would not get as far as creating it.".to_owned(),
+        (None, None) => NOT_CREATED.to_owned(),
         (None, Some(pod)) => {
             let obstacle = pod.gang().and_then(|id| manager.obstacles.get(id)).cloned();
             // Fixes are tried on the pod alone, and say nothing of its gang.

@@ -9,14 +9,13 @@ use super::marks::Marks;
 use super::verdict::{Disruption, Draw, Terms, Veto};
 use super::{creation, jobs};
 use crate::cluster::Cluster;
-use crate::model::{DEFAULT_SCHEDULER, Pod, PodVolume, Sym, Taint, WorkloadName, decode, group_of};
+use crate::model::{
+    DEFAULT_SCHEDULER, Pod, PodVolume, Sym, Taint, WorkloadName, decode, group_of, kueue,
+};
 use crate::workload::budgets;
 use crate::workload::kinds::WorkloadKind;
 use crate::workload::quota::QuotaDemand;
 use crate::workload::replacement::{Replacement, Replacer};
-
-/// Kueue holds each new pod with this label until its queue admits it.
-const HELD_BY_KUEUE: &str = "kueue.x-k8s.io/managed";
 
 /// Whether a drain evicts the pod, so that it needs another node.
 pub fn is_moved_by_drain(pod: &Pod) -> bool {
@@ -175,7 +174,7 @@ impl<'a> MoveRules<'a> {
                 "would come back from a newer template, which its StatefulSet has not rolled out to it".to_owned()
             } else if pod.is_system_critical() {
                 "is system-critical".to_owned()
-            } else if pod.labels.text(HELD_BY_KUEUE) == Some("true") {
+            } else if pod.labels.text(kueue::MANAGED) == Some("true") {
                 "is managed by Kueue, which may keep its replacement queued".to_owned()
             } else if pod.namespace.as_str() == "kube-system" && !has_budget() {
                 "is in kube-system and has no disruption budget".to_owned()

@@ -6,6 +6,7 @@ mod replica;
 
 use std::time::{Duration, Instant};
 
+use lab::groups::{SCHEDULER_PLUGINS, install_kind, pod_group};
 use lab::{HOSTNAME, Kubelet, Scheduler, ZONE, namespace, node, node_of, pod, wait_for};
 use serde_json::{Value, json};
 
@@ -86,11 +87,43 @@ fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spar
     claims::create_pods_with_claims(api, "node");
     third.client(8888).post("/bind", &bind_request("absent"));
     // kube-scheduler reads a claim only after its update of it has met a conflict.
-    // Nor does this cluster have PodGroups to watch.
+    // Nor does this cluster have PodGroups or Workloads to watch.
     release.assert_least_privilege(&[
         "get resource.k8s.io/resourceclaims",
+        "watch kueue.x-k8s.io/workloads",
+        "watch scheduling.run.ai/podgroups",
+        "watch scheduling.volcano.sh/podgroups",
         "watch scheduling.x-k8s.io/podgroups",
     ]);
+}
+
+#[test]
+fn the_guides_values_for_kuberay_place_pods_under_the_name_that_it_forces() {
+    let guide = include_str!("../../../docs/guides/training-jobs.md");
+    let release = Release::install(values_in(guide.split_once("## KubeRay").unwrap().1));
+    let api = &release.api;
+    install_kind(api, SCHEDULER_PLUGINS, "PodGroup");
+    api.create(pod_group(
+        SCHEDULER_PLUGINS,
+        "ray",
+        json!({"minMember": 2, "minResources": {"cpu": "6"}}),
+    ));
+    api.create(node("first"));
+    let ray = |name| {
+        (pod(name)
+            .request("cpu", "3")
+            .label("scheduling.x-k8s.io/pod-group", "ray"))
+        .with(json!({"spec": {"schedulerName": "scheduler-plugins-scheduler"}}))
+    };
+    api.create_all([ray("head"), ray("worker"), routed("other")]);
+    let _replica = Replica::start(&release, "first");
+    api.wait_bound("other");
+    wait_for("the group to be refused", || {
+        api.wait_unscheduled("head")
+            .contains("does not fit as a whole")
+    });
+    api.create(node("second"));
+    assert_ne!(api.wait_bound("head"), api.wait_bound("worker"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Who counts as a member, as pods and their PodGroup come and go.
 
+use lab::groups::{SCHEDULER_PLUGINS, install_kind};
+
 use super::*;
 
 fn labelled(name: &str, group: &str) -> Pod {
@@ -21,18 +23,7 @@ fn a_pod_group_gives_the_size_once_its_kind_is_installed() {
     let api = &stack.api;
     api.create_all(["a-0", "a-1"].map(|name| labelled(name, "a")));
     wait_reason(api, "a", "there is no PodGroup of that name");
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    api.create(json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "podgroups.scheduling.x-k8s.io"},
-        "spec": {
-            "group": "scheduling.x-k8s.io", "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
-        },
-    }));
-    wait_for("the kind to be served", || {
-        api.find("/apis/scheduling.x-k8s.io/v1alpha1/podgroups")
-    });
+    install_kind(api, SCHEDULER_PLUGINS, "PodGroup");
     let [group, _] = ["a", "b"].map(|name| {
         api.create(json!({
             "apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup",

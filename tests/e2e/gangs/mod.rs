@@ -1,5 +1,6 @@
 //! Coscheduling, with the real kube-scheduler and Job controller.
 
+mod dialects;
 mod faults;
 mod members;
 mod room;

@@ -9,6 +9,7 @@ pub mod autoscaler;
 mod availability;
 pub mod claims;
 mod control_plane;
+pub mod groups;
 mod half_full;
 mod http;
 mod kubelet;

@@ -2,6 +2,7 @@
 
 mod claims;
 mod consolidate;
+mod dialects;
 mod explain;
 mod files;
 mod fixes;
