@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::objects::{Group, Kind, Template};
+use super::objects::{Group, Kind, Template, zone};
 use super::replica::{Replica, WATCHED};
 use super::scheduler::Scheduler;
 use super::world::{Sim, World};
@@ -24,6 +24,8 @@ enum Event {
     AddForeignPods,
     EndWorkload,
     DeletePod,
+    /// A member goes, and its zone is cordoned in place of any other.
+    LoseMember,
     ProtectPod,
     ChangeNode,
     FailRequests,
@@ -69,11 +71,14 @@ impl Chaos {
                         .filter(|_| world.rng.bool()),
                 );
             }
+            if world.is_pool {
+                events.extend([AddGroup, LoseMember]);
+            }
             if world.moves.is_some() {
                 events.retain(|it| *it != AddGroup || world.rng.u8(..4) == 0);
                 events.extend([AddPods, InterruptMove, InterruptMove]);
             }
-            for index in 0..world.rng.usize(3..9) {
+            for index in 0..world.rng.usize(3..9) + 4 * usize::from(world.is_pool) {
                 world.put_node(format!("{}{index}", ["a", "b"][index % 2]), false);
             }
         }
@@ -90,8 +95,19 @@ impl Chaos {
         }
     }
 
+    /// Later on, a group that has lost a member seldom finds room for all of itself.
+    async fn open_pool(&mut self) {
+        if self.sim.lock().is_pool {
+            self.cause(Event::AddGroup);
+            sleep(Duration::from_secs(5)).await;
+            self.cause(Event::LoseMember);
+            sleep(self.sim.millis(2000..6000)).await;
+        }
+    }
+
     /// Returns once the faults have stopped, and every process runs again.
     pub async fn rage(mut self) {
+        self.open_pool().await;
         // A process waits 15 s before its first move.
         let end = Instant::now()
             + SPELL
@@ -178,6 +194,7 @@ impl Chaos {
                 world.record.note_change_of(pod.unit());
                 world.delete(&pod.name);
             }
+            (Event::LoseMember, _) => lose_member(world),
             (Event::ProtectPod, Some(pod)) if pod.group().is_none() => {
                 world.disturb(format!("{} is protected", pod.name));
                 world.edit(&pod.name, |pod| {
@@ -238,6 +255,23 @@ impl Chaos {
     }
 }
 
+fn lose_member(world: &mut World) {
+    let members = world
+        .pods
+        .values()
+        .filter(|it| it.is_running() && it.group().is_some());
+    let Some(pod) = world.rng.choice(Vec::from_iter(members)).cloned() else {
+        return;
+    };
+    world.disturb(format!("{} is lost with its zone", pod.name));
+    for (node, was_cordoned) in world.nodes.clone() {
+        if was_cordoned != (pod.node.as_deref().map(zone) == Some(zone(&node))) {
+            world.put_node(node, !was_cordoned);
+        }
+    }
+    world.delete(&pod.name);
+}
+
 fn add_workload(world: &mut World, event: Event) {
     // A burst takes the place of older workloads, or it would seldom find room.
     if event == Event::InterruptBurst {
@@ -273,6 +307,7 @@ fn add_workload(world: &mut World, event: Event) {
         is_undeletable: event == Event::AddPods && rng.u8(..10) == 0,
         is_service: event == Event::AddPods && world.moves.is_some(),
         group: None,
+        team: world.workloads.len() % 3,
         zone: None,
         owner: owner.clone(),
     };
@@ -288,8 +323,11 @@ fn add_workload(world: &mut World, event: Event) {
         spec.group = Some(Group {
             name: format!("g-{owner}"),
             size: replicas,
-            needs_one_zone: rng.bool(),
+            needs_one_zone: rng.bool() || (world.is_pool && world.workloads.is_empty()),
         });
+        if world.is_pool && jobs == 1 {
+            replicas += rng.choice([0, 0, 1, 2]).unwrap();
+        }
     }
     for job in ["", "b"].iter().take(jobs) {
         let spec = Template {

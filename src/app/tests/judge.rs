@@ -14,7 +14,7 @@ use super::{autoscaler, moves};
 use crate::engine::{FailurePolicy, Mode};
 
 /// Every one must come up in a run of the usual length.
-pub const CHECKS: [&str; 8] = [
+pub const CHECKS: [&str; 10] = [
     "a bind after a batch, with nodesift away",
     "a bind",
     "a batch",
@@ -22,6 +22,8 @@ pub const CHECKS: [&str; 8] = [
     "an eviction",
     "an eviction for a group",
     "a group's eviction",
+    "the eviction of a member above the minimum",
+    "a group's restart",
     "the order",
 ];
 const BIND_FOLLOWS_WITHIN: Duration = Duration::from_millis(100);
@@ -244,6 +246,11 @@ fn rank(world: &World, pod: &Pod) -> (Reverse<i32>, Option<jiff::Timestamp>) {
     )
 }
 
+/// Shares move with every plan, so the engine's own tests judge that order.
+fn is_left_to_shares(world: &World, one: &Pod, other: &Pod) -> bool {
+    world.is_pool && one.spec.priority == other.spec.priority
+}
+
 /// The first unit ahead of this one that holds no room yet, and would fit without `leaving`.
 fn first_ahead<'a>(
     world: &'a World,
@@ -255,7 +262,8 @@ fn first_ahead<'a>(
         other.node.is_none()
             && !other.spec.is_foreign
             && !other.is_gated
-            && rank(world, other) < rank(world, pod)
+            && (rank(world, other) < rank(world, pod)
+                || (is_left_to_shares(world, other, pod) && other.unit() != pod.unit()))
     };
     let mut ahead = Vec::from_iter(
         world
@@ -288,7 +296,11 @@ fn check_order(world: &mut World, view: &View, pod: &Pod, only_of_groups: bool) 
     // Room that a unit has evicted for is its own, as a nomination is.
     let has_cleared =
         world.record.have_evicted.contains(pod.unit()) && other.spec.priority == pod.spec.priority;
-    if !is_plain_to_see || has_cleared || (only_of_groups && other.group().is_none()) {
+    if !is_plain_to_see
+        || has_cleared
+        || is_left_to_shares(world, other, pod)
+        || (only_of_groups && other.group().is_none())
+    {
         return;
     }
     // kube-scheduler has its own order for single pods, and may have put one first just now.
@@ -488,6 +500,39 @@ fn is_short(world: &World, pod: &Pod) -> bool {
         .is_some_and(|it| was_marked.count() < it.size)
 }
 
+/// None of a group that keeps enough members which nobody has chosen as victims.
+fn members_to_go(world: &World, replica: &Replica, victims: &[&str]) -> Vec<Pod> {
+    let engine = replica.app.engine();
+    let stays = |it: &&Pod| {
+        let known = engine.cluster().pod(&it.name);
+        known.is_some_and(|it| it.node_name.is_some() && !engine.victims().is_leaving(it))
+            && !victims.contains(&&*it.name)
+    };
+    let runs_on = |pod: &Pod| {
+        let staying = || {
+            world
+                .pods
+                .values()
+                .filter(|it| it.spec.owner == pod.spec.owner)
+                .filter(stays)
+        };
+        world.is_pool
+            && pod
+                .spec
+                .group
+                .as_ref()
+                .is_some_and(|it| staying().count() >= it.size)
+    };
+    let mut members = running_members(world, victims);
+    let whole = BTreeSet::from_iter(
+        (victims.iter().filter_map(|it| world.pods.get(*it)))
+            .filter(|it| !runs_on(it))
+            .map(Pod::unit),
+    );
+    members.retain(|it| whole.contains(it.unit()));
+    members
+}
+
 fn running_members(world: &World, victims: &[&str]) -> Vec<Pod> {
     let groups = Vec::from_iter(
         victims
@@ -503,10 +548,31 @@ fn running_members(world: &World, victims: &[&str]) -> Vec<Pod> {
 
 pub fn victims_approved(world: &World, replica: &Replica, pod: &Pod, victims: &[&str]) -> Decision {
     let mut decision = View::new(world, replica).decision();
-    let mut members = running_members(world, victims);
+    let mut members = members_to_go(world, replica, victims);
     members.retain(|it| decision.bound.contains(&it.name));
     (decision.preemptor, decision.members) = (Some(pod.clone()), members);
     decision
+}
+
+/// A member is deleted so that its own group starts again, which it then must.
+fn check_restart(world: &mut World, view: &View, waiting: &Pod, victim: &str) {
+    let (unit, size) = (
+        waiting.unit(),
+        waiting.spec.group.as_ref().map_or(1, |it| it.size),
+    );
+    if world.record.doomed.contains(victim) {
+        return;
+    }
+    world.count("a group's restart");
+    let running = world
+        .members(unit)
+        .filter(|it| it.is_running() && view.bound.contains(&it.name))
+        .count();
+    if !world.is_pool || running >= size {
+        world.fault("a whole group is restarted", victim.to_owned());
+    }
+    world.record.have_evicted.insert(unit.to_owned());
+    (world.record.owing).insert(unit.to_owned(), (Instant::now(), waiting.spec.priority));
 }
 
 /// nodesift sends a victim's delete.
@@ -514,6 +580,15 @@ pub fn delete_sent(world: &mut World, replica: &Replica, name: &str) -> Decision
     let view = View::new(world, replica);
     let preemptor_of = |victim: &str| replica.app.engine().victims().preemptor_of(victim).cloned();
     let mut preemptor = preemptor_of(name).and_then(|uid| world.pods.get(&*uid).cloned());
+    let is_own = |it: &mut Pod| {
+        world
+            .pods
+            .get(name)
+            .is_some_and(|victim| victim.unit() == it.unit())
+    };
+    if let Some(waiting) = preemptor.take_if(|it| it.node.is_none() && is_own(it)) {
+        check_restart(world, &view, &waiting, name);
+    }
     // A process that has only found the marks knows no preemptor, and names a member instead.
     if let Some(member) = preemptor.take_if(|it| {
         world
@@ -525,7 +600,7 @@ pub fn delete_sent(world: &mut World, replica: &Replica, name: &str) -> Decision
     {
         world.fault("a needless victim", name.to_owned());
     }
-    let mut members = running_members(world, &[name]);
+    let mut members = members_to_go(world, replica, &[name]);
     members.retain(|it| view.bound.contains(&it.name));
     let is_first_try = !world.record.doomed.contains(name)
         && world
@@ -626,8 +701,15 @@ pub fn evict(sim: &Sim, world: &mut World, victim: &Pod, decision: &Decision) {
         }
     }
     if victim.group().is_some() {
-        world.count("a group's eviction");
-        world.record.note_change_of(victim.unit());
+        world.count(
+            match decision.members.iter().any(|it| it.unit() == victim.unit()) {
+                true => "a group's eviction",
+                false => "the eviction of a member above the minimum",
+            },
+        );
+        if decision.preemptor.is_some() || !world.record.owing.contains_key(victim.unit()) {
+            world.record.note_change_of(victim.unit());
+        }
         let members = decision
             .members
             .iter()

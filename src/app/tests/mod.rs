@@ -88,6 +88,9 @@ fn every_invariant_holds_in_every_set_up() {
             && seed < seeds
         {
             let seed = only.map_or(seed, |it| seed * SET_UPS.len() as u64 + it);
+            if setting("SIMULATION_POOL").is_some() && !world::is_pool(seed) {
+                continue;
+            }
             let Verdict {
                 faults: found,
                 checks: made,

@@ -41,6 +41,7 @@ pub struct Template {
     pub priority: i32,
     pub kind: Kind,
     pub group: Option<Group>,
+    pub team: usize,
     /// Placed by the other scheduler.
     pub is_foreign: bool,
     pub is_undeletable: bool,
@@ -101,6 +102,7 @@ impl Pod {
     pub fn json(&self) -> String {
         let (spec, app) = (&self.spec, json!({"app": format!("{:?}", self.spec.kind)}));
         let (mut labels, mut annotations, mut conditions) = (app.clone(), json!({}), Vec::new());
+        labels["team"] = spec.team.to_string().into();
         if self.protected_at.is_some() {
             labels["protected"] = "yes".into();
         }

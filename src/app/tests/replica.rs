@@ -65,6 +65,16 @@ fn event(change: &Change) -> Event {
 }
 
 impl Replica {
+    /// Those of more workloads than a seed comes to. They never change, and survive any eviction.
+    fn learn_jobs(&self) {
+        for name in (0..100).flat_map(|it| [format!("w{it}"), format!("w{it}b")]) {
+            let job =
+                serde_json::json!({"metadata": {"name": name}, "spec": {"backoffLimit": 1000}});
+            let job = Object::from_json(Kind::Job, &job.to_string()).unwrap();
+            self.app.engine().apply(job, self.app.now());
+        }
+    }
+
     pub fn start(sim: &Sim, host: usize) {
         let replica = Arc::new_cyclic(|replica: &Weak<Self>| {
             let link = Arc::new(Link {
@@ -90,6 +100,9 @@ impl Replica {
                 outages: Mutex::default(),
             }
         });
+        if sim.lock().is_pool {
+            replica.learn_jobs();
+        }
         let mut tasks = replica.tasks.lock();
         for kind in WATCHED {
             let health = Arc::new(Mutex::new(Health::new(Instant::now())));

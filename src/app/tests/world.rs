@@ -74,6 +74,8 @@ pub struct World {
     pub is_calm: bool,
     /// In the seeds with `rebalance`.
     pub moves: Option<Moves>,
+    /// In the seeds with FairShare, `restartAfter`, and groups that have more members than they need.
+    pub is_pool: bool,
     /// In the seeds with an autoscaler.
     pub scaling: Option<Scaling>,
     /// By host; `None` while the process is down.
@@ -92,6 +94,10 @@ impl std::ops::Deref for Sim {
     }
 }
 
+pub fn is_pool(seed: u64) -> bool {
+    [3, 6].contains(&(seed / SET_UPS.len() as u64 % 7))
+}
+
 impl Sim {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
@@ -102,6 +108,11 @@ impl Sim {
         if rng.bool() {
             plugins["PreemptionGuard"] =
                 json!({"hardBudgets": true, "protected": {"matchLabels": {"protected": "yes"}}});
+        }
+        let is_pool = is_pool(seed);
+        if is_pool {
+            plugins["FairShare"] = json!({"teamLabel": "team"});
+            plugins["Coscheduling"]["restartAfter"] = "3s".into();
         }
         let mut config = json!({"mode": mode, "failurePolicy": policy, "batch": batch, "profiles": [lab::profile_with(&plugins)]});
         let has_moves = seed / SET_UPS.len() as u64 % 3 == 2;
@@ -125,6 +136,7 @@ impl Sim {
             failing_requests: 0,
             is_calm: false,
             moves: has_moves.then(Moves::default),
+            is_pool,
             scaling,
             replicas: vec![None; 1 + usize::from(has_standby)],
             record: Record::default(),

@@ -102,8 +102,27 @@ impl Engine {
         is_in_the_way
     }
 
+    /// Replacements may go alone only while their gang runs. Says whether its last running member has gone.
+    fn end_permit_if_alone(&mut self, rank: Rank, now: Timestamp) -> bool {
+        let unit = &self.queue[rank];
+        let permit = unit.permit().filter(|it| it.relies_on_others());
+        let is_alone = permit
+            .zip(unit.gang.as_ref())
+            .is_some_and(|(permit, gang)| {
+                let is_unsent =
+                    |uid| permit.node_of(uid).is_some() && !self.reservations.is_sent(uid);
+                let mut placed = self.cluster.gangs().placed.of(&gang.id);
+                placed.all(|it| it.status.terminating || is_unsent(&it.uid))
+            });
+        if is_alone {
+            self.end_permit(rank, None, now);
+        }
+        is_alone
+    }
+
     /// Finds other nodes for the members that no longer fit on theirs.
     fn verify_plan(&mut self, rank: Rank, now: Timestamp) {
+        self.end_permit_if_alone(rank, now);
         let Some(permit) = self.queue[rank].permit() else {
             return;
         };
@@ -131,6 +150,9 @@ impl Engine {
 
     /// For a member that is about to be given its node. Says whether it still has that node.
     pub(in crate::engine) fn keeps_node(&mut self, rank: Rank, uid: &str, now: Timestamp) -> bool {
+        if self.end_permit_if_alone(rank, now) {
+            return false;
+        }
         let fits = self.revalidate(uid, Scope::Revalidation, now).is_ok();
         if !fits && self.unassign(rank, uid, now) {
             self.mend_plan(rank, now);

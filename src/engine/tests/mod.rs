@@ -12,11 +12,13 @@ mod moves;
 mod native_groups;
 mod order;
 mod plans;
+mod pool;
 mod preemption;
 mod releases;
 mod requeue;
 mod reservations;
 mod room;
+mod running_gangs;
 mod sharing;
 mod takeover;
 

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::VictimSearch;
 use super::ledger::is_running;
-use super::search::{RunningGang, Turn};
+use super::search::{RunningGang, VictimOrder};
 use crate::cluster::Cluster;
 use crate::model::membership::Size;
 use crate::model::{GangId, Membership, Pod};
@@ -96,14 +96,16 @@ impl<'a> VictimSearch<'a> {
         is_bound(self.cycle.cluster, pod) && self.is_evictable(pod) && !self.is_own_member(pod)
     }
 
-    pub(super) fn turn_of(&self, pod: &Pod) -> Turn {
+    pub(super) fn order_of(&self, pod: &Pod) -> VictimOrder {
         let Some(gang) = self.gang_of(pod) else {
-            return Turn::Single;
+            return VictimOrder::Single;
         };
         self.running_gang(gang, |gang| match Membership::rank(&pod.labels) {
-            _ if gang.surplus == 0 => Turn::WithItsGang,
-            rank if rank == Some(0) || pod.spec.demand.held != gang.usual_requests => Turn::Leader,
-            rank => Turn::AboveMinimum(rank),
+            _ if gang.surplus == 0 => VictimOrder::WithItsGang,
+            rank if rank == Some(0) || pod.spec.demand.held != gang.usual_requests => {
+                VictimOrder::Leader
+            }
+            rank => VictimOrder::AboveMinimum(rank),
         })
     }
 

@@ -40,7 +40,7 @@ pub struct Cost {
     pub fails_a_job: bool,
     sum_of_priorities: i64,
     victims: usize,
-    last_turn: Reverse<Option<Turn>>,
+    last_in_order: Reverse<Option<VictimOrder>>,
     earliest_start: Reverse<Option<Timestamp>>,
 }
 
@@ -53,7 +53,7 @@ pub struct Staying {
 
 /// Of victims that are otherwise equal, the greatest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Turn {
+pub(super) enum VictimOrder {
     WithItsGang,
     /// Above the minimum, but it has index 0 or a role of its own, so the others may depend on it.
     Leader,
@@ -247,7 +247,7 @@ impl<'a> VictimSearch<'a> {
             fails_a_job: self.fails_a_job(victims),
             sum_of_priorities: victims.iter().map(|it| victim_weight(it)).sum(),
             victims: victims.len(),
-            last_turn: Reverse(victims.iter().map(|it| self.turn_of(it)).min()),
+            last_in_order: Reverse(victims.iter().map(|it| self.order_of(it)).min()),
             earliest_start: Reverse(earliest_start),
         }
     }
@@ -354,7 +354,7 @@ impl<'a> VictimSearch<'a> {
                 self.chosen.is_preempted(pod),
                 priority,
                 is_retried,
-                self.turn_of(pod),
+                self.order_of(pod),
                 started,
             )
         });

@@ -3,6 +3,7 @@
 mod dialects;
 mod faults;
 mod members;
+mod pool;
 mod room;
 
 use std::collections::BTreeSet;

@@ -27,6 +27,8 @@ pub struct Permit {
     has_passed_any: bool,
     /// Whether the gang would run in part if no more members were bound.
     pub is_partly_bound: bool,
+    /// Whether other members ran when it was planned, so that fewer than a whole gang would do.
+    joins_others: bool,
     /// Whether it has a member that nodesift can neither bind nor hold at its bind.
     pub is_unpromised: bool,
     /// Whether bind calls come, and can be held. Otherwise members can only be held back in filter.
@@ -111,6 +113,7 @@ impl Permit {
             is_open: gang.needed <= 1,
             has_passed_any: false,
             is_partly_bound: gang.is_partly_bound(),
+            joins_others: gang.running > 0,
             is_unpromised: false,
             holds_binds,
             planned_at: now,
@@ -168,6 +171,11 @@ impl Permit {
         self.is_open
             && self.needed > 1
             && !(self.holds_binds || self.has_passed_any || self.is_partly_bound)
+    }
+
+    /// Whether it counts on running members, and none of its own is past calling back.
+    pub fn relies_on_others(&self) -> bool {
+        self.joins_others && (self.holds_binds || !self.has_passed_any)
     }
 
     /// Whether too few members are left to go on. Once any may be bound, the others follow in any case.

@@ -1,0 +1,196 @@
+//! What may be evicted of a gang that runs: its surplus for others, and the rest for its own restart.
+
+use super::gangs::{NODES, world};
+use super::pool::owned;
+use super::*;
+
+fn job(name: &str, spec: Value) -> Value {
+    json!({"kind": "Job", "metadata": {"name": name}, "spec": spec})
+}
+
+fn member(index: usize, size: usize) -> lab::Pod {
+    let pod = cpus(&format!("m{index}"), 4).member_of("g", size);
+    owned(
+        pod.label(
+            "batch.kubernetes.io/job-completion-index",
+            &index.to_string(),
+        ),
+        "Job",
+        "g",
+    )
+}
+
+fn elastic(minimum: usize) -> World {
+    let mut world = world(json!({}));
+    world.add((0..4).map(|it| member(it, minimum).on(NODES[it])));
+    world
+}
+
+impl World {
+    /// kube-scheduler proposes each node's pods, and nodesift evicts by itself if it declines.
+    fn victims_for(&mut self, pod: lab::Pod, nodes: &[&str]) -> String {
+        let pod = marked(&with_priority(pod, 10));
+        self.apply(pod.clone());
+        let proposal = |node: &&str| {
+            let all = self.engine.cluster.nodes();
+            let victims = all.pods(all.id(node).unwrap()).iter().take(1);
+            let victims = victims.map(|it| Victim {
+                uid: it.uid.clone(),
+                pod: None,
+            });
+            Proposal {
+                node: node.to_string(),
+                victims: victims.collect(),
+                violations: 0,
+            }
+        };
+        let proposals = nodes.iter().map(proposal).collect();
+        let answers = self
+            .engine
+            .preempt(&parse(&pod), proposals, self.now)
+            .unwrap();
+        let named = answers
+            .iter()
+            .flat_map(|it| &it.victims)
+            .map(|it| it.uid.replace("default/", ""));
+        let own = self
+            .wait(1)
+            .into_iter()
+            .filter(|it| it.starts_with("evict ["));
+        Vec::from_iter(named.chain(own)).join(" ")
+    }
+}
+
+#[test]
+fn members_above_the_minimum_go_alone_from_the_highest_index_and_then_the_rest_together() {
+    let mut world = elastic(2);
+    assert_eq!(world.victims_for(cpus("first", 4), &NODES), "m3");
+    let pinned = cpus("second", 4).with(json!({"spec": {"nodeSelector": {HOSTNAME: "b"}}}));
+    assert_eq!(world.victims_for(pinned, &["b"]), "m1");
+    assert_eq!(
+        world.victims_for(cpus("third", 4), &["a", "c"]),
+        "evict [m0 m2] for third"
+    );
+}
+
+#[test]
+fn a_gang_takes_only_the_surplus_of_another_if_that_is_enough() {
+    for (size, victims) in [(2, 2), (3, 4)] {
+        let mut world = elastic(2);
+        world.add(super::gangs::urgent(size));
+        let actions = world.wait(3);
+        assert_eq!(actions[0].matches(" m").count() + 1, victims, "{actions:?}");
+        assert_eq!(
+            actions
+                .iter()
+                .filter(|it| it.starts_with("evict ["))
+                .count(),
+            1
+        );
+    }
+}
+
+#[test]
+fn two_jobs_under_one_label_that_each_have_the_minimum_have_no_surplus() {
+    let mut world = elastic(2);
+    world.add([2, 3].map(|it| owned(member(it, 2), "Job", "other").on(NODES[it])));
+    // Any node costs all four, so their order is left to chance.
+    let victims = world.victims_for(cpus("urgent", 4), &["d"]);
+    let all = ["evict [", "m0", "m1", "m2", "m3"];
+    assert!(all.iter().all(|it| victims.contains(it)), "{victims}");
+}
+
+#[test]
+fn of_equal_victims_one_whose_job_would_fail_goes_last() {
+    let ignores =
+        json!({"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]});
+    for sturdy in [
+        json!({"backoffLimit": 1}),
+        json!({"backoffLimit": 0, "podFailurePolicy": ignores}),
+    ] {
+        for (other_node, proposed) in [("a", &["a"][..]), ("b", &["a", "b"])] {
+            let mut world = world(json!({}));
+            world.apply(job("frail", json!({"backoffLimit": 0})));
+            world.apply(job("sturdy", sturdy.clone()));
+            let size = if other_node == "a" { 2 } else { 4 };
+            world.add(
+                [("frail", "a"), ("sturdy", other_node)]
+                    .map(|(name, at)| owned(cpus(name, size), "Job", name).on(at)),
+            );
+            assert_eq!(world.victims_for(cpus("urgent", size), proposed), "sturdy");
+        }
+    }
+}
+
+/// Two members run in a rack that has lost the third's node, beside a free rack.
+fn partly_bound(job_spec: Value, free_nodes: usize) -> World {
+    let mut world = world(json!({"Coscheduling": {"restartAfter": "30s"}}));
+    NODES[2..]
+        .iter()
+        .for_each(|it| world.apply(node(it).taint("gone", "", "NoSchedule")));
+    NODES[..2]
+        .iter()
+        .for_each(|it| world.apply(node(it).label("rack", "old")));
+    (0..free_nodes).for_each(|it| world.apply(node(&format!("new-{it}")).label("rack", "new")));
+    world.apply(job("g", job_spec));
+    world.add([racked(0).on("a"), racked(1).on("b"), marked(&racked(2))]);
+    world
+}
+
+fn racked(index: usize) -> lab::Pod {
+    member(index, 3).annotation("nodesift/required-topology", "rack")
+}
+
+fn evictions(actions: Vec<String>) -> Vec<String> {
+    Vec::from_iter(
+        actions
+            .into_iter()
+            .filter(|it| it.starts_with("evict") || it.contains("Restart")),
+    )
+}
+
+#[test]
+fn the_rest_of_a_gang_is_evicted_once_all_of_it_has_a_place_which_is_held_until_it_is_back() {
+    let mut world = partly_bound(json!({"backoffLimit": 6}), 2);
+    assert_eq!(evictions(world.wait(60)), NOTHING);
+    world.apply(node("new-2").label("rack", "new"));
+    assert_eq!(evictions(world.wait(1)), ["evict [m0 m1] for m2"]);
+    world.delete("m0");
+    world.delete("m1");
+    world.wait(200);
+    let offer = ["a", "new-0", "new-1", "new-2"];
+    assert_eq!(world.filter(&cpus("other", 4), &offer), ["a"]);
+    world.add([racked(3), racked(4)]);
+    world.wait(1);
+    assert_eq!(
+        (
+            world.assigned("g"),
+            world.engine.cluster.nominations().count()
+        ),
+        (3, 0)
+    );
+}
+
+#[test]
+fn a_gang_is_not_restarted_early_nor_if_its_job_would_fail() {
+    assert_eq!(
+        evictions(partly_bound(json!({"backoffLimit": 6}), 3).wait(29)),
+        NOTHING
+    );
+    let events = evictions(partly_bound(json!({"backoffLimit": 1}), 3).wait(60));
+    assert!(
+        matches!(&events[..], [only] if only.starts_with("PodGroupNotRestarted") && only.contains("would fail its Job")),
+        "{events:?}"
+    );
+}
+
+#[test]
+fn replacements_that_have_a_node_give_it_back_when_the_last_running_member_goes() {
+    let mut world = world(json!({}));
+    world.add([member(0, 3).on("a"), member(1, 3), member(2, 3)]);
+    world.wait(1);
+    assert_eq!(world.engine.reservations.iter().count(), 2);
+    world.delete("m0");
+    assert_eq!(world.filter(&member(1, 3), &NODES), NOTHING);
+    assert_eq!(world.engine.reservations.iter().count(), 0);
+}
