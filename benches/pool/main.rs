@@ -83,9 +83,10 @@ fn main() {
         });
     }
     for sizes in SIZES {
-        wait_row(
-            format!("{} to {} GPUs", sizes.start(), sizes.end()),
-            &|it| sizes.contains(&it.gpus),
-        );
+        let name = match (sizes.start(), sizes.end()) {
+            (least, most) if least == most => format!("{least} GPUs"),
+            (least, most) => format!("{least} to {most} GPUs"),
+        };
+        wait_row(name, &|it| sizes.contains(&it.gpus));
     }
 }
