@@ -15,6 +15,7 @@ use crate::model::{
 };
 use crate::sandbox::Inventory;
 use crate::snapshot::{self, Document, Intake, Purpose, Visited};
+use crate::workload::fingerprint::Fingerprints;
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -105,15 +106,29 @@ impl ClusterArgs {
         mut take: impl FnMut(Value),
     ) -> anyhow::Result<Visited> {
         let progress = reading_progress();
+        let mut fingerprints = Fingerprints::default();
         let mut take = |object: Value| {
             progress.inc(1);
+            fingerprints.learn(&object);
             snapshot::trimmed(object, kept)
                 .into_iter()
                 .for_each(&mut take);
         };
-        if self.snapshot.is_empty() {
-            return block_on(self.list(related, take));
+        let mut visited = match self.snapshot.is_empty() {
+            true => block_on(self.list(related, take))?,
+            false => self.list_files(related, &mut take)?,
+        };
+        if visited.origin.kept.is_everything() {
+            visited.origin.fingerprints = fingerprints;
         }
+        Ok(visited)
+    }
+
+    fn list_files(
+        &self,
+        related: &[&Related],
+        mut take: impl FnMut(Value),
+    ) -> anyhow::Result<Visited> {
         let visitor = &mut |document: Document| {
             let is_watched = Kind::find(document.api_version, document.kind).is_some();
             if is_watched || Defaults::reads(document.kind) {
@@ -177,7 +192,9 @@ impl ClusterArgs {
         forbidden.retain(|api| {
             let is_it = |related: &Related| related.api.kind == api.kind;
             match Kind::find("", api.kind) {
-                Some(kind) if kind.is_of_controllers() => !kinds.is_empty(),
+                Some(kind) if kind.is_of_controllers() => kinds
+                    .iter()
+                    .any(|it| it.api.kind != Related::CHART_CONFIG.api.kind),
                 _ => !Related::all().any(is_it) || kinds.iter().copied().any(is_it),
             }
         });
@@ -185,7 +202,10 @@ impl ClusterArgs {
         notes.extend(self.forbidden_note(forbidden));
         inventory.forbidden = forbidden.iter().map(|api| api.name).collect();
         (inventory.release, inventory.kept) = (visited.origin.release, visited.origin.kept);
+        inventory.fingerprints = visited.origin.fingerprints;
+        inventory.defaults.features = inventory.features();
         notes.extend(inventory.missing_claims_note());
+        notes.extend(inventory.unknown_nodes_note());
         Ok((inventory, notes))
     }
 }

@@ -5,12 +5,19 @@ use jiff::Timestamp;
 use super::Cluster;
 use crate::model::{GangId, Pod};
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct KeptRoom {
+    /// The latest deadline among the pods in it.
+    pub free_by: Option<Timestamp>,
+    /// Whether it is closed even to a team that holds far less.
+    pub is_firm: bool,
+}
+
 impl Cluster {
-    /// Marks the nominations of the gang's members as kept room. `free_by` is the latest deadline
-    /// among the pods in it. No transaction undoes this.
-    pub fn keep_room(&mut self, gang: &GangId, free_by: Option<Timestamp>) {
-        let before = self.kept_room.insert(gang.clone(), free_by);
-        self.generation.count_if(before != Some(free_by));
+    /// Marks the nominations of the gang's members as kept room. No transaction undoes this.
+    pub fn keep_room(&mut self, gang: &GangId, room: KeptRoom) {
+        let before = self.kept_room.insert(gang.clone(), room);
+        self.generation.count_if(before != Some(room));
     }
 
     pub fn stop_keeping_room(&mut self, gang: &GangId) {
@@ -25,9 +32,11 @@ impl Cluster {
 
     /// Whether the pod will have ended before that room is free, or its team holds far less.
     pub fn may_use_kept_room(&self, pod: &Pod, nominated: &Pod, now: Timestamp) -> bool {
-        let free_by = nominated.gang().and_then(|it| *self.kept_room.get(it)?);
+        let room = nominated.gang().and_then(|it| self.kept_room.get(it));
+        let KeptRoom { free_by, is_firm } = room.copied().unwrap_or_default();
         (free_by.zip(self.deadline_of(pod, now))).is_some_and(|(free_by, end)| end <= free_by)
-            || (pod.spec.priority == nominated.spec.priority
+            || (!is_firm
+                && pod.spec.priority == nominated.spec.priority
                 && self.share_of(pod) < self.share_of(nominated).of_keeper())
     }
 

@@ -39,7 +39,6 @@ mod usage;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
 use serde_json::Value;
 
 use self::assumed_claims::AssumedClaims;
@@ -50,6 +49,7 @@ pub use self::devices::{Devices, PoolFault, Reached, ResourceSlice};
 pub use self::gangs::Gangs;
 pub use self::generation::Generation;
 use self::group_objects::GroupObjects;
+pub use self::kept_room::KeptRoom;
 pub use self::loads::{Loads, Readings};
 pub use self::memo::Memo;
 pub use self::node_sets::{NodeQuery, Topology};
@@ -94,7 +94,7 @@ pub struct Cluster {
     assumed_claims: AssumedClaims,
     gangs: Gangs,
     /// The gangs whose nominations keep room, and the latest deadline among the pods in it.
-    kept_room: HashMap<GangId, Option<Timestamp>>,
+    kept_room: HashMap<GangId, KeptRoom>,
     teams: Option<Teams>,
     group_objects: GroupObjects,
     /// The kinds that the source cannot tell of, so that a missing object proves nothing.

@@ -23,7 +23,7 @@ pub struct Share(u64);
 impl Share {
     const WHOLE: f64 = (1u64 << 40) as f64;
 
-    /// The share at which a gang stands while room is kept for it. Teams that all have work waiting
+    /// The share at which a gang stands when room begins to be kept for it. Teams that all have work waiting
     /// hold about equal shares, and would otherwise take that room in turn for ever.
     pub fn of_keeper(self) -> Self {
         Self(self.0 / 2)

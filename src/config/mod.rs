@@ -26,6 +26,7 @@ use self::release::Overrides;
 use crate::engine::{Autoscalers, FailurePolicy, Mode, Role, ScoreScale, Settings};
 use crate::files;
 use crate::framework::Profile;
+use crate::model::json::text;
 use crate::model::{Features, FieldError, decode_strictly};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -85,6 +86,21 @@ fn null_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(
     Ok(Option::deserialize(reader)?.unwrap_or_default())
 }
 
+/// Two other files are easily taken for the config.
+fn check_is_own(file: &Value) -> Result<(), FieldError> {
+    let is_schedulers = file["kind"] == "KubeSchedulerConfiguration"
+        || text(file, "/apiVersion").starts_with("kubescheduler.config.k8s.io/");
+    let problem = "is kube-scheduler's configuration, and not nodesift's. To judge by its plugins, \
+        give a file that holds only its `profiles`, which are written the same way";
+    FieldError::ensure(!is_schedulers, "", problem)?;
+    let is_charts = ["config", "image", "routing", "scheduler"]
+        .iter()
+        .any(|it| file[it].is_object());
+    let problem = "holds the chart's values, and not a config. Give a file that holds only what stands under \
+        `config`, with `schedulerName: nodesift` in its profile if your pods name that scheduler";
+    FieldError::ensure(!is_charts, "", problem)
+}
+
 /// A config that is valid as a whole.
 pub struct Config {
     /// For a cluster whose release is not known. See [`Config::settings_for`].
@@ -127,6 +143,7 @@ impl Config {
     pub fn from_value(value: &Value) -> Result<Self, FieldError> {
         let problem = "must hold fields such as `mode` and `profiles`";
         FieldError::ensure(value.is_object() || value.is_null(), "", problem)?;
+        check_is_own(value)?;
         let document = decode_strictly::<Option<Document>>(value)?.unwrap_or_default();
         let role = Role {
             mode: document.mode.unwrap_or_default(),

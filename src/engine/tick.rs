@@ -117,9 +117,11 @@ impl Engine {
 
     /// Once a second: what changes with time alone, the members' conditions, and the gang's events.
     fn reconcile_gang(&mut self, rank: Rank, now: Timestamp) {
+        let [stalls_at, gets_firm_at] = self.kept_room_changes_at(rank).unwrap_or_default();
         let timers = [
             self.keeps_room_from(rank),
-            self.kept_room_stalls_at(rank),
+            stalls_at,
+            gets_firm_at,
             self.restarts_from(rank),
         ];
         let unit = &mut self.queue[rank];

@@ -125,6 +125,12 @@ impl Engine {
 
     /// For each change of a pod, once the cluster has it. `new` is `None` for one that is gone.
     fn note_member(&mut self, old: Option<&Pod>, new: Option<&Pod>, now: Timestamp) {
+        if let Some((old, new)) = old.zip(new)
+            && new.status.terminating
+            && !old.status.terminating
+        {
+            self.warn_of_stuck_member(new);
+        }
         for pod in old.into_iter().chain(new) {
             let Some((id, rank)) = pod.gang().and_then(|id| Some((id, self.queue.gang(id)?)))
             else {

@@ -17,6 +17,11 @@ pub enum Change {
     Lower(Lowering),
     Uncordon(Sym),
     Tolerate(Taint),
+    /// The nodes lose the taints with this key, which tell of their condition.
+    Recover {
+        taint: Sym,
+        description: String,
+    },
     /// Puts a value at a JSON pointer; null takes away what is there.
     Edit {
         pointer: String,
@@ -71,6 +76,21 @@ impl Change {
             from,
             to,
         }))
+    }
+
+    /// For a lowering: one to this many thousandths of its amount.
+    pub fn lowered_further(&self, thousandths: i64) -> Option<Self> {
+        let Self::Lower(Lowering {
+            bound,
+            name,
+            from,
+            to,
+        }) = self
+        else {
+            return None;
+        };
+        let to = i128::from(*to) * i128::from(thousandths) / 1000;
+        Self::lowering(*bound, name.clone(), *from, to as i64)
     }
 
     pub fn satisfying(plugin: &'static str, description: String) -> Self {
@@ -131,7 +151,10 @@ pub fn apply(document: &Value, changes: &[Change]) -> Value {
                 let toleration = json!({"key": taint.key, "value": taint.value, "effect": effect});
                 push(&mut pod, &["spec", "tolerations"], toleration);
             }
-            Change::Uncordon(_) | Change::Amend { .. } | Change::Satisfy { .. } => {}
+            Change::Uncordon(_)
+            | Change::Recover { .. }
+            | Change::Amend { .. }
+            | Change::Satisfy { .. } => {}
             Change::Edit { pointer, value, .. } => {
                 if let Some(field) = pod.pointer_mut(pointer) {
                     field.clone_from(value);
@@ -215,6 +238,7 @@ impl fmt::Display for Change {
             Self::Tolerate(taint) => write!(f, "tolerate {taint}"),
             Self::Uncordon(node) => write!(f, "uncordon {node}"),
             Self::Edit { description, .. }
+            | Self::Recover { description, .. }
             | Self::Amend { description, .. }
             | Self::Satisfy { description, .. } => f.write_str(description),
         }

@@ -86,11 +86,9 @@ pub async fn list_all(
         if has_code(403) && !matches!(api.kind, "Node" | "Pod") {
             // Few clusters have a kind of group, and a role refuses it whether it exists or not.
             let kind = Kind::named(api.name).filter(|it| Kind::OF_GROUPS.contains(it));
-            // A TrainJob whose runtime is missing says so itself.
-            let is_runtime = Related::TRAINING_RUNTIMES
-                .iter()
-                .any(|it| it.api.name == api.name);
-            let is_missed = !is_runtime && kind.is_none_or(|it| named_kinds.contains(&it));
+            // A job whose runtime or queue is missing says so itself.
+            let is_for_jobs = Related::FOR_JOBS.iter().any(|it| it.api.name == api.name);
+            let is_missed = !is_for_jobs && kind.is_none_or(|it| named_kinds.contains(&it));
             forbidden.extend(is_missed.then_some(api));
         } else if !has_code(404) || api.group.is_empty() {
             return Err(error.context(format!("cannot list {}", api.plural)));

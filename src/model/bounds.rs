@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::{fields, items, text};
-use super::{CONTAINER_LISTS, Defaults, FieldError, Pod, Quantity, ResourceName};
+use super::{CONTAINER_LISTS, Defaults, FieldError, Pod, Quantity, ResourceName, Stated};
 
 fn quantity(value: &Value) -> Option<Quantity> {
     Quantity::deserialize(value)
@@ -41,6 +41,39 @@ pub fn check_requests(pod: &Value) -> Result<(), FieldError> {
     Ok(())
 }
 
+/// The amounts of a pod as a whole must cover those of its containers.
+fn check_pod_level(pod: &Value) -> Result<(), FieldError> {
+    let own = &pod["spec"]["resources"];
+    if own.is_null() {
+        return Ok(());
+    }
+    let [requests, _] = Stated::requests_and_limits(pod);
+    for (name, request) in requests.own.iter() {
+        if let Some(sum) = requests.containers.get(name).filter(|sum| sum > request) {
+            let name = name.as_str();
+            let [request, sum] = [*request, sum].map(|it| shown(name, it));
+            let problem = format!("{request} is below the {sum} that its containers request");
+            return Err(FieldError::new(
+                format!("spec.resources.requests.{name}"),
+                problem,
+            ));
+        }
+    }
+    let containers =
+        container_resources(pod).filter(|(path, _)| path.starts_with("spec.containers"));
+    for (path, resources) in containers {
+        for (name, limit) in fields(resources, "/limits") {
+            let both = quantity(limit).zip(quantity(&own["limits"][name]));
+            if let Some((limit, most)) = both.filter(|(limit, most)| limit > most) {
+                let [limit, most] = [limit, most].map(|it| shown(name, it));
+                let problem = format!("{limit} is above the pod's own limit of {most}");
+                return Err(FieldError::new(format!("{path}.limits.{name}"), problem));
+            }
+        }
+    }
+    Ok(())
+}
+
 impl Defaults {
     /// For a pod that has its defaults, and passed [`check_requests`] before it got them.
     pub fn check_pod_bounds(&self, document: &Value, pod: &Pod) -> Result<(), FieldError> {
@@ -56,23 +89,12 @@ impl Defaults {
                     .map_err(|problem| FieldError::new(path, problem))?;
             }
         }
+        check_pod_level(document)?;
         for (name, range) in self.ranges(&pod.namespace, "Pod") {
-            let total = |list: &str, resource: &str, sums: &super::Resources| {
-                let mut all = container_resources(document)
-                    .map(|(_, it)| it)
-                    .chain([&document["spec"]["resources"]]);
-                let amount = sums.get(&ResourceName::new(resource));
-                let amount = if resource == "cpu" {
-                    Quantity::from_millis(amount)
-                } else {
-                    Quantity::from_units(amount)
-                };
-                all.any(|it| !it[list][resource].is_null())
-                    .then_some(amount)
+            let stated = Stated::requests_and_limits(document);
+            let amounts = |resource: &str| {
+                (stated.each_ref()).map(|it| it.total(&ResourceName::new(resource)))
             };
-            let demand = &pod.spec.demand;
-            let lists = [("requests", &demand.to_fit), ("limits", &demand.limits)];
-            let amounts = |resource: &str| lists.map(|(list, sums)| total(list, resource, sums));
             check_range(name, range, "a pod", true, amounts)
                 .map_err(|problem| FieldError::new("spec", problem))?;
         }

@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 
 use super::json::{entry, fields, items, items_mut, namespace, push, set, set_default, text};
 use super::object::Api;
+use super::pod::works_at_pod_level;
 use super::resources::ResourceList;
-use super::{FieldError, Labels, Meta, PriorityClass, api_struct, decode};
+use super::{
+    Feature, Features, FieldError, Labels, Meta, PriorityClass, Stated, api_struct, decode,
+};
 
 pub const CONTAINER_LISTS: [&str; 2] = ["/spec/initContainers", "/spec/containers"];
 /// No class of a user's reaches these values.
@@ -58,6 +61,7 @@ api_struct! {
 /// The objects from which pods take defaults.
 #[derive(Clone, Default)]
 pub struct Defaults {
+    pub features: Features,
     priority_classes: BTreeMap<String, PriorityClass>,
     /// By namespace and name.
     pub(super) limit_ranges: BTreeMap<(String, String), Value>,
@@ -137,29 +141,22 @@ impl Defaults {
         let namespace = namespace(&pod["metadata"]).to_owned();
         let ranges = self.ranges(&namespace, "Container");
         let ranges = Vec::from_iter(ranges.map(|(_, range)| range));
-        let mut requested = Vec::new();
-        for list in CONTAINER_LISTS {
-            for container in items_mut(pod, list) {
-                let resources = entry(container, &["resources"]);
-                fill(resources, "requests", &resources["limits"].clone());
-                for range in &ranges {
-                    for source in ["default", "max"] {
-                        fill(resources, "limits", &range[source]);
-                    }
-                    for source in ["defaultRequest", "default", "max", "min"] {
-                        fill(resources, "requests", &range[source]);
-                    }
-                }
-                requested.extend(fields(resources, "/requests").map(|(name, _)| name.clone()));
-            }
+        edit_containers(pod, |it| fill(it, "requests", &it["limits"].clone()));
+        if !self.features.has(Feature::PodLevelResourcesFixDefaulting) {
+            fill_pod_level_requests(pod);
         }
-        // A pod-level limit stands for the request only where no container has one.
-        let unrequested = fields(pod, "/spec/resources/limits")
-            .filter(|(name, _)| !requested.contains(name))
-            .map(|(name, amount)| (name.clone(), amount.clone()));
-        let unrequested: Value = unrequested.collect();
-        if let Some(resources) = pod.pointer_mut("/spec/resources") {
-            fill(resources, "requests", &unrequested);
+        edit_containers(pod, |resources| {
+            for range in &ranges {
+                for source in ["default", "max"] {
+                    fill(resources, "limits", &range[source]);
+                }
+                for source in ["defaultRequest", "default", "max", "min"] {
+                    fill(resources, "requests", &range[source]);
+                }
+            }
+        });
+        if self.features.has(Feature::PodLevelResourcesFixDefaulting) {
+            fill_pod_level_requests(pod);
         }
     }
 
@@ -200,6 +197,28 @@ impl Defaults {
             push(spec, &["tolerations"], toleration.clone());
         }
     }
+}
+
+/// `edit` is given the `resources` of each.
+fn edit_containers(pod: &mut Value, mut edit: impl FnMut(&mut Value)) {
+    for list in CONTAINER_LISTS {
+        (items_mut(pod, list).iter_mut()).for_each(|it| edit(entry(it, &["resources"])));
+    }
+}
+
+/// A pod with limits of its own requests what its containers do, or else those limits.
+fn fill_pod_level_requests(pod: &mut Value) {
+    if fields(pod, "/spec/resources/limits").next().is_none() {
+        return;
+    }
+    let [requests, _] = Stated::requests_and_limits(pod);
+    let resources = entry(pod, &["spec", "resources"]);
+    let sums = requests.containers.iter();
+    for (name, sum) in sums.filter(|(name, _)| works_at_pod_level(name)) {
+        let sum = format!("{}m", sum.millis());
+        set_default(resources, &["requests", name.as_str()], sum);
+    }
+    fill(resources, "requests", &resources["limits"].clone());
 }
 
 /// Adds to the map at `key` the entries of `defaults` that it lacks.

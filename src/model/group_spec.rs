@@ -11,7 +11,7 @@ use super::{FieldError, Labels, Meta, Resources, Sym, api_struct, decode};
 /// Volcano lists in `minResources` what a quota would count, besides the requests.
 const QUOTA_PREFIXES: [&str; 2] = ["count/", "limits."];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupSpec {
     pub min_member: i64,
     /// How many members of each role must be among those.

@@ -16,6 +16,8 @@ pub struct Job {
     pub uid: Sym,
     pub active_deadline: Option<SignedDuration>,
     pub started: Option<Timestamp>,
+    /// Whether it replaces a pod only once that has ended, and not as soon as it terminates.
+    pub waits_for_end: bool,
     /// One of nodesift's that is on the Job, and not on its pod template.
     pub misplaced_annotation: Option<&'static str>,
     /// `None` in a snapshot of an earlier release, which left these fields out.
@@ -45,6 +47,8 @@ impl Job {
             active_deadline: (spec["activeDeadlineSeconds"].as_i64())
                 .map(SignedDuration::from_secs),
             started: text(job, "/status/startTime").parse().ok(),
+            waits_for_end: spec["podReplacementPolicy"] == "Failed"
+                || spec["podFailurePolicy"].is_object(),
             misplaced_annotation: misplaced(&job["metadata"], &spec["template"]),
             retries: is_whole.then(|| Retries::new(job)),
         }

@@ -37,6 +37,10 @@ impl Kept {
         self
     }
 
+    pub fn is_everything(&self) -> bool {
+        self.0.is_null()
+    }
+
     pub fn add(&mut self, field: &NeededField) {
         let mut tree = &mut self.0;
         for key in &field.path {

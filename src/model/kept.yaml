@@ -71,6 +71,7 @@ Pod:
       batch.kubernetes.io/job-index-failure-count:
       cluster-autoscaler.kubernetes.io/safe-to-evict:
       cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes:
+      controller.kubernetes.io/pod-deletion-cost:
       descheduler.alpha.kubernetes.io/evict:
       descheduler.alpha.kubernetes.io/prefer-no-eviction:
       gang.scheduling.koordinator.sh/groups:
@@ -117,7 +118,7 @@ Pod:
       restartPolicy:
       restartPolicyRules: {action}
       securityContext: &security {allowPrivilegeEscalation, capabilities, privileged, runAsNonRoot, seccompProfile: {type}}
-      volumeMounts: {bindMountOptions}
+      volumeMounts: {bindMountOptions, name}
     hostIPC:
     hostNetwork:
     hostPID:
@@ -177,7 +178,7 @@ Deployment:
 DaemonSet:
   <<: *object
   spec: {selector, template: Pod}
-  status: {currentNumberScheduled, desiredNumberScheduled}
+  status: {currentNumberScheduled, desiredNumberScheduled, updatedNumberScheduled}
 Job:
   <<: *object
   metadata: {<<: *metadata, annotations: {nodesift/min-members, nodesift/preferred-topology, nodesift/required-topology}}
@@ -198,7 +199,8 @@ Workload:
 TrainingRuntime: &runtime
   <<: *object
   spec:
-    mlPolicy: {numNodes, mpi: {runLauncherAsNode}}
+    ...: {}
+    mlPolicy: {numNodes, mpi: {runLauncherAsNode}, ...: {}}
     podGroupPolicy:
     template:
       metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology}}
@@ -211,7 +213,12 @@ TrainingRuntime: &runtime
             metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology}, labels}
             spec: {completions, parallelism, template: Pod}
         startupPolicy:
+        volumeClaimPolicies: {templates: *volumeClaim}
+        ...: {}
 ClusterTrainingRuntime: *runtime
+LocalQueue: {<<: *object, spec: {clusterQueue}}
+ClusterQueue: {<<: *object, spec: {cohort, cohortName, resourceGroups}, status: {flavorsReservation}}
+ResourceFlavor: {<<: *object, spec: {nodeLabels, nodeTaints, tolerations}}
 Service: {<<: *object, spec: {selector}}
 
 PodDisruptionBudget:

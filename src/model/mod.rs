@@ -51,7 +51,7 @@ pub use packed::{Packed, Packer, SavedObject};
 pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
     DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,
-    PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Uid,
+    PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Stated, Uid,
 };
 pub use pod::{dialect, placeholder, protection};
 pub use priority_class::PriorityClass;
@@ -63,7 +63,7 @@ pub use selector::Selector;
 pub use spread::{SpreadConstraint, SpreadSpec};
 pub use symbol::Sym;
 pub use taint::{CONDITION_TAINTS, CORDON, Effect, REMOVAL_TAINTS, Taint, Toleration, untolerated};
-pub use workload_name::{TEMPLATE_HASH, WorkloadName};
+pub use workload_name::{REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH, WorkloadName};
 
 /// What `api_struct!` expands to.
 pub(crate) mod support {

@@ -17,13 +17,17 @@ const fn namespaced(kind: &'static str, group: &'static str, plural: &'static st
     }
 }
 
-const fn training_runtime(
+const TRAINER: (&str, &str) = ("trainer.kubeflow.org", "v1alpha1");
+const KUEUE: (&str, &str) = ("kueue.x-k8s.io", "v1beta2");
+
+const fn custom(
+    (group, version): (&'static str, &'static str),
     kind: &'static str,
     plural: &'static str,
     is_namespaced: bool,
 ) -> Related {
-    let mut related = namespaced(kind, "trainer.kubeflow.org", plural);
-    (related.api.version, related.api.namespaced) = ("v1alpha1", is_namespaced);
+    let mut related = namespaced(kind, group, plural);
+    (related.api.version, related.api.namespaced) = (version, is_namespaced);
     related
 }
 
@@ -47,10 +51,18 @@ impl Related {
     /// What tells whether a pod may be moved.
     pub const FOR_MOVES: [Self; 1] = [Self::DEPLOYMENTS];
 
-    /// The templates of Kubeflow's TrainJobs.
-    pub const TRAINING_RUNTIMES: [Self; 2] = [
-        training_runtime("ClusterTrainingRuntime", "clustertrainingruntimes", false),
-        training_runtime("TrainingRuntime", "trainingruntimes", true),
+    /// What a job takes part of its pods from: Kubeflow's runtimes, and Kueue's queues and flavors.
+    pub const FOR_JOBS: [Self; 5] = [
+        custom(
+            TRAINER,
+            "ClusterTrainingRuntime",
+            "clustertrainingruntimes",
+            false,
+        ),
+        custom(TRAINER, "TrainingRuntime", "trainingruntimes", true),
+        custom(KUEUE, "ClusterQueue", "clusterqueues", false),
+        custom(KUEUE, "LocalQueue", "localqueues", true),
+        custom(KUEUE, "ResourceFlavor", "resourceflavors", false),
     ];
 
     pub const CHART_CONFIG: Self = Self {
@@ -59,7 +71,7 @@ impl Related {
     };
 
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        (Self::CONTROLLERS.iter().chain(&Self::TRAINING_RUNTIMES)).chain([
+        (Self::CONTROLLERS.iter().chain(&Self::FOR_JOBS)).chain([
             &Self::AUTOSCALERS,
             &Self::DEPLOYMENTS,
             &Self::CHART_CONFIG,

@@ -62,6 +62,9 @@ features! {
     /// A DeviceTaintRule without a selector taints no device, and not all.
     Rule TaintRulesNeedSelector: 37,
     Gate DRADeviceTaintRules: 37,
+    Gate MaxUnavailableStatefulSet: 37,
+    /// A pod's own requests get their defaults after a LimitRange has given its containers theirs.
+    Gate PodLevelResourcesFixDefaulting: 37,
     Gate StorageCapacityScoring: 37,
     Gate VolumeLimitScaling: 37,
 
@@ -71,7 +74,10 @@ features! {
     Rule EmptyBudgetSelectorCounts: 38,
     /// A request for all devices of a broken pool rules out the node, and not the attempt.
     Rule BrokenPoolFailsOnlyItsNode: 38,
+    /// kube-scheduler may propose victims for their devices, if its gate DRAPreemption is on.
+    Rule MayPreemptForDevices: 38,
 
+    Gate StatefulSetRecreateStrategy: NEVER,
     Gate TaintTolerationComparisonOperators: NEVER,
 }
 

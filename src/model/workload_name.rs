@@ -8,7 +8,10 @@ use serde_json::Value;
 use super::json::{items, namespace, text};
 use super::{Kind, Owner, Pod, Sym};
 
+/// The labels that tell a pod's revision: of a Deployment, of an Argo Rollout, and of a StatefulSet or DaemonSet.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+pub const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
+pub const REVISION_HASH: &str = "controller-revision-hash";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct WorkloadName {
@@ -48,7 +51,7 @@ impl WorkloadName {
             Some(Self::new(kind, &pod.namespace, name))
         };
         let is_replica_set = Kind::ReplicaSet.api().is(&owner.api_version, &owner.kind);
-        above("Rollout", "rollouts-pod-template-hash")
+        above("Rollout", ROLLOUT_HASH)
             .or_else(|| is_replica_set.then(|| above("Deployment", TEMPLATE_HASH))?)
             .unwrap_or_else(|| Self::of_owner(pod, owner))
     }

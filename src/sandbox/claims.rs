@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::model::devices::{DeviceClaim, DeviceObject};
-use crate::model::json::{items, push, remove, set, set_default, set_name, text};
+use crate::model::json::{items, namespace, push, remove, set, set_default, set_name, text};
 use crate::model::storage::{StorageObject, Volume, VolumeClaim};
 use crate::model::{
     Body, FieldError, Kind, Object, ObjectKey, Pod, PodDeviceClaim, SavedObject, Sym,
@@ -31,6 +31,7 @@ pub struct ClaimControllers {
     templates: HashMap<ObjectKey, Value>,
     /// Whether a volume was provisioned without regard to a pod, and so in a zone unknown here.
     has_provisioned: bool,
+    pub(super) has_seen_devices: bool,
 }
 
 fn read(kind: Kind, claim: &Value) -> Result<Object, FieldError> {
@@ -75,6 +76,7 @@ impl ClaimControllers {
             Body::Storage(StorageObject::Volume(volume)) if volume.is_available => {
                 self.volumes.push(volume.name.clone())
             }
+            Body::Device(DeviceObject::Slice(_)) => self.has_seen_devices = true,
             Body::Device(DeviceObject::Template) => {
                 drop(self.templates.insert(key.clone(), saved.value()))
             }
@@ -82,12 +84,31 @@ impl ClaimControllers {
         }
     }
 
-    /// Makes a pod's claims, but does not add the pod. Returns it with its new volume claims.
+    /// Says which ResourceClaimTemplate of the pod does not exist, if one does not.
+    pub fn missing_template(&self, pod: &Value) -> Option<String> {
+        let (namespace, entries) = (
+            namespace(&pod["metadata"]),
+            items(pod, "/spec/resourceClaims"),
+        );
+        let has_claim = |entry: &&Value| {
+            (items(pod, "/status/resourceClaimStatuses").iter())
+                .any(|it| it["name"] == entry["name"])
+        };
+        let awaited = entries.iter().filter(|it| !has_claim(it));
+        let mut names = awaited.filter_map(|it| it["resourceClaimTemplateName"].as_str());
+        let key = |name| ObjectKey::new(Kind::ResourceClaimTemplate, namespace, name, "");
+        let name = names.find(|name| !self.templates.contains_key(&key(name)))?;
+        Some(format!(
+            "Its claim cannot be made: there is no ResourceClaimTemplate {name} in the namespace {namespace}."
+        ))
+    }
+
+    /// Makes a pod's claims, but does not add the pod. Returns it with its new claims.
     pub fn prepare(
         &mut self,
         cluster: &mut Cluster,
         replica: Replica,
-    ) -> Result<(Arc<Pod>, Vec<Arc<VolumeClaim>>), FieldError> {
+    ) -> Result<(Arc<Pod>, Vec<Object>), FieldError> {
         let (mut pod, mut claims) = match replica {
             Replica::Ready(pod) => return Ok((pod, Vec::new())),
             Replica::WithClaims { pod, volume_claims } => (pod, volume_claims),
@@ -104,7 +125,7 @@ impl ClaimControllers {
         }
         let mut created = Vec::new();
         for claim in claims {
-            created.extend(self.create_volume_claim(cluster, claim)?);
+            created.push(self.create_volume_claim(cluster, claim)?);
         }
         for entry in items(&pod, "/spec/resourceClaims").to_vec() {
             let template = text(&entry, "/resourceClaimTemplateName");
@@ -114,7 +135,9 @@ impl ClaimControllers {
                 let status =
                     json!({"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]});
                 push(&mut pod, &["status", "resourceClaimStatuses"], status);
-                cluster.apply(read(Kind::ResourceClaim, &claim)?);
+                let claim = read(Kind::ResourceClaim, &claim)?;
+                cluster.apply(claim.clone());
+                created.push(claim);
             }
         }
         Ok((Arc::new(Pod::from_json(&pod.to_string())?), created))
@@ -124,7 +147,7 @@ impl ClaimControllers {
         &mut self,
         cluster: &mut Cluster,
         mut claim: Value,
-    ) -> Result<Option<Arc<VolumeClaim>>, FieldError> {
+    ) -> Result<Object, FieldError> {
         let [namespace, name] = ["/namespace", "/name"].map(|at| text(&claim["metadata"], at));
         let uid = format!("{namespace}/{name}");
         set_default(&mut claim, &["metadata", "uid"], uid);
@@ -134,13 +157,11 @@ impl ClaimControllers {
         if let Some((class, _)) = classes.max_by_key(|(name, created)| (*created, Reverse(*name))) {
             set_default(&mut claim, &["spec", "storageClassName"], &**class);
         }
-        let Body::Storage(StorageObject::Claim(claim)) =
-            read(Kind::PersistentVolumeClaim, &claim)?.body
-        else {
-            return Ok(None);
-        };
-        self.add_volume_claim(cluster, &claim);
-        Ok(Some(claim))
+        let created = read(Kind::PersistentVolumeClaim, &claim)?;
+        if let Body::Storage(StorageObject::Claim(claim)) = &created.body {
+            self.add_volume_claim(cluster, claim);
+        }
+        Ok(created)
     }
 
     /// Binds the claim too, unless its class waits until a pod has a node.

@@ -9,13 +9,14 @@ use anyhow::{Context, anyhow, ensure};
 use foldhash::{HashMap, HashSet};
 
 use super::copy::Sandbox;
+use super::diagnosis::unmodelled;
 use super::drain::Evicted;
 use super::input::Input;
 use super::rollout::{Rollout, Slot, Step};
 use super::scheduler::{OnProgress, Scheduler};
+use super::stages::Stages;
 use crate::cluster::Cluster;
-use crate::model::storage::VolumeClaim;
-use crate::model::{GangId, Pod, Sym, Uid, WorkloadName};
+use crate::model::{GangId, Kind, Object, Pod, Sym, Uid, WorkloadName};
 use crate::planner::Assignment;
 use crate::planner::gang::Obstacle;
 use crate::workload::quota::Quotas;
@@ -28,6 +29,7 @@ pub struct ControllerManager<'w> {
     /// Why the last plan of each gang failed.
     pub obstacles: HashMap<GangId, Obstacle>,
     quotas: Quotas,
+    stages: Stages,
     /// The pods that their controllers want now, and that have no node.
     waiting: BTreeSet<Position>,
 }
@@ -46,6 +48,8 @@ pub struct Controller<'w> {
     old_model: Option<Arc<Pod>>,
     /// Where in `pods` its rollout's slots begin.
     first_pod: usize,
+    /// A sentence that says why none of its pods would run, wherever they fitted.
+    refusal: Option<String>,
 }
 
 /// A pod that a controller wants, now or later in its rollout.
@@ -60,7 +64,7 @@ pub struct WantedPod {
     pub refusal: Option<String>,
     pub node: Option<Sym>,
     /// Those that it needs and that no quota has admitted yet.
-    new_claims: Vec<Arc<VolumeClaim>>,
+    new_claims: Vec<Object>,
 }
 
 pub enum Origin {
@@ -79,6 +83,15 @@ fn check_size(pods: usize) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The filters let a claim pass that nodesift cannot follow. Without any device, none can be met.
+fn needs_absent_devices(sandbox: &mut Sandbox, pod: &Pod) -> bool {
+    let is_unmodelled = |it: &String| it.ends_with("DynamicResources");
+    !pod.spec.device_claims.is_empty()
+        && sandbox.cluster().sees(Kind::ResourceSlice)
+        && !sandbox.claims.has_seen_devices
+        && (sandbox.fork.attempt(pod, sandbox.now, unmodelled).iter()).any(is_unmodelled)
+}
+
 impl<'w> ControllerManager<'w> {
     /// Fails if the input's own claims exceed a quota.
     pub fn new(sandbox: &Sandbox, scheduler: Scheduler, input: &Input) -> anyhow::Result<Self> {
@@ -93,6 +106,7 @@ impl<'w> ControllerManager<'w> {
             pods: Vec::new(),
             obstacles: HashMap::default(),
             quotas,
+            stages: Stages::default(),
             waiting: BTreeSet::new(),
         })
     }
@@ -141,6 +155,7 @@ impl<'w> ControllerManager<'w> {
             _ => workload.replicas,
         };
         check_size(workloads.iter().map(most).sum())?;
+        self.stages = Stages::new(workloads);
         for (workload, old) in workloads.iter().zip(existing) {
             let old_model = old.first().cloned();
             let is_leaving = |pod: &Arc<Pod>| {
@@ -154,7 +169,9 @@ impl<'w> ControllerManager<'w> {
             {
                 self.settle_old(sandbox, workload, &mut old);
             }
-            let (mut rollout, slots) = Rollout::plan(workload, old, &open);
+            let (mut rollout, slots) = Rollout::plan(workload, old, &open, &|it| {
+                sandbox.inventory.deletion_cost(it)
+            });
             rollout.replaced = rollout.replaced.min(before) + leaving.len();
             self.controllers.push(Controller {
                 name: workload.to_string(),
@@ -162,9 +179,13 @@ impl<'w> ControllerManager<'w> {
                 rollout,
                 old_model,
                 first_pod: self.pods.len(),
+                refusal: (workload.refusal.clone())
+                    .or_else(|| sandbox.claims.missing_template(&workload.template)),
             });
+            let controller = self.controllers.len() - 1;
             for slot in slots {
-                self.want(self.controllers.len() - 1, Origin::Input(slot), None);
+                let pod = self.want(controller, Origin::Input(slot), None);
+                self.stages.note_wanted(controller, pod);
             }
         }
         Ok(())
@@ -253,36 +274,17 @@ impl<'w> ControllerManager<'w> {
         }
     }
 
-    /// Says for each controller whether it waits for other parts of its job to run.
-    fn held_back(&self) -> Vec<bool> {
-        let workloads = self.controllers.iter().map(|it| it.workload);
-        let mut unplaced = HashSet::default();
-        if workloads.clone().flatten().any(|it| !it.after.is_empty()) {
-            let pods = self.pods.iter().filter(|it| it.node.is_none());
-            unplaced.extend(
-                pods.filter_map(|it| self.workload_of(it))
-                    .map(|it| (&it.source, &it.role)),
-            );
-        }
-        let waits = |it: &Workload| {
-            it.after
-                .iter()
-                .any(|role| unplaced.contains(&(&it.source, role)))
-        };
-        workloads.map(|it| it.is_some_and(waits)).collect()
-    }
-
     /// Says for each controller whether it did something.
     fn step_controllers(&mut self, sandbox: &mut Sandbox) -> anyhow::Result<Vec<bool>> {
-        let held_back = self.held_back();
-        let step = |(it, waits): (&mut Controller, bool)| {
-            if waits {
-                Step::default()
-            } else {
-                it.rollout.step()
+        let step = |(index, it): (usize, &mut Controller)| {
+            if self.stages.holds_back(index) {
+                return Step::default();
             }
+            let (mut step, ended) = (it.rollout.step(), self.stages.take_ended(index));
+            (step.delete).extend(ended.iter().filter_map(|it| self.pods[*it].pod.clone()));
+            step
         };
-        let steps = Vec::from_iter(self.controllers.iter_mut().zip(held_back).map(step));
+        let steps = Vec::from_iter(self.controllers.iter_mut().enumerate().map(step));
         for step in &steps {
             self.delete(sandbox, &step.delete);
         }
@@ -318,6 +320,11 @@ impl<'w> ControllerManager<'w> {
         {
             Arc::make_mut(&mut Arc::make_mut(&mut pod).spec).demand = old.spec.demand.clone();
         }
+        let is_first = index == controller.first_pod;
+        if is_first && controller.refusal.is_none() && needs_absent_devices(sandbox, &pod) {
+            let refusal = "It asks for devices, and the cluster has none: it has no ResourceSlice.";
+            self.controllers[wanted.controller].refusal = Some(refusal.to_owned());
+        }
         (wanted.pod, wanted.new_claims) = (Some(pod), new_claims);
         Ok(())
     }
@@ -325,7 +332,11 @@ impl<'w> ControllerManager<'w> {
     /// Returns the pod if it exists now, which it does once the quotas have admitted it.
     fn create(&mut self, index: usize) -> Option<Arc<Pod>> {
         let (workload, wanted) = (self.workload_of(&self.pods[index]), &mut self.pods[index]);
-        if let (false, Some(pod), Some(workload)) = (wanted.is_created, &wanted.pod, workload) {
+        if let Some(refusal) = &self.controllers[wanted.controller].refusal {
+            wanted.refusal = Some(refusal.clone());
+        } else if let (false, Some(pod), Some(workload)) =
+            (wanted.is_created, &wanted.pod, workload)
+        {
             let mut refusal = None;
             wanted.new_claims.retain(|claim| {
                 let admitted = self.quotas.admit_claim(claim);
@@ -373,6 +384,7 @@ impl<'w> ControllerManager<'w> {
         }
         for (index, node) in placed {
             if self.waiting.remove(&self.position(index)) {
+                self.stages.note_placed(self.pods[index].controller);
                 let controller = &mut self.controllers[self.pods[index].controller];
                 (controller.rollout).note_placed(index - controller.first_pod, &node);
             }

@@ -10,7 +10,6 @@ use super::input::Input;
 use super::inventory::Inventory;
 use crate::cluster::{Cluster, Nodes};
 use crate::engine::{Fork, Settings};
-use crate::model::storage::VolumeClaim;
 use crate::model::{Body, FieldError, Kind, Object, Pod, SavedObject, Uid};
 use crate::workload::{Replica, budgets};
 
@@ -19,8 +18,8 @@ pub struct Sandbox<'a> {
     pub inventory: &'a Inventory,
     pub claims: ClaimControllers,
     pub now: Timestamp,
-    /// The volume claims of the input that the cluster lacked.
-    pub(super) new_claims: Vec<Arc<VolumeClaim>>,
+    /// The claims of the input that the cluster lacked.
+    pub(super) new_claims: Vec<Object>,
     /// The input's pods that were saved from a cluster. They come as they are, and bring no claims.
     saved_pods: HashSet<Uid>,
 }
@@ -81,11 +80,13 @@ impl<'a> Sandbox<'a> {
             .filter(|saved| !is_kept(saved))
             .partition(|saved| saved.kind() == Kind::PersistentVolumeClaim);
         others.iter().for_each(|saved| sandbox.add(saved));
+        let device_claims = others.iter().filter(|it| it.kind() == Kind::ResourceClaim);
+        (sandbox.new_claims).extend(device_claims.map(|it| it.object.clone()));
         for saved in volume_claims {
             let is_new = sandbox.cluster().object(&saved.object.key).is_none();
             let claim =
                 (sandbox.claims).create_volume_claim(&mut sandbox.fork.cluster, saved.value())?;
-            sandbox.new_claims.extend(claim.filter(|_| is_new));
+            sandbox.new_claims.extend(is_new.then_some(claim));
         }
         sandbox.settle_budgets(objects.into_iter().chain(others));
         Ok(sandbox)

@@ -9,8 +9,10 @@ use serde_json::Value;
 use crate::model::json::text;
 use crate::model::{
     Body, Defaults, Features, Kept, Kind, Packed, Pod, PodVolume, Release, SavedObject, Uid,
-    WorkloadName,
+    WorkloadName, decode,
 };
+use crate::planner::DELETION_COST;
+use crate::workload::fingerprint::Fingerprints;
 use crate::workload::quota::Quotas;
 use crate::workload::{ControllerObjects, Replacer, WorkloadKind};
 
@@ -24,6 +26,7 @@ pub struct Inventory {
     pub forbidden: Vec<&'static str>,
     /// What is left of each object, if they come from a snapshot.
     pub kept: Kept,
+    pub fingerprints: Fingerprints,
     /// The API server's, if it is known.
     pub release: Option<Release>,
     /// The JSON of each pod, by its UID.
@@ -67,6 +70,21 @@ impl Inventory {
             .documents
             .get_or_init(|| self.pods().map(by_uid).collect());
         documents.get(uid).map(Packed::unpack)
+    }
+
+    /// A ReplicaSet deletes the pods with the lowest first.
+    pub fn deletion_cost(&self, pod: &Pod) -> i32 {
+        let cost = || {
+            let document = self
+                .document(&pod.uid)
+                .filter(|it| it.contains(DELETION_COST))?;
+            let document: Value = decode(&document).ok()?;
+            document["metadata"]["annotations"][DELETION_COST]
+                .as_str()?
+                .parse()
+                .ok()
+        };
+        cost().unwrap_or(0)
     }
 
     /// The `given` quotas take the place of the cluster's of the same name.
@@ -134,6 +152,22 @@ impl Inventory {
         let (pod, _) = self.pods().find(is_user)?;
         Some(format!(
             "The dump holds no PersistentVolumeClaim, although pods such as {pod} mount one, so those fit nowhere here. `nodesift snapshot` saves claims and volumes too."
+        ))
+    }
+
+    /// As after a slip in a file that was written by hand, or in a dump of part of a cluster.
+    pub fn unknown_nodes_note(&self) -> Option<String> {
+        let nodes = HashSet::from_iter(self.of_kind(Kind::Node).map(|it| &*it.object.key.id));
+        let placed = (self.pods()).filter_map(|(pod, _)| Some((pod, pod.node_name.as_ref()?)));
+        let mut lost =
+            placed.filter(|(pod, node)| !pod.status.terminating && !nodes.contains(node.as_str()));
+        let (pod, node) = lost.next()?;
+        let others = match lost.count() {
+            0 => String::new(),
+            more => format!(" The same goes for {more} more."),
+        };
+        Some(format!(
+            "The pod {pod} is on the unknown node {node}, so it takes no room here.{others}"
         ))
     }
 

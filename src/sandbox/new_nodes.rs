@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::copy::Sandbox;
+use crate::cluster::NodeId;
 use crate::model::{Node, Pod, Sym, WorkloadName};
 use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind};
 
@@ -41,13 +42,13 @@ pub fn fewest<E>(
 }
 
 impl Sandbox<'_> {
-    /// The input's own DaemonSets are left to make their pods themselves.
+    /// The input's own DaemonSets are left to make their pods themselves. Returns the new nodes.
     pub fn add_nodes(
         &mut self,
         count: usize,
         like: &str,
         input: &[Workload],
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Vec<NodeId>> {
         let named =
             |sandbox: &Self, name: &str| sandbox.nodes().get(sandbox.nodes().id(name)?).cloned();
         let model = named(self, like).ok_or_else(|| self.no_such_node("--like", like))?;
@@ -55,19 +56,20 @@ impl Sandbox<'_> {
         let (daemon_sets, other_daemons) = self.daemons(&model, input);
         let names = (1..).map(|number| Sym::new(&format!("{like}-new-{number}")));
         let unused = names.filter(|name| self.nodes().id(name).is_none());
-        for name in Vec::from_iter(unused.take(count)) {
-            template.objects(&name)?.iter().for_each(|it| self.add(it));
-            let Some(node) = named(self, &name) else {
+        let names = Vec::from_iter(unused.take(count));
+        for name in &names {
+            template.objects(name)?.iter().for_each(|it| self.add(it));
+            let Some(node) = named(self, name) else {
                 continue;
             };
             let selecting = daemon_sets.iter().filter(|it| it.runs_on(&node));
             for daemon in selecting.map(|it| &it.model).chain(&other_daemons) {
                 self.fork
                     .cluster
-                    .apply(daemon_on(daemon, &name, self.now).into());
+                    .apply(daemon_on(daemon, name, self.now).into());
             }
         }
-        Ok(())
+        Ok(names.iter().filter_map(|it| self.nodes().id(it)).collect())
     }
 
     /// The cluster's DaemonSets whose templates are known; and the pods on `model` that are static

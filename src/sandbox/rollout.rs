@@ -1,12 +1,12 @@
 //! A controller's steps from the pods that a workload has to those of its new template.
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Node, Pod, Sym, WorkloadName};
+use super::old_pods::OldPods;
+use crate::model::{Node, Pod, Sym};
 use crate::workload::{Strategy, Workload, WorkloadKind};
 
 /// A pod that a controller is to create.
@@ -37,11 +37,6 @@ pub struct Rollout {
 enum Replacing {
     Pooled(Pooled),
     Paired(Paired),
-    /// The old pods go together, once no new one lacks a node.
-    BlueGreen {
-        old: Vec<Arc<Pod>>,
-        unplaced: usize,
-    },
 }
 
 /// A Deployment, to which one replica is as good as another.
@@ -49,11 +44,11 @@ struct Pooled {
     replicas: usize,
     surge: usize,
     unavailable: usize,
-    old: Vec<Arc<Pod>>,
+    /// Whether old pods go only once no new one lacks a node.
+    goes_in_steps: bool,
+    old: OldPods,
     created: usize,
     placed: usize,
-    /// Old and new pods alike.
-    on_node: HashMap<Sym, usize>,
 }
 
 /// A StatefulSet or DaemonSet, each of whose new pods takes over from one old pod.
@@ -65,34 +60,14 @@ struct Paired {
     outgoing: Option<HashMap<usize, Arc<Pod>>>,
 }
 
-/// For each workload, the cluster's pods that are its own.
-pub fn existing_pods<'a>(
-    workloads: &[Workload],
-    pods: impl Iterator<Item = &'a Arc<Pod>>,
-) -> Vec<Vec<Arc<Pod>>> {
-    let (mut places, mut found) = (HashMap::default(), vec![Vec::new(); workloads.len()]);
-    for (index, workload) in workloads.iter().enumerate() {
-        for name in workload.alias.iter().chain([&workload.source]) {
-            places.entry(name).or_insert(index);
-        }
-    }
-    for pod in pods.filter(|_| !places.is_empty()) {
-        let controller = WorkloadName::controller_of(pod);
-        let itself = WorkloadName::new("Pod", &pod.namespace, &pod.name);
-        let names = [Some(WorkloadName::of(pod)), controller, Some(itself)];
-        if let Some(&index) = names.iter().flatten().find_map(|name| places.get(name)) {
-            found[index].push(pod.clone());
-        }
-    }
-    for pods in &mut found {
-        pods.sort_by(|a, b| a.name.cmp(&b.name));
-    }
-    found
-}
-
 impl Rollout {
     /// `old` holds no terminating pod. `nodes` are those on which a DaemonSet may run.
-    pub fn plan(workload: &Workload, old: Vec<Arc<Pod>>, nodes: &[Arc<Node>]) -> (Self, Vec<Slot>) {
+    pub fn plan(
+        workload: &Workload,
+        old: Vec<Arc<Pod>>,
+        nodes: &[Arc<Node>],
+        deletion_cost: &dyn Fn(&Pod) -> i32,
+    ) -> (Self, Vec<Slot>) {
         let selected = nodes.iter().filter(|node| workload.runs_on(node));
         let mut slots: Vec<_> = match workload.kind {
             WorkloadKind::DaemonSet => selected.cloned().map(Slot::Daemon).collect(),
@@ -107,27 +82,19 @@ impl Rollout {
             _ if old.is_empty() => {}
             Strategy::Recreate => rollout.due.delete = old,
             _ if is_paired => rollout.pair(workload, old, &mut slots),
-            Strategy::BlueGreen => {
-                let unplaced = slots.len();
-                rollout.due.create.extend(0..unplaced);
-                rollout.replacing = Some(Replacing::BlueGreen { old, unplaced });
-            }
             Strategy::Keep => {
                 let (running, mut going): (Vec<_>, _) =
                     old.into_iter().partition(|pod| pod.node_name.is_some());
-                let mut pool = Pooled::new(slots.len(), 0, 0, running);
-                going.extend(pool.take_old(pool.old.len().saturating_sub(slots.len())));
-                (rollout.due.delete, rollout.kept) = (going, pool.old.len());
+                let mut running = OldPods::new(running, deletion_cost);
+                going.extend(running.take(running.count().saturating_sub(slots.len())));
+                (rollout.due.delete, rollout.kept) = (going, running.count());
                 slots.drain(..rollout.kept);
             }
-            Strategy::Rolling {
-                surge, unavailable, ..
-            } => {
-                let all = slots.len();
-                let surge = surge.rounded_up(all);
-                let unavailable = unavailable.rounded_down(all).max(usize::from(surge == 0));
-                let mut pool = Pooled::new(all, surge, unavailable.min(all), old);
-                rollout.due.delete = pool.take_old(existing.saturating_sub(all));
+            strategy => {
+                let mut pool = Pooled::new(slots.len(), strategy, OldPods::new(old, deletion_cost));
+                if !pool.goes_in_steps || slots.is_empty() {
+                    rollout.due.delete = pool.old.take(existing.saturating_sub(slots.len()));
+                }
                 rollout.replacing = Some(Replacing::Pooled(pool));
             }
         }
@@ -208,14 +175,13 @@ impl Rollout {
         match &mut self.replacing {
             Some(Replacing::Pooled(pool)) => {
                 pool.placed += 1;
-                *pool.on_node.entry(node.clone()).or_default() += 1;
+                pool.old.note_new_pod(node);
             }
             Some(Replacing::Paired(paired)) => {
                 paired.unplaced -= 1;
                 let outgoing = paired.outgoing.as_mut().and_then(|it| it.remove(&slot));
                 self.due.delete.extend(outgoing);
             }
-            Some(Replacing::BlueGreen { unplaced, .. }) => *unplaced -= 1,
             None => {}
         }
     }
@@ -226,8 +192,7 @@ impl Rollout {
         match &mut self.replacing {
             Some(Replacing::Pooled(pool)) => pool.step(&mut step),
             Some(Replacing::Paired(paired)) => paired.step(&mut step),
-            Some(Replacing::BlueGreen { old, unplaced: 0 }) => step.delete.append(old),
-            Some(Replacing::BlueGreen { .. }) | None => {}
+            None => {}
         }
         step
     }
@@ -235,8 +200,11 @@ impl Rollout {
     /// For a rollout that has come to a stop with old pods left: why those stay.
     pub fn stall(&self) -> Option<String> {
         let (left, why) = match self.replacing.as_ref()? {
-            Replacing::BlueGreen { old, .. } => (old.len(), "They go only once all the new pods run.".to_owned()),
-            Replacing::Pooled(pool) => (pool.old.len(), format!(
+            Replacing::Pooled(pool) if pool.goes_in_steps => (pool.old.count(), match pool.surge < pool.replicas {
+                true => format!("They go only once the {} new pods of a step all run.", pool.surge),
+                false => "They go only once all the new pods run.".to_owned(),
+            }),
+            Replacing::Pooled(pool) => (pool.old.count(), format!(
                 "With maxSurge {} and maxUnavailable {}, they go only as new pods start. If they are in the way, raise maxUnavailable or use the Recreate strategy.",
                 pool.surge, pool.unavailable
             )),
@@ -255,48 +223,50 @@ impl Rollout {
 }
 
 impl Pooled {
-    fn new(replicas: usize, surge: usize, unavailable: usize, old: Vec<Arc<Pod>>) -> Self {
-        let mut on_node = HashMap::default();
-        for node in old.iter().filter_map(|pod| pod.node_name.clone()) {
-            *on_node.entry(node).or_default() += 1;
-        }
+    fn new(replicas: usize, strategy: Strategy, old: OldPods) -> Self {
+        let (surge, unavailable) = match strategy {
+            Strategy::Rolling {
+                surge, unavailable, ..
+            } => {
+                let surge = surge.rounded_up(replicas);
+                (
+                    surge,
+                    unavailable
+                        .rounded_down(replicas)
+                        .max(usize::from(surge == 0)),
+                )
+            }
+            Strategy::InSteps(pods) => (pods.max(1), 0),
+            Strategy::Keep | Strategy::Recreate => (0, 0),
+        };
         Self {
             replicas,
             surge,
-            unavailable,
+            unavailable: unavailable.min(replicas),
+            goes_in_steps: matches!(strategy, Strategy::InSteps(_)),
             old,
             created: 0,
             placed: 0,
-            on_node,
         }
     }
 
     fn step(&mut self, step: &mut Step) {
+        if self.goes_in_steps && self.placed < self.created {
+            return;
+        }
+        let is_first_step = self.goes_in_steps && self.created == 0;
         // An old pod that is not available counts here too, and is the first to go.
-        let spare = (self.old.len() + self.placed).saturating_sub(self.replicas - self.unavailable);
-        step.delete.extend(self.take_old(spare));
-        let allowed = (self.replicas + self.surge)
-            .saturating_sub(self.old.len())
-            .min(self.replicas);
+        let spare =
+            (self.old.count() + self.placed).saturating_sub(self.replicas - self.unavailable);
+        step.delete
+            .extend(self.old.take(if is_first_step { 0 } else { spare }));
+        let allowed = match is_first_step {
+            true => self.surge,
+            false => (self.replicas + self.surge).saturating_sub(self.old.count()),
+        };
+        let allowed = allowed.min(self.replicas);
         step.create.extend(self.created..allowed);
         self.created = self.created.max(allowed);
-    }
-
-    /// In a ReplicaSet's order: those that do not run, those that share a node, then the youngest.
-    fn take_old(&mut self, count: usize) -> Vec<Arc<Pod>> {
-        if count == 0 {
-            return Vec::new();
-        }
-        self.old.sort_by_cached_key(|pod| {
-            let beside = pod.node_name.as_ref().and_then(|it| self.on_node.get(it));
-            let runs = (pod.node_name.is_some(), pod.is_available());
-            (Reverse(runs), beside.copied(), pod.created)
-        });
-        let taken = self.old.split_off(self.old.len().saturating_sub(count));
-        for node in taken.iter().filter_map(|pod| pod.node_name.as_ref()) {
-            *self.on_node.entry(node.clone()).or_insert(1) -= 1;
-        }
-        taken
     }
 }
 

@@ -13,7 +13,7 @@ use super::diagnosis::Glance;
 use crate::cluster::{Cluster, NodeId, Share};
 use crate::engine::{Fork, Settings};
 use crate::framework::{Cycle, Failure, Profile};
-use crate::model::{Pod, Sym, Uid};
+use crate::model::{Pod, Resources, Sym, Uid};
 use crate::planner::gang::{Gang, GangPlanner, Obstacle};
 use crate::planner::{Assignment, Attempt, Likeness, Ties, attempt};
 
@@ -30,6 +30,8 @@ pub struct Scheduler {
     pub spare: Vec<NodeId>,
     /// By UID, the node that a single pod gets if it fits there.
     pub targets: HashMap<Uid, NodeId>,
+    /// By what a pod requests, the open nodes that may have room for it. Other pods are tried on all.
+    pub with_room: HashMap<Resources, Vec<NodeId>>,
     /// Settles ties between nodes by chance. Without it, the first in `open` wins.
     pub rng: Option<fastrand::Rng>,
     /// Whether a placed pod counts as Ready at once, as it will be once the cluster has settled.
@@ -123,6 +125,7 @@ impl Scheduler {
             open,
             spare: Vec::new(),
             targets: HashMap::default(),
+            with_room: HashMap::default(),
             rng: None,
             skips_startup: true,
             skips_reasons: false,
@@ -291,15 +294,22 @@ impl Scheduler {
         profile: &Profile,
         pod: &Arc<Pod>,
     ) -> Result<Option<Assignment>, Failure> {
+        let open = self
+            .with_room
+            .get(&pod.spec.demand.to_fit)
+            .unwrap_or(&self.open);
+        if open.is_empty() && self.spare.is_empty() && self.targets.is_empty() {
+            return Ok(None);
+        }
         attempt(cluster, profile, pod, self.now, |attempt| {
             if let Some(&node) = self.targets.get(&pod.uid)
                 && !attempt.feasible(vec![node])?.is_empty()
             {
                 return Ok(Some(attempt.assignment_with_claims(pod, node)));
             }
-            let take_sample = |next| sample(attempt, &self.open, next);
+            let take_sample = |next| sample(attempt, open, next);
             let sample = self.next_sample.as_mut().map(take_sample).transpose()?;
-            let mut feasible = sample.map_or_else(|| attempt.feasible(self.open.clone()), Ok)?;
+            let mut feasible = sample.map_or_else(|| attempt.feasible(open.clone()), Ok)?;
             if feasible.is_empty() && !self.spare.is_empty() {
                 feasible = attempt.feasible(self.spare.clone())?;
             }

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::model::{Defaults, FieldError, Kept, Kind, KindApi, Related, Release, decode};
+use crate::workload::fingerprint::Fingerprints;
 
 const VERSION: &str = "nodesift/kubernetes-version";
 const KEPT: &str = "nodesift/kept-fields";
 const FORBIDDEN: &str = "nodesift/forbidden-kinds";
+const FINGERPRINTS: &str = "nodesift/template-fingerprints";
 
 /// The default is for a dump that records nothing.
 #[derive(Default)]
@@ -14,6 +16,7 @@ pub struct Origin {
     /// The API server's.
     pub release: Option<Release>,
     pub kept: Kept,
+    pub fingerprints: Fingerprints,
     /// The kinds that the user was not allowed to list.
     pub forbidden: Vec<KindApi>,
 }
@@ -23,6 +26,9 @@ impl Origin {
         let mut annotations = json!({KEPT: self.kept.record()});
         if let Some(release) = self.release {
             annotations[VERSION] = release.to_string().into();
+        }
+        if !self.fingerprints.0.is_empty() {
+            annotations[FINGERPRINTS] = json!(self.fingerprints).to_string().into();
         }
         if !self.forbidden.is_empty() {
             let kinds = Vec::from_iter(self.forbidden.iter().map(|api| api.name));
@@ -41,6 +47,9 @@ impl Origin {
                 |error: FieldError| error.under(format_args!("metadata.annotations[{KEPT}]"));
             self.kept.narrow(&decode(text(KEPT)).map_err(located)?);
         }
+        // Without them every update is played, which errs on the safe side.
+        let saved: Fingerprints = decode(text(FINGERPRINTS)).unwrap_or_default();
+        self.fingerprints.0.extend(saved.0);
         let kinds = (Kind::ALL.iter().map(|kind| kind.api())).chain(Defaults::KINDS);
         for api in kinds.chain(Related::all().map(|related| related.api)) {
             let is_new = self.forbidden.iter().all(|known| known.name != api.name);

@@ -1,9 +1,11 @@
 //! The objects of one file, through its documents and lists.
 
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::Path;
 
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Document, MAX_BYTES, MAX_NESTING, Origin, Visitor};
@@ -26,6 +28,23 @@ api_struct! {
         annotations: Option<&'a RawValue>,
     }
 }
+
+/// The files and folders of a support bundle in which a fault loses nothing that a verdict rests on.
+#[rustfmt::skip]
+const SIDE_FILES: &[&str] = &[
+    "analysis", "auth-cani-list", "clusterrolebindings", "clusterroles", "configmaps", "cronjobs",
+    "custom-resource-definitions", "endpoints", "endpointslices", "events", "groups", "helm",
+    "image-pull-secrets", "ingress", "leases", "network-policy", "rolebindings", "roles",
+    "secrets", "serviceaccounts",
+];
+
+/// Fields by which the kinds that scheduling reads can be told from others.
+#[rustfmt::skip]
+const TELLING_FIELDS: &[&str] = &[
+    "/provisioner", "/spec/accessModes", "/spec/containers", "/spec/devices", "/spec/drivers", "/spec/hard",
+    "/spec/limits", "/spec/maxUnavailable", "/spec/minAvailable", "/spec/minMember", "/spec/taints", "/spec/template",
+    "/status/allocatable", "/status/capacity", "/value",
+];
 
 pub(super) struct Walk<'a, 'v> {
     pub file: &'a Path,
@@ -81,7 +100,10 @@ impl Place {
 impl Walk<'_, '_> {
     pub fn run(&mut self) -> Result<(), String> {
         match self.read() {
-            Err(_) if self.may_be_foreign && !mentions_objects(self.file) => {
+            Err(_)
+                if self.may_be_foreign
+                    && (is_side_file(self.file) || !mentions_objects(self.file)) =>
+            {
                 self.has_foreign = true
             }
             result => result?,
@@ -171,6 +193,11 @@ impl Walk<'_, '_> {
             return items
                 .try_for_each(|(item, number)| self.visit(item.get(), &place.of_item(number)));
         }
+        if self.may_be_foreign && kind.is_empty() && around.depth > 0 && !bears_on_scheduling(json)
+        {
+            self.has_foreign = true;
+            return Ok(());
+        }
         check_kind(kind).map_err(located)?;
         let document = Document {
             file: self.file,
@@ -185,6 +212,24 @@ impl Walk<'_, '_> {
             _ => format!("{kind} {namespace}/{name}: {error}"),
         })
     }
+}
+
+/// Below `cluster-resources`, a folder is named after a kind and its files after namespaces.
+fn is_side_file(file: &Path) -> bool {
+    let mut names = file
+        .iter()
+        .rev()
+        .map(|it| Path::new(it).file_stem().unwrap_or_default());
+    let (own, folder) = (names.next(), names.next());
+    let is_listed = |name: Option<&OsStr>| SIDE_FILES.iter().any(|it| name == Some(OsStr::new(it)));
+    let is_in_bundle = names.next() == Some(OsStr::new("cluster-resources"));
+    is_listed(if is_in_bundle { folder } else { own })
+}
+
+/// For an item of a list that names no kind.
+fn bears_on_scheduling(json: &str) -> bool {
+    let object: Value = decode(json).unwrap_or_default();
+    TELLING_FIELDS.iter().any(|it| object.pointer(it).is_some())
 }
 
 /// Tells a damaged dump, which must not pass for a smaller cluster, from any other file.

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use super::kinds::WorkloadKind;
 use crate::model::json::{push, remove, set, set_default, set_name, text};
-use crate::model::{FieldError, Kind, SavedObject, TEMPLATE_HASH, WorkloadName, tolerate};
+use crate::model::{
+    FieldError, Kind, REVISION_HASH, ROLLOUT_HASH, SavedObject, TEMPLATE_HASH, WorkloadName,
+    tolerate,
+};
 
 /// What the DaemonSet controller lets its pods tolerate, besides what every pod does.
 const DAEMON_TAINTS: [&str; 4] = [
@@ -18,6 +21,15 @@ const DAEMON_TAINTS: [&str; 4] = [
 
 pub(super) fn uid(source: &WorkloadName, name: &str) -> String {
     format!("{}/{}/{name}", source.kind, source.namespace)
+}
+
+/// The label that tells the pods of one template from those of the next.
+pub fn revision_label(workload: &WorkloadName) -> &'static str {
+    match workload.kind.as_str() {
+        "Rollout" => ROLLOUT_HASH,
+        "StatefulSet" | "DaemonSet" => REVISION_HASH,
+        _ => TEMPLATE_HASH,
+    }
 }
 
 pub(super) fn set_label(pod: &mut Value, key: &str, value: &str) {
@@ -39,17 +51,18 @@ pub(super) fn set_controller(
 }
 
 /// The template as its controller fills it in. Also returns that controller, if it is of a kind
-/// whose selector gives pods their default spread.
+/// whose selector gives pods their default spread. `revision` is for a template that has pods already.
 pub(super) fn adopt(
     source: &WorkloadName,
     kind: WorkloadKind,
     object: &Value,
+    revision: Option<String>,
 ) -> Result<(Value, Option<SavedObject>), FieldError> {
     let (mut pod, mut owner) = (object["spec"]["template"].clone(), object.clone());
     let name = text(object, "/metadata/name");
     let mut hasher = DefaultHasher::new();
     (name, pod.to_string()).hash(&mut hasher);
-    let hash = format!("{:08x}", hasher.finish() >> 32);
+    let hash = revision.unwrap_or_else(|| format!("{:08x}", hasher.finish() >> 32));
     let selector = match kind {
         WorkloadKind::ReplicationController => pod["metadata"]["labels"].clone(),
         _ => json!({"matchLabels": pod["metadata"]["labels"]}),
@@ -59,14 +72,15 @@ pub(super) fn adopt(
     match kind {
         WorkloadKind::Deployment => {
             owner_kind = WorkloadKind::ReplicaSet;
-            set_label(&mut pod, TEMPLATE_HASH, &hash);
+            let label = revision_label(source);
+            set_label(&mut pod, label, &hash);
             set(&mut owner, &["metadata", "name"], format!("{name}-{hash}"));
-            let selected = ["spec", "selector", "matchLabels", TEMPLATE_HASH];
+            let selected = ["spec", "selector", "matchLabels", label];
             set(&mut owner, &selected, hash);
         }
-        WorkloadKind::StatefulSet => set_label(&mut pod, "controller-revision-hash", &hash),
+        WorkloadKind::StatefulSet => set_label(&mut pod, REVISION_HASH, &hash),
         WorkloadKind::DaemonSet => {
-            set_label(&mut pod, "controller-revision-hash", &hash);
+            set_label(&mut pod, REVISION_HASH, &hash);
             let on_host_network = pod["spec"]["hostNetwork"] == true;
             let network = on_host_network.then_some("network-unavailable");
             for key in DAEMON_TAINTS.into_iter().chain(network) {

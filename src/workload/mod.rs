@@ -3,6 +3,7 @@
 pub mod budgets;
 mod controller;
 pub mod disruption;
+pub mod fingerprint;
 mod kinds;
 mod node_template;
 mod owners;
@@ -12,9 +13,10 @@ mod replacement;
 mod strategy;
 mod template;
 
+pub use self::controller::revision_label;
 pub use self::kinds::WorkloadKind;
 pub use self::node_template::{NodeTemplate, per_node_labels};
 pub use self::owners::{ControllerObjects, Owners};
-pub use self::replacement::Replacer;
-pub use self::strategy::Strategy;
+pub use self::replacement::{Replacer, ordinal};
+pub use self::strategy::{PodCount, Strategy};
 pub use self::template::{MAX_PODS, Part, Replica, Workload};

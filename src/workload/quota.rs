@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::json::{items, namespace, text};
+use crate::model::devices::{DeviceClaim, DeviceObject};
+use crate::model::json::{fields, items, namespace, text};
 use crate::model::storage::{StorageObject, VolumeClaim};
 use crate::model::{
-    Body, CONTAINER_LISTS, FieldError, Pod, Quantity, ResourceName, SavedObject, Uid, api_struct,
-    decode,
+    Body, CONTAINER_LISTS, FieldError, Object, Owner, Pod, Quantity, ResourceName, SavedObject,
+    Stated, Uid, api_struct, decode,
 };
 
 /// Of these, a container must state each that a quota counts.
@@ -21,7 +22,15 @@ const MUST_BE_STATED: [&str; 4] = [
     "limits.memory",
 ];
 
-const COUNTED_LIMITS: [&str; 3] = ["limits.cpu", "limits.memory", "limits.ephemeral-storage"];
+const COUNTED_LIMITS: [ResourceName; 3] = [
+    ResourceName::Cpu,
+    ResourceName::Memory,
+    ResourceName::Storage,
+];
+/// Unlike `pods`, it counts those that have finished too.
+const ALL_PODS: &str = "count/pods";
+/// What a request for all the devices of a node is charged: the most that a claim can get.
+const ALL_DEVICES: usize = 32;
 
 api_struct! {
     struct QuotaDocument {
@@ -81,7 +90,7 @@ pub(super) struct QuotaDemand<'a> {
 pub struct Quotas {
     by_namespace: HashMap<String, Vec<Quota>>,
     charges: HashMap<Uid, Charge>,
-    /// Those of ephemeral volumes, by the pods with which they go.
+    /// Those of claims that were made from templates, by the pods with which they go.
     claim_charges: HashMap<Uid, Vec<Charge>>,
 }
 
@@ -92,7 +101,7 @@ pub fn check(quota: &Value) -> Result<(), FieldError> {
 /// A quota may spell one resource in two ways.
 fn canonical(name: &str) -> String {
     match name {
-        "count/pods" | "count/persistentvolumeclaims" => name["count/".len()..].to_owned(),
+        "count/persistentvolumeclaims" => name["count/".len()..].to_owned(),
         _ if ["cpu", "memory", "ephemeral-storage"].contains(&name)
             || name.starts_with("hugepages-") =>
         {
@@ -134,7 +143,36 @@ fn states(holder: &Value, name: &str) -> bool {
 }
 
 fn is_stated(pod: &Value, name: &str) -> bool {
-    states(&pod["spec"], name) || containers(pod).all(|container| states(container, name))
+    let mut own = fields(pod, "/spec/resources").flat_map(|(_, list)| fields(list, ""));
+    own.next().is_some() || containers(pod).all(|container| states(container, name))
+}
+
+fn volume_amounts(claim: &VolumeClaim) -> Vec<(String, i64)> {
+    let of_class = format!("{}.storageclass.storage.k8s.io/", claim.wants.class);
+    let (size, mut all) = (claim.wants.size.units(), Vec::new());
+    for prefix in ["", &of_class] {
+        all.push((format!("{prefix}persistentvolumeclaims"), 1));
+        all.push((format!("{prefix}requests.storage"), size));
+    }
+    all
+}
+
+/// A request with alternatives is charged the most that it could take of each class.
+fn device_amounts(claim: &DeviceClaim) -> Vec<(String, i64)> {
+    let mut all = QuotaAmounts::from([("count/resourceclaims.resource.k8s.io".to_owned(), 1)]);
+    for request in &claim.requests {
+        let mut most = BTreeMap::new();
+        for alternative in request {
+            let count = most.entry(alternative.class.as_str()).or_insert(0);
+            *count = alternative.count.unwrap_or(ALL_DEVICES).max(*count);
+        }
+        for (class, count) in most {
+            let name = format!("{class}.deviceclass.resource.k8s.io/devices");
+            let sum = all.entry(name).or_default();
+            *sum = sum.saturating_add_unsigned(count as u64);
+        }
+    }
+    Vec::from_iter(all)
 }
 
 impl Scope {
@@ -222,17 +260,18 @@ impl Quotas {
         }
         for saved in objects {
             match &saved.object.body {
-                Body::Pod(pod) if pod.status.finished || quotas.charges.contains_key(&pod.uid) => {}
+                Body::Pod(pod) if quotas.charges.contains_key(&pod.uid) => {}
                 Body::Pod(pod) if quotas.limits(&pod.namespace) => {
                     let charge = quotas.pod_charge(pod, &saved.value());
                     quotas.add(&pod.namespace, &charge, 1);
                     quotas.charges.insert(pod.uid.clone(), charge);
                 }
-                Body::Storage(StorageObject::Claim(claim)) => {
-                    quotas.add(&claim.id.namespace, &quotas.claim_charge(claim), 1);
-                    quotas.note_owner(claim);
+                _ => {
+                    if let Some((charge, owner)) = quotas.claim_charge(&saved.object) {
+                        quotas.add(&saved.object.key.namespace, &charge, 1);
+                        quotas.note_owner(owner, charge);
+                    }
                 }
-                _ => {}
             }
         }
         // A dump may lack objects that the quota's own count includes.
@@ -254,28 +293,33 @@ impl Quotas {
     }
 
     fn pod_charge(&self, pod: &Pod, document: &Value) -> Charge {
-        let demand = &pod.spec.demand;
-        let named = |list: &str, (name, amount): (ResourceName, i64)| {
-            (format!("{list}.{}", name.as_str()), amount)
-        };
-        let is_limited = |(name, _): &(String, i64)| {
-            let mut holders = containers(document).chain([&document["spec"]]);
-            COUNTED_LIMITS.contains(&name.as_str()) && holders.any(|it| states(it, name))
-        };
-        let limits = demand.limits.iter().map(|it| named("limits", it));
-        let mut all = Vec::from_iter(demand.held.iter().map(|it| named("requests", it)));
-        all.extend(limits.filter(is_limited).chain([("pods".to_owned(), 1)]));
+        let mut all = vec![(ALL_PODS.to_owned(), 1)];
+        if !pod.status.finished {
+            let [_, limits] = Stated::requests_and_limits(document);
+            let limit = |name: ResourceName| {
+                let overhead = Quantity::deserialize(&document["spec"]["overhead"][name.as_str()]);
+                let amount = name.rounded(limits.total(&name)? + overhead.unwrap_or_default());
+                Some((format!("limits.{}", name.as_str()), amount))
+            };
+            let requests = pod.spec.demand.held.iter();
+            all.extend(requests.map(|(name, it)| (format!("requests.{}", name.as_str()), it)));
+            all.extend(COUNTED_LIMITS.into_iter().filter_map(limit));
+            all.push(("pods".to_owned(), 1));
+        }
         self.charge(&pod.namespace, &all, |quota| quota.covers(document))
     }
 
-    fn claim_charge(&self, claim: &VolumeClaim) -> Charge {
-        let of_class = format!("{}.storageclass.storage.k8s.io/", claim.wants.class);
-        let (size, mut all) = (claim.wants.size.units(), Vec::new());
-        for prefix in ["", &of_class] {
-            all.push((format!("{prefix}persistentvolumeclaims"), 1));
-            all.push((format!("{prefix}requests.storage"), size));
-        }
-        self.charge(&claim.id.namespace, &all, |quota| quota.scopes.is_empty())
+    /// With the claim's controller. `None` for any other object, and where there is no quota.
+    fn claim_charge<'o>(&self, object: &'o Object) -> Option<(Charge, Option<&'o Owner>)> {
+        let namespace = &object.key.namespace;
+        let (amounts, owner) = match &object.body {
+            _ if !self.limits(namespace) => return None,
+            Body::Storage(StorageObject::Claim(it)) => (volume_amounts(it), &it.controller),
+            Body::Device(DeviceObject::Claim(it)) => (device_amounts(it), &it.controller),
+            _ => return None,
+        };
+        let charge = self.charge(namespace, &amounts, |quota| quota.scopes.is_empty());
+        Some((charge, owner.as_ref()))
     }
 
     /// Of `amounts`, those that each quota counts, if it `covers` the object at all.
@@ -339,7 +383,7 @@ impl Quotas {
         self.demands_of(&old.namespace, charge, self.charges.get(&old.uid))
     }
 
-    /// The same for a second set of the pod's ephemeral volumes.
+    /// The same for a second set of the claims that are made for the pod.
     pub(super) fn demands_of_own_claims(&self, pod: &Pod) -> Vec<QuotaDemand<'_>> {
         let charges = self.claim_charges.get(&pod.uid).into_iter().flatten();
         Vec::from_iter(charges.flat_map(|it| self.demands_of(&pod.namespace, it, None)))
@@ -384,16 +428,19 @@ impl Quotas {
         Ok(())
     }
 
-    pub fn admit_claim(&mut self, claim: &VolumeClaim) -> Result<(), String> {
-        let taken = self.take(&claim.id.namespace, &self.claim_charge(claim));
-        taken.map_err(|problem| format!("for the claim {}, {problem}", claim.id.name))?;
-        self.note_owner(claim);
+    /// For a volume or for devices.
+    pub fn admit_claim(&mut self, claim: &Object) -> Result<(), String> {
+        if let Some((charge, owner)) = self.claim_charge(claim) {
+            let taken = self.take(&claim.key.namespace, &charge);
+            taken.map_err(|problem| format!("for the claim {}, {problem}", claim.key.id))?;
+            self.note_owner(owner, charge);
+        }
         Ok(())
     }
 
-    fn note_owner(&mut self, claim: &VolumeClaim) {
-        if let (Some(owner), true) = (&claim.controller, self.limits(&claim.id.namespace)) {
-            let (uid, charge) = (owner.uid.as_str().into(), self.claim_charge(claim));
+    fn note_owner(&mut self, owner: Option<&Owner>, charge: Charge) {
+        if let Some(owner) = owner {
+            let uid = owner.uid.as_str().into();
             self.claim_charges.entry(uid).or_default().push(charge);
         }
     }

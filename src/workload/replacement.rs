@@ -17,7 +17,8 @@ use super::pod_security::SecurityLevel;
 use super::quota::{Charge, Quotas};
 use crate::model::json::{entry, fields, items, items_mut, push, remove, set, text};
 use crate::model::{
-    CONTAINER_LISTS, DEFAULT_SCHEDULER, Defaults, Pod, PodSpec, Quantity, WorkloadName,
+    CONTAINER_LISTS, DEFAULT_SCHEDULER, Defaults, Pod, PodSpec, Quantity, REVISION_HASH,
+    WorkloadName,
 };
 
 /// What a template may have had changed, if its controller does not replace its pods for that.
@@ -33,7 +34,6 @@ const EDITABLE: [&[&str]; 10] = [
     &["spec", "securityContext"],
     &["spec", "topologySpreadConstraints"],
 ];
-const REVISION: &str = "controller-revision-hash";
 /// The VerticalPodAutoscaler sets it on the pods whose requests it chooses at admission.
 const SIZED_BY_AUTOSCALER: &str = "vpaObservedContainers";
 
@@ -78,7 +78,7 @@ impl Replacement {
 }
 
 /// A StatefulSet's pod ends its name with it.
-pub(super) fn ordinal(pod: &Pod) -> Option<u64> {
+pub fn ordinal(pod: &Pod) -> Option<u64> {
     pod.name.rsplit_once('-')?.1.parse().ok()
 }
 
@@ -168,7 +168,7 @@ impl Replacer {
     pub(super) fn would_be_updated(&self, pod: &Pod) -> bool {
         let newest = (self.controller_with_template(pod))
             .and_then(|it| it["status"]["updateRevision"].as_str());
-        (newest.zip(pod.labels.text(REVISION))).is_some_and(|(newest, own)| newest != own)
+        (newest.zip(pod.labels.text(REVISION_HASH))).is_some_and(|(newest, own)| newest != own)
     }
 
     /// Older snapshots hold no templates. Below its partition, a StatefulSet uses an earlier one.
@@ -189,7 +189,7 @@ fn may_be_edited(pod: &Pod, controller: &Value) -> bool {
         Some(WorkloadKind::Job) => false,
         Some(WorkloadKind::StatefulSet) => {
             let current = text(controller, "/status/updateRevision");
-            pod.labels.text(REVISION) != Some(current)
+            pod.labels.text(REVISION_HASH) != Some(current)
         }
         _ => items(controller, "/metadata/ownerReferences").is_empty(),
     }

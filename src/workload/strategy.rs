@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::kinds::WorkloadKind;
-use crate::model::FieldError;
 use crate::model::json::text;
+use crate::model::{Feature, Features, FieldError};
 
 #[derive(Clone, Copy)]
 pub enum Strategy {
@@ -12,8 +12,8 @@ pub enum Strategy {
     Recreate,
     /// They stay, and only missing pods get the new template.
     Keep,
-    /// They all stay until every new pod runs.
-    BlueGreen,
+    /// So many new pods must all run before as many old ones go.
+    InSteps(usize),
     Rolling {
         surge: PodCount,
         unavailable: PodCount,
@@ -52,7 +52,7 @@ impl PodCount {
 }
 
 impl Strategy {
-    pub fn read(kind: WorkloadKind, spec: &Value) -> Result<Self, FieldError> {
+    pub fn read(kind: WorkloadKind, spec: &Value, features: Features) -> Result<Self, FieldError> {
         let (field, defaults) = match kind {
             WorkloadKind::Pod | WorkloadKind::Job | WorkloadKind::CronJob => {
                 return Ok(Self::Recreate);
@@ -72,24 +72,42 @@ impl Strategy {
             let given = PodCount::read(&pace[name]).or(pace[name].is_null().then_some(default));
             given.ok_or_else(|| refusal(&format!("rollingUpdate.{name}"), problem))
         };
-        match text(&spec[field], "/type") {
-            "Recreate" if pace.is_object() => {
-                let problem = "may not be given with the type Recreate";
-                return Err(refusal("rollingUpdate", problem));
+        let is_stateful = kind == WorkloadKind::StatefulSet;
+        let given = text(&spec[field], "/type");
+        let whole = match given {
+            "" | "RollingUpdate" => None,
+            "OnDelete" if kind != WorkloadKind::Deployment => Some(Self::Keep),
+            "Recreate" if kind == WorkloadKind::Deployment => Some(Self::Recreate),
+            "Recreate" if is_stateful && features.has(Feature::StatefulSetRecreateStrategy) => {
+                Some(Self::Recreate)
             }
-            _ if kind == WorkloadKind::Deployment && spec["paused"] == true => {
-                return Ok(Self::Keep);
-            }
-            "Recreate" => return Ok(Self::Recreate),
-            "OnDelete" if kind != WorkloadKind::Deployment => return Ok(Self::Keep),
-            "" | "RollingUpdate" => {}
             other => {
                 let problem = format!("a {kind:?} has no strategy {other:?}");
                 return Err(refusal("type", &problem));
             }
+        };
+        if whole.is_some() && pace.is_object() && kind != WorkloadKind::DaemonSet {
+            let problem = format!("may not be given with the type {given}");
+            return Err(refusal("rollingUpdate", &problem));
+        }
+        let foreign = if is_stateful { "maxSurge" } else { "partition" };
+        if !pace[foreign].is_null() {
+            let problem = format!("a {kind:?} has no such field");
+            return Err(refusal(&format!("rollingUpdate.{foreign}"), &problem));
+        }
+        let is_paused = kind == WorkloadKind::Deployment && spec["paused"] == true;
+        if let Some(whole) = is_paused.then_some(Self::Keep).or(whole) {
+            return Ok(whole);
         }
         let surge = amount("maxSurge", defaults[0])?;
-        let unavailable = amount("maxUnavailable", defaults[1])?;
+        let unavailable = match is_stateful && !features.has(Feature::MaxUnavailableStatefulSet) {
+            // The API server drops the field, whatever it says.
+            true => defaults[1],
+            false => amount("maxUnavailable", defaults[1])?,
+        };
+        let PodCount::Pods(partition) = amount("partition", PodCount::Pods(0))? else {
+            return Err(refusal("rollingUpdate.partition", "must be a whole number"));
+        };
         let problem = match (surge.rounded_up(1), unavailable.rounded_up(1), unavailable) {
             (0, 0, _) => "may not be 0 when maxSurge is 0",
             (1.., 1.., _) if kind == WorkloadKind::DaemonSet => {
@@ -104,7 +122,7 @@ impl Strategy {
         Ok(Self::Rolling {
             surge,
             unavailable,
-            partition: pace["partition"].as_u64().unwrap_or(0) as usize,
+            partition,
         })
     }
 }

@@ -73,6 +73,14 @@ pub struct Part {
     pub role: String,
     /// The roles whose pods must all run before its own are created.
     pub after: Vec<String>,
+    /// Those of them whose pods must also have ended.
+    pub after_end_of: Vec<String>,
+    /// Set if the cluster's pods have this template already: the label's value that tells so.
+    pub revision: Option<String>,
+    /// The PersistentVolumeClaims that the operator creates for its pods.
+    pub claims: Vec<Value>,
+    /// A sentence that says why its pods would never be created.
+    pub refusal: Option<String>,
     /// The API version of the custom resource, if that is the controller of the pods of all its parts.
     pub controlled_under: Option<String>,
 }
@@ -87,6 +95,10 @@ impl Part {
             strategy: None,
             role: String::new(),
             after: Vec::new(),
+            after_end_of: Vec::new(),
+            revision: None,
+            claims: Vec::new(),
+            refusal: None,
             controlled_under: None,
         }
     }
@@ -113,7 +125,11 @@ pub struct Workload {
     /// As in [`Part`].
     pub role: String,
     pub after: Vec<String>,
-    first_ordinal: usize,
+    pub after_end_of: Vec<String>,
+    pub refusal: Option<String>,
+    /// Whether the cluster's pods have this template already.
+    pub is_unchanged: bool,
+    pub first_ordinal: usize,
     /// A pod under the workload's own name, with the API server's defaults.
     pub template: Value,
     /// A pod like all the others, on no particular node.
@@ -169,7 +185,7 @@ impl Workload {
             true => (WorkloadSpec::default(), (object.clone(), None)),
             false => (
                 decode::<WorkloadDocument>(&json)?.spec,
-                adopt(&source, kind, &object)?,
+                adopt(&source, kind, &object, part.revision.clone())?,
             ),
         };
         if let Some(api_version) = &part.controlled_under {
@@ -187,10 +203,20 @@ impl Workload {
         }
         set_default(&mut template, &["metadata", "uid"], uid(&source, name));
         let model = Pod::from_json(&template.to_string()).map_err(|it| kind.in_template(it))?;
+        let read = || Strategy::read(kind, &object["spec"], defaults.features);
+        let (strategy, is_unchanged) = (
+            part.strategy.map_or_else(read, Ok)?,
+            part.revision.is_some(),
+        );
         Ok(Self {
             alias: (part.exists_in_cluster)
                 .then(|| WorkloadName::new(kind.name(), &source.namespace, name)),
-            strategy: (part.strategy).map_or_else(|| Strategy::read(kind, &object["spec"]), Ok)?,
+            strategy: if is_unchanged {
+                Strategy::Keep
+            } else {
+                strategy
+            },
+            is_unchanged,
             source,
             kind,
             name: name.to_owned(),
@@ -199,6 +225,8 @@ impl Workload {
                 && spec.pod_management_policy != "Parallel",
             role: part.role,
             after: part.after,
+            after_end_of: part.after_end_of,
+            refusal: part.refusal,
             first_ordinal: spec.ordinals.start as usize,
             model: Arc::new(model),
             template,

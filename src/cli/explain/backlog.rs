@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::text::{helps, more_nodes};
 use crate::cli::terminal::{CAUSE, Screen, age, count};
 use crate::tools::explain::{Backlog, WaitCause, WaitKind, WaitingWorkload};
 
@@ -30,7 +31,10 @@ pub fn render(backlog: &Backlog, namespace: Option<&str>, now: Timestamp) -> Scr
             screen.plain(format!("  its condition: {}", condition.message));
         }
         if let Some(fix) = &cause.fix {
-            screen.plain(format!("  fix: {fix}"));
+            screen.plain(format!("  fix: {fix}{}", helps(cause.helps)));
+        }
+        if let Some(more) = &cause.add_nodes {
+            screen.plain(format!("  or: {}", more_nodes(more)));
         }
     }
     screen.rest(rows.count(), MAX_ROWS, "row");

@@ -22,9 +22,9 @@ use super::manifests;
 use super::output::Format;
 use super::terminal::some_of;
 use crate::model::{Pod, Related};
-use crate::sandbox::{Input, Sandbox};
+use crate::sandbox::{Input, ReadOptions, Sandbox};
 use crate::tools::explain::{
-    Explanation, explain, keep_room, list_waiting, note_on_new_nodes, unapplied,
+    Explanation, explain_in_sandbox, keep_room, list_waiting, note_on_new_nodes, unapplied,
 };
 use crate::workload::{Workload, WorkloadKind};
 
@@ -36,6 +36,10 @@ pub struct Explain {
     /// A pod or workload that is not applied yet; - is standard input
     #[arg(long = "filename", short, value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    /// A file that says where operators' kinds have their replicas, resources and scheduling fields; may be repeated
+    #[arg(long, value_name = "FILE", requires = "files")]
+    kinds: Vec<PathBuf>,
 
     /// List everything that waits, by workload and cause
     #[arg(long, short = 'A', conflicts_with_all = ["pod", "files", "server"])]
@@ -78,7 +82,7 @@ impl Explain {
             self.pod = last.map(|name| name.display().to_string());
         }
         let paths = self.files.iter().chain(&self.cluster.snapshot);
-        manifests::check_stdin(paths.chain(&self.config))?;
+        manifests::check_stdin(paths.chain(&self.config).chain(&self.kinds))?;
         let given = self.pod.as_deref().unwrap_or_default();
         let subject =
             || Subject::parse(given, || self.cluster.namespace(self.namespace.as_deref()));
@@ -91,12 +95,24 @@ impl Explain {
         Ok(explanation.chosen.is_some())
     }
 
+    fn read_options(&self) -> anyhow::Result<ReadOptions> {
+        Ok(ReadOptions {
+            descriptions: manifests::descriptions(&self.kinds)?,
+            ..ReadOptions::default()
+        })
+    }
+
     fn ask(&self, server: &hyper::Uri, subject: &Subject) -> anyhow::Result<Explanation> {
         if self.files.is_empty() {
             let pod = json!({"metadata": {"namespace": subject.namespace, "name": subject.name}});
             return remote::ask(server, &pod, subject.workload.as_ref());
         }
-        let input = manifests::read(&self.files, subject.files_namespace(), None, &[])?;
+        let input = manifests::read(
+            &self.files,
+            subject.files_namespace(),
+            None,
+            &self.read_options()?,
+        )?;
         let workload = pick(&input, subject)?;
         let mut explanation = remote::ask(server, &workload.first_pod(), None)?;
         if workload.kind == WorkloadKind::DaemonSet {
@@ -136,14 +152,19 @@ impl Explain {
 
     fn work_out(&self, subject: &Subject) -> anyhow::Result<Explanation> {
         let kinds: &[_] = match subject.workload {
-            _ if !self.files.is_empty() => &Related::TRAINING_RUNTIMES,
+            _ if !self.files.is_empty() => &Related::FOR_JOBS,
             Some(_) => &Related::CONTROLLERS,
             None => &[],
         };
         let (loaded, mut all_notes) =
             Installation::load(&self.cluster, self.config.as_deref(), kinds)?;
         let (inventory, now) = (&loaded.inventory, Timestamp::now());
-        let input = manifests::read(&self.files, subject.files_namespace(), Some(inventory), &[])?;
+        let input = manifests::read(
+            &self.files,
+            subject.files_namespace(),
+            Some(inventory),
+            &self.read_options()?,
+        )?;
         let sandbox = |pod, notes: &mut _| {
             let settings = loaded.settings([&pod], notes)?;
             let mut sandbox = Sandbox::new(settings, inventory, &input, now)?;
@@ -153,12 +174,12 @@ impl Explain {
         let mut explanation = if self.files.is_empty() {
             match subject.find(inventory, &mut all_notes)? {
                 Found::Pod(pod) => {
-                    let mut fork = sandbox(pod.clone(), &mut all_notes)?.fork;
-                    let mut explanation = explain(&mut fork, &pod, now);
+                    let mut sandbox = sandbox(pod.clone(), &mut all_notes)?;
+                    let mut explanation = explain_in_sandbox(&mut sandbox, &pod);
                     if explanation.lacks_node() {
                         let placeholders = inventory.placeholders();
                         (explanation.notes).extend(note_on_new_nodes(
-                            fork,
+                            sandbox.fork,
                             &pod,
                             &placeholders,
                             now,
@@ -214,11 +235,13 @@ fn described(workload: &Workload) -> String {
     }
 }
 
-fn notes(input: &Input, workload: &Workload) -> impl Iterator<Item = String> {
+fn notes<'a>(input: &'a Input, workload: &'a Workload) -> impl Iterator<Item = String> {
     let replicas = workload.replicas;
     let several = (replicas > 1 && workload.model.gang().is_none())
         .then(|| format!("This is the first of {replicas} replicas; `simulate` places them all."));
     let opaque =
         (input.opaque.iter()).map(|it| format!("{} is passed over: {}.", it.name, it.reason));
-    input.notes.iter().cloned().chain(opaque).chain(several)
+    let fields = (input.opaque_fields.iter()).map(|it| format!("Passed over: {}", it.error));
+    let notes = input.notes.iter().chain(&workload.refusal).cloned();
+    notes.chain(opaque).chain(fields).chain(several)
 }

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use super::story;
 use crate::cli::terminal::{CAUSE, Screen, count, some_of};
-use crate::sandbox::diagnosis::{Fix, NodeReport, PreemptionReport, Reason};
-use crate::tools::explain::Explanation;
+use crate::sandbox::diagnosis::{Fix, Helps, NodeReport, PreemptionReport, Reason};
+use crate::tools::explain::{Explanation, MoreNodes};
 
 const MAX_RANKED: usize = 5;
 const MAX_MEMBERS: usize = 8;
@@ -64,7 +64,8 @@ pub fn render(explanation: &Explanation) -> Screen {
         lines /= 2;
     }
     causes(&mut screen, explanation, lines);
-    let fixes = explanation.fixes.iter().map(fix);
+    let fixes =
+        (explanation.fixes.iter().map(fix)).chain(explanation.add_nodes.iter().map(more_nodes));
     screen.list("It fits after any one of these (each was tried)", fixes);
     if explanation.chosen.is_none() && !explanation.nodes.is_empty() {
         let line = explanation.preemption.as_ref().map(preemption);
@@ -124,7 +125,24 @@ pub fn miss(node: &NodeReport) -> String {
 
 pub fn fix(fix: &Fix) -> String {
     let nodes = some_of(fix.nodes.iter(), 2);
-    format!("{}: fits on {nodes}", fix.changes.join(", and "))
+    format!(
+        "{}: fits on {nodes}{}",
+        fix.changes.join(", and "),
+        helps(fix.helps)
+    )
+}
+
+/// The end of a fix's line.
+pub fn helps(helps: Option<Helps>) -> String {
+    match helps {
+        Some(Helps { pods, of }) if pods == of => format!(" (lets all {of} waiting pods start)"),
+        Some(Helps { pods, of }) => format!(" (lets {pods} of the {of} waiting pods start)"),
+        None => String::new(),
+    }
+}
+
+pub fn more_nodes(more: &MoreNodes) -> String {
+    format!("add {} like {}", count(more.count, "node"), more.like)
 }
 
 pub fn preemption(preemption: &PreemptionReport) -> String {

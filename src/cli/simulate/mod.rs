@@ -16,6 +16,7 @@ use super::terminal::counting;
 use super::{load_config, manifests};
 use crate::config::Config;
 use crate::model::Related;
+use crate::sandbox::ReadOptions;
 use crate::tools::simulate::{NeededNodes, Simulation, WhatIf, fewest_nodes, simulate};
 
 const MAX_ADDED_NODES: i64 = 100_000;
@@ -62,6 +63,14 @@ pub struct Simulate {
     /// Skip objects of these kinds, given as KIND or KIND.GROUP. Without this, a custom resource from which an operator may create pods is an error
     #[arg(long, value_name = "KIND", value_delimiter = ',', requires = "files")]
     ignore_kind: Vec<String>,
+
+    /// Judge custom resources as if they lacked these fields, given as KIND.PATH. Without this, a field that nodesift does not model is an error
+    #[arg(long, value_name = "FIELD", value_delimiter = ',', requires = "files")]
+    ignore_field: Vec<String>,
+
+    /// A file that says where operators' kinds have their replicas, resources and scheduling fields; may be repeated
+    #[arg(long, value_name = "FILE", requires = "files")]
+    kinds: Vec<PathBuf>,
 
     /// The nodesift config; without one, the defaults
     #[arg(long, value_name = "FILE")]
@@ -140,7 +149,13 @@ impl Simulate {
     /// Says whether every pod was placed, under the first config.
     pub fn run(self) -> anyhow::Result<bool> {
         let paths = self.files.iter().chain(&self.cluster.snapshot);
-        manifests::check_stdin(paths.chain(&self.config).chain(&self.compare))?;
+        manifests::check_stdin(
+            paths
+                .chain(&self.config)
+                .chain(&self.compare)
+                .chain(&self.kinds),
+        )?;
+        let descriptions = manifests::descriptions(&self.kinds)?;
         let load = |file: Option<&Path>| {
             let name = file.map_or_else(|| "default config".to_owned(), crate::files::name);
             anyhow::Ok((name, load_config(file)?))
@@ -148,9 +163,9 @@ impl Simulate {
         let first = load(self.config.as_deref())?;
         let other = (self.compare.as_deref().map(|file| load(Some(file)))).transpose()?;
         let daemon_sets = self.like.as_ref().map(|_| &Related::DAEMON_SETS);
-        let bounds = [&Related::AUTOSCALERS]
+        let bounds = [&Related::AUTOSCALERS, &Related::DAEMON_SETS]
             .into_iter()
-            .chain(&Related::TRAINING_RUNTIMES)
+            .chain(&Related::FOR_JOBS)
             .filter(|_| !self.files.is_empty());
         let moves = !self.drain.is_empty() || self.lose_each.is_some();
         let for_moves = Related::FOR_MOVES.iter().filter(|_| moves);
@@ -159,7 +174,13 @@ impl Simulate {
         kinds.dedup_by_key(|it| it.api.kind);
         let (inventory, notes) = self.cluster.load(&kinds)?;
         let namespace = self.cluster.namespace(self.namespace.as_deref());
-        let input = manifests::read(&self.files, &namespace, Some(&inventory), &self.ignore_kind)?;
+        let options = ReadOptions {
+            ignored_kinds: self.ignore_kind,
+            ignored_fields: self.ignore_field,
+            descriptions,
+            features: Some(first.1.settings_for(inventory.features())?.features),
+        };
+        let input = manifests::read(&self.files, &namespace, Some(&inventory), &options)?;
         manifests::check_all_known(&input)?;
         let counted_like = self.like.clone().filter(|_| self.add_nodes.is_none());
         let what_if = WhatIf {

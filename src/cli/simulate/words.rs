@@ -32,10 +32,14 @@ pub fn headline(result: &Simulation) -> String {
             count(result.objections.len(), "objection")
         );
     }
-    match result.losses.as_ref().map(worst_loss) {
+    let line = match result.losses.as_ref().map(worst_loss) {
         Some(worst) if wanted == 0 => worst,
         Some(worst) => format!("{line} {worst}"),
         None => line,
+    };
+    match result.left_out.is_empty() {
+        true => line,
+        false => format!("{line} Left out: {}.", some_of(result.left_out.iter(), 5)),
     }
 }
 

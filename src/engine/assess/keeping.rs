@@ -15,10 +15,15 @@ impl Engine {
         Some(rank.waits_since? + rules.keep_room_after)
     }
 
-    pub(in crate::engine) fn kept_room_stalls_at(&self, rank: Rank) -> Option<Timestamp> {
+    /// When it stalls, and when it gets firm.
+    pub(in crate::engine) fn kept_room_changes_at(
+        &self,
+        rank: Rank,
+    ) -> Option<[Option<Timestamp>; 2]> {
         let unit = &self.queue[rank];
         let rules = self.settings.gang_rules(&unit.pod)?;
-        unit.gang.as_ref()?.keeping.stalls_at(rules.keep_room_after)
+        let (keeping, after) = (&unit.gang.as_ref()?.keeping, rules.keep_room_after);
+        Some([keeping.stalls_at(after), keeping.gets_firm_at(after)])
     }
 
     pub(super) fn keep_room(
@@ -49,7 +54,11 @@ impl Engine {
         waiting
             .keeping
             .observe(&self.cluster, rules.keep_room_after, now);
-        let (lasting, moves_pods) = (waiting.keeping.lasting.clone(), self.settings.moves_pods());
+        let keeping = |rank: Rank| Some(&self.queue[rank].gang.as_ref()?.keeping);
+        let all = self.queue.gangs().into_iter().filter_map(keeping);
+        let mut lasting = keeping(rank).map(|it| it.lasting(all)).unwrap_or_default();
+        lasting.retain(|it| self.cluster.placed(it).is_some());
+        let moves_pods = self.settings.moves_pods();
         let found = self.with_planner((rank, gang), open, &[], now, |planner, cluster, victims| {
             planner.room_to_keep(cluster, victims, lasting, moves_pods)
         });

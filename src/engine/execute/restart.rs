@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::cluster::Cluster;
 use crate::engine::action::{Action, Eviction};
 use crate::engine::assess::Finding;
 use crate::engine::intake::is_pending;
 use crate::engine::queue::{Event, Held, Rank};
 use crate::engine::state::Engine;
-use crate::model::{GangId, Pod, PodVolume};
+use crate::model::{GangId, Pod, PodVolume, REVISION_HASH, TEMPLATE_HASH, WorkloadName};
 use crate::planner::gang::{Gang, GangPlanner, about};
 use crate::planner::victims::{Evictor, VictimSearch, fails_a_job};
 use crate::planner::{Assignment, Plan, attempt};
 use crate::workload::WorkloadKind;
+use crate::workload::disruption::{Flux, flux};
 
 /// The pod that the member's controller will create. `waiting` has the JSON of one like it.
 fn successor(member: &Pod, waiting: &Pod) -> Arc<Pod> {
@@ -28,7 +30,36 @@ fn successor(member: &Pod, waiting: &Pod) -> Arc<Pod> {
     pod.into()
 }
 
+/// A pod on a node that is down never ends, so a controller that waits for that never replaces it.
+fn cannot_be_replaced(cluster: &Cluster, member: &Pod) -> bool {
+    let node = (cluster.placed(&member.uid)).and_then(|(_, id)| cluster.nodes().get(id));
+    node.is_some_and(|it| flux(it) == Some(Flux::Down))
+        && match WorkloadKind::of_controller(member) {
+            Some(WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController) => false,
+            Some(WorkloadKind::Job) => cluster.job_of(member).is_none_or(|it| it.waits_for_end),
+            _ => true,
+        }
+}
+
 impl Engine {
+    /// No pod of its gang waits, so nothing else would tell of it.
+    pub(in crate::engine) fn warn_of_stuck_member(&mut self, member: &Pod) {
+        let is_own = self.settings.serves(&member.spec.scheduler_name);
+        let gang = self
+            .settings
+            .gang_of(member)
+            .filter(|_| is_own && cannot_be_replaced(&self.cluster, member));
+        if let Some((id, (pod, _))) = gang.zip(self.cluster.placed(&member.uid)) {
+            let note = "has lost this member, which cannot end while its node is down, and is not replaced before it has. \
+                Delete the Node, or give it the taint node.kubernetes.io/out-of-service";
+            self.outbox.push(Action::Warn(
+                pod.clone(),
+                "PodGroupPartlyBound",
+                about(Some(id), note),
+            ));
+        }
+    }
+
     pub(in crate::engine) fn restarts_from(&self, rank: Rank) -> Option<Timestamp> {
         let unit = &self.queue[rank];
         let restart_after = self.settings.gang_rules(&unit.pod)?.restart_after?;
@@ -94,7 +125,40 @@ impl Engine {
             WorkloadKind::of_controller(pod) == Some(WorkloadKind::Job)
                 && cluster.job_of(pod).is_none()
         };
-        if running.iter().any(|it| it.controller.is_none()) {
+        let (gangs, id) = (cluster.gangs(), waiting.gang()?);
+        let is_of_other_revision = |pod: &Arc<Pod>| {
+            let differs = |label| pod.labels.text(label) != waiting.labels.text(label);
+            match pod.controller == waiting.controller {
+                true => differs(REVISION_HASH),
+                false => {
+                    differs(TEMPLATE_HASH) && WorkloadName::of(pod) == WorkloadName::of(waiting)
+                }
+            }
+        };
+        let is_tied = (waiting.spec.membership.as_ref()).is_some_and(|it| it.required.is_some())
+            || cluster
+                .pod_group_of(waiting)
+                .is_some_and(|it| it.required.is_some());
+        if gangs
+            .placed
+            .of(id)
+            .any(|it| cannot_be_replaced(cluster, it))
+        {
+            return Some(
+                "a member is on a node that is down, and is not replaced until that Node is deleted or tainted out-of-service",
+            );
+        } else if running.iter().any(is_of_other_revision) {
+            return Some(
+                "it is being updated, so its members would come back with another template",
+            );
+        } else if is_tied
+            && gangs
+                .succeeded
+                .of(id)
+                .any(|it| it.controller == waiting.controller)
+        {
+            return Some("a member has succeeded, which ties the others to its domain");
+        } else if running.iter().any(|it| it.controller.is_none()) {
             return Some("a member has no controller that would create it again");
         } else if running.iter().any(is_of_unknown_job) {
             return Some("nodesift cannot read its Job, which the evictions might fail");

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::cluster::NodeId;
 use crate::engine::queue::{Event, Unit};
 use crate::engine::state::Engine;
-use crate::framework::{Cycle, Failure, Filters, PreemptionLimits};
-use crate::model::{Pod, Uid};
+use crate::framework::{Cycle, Failure, Filters, PreemptionLimits, Profile};
+use crate::model::{Feature, Pod, Uid};
 use crate::planner::victims::{Candidate, Evictor, VictimSearch, Victims, clearing_node};
 use crate::planner::{Assignment, Attempt, attempt};
 
@@ -194,6 +194,25 @@ fn fits_an_offered_node(attempt: Attempt, waiting: Option<&Unit>) -> Result<bool
         .is_empty())
 }
 
+/// Here an eviction frees no device. If kube-scheduler proposes a node that lacks some, it knows
+/// better, and its victims are judged by this profile, which has the other filters.
+fn leaving_devices_to_scheduler(
+    attempt: Attempt,
+    proposals: &[Proposal],
+) -> Result<Option<Profile>, Failure> {
+    const DEVICES: &str = "DynamicResources";
+    if !attempt.cycle().has(Feature::MayPreemptForDevices) {
+        return Ok(None);
+    }
+    let filters = attempt.filters()?;
+    let mut nodes = proposals
+        .iter()
+        .filter_map(|it| attempt.nodes().id(&it.node));
+    let lacks_devices = !filters.rejects_pod()
+        && nodes.any(|node| filters.all_failing(node).any(|(name, ..)| name == DEVICES));
+    Ok(lacks_devices.then(|| attempt.profile().keeping_filters(|it| it.name != DEVICES)))
+}
+
 /// Also says whether the answer is one node whose victims must be followed.
 fn adjust_victims(
     attempt: Attempt,
@@ -204,8 +223,13 @@ fn adjust_victims(
     rng: &mut fastrand::Rng,
 ) -> Result<(Vec<Adjusted>, bool), Failure> {
     let (cycle, nodes) = (attempt.cycle(), attempt.nodes());
+    let without_devices = leaving_devices_to_scheduler(attempt, proposals)?;
+    let attempt = without_devices
+        .as_ref()
+        .map_or(attempt, |it| attempt.under(it));
     let filters = attempt.filters()?;
-    let judges_fully = attempt.judges_fully() && cycle.pod.spec.group.is_none();
+    let judges_fully =
+        attempt.judges_fully() && cycle.pod.spec.group.is_none() && without_devices.is_none();
     let all_nodes = || nodes.ids().collect::<Vec<_>>();
     let fits_outside_sample = match waiting {
         Some(waiting) if judges_fully && waiting.was_rejected_by_filter() => {

@@ -22,8 +22,11 @@ pub struct Keeping {
     since: Timestamp,
     /// When the last of them ended.
     freed_at: Timestamp,
-    pub lasting: HashSet<Uid>,
+    lasting: HashSet<Uid>,
     doublings: u32,
+    first_kept_at: Option<Timestamp>,
+    /// At first a team that holds far less may use the room. It would hold less for ever if that room were all there is.
+    pub is_firm: bool,
     /// The gang that was keeping room instead of this one, at the last review.
     pub behind: Option<GangId>,
 }
@@ -36,6 +39,17 @@ impl Keeping {
         (self.freed_at.checked_add(patience).ok()).filter(|_| !self.awaited.is_empty())
     }
 
+    pub fn gets_firm_at(&self, keep_room_after: Duration) -> Option<Timestamp> {
+        let since = self.first_kept_at.filter(|_| !self.is_firm)?;
+        since.checked_add(keep_room_after.max(LEAST_PATIENCE)).ok()
+    }
+
+    /// The pods behind which this gang, or another that was as patient, has waited in vain.
+    pub fn lasting<'a>(&self, all: impl Iterator<Item = &'a Self>) -> HashSet<Uid> {
+        let as_patient = all.filter(|it| it.doublings >= self.doublings);
+        as_patient.flat_map(|it| &it.lasting).cloned().collect()
+    }
+
     /// To be called before each plan.
     pub fn observe(&mut self, cluster: &Cluster, keep_room_after: Duration, now: Timestamp) {
         let has_ended = |uid: &Uid| cluster.placed(uid).is_none();
@@ -43,6 +57,9 @@ impl Keeping {
             self.lasting.clear();
             self.doublings = MAX_DOUBLINGS.min(self.doublings + 1);
         }
+        self.is_firm |= self
+            .gets_firm_at(keep_room_after)
+            .is_some_and(|at| now >= at);
         if self.awaited.iter().any(has_ended) {
             self.freed_at = now;
         } else if self.stalls_at(keep_room_after).is_some_and(|at| now >= at) {
@@ -55,6 +72,7 @@ impl Keeping {
         if self.awaited.is_empty() {
             (self.since, self.freed_at) = (now, now);
         }
+        self.first_kept_at = self.first_kept_at.or((!pods.is_empty()).then_some(now));
         // Short work that comes and goes in the room does not show that it is freeing up.
         let is_guest = |pod: &Pod| {
             pod.placed_at().is_some_and(|at| at > self.since)

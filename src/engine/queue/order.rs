@@ -14,7 +14,7 @@ use super::signature::Signature;
 use super::state::{Event, State};
 use super::teams::WaitingTeams;
 use super::unit::{Rank, Unit};
-use crate::cluster::{Cluster, Transaction};
+use crate::cluster::{Cluster, KeptRoom, Transaction};
 use crate::model::{GangId, Pod, Uid};
 use crate::planner::gang::Cause;
 use crate::planner::{Assignment, Likeness};
@@ -291,7 +291,17 @@ impl Queue {
         };
         unit.handle(cluster, event, now);
         match (&unit.gang, kept) {
-            (Some(gang), Some(free_by)) => cluster.keep_room(&gang.id, free_by),
+            (Some(gang), _) if unit.state.restarting().is_some() => cluster.keep_room(
+                &gang.id,
+                KeptRoom {
+                    free_by: None,
+                    is_firm: true,
+                },
+            ),
+            (Some(gang), Some(free_by)) => {
+                let is_firm = gang.keeping.is_firm;
+                cluster.keep_room(&gang.id, KeptRoom { free_by, is_firm })
+            }
             (Some(gang), None) if !matches!(unit.state, State::KeepingRoom(_)) => {
                 cluster.stop_keeping_room(&gang.id)
             }

@@ -66,6 +66,9 @@ impl WaitingTeams {
     pub fn place_of(&self, rank: Rank, unit: &Unit) -> Rank {
         let share = (unit.team.as_ref().and_then(|it| self.share(it))).unwrap_or_default();
         let share = match unit.state() {
+            State::KeepingRoom(_) if unit.gang.as_ref().is_some_and(|it| it.keeping.is_firm) => {
+                Share::default()
+            }
             State::KeepingRoom(_) => share.of_keeper(),
             state if state.held().is_some() || unit.permit().is_some() => share.min(rank.share),
             _ => share,

@@ -320,3 +320,41 @@ fn a_gang_that_a_quota_keeps_incomplete_names_it_and_its_rival() {
         );
     }
 }
+
+#[test]
+fn a_team_that_holds_nothing_cannot_take_kept_room_for_ever() {
+    let mut world = world(
+        json!({"FairShare": {"teamLabel": "team"}, "Coscheduling": {"keepRoomAfter": "10s"}}),
+    );
+    world.apply(of_team("x", cpus("own", 1).on("a")));
+    world.apply(of_team("y", cpus("y-0", 4).on("b")));
+    world.add(large(3).map(|it| of_team("x", it)));
+    let started = (0..10).position(|round| {
+        let next = created(
+            of_team("y", cpus(&format!("y-{}", round + 1), 4)),
+            "12:00:00",
+        );
+        world.apply(next.clone());
+        world.wait(3);
+        world.delete(&format!("y-{round}"));
+        match world.filter(&next, &NODES).first() {
+            Some(node) => world.apply(next.on(node)),
+            None => drop(world.wait(2)),
+        }
+        world.assigned("large") == 3
+    });
+    assert!(matches!(started, Some(1..=4)), "{started:?}");
+}
+
+#[test]
+fn the_next_gang_keeps_no_room_behind_a_pod_that_the_first_has_waited_for_in_vain() {
+    let mut world = world(json!({}));
+    world.apply(cpus("for-ever", 1).on("a"));
+    for name in ["first", "second"] {
+        world.add(gang(name, 4).into_iter().map(|it| created(it, "11:00:00")));
+    }
+    world.wait(2);
+    assert_eq!(world.keepers().len(), 1);
+    world.wait(5 * 60 + 5);
+    assert_eq!(world.keepers(), NOTHING);
+}

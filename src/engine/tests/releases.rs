@@ -249,3 +249,39 @@ fn packing_sees_devices_that_stand_in_for_a_resource_and_shares_of_them() {
         [1, 100]
     );
 }
+
+#[test]
+fn from_1_38_victims_that_are_proposed_for_their_devices_stand() {
+    use lab::claims::{claiming, gpu_claim, gpu_class, gpus, holding, with};
+    for (release, answers) in [("1.37", 0), ("1.38", 1)] {
+        let mut world = World::new(json!({"kubernetesVersion": release}), &["a"]);
+        let taken = with(
+            gpu_claim("old", &[json!({})]),
+            json!({"status": holding("a", 1)}),
+        );
+        for object in [
+            gpu_class(),
+            gpus("a", 1),
+            taken,
+            gpu_claim("new", &[json!({})]),
+        ] {
+            world.apply(object);
+        }
+        let victim = cpus("victim", 1).with(claiming("old")).on("a");
+        let urgent = marked(&with_priority(cpus("urgent", 1).with(claiming("new")), 10));
+        world.apply(victim.clone());
+        world.apply(urgent.clone());
+        let proposal = Proposal {
+            node: "a".to_owned(),
+            victims: vec![Victim {
+                uid: parse(&victim).uid.clone(),
+                pod: None,
+            }],
+            violations: 0,
+        };
+        let reply = world
+            .engine
+            .preempt(&parse(&urgent), vec![proposal], world.now);
+        assert_eq!(reply.unwrap().len(), answers, "{release}");
+    }
+}

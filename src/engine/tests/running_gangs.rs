@@ -194,3 +194,81 @@ fn replacements_that_have_a_node_give_it_back_when_the_last_running_member_goes(
     assert_eq!(world.filter(&member(1, 3), &NODES), NOTHING);
     assert_eq!(world.engine.reservations.iter().count(), 0);
 }
+
+#[test]
+fn a_gang_that_would_not_come_back_as_it_is_planned_is_not_restarted() {
+    let down = || {
+        node("b")
+            .label("rack", "old")
+            .taint("node.kubernetes.io/unreachable", "", "NoSchedule")
+    };
+    let done = racked(7)
+        .on("a")
+        .with(json!({"status": {"phase": "Succeeded"}}));
+    let updated = marked(&racked(2)).label("controller-revision-hash", "new");
+    let waits = json!({"backoffLimit": 6, "podReplacementPolicy": "Failed"});
+    for (change, why) in [
+        (Value::from(down()), "on a node that is down"),
+        (done.into(), "has succeeded"),
+        (updated.into(), "is being updated"),
+    ] {
+        let mut world = partly_bound(waits.clone(), 4);
+        if why == "has succeeded" {
+            let larger = |index| racked(index).annotation("nodesift/min-members", "4");
+            world.add([larger(0).on("a"), larger(1).on("b"), marked(&larger(2))]);
+        }
+        world.apply(change);
+        let events = evictions(world.wait(60));
+        assert!(
+            matches!(&events[..], [only] if only.contains(why)),
+            "{events:?}"
+        );
+    }
+    let mut world = partly_bound(json!({"backoffLimit": 6}), 3);
+    world.apply(down());
+    assert_eq!(evictions(world.wait(60)), ["evict [m0 m1] for m2"]);
+}
+
+#[test]
+fn a_member_that_cannot_end_on_its_dead_node_gets_an_event() {
+    let mut world = elastic(4);
+    world.apply(job(
+        "g",
+        json!({"backoffLimit": 6, "podReplacementPolicy": "Failed"}),
+    ));
+    world.apply(node("d").taint("node.kubernetes.io/unreachable", "", "NoExecute"));
+    world.apply(
+        member(3, 4)
+            .on("d")
+            .with(json!({"metadata": {"deletionTimestamp": lab::now()}})),
+    );
+    let events = world.wait(1);
+    assert!(
+        events.iter().any(|it| it.contains("out-of-service")),
+        "{events:?}"
+    );
+}
+
+#[test]
+fn each_of_yunikorns_task_groups_has_a_minimum_of_its_own() {
+    let groups =
+        json!([{"name": "driver", "minMember": 1}, {"name": "worker", "minMember": 2}]).to_string();
+    let task = |name: &str, role: &str| {
+        (cpus(name, 4).label("applicationId", "g"))
+            .annotation("yunikorn.apache.org/task-group-name", role)
+            .annotation("yunikorn.apache.org/task-groups", &groups)
+    };
+    let mut world = world(json!({}));
+    world.add(["a", "b", "c"].map(|it| task(it, "worker")));
+    world.wait(1);
+    assert_eq!(world.engine.reservations.iter().count(), 0);
+    world.add(["a", "b", "c"].map(|it| task(it, "worker").on(it)));
+    world.apply(task("d", "driver").on("d"));
+    assert_eq!(
+        world
+            .victims_for(cpus("urgent", 4), &["d"])
+            .matches(' ')
+            .count(),
+        6
+    );
+}

@@ -2,10 +2,12 @@
 
 use std::ops::Add;
 
+use serde_json::Value;
+
 use super::document::{Container, Spec, Status};
 use super::resize;
 use crate::model::resources::ResourceList;
-use crate::model::{Features, Quantity, ResourceName, Resources};
+use crate::model::{Features, Quantity, ResourceName, Resources, decode};
 
 const DEFAULT_MILLICORES: i64 = 100;
 const DEFAULT_MEMORY: i64 = 200 << 20;
@@ -60,7 +62,30 @@ impl Demand {
     }
 }
 
-pub(super) fn works_at_pod_level(name: &ResourceName) -> bool {
+/// A pod's requests or limits as admission sums them: only those that are stated, and no overhead.
+pub struct Stated {
+    pub containers: ResourceList,
+    /// Those of the pod as a whole.
+    pub own: ResourceList,
+}
+
+impl Stated {
+    pub fn requests_and_limits(pod: &Value) -> [Self; 2] {
+        let spec: Spec = decode(&pod["spec"].to_string()).unwrap_or_default();
+        let requests = total(&spec, |it, _| it.resources.requests.clone());
+        let limits = total(&spec, |it, _| it.resources.limits.clone());
+        let own = spec.resources;
+        [(requests, own.requests), (limits, own.limits)]
+            .map(|(containers, own)| Self { containers, own })
+    }
+
+    pub fn total(&self, name: &ResourceName) -> Option<Quantity> {
+        let own = self.own.get(name).filter(|_| works_at_pod_level(name));
+        own.or_else(|| self.containers.get(name))
+    }
+}
+
+pub(in crate::model) fn works_at_pod_level(name: &ResourceName) -> bool {
     matches!(name, ResourceName::Cpu | ResourceName::Memory) || name.is_huge_pages()
 }
 

@@ -15,6 +15,7 @@ pub const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
 pub const VOLCANO_TASK: &str = "volcano.sh/task-spec";
 pub const KOORDINATOR_GROUPS: &str = "gang.scheduling.koordinator.sh/groups";
 pub const KOORDINATOR_TOPOLOGY: &str = "gang.scheduling.koordinator.sh/network-topology-spec";
+pub const YUNIKORN_GROUP: &str = "yunikorn.apache.org/task-group-name";
 pub const YUNIKORN_GROUPS: &str = "yunikorn.apache.org/task-groups";
 pub const KUEUE_GROUP: &str = "kueue.x-k8s.io/pod-group-name";
 pub const KUEUE_TOTAL: &str = "kueue.x-k8s.io/pod-group-total-count";
@@ -138,7 +139,7 @@ pub static DIALECTS: [Dialect; 11] = [
     },
     // YuniKorn
     Dialect {
-        marks: &[Annotation("yunikorn.apache.org/task-group-name")],
+        marks: &[Annotation(YUNIKORN_GROUP)],
         naming: Naming::Application,
         size: Some(Annotation(YUNIKORN_GROUPS)),
         ..PLAIN

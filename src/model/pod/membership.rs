@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::dialect::{
     DIALECTS, Dialect, KUEUE_POD_SET, KUEUE_PREFERRED, KUEUE_REQUIRED, KUEUE_WORKLOAD, MIN_MEMBERS,
-    Mark, Naming, YUNIKORN_GROUPS,
+    Mark, Naming, YUNIKORN_GROUP, YUNIKORN_GROUPS,
 };
 use crate::model::group_spec::koordinator_wish;
 use crate::model::kueue::{self, WorkloadRef};
@@ -58,6 +58,8 @@ pub struct Membership {
     pub is_implied: bool,
     pub size: Size,
     pub pod_group: Option<PodGroupRef>,
+    /// For YuniKorn, if there are several: the pod's own task group, and the minimum of each.
+    pub task_groups: Option<(Sym, Vec<(Sym, usize)>)>,
     pub workload: Option<WorkloadRef>,
     pub required: Option<Sym>,
     /// Narrow to wide.
@@ -209,7 +211,10 @@ impl Marked<'_> {
             return Size::Unstated;
         };
         let size = match annotation {
-            YUNIKORN_GROUPS => sum_of_task_groups(text),
+            YUNIKORN_GROUPS => task_groups(text).and_then(|all| {
+                all.iter()
+                    .try_fold(0, |sum: usize, it| sum.checked_add(it.1))
+            }),
             _ => text.trim().parse().ok(),
         };
         match size {
@@ -256,10 +261,13 @@ impl Marked<'_> {
     }
 }
 
-fn sum_of_task_groups(json: &str) -> Option<usize> {
+fn task_groups(json: &str) -> Option<Vec<(Sym, usize)>> {
     let groups: Vec<Value> = serde_json::from_str(json).ok()?;
-    let add = |sum: usize, group: &Value| sum.checked_add(group["minMember"].as_u64()? as usize);
-    groups.iter().try_fold(0, add)
+    let read = |group: &Value| {
+        let name = shortened(group["name"].as_str().unwrap_or_default());
+        Some((name, group["minMember"].as_u64()? as usize))
+    };
+    groups.iter().map(read).collect()
 }
 
 impl Membership {
@@ -307,6 +315,9 @@ impl Membership {
             is_single: false,
             may_stay_short: pod.has(kueue::FAST_ADMISSION)
                 || (first.0.naming == Naming::Workload && is_uneven),
+            task_groups: (pod.annotations.get_str(YUNIKORN_GROUP).cloned())
+                .zip(pod.annotations.text(YUNIKORN_GROUPS).and_then(task_groups))
+                .filter(|(_, all)| all.len() > 1 && !pod.has(MIN_MEMBERS)),
             workload: pod.workload().filter(|_| has_workload),
             preferred: (preferred.filter(|key| !key.is_empty()).map(shortened))
                 .take(MAX_TOPOLOGY_LEVELS + 1)

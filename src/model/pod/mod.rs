@@ -16,7 +16,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::claims::{PodDeviceClaim, PodVolume};
-pub use self::demand::Demand;
+pub(super) use self::demand::works_at_pod_level;
+pub use self::demand::{Demand, Stated};
 use self::membership::{GangId, Membership};
 use self::protection::Protection;
 pub use self::scheduling::{PodScheduled, SchedulingState};

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::fill::without_claims;
 use super::kueue::{PodSets, check_pins};
 use super::quota::full_quota;
-use super::wishes::{check_unmet, first_members};
+use super::wishes::{check_unmet, first_members, wishes_of};
 use super::{Cause, Obstacle};
 use crate::cluster::Cluster;
 use crate::model::dialect::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
@@ -304,12 +304,16 @@ impl Gang {
                 });
             }
             needed = 1;
-        } else if let Some(spec) = cluster.pod_group_of(&waiting[0])
+        } else if let Some(spec) = wishes_of(cluster, &waiting[0])
             && !has_started
             && missing > 0
             && size as i64 >= spec.min_member
-            && let Some(first) =
-                first_members(spec, &waiting, &[&running[..], &succeeded].concat(), needed)?
+            && let Some(first) = first_members(
+                &spec,
+                &waiting,
+                &[&running[..], &succeeded].concat(),
+                needed,
+            )?
         {
             (needed, waiting) = (first.len(), first);
         }

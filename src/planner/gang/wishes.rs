@@ -1,5 +1,6 @@
 //! What a PodGroup asks beyond a size: members of each role, `minResources`, and what nodesift cannot do.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -19,8 +20,20 @@ pub(super) fn check_unmet(cluster: &Cluster, members: &[Arc<Pod>]) -> Result<(),
 }
 
 fn role_of(pod: &Pod) -> Option<&Sym> {
-    let named = pod.spec.membership.as_ref()?.pod_group.as_ref()?;
-    pod.labels.get_str(named.role?)
+    let membership = pod.spec.membership.as_ref()?;
+    let own = membership.task_groups.as_ref().map(|(own, _)| own);
+    own.or_else(|| pod.labels.get_str(membership.pod_group.as_ref()?.role?))
+}
+
+/// The member's PodGroup, or one that says what its task groups do.
+pub(super) fn wishes_of<'a>(cluster: &'a Cluster, member: &Pod) -> Option<Cow<'a, GroupSpec>> {
+    let Some((_, roles)) = &member.spec.membership.as_ref()?.task_groups else {
+        return cluster.pod_group_of(member).map(Cow::Borrowed);
+    };
+    Some(Cow::Owned(GroupSpec {
+        roles: roles.clone(),
+        ..GroupSpec::default()
+    }))
 }
 
 /// Whether any `needed` of the members are all that the PodGroup asks for.

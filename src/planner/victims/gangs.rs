@@ -15,14 +15,23 @@ use crate::model::{GangId, Membership, Pod};
 /// `None` unless the gang has a size that any of its members can make up.
 fn minimum_by(cluster: &Cluster, member: &Pod) -> Option<usize> {
     let pod_group = cluster.pod_group_of(member);
-    let size = match member.spec.membership.as_ref()?.size {
+    let membership = (member.spec.membership.as_ref()).filter(|it| it.task_groups.is_none())?;
+    let size = match membership.size {
         Size::Given(size) => size,
         _ => usize::try_from(pod_group?.min_member).ok()?,
     };
     let is_left_to_kueue = size <= 1 && cluster.kueue_workload_of(member).is_some();
     let mut roles = pod_group.iter().flat_map(|it| &it.roles);
     let of_role = roles.next().map_or(0, |(_, count)| *count);
-    (roles.next().is_none() && !is_left_to_kueue).then_some(size.max(of_role).max(1))
+    let for_resources =
+        (pod_group.iter().flat_map(|it| it.min_resources.iter())).filter_map(|(name, amount)| {
+            let each = usize::try_from(member.spec.demand.to_fit.get(&name))
+                .ok()
+                .filter(|it| *it > 0)?;
+            Some(usize::try_from(amount).ok()?.div_ceil(each))
+        });
+    let least = for_resources.fold(size.max(of_role).max(1), usize::max);
+    (roles.next().is_none() && !is_left_to_kueue).then_some(least)
 }
 
 /// How many of a gang's bound members can go and leave it its minimum. `None` if it has less already.

@@ -3,12 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::room::place_in_turn;
+use super::spelling::respellings;
 use super::survey::{Miss, nearest_misses};
-use crate::engine::Fork;
+use crate::cluster::{Cluster, NodeId, NodeQuery, Nodes};
+use crate::engine::{Fork, Settings};
+use crate::framework::Profile;
 use crate::framework::change::{self, Change};
 use crate::model::json::remove;
 use crate::model::{CORDON, Node, Pod, Sym, decode};
@@ -23,6 +28,16 @@ pub struct Fix {
     pub changes: Vec<String>,
     /// Where it then fits.
     pub nodes: Vec<Sym>,
+    /// Set if other pods wait with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helps: Option<Helps>,
+}
+
+/// How many of the pods that wait together start once all have had the changes.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Helps {
+    pub pods: usize,
+    pub of: usize,
 }
 
 pub struct FixSearch<'a> {
@@ -30,18 +45,39 @@ pub struct FixSearch<'a> {
     pod: &'a Pod,
     /// The pod's JSON, to which the changes are made.
     document: Value,
+    /// The pod and those that wait with it, or none.
+    waiting: &'a [Arc<Pod>],
+    /// Those that take pods, by their names. `None` for all.
+    open: Option<&'a dyn Fn(&Sym) -> bool>,
     now: Timestamp,
 }
 
+/// Changes, and the nodes on which the pod then fits.
+type Remedy = (Vec<Change>, Vec<Sym>);
+
 impl<'a> FixSearch<'a> {
     /// `None` for a pod whose JSON was not kept.
-    pub fn new(fork: &'a mut Fork, pod: &'a Pod, now: Timestamp) -> Option<Self> {
+    pub fn new(
+        fork: &'a mut Fork,
+        pod: &'a Pod,
+        waiting: &'a [Arc<Pod>],
+        now: Timestamp,
+    ) -> Option<Self> {
         Some(Self {
             fork,
             pod,
             document: Self::document_of(pod)?,
+            waiting,
+            open: None,
             now,
         })
+    }
+
+    pub fn only_on(self, open: &'a dyn Fn(&Sym) -> bool) -> Self {
+        Self {
+            open: Some(open),
+            ..self
+        }
     }
 
     /// The JSON of a pod that has left its node, or is judged as if it had, still names that node.
@@ -55,28 +91,51 @@ impl<'a> FixSearch<'a> {
 
     /// The smallest few, none of which contains another. `misses` has the nearest first.
     pub fn among(mut self, misses: Vec<Miss>) -> Vec<Fix> {
-        let mut found = Vec::from_iter(misses.into_iter().filter_map(|it| self.fix_for(it)));
-        found.sort_by_key(|fix| fix.changes.len());
-        let mut fixes: Vec<Fix> = Vec::new();
-        for fix in found {
-            let is_part = |other: &Fix| other.changes.iter().all(|one| fix.changes.contains(one));
-            if fixes.len() < MAX_FIXES && !fixes.iter().any(is_part) {
-                fixes.push(fix);
+        let mut found = Vec::from_iter(self.respelling());
+        found.extend(misses.into_iter().filter_map(|it| self.fix_for(it)));
+        found.sort_by_key(|(changes, _)| changes.len());
+        let (mut fixes, mut kept) = (Vec::new(), Vec::<Vec<String>>::new());
+        for (changes, nodes) in found {
+            let own = Vec::from_iter(changes.iter().map(Change::to_string));
+            let is_part = |other: &Vec<String>| other.iter().all(|one| own.contains(one));
+            if fixes.len() < MAX_FIXES && !kept.iter().any(is_part) {
+                kept.push(own);
+                fixes.push(self.for_all((changes, nodes)));
             }
         }
+        fixes.dedup_by(|one, other| one.changes == other.changes);
         fixes
     }
 
     /// That of the nearest node that has one.
     pub fn first(mut self) -> Option<Fix> {
-        let misses = self
-            .fork
-            .attempt(self.pod, self.now, |it| nearest_misses(it, &self.document));
-        misses.into_iter().find_map(|miss| self.fix_for(miss))
+        let found = self.respelling().or_else(|| {
+            let misses =
+                (self.fork).attempt(self.pod, self.now, |it| nearest_misses(it, &self.document));
+            misses.into_iter().find_map(|miss| self.fix_for(miss))
+        });
+        Some(self.for_all(found?))
+    }
+
+    /// For a pod whose selectors match no node at all.
+    fn respelling(&mut self) -> Option<Remedy> {
+        let (nodes, wanted) = (
+            self.fork.cluster.nodes(),
+            &self.pod.spec.node_affinity.required,
+        );
+        if !nodes
+            .matching(&NodeQuery::Selection(wanted.clone()))
+            .is_clear()
+        {
+            return None;
+        }
+        let changes = Some(respellings(nodes, &self.document)).filter(|it| !it.is_empty())?;
+        let nodes = self.fitting(&changes, None)?;
+        Some((changes, nodes))
     }
 
     /// Makes every change that might help, then takes back each that the node can do without.
-    fn fix_for(&mut self, Miss { node, mut changes }: Miss) -> Option<Fix> {
+    fn fix_for(&mut self, Miss { node, mut changes }: Miss) -> Option<Remedy> {
         changes.truncate(MAX_CHANGES_TRIED);
         let mut opens_node = |changes: &[Change]| self.fitting(changes, Some(&node)).is_some();
         if !opens_node(&changes) {
@@ -88,56 +147,157 @@ impl<'a> FixSearch<'a> {
                 changes.insert(index, change);
             }
         }
-        let is_for_one_node = (changes.iter()).any(|it| matches!(it, Change::Satisfy { .. }));
-        let nodes = self.fitting(&changes, is_for_one_node.then_some(&node));
-        let mut nodes = nodes.filter(|_| !changes.is_empty())?;
-        nodes.sort();
-        Some(Fix {
+        let nodes = self.fitting(&changes, is_for_one_node(&changes).then_some(&node))?;
+        (!changes.is_empty()).then_some((changes, nodes))
+    }
+
+    fn for_all(&mut self, (mut changes, nodes): Remedy) -> Fix {
+        let of = self.waiting.len();
+        let only = is_for_one_node(&changes).then_some(&nodes[..]);
+        let mut pods = if of > 1 {
+            self.helped(&changes, only)
+        } else {
+            of
+        };
+        if pods < of
+            && self.pod.belongs_to_node()
+            && let Some(lower) = self.lowered_for_all(&changes)
+        {
+            (changes, pods) = (lower, of);
+        }
+        Fix {
             changes: changes.iter().map(Change::to_string).collect(),
             nodes,
-        })
+            helps: (of > 1).then_some(Helps { pods, of }),
+        }
+    }
+
+    /// No further node helps a DaemonSet, so its amounts must suit the fullest.
+    fn lowered_for_all(&mut self, changes: &[Change]) -> Option<Vec<Change>> {
+        let lowered = |thousandths| {
+            let one = |it: &Change| {
+                it.lowered_further(thousandths)
+                    .unwrap_or_else(|| it.clone())
+            };
+            Vec::from_iter(changes.iter().map(one))
+        };
+        let (mut enough, mut too_much) = (0, 1000);
+        while too_much - enough > 1 {
+            match i64::midpoint(enough, too_much) {
+                share if self.helped(&lowered(share), None) == self.waiting.len() => enough = share,
+                share => too_much = share,
+            }
+        }
+        (enough > 0).then(|| lowered(enough))
+    }
+
+    /// How many of the waiting pods find a node with these changes, among all or `only` some.
+    fn helped(&mut self, changes: &[Change], only: Option<&[Sym]>) -> usize {
+        // Replicas share their spec, so the changes are made once for all of them.
+        let mut changed = HashMap::default();
+        let change = |pod: &Arc<Pod>| {
+            let model = changed
+                .entry((pod.spec.clone(), pod.labels.clone()))
+                .or_insert_with(|| {
+                    with_changes(
+                        &Self::document_of(pod).unwrap_or_else(|| self.document.clone()),
+                        changes,
+                    )
+                });
+            Some(Arc::new(Pod {
+                uid: pod.uid.clone(),
+                name: pod.name.clone(),
+                ..model.clone()?
+            }))
+        };
+        let pods = Vec::from_iter(self.waiting.iter().filter_map(change));
+        let (all, mut cluster) = (pods.len(), self.fork.cluster.transaction());
+        let profile = change_cluster(&mut cluster, &self.fork.settings, self.pod, changes);
+        let nodes = candidates(cluster.nodes(), only, self.open);
+        all - place_in_turn(&mut cluster, &profile, pods, &nodes, self.now).len()
     }
 
     /// The nodes on which the pod fits after `changes`, of all or of `only` one; `None` for none.
     fn fitting(&mut self, changes: &[Change], only: Option<&Sym>) -> Option<Vec<Sym>> {
-        let mut pod = Pod::from_json(&change::apply(&self.document, changes).to_string()).ok()?;
+        let mut pod = with_changes(&self.document, changes)?;
         pod.uid = self.pod.uid.clone();
         let mut cluster = self.fork.cluster.transaction();
-        let mut profile = Cow::Borrowed(self.fork.settings.profile_for(&pod));
-        for change in changes {
-            match change {
-                Change::Uncordon(name) => {
-                    let node = uncordoned(cluster.nodes().get(cluster.nodes().id(name)?)?);
-                    cluster.apply(node.into());
-                }
-                Change::Amend { key, edit, .. } => {
-                    if let Some(mut object) = cluster.object(key) {
-                        edit(&mut object.body);
-                        cluster.apply(object);
-                    }
-                }
-                Change::Satisfy { plugin, .. } => {
-                    profile = Cow::Owned(profile.keeping_filters(|it| it.name != *plugin))
-                }
-                Change::Lower(_) | Change::Tolerate(_) | Change::Edit { .. } => {}
-            }
-        }
+        let profile = change_cluster(&mut cluster, &self.fork.settings, &pod, changes);
         attempt(&mut cluster, &profile, &pod, self.now, |attempt| {
-            let nodes = attempt.nodes();
-            let candidates = match only {
-                Some(name) => vec![nodes.id(name)?],
-                None => nodes.ids().collect(),
-            };
-            let feasible = attempt.feasible(candidates).ok()?;
-            let names = feasible.iter().map(|&id| nodes.name(id).clone());
-            (!feasible.is_empty()).then(|| names.collect())
+            let (nodes, only) = (attempt.nodes(), only.map(std::slice::from_ref));
+            let feasible = attempt.feasible(candidates(nodes, only, self.open)).ok()?;
+            let mut names = Vec::from_iter(feasible.iter().map(|&id| nodes.name(id).clone()));
+            names.sort();
+            Some(names).filter(|it| !it.is_empty())
         })
     }
 }
 
-fn uncordoned(node: &Node) -> Arc<Node> {
+fn is_for_one_node(changes: &[Change]) -> bool {
+    (changes.iter()).any(|it| matches!(it, Change::Satisfy { .. }))
+}
+
+fn candidates(
+    nodes: &Nodes,
+    only: Option<&[Sym]>,
+    open: Option<&dyn Fn(&Sym) -> bool>,
+) -> Vec<NodeId> {
+    let mut ids: Vec<_> = match only {
+        Some(names) => names.iter().filter_map(|it| nodes.id(it)).collect(),
+        None => nodes.ids().collect(),
+    };
+    ids.retain(|id| open.is_none_or(|is_open| is_open(nodes.name(*id))));
+    ids
+}
+
+fn with_changes(document: &Value, changes: &[Change]) -> Option<Pod> {
+    Pod::from_json(&change::apply(document, changes).to_string()).ok()
+}
+
+/// Makes the changes that are not to the pod, and returns the profile to judge by.
+fn change_cluster<'s>(
+    cluster: &mut Cluster,
+    settings: &'s Settings,
+    pod: &Pod,
+    changes: &[Change],
+) -> Cow<'s, Profile> {
+    let mut profile = Cow::Borrowed(settings.profile_for(pod));
+    for change in changes {
+        match change {
+            Change::Uncordon(name) => {
+                let node = cluster
+                    .nodes()
+                    .id(name)
+                    .and_then(|it| cluster.nodes().get(it));
+                if let Some(mut node) = node.map(|it| without_taint(it, CORDON)) {
+                    node.unschedulable = false;
+                    cluster.apply(Arc::new(node).into());
+                }
+            }
+            Change::Recover { taint, .. } => {
+                let nodes = cluster.nodes().iter().map(|(_, node)| node);
+                let tainted = nodes.filter(|it| it.taints.iter().any(|it| it.key == *taint));
+                for node in Vec::from_iter(tainted.map(|it| without_taint(it, taint))) {
+                    cluster.apply(Arc::new(node).into());
+                }
+            }
+            Change::Amend { key, edit, .. } => {
+                if let Some(mut object) = cluster.object(key) {
+                    edit(&mut object.body);
+                    cluster.apply(object);
+                }
+            }
+            Change::Satisfy { plugin, .. } => {
+                profile = Cow::Owned(profile.keeping_filters(|it| it.name != *plugin))
+            }
+            Change::Lower(_) | Change::Tolerate(_) | Change::Edit { .. } => {}
+        }
+    }
+    profile
+}
+
+fn without_taint(node: &Node, key: &str) -> Node {
     let mut node = node.clone();
-    node.unschedulable = false;
-    node.taints.retain(|taint| taint.key.as_str() != CORDON);
-    Arc::new(node)
+    node.taints.retain(|taint| taint.key.as_str() != key);
+    node
 }

@@ -4,10 +4,13 @@ mod fixes;
 mod glance;
 mod notes;
 mod preemption;
+mod room;
+mod spelling;
 mod survey;
 
-pub use self::fixes::{Fix, FixSearch};
+pub use self::fixes::{Fix, FixSearch, Helps};
 pub use self::glance::Glance;
-pub use self::notes::{gates_note, scheduler_note, unmodelled};
+pub use self::notes::{down_nodes_note, gates_note, scheduler_note, unmodelled};
 pub use self::preemption::PreemptionReport;
+pub use self::room::place_in_turn;
 pub use self::survey::{NodeReport, Reason, Survey};

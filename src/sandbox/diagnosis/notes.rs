@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use crate::cluster::Nodes;
 use crate::model::json::{items, text};
 use crate::planner::Attempt;
+use crate::workload::disruption::{Flux, flux};
 
 pub fn gates_note(pod: &Value) -> Option<String> {
     let gates = items(pod, "/spec/schedulingGates").iter();
@@ -13,6 +15,18 @@ pub fn gates_note(pod: &Value) -> Option<String> {
             "The pod stays Pending, wherever it fits, until these scheduling gates are removed: {}.",
             names.join(", ")
         )
+    })
+}
+
+pub fn down_nodes_note(nodes: &Nodes) -> Option<String> {
+    let down = nodes.iter().filter(|(_, it)| flux(it) == Some(Flux::Down));
+    let names = Vec::from_iter(down.map(|(_, it)| &it.name));
+    let (first, all) = (names.iter().min()?, nodes.count());
+    Some(match names.len() {
+        1 => format!("The node {first} is down: it is not Ready, or cannot be reached."),
+        count => format!(
+            "{count} of the {all} nodes are down, such as {first}: they are not Ready, or cannot be reached."
+        ),
     })
 }
 

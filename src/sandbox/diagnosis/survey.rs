@@ -12,6 +12,7 @@ use crate::cluster::NodeId;
 use crate::framework::{Change, Failure, Filter, Filters, NodeView, Profile};
 use crate::model::Sym;
 use crate::planner::{Attempt, Ties};
+use crate::workload::disruption::{is_passing_taint, recovery_from};
 
 const MAX_NODES_TRIED: usize = 16;
 const MAX_NODES_WITH_FIGURES: usize = 20;
@@ -126,9 +127,12 @@ pub(super) fn nearest_misses(attempt: Attempt, document: &Value) -> Vec<Miss> {
 /// Nodes with the same kind of miss need the same changes, so only the nearest of them is tried.
 fn kind_of_miss(node: &NodeReport, changes: &[Change]) -> Vec<String> {
     let reasons = node.reasons.iter().map(|one| one.reason.to_string());
-    let edits = changes
-        .iter()
-        .filter(|change| matches!(change, Change::Tolerate(_) | Change::Edit { .. }));
+    let edits = changes.iter().filter(|change| {
+        matches!(
+            change,
+            Change::Tolerate(_) | Change::Recover { .. } | Change::Edit { .. }
+        )
+    });
     reasons.chain(edits.map(Change::to_string)).collect()
 }
 
@@ -235,10 +239,20 @@ impl<'a> Layers<'a> {
     fn miss(&self, id: NodeId, node: &NodeReport, document: &Value) -> Miss {
         let all =
             (self.failing(id)).flat_map(|(_, filter, view)| filter.suggestions(&view, document));
-        let mut changes: Vec<_> = all.collect();
+        let mut recovering = HashSet::default();
+        // A toleration would send the pod to a node that is down, or is about to go.
+        let harmless = |change| match change {
+            Change::Tolerate(taint) if is_passing_taint(&taint.key) => Some(Change::Recover {
+                description: recovery_from(&taint.key)
+                    .filter(|_| recovering.insert(taint.key.clone()))?,
+                taint: taint.key,
+            }),
+            other => Some(other),
+        };
+        let mut changes: Vec<_> = all.filter_map(harmless).collect();
         changes.sort_by_key(|change| match change {
             Change::Lower(_) => 0,
-            Change::Uncordon(_) => 1,
+            Change::Uncordon(_) | Change::Recover { .. } => 1,
             Change::Tolerate(_) => 2,
             Change::Edit { .. } | Change::Amend { .. } => 3,
             Change::Satisfy { .. } => 4,

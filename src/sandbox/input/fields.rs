@@ -50,14 +50,13 @@ pub fn check_beside_template(spec: &Value) -> Result<(), FieldError> {
 
 /// A slip in a workload's field that decides how many pods there are, or how they are replaced.
 pub fn check_spelling(spec: &Value) -> Result<(), FieldError> {
-    const DECISIVE: [&str; 7] = [
+    const DECISIVE: [&str; 6] = [
         "completions",
         "parallelism",
         "replicas",
         "strategy",
         "updateStrategy",
         "volumeClaimTemplates",
-        "workerGroupSpecs",
     ];
     for (name, _) in fields(spec, "") {
         if let Some(meant) = misspelled(name, DECISIVE).filter(|meant| meant != name) {

@@ -26,6 +26,7 @@ const GANG_SCHEDULERS: [&str; 2] = ["volcano", "scheduler-plugins-scheduler"];
 /// A job of the input, whose `parts` get their marks.
 pub struct GroupedJob<'a> {
     object: &'a Value,
+    spec: Field<'a>,
     parts: &'a mut [Part],
     /// What the controllers would create beside the pods.
     objects: Vec<SavedObject>,
@@ -43,29 +44,35 @@ fn annotation<'a>(part: &'a Part, key: &str) -> Option<&'a str> {
 }
 
 impl<'a> GroupedJob<'a> {
-    pub fn mark(
-        object: &'a Value,
-        parts: &'a mut [Part],
-        notes: &mut Vec<String>,
-    ) -> Result<Vec<SavedObject>, FieldError> {
-        let mut job = Self {
-            object,
+    pub fn new(spec: Field<'a>, parts: &'a mut [Part]) -> Self {
+        Self {
+            object: spec.object,
+            spec,
             parts,
             objects: Vec::new(),
-        };
-        if job.parts.iter().any(|it| it.kind == WorkloadKind::Pod) {
+        }
+    }
+
+    pub fn mark(&mut self, notes: &mut Vec<String>) -> Result<Vec<SavedObject>, FieldError> {
+        if self.parts.iter().any(|it| it.kind == WorkloadKind::Pod) {
             return Ok(Vec::new());
         }
-        notes.extend(job.note_on_misplaced());
-        job.add_pod_group()?;
-        if job.is_admitted_whole() {
-            job.add_workloads()?;
-            notes.push(
-                "Kueue is taken to admit it: no ClusterQueue's quota or ResourceFlavor is read."
-                    .to_owned(),
-            );
+        notes.extend(self.note_on_misplaced());
+        self.add_pod_group()?;
+        if self.is_admitted_whole() {
+            self.add_workloads()?;
         }
-        Ok(job.objects)
+        Ok(std::mem::take(&mut self.objects))
+    }
+
+    /// The most pods of one set that Kueue must admit together.
+    pub fn fewest_admitted(&self) -> Result<u64, FieldError> {
+        Ok(match self.is_admitted_whole() {
+            true => self
+                .whole_number(KUEUE_MIN_PARALLELISM)?
+                .unwrap_or(u64::MAX),
+            false => 1,
+        })
     }
 
     fn note_on_misplaced(&self) -> Option<String> {
@@ -107,7 +114,7 @@ impl<'a> GroupedJob<'a> {
 
     /// The kind and the spec of the PodGroup that its controller writes.
     fn pod_group(&self) -> Result<Option<(Kind, Value)>, FieldError> {
-        let (spec, all) = (Field::spec_of(self.object), pods_of(&*self.parts));
+        let (spec, all) = (&self.spec, pods_of(&*self.parts));
         let names_gang_scheduler = (self.parts.iter()).any(|it| {
             GANG_SCHEDULERS.contains(&text(&it.object, "/spec/template/spec/schedulerName"))
         });
@@ -117,7 +124,7 @@ impl<'a> GroupedJob<'a> {
                 group_of(text(self.object, "/apiVersion")),
                 text(self.object, "/kind"),
             ) {
-                (VOLCANO_JOBS, _) => Some((Kind::VolcanoPodGroup, volcano_pod_group(&spec)?)),
+                (VOLCANO_JOBS, _) => Some((Kind::VolcanoPodGroup, volcano_pod_group(spec)?)),
                 ("kubeflow.org", _) => {
                     let policy = spec.get("runPolicy").get("schedulingPolicy");
                     let group = json!({"minMember": policy.count("minAvailable", all)?, "minResources": policy.value["minResources"]});

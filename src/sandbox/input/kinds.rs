@@ -40,6 +40,8 @@ const RETIRED: &[(&str, &[&str], &str)] = &[
     ("storage.k8s.io/v1beta1", &["CSIDriver", "CSINode", "CSIStorageCapacity", "StorageClass", "VolumeAttachment"], "storage.k8s.io/v1"),
 ];
 
+const DEVICES: &str = "resource.k8s.io";
+
 pub const WORKLOAD_GROUPS: [&str; 3] = ["", "apps", "batch"];
 
 #[rustfmt::skip]
@@ -107,6 +109,14 @@ pub fn check_served(api_version: &str, kind: &str) -> Result<(), FieldError> {
             format!("{api_version} is no longer served, and Kubernetes has no {kind} any more")
         }
         (Some((.., successor)), _) => format!("{api_version} is no longer served; use {successor}"),
+        _ if group_of(api_version) == DEVICES
+            && !api_version.ends_with("/v1")
+            && kind != "DeviceTaintRule" =>
+        {
+            format!(
+                "{api_version} is not served by default, and nodesift cannot judge it; use {DEVICES}/v1"
+            )
+        }
         (_, Some(version)) => format!("{api_version} has no {kind}; use {version}"),
         _ => return Ok(()),
     };

@@ -2,120 +2,59 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::anyhow;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::admission::ApiServerChecks;
-use super::custom::{self, Field, Translation};
-use super::groups::GroupedJob;
+use super::custom::{self, unknown_fields};
+use super::given::{Given, Input, Maker, Opaque, ReadOptions};
+use super::kinds;
 use super::replicas::{Autoscaler, ReplicaCounts};
-use super::{fields, kinds, train_job};
+use super::workloads::WorkloadReader;
 use crate::model::json::{remove, set, set_default, text};
 use crate::model::{
-    Body, Defaults, FieldError, Kind, Object, Pod, SavedObject, WorkloadName, decode, group_of,
+    Body, Defaults, FieldError, Kind, Object, Related, SavedObject, WorkloadName, decode, group_of,
 };
 use crate::sandbox::inventory::Inventory;
 use crate::workload::quota;
-use crate::workload::{Part, Workload, WorkloadKind};
+use crate::workload::{Workload, WorkloadKind};
 
 /// Objects as they are read, in any order: a pod may come before its PriorityClass.
 pub struct Manifests<'a> {
     namespace: String,
     /// `None` if the cluster cannot be seen.
     inventory: Option<&'a Inventory>,
-    ignored_kinds: &'a [String],
+    options: &'a ReadOptions,
     defaults: Defaults,
     sources: Vec<(Given, Maker)>,
     autoscalers: Vec<Given>,
     volume_claims: Vec<Given>,
-    training_runtimes: Vec<Value>,
+    /// Those of the kinds in [`Related::FOR_JOBS`].
+    for_jobs: Vec<Value>,
+    /// How many objects of each kind `--ignore-kind` has taken out.
+    ignored: BTreeMap<String, usize>,
     passed_over: BTreeMap<String, usize>,
     input: Input,
 }
 
-struct Given {
-    file: String,
-    name: WorkloadName,
-    object: Value,
-}
-
-/// How an object comes to have pods.
-#[derive(Clone, Copy)]
-enum Maker {
-    BuiltIn(WorkloadKind),
-    Custom(Translation),
-}
-
-#[derive(Default)]
-pub struct Input {
-    /// Those that are parts of one object stand together.
-    pub workloads: Vec<Workload>,
-    /// The other objects that scheduling reads, such as claims and Services.
-    pub objects: Vec<SavedObject>,
-    pub quotas: Vec<Value>,
-    /// The objects that may make pods in a way that nodesift cannot tell.
-    pub opaque: Vec<Opaque>,
-    pub notes: Vec<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{file}: {name}: {reason}")]
-pub struct Opaque {
-    file: String,
-    pub name: WorkloadName,
-    /// What `--ignore-kind` needs to pass over this kind and no other.
-    pub kind: String,
-    pub reason: String,
-}
-
-impl Given {
-    fn refused(&self, error: FieldError) -> anyhow::Error {
-        anyhow!("{}: {}: {error}", self.file, self.name)
-    }
-
-    fn opaque(&self, reason: String) -> Opaque {
-        let (kind, group) = (&self.name.kind, group_of(text(&self.object, "/apiVersion")));
-        let is_built_in_name =
-            WorkloadKind::named(kind).is_some() || Kind::find("", kind).is_some();
-        Opaque {
-            kind: match is_built_in_name {
-                true => format!("{kind}.{group}"),
-                false => kind.to_string(),
-            },
-            file: self.file.clone(),
-            name: self.name.clone(),
-            reason,
-        }
-    }
-
-    /// Its controller and, for a pod, the workload above that.
-    fn owners(&self) -> impl Iterator<Item = WorkloadName> {
-        let pod = (self.name.kind.as_str() == "Pod")
-            .then(|| Pod::from_json(&self.object.to_string()).ok());
-        self.name
-            .controllers_in(&self.object)
-            .chain(pod.flatten().map(|pod| WorkloadName::of(&pod)))
-            .filter(|owner| *owner != self.name)
-    }
-}
-
 impl<'a> Manifests<'a> {
-    /// `namespace` is for the objects that name none. A kind may be given as `Kind.group`.
+    /// `namespace` is for the objects that name none.
     pub fn new(
         namespace: &str,
         inventory: Option<&'a Inventory>,
-        ignored_kinds: &'a [String],
+        options: &'a ReadOptions,
     ) -> Self {
+        let mut defaults = inventory.map(|it| it.defaults.clone()).unwrap_or_default();
+        defaults.features = options.features.unwrap_or(defaults.features);
         Self {
             namespace: namespace.to_owned(),
             inventory,
-            ignored_kinds,
-            defaults: inventory.map(|it| it.defaults.clone()).unwrap_or_default(),
+            options,
+            defaults,
             sources: Vec::new(),
             autoscalers: Vec::new(),
             volume_claims: Vec::new(),
-            training_runtimes: Vec::new(),
+            for_jobs: Vec::new(),
+            ignored: BTreeMap::new(),
             passed_over: BTreeMap::new(),
             input: Input::default(),
         }
@@ -133,7 +72,8 @@ impl<'a> Manifests<'a> {
         set(&mut given.object, &["kind"], kind);
         let names = [kind.to_owned(), format!("{kind}.{}", group_of(api_version))];
         let is_named = |it: &String| names.iter().any(|name| name.eq_ignore_ascii_case(it));
-        if self.ignored_kinds.iter().any(is_named) {
+        if self.options.ignored_kinds.iter().any(is_named) {
+            *self.ignored.entry(kind.to_owned()).or_default() += 1;
             return self.pass_over(kind);
         }
         if kinds::is_idle_hook(&given.object) {
@@ -144,11 +84,16 @@ impl<'a> Manifests<'a> {
             return self.pass_over(&format!("finished {kind}"));
         }
         kinds::admit_from_queue(&mut given.object);
-        let custom = custom::translation(api_version, kind).map(Maker::Custom);
+        let described = self
+            .options
+            .descriptions
+            .of(&given.object)
+            .map(Maker::Described);
+        let custom = described.or(custom::translation(api_version, kind).map(Maker::Custom));
         if let Some(maker) = custom.or(WorkloadKind::find(api_version, kind).map(Maker::BuiltIn)) {
             FieldError::ensure(!given.name.name.is_empty(), "metadata.name", "is missing")?;
-            if let Maker::BuiltIn(kind) = maker {
-                Workload::check(kind, json)?;
+            if let Maker::BuiltIn(kind) = &maker {
+                Workload::check(*kind, json)?;
             }
             self.sources.push((given, maker));
         } else if kind == "ResourceQuota" {
@@ -177,16 +122,30 @@ impl<'a> Manifests<'a> {
             self.defaults.learn(kind, &given.object.to_string())?;
         } else if Autoscaler::read(kind, &given.object).is_some() {
             self.autoscalers.push(given);
-        } else if train_job::is_runtime(api_version, kind) {
-            self.training_runtimes.push(given.object);
+        } else if Related::FOR_JOBS
+            .iter()
+            .any(|it| it.api.is(api_version, kind))
+        {
+            self.for_jobs.push(given.object);
         } else if kinds::makes_no_pods(api_version, kind, &given.object) {
             return self.pass_over(kind);
         } else {
-            self.input.opaque.push(given.opaque(match group_of(api_version) {
-                "kustomize.config.k8s.io" => "it must be rendered first: `kubectl kustomize DIR | nodesift simulate -f -`".to_owned(),
-                group if kinds::WORKLOAD_GROUPS.contains(&group) => format!("Kubernetes has no kind {kind} in {api_version}"),
-                _ => "nodesift cannot tell which pods this kind makes".to_owned(),
-            }));
+            let reason = match group_of(api_version) {
+                "kustomize.config.k8s.io" => Some(
+                    "it must be rendered first: `kubectl kustomize DIR | nodesift simulate -f -`"
+                        .to_owned(),
+                ),
+                group if kinds::WORKLOAD_GROUPS.contains(&group) => {
+                    Some(format!("Kubernetes has no kind {kind} in {api_version}"))
+                }
+                _ => None,
+            };
+            let may_be_described = reason.is_none();
+            let mut opaque = given.opaque(
+                reason.unwrap_or("nodesift cannot tell which pods this kind makes".to_owned()),
+            );
+            opaque.may_be_described = may_be_described;
+            self.input.opaque.push(opaque);
         }
         Ok(())
     }
@@ -223,10 +182,6 @@ impl<'a> Manifests<'a> {
             self.autoscalers.iter().filter_map(read),
         );
         let mut input = self.input;
-        let checks = ApiServerChecks {
-            defaults: &self.defaults,
-            inventory: self.inventory,
-        };
         for given in &self.autoscalers {
             let Some(Autoscaler { target, least, .. }) = read(given) else {
                 continue;
@@ -247,47 +202,30 @@ impl<'a> Manifests<'a> {
             checked.map_err(|error| claim.refused(error))?;
         }
         input.opaque.extend(resolve_references(&mut sources));
-        let of_cluster = self.inventory.iter().flat_map(|it| &it.related);
-        let runtimes = of_cluster.chain(&self.training_runtimes);
-        for (mut given, maker) in sources {
-            if given.name.kind.as_str() == "TrainJob" {
-                match train_job::runtime_of(&given.object, runtimes.clone()) {
-                    Ok(runtime) => train_job::expand(&mut given.object, runtime)
-                        .map_err(|error| given.refused(error))?,
-                    Err(missing) => {
-                        let reason = format!(
-                            "it takes its pods from {missing}, which is neither in the input nor to be read in the cluster"
-                        );
-                        input.opaque.push(given.opaque(reason));
-                        continue;
-                    }
-                }
-            }
-            fields::check_spelling(&given.object["spec"]).map_err(|error| given.refused(error))?;
-            let note = counts.settle(&given.name, &mut given.object);
-            input.notes.extend(note);
-            let parts = match maker {
-                Maker::BuiltIn(kind) => Ok(vec![Part::whole(kind, given.object.clone())]),
-                Maker::Custom(translate) => translate(&Field::spec_of(&given.object)),
-            };
-            let (mut parts, mut notes) = (parts.map_err(|error| given.refused(error))?, Vec::new());
-            let of_group = GroupedJob::mark(&given.object, &mut parts, &mut notes);
-            input
-                .objects
-                .extend(of_group.map_err(|error| given.refused(error))?);
-            input
-                .notes
-                .extend(notes.iter().map(|note| format!("{}: {note}", given.name)));
-            for part in parts {
-                let workload = checks.admit(&given.name, part, &mut input.notes);
-                let workload = workload.map_err(|error| given.refused(error))?;
-                input.workloads.push(workload);
-            }
+        let listed = |counts: &BTreeMap<String, usize>| {
+            Vec::from_iter(counts.iter().map(|(kind, n)| format!("{n} {kind}")))
+        };
+        input.left_out = listed(&self.ignored);
+        let mut reader = WorkloadReader::new(
+            input,
+            self.options,
+            self.inventory,
+            &self.defaults,
+            &counts,
+            &self.for_jobs,
+        );
+        for given in &self.autoscalers {
+            reader.note_unknown(given, &given.name.kind, unknown_fields(&given.object));
         }
+        for (given, maker) in sources {
+            reader.add(given, &maker)?;
+        }
+        let mut input = reader.input;
         if !self.passed_over.is_empty() {
-            let counts = self.passed_over.iter();
-            let kinds: Vec<_> = counts.map(|(kind, n)| format!("{n} {kind}")).collect();
-            (input.notes).push(format!("Passed over: {}.", kinds.join(", ")));
+            (input.notes).push(format!(
+                "Passed over: {}.",
+                listed(&self.passed_over).join(", ")
+            ));
         }
         Ok(input)
     }
@@ -297,7 +235,7 @@ impl<'a> Manifests<'a> {
         let (mut sources, mut places) = (Vec::<(Given, Maker)>::new(), HashMap::default());
         for (given, maker) in std::mem::take(&mut self.sources) {
             let group = group_of(text(&given.object, "/apiVersion"));
-            let group = matches!(maker, Maker::Custom(_)).then(|| group.to_owned());
+            let group = (!matches!(maker, Maker::BuiltIn(_))).then(|| group.to_owned());
             // As with `kubectl apply`, the later of two objects with one name wins.
             let key = (group, given.name.clone());
             let place = *places.entry(key).or_insert(sources.len());

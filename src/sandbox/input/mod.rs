@@ -3,11 +3,16 @@
 mod admission;
 mod custom;
 mod fields;
+mod flavors;
+mod given;
 mod groups;
 mod kinds;
 mod manifests;
 mod replicas;
-mod train_job;
+mod revisions;
+mod workloads;
 
-pub use self::manifests::{Input, Manifests};
+pub use self::custom::Descriptions;
+pub use self::given::{Input, ReadOptions};
+pub use self::manifests::Manifests;
 pub use self::replicas::Autoscaler;

@@ -12,6 +12,8 @@ use crate::workload::WorkloadKind;
 
 /// The custom kinds that have `spec.replicas` for an autoscaler to set.
 const SCALABLE_CUSTOM_KINDS: [&str; 2] = ["LeaderWorkerSet", "Rollout"];
+/// KEDA holds the workload at this many replicas.
+const PAUSED_AT: &str = "autoscaling.keda.sh/paused-replicas";
 
 pub struct Autoscaler {
     pub target: WorkloadName,
@@ -32,10 +34,12 @@ impl Autoscaler {
         };
         let (target, namespace) = (&spec["scaleTargetRef"], namespace(&object["metadata"]));
         let kind = target["kind"].as_str().unwrap_or("Deployment");
+        let paused = object["metadata"]["annotations"][PAUSED_AT].as_str();
+        let paused = paused.and_then(|it| it.parse().ok());
         Some(Self {
             target: WorkloadName::new(kind, namespace, text(target, "/name")),
-            least: spec[least].as_u64().unwrap_or(u64::from(!starts_from_zero)),
-            most: spec[most].as_u64().unwrap_or(u64::MAX),
+            least: (paused.or(spec[least].as_u64())).unwrap_or(u64::from(!starts_from_zero)),
+            most: paused.or(spec[most].as_u64()).unwrap_or(u64::MAX),
             starts_from_zero,
         })
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
+use crate::cluster::KeptRoom;
 use crate::engine::Fork;
 use crate::planner::gang::{Gang, GangPlanner, RoomToKeep};
 
@@ -42,7 +43,13 @@ pub fn keep_room(fork: &mut Fork, now: Timestamp) {
             && !plan.victims.is_empty()
         {
             plan.assignments.iter().for_each(|it| it.nominate(cluster));
-            cluster.keep_room(&gang.id, free_by);
+            cluster.keep_room(
+                &gang.id,
+                KeptRoom {
+                    free_by,
+                    is_firm: false,
+                },
+            );
         }
     }
 }

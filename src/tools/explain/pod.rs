@@ -5,14 +5,42 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::gang;
+use super::more_nodes::more_nodes;
 use super::report::{Disagreement, Explanation, RejectedNodes};
 use super::standing::Standing;
+use crate::cluster::Cluster;
 use crate::engine::Fork;
 use crate::model::Pod;
 use crate::planner::victims::{OTHER_QUEUES, spares_other_queue};
+use crate::sandbox::Sandbox;
 use crate::sandbox::diagnosis::{
-    FixSearch, PreemptionReport, Survey, gates_note, scheduler_note, unmodelled,
+    FixSearch, PreemptionReport, Survey, down_nodes_note, gates_note, scheduler_note, unmodelled,
 };
+
+/// The pod, and the others of its controller that have no node.
+fn waiting_with(cluster: &Cluster, pod: &Pod) -> Vec<Arc<Pod>> {
+    let is_peer = |it: &&Arc<Pod>| {
+        let waits = it.node_name.is_none() && !it.status.terminating && it.uid != pod.uid;
+        waits
+            && pod.controller.is_some()
+            && (&it.namespace, &it.controller) == (&pod.namespace, &pod.controller)
+    };
+    let mut others = Vec::from_iter(cluster.pods().filter(is_peer).cloned());
+    others.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    [vec![Arc::new(pod.clone())], others].concat()
+}
+
+/// As [`explain`], with what only a whole copy of the cluster tells.
+pub fn explain_in_sandbox(sandbox: &mut Sandbox, pod: &Pod) -> Explanation {
+    let mut explanation = explain(&mut sandbox.fork, pod, sandbox.now);
+    if explanation.lacks_node() && explanation.group.is_none() {
+        let waiting = waiting_with(sandbox.cluster(), pod);
+        explanation.add_nodes = more_nodes(sandbox, &waiting);
+    }
+    let missing = FixSearch::document_of(pod).and_then(|it| sandbox.claims.missing_template(&it));
+    explanation.notes.extend(missing);
+    explanation
+}
 
 /// Reserves nothing and changes nothing. A pod that is bound is judged as if it were not.
 pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
@@ -48,7 +76,11 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
     compare_with_cluster(fork, pod, &mut explanation, now);
     // Fixes are tried on the pod alone, and say nothing of its gang.
     if !fits_alone && explanation.group.is_none() {
-        if let Some(search) = FixSearch::new(fork, pod, now) {
+        explanation
+            .notes
+            .extend(down_nodes_note(fork.cluster.nodes()));
+        let waiting = waiting_with(&fork.cluster, pod);
+        if let Some(search) = FixSearch::new(fork, pod, &waiting, now) {
             explanation.fixes = search.among(survey.misses);
         }
         explanation.preemption = PreemptionReport::foresee(fork, pod, now);
@@ -79,13 +111,13 @@ fn compare_with_cluster(fork: &Fork, pod: &Pod, explanation: &mut Explanation, n
     let Some(pod) = fork.cluster.pod(&pod.uid).filter(waits) else {
         return;
     };
-    let standing = Standing::new(pod, &fork.settings, now);
+    let standing = Standing::new(pod, fork, now);
     let hindrance = standing
         .before_any_node()
         .or_else(|| match explanation.chosen {
             Some(_) => Some(standing.despite_fitting()).filter(|it| it.fix.is_some()),
             None if explanation.group.is_some() => None,
-            None => standing.besides(&explanation.summary),
+            None => (standing.unprovisioned()).or_else(|| standing.besides(&explanation.summary)),
         });
     explanation.disagreement = hindrance.map(|it| Disagreement {
         summary: it.summary,

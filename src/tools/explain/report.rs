@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::more_nodes::MoreNodes;
 use crate::engine::history::Decision;
 use crate::model::{PodScheduled, Sym};
 use crate::sandbox::diagnosis::{Fix, NodeReport, PreemptionReport};
@@ -32,6 +33,9 @@ pub struct Explanation {
     pub is_uncreated: bool,
     pub causes: Vec<RejectedNodes>,
     pub fixes: Vec<Fix>,
+    /// Those that would let the pod start, and the others that wait with it.
+    #[serde(default, rename = "addNodes", skip_serializing_if = "Option::is_none")]
+    pub add_nodes: Option<MoreNodes>,
     pub preemption: Option<PreemptionReport>,
     /// For a pod that is placed with its group, of which `summary` and `chosen` then speak.
     #[serde(default)]

@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::engine::{NO_NODE_FITS, NOT_READY, Settings};
+use crate::cluster::Storage;
+use crate::engine::{Fork, NO_NODE_FITS, NOT_READY, Settings};
 use crate::model::placeholder::GATE;
+use crate::model::storage::VolumeClaim;
 use crate::model::{DEFAULT_SCHEDULER, FailedAttempt, Pod, PodScheduled, SchedulingState};
 use crate::plugins::policy_behind;
 
@@ -27,6 +29,8 @@ pub enum WaitKind {
     NotCreated,
     /// Its pod group lacks members or room, or is described wrongly.
     GroupWaits,
+    /// A provisioner has yet to make one of its volumes.
+    VolumeWaits,
 }
 
 /// What keeps a pod waiting.
@@ -52,15 +56,17 @@ pub struct Standing<'a> {
     pod: &'a Pod,
     pub state: SchedulingState,
     settings: &'a Settings,
+    storage: &'a Storage,
     now: Timestamp,
 }
 
 impl<'a> Standing<'a> {
-    pub fn new(pod: &'a Pod, settings: &'a Settings, now: Timestamp) -> Self {
+    pub fn new(pod: &'a Pod, fork: &'a Fork, now: Timestamp) -> Self {
         Self {
             pod,
             state: SchedulingState::of(pod),
-            settings,
+            settings: &fork.settings,
+            storage: fork.cluster.storage(),
             now,
         }
     }
@@ -80,8 +86,7 @@ impl<'a> Standing<'a> {
                 "have the controller that set each gate release it, or remove it from spec.schedulingGates",
             ));
         }
-        let is_known = scheduler.as_str() == DEFAULT_SCHEDULER || self.settings.serves(scheduler);
-        if self.last_attempt().is_some() || is_known {
+        if self.last_attempt().is_some() || self.has_known_scheduler() || self.has_begun_volume() {
             return None;
         }
         let known = &self.settings.profiles[0].scheduler_name;
@@ -89,6 +94,38 @@ impl<'a> Standing<'a> {
             format!("It asks for the scheduler {scheduler}, and none of that name has tried it."),
             &format!("start that scheduler, or set schedulerName to {known}"),
         ))
+    }
+
+    fn has_known_scheduler(&self) -> bool {
+        let scheduler = &self.pod.spec.scheduler_name;
+        scheduler.as_str() == DEFAULT_SCHEDULER || self.settings.serves(scheduler)
+    }
+
+    fn unbound_claims(&self) -> impl Iterator<Item = &VolumeClaim> {
+        let names = (self.pod.spec.volumes.iter()).filter_map(|it| it.claim_name(self.pod));
+        let claims = names.filter_map(|name| self.storage.claim(&self.pod.namespace, &name));
+        claims.filter(|it| it.volume_name.is_none())
+    }
+
+    fn has_begun_volume(&self) -> bool {
+        self.unbound_claims().any(|it| it.selected_node.is_some())
+    }
+
+    /// kube-scheduler waits up to ten minutes for a volume that it has asked for, and writes no condition meanwhile.
+    pub fn unprovisioned(&self) -> Option<Hindrance> {
+        self.unbound_claims().find_map(|claim| {
+            let class = self.storage.class(&claim.wants.class).filter(|it| it.can_provision())?;
+            let (name, provisioner) = (&claim.id.name, &class.provisioner);
+            let place = match &claim.selected_node {
+                Some(node) => format!(", for the node {node} that its scheduler has chosen"),
+                None if class.waits_for_consumer => return None,
+                None => String::new(),
+            };
+            Some(WaitKind::VolumeWaits.because(
+                format!("It waits for the provisioner {provisioner} to make the volume of the claim {name}{place}."),
+                &format!("check that {provisioner} runs; `kubectl describe pvc {name} -n {}` shows its events", self.pod.namespace),
+            ))
+        })
     }
 
     /// A pod whose gates have gone keeps the reason `SchedulingGated` until its first attempt.
@@ -99,6 +136,7 @@ impl<'a> Standing<'a> {
     /// Why it waits although it fits here.
     pub fn despite_fitting(&self) -> Hindrance {
         match self.last_attempt() {
+            _ if let Some(waiting) = self.unprovisioned() => waiting,
             None => self.untried(),
             Some(attempt) if self.ended_in_error() => scheduler_error(&attempt.message),
             Some(attempt) => {
@@ -148,7 +186,15 @@ impl<'a> Standing<'a> {
     }
 
     fn earlier_rejection(&self) -> Hindrance {
+        let (scheduler, known) = (
+            &self.pod.spec.scheduler_name,
+            &self.settings.profiles[0].scheduler_name,
+        );
         match &self.pod.status.nominated_node {
+            _ if !self.has_known_scheduler() => WaitKind::RejectedByScheduler.because(
+                format!("The scheduler {scheduler} rejected it at its last attempt, and is not known here. If that no longer runs, nothing will try the pod again."),
+                &format!("check that {scheduler} still runs, and give explain its --config; if it was removed, set schedulerName to {known} and delete the pod"),
+            ),
             Some(node) => WaitKind::RejectedByScheduler.because(
                 format!("Its last attempt failed, and it has since been nominated to {node}."),
                 "wait for its next attempt",

@@ -1,6 +1,6 @@
 //! Explaining a workload that is not applied yet.
 
-use super::pod::explain;
+use super::pod::explain_in_sandbox;
 use super::report::{DaemonReport, Explanation, RejectedNodes};
 use crate::model::FieldError;
 use crate::sandbox::diagnosis::NodeReport;
@@ -30,14 +30,30 @@ pub fn explain_workload(
     if let Some(old) = namesake.filter(|old| old.uid != pod.uid) {
         sandbox.fork.cluster.remove(&old.key());
     }
-    let mut explanation = explain(&mut sandbox.fork, &pod, sandbox.now);
+    let mut explanation = explain_in_sandbox(sandbox, &pod);
     if is_daemon_set {
+        explanation.add_nodes = None;
         sum_up_daemon_set(&mut explanation);
     }
-    let missed = (explanation.daemon_set.as_ref()).and_then(|it| it.does_not_fit.first());
-    if let Some(node) = missed.and_then(|name| sandbox.nodes().get(sandbox.nodes().id(name)?)) {
-        let pod = sandbox.prepare(workload.daemon(node))?;
-        let there = explain(&mut sandbox.fork, &pod, sandbox.now);
+    let (missed, mut daemons) = (
+        explanation
+            .daemon_set
+            .iter()
+            .flat_map(|it| &it.does_not_fit),
+        Vec::new(),
+    );
+    for name in missed {
+        let node = sandbox
+            .nodes()
+            .id(name)
+            .and_then(|it| sandbox.nodes().get(it));
+        if let Some(daemon) = node.map(|it| workload.daemon(it)) {
+            daemons.push(sandbox.prepare(daemon)?);
+        }
+    }
+    (daemons.iter()).for_each(|it| sandbox.fork.cluster.apply(it.clone().into()));
+    if let Some(first) = daemons.first() {
+        let there = explain_in_sandbox(sandbox, first);
         (explanation.fixes, explanation.preemption) = (there.fixes, there.preemption);
     }
     Ok(explanation)

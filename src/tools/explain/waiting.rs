@@ -9,6 +9,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::claims::take_claims;
+use super::more_nodes::{MoreNodes, more_nodes};
 use super::new_nodes::notes_on_new_nodes;
 use super::standing::{Hindrance, Standing, WaitKind};
 use super::uncreated::survey_controllers;
@@ -18,11 +20,12 @@ use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
 use crate::model::{GangId, Pod, PodScheduled, Sym, WorkloadName};
 use crate::planner::gang::Obstacle;
 use crate::planner::{Attempt, Likeness};
-use crate::sandbox::Sandbox;
-use crate::sandbox::diagnosis::{FixSearch, Glance};
+use crate::sandbox::diagnosis::{FixSearch, Glance, Helps, down_nodes_note};
+use crate::sandbox::{ClaimControllers, Sandbox};
 
 /// The search for a fix costs several times what the verdict does.
 const MAX_FIXES: usize = 500;
+/// Each search for nodes goes through all the cluster's objects.
 const MAX_NOTES_ON_NODES: usize = 10;
 /// Controllers give each of their pods another value for these.
 const OWN_LABELS: [&str; 3] = [STATEFUL_POD_NAME, POD_INDEX, COMPLETION_INDEX];
@@ -53,11 +56,15 @@ pub struct WaitCause {
     pub summary: String,
     pub reasons: Vec<String>,
     pub fix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helps: Option<Helps>,
+    #[serde(rename = "addNodes", skip_serializing_if = "Option::is_none")]
+    pub add_nodes: Option<MoreNodes>,
     /// The pod that has waited longest, and its condition.
     pub pod: Option<String>,
     pub condition: Option<PodScheduled>,
     #[serde(skip)]
-    example: Option<Arc<Pod>>,
+    pods: Vec<Arc<Pod>>,
 }
 
 impl WaitCause {
@@ -68,22 +75,25 @@ impl WaitCause {
             summary,
             reasons: Vec::new(),
             fix,
+            helps: None,
+            add_nodes: None,
             pod: None,
             condition: None,
-            example: None,
+            pods: Vec::new(),
         }
     }
 
-    /// Pods with equal keys share a cause. A pod's own claims are named after it, so its name is
-    /// left out.
-    fn key(&self, pod: &Pod) -> String {
+    /// Pods with equal keys share a cause. A pod's own claims are named after it, so the name of
+    /// the pod that was `judged` is left out.
+    fn key(&self, judged: &Pod) -> String {
         let text = match self.kind {
             WaitKind::NoNodeFits if !self.reasons.is_empty() => self.reasons.join(", "),
+            WaitKind::VolumeWaits => self.summary.split(" of the claim").take(1).collect(),
             _ => self.summary.clone(),
         };
-        let has_claims = !pod.spec.volumes.is_empty() || !pod.spec.device_claims.is_empty();
+        let has_claims = !judged.spec.volumes.is_empty() || !judged.spec.device_claims.is_empty();
         match has_claims {
-            true => text.replace(&*pod.name, ""),
+            true => text.replace(&*judged.name, ""),
             false => text,
         }
     }
@@ -93,31 +103,37 @@ impl WaitCause {
 struct CauseFinder<'a> {
     fork: &'a mut Fork,
     gangs: HashMap<GangId, Option<Obstacle>>,
-    known: HashMap<Likeness, Arc<Glance>>,
+    claims: &'a ClaimControllers,
+    known: HashMap<(Likeness, String), (Arc<Glance>, Arc<Pod>)>,
     now: Timestamp,
 }
 
 impl CauseFinder<'_> {
-    fn likeness(&self, pod: &Pod) -> Likeness {
+    fn likeness(&self, pod: &Pod) -> (Likeness, String) {
         let (mut plain, mut labels) = (pod.clone(), pod.labels.iter().as_slice().to_vec());
         labels.retain(|(key, _)| !OWN_LABELS.contains(&key.as_str()));
         plain.labels = labels.into_iter().collect();
+        let claims = take_claims(&self.fork.cluster, &mut plain);
         let cycle = Cycle {
             cluster: &self.fork.cluster,
             pod: &plain,
             now: self.now,
         };
-        Likeness::new(self.fork.settings.profile_for(pod), cycle)
+        (
+            Likeness::new(self.fork.settings.profile_for(pod), cycle),
+            claims,
+        )
     }
 
-    fn glance(&mut self, pod: &Pod) -> Arc<Glance> {
+    /// With the pod that was judged: this one, or an earlier one like it.
+    fn glance(&mut self, pod: &Arc<Pod>) -> (Arc<Glance>, Arc<Pod>) {
         let likeness = self.likeness(pod);
         // A nominated pod has room of its own.
         let is_typical = self.fork.cluster.nomination(&pod.uid).is_none();
         let mut glance = || {
             let at_all = |it: Attempt| Glance::at(it, it.nodes().ids().collect(), 0);
             let found = self.fork.attempt(pod, self.now, at_all);
-            Arc::new(found.unwrap_or_else(Glance::from))
+            (Arc::new(found.unwrap_or_else(Glance::from)), pod.clone())
         };
         match is_typical {
             true => self.known.entry(likeness).or_insert_with(glance).clone(),
@@ -132,28 +148,44 @@ impl CauseFinder<'_> {
         Some(WaitKind::GroupWaits.because(obstacle.detail(), obstacle.fix()))
     }
 
-    fn cause(&mut self, pod: &Arc<Pod>) -> WaitCause {
-        let (settings, mut reasons) = (self.fork.settings.clone(), Vec::new());
-        let standing = Standing::new(pod, &settings, self.now);
-        let hindrance = standing.before_any_node().or_else(|| self.of_gang(pod));
-        let hindrance = hindrance.unwrap_or_else(|| match &*self.glance(pod) {
-            glance if glance.fits => standing.despite_fitting(),
-            glance => {
+    /// With its key.
+    fn cause(&mut self, pod: &Arc<Pod>) -> (String, WaitCause) {
+        let standing = Standing::new(pod, self.fork, self.now);
+        let (early, condition) = (standing.before_any_node(), standing.state.condition);
+        let (mut reasons, mut judged) = (Vec::new(), pod.clone());
+        let hindrance = early.or_else(|| self.of_gang(pod));
+        let hindrance = hindrance.unwrap_or_else(|| match self.glance(pod) {
+            (glance, _) if glance.fits => Standing::new(pod, self.fork, self.now).despite_fitting(),
+            (glance, alike) => {
+                judged = alike;
                 reasons.clone_from(&glance.reasons);
                 WaitKind::NoNodeFits.because(&glance.summary, "")
             }
         });
-        WaitCause {
+        let cause = WaitCause {
             reasons,
-            condition: standing.state.condition,
-            example: Some(pod.clone()),
+            condition,
+            pods: vec![pod.clone()],
             ..WaitCause::new(hindrance)
-        }
+        };
+        (cause.key(&judged), cause)
     }
 
-    fn fix(&mut self, pod: &Pod) -> Option<String> {
-        let search = FixSearch::new(self.fork, pod, self.now)?;
-        Some(search.first()?.changes.join(", and "))
+    fn add_fix(&mut self, cause: &mut WaitCause) {
+        let Some(pod) = cause.pods.first() else {
+            return;
+        };
+        let found =
+            FixSearch::new(self.fork, pod, &cause.pods, self.now).and_then(FixSearch::first);
+        let of_claims = || {
+            let missing = self.claims.missing_template(&FixSearch::document_of(pod)?);
+            let waiting = || Standing::new(pod, self.fork, self.now).unprovisioned();
+            (missing.map(|it| format!("create the template. {it}")))
+                .or_else(|| waiting().and_then(|it| Some(format!("{}. {}", it.fix?, it.summary))))
+        };
+        cause.helps = found.as_ref().and_then(|it| it.helps);
+        let fix = found.map(|it| it.changes.join(", and ")).or_else(of_claims);
+        cause.fix = fix.or_else(|| Some(general_advice(&cause.summary).to_owned()));
     }
 }
 
@@ -172,15 +204,18 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, key: String, cause: WaitCause, pods: usize) {
-        self.causes.entry(key).or_insert(cause).pending += pods;
+    fn add(&mut self, key: String, mut cause: WaitCause, count: usize) {
+        let pods = std::mem::take(&mut cause.pods);
+        let known = self.causes.entry(key).or_insert(cause);
+        known.pending += count;
+        known.pods.extend(pods);
     }
 
     fn finish(self, row: Row) -> WaitingWorkload {
         let mut causes: Vec<_> = self.causes.into_values().collect();
         causes.sort_by_key(|cause| Reverse(cause.pending));
         for cause in &mut causes {
-            cause.pod = cause.example.as_ref().map(ToString::to_string);
+            cause.pod = cause.pods.first().map(ToString::to_string);
         }
         let pending = causes.iter().map(|cause| cause.pending).sum();
         let first = causes[0].pod.as_deref().unwrap_or_default();
@@ -212,6 +247,7 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
     let kubernetes_version = fork.settings.features.release.to_string();
     let mut finder = CauseFinder {
         fork,
+        claims: &sandbox.claims,
         known: HashMap::default(),
         gangs: HashMap::default(),
         now,
@@ -219,8 +255,7 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
 
     let mut rows = BTreeMap::<Row, Tally>::new();
     for pod in &pods {
-        let cause = finder.cause(pod);
-        let key = cause.key(pod);
+        let (key, cause) = finder.cause(pod);
         let row = match pod.controller {
             Some(_) => Row::Workload(owners.of(pod)),
             None => Row::Loose(pod.namespace.clone(), key.clone()),
@@ -246,13 +281,20 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
     let causes = workloads.iter_mut().flat_map(|it| &mut it.causes);
     let mut unfixed = causes.filter(|cause| cause.kind == WaitKind::NoNodeFits);
     for cause in unfixed.by_ref().take(MAX_FIXES) {
-        let fix = cause.example.as_ref().and_then(|pod| finder.fix(pod));
-        cause.fix = fix.or_else(|| Some(general_advice(&cause.summary).to_owned()));
+        finder.add_fix(cause);
     }
     let note = format!(
         "Fixes were sought for the first {MAX_FIXES} causes; `explain POD` finds any other's."
     );
     let mut notes = Vec::from_iter(unfixed.next().map(|_| note));
+    let causes = workloads.iter_mut().flat_map(|it| &mut it.causes);
+    for cause in causes
+        .filter(|it| it.kind == WaitKind::NoNodeFits)
+        .take(MAX_NOTES_ON_NODES)
+    {
+        cause.add_nodes = more_nodes(sandbox, &cause.pods);
+    }
+    notes.extend(down_nodes_note(sandbox.nodes()).filter(|_| !pods.is_empty()));
     let placeholders = sandbox.inventory.placeholders();
     let on_new_nodes = notes_on_new_nodes(Cow::Borrowed(&sandbox.fork), &pods, &placeholders, now);
     notes.extend(on_new_nodes.into_iter().take(MAX_NOTES_ON_NODES));

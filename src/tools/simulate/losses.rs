@@ -4,13 +4,18 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::cluster::{NodeId, Nodes};
-use crate::model::{Sym, did_you_mean, misspelled};
+use crate::framework::Profile;
+use crate::model::{Pod, Resources, Sym, did_you_mean, misspelled};
+use crate::planner::{Attempt, attempt};
 use crate::sandbox::{ControllerManager, OnProgress, Origin, Sandbox, Scheduler, existing_pods};
 use crate::workload::Workload;
+
+/// Saying why a pod is left over takes a look at every node, so only the worst losses do.
+const MAX_EXPLAINED: usize = 100;
 
 #[derive(Serialize)]
 pub struct Losses {
@@ -58,6 +63,52 @@ fn domains(
     Ok(domains)
 }
 
+/// A loss frees no room on the other nodes. So on a full cluster, the few nodes that have room
+/// for a pod are found once, and not anew for each loss.
+#[derive(Default)]
+struct NodesWithRoom(HashMap<Resources, Option<Vec<NodeId>>>);
+
+impl NodesWithRoom {
+    /// `None` if they are many, or if some profile does not go by requests. To be asked before any pod is placed.
+    fn few_for(
+        &mut self,
+        sandbox: &mut Sandbox,
+        pod: &Pod,
+        open: &[NodeId],
+    ) -> Option<&Vec<NodeId>> {
+        let find = || {
+            let by_requests = |it: &Profile| it.keeping_filters(|it| it.name == "NodeResourcesFit");
+            let mut fitting = HashSet::default();
+            for profile in sandbox.fork.settings.profiles.iter().map(by_requests) {
+                let on_any =
+                    |it: Attempt| it.filters()?.ignoring_nominations().screen(open.to_vec());
+                fitting.extend(
+                    attempt(
+                        &mut sandbox.fork.cluster,
+                        &profile,
+                        pod,
+                        sandbox.now,
+                        on_any,
+                    )
+                    .ok()?
+                    .feasible,
+                );
+            }
+            let is_few = fitting.len() <= open.len() / 4;
+            is_few.then(|| {
+                open.iter()
+                    .copied()
+                    .filter(|it| fitting.contains(it))
+                    .collect()
+            })
+        };
+        self.0
+            .entry(pod.spec.demand.to_fit.clone())
+            .or_insert_with(find)
+            .as_ref()
+    }
+}
+
 /// Leaves the sandbox as it is. `workloads` are the input's.
 pub fn lose_each(
     sandbox: &mut Sandbox,
@@ -72,36 +123,57 @@ pub fn lose_each(
     let created = (manager.pods.iter()).filter(|it| !matches!(it.origin, Origin::Evicted(_)));
     let of_input = (existing.iter().flatten()).chain(created.flat_map(|it| &it.pod));
     let of_input: HashSet<_> = of_input.map(|pod| &pod.uid).collect();
-    let mut results = Vec::new();
-    for (value, lost) in &domains {
-        let lose = |sandbox: &mut Sandbox, may_sample: bool| {
-            let surviving = open.iter().filter(|id| lost.binary_search(id).is_err());
-            let mut scheduler = Scheduler::new(surviving.copied().collect(), sandbox.now);
-            let samples = may_sample && scheduler.start_sampling();
-            let pods = Vec::from_iter(sandbox.drain(lost).into_iter().map(|it| it.replacement));
-            let (fork, displaced) = (&mut sandbox.fork, pods.len());
-            let left = scheduler.schedule(fork, pods, |_, _| ());
-            let own = left.iter().filter(|it| of_input.contains(&it.pod.uid));
-            let loss = Loss {
-                value: value.clone(),
-                nodes: lost.len(),
-                displaced,
-                left_over: left.len(),
-                input_left_over: own.count(),
-                pod: left.first().map(|it| it.pod.to_string()),
-                summary: (left.first()).map(|it| scheduler.why_not(fork, it, drained + lost.len())),
-            };
-            (loss, samples)
+    let mut room = NodesWithRoom::default();
+    // Says too whether only a sample of the nodes was scored.
+    let mut lose = |sandbox: &mut Sandbox, value: &Sym, may_sample: bool, says_why: bool| {
+        let lost = &domains[value];
+        let survives = |id: &NodeId| lost.binary_search(id).is_err();
+        let mut scheduler =
+            Scheduler::new(open.iter().copied().filter(survives).collect(), sandbox.now);
+        let samples = may_sample && scheduler.start_sampling();
+        let pods = Vec::from_iter(sandbox.drain(lost).into_iter().map(|it| it.replacement));
+        for pod in &pods {
+            if let Some(few) = room.few_for(sandbox, pod, open) {
+                let surviving = || few.iter().copied().filter(survives).collect();
+                (scheduler.with_room.entry(pod.spec.demand.to_fit.clone()))
+                    .or_insert_with(surviving);
+            }
+        }
+        let (fork, displaced) = (&mut sandbox.fork, pods.len());
+        let left = scheduler.schedule(fork, pods, |_, _| ());
+        let own = left.iter().filter(|it| of_input.contains(&it.pod.uid));
+        let explained = left.first().filter(|_| says_why);
+        let loss = Loss {
+            value: value.clone(),
+            nodes: lost.len(),
+            displaced,
+            left_over: left.len(),
+            input_left_over: own.count(),
+            pod: left.first().map(|it| it.pod.to_string()),
+            summary: explained.map(|it| scheduler.why_not(fork, it, drained + lost.len())),
         };
-        let mut trial = |may_sample| sandbox.trying(|it| lose(it, may_sample), |_| false);
+        (loss, samples)
+    };
+    let mut trial = |value: &Sym, may_sample, says_why| {
+        sandbox.trying(|it| lose(it, value, may_sample, says_why), |_| false)
+    };
+    let mut results = Vec::new();
+    for value in domains.keys() {
         // A failure is reported only if scoring all nodes fails too, as `--drain` does.
-        results.push(match trial(true) {
-            (loss, true) if loss.left_over > 0 => trial(false).0,
+        results.push(match trial(value, true, false) {
+            (loss, true) if loss.left_over > 0 => trial(value, false, false).0,
             (loss, _) => loss,
         });
         progress(results.len(), domains.len());
     }
     results.sort_by_key(|loss| Reverse((loss.left_over, loss.displaced)));
+    for loss in results
+        .iter_mut()
+        .take(MAX_EXPLAINED)
+        .filter(|it| it.left_over > 0)
+    {
+        *loss = trial(&loss.value, false, true).0;
+    }
     Ok(Losses {
         label: label.to_owned(),
         worst: results[0].value.clone(),

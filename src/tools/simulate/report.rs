@@ -26,6 +26,9 @@ pub struct Simulation {
     pub objections: Vec<DrainObjection>,
     #[serde(rename = "loseEach", skip_serializing_if = "Option::is_none")]
     pub losses: Option<Losses>,
+    /// What the verdict does not cover.
+    #[serde(rename = "leftOut")]
+    pub left_out: Vec<String>,
     pub notes: Vec<String>,
 }
 

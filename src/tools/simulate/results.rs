@@ -1,9 +1,11 @@
 //! What became of the pods that the controllers wanted.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 
 use super::report::{LeftOver, NOT_CREATED, Placement, WorkloadResult};
-use crate::model::Pod;
+use crate::model::{Pod, Sym};
 use crate::sandbox::diagnosis::{
     FixSearch, PreemptionReport, Survey, gates_note, scheduler_note, unmodelled,
 };
@@ -12,7 +14,13 @@ use crate::sandbox::{ControllerManager, Input, Origin, Sandbox, Unplaced, Wanted
 /// Further workloads with pods left over get the summary alone.
 const MAX_EXPLAINED: usize = 50;
 
-pub fn notes(sandbox: &mut Sandbox, manager: &ControllerManager, input: &Input) -> Vec<String> {
+/// Adds to `left_out` the workloads of which some part is not modelled.
+pub fn notes(
+    sandbox: &mut Sandbox,
+    manager: &ControllerManager,
+    input: &Input,
+    left_out: &mut Vec<String>,
+) -> Vec<String> {
     let (mut notes, mut seen) = (input.notes.clone(), HashSet::default());
     for workload in &input.workloads {
         notes.extend(gates_note(&workload.template).map(|note| format!("{workload}: {note}")));
@@ -25,6 +33,7 @@ pub fn notes(sandbox: &mut Sandbox, manager: &ControllerManager, input: &Input) 
             let parts = sandbox.fork.attempt(pod, sandbox.now, unmodelled);
             if !parts.is_empty() {
                 notes.push(format!("{name}: not modelled: {}.", parts.join(", ")));
+                left_out.push(format!("part of what {name} asks for"));
             }
             let other_scheduler = sandbox.fork.attempt(pod, sandbox.now, scheduler_note);
             let unheeded = sandbox.fork.unheeded_marks(&sandbox.cluster().grouped(pod));
@@ -32,7 +41,10 @@ pub fn notes(sandbox: &mut Sandbox, manager: &ControllerManager, input: &Input) 
             notes.extend(all.map(|note| format!("{name}: {note}")));
         }
     }
-    for controller in manager.controllers.iter().filter(|it| it.rollout.kept > 0) {
+    left_out.dedup();
+    let changed =
+        (manager.controllers.iter()).filter(|it| it.workload.is_some_and(|it| !it.is_unchanged));
+    for controller in changed.filter(|it| it.rollout.kept > 0) {
         let (name, kept) = (&controller.name, controller.rollout.kept);
         notes.push(format!("{name} leaves {kept} of its pods as they are, so the new template is not tried in their place."));
     }
@@ -118,7 +130,18 @@ fn left_over(
             let obstacle = pod.gang().and_then(|id| manager.obstacles.get(id)).cloned();
             // Fixes are tried on the pod alone, and say nothing of its gang.
             if is_explained && obstacle.is_none() {
-                add_advice(sandbox, manager, &pod, &mut report);
+                let own = (manager.pods.iter())
+                    .filter(|it| it.controller == wanted.controller && it.node.is_none());
+                let waiting = own
+                    .filter(|it| it.is_created && !is_extra(it))
+                    .filter_map(|it| it.pod.clone());
+                add_advice(
+                    sandbox,
+                    manager,
+                    &pod,
+                    &Vec::from_iter(waiting),
+                    &mut report,
+                );
             }
             let drained = sandbox.nodes().count() - manager.scheduler.open.len();
             (manager.scheduler).why_not(&mut sandbox.fork, &Unplaced { pod, obstacle }, drained)
@@ -132,6 +155,7 @@ fn add_advice(
     sandbox: &mut Sandbox,
     manager: &ControllerManager,
     pod: &Pod,
+    waiting: &[Arc<Pod>],
     report: &mut LeftOver,
 ) {
     let open = manager.scheduler.open.iter();
@@ -140,13 +164,10 @@ fn add_advice(
     let (fork, document, now) = (&mut sandbox.fork, FixSearch::document_of(pod), sandbox.now);
     let survey = fork.attempt(pod, now, |it| Survey::new(it, document.as_ref()));
     report.nearest = (survey.nodes.into_iter()).find(|node| open.contains(&node.name));
-    if let Some(search) = FixSearch::new(fork, pod, now) {
-        report.fixes = search.among(survey.misses);
+    let is_open = |node: &Sym| open.contains(node);
+    if let Some(search) = FixSearch::new(fork, pod, waiting, now) {
+        report.fixes = search.only_on(&is_open).among(survey.misses);
     }
-    report.fixes.retain_mut(|fix| {
-        fix.nodes.retain(|node| open.contains(node));
-        !fix.nodes.is_empty()
-    });
     if survey.chosen.is_none() {
         report.preemption = PreemptionReport::foresee(fork, pod, now);
     }

@@ -71,11 +71,17 @@ pub fn simulate(
         manager.fill(sandbox, progress)?;
     }
 
-    let mut notes = results::notes(sandbox, &manager, input);
+    let mut left_out = input.left_out.clone();
+    let mut notes = results::notes(sandbox, &manager, input, &mut left_out);
     let replaced = manager.controllers.iter().map(|it| it.rollout.replaced);
     let unowned = others.filter(|it| it.pod.controller.is_none()).count();
     let mut count = |pods, what| notes.extend((pods > 0).then(|| format!("{what}: {pods}.")));
     count(replaced.sum(), "Existing pods that the input replaces");
+    let unchanged = input.workloads.iter().filter(|it| it.is_unchanged);
+    count(
+        unchanged.count(),
+        "Workloads whose pods have the input's template already, and stay",
+    );
     count(
         pending,
         "Pods that were already Pending, and are left out of this simulation",
@@ -97,6 +103,7 @@ pub fn simulate(
         blocking_budgets,
         objections: objections.all,
         losses,
+        left_out,
         notes,
     })
 }

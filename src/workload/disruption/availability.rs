@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::nodes::{Flux, flux};
 use super::verdict::{Draw, Recovery, Terms, Veto};
 use crate::cluster::Cluster;
-use crate::model::{Pod, Sym, WorkloadName};
+use crate::model::{Features, Pod, Sym, WorkloadName};
 use crate::workload::budgets;
 use crate::workload::kinds::WorkloadKind;
 use crate::workload::owners::ControllerObjects;
@@ -201,7 +201,7 @@ pub(super) fn strategy_obstacle(pod: &Pod, controllers: &ControllerObjects) -> S
     };
     let spec = &deployment["spec"];
     let replicas = spec["replicas"].as_u64().unwrap_or(1) as usize;
-    let obstacle = match Strategy::read(WorkloadKind::Deployment, spec) {
+    let obstacle = match Strategy::read(WorkloadKind::Deployment, spec, Features::default()) {
         Ok(Strategy::Rolling { surge, .. }) if surge.rounded_up(replicas) == 0 => {
             "its maxSurge is 0"
         }

@@ -13,7 +13,8 @@ mod verdict;
 pub use self::allowance::Spent;
 pub use self::disks::{local_volumes, sharers};
 pub use self::nodes::{
-    Flux, flux, is_control_plane, is_passing_taint, opt_out, pool_of, without_passing_taints,
+    Flux, flux, is_control_plane, is_passing_taint, opt_out, pool_of, recovery_from,
+    without_passing_taints,
 };
 pub use self::rules::{MoveRules, is_moved_by_drain};
 pub use self::verdict::{Disruption, Draw, Recovery, Terms};

@@ -68,6 +68,20 @@ pub fn flux(node: &Node) -> Option<Flux> {
     }
 }
 
+/// What to do about the nodes with such a taint, in place of tolerating it. `None` for nodes that are being removed.
+pub fn recovery_from(key: &str) -> Option<String> {
+    let is_among = |starts: &[&str]| starts.iter().any(|it| key.starts_with(it));
+    Some(match key {
+        _ if is_among(&REMOVAL_TAINTS) || is_among(&RECLAIM_TAINTS) => return None,
+        _ if is_among(&DOWN_TAINTS) => format!("bring back the nodes that are down ({key})"),
+        _ if is_among(&[CONDITION_TAINTS]) => format!(
+            "mend the nodes that report {}",
+            &key[CONDITION_TAINTS.len()..]
+        ),
+        _ => format!("wait for the nodes that are still starting ({key})"),
+    })
+}
+
 /// Whether a taint with this key tells of a node's state, and not of its kind.
 pub fn is_passing_taint(key: &str) -> bool {
     let all = [

@@ -8,14 +8,18 @@ use lab::claims::with;
 use lab::{HOSTNAME, node, pod};
 use serde_json::{Value, json};
 
+use super::rules::{add_odd_strategy, add_rule, add_rule_on_amounts};
+
 pub struct Case {
     /// Of its namespace, and the value of the label `case` on its nodes.
     pub name: String,
     pub nodes: Vec<Value>,
+    /// Device classes, devices and RuntimeClasses.
+    pub equipment: Vec<Value>,
     /// What runs before the release. It all fits.
     pub old: Vec<Value>,
-    /// A quota or a LimitRange, created once `old` runs.
-    pub rule: Option<Value>,
+    /// Quotas and LimitRanges, created once `old` runs.
+    pub rules: Vec<Value>,
     pub release: Vec<Value>,
 }
 
@@ -26,7 +30,7 @@ struct Shape {
     shuns_its_kind: bool,
 }
 
-fn pick<T: Clone>(rng: &mut Rng, all: &[T]) -> T {
+pub fn pick<T: Clone>(rng: &mut Rng, all: &[T]) -> T {
     all[rng.usize(..all.len())].clone()
 }
 
@@ -45,7 +49,8 @@ impl Case {
             name,
             nodes,
             old: Vec::new(),
-            rule: None,
+            equipment: Vec::new(),
+            rules: Vec::new(),
             release: Vec::new(),
         };
 
@@ -59,7 +64,7 @@ impl Case {
         } else {
             cpus.iter().sum()
         };
-        let is_update = rng.u8(..4) > 0;
+        let is_update = rng.u8(..4) > 0 && seed % 3 != 2;
         let kinds: &[_] = match is_update {
             true => &[
                 "Deployment",
@@ -99,47 +104,13 @@ impl Case {
         case.old.extend(
             is_update.then(|| with(case.workload(kind, before, old, "old"), strategy.clone())),
         );
-        let mut release = with(case.workload(kind, after, new, "new"), strategy);
-        let core = |kind: &str, spec: Value| {
-            Some(
-                json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "rule", "namespace": case.name}, "spec": spec}),
-            )
-        };
-        let spec = &mut release["spec"]["template"]["spec"];
-        let range = |rule: Value| core("LimitRange", json!({"limits": [rule]}));
-        case.rule = match rng.u8(..20) {
-            0 | 1 => core(
-                "ResourceQuota",
-                json!({"hard": {"pods": after + rng.usize(..3) - 1}}),
-            ),
-            2 | 3 => core(
-                "ResourceQuota",
-                json!({"hard": {"requests.cpu": after + rng.usize(..3) - 1}}),
-            ),
-            4 => core(
-                "ResourceQuota",
-                json!({"hard": {"limits.cpu": 99}, "scopes": [pick(rng, &["Terminating", "NotTerminating"])]}),
-            ),
-            5 => range(
-                json!({"type": "Container", pick(rng, &["min", "max", "default"]): {"cpu": pick(rng, &["700m", "1"])}}),
-            ),
-            6 => range(json!({"type": "Pod", pick(rng, &["min", "max"]): {"cpu": "1"}})),
-            7 => {
-                spec["containers"][0]["resources"]["limits"] =
-                    json!({"cpu": pick(rng, &["400m", "2"])});
-                None
-            }
-            8 => {
-                let mistakes = [
-                    json!({"runtimeClassName": "none"}),
-                    json!({"nodeSelectors": {}}),
-                    json!({"priorityClassName": "none"}),
-                ];
-                lab::merge(spec, pick(rng, &mistakes));
-                None
-            }
-            _ => None,
-        };
+        let mut release = with(case.workload(kind, after, new, "new"), strategy.clone());
+        match rng.u8(..10) {
+            0 if is_update => release = with(case.workload(kind, after, old, "old"), strategy),
+            _ if seed % 3 == 2 => add_rule_on_amounts(rng, &mut case, &mut release, after),
+            1 => add_odd_strategy(rng, kind, &mut release),
+            _ => add_rule(rng, &mut case, &mut release, after),
+        }
         case.release.push(release);
         case
     }

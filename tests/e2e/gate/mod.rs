@@ -1,6 +1,7 @@
 //! `simulate` exits 0 just when a release rolls out on the real API server, controllers and scheduler.
 
 mod case;
+mod rules;
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +11,8 @@ use serde_json::{Value, json};
 use self::case::Case;
 use crate::support::{json_of, run};
 
-const CASES: u64 = 240;
-const CONTROLLERS: [&str; 7] = [
+const CASES: u64 = 300;
+const CONTROLLERS: [&str; 8] = [
     "deployment",
     "replicaset",
     "replicationcontroller",
@@ -19,6 +20,7 @@ const CONTROLLERS: [&str; 7] = [
     "daemonset",
     "job",
     "resourcequota",
+    "resource-claim-controller",
 ];
 /// A controller whose pod was refused tries again after a time that doubles, and no event hurries it.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -65,8 +67,8 @@ fn predict(plane: &ControlPlane, snapshot: &Value, case: &Case) -> (bool, String
     )
 }
 
-/// As `kubectl apply` does, which asks for unknown fields to be refused.
-fn apply(plane: &ControlPlane, object: &Value, exists: bool) {
+/// As `kubectl apply` does, which asks for unknown fields to be refused. Says whether it was accepted.
+fn apply(plane: &ControlPlane, object: &Value, exists: bool) -> bool {
     let (method, path) = if exists {
         ("PUT", lab::object_path(object))
     } else {
@@ -83,6 +85,7 @@ fn apply(plane: &ControlPlane, object: &Value, exists: bool) {
         "{}",
         reply.body
     );
+    reply.status < 300
 }
 
 #[test]
@@ -94,6 +97,7 @@ fn simulate_passes_just_the_releases_that_roll_out() {
     let api = &plane.api;
     api.create_all(cases.iter().map(|case| lab::namespace(&case.name)));
     api.create_all(cases.iter().flat_map(|case| case.nodes.clone()));
+    api.create_all(cases.iter().flat_map(|case| case.equipment.clone()));
     let _controllers = plane.controller_manager(&CONTROLLERS);
     let _scheduler = Scheduler::start(&plane, json!({"podMaxBackoffSeconds": 1}));
     let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
@@ -103,7 +107,7 @@ fn simulate_passes_just_the_releases_that_roll_out() {
         slowly();
         !rolled_out(&plane, &cases, |case| &case.old).contains(&false)
     });
-    api.create_all(cases.iter().filter_map(|case| case.rule.clone()));
+    api.create_all(cases.iter().flat_map(|case| case.rules.clone()));
     wait_within(PATIENCE, "the quotas to be counted", || {
         api.list("/api/v1/resourcequotas")
             .iter()
@@ -112,11 +116,10 @@ fn simulate_passes_just_the_releases_that_roll_out() {
 
     let snapshot = json_of(&plane, "snapshot");
     let predictions = Vec::from_iter(cases.iter().map(|case| predict(&plane, &snapshot, case)));
-    for case in &cases {
-        case.release
-            .iter()
-            .for_each(|object| apply(&plane, object, !case.old.is_empty()));
-    }
+    let refused = Vec::from_iter(cases.iter().map(|case| {
+        let is_update = !case.old.is_empty();
+        !case.release.iter().all(|it| apply(&plane, it, is_update))
+    }));
     let (started, mut changed, mut seen) = (Instant::now(), Instant::now(), Vec::new());
     let outcomes = loop {
         slowly();
@@ -128,7 +131,9 @@ fn simulate_passes_just_the_releases_that_roll_out() {
         if pods != seen {
             (changed, seen) = (Instant::now(), pods);
         }
-        let outcomes = rolled_out(&plane, &cases, |case| &case.release);
+        let mut outcomes = rolled_out(&plane, &cases, |case| &case.release);
+        // The pods of a release that changes no template run whether or not it is refused.
+        (outcomes.iter_mut().zip(&refused)).for_each(|(is_out, is_refused)| *is_out &= !is_refused);
         let is_awaited = predictions
             .iter()
             .zip(&outcomes)
@@ -152,7 +157,7 @@ fn simulate_passes_just_the_releases_that_roll_out() {
         format!(
             "{}: rolled out: {is_out}, with {pods:?}\n{}\n{output}",
             case.name,
-            json!([case.old, case.rule, case.release])
+            json!([case.old, case.rules, case.release])
         )
     };
     let differing = Vec::from_iter(differing.map(describe));
@@ -166,7 +171,7 @@ fn simulate_passes_just_the_releases_that_roll_out() {
         "{CASES} releases: {passed} rolled out, and {stalled} of the others stalled in an update"
     );
     assert!(
-        (60..180).contains(&passed) && stalled > 30,
+        (75..225).contains(&passed) && stalled > 30,
         "the cases are one-sided: {passed}, {stalled}"
     );
 }

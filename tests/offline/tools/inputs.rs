@@ -1,4 +1,4 @@
-//! The files in tests/data/inputs and tests/data/groups, each of which stands for a kind of fault that users have met.
+//! The files in tests/data/inputs, groups and gate, each of which stands for a kind of fault that users have met.
 
 use regex_lite::Regex;
 
@@ -12,6 +12,11 @@ fn every_reported_input_gets_its_right_result() {
 #[test]
 fn every_reported_group_gets_its_right_result() {
     check_cases_in("tests/data/groups");
+}
+
+#[test]
+fn every_reported_release_gets_its_right_result() {
+    check_cases_in("tests/data/gate");
 }
 
 fn check_cases_in(folder: &str) {

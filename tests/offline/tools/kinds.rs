@@ -157,7 +157,7 @@ fn explain_takes_a_leader_worker_set_by_its_name_however_many_leaders_it_has() {
 #[test]
 fn an_operators_object_fails_the_run_unless_its_kind_is_ignored() {
     let input = [
-        object("monitoring.coreos.com/v1", "Prometheus", json!({})),
+        object("kafka.strimzi.io/v1", "Kafka", json!({})),
         object(
             "nvidia.com/v1",
             "ClusterPolicy",
@@ -167,12 +167,12 @@ fn an_operators_object_fails_the_run_unless_its_kind_is_ignored() {
     ];
     large()
         .apply("simulate", &input)
-        .assert_refused("`--ignore-kind ClusterPolicy,Prometheus`");
+        .assert_refused("`--ignore-kind ClusterPolicy,Kafka`");
     let result = large().simulate(
-        "--ignore-kind clusterpolicy --ignore-kind Prometheus.monitoring.coreos.com",
+        "--ignore-kind clusterpolicy --ignore-kind Kafka.kafka.strimzi.io",
         &input,
     );
-    assert_notes(&result, "Passed over: 1 ClusterPolicy, 1 Prometheus.");
+    assert_notes(&result, "Passed over: 1 ClusterPolicy, 1 Kafka.");
     large()
         .apply("simulate", &[object("apps/v1", "Deploymnet", json!({}))])
         .assert_refused("Kubernetes has no kind Deploymnet");

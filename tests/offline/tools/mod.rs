@@ -1,7 +1,9 @@
 //! The commands that only read: `explain`, `simulate`, `consolidate` and `snapshot`.
 
+mod advice;
 mod claims;
 mod consolidate;
+mod custom_kinds;
 mod dialects;
 mod explain;
 mod files;

@@ -213,7 +213,11 @@ fn a_quota_counts_what_exists_and_what_its_scopes_cover() {
             2,
             "allows 3 of requests.cpu, 3 is in use, and it needs 1",
         ),
-        (json!({"hard": {"count/pods": 2}}), 1, "allows 2 of pods"),
+        (
+            json!({"hard": {"count/pods": 2}}),
+            1,
+            "allows 2 of count/pods",
+        ),
         (
             json!({"hard": {"limits.memory": "1Ti"}}),
             0,

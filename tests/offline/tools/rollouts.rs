@@ -168,3 +168,94 @@ fn a_pod_that_is_not_ready_stops_an_ordered_stateful_set() {
         assert_eq!(desk.apply("simulate", &[update]).status, status);
     }
 }
+
+#[test]
+fn only_an_update_that_changes_the_template_is_played() {
+    let stored =
+        json!({"dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "securityContext": {}});
+    let strategy = json!({"strategy": pace(1, 0), "template": {"spec": stored}});
+    let hashed = web().label("pod-template-hash", "1");
+    let desk = Desk::new(
+        &[
+            super::running("Deployment", hashed, &["a"; 4], strategy),
+            vec![node("a").into()],
+        ]
+        .concat(),
+    );
+    let same = with(
+        workload("Deployment", 4, web().request("cpu", "1000m")),
+        json!({"spec": {"strategy": pace(1, 0)}}),
+    );
+    let result = desk.simulate("", std::slice::from_ref(&same));
+    assert_eq!(placements(&result), "");
+    assert_notes(&result, "have the input's template already");
+    assert_eq!(
+        placements(&desk.simulate("", &[with(same.clone(), json!({"spec": {"replicas": 5}}))])),
+        "web-4:-"
+    );
+    // A snapshot holds neither of these fields.
+    let mut with_variable = same.clone();
+    with_variable["spec"]["template"]["spec"]["containers"][0]["env"] =
+        json!([{"name": "A", "value": "b"}]);
+    let annotated = with(
+        same.clone(),
+        json!({"spec": {"template": {"metadata": {"annotations": {"checksum": "1"}}}}}),
+    );
+    for changed in [with_variable, annotated] {
+        assert_eq!(desk.apply("simulate", &[changed]).status, 1);
+    }
+    let mut older = desk.run("snapshot --snapshot cluster.json").json();
+    older["metadata"]["annotations"]["nodesift/template-fingerprints"].take();
+    desk.write("cluster.json", older.to_string());
+    assert_eq!(desk.apply("simulate", &[same]).status, 1);
+}
+
+#[test]
+fn the_old_pod_with_the_lowest_deletion_cost_goes_first() {
+    for (cheap, freed) in [(0, "a"), (1, "b")] {
+        let old = |(index, at): (usize, &str)| {
+            let cost = if index == cheap { "-1" } else { "0" };
+            let pod = pod(&format!("web-{index}"))
+                .request("cpu", "4")
+                .annotation("controller.kubernetes.io/pod-deletion-cost", cost);
+            [
+                node(at).into(),
+                owned(pod.on(at), "ReplicaSet", "web").into(),
+            ]
+        };
+        let desk = Desk::new(&Vec::from_iter(
+            ["a", "b"].into_iter().enumerate().flat_map(old),
+        ));
+        let input = [
+            workload("ReplicaSet", 1, web()),
+            pod("new").request("cpu", "4").into(),
+        ];
+        assert_eq!(
+            placements(&desk.simulate("", &input)),
+            format!("new:{freed}")
+        );
+    }
+}
+
+#[test]
+fn the_release_decides_what_the_api_server_makes_of_a_strategy_and_of_a_pods_own_limit() {
+    let range = json!({"kind": "LimitRange", "metadata": {"name": "r"}, "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": 1}}]}});
+    let desk = Desk::new(&objects![node("a"), range]);
+    let set = with(
+        workload("StatefulSet", 1, web()),
+        json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 0}}}}),
+    );
+    let limited =
+        Value::from(pod("p").with(json!({"spec": {"resources": {"limits": {"cpu": 32}}}})));
+    for (release, statuses) in [("1.36", [0, 1]), ("1.37", [2, 0])] {
+        desk.write(
+            "config.json",
+            json!({"kubernetesVersion": release}).to_string(),
+        );
+        let status = |it: &Value| {
+            desk.apply("simulate --config config.json", std::slice::from_ref(it))
+                .status
+        };
+        assert_eq!([&set, &limited].map(status), statuses, "{release}");
+    }
+}

@@ -102,7 +102,7 @@ fn every_recorded_cluster_answers_as_its_snapshot_does() {
 #[test]
 fn every_field_and_annotation_that_the_source_names_is_kept() {
     /// They read fields that are kept whole, or that only manifests and configs have.
-    const EXEMPT: [&str; 18] = [
+    const EXEMPT: [&str; 19] = [
         "model/affinity.rs",
         "model/decode.rs",
         "model/defaults.rs",
@@ -114,8 +114,9 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "model/selector.rs",
         "model/spread.rs",
         "model/taint.rs",
-        "sandbox/input/custom.rs",
         "sandbox/input/groups.rs",
+        "sandbox/input/replicas.rs",
+        "workload/fingerprint.rs",
         "sandbox/input/kinds.rs",
         "sandbox/scale_up/tests.rs",
         "workload/disruption/nodes.rs",
@@ -165,6 +166,7 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         for name in fields
             .chain(keys)
             .filter(|_| !EXEMPT.iter().any(|it| file.ends_with(it)))
+            .filter(|_| !file.starts_with(source.join("sandbox/input/custom")))
         {
             named += 1;
             if !known.contains(&&*name[1].replace('_', "")) {

@@ -1,25 +1,21 @@
 //! Kubeflow's TrainJob, which is its runtime's JobSet with a few changes.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::custom::Field;
+use super::field::{Field, Surroundings};
+use crate::model::FieldError;
 use crate::model::json::{entry, fields, items, items_mut, namespace, push, set, text};
-use crate::model::{FieldError, Related};
 
 const ANCESTOR: &str = "trainer.kubeflow.org/trainjob-ancestor-step";
 /// The name of the trainers' container, and of their Job.
 const NODE: &str = "node";
-
-pub fn is_runtime(api_version: &str, kind: &str) -> bool {
-    (Related::TRAINING_RUNTIMES.iter()).any(|it| it.api.is(api_version, kind))
-}
 
 /// Of two with its name, the later. The error is the kind and name of a runtime that is missing.
 pub fn runtime_of<'a>(
     job: &Value,
     runtimes: impl DoubleEndedIterator<Item = &'a Value>,
 ) -> Result<&'a Value, String> {
-    let [of_cluster, _] = Related::TRAINING_RUNTIMES.map(|it| it.api.kind);
+    let of_cluster = "ClusterTrainingRuntime";
     let kind = job["spec"]["runtimeRef"]["kind"]
         .as_str()
         .unwrap_or(of_cluster);
@@ -33,8 +29,12 @@ pub fn runtime_of<'a>(
 }
 
 /// Gives the job the spec of its JobSet, with the runtime's `podGroupPolicy` beside it.
-pub fn expand(job: &mut Value, runtime: &Value) -> Result<(), FieldError> {
-    let (own, runtime) = (Field::spec_of(job), Field::spec_of(runtime));
+pub fn expand(
+    job: &mut Value,
+    runtime: &Value,
+    surroundings: Surroundings,
+) -> Result<(), FieldError> {
+    let [own, runtime] = [&*job, runtime].map(|it| Field::spec_of(it, surroundings));
     let (trainer, policy) = (own.get("trainer"), runtime.get("mlPolicy"));
     let of_runtime = policy
         .count("numNodes", 1)
@@ -60,6 +60,12 @@ pub fn expand(job: &mut Value, runtime: &Value) -> Result<(), FieldError> {
                 set(replicated, &["template", "spec", field], count);
             }
         }
+        for patch in job_patches(own.value, &name) {
+            apply_override(
+                entry(replicated, &["template"]),
+                &json!({"metadata": patch["metadata"]}),
+            );
+        }
         let template = entry(replicated, &["template", "spec", "template"]);
         if is_trainer || (is_mpi_worker && is_launcher_a_node) {
             give_resources(template, trainer.value);
@@ -72,8 +78,14 @@ pub fn expand(job: &mut Value, runtime: &Value) -> Result<(), FieldError> {
         &["podGroupPolicy"],
         runtime.value["podGroupPolicy"].clone(),
     );
-    for (key, value) in fields(runtime.value, "/template/metadata/annotations") {
-        set(job, &["metadata", "annotations", key], value.clone());
+    let patches = items(own.value, "/runtimePatches").iter();
+    let annotations = fields(runtime.value, "/template/metadata/annotations")
+        .chain(fields(own.value, "/annotations"))
+        .chain(
+            patches.flat_map(|it| fields(it, "/trainingRuntimeSpec/template/metadata/annotations")),
+        );
+    for (key, value) in Vec::from_iter(annotations.map(|(key, it)| (key.clone(), it.clone()))) {
+        set(job, &["metadata", "annotations", &key], value);
     }
     set(job, &["spec"], spec);
     Ok(())
@@ -90,23 +102,20 @@ fn give_resources(template: &mut Value, trainer: &Value) {
     }
 }
 
-/// The TrainJob's changes to the pod template of one Job, under the field's present name and its earlier one.
-fn overrides<'a>(spec: &'a Value, job: &str) -> impl Iterator<Item = &'a Value> {
-    let is_meant = move |it: &&Value| it["name"] == job;
-    let earlier = items(spec, "/podTemplateOverrides").iter();
+/// The TrainJob's changes to the template of one Job.
+fn job_patches<'a>(spec: &'a Value, job: &str) -> impl Iterator<Item = &'a Value> {
     let patches = items(spec, "/runtimePatches").iter();
-    let patched =
+    let jobs =
         patches.flat_map(|it| items(it, "/trainingRuntimeSpec/template/spec/replicatedJobs"));
-    (earlier.filter(move |it| {
-        items(it, "/targetJobs")
-            .iter()
-            .any(|target| is_meant(&target))
-    }))
-    .chain(
-        patched
-            .filter(is_meant)
-            .map(|it| &it["template"]["spec"]["template"]),
-    )
+    jobs.filter(move |it| it["name"] == job)
+        .map(|it| &it["template"])
+}
+
+/// Those to its pod template, under the field's earlier name and its present one.
+fn overrides<'a>(spec: &'a Value, job: &str) -> impl Iterator<Item = &'a Value> {
+    let is_meant = move |it: &&Value| items(it, "/targetJobs").iter().any(|it| it["name"] == job);
+    let earlier = items(spec, "/podTemplateOverrides").iter().filter(is_meant);
+    earlier.chain(job_patches(spec, job).map(|it| &it["spec"]["template"]))
 }
 
 /// Only what bears on scheduling.

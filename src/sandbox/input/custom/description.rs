@@ -1,0 +1,366 @@
+//! Kinds that are told by where their replicas, resources and scheduling fields are.
+//! docs/reference/custom-kinds.md has the format.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::field::{Field, Parts, Surroundings};
+use super::table::{Table, UnknownField, kind_and_group, split};
+use crate::files::parse_documents;
+use crate::model::json::{entry, fields, items, items_mut, push, set, set_default, text};
+use crate::model::{FieldError, decode, decode_strictly};
+use crate::workload::{Part, WorkloadKind};
+
+/// The fields of a pod's spec that operators take over under the same names.
+#[rustfmt::skip]
+const SCHEDULING_FIELDS: &[&str] = &[
+    "affinity", "containers", "hostNetwork", "hostUsers", "initContainers", "nodeSelector", "priorityClassName",
+    "resourceClaims", "runtimeClassName", "schedulerName", "tolerations", "topologySpreadConstraints", "volumes",
+];
+
+/// One set of like pods. Its paths are keys that are joined with dots, from the top of the object.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct DescribedPods {
+    kind: String,
+    when: Option<String>,
+    each: Option<String>,
+    workload: Option<String>,
+    name: Option<String>,
+    replicas: Option<String>,
+    shards: Option<String>,
+    resources: Option<String>,
+    scheduling: Option<String>,
+    template: Option<String>,
+    fields: BTreeMap<String, String>,
+    sidecars: BTreeMap<String, String>,
+    claims: BTreeMap<String, DescribedClaim>,
+    base: Value,
+    defaults: BTreeMap<String, Value>,
+    no_effect: Option<Vec<String>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct DescribedClaim {
+    template: Option<String>,
+    size: Option<String>,
+    class: Option<String>,
+}
+
+/// All the pods of one kind.
+#[derive(Clone, Default)]
+pub struct Description(Arc<Vec<DescribedPods>>);
+
+/// By `KIND.GROUP`.
+#[derive(Clone, Default)]
+pub struct Descriptions(BTreeMap<String, Description>);
+
+static SHIPPED: LazyLock<Descriptions> = LazyLock::new(|| {
+    let documents = parse_documents(include_bytes!("descriptions.yaml"));
+    Descriptions::parse(&documents.expect("descriptions.yaml is YAML")).expect("it describes kinds")
+});
+
+impl Descriptions {
+    /// Each document is a list of entries, or a single one.
+    pub fn parse(documents: &[String]) -> Result<Self, FieldError> {
+        let (mut all, mut entries) = (Self::default(), Vec::new());
+        for document in documents {
+            match decode(document)? {
+                Value::Array(items) => entries.extend(items),
+                single => entries.push(single),
+            }
+        }
+        FieldError::ensure(!entries.is_empty(), "", "describes no kind")?;
+        for (index, entry) in entries.iter().enumerate() {
+            let pods = decode_strictly(entry).and_then(DescribedPods::checked);
+            let pods =
+                pods.map_err(|it| FieldError::new(format!("entry {}", index + 1), it.to_string()))?;
+            Arc::make_mut(&mut all.0.entry(pods.kind.clone()).or_default().0).push(pods);
+        }
+        Ok(all)
+    }
+
+    /// A kind that both have is taken from `later`.
+    pub fn extend(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+
+    /// Its own, or else the one that nodesift has.
+    pub fn of(&self, object: &Value) -> Option<Description> {
+        let kind = kind_and_group(object);
+        (self.0.get(&kind))
+            .or_else(|| SHIPPED.0.get(&kind))
+            .cloned()
+    }
+}
+
+impl Description {
+    /// Whether a field that it does not name ends the run. Otherwise its author vouches for the rest.
+    pub fn is_complete(&self) -> bool {
+        self.0.iter().any(|it| it.no_effect.is_some())
+    }
+
+    pub fn unknown_fields(&self, object: &Value) -> Vec<UnknownField> {
+        let mut table = Table::default();
+        let paths = self.0.iter().flat_map(DescribedPods::paths);
+        for path in paths.chain(self.0.iter().flat_map(|it| it.no_effect.clone()).flatten()) {
+            let end = split(&path).0.rfind('.').unwrap_or_default();
+            table
+                .part(&path[..end])
+                .modelled
+                .push(path[end + 1..].to_owned());
+        }
+        table.part("spec").check_object(object)
+    }
+
+    pub fn parts(&self, object: &Value, surroundings: Surroundings) -> Parts {
+        let mut parts = Vec::new();
+        for pods in self.0.iter() {
+            let (root, mut variants) = (Field::root(object, surroundings), Vec::new());
+            match &pods.each {
+                None => variants.push((object.clone(), "")),
+                Some(list) => {
+                    let all = root.list(list, false)?;
+                    root.at(list).check_parts(all.len() as u64)?;
+                    let mut rest = object.clone();
+                    set(&mut rest, &keys(list), Value::Null);
+                    for item in all {
+                        let mut variant = rest.clone();
+                        set(&mut variant, &keys(list), item.value.clone());
+                        variants.push((variant, text(item.value, "/name")));
+                    }
+                }
+            }
+            for (mut variant, item) in variants {
+                for (path, value) in &pods.defaults {
+                    set_default(&mut variant, &keys(path), value.clone());
+                }
+                parts.extend(pods.parts(&Field::root(&variant, surroundings), item)?);
+            }
+        }
+        Ok(parts)
+    }
+}
+
+fn keys(path: &str) -> Vec<&str> {
+    path.split('.').collect()
+}
+
+impl DescribedPods {
+    fn checked(self) -> Result<Self, FieldError> {
+        let has_group = (self.kind.split_once('.'))
+            .is_some_and(|(kind, group)| !kind.is_empty() && group.contains('.'));
+        FieldError::ensure(
+            has_group,
+            "kind",
+            "must be KIND.GROUP, such as Widget.example.com",
+        )?;
+        let kind = self.workload_kind();
+        FieldError::ensure(
+            kind.is_some(),
+            "workload",
+            "must be Deployment, StatefulSet or DaemonSet",
+        )?;
+        let is_stateful = kind == Some(WorkloadKind::StatefulSet);
+        FieldError::ensure(
+            self.claims.is_empty() || is_stateful,
+            "claims",
+            "needs `workload: StatefulSet`",
+        )?;
+        let has_value = self.when.iter().all(|it| it.contains('='));
+        FieldError::ensure(has_value, "when", "must be PATH=VALUE")?;
+        let others =
+            (self.each.iter().chain(self.defaults.keys())).chain(self.no_effect.iter().flatten());
+        for path in self.paths().iter().chain(others) {
+            let keys = keys(split(path).0);
+            let is_valid =
+                (2..=16).contains(&keys.len()) && keys[0] == "spec" && !keys.contains(&"");
+            let problem = "is no path: write keys that are joined with dots and begin with `spec.`";
+            FieldError::ensure(is_valid, format_args!("{path:?}"), problem)?;
+        }
+        let is_shallow = self.fields.keys().all(|it| keys(it).len() <= 16);
+        FieldError::ensure(is_shallow, "fields", "has a path of more than 16 keys")?;
+        Ok(self)
+    }
+
+    fn workload_kind(&self) -> Option<WorkloadKind> {
+        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        let kind = self
+            .workload
+            .as_deref()
+            .map_or(Some(Deployment), WorkloadKind::named);
+        kind.filter(|it| [DaemonSet, Deployment, StatefulSet].contains(it))
+    }
+
+    /// Every field of the object that it reads.
+    fn paths(&self) -> Vec<String> {
+        let single = [
+            &self.when,
+            &self.replicas,
+            &self.shards,
+            &self.resources,
+            &self.template,
+        ];
+        let of_claims = (self.claims.values()).flat_map(|it| [&it.template, &it.size, &it.class]);
+        let whole = single.into_iter().chain(of_claims).flatten();
+        let mut all = Vec::from_iter(
+            whole
+                .chain(self.fields.values())
+                .chain(self.sidecars.values())
+                .cloned(),
+        );
+        all.extend(self.each.iter().map(|it| format!("{it}.name")));
+        for place in self.scheduling.iter() {
+            all.extend(SCHEDULING_FIELDS.iter().map(|it| format!("{place}.{it}")));
+        }
+        all
+    }
+
+    fn parts(&self, root: &Field, item: &str) -> Parts {
+        let is_due = self
+            .when
+            .as_deref()
+            .map(split)
+            .is_none_or(|(path, wanted)| {
+                let given = root.at(path).value;
+                given
+                    .as_str()
+                    .map_or_else(|| given.to_string(), str::to_owned)
+                    == wanted.unwrap_or_default()
+            });
+        let (Some(kind), true) = (self.workload_kind(), is_due) else {
+            return Ok(Vec::new());
+        };
+        let named = |pattern: &str| {
+            pattern
+                .replace("{name}", root.object_name())
+                .replace("{item}", item)
+        };
+        let count = |path: &Option<String>| path.as_ref().map_or(Ok(1), |it| root.at(it).number(1));
+        let (replicas, shards) = (count(&self.replicas)?, count(&self.shards)?.max(1));
+        root.at(self.shards.as_deref().unwrap_or("spec"))
+            .check_parts(shards)?;
+        let claims =
+            (self.claims.iter()).flat_map(|(name, claim)| claim.templates(root, &named(name)));
+        let spec = json!({
+            "replicas": replicas, "podManagementPolicy": "Parallel",
+            "template": self.pod_template(root, &named), "volumeClaimTemplates": Value::from_iter(claims),
+        });
+        let usual = if self.each.is_some() {
+            "{name}-{item}"
+        } else {
+            "{name}"
+        };
+        let name = named(self.name.as_deref().unwrap_or(usual));
+        let part = |shard| {
+            let place = root.at(self
+                .template
+                .as_deref()
+                .unwrap_or("the pod of its description"));
+            let mut part = place.part(kind, "", spec.clone());
+            let name = if shard == 0 {
+                name.clone()
+            } else {
+                format!("{name}-shard-{shard}")
+            };
+            set(&mut part.object, &["metadata", "name"], name);
+            Part {
+                exists_in_cluster: true,
+                ..part
+            }
+        };
+        Ok((0..shards).map(part).collect())
+    }
+
+    fn pod_template(&self, root: &Field, named: &dyn Fn(&str) -> String) -> Value {
+        let mut template = self.base.clone();
+        for (key, value) in fields(&self.base, "/metadata/labels") {
+            set(
+                &mut template,
+                &["metadata", "labels", key],
+                named(text(value, "")),
+            );
+        }
+        let mut add = |path: &str, value: &Value| {
+            let mut patch = Value::Null;
+            set(&mut patch, &keys(path), value.clone());
+            merge(&mut template, &patch);
+        };
+        // Without a base, the resources are those of the template's first container.
+        let given = self.template.as_ref().map(|it| root.at(it).value);
+        let first = [Some(&self.base), given]
+            .into_iter()
+            .flatten()
+            .find_map(|it| it.pointer("/spec/containers/0/name"));
+        let resources = self.resources.as_ref().map(|it| root.at(it).value);
+        let main = json!({"name": first.unwrap_or(&json!("main")), "resources": resources});
+        add("spec.containers", &json!([main]));
+        for (name, path) in &self.sidecars {
+            let sidecar = root.at(path).value;
+            if sidecar.is_object() {
+                add(
+                    "spec.containers",
+                    &json!([{"name": name, "resources": sidecar["resources"]}]),
+                );
+            }
+        }
+        for place in self.scheduling.iter().map(|it| root.at(it).value) {
+            (SCHEDULING_FIELDS.iter()).for_each(|it| add(&format!("spec.{it}"), &place[it]));
+        }
+        for (own, path) in &self.fields {
+            add(own, root.at(path).value);
+        }
+        given.into_iter().for_each(|it| merge(&mut template, it));
+        template
+    }
+}
+
+impl DescribedClaim {
+    /// None if the object asks for no such claim.
+    fn templates(&self, root: &Field, name: &str) -> Vec<Value> {
+        let at = |path: &Option<String>| path.as_ref().map_or(&Value::Null, |it| root.at(it).value);
+        let mut all = match at(&self.template) {
+            Value::Array(all) => all.clone(),
+            Value::Null if at(&self.size).is_null() => Vec::new(),
+            single => vec![single.clone()],
+        };
+        for claim in &mut all {
+            set_default(claim, &["metadata", "name"], name);
+            let spec = entry(claim, &["spec"]);
+            set_default(spec, &["accessModes"], vec!["ReadWriteOnce"]);
+            set_default(spec, &["storageClassName"], at(&self.class).clone());
+            set_default(
+                spec,
+                &["resources", "requests", "storage"],
+                at(&self.size).clone(),
+            );
+        }
+        all
+    }
+}
+
+/// As operators lay a user's fields over their own: containers are matched by name, and given `resources` replace theirs.
+fn merge(own: &mut Value, patch: &Value) {
+    for (key, value) in fields(patch, "").filter(|(_, it)| !it.is_null()) {
+        match (key.as_str(), value) {
+            ("containers" | "initContainers", Value::Array(_)) => {
+                for container in items(value, "") {
+                    let mut all = items_mut(own, &format!("/{key}")).iter_mut();
+                    match all.find(|it| it["name"] == container["name"]) {
+                        Some(known) => merge(known, container),
+                        None => push(own, &[key], container.clone()),
+                    }
+                }
+            }
+            ("resources", Value::Object(given)) if !given.is_empty() => {
+                set(own, &[key], value.clone())
+            }
+            (_, Value::Object(_)) => merge(entry(own, &[key]), value),
+            _ => set(own, &[key], value.clone()),
+        }
+    }
+}
