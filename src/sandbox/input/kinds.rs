@@ -62,7 +62,7 @@ const PODLESS_GROUPS: &[&str] = &[
     "configuration.konghq.com", "elbv2.k8s.aws", "external-secrets.io", "externaldns.k8s.io", "gatekeeper.sh",
     "getambassador.io", "k8s.nginx.org", "karpenter.k8s.aws", "karpenter.sh", "kyverno.io", "linkerd.io", "metallb.io",
     "networking.gke.io", "networking.istio.io", "notification.toolkit.fluxcd.io", "projectcalico.org",
-    "projectcontour.io", "scheduling.volcano.sh", "secrets.hashicorp.com", "security.istio.io", "services.k8s.aws",
+    "projectcontour.io", "scheduling.run.ai", "scheduling.volcano.sh", "secrets.hashicorp.com", "security.istio.io", "services.k8s.aws",
     "source.toolkit.fluxcd.io", "telemetry.istio.io", "traefik.containo.us", "traefik.io",
 ];
 
@@ -82,7 +82,7 @@ const WITH_PODS: [(&str, &str); 7] = [
 const PODLESS_ENDINGS: &[&str] = &[
     "ACL", "Authentication", "Binding", "Certificate", "Class", "Config", "Configuration", "Dashboard", "Datasource",
     "Definition", "Folder", "Issuer", "Monitor", "Monitoring", "Policy", "Probe", "Profile", "Project", "Role", "Route",
-    "Rule", "Rules", "Scrape", "Secret", "Topic", "User",
+    "Rule", "Rules", "Scrape", "Secret", "Topic", "Trigger", "User",
 ];
 /// Fields that give such a kind away as an operator's order for pods after all.
 const SIGNS_OF_PODS: [&str; 6] = [

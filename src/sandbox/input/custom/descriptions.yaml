@@ -205,7 +205,7 @@
     spec.podAnnotations, spec.podDisruptionBudget, spec.podDnsConfig, spec.podManagementPolicy, spec.podSecurityContext, spec.ports.appProtocol,
     spec.ports.name, spec.ports.nodePort, spec.ports.port, spec.ports.protocol, spec.ports.targetPort, spec.readinessProbe, spec.securityContext,
     spec.serviceAccount, spec.serviceName, spec.sessionAffinity, spec.sessionAffinityConfig, spec.shareProcessNamespace, spec.startupProbe,
-    spec.targetAllocator.enabled=false, spec.terminationGracePeriodSeconds, spec.trafficDistribution, spec.upgradeStrategy, spec.volumeMounts]
+    spec.terminationGracePeriodSeconds, spec.trafficDistribution, spec.upgradeStrategy, spec.volumeMounts]
 - <<: *collector
   when: spec.mode=daemonset
   workload: DaemonSet
@@ -213,3 +213,13 @@
   when: spec.mode=statefulset
   workload: StatefulSet
   claims: {data: {template: spec.volumeClaimTemplates}}
+- kind: OpenTelemetryCollector.opentelemetry.io
+  when: spec.targetAllocator.enabled=true
+  name: "{name}-targetallocator"
+  replicas: spec.targetAllocator.replicas
+  resources: spec.targetAllocator.resources
+  scheduling: spec.targetAllocator
+  noEffect: [spec.targetAllocator.allocationStrategy, spec.targetAllocator.collectorNotReadyGracePeriod, spec.targetAllocator.enabled=false,
+    spec.targetAllocator.env, spec.targetAllocator.filterStrategy, spec.targetAllocator.image, spec.targetAllocator.observability,
+    spec.targetAllocator.podDisruptionBudget, spec.targetAllocator.podSecurityContext, spec.targetAllocator.prometheusCR,
+    spec.targetAllocator.securityContext, spec.targetAllocator.serviceAccount]
