@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::{fields, items, text};
+use super::pod::works_at_pod_level;
 use super::{CONTAINER_LISTS, Defaults, FieldError, Pod, Quantity, ResourceName, Stated};
 
 fn quantity(value: &Value) -> Option<Quantity> {
@@ -47,7 +48,15 @@ fn check_pod_level(pod: &Value) -> Result<(), FieldError> {
     if own.is_null() {
         return Ok(());
     }
-    let [requests, _] = Stated::requests_and_limits(pod);
+    let [requests, limits] = Stated::requests_and_limits(pod);
+    let mut own_amounts = requests.own.iter().chain(limits.own.iter());
+    if let Some((name, _)) = own_amounts.find(|(name, _)| !works_at_pod_level(name)) {
+        let problem = format!(
+            "may hold only cpu, memory and huge pages, and not {}",
+            name.as_str()
+        );
+        return Err(FieldError::new("spec.resources", problem));
+    }
     for (name, request) in requests.own.iter() {
         if let Some(sum) = requests.containers.get(name).filter(|sum| sum > request) {
             let name = name.as_str();
@@ -78,7 +87,11 @@ impl Defaults {
     /// For a pod that has its defaults, and passed [`check_requests`] before it got them.
     pub fn check_pod_bounds(&self, document: &Value, pod: &Pod) -> Result<(), FieldError> {
         check_requests(document).map_err(|FieldError { path, message }| {
-            FieldError::new(path, message + ", which a LimitRange gives by default")
+            let cause = match path.starts_with("spec.resources") {
+                true => ", and is what its containers request",
+                false => ", which a LimitRange gives by default",
+            };
+            FieldError::new(path, message + cause)
         })?;
         for (name, range) in self.ranges(&pod.namespace, "Container") {
             for (path, resources) in container_resources(document) {

@@ -216,9 +216,9 @@ TrainingRuntime: &runtime
         volumeClaimPolicies: {templates: *volumeClaim}
         ...: {}
 ClusterTrainingRuntime: *runtime
-LocalQueue: {<<: *object, spec: {clusterQueue}}
-ClusterQueue: {<<: *object, spec: {cohort, cohortName, resourceGroups}, status: {flavorsReservation}}
-ResourceFlavor: {<<: *object, spec: {nodeLabels, nodeTaints, tolerations}}
+LocalQueue: {<<: *object, spec}
+ClusterQueue: {<<: *object, spec, status: {flavorsReservation}}
+ResourceFlavor: {<<: *object, spec}
 Service: {<<: *object, spec: {selector}}
 
 PodDisruptionBudget:

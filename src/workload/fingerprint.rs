@@ -9,7 +9,7 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::json::{items_mut, remove, text};
+use crate::model::json::{items, items_mut, remove, set, text};
 use crate::model::{
     CONTAINER_LISTS, DEFAULT_SCHEDULER, Quantity, ROLLOUT_HASH, TEMPLATE_HASH, WorkloadName,
 };
@@ -41,20 +41,22 @@ impl Fingerprints {
     }
 }
 
-/// That of a template which is about to be applied.
-pub fn of_template(template: &Value) -> String {
-    let mut template = template.clone();
-    remove(
-        &mut template,
-        "/metadata/labels",
-        &[TEMPLATE_HASH, ROLLOUT_HASH],
-    );
+/// A hash of the controller's template, and then its mark of a restart if it has one.
+pub fn of_controller(controller: &Value) -> Option<String> {
+    let mut template = controller.pointer("/spec/template")?.clone();
+    let restart = template["metadata"]["annotations"][RESTARTED_AT]
+        .as_str()
+        .map(|it| format!(" {it}"));
+    remove(&mut template, "/metadata/annotations", &[RESTARTED_AT]);
+    remove_controllers_additions(&mut template);
     if template["spec"]["restartPolicy"] == "Always" {
         remove(&mut template, "/spec", &["restartPolicy"]);
     }
-    if template["spec"]["serviceAccountName"].is_string() {
-        remove(&mut template, "/spec", &["serviceAccount"]);
+    if text(&template, "/spec/serviceAccountName").is_empty() {
+        let older = template["spec"]["serviceAccount"].clone();
+        set(&mut template, &["spec", "serviceAccountName"], older);
     }
+    remove(&mut template, "/spec", &["serviceAccount"]);
     for list in CONTAINER_LISTS {
         for container in items_mut(&mut template, list) {
             if container["imagePullPolicy"] == default_pull_policy(text(container, "/image")) {
@@ -62,18 +64,36 @@ pub fn of_template(template: &Value) -> String {
             }
         }
     }
-    drop_defaults(&mut template);
-    template.sort_all_objects();
-    let hash = digest(&SHA256, template.to_string().as_bytes());
+    let claims = items(controller, "/spec/volumeClaimTemplates").iter();
+    let mut all = json!([
+        template,
+        Value::from_iter(claims.map(|it| json!([it["metadata"]["name"], it["spec"]])))
+    ]);
+    drop_defaults(&mut all);
+    all.sort_all_objects();
+    let hash = digest(&SHA256, all.to_string().as_bytes());
     let bytes = hash.as_ref().iter().take(8);
-    bytes.map(|it| format!("{it:02x}")).collect()
+    Some(bytes.map(|it| format!("{it:02x}")).chain(restart).collect())
 }
 
-/// That of a controller which has its whole template.
-pub fn of_controller(controller: &Value) -> Option<String> {
-    let mut template = controller.pointer("/spec/template")?.clone();
-    remove(&mut template, "/metadata/annotations", &[RESTARTED_AT]);
-    Some(of_template(&template))
+/// Whether applying the `given` fingerprint's template leaves the `stored` one as it is.
+pub fn keeps(stored: &str, given: &str) -> bool {
+    stored == given || stored.split(' ').next() == Some(given)
+}
+
+/// A ReplicaSet's template has the label of its revision, and with Argo a term against the one before.
+fn remove_controllers_additions(template: &mut Value) {
+    remove(template, "/metadata/labels", &[TEMPLATE_HASH, ROLLOUT_HASH]);
+    for (strength, term) in [("required", ""), ("preferred", "/podAffinityTerm")] {
+        let list = format!(
+            "/spec/affinity/podAntiAffinity/{strength}DuringSchedulingIgnoredDuringExecution"
+        );
+        if let Some(Value::Array(terms)) = template.pointer_mut(&list) {
+            terms.retain(|it| {
+                text(it, &format!("{term}/labelSelector/matchExpressions/0/key")) != ROLLOUT_HASH
+            });
+        }
+    }
 }
 
 fn default_pull_policy(image: &str) -> &'static str {
@@ -87,17 +107,15 @@ fn default_pull_policy(image: &str) -> &'static str {
 
 fn default_of(field: &str) -> Option<Value> {
     Some(match field {
-        "annotations" | "labels" | "metadata" | "nodeSelector" | "resources"
-        | "securityContext" => json!({}),
+        "affinity" | "annotations" | "labels" | "limits" | "podAntiAffinity" | "requests"
+        | "metadata" | "nodeSelector" | "resources" | "securityContext" => json!({}),
         "hostIPC" | "hostNetwork" | "hostPID" | "readOnly" | "stdin" | "tty" => json!(false),
-        "priorityClassName" | "subPath" | "type" | "value" => json!(""),
         "apiVersion" => json!("v1"),
         "defaultMode" => json!(0o644),
-        "divisor" => json!("0"),
         "dnsPolicy" => json!("ClusterFirst"),
         "expirationSeconds" => json!(3600),
         "failureThreshold" => json!(3),
-        "initialDelaySeconds" => json!(0),
+        "divisor" | "hostPort" | "initialDelaySeconds" => json!(0),
         "periodSeconds" => json!(10),
         "protocol" => json!("TCP"),
         "schedulerName" => json!(DEFAULT_SCHEDULER),
@@ -124,11 +142,18 @@ fn drop_defaults(value: &mut Value) {
                 ("limits" | "requests", Value::Object(amounts)) => {
                     amounts.values_mut().for_each(spell_alike)
                 }
-                ("sizeLimit", amount) => spell_alike(amount),
+                ("divisor" | "sizeLimit", amount) => spell_alike(amount),
+                ("httpGet", probe) => {
+                    if probe["path"] == "/" {
+                        remove(probe, "", &["path"]);
+                    }
+                    drop_defaults(probe)
+                }
                 (_, field) => drop_defaults(field),
             }
             let is_empty = field.is_null() || field.as_array().is_some_and(Vec::is_empty);
-            !is_empty && default_of(name).as_ref() != Some(field)
+            let is_blank = field == "" && name != "storageClassName";
+            !is_empty && !is_blank && default_of(name).as_ref() != Some(field)
         }),
         _ => {}
     }
@@ -138,5 +163,52 @@ fn drop_defaults(value: &mut Value) {
 fn spell_alike(amount: &mut Value) {
     if let Ok(quantity) = Quantity::deserialize(&*amount) {
         *amount = quantity.millis().into();
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn what_the_api_server_stores_is_the_same_and_any_other_change_is_not() {
+    let of = |container: Value, annotations: Value| {
+        let template =
+            json!({"metadata": {"annotations": annotations}, "spec": {"containers": [container]}});
+        of_controller(&json!({"spec": {"template": template}})).unwrap()
+    };
+    let probe = |more: Value| json!({"image": "a:1", "livenessProbe": more});
+    let stored =
+        probe(json!({"httpGet": {"path": "/", "port": 80, "scheme": "HTTP"}, "periodSeconds": 10}));
+    let stored = of(stored, json!({RESTARTED_AT: "then"}));
+    for (given, restart, is_kept) in [
+        (
+            json!({"httpGet": {"port": 80, "host": ""}}),
+            json!({}),
+            true,
+        ),
+        (
+            json!({"httpGet": {"port": 80}}),
+            json!({RESTARTED_AT: "then"}),
+            true,
+        ),
+        (
+            json!({"httpGet": {"port": 80}}),
+            json!({RESTARTED_AT: "now"}),
+            false,
+        ),
+        (
+            json!({"httpGet": {"port": 80, "path": "/up"}}),
+            json!({}),
+            false,
+        ),
+        (
+            json!({"httpGet": {"port": 80}, "periodSeconds": 5}),
+            json!({}),
+            false,
+        ),
+    ] {
+        assert_eq!(
+            keeps(&stored, &of(probe(given.clone()), restart)),
+            is_kept,
+            "{given}"
+        );
     }
 }

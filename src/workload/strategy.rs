@@ -95,9 +95,21 @@ impl Strategy {
             let problem = format!("a {kind:?} has no such field");
             return Err(refusal(&format!("rollingUpdate.{foreign}"), &problem));
         }
+        let other = if field == "strategy" {
+            "updateStrategy"
+        } else {
+            "strategy"
+        };
+        let problem = format!("a {kind:?} has no such field; write `{field}`");
+        FieldError::ensure(
+            spec[other].is_null(),
+            format_args!("spec.{other}"),
+            &problem,
+        )?;
         let is_paused = kind == WorkloadKind::Deployment && spec["paused"] == true;
-        if let Some(whole) = is_paused.then_some(Self::Keep).or(whole) {
-            return Ok(whole);
+        let unless_paused = |strategy| Ok(if is_paused { Self::Keep } else { strategy });
+        if let Some(whole) = whole {
+            return unless_paused(whole);
         }
         let surge = amount("maxSurge", defaults[0])?;
         let unavailable = match is_stateful && !features.has(Feature::MaxUnavailableStatefulSet) {
@@ -108,6 +120,9 @@ impl Strategy {
         let PodCount::Pods(partition) = amount("partition", PodCount::Pods(0))? else {
             return Err(refusal("rollingUpdate.partition", "must be a whole number"));
         };
+        if kind == WorkloadKind::DaemonSet && matches!(surge, PodCount::Percent(101..)) {
+            return Err(refusal("rollingUpdate.maxSurge", "may not be above 100%"));
+        }
         let problem = match (surge.rounded_up(1), unavailable.rounded_up(1), unavailable) {
             (0, 0, _) => "may not be 0 when maxSurge is 0",
             (1.., 1.., _) if kind == WorkloadKind::DaemonSet => {
@@ -119,7 +134,7 @@ impl Strategy {
         if !problem.is_empty() {
             return Err(refusal("rollingUpdate.maxUnavailable", problem));
         }
-        Ok(Self::Rolling {
+        unless_paused(Self::Rolling {
             surge,
             unavailable,
             partition,

@@ -118,7 +118,9 @@ impl Explain {
         if workload.kind == WorkloadKind::DaemonSet {
             unapplied::sum_up_daemon_set(&mut explanation);
         }
-        explanation.notes.extend(notes(&input, workload));
+        explanation
+            .notes
+            .extend(notes(&input, workload).chain(workload.refusal.clone()));
         if !input.objects.is_empty() || workload.makes_claims() {
             let note = "The server is sent the pod alone: it knows only the claims and other objects that exist already.";
             explanation.notes.push(note.to_owned());
@@ -242,6 +244,6 @@ fn notes<'a>(input: &'a Input, workload: &'a Workload) -> impl Iterator<Item = S
     let opaque =
         (input.opaque.iter()).map(|it| format!("{} is passed over: {}.", it.name, it.reason));
     let fields = (input.opaque_fields.iter()).map(|it| format!("Passed over: {}", it.error));
-    let notes = input.notes.iter().chain(&workload.refusal).cloned();
+    let notes = input.notes.iter().cloned();
     notes.chain(opaque).chain(fields).chain(several)
 }

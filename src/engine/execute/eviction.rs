@@ -132,11 +132,10 @@ impl Engine {
         }
         match self.evicting_unit(eviction) {
             // Room that has cost a victim is kept while others are found in place of those that stayed.
-            Some((rank, held)) if fates.iter().any(is_gone) => {
-                if self.queue[rank].state().restarting().is_none() {
-                    self.await_victims(rank, held, now);
-                }
-            }
+            Some((rank, held)) if fates.iter().any(is_gone) => match self.queue[rank].state() {
+                State::Restarting(..) => {}
+                _ => self.await_victims(rank, held, now),
+            },
             Some((rank, _)) => self.tell(rank, Event::EvictionFailed { has_learnt }, now),
             None => {}
         }

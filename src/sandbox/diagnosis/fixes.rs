@@ -16,7 +16,7 @@ use crate::engine::{Fork, Settings};
 use crate::framework::Profile;
 use crate::framework::change::{self, Change};
 use crate::model::json::remove;
-use crate::model::{CORDON, Node, Pod, Sym, decode};
+use crate::model::{CORDON, Defaults, Node, Pod, Sym, decode};
 use crate::planner::attempt;
 
 const MAX_FIXES: usize = 5;
@@ -49,11 +49,13 @@ pub struct FixSearch<'a> {
     waiting: &'a [Arc<Pod>],
     /// Those that take pods, by their names. `None` for all.
     open: Option<&'a dyn Fn(&Sym) -> bool>,
+    /// The LimitRanges, which may forbid a lower request.
+    defaults: Option<&'a Defaults>,
     now: Timestamp,
 }
 
 /// Changes, and the nodes on which the pod then fits.
-type Remedy = (Vec<Change>, Vec<Sym>);
+type Repair = (Vec<Change>, Vec<Sym>);
 
 impl<'a> FixSearch<'a> {
     /// `None` for a pod whose JSON was not kept.
@@ -69,8 +71,13 @@ impl<'a> FixSearch<'a> {
             document: Self::document_of(pod)?,
             waiting,
             open: None,
+            defaults: None,
             now,
         })
+    }
+
+    pub fn within(self, defaults: Option<&'a Defaults>) -> Self {
+        Self { defaults, ..self }
     }
 
     pub fn only_on(self, open: &'a dyn Fn(&Sym) -> bool) -> Self {
@@ -118,7 +125,7 @@ impl<'a> FixSearch<'a> {
     }
 
     /// For a pod whose selectors match no node at all.
-    fn respelling(&mut self) -> Option<Remedy> {
+    fn respelling(&mut self) -> Option<Repair> {
         let (nodes, wanted) = (
             self.fork.cluster.nodes(),
             &self.pod.spec.node_affinity.required,
@@ -130,12 +137,24 @@ impl<'a> FixSearch<'a> {
             return None;
         }
         let changes = Some(respellings(nodes, &self.document)).filter(|it| !it.is_empty())?;
-        let nodes = self.fitting(&changes, None)?;
-        Some((changes, nodes))
+        if let Some(nodes) = self.fitting(&changes, None) {
+            return Some((changes, nodes));
+        }
+        // The nodes that it means have something else against it.
+        let document = change::apply(&self.document, &changes);
+        let pod = with_changes(&document, &[])?;
+        let misses = (self.fork).attempt(&pod, self.now, |it| nearest_misses(it, &document));
+        misses.into_iter().find_map(|mut miss| {
+            miss.changes.retain(
+                |it| !matches!(it, Change::Edit { pointer, .. } if pointer.contains("/node")),
+            );
+            miss.changes.splice(..0, changes.iter().cloned());
+            self.fix_for(miss)
+        })
     }
 
     /// Makes every change that might help, then takes back each that the node can do without.
-    fn fix_for(&mut self, Miss { node, mut changes }: Miss) -> Option<Remedy> {
+    fn fix_for(&mut self, Miss { node, mut changes }: Miss) -> Option<Repair> {
         changes.truncate(MAX_CHANGES_TRIED);
         let mut opens_node = |changes: &[Change]| self.fitting(changes, Some(&node)).is_some();
         if !opens_node(&changes) {
@@ -151,7 +170,7 @@ impl<'a> FixSearch<'a> {
         (!changes.is_empty()).then_some((changes, nodes))
     }
 
-    fn for_all(&mut self, (mut changes, nodes): Remedy) -> Fix {
+    fn for_all(&mut self, (mut changes, nodes): Repair) -> Fix {
         let of = self.waiting.len();
         let only = is_for_one_node(&changes).then_some(&nodes[..]);
         let mut pods = if of > 1 {
@@ -221,6 +240,17 @@ impl<'a> FixSearch<'a> {
     fn fitting(&mut self, changes: &[Change], only: Option<&Sym>) -> Option<Vec<Sym>> {
         let mut pod = with_changes(&self.document, changes)?;
         pod.uid = self.pod.uid.clone();
+        let is_refused = |it: &Value| {
+            self.defaults
+                .is_some_and(|bounds| bounds.check_pod_bounds(it, &pod).is_err())
+        };
+        let lowers = changes.iter().any(|it| matches!(it, Change::Lower(_)));
+        if lowers
+            && is_refused(&change::apply(&self.document, changes))
+            && !is_refused(&self.document)
+        {
+            return None;
+        }
         let mut cluster = self.fork.cluster.transaction();
         let profile = change_cluster(&mut cluster, &self.fork.settings, &pod, changes);
         attempt(&mut cluster, &profile, &pod, self.now, |attempt| {

@@ -8,15 +8,36 @@ use serde_json::{Value, json};
 
 use crate::framework::change::node_terms;
 use crate::model::json::{fields, items, items_mut, namespace, push, remove, set, text};
-use crate::model::{Defaults, Node, Pod, Quantity, ResourceName, untolerated};
+use crate::model::{Defaults, Labels, Node, Pod, Quantity, ResourceName, Selector, untolerated};
 use crate::workload::Part;
+
+/// By ClusterQueue, flavor and resource.
+type FlavorAmounts<'a> = HashMap<(&'a str, &'a str, ResourceName), i64>;
 
 /// Kueue's objects, of the cluster and of the input.
 pub struct KueueQueues<'a> {
     /// By kind, namespace and name.
     objects: HashMap<(&'a str, &'a str, &'a str), &'a Value>,
-    /// What the input's earlier jobs have taken, by ClusterQueue, flavor and resource.
-    taken: HashMap<(&'a str, &'a str, ResourceName), i64>,
+    /// What the input's earlier jobs have taken.
+    taken: FlavorAmounts<'a>,
+    /// What the earlier pod sets of this job need at the same time.
+    needed: FlavorAmounts<'a>,
+}
+
+pub struct QueuedJob<'j> {
+    pub queue: &'j str,
+    pub namespace: &'j str,
+    pub namespace_labels: Labels,
+    pub parts: &'j mut [Part],
+    /// The most pods of a set that must be admitted together. `None` if each pod is admitted by itself.
+    pub fewest: Option<u64>,
+}
+
+pub enum NotAdmitted {
+    /// The kind and name of an object that cannot be read.
+    Missing(String),
+    /// Follows "the ClusterQueue NAME".
+    Never(String),
 }
 
 /// The pods of a job that Kueue gives one flavor.
@@ -28,12 +49,33 @@ struct FlavoredPods {
     least: i64,
 }
 
-fn amount(list: &Value, resource: &ResourceName, field: &str) -> i64 {
+fn amount(list: &Value, resource: &ResourceName, field: &str) -> Option<i64> {
     let entry = items(list, "/resources")
         .iter()
-        .find(|it| it["name"] == resource.as_str());
-    let quantity = entry.and_then(|it| Quantity::deserialize(&it[field]).ok());
-    resource.rounded(quantity.unwrap_or_default())
+        .find(|it| it["name"] == resource.as_str())?;
+    Some(resource.rounded(Quantity::deserialize(entry.get(field)?).ok()?))
+}
+
+/// The most that a queue could ever have of a flavor. Its cohort is taken to have all that it may borrow.
+fn most(queue: &Value, quota: &Value, resource: &ResourceName) -> i64 {
+    let is_in_cohort = ["/spec/cohort", "/spec/cohortName"]
+        .iter()
+        .any(|it| !text(queue, it).is_empty());
+    let borrowed =
+        is_in_cohort.then(|| amount(quota, resource, "borrowingLimit").unwrap_or(i64::MAX));
+    (amount(quota, resource, "nominalQuota").unwrap_or(0)).saturating_add(borrowed.unwrap_or(0))
+}
+
+fn key<'a>(
+    queue: &'a Value,
+    quota: &'a Value,
+    resource: &ResourceName,
+) -> (&'a str, &'a str, ResourceName) {
+    (
+        text(queue, "/metadata/name"),
+        text(quota, "/name"),
+        resource.clone(),
+    )
 }
 
 impl<'a> KueueQueues<'a> {
@@ -51,35 +93,52 @@ impl<'a> KueueQueues<'a> {
         Self {
             objects: objects.map(keyed).collect(),
             taken: HashMap::default(),
+            needed: HashMap::default(),
         }
     }
 
-    fn find(&self, kind: &str, namespace: &str, name: &str) -> Result<&'a Value, String> {
+    fn find(&self, kind: &str, namespace: &str, name: &str) -> Result<&'a Value, NotAdmitted> {
         let found = self.objects.get(&(kind, namespace, name)).copied();
-        found.ok_or_else(|| format!("{kind} {name}"))
+        found.ok_or_else(|| NotAdmitted::Missing(format!("{kind} {name}")))
     }
 
-    /// Returns the names of the flavors, or else the kind and name of an object that is missing.
-    /// `fewest` is the most pods of a set that must be admitted together.
+    /// Adds the queues and flavors that it goes by to `used`.
     pub fn admit(
         &mut self,
-        queue: &str,
-        parts: &mut [Part],
-        fewest: u64,
+        job: QueuedJob,
         defaults: &Defaults,
-    ) -> Result<Vec<&'a str>, String> {
-        let namespace = parts
-            .first()
-            .map_or("", |it| text(&it.object, "/metadata/namespace"));
-        let local = self.find("LocalQueue", namespace, queue)?;
+        used: &mut Vec<&'a Value>,
+    ) -> Result<(), NotAdmitted> {
+        let local = self.find("LocalQueue", job.namespace, job.queue)?;
         let queue = self.find("ClusterQueue", "", text(local, "/spec/clusterQueue"))?;
-        let (mut sets, mut names) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        for part in parts.iter_mut().filter(|it| it.replicas() > 0) {
+        used.extend([local, queue]);
+        let selector = Option::<Selector>::deserialize(&queue["spec"]["namespaceSelector"]);
+        if [local, queue]
+            .iter()
+            .any(|it| text(it, "/spec/stopPolicy").starts_with("Hold"))
+        {
+            return Err(NotAdmitted::Never(
+                "or its LocalQueue has been stopped".to_owned(),
+            ));
+        } else if !selector
+            .ok()
+            .flatten()
+            .is_some_and(|it| it.matches(&job.namespace_labels))
+        {
+            return Err(NotAdmitted::Never(
+                "has no namespaceSelector that matches its namespace".to_owned(),
+            ));
+        }
+        let mut sets = BTreeMap::<_, Vec<_>>::new();
+        for part in job.parts.iter_mut().filter(|it| it.replicas() > 0) {
             sets.entry((part.role.clone(), part.template_path.clone()))
                 .or_default()
                 .push(part);
         }
-        for mut parts in sets.into_values() {
+        for (index, mut parts) in sets.into_values().enumerate() {
+            if index == 0 || job.fewest.is_none() {
+                self.needed.clear();
+            }
             let template = parts[0].admitted_template(defaults);
             // The API server's checks come later, and say what is wrong with it.
             let Ok(pod) = Pod::from_json(&template.to_string()) else {
@@ -90,37 +149,24 @@ impl<'a> KueueQueues<'a> {
                 template,
                 each: pod.spec.demand.held.iter().collect(),
                 count: count as i64,
-                least: count.min(fewest) as i64,
+                least: count.min(job.fewest.unwrap_or(1)) as i64,
             };
-            match self.choose(queue, &pods)? {
-                Ok(flavors) => {
-                    for flavor in flavors {
-                        parts
-                            .iter_mut()
-                            .for_each(|it| add_flavor(it.template(), flavor));
-                        names.push(text(flavor, "/metadata/name"));
-                    }
-                }
-                Err(why) => {
-                    let name = text(queue, "/metadata/name");
-                    let refusal =
-                        format!("Kueue would not admit it: the ClusterQueue {name} {why}.");
-                    (parts.iter_mut()).for_each(|it| it.refusal = Some(refusal.clone()));
-                }
+            for flavor in self.flavors_for(queue, &pods)? {
+                parts
+                    .iter_mut()
+                    .for_each(|it| add_flavor(it.template(), flavor));
+                used.extend((!used.contains(&flavor)).then_some(flavor));
             }
         }
-        names.sort_unstable();
-        names.dedup();
-        Ok(names)
+        Ok(())
     }
 
-    /// For each group of resources, the first flavor that has quota free, or else the first that may come to.
-    /// The inner error says why there is none.
-    fn choose(
+    /// One for each group of resources that the pods ask for.
+    fn flavors_for(
         &mut self,
         queue: &'a Value,
         pods: &FlavoredPods,
-    ) -> Result<Result<Vec<&'a Value>, String>, String> {
+    ) -> Result<Vec<&'a Value>, NotAdmitted> {
         let (groups, mut chosen) = (items(queue, "/spec/resourceGroups"), Vec::new());
         let covers = |group: &Value, it: &ResourceName| {
             items(group, "/coveredResources").contains(&it.as_str().into())
@@ -128,62 +174,87 @@ impl<'a> KueueQueues<'a> {
         if let Some((resource, _)) =
             (pods.each.iter()).find(|(it, _)| !groups.iter().any(|group| covers(group, it)))
         {
-            return Ok(Err(format!("has no quota of {}", resource.as_str())));
+            return Err(NotAdmitted::Never(format!(
+                "has no quota of {}",
+                resource.as_str()
+            )));
         }
-        let may_borrow = ["/spec/cohort", "/spec/cohortName"]
-            .iter()
-            .any(|it| !text(queue, it).is_empty());
         for group in groups {
             let all = pods.each.iter().cloned().chain([(ResourceName::Pods, 1)]);
             let needs = Vec::from_iter(all.filter(|(it, _)| covers(group, it)));
-            if needs.is_empty() {
-                continue;
+            if !needs.is_empty() {
+                chosen.push(self.choose(queue, group, pods, &needs)?);
             }
-            let mut possible = Vec::new();
-            for quota in items(group, "/flavors") {
-                let flavor = self.find("ResourceFlavor", "", text(quota, "/name"))?;
-                let holds = |(it, each): &(_, i64)| {
-                    each.saturating_mul(pods.least) <= amount(quota, it, "nominalQuota")
-                };
-                if suits(flavor, &pods.template) && (may_borrow || needs.iter().all(holds)) {
-                    possible.push((quota, flavor));
-                }
-            }
-            let is_free = |(quota, _): &&(&'a Value, _)| {
-                (needs.iter()).all(|(it, each)| {
-                    each.saturating_mul(pods.count) <= self.free(queue, quota, it)
-                })
-            };
-            let Some(&(quota, flavor)) = possible.iter().find(is_free).or(possible.first()) else {
-                return Ok(Err(
-                    "has no flavor that suits its pods and has the quota for them".to_owned(),
-                ));
-            };
-            for (resource, each) in needs {
-                let key = (
-                    text(queue, "/metadata/name"),
-                    text(quota, "/name"),
-                    resource,
-                );
-                let taken = self.taken.entry(key).or_default();
-                *taken = taken.saturating_add(each.saturating_mul(pods.count));
-            }
-            chosen.push(flavor);
         }
-        Ok(Ok(chosen))
+        Ok(chosen)
+    }
+
+    /// The first flavor that has quota free, or else the first that may come to. `needs` are those of one pod.
+    fn choose(
+        &mut self,
+        queue: &'a Value,
+        group: &'a Value,
+        pods: &FlavoredPods,
+        needs: &[(ResourceName, i64)],
+    ) -> Result<&'a Value, NotAdmitted> {
+        let mut possible = Vec::new();
+        for quota in items(group, "/flavors") {
+            let flavor = self.find("ResourceFlavor", "", text(quota, "/name"))?;
+            let holds = |(it, each): &(_, i64)| {
+                let earlier = self
+                    .needed
+                    .get(&key(queue, quota, it))
+                    .copied()
+                    .unwrap_or(0);
+                each.saturating_mul(pods.least).saturating_add(earlier) <= most(queue, quota, it)
+            };
+            possible.extend(
+                (suits(flavor, &pods.template) && needs.iter().all(holds))
+                    .then_some((quota, flavor)),
+            );
+        }
+        let is_free = |(quota, _): &&(&'a Value, _)| {
+            (needs.iter())
+                .all(|(it, each)| each.saturating_mul(pods.count) <= self.free(queue, quota, it))
+        };
+        let none = || {
+            NotAdmitted::Never(
+                "has no flavor that suits its pods and has the quota for them".to_owned(),
+            )
+        };
+        let &(quota, flavor) = possible
+            .iter()
+            .find(is_free)
+            .or(possible.first())
+            .ok_or_else(none)?;
+        for (resource, each) in needs {
+            for (sums, count) in [
+                (&mut self.taken, pods.count),
+                (&mut self.needed, pods.least),
+            ] {
+                let sum = sums.entry(key(queue, quota, resource)).or_default();
+                *sum = sum.saturating_add(each.saturating_mul(count));
+            }
+        }
+        Ok(flavor)
     }
 
     fn free(&self, queue: &'a Value, quota: &'a Value, resource: &ResourceName) -> i64 {
-        let flavor = text(quota, "/name");
         let reserved = items(queue, "/status/flavorsReservation")
             .iter()
-            .find(|it| it["name"] == flavor);
-        let taken = self
-            .taken
-            .get(&(text(queue, "/metadata/name"), flavor, resource.clone()));
-        (amount(quota, resource, "nominalQuota"))
-            .saturating_sub(reserved.map_or(0, |it| amount(it, resource, "total")))
-            .saturating_sub(taken.copied().unwrap_or(0))
+            .find(|it| it["name"] == quota["name"]);
+        (amount(quota, resource, "nominalQuota").unwrap_or(0))
+            .saturating_sub(
+                reserved
+                    .and_then(|it| amount(it, resource, "total"))
+                    .unwrap_or(0),
+            )
+            .saturating_sub(
+                self.taken
+                    .get(&key(queue, quota, resource))
+                    .copied()
+                    .unwrap_or(0),
+            )
     }
 }
 

@@ -65,14 +65,14 @@ impl<'a> GroupedJob<'a> {
         Ok(std::mem::take(&mut self.objects))
     }
 
-    /// The most pods of one set that Kueue must admit together.
-    pub fn fewest_admitted(&self) -> Result<u64, FieldError> {
-        Ok(match self.is_admitted_whole() {
-            true => self
+    /// The most pods of one set that Kueue must admit together. `None` if it admits each by itself.
+    pub fn fewest_admitted(&self) -> Result<Option<u64>, FieldError> {
+        let fewest = || {
+            Ok(self
                 .whole_number(KUEUE_MIN_PARALLELISM)?
-                .unwrap_or(u64::MAX),
-            false => 1,
-        })
+                .unwrap_or(u64::MAX))
+        };
+        self.is_admitted_whole().then(fewest).transpose()
     }
 
     fn note_on_misplaced(&self) -> Option<String> {

@@ -171,14 +171,13 @@ pub fn has_finished(kind: &str, object: &Value) -> bool {
 
 /// The LocalQueue to which a job is submitted.
 pub fn queue_of(object: &Value) -> Option<&str> {
-    let job = if object["kind"] == "CronJob" {
-        &object["spec"]["jobTemplate"]
-    } else {
-        object
+    let places = match text(object, "/kind") {
+        "CronJob" => &["/spec/jobTemplate"][..],
+        "Deployment" | "StatefulSet" => &["", "/spec/template"],
+        _ => &[""],
     };
-    job["metadata"]["labels"][QUEUE_NAME]
-        .as_str()
-        .filter(|it| !it.is_empty())
+    let label = |place: &&str| object.pointer(place)?["metadata"]["labels"][QUEUE_NAME].as_str();
+    places.iter().find_map(label).filter(|it| !it.is_empty())
 }
 
 /// A job for Kueue is written suspended, and Kueue starts it.

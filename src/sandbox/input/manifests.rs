@@ -121,6 +121,7 @@ impl<'a> Manifests<'a> {
         } else if Defaults::reads(kind) {
             self.defaults.learn(kind, &given.object.to_string())?;
         } else if Autoscaler::read(kind, &given.object).is_some() {
+            Autoscaler::check(&given.object)?;
             self.autoscalers.push(given);
         } else if Related::FOR_JOBS
             .iter()

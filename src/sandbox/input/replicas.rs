@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::model::WorkloadName;
 use crate::model::json::{namespace, set, text};
+use crate::model::{FieldError, WorkloadName};
 use crate::sandbox::inventory::Inventory;
 use crate::workload::WorkloadKind;
 
@@ -24,6 +24,24 @@ pub struct Autoscaler {
 }
 
 impl Autoscaler {
+    pub fn check(object: &Value) -> Result<(), FieldError> {
+        [
+            "minReplicas",
+            "maxReplicas",
+            "minReplicaCount",
+            "maxReplicaCount",
+        ]
+        .iter()
+        .try_for_each(|name| {
+            let (count, path) = (&object["spec"][name], format_args!("spec.{name}"));
+            FieldError::ensure(
+                count.is_null() || count.is_u64(),
+                path,
+                "must be a whole number, 0 or more",
+            )
+        })
+    }
+
     /// A HorizontalPodAutoscaler, or KEDA's ScaledObject.
     pub fn read(kind: &str, object: &Value) -> Option<Self> {
         let spec = &object["spec"];
@@ -70,6 +88,10 @@ impl<'a> ReplicaCounts<'a> {
     pub fn live(&self, name: &WorkloadName) -> Option<u64> {
         let live = self.live.get_or_init(|| live_counts(self.inventory));
         live.get(name).copied()
+    }
+
+    pub fn autoscalers_minimum(&self, name: &WorkloadName) -> u64 {
+        self.autoscalers.get(name).map_or(0, |it| it.least)
     }
 
     /// Sets `spec.replicas` to what it will come to, and says so if that is not what was written.

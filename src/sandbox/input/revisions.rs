@@ -49,8 +49,8 @@ impl Revisions {
     /// The revision of the workload's pods, if `part` would not change it.
     pub fn kept_by(&self, workload: &WorkloadName, part: &Part) -> Option<String> {
         let known = self.0.get(workload)?;
-        let given = fingerprint::of_template(&part.object["spec"]["template"]);
-        (given == known.fingerprint).then(|| known.label.clone())
+        let given = fingerprint::of_controller(&part.object)?;
+        fingerprint::keeps(&known.fingerprint, &given).then(|| known.label.clone())
     }
 }
 

@@ -5,16 +5,18 @@ use std::cell::OnceCell;
 use serde_json::Value;
 
 use super::admission::ApiServerChecks;
-use super::custom::{Field, Surroundings, UnknownField, train_job, unknown_fields};
+use super::custom::{
+    Field, Surroundings, UnknownField, train_job, unknown_annotations, unknown_fields,
+};
 use super::fields::check_spelling;
-use super::flavors::KueueQueues;
+use super::flavors::{KueueQueues, NotAdmitted, QueuedJob};
 use super::given::{Given, Input, Maker, OpaqueField, ReadOptions};
 use super::groups::GroupedJob;
 use super::kinds::queue_of;
 use super::replicas::ReplicaCounts;
 use super::revisions::Revisions;
 use crate::model::json::text;
-use crate::model::{Defaults, FieldError, Kind, SavedObject};
+use crate::model::{Body, Defaults, FieldError, Kind, Labels, SavedObject, Sym};
 use crate::sandbox::inventory::Inventory;
 use crate::text::joined;
 use crate::workload::Part;
@@ -28,6 +30,18 @@ pub(super) struct WorkloadReader<'a> {
     related: Vec<&'a Value>,
     queues: KueueQueues<'a>,
     revisions: OnceCell<Revisions>,
+}
+
+fn parts_of(
+    given: &Given,
+    maker: &Maker,
+    surroundings: Surroundings,
+) -> Result<Vec<Part>, FieldError> {
+    match maker {
+        Maker::BuiltIn(kind) => Ok(vec![Part::whole(*kind, given.object.clone())]),
+        Maker::Custom(translate) => translate(&Field::spec_of(&given.object, surroundings)),
+        Maker::Described(description) => description.parts(&given.object, surroundings),
+    }
 }
 
 impl<'a> WorkloadReader<'a> {
@@ -47,7 +61,11 @@ impl<'a> WorkloadReader<'a> {
                 defaults,
                 inventory,
             },
-            surroundings: Surroundings { defaults, counts },
+            surroundings: Surroundings {
+                defaults,
+                counts,
+                is_update: true,
+            },
             queues: KueueQueues::new(related.iter().copied()),
             related,
             revisions: OnceCell::new(),
@@ -68,25 +86,16 @@ impl<'a> WorkloadReader<'a> {
         }
         let note = (self.surroundings.counts).settle(&given.name, &mut given.object);
         self.input.notes.extend(note);
-        let spec = Field::spec_of(&given.object, self.surroundings);
-        let mut parts = match maker {
-            Maker::BuiltIn(kind) => vec![Part::whole(*kind, given.object.clone())],
-            Maker::Custom(translate) => translate(&spec)?,
-            Maker::Described(description) => description.parts(&given.object, self.surroundings)?,
+        let mut parts = match self.unchanged_parts(given, maker)? {
+            Some(parts) => parts,
+            None => parts_of(given, maker, self.surroundings)?,
         };
-        if let (Some(first), Some(inventory)) = (parts.first_mut(), self.checks.inventory) {
-            let revisions = || self.revisions.get_or_init(|| Revisions::new(inventory));
-            first.revision = Revisions::exist_for(&given.name)
-                .then(|| revisions().kept_by(&given.name, first))
-                .flatten();
-        }
+        let spec = Field::spec_of(&given.object, self.surroundings);
         let mut notes = Vec::new();
         let mut job = GroupedJob::new(spec, &mut parts);
         let (of_group, fewest) = (job.mark(&mut notes)?, job.fewest_admitted()?);
         self.input.objects.extend(of_group);
-        if let Some(queue) = queue_of(&given.object) {
-            notes.extend(self.admit_to_queue(queue, &mut parts, fewest));
-        }
+        notes.extend(self.admit_to_queue(given, &mut parts, fewest));
         let named = notes.iter().map(|note| format!("{}: {note}", given.name));
         self.input.notes.extend(named);
         for mut part in parts {
@@ -103,14 +112,45 @@ impl<'a> WorkloadReader<'a> {
         Ok(())
     }
 
+    /// `None` unless the cluster's pods have its template already. Its controller then starts no update.
+    fn unchanged_parts(
+        &self,
+        given: &Given,
+        maker: &Maker,
+    ) -> Result<Option<Vec<Part>>, FieldError> {
+        let Some(inventory) = (self.checks.inventory).filter(|_| Revisions::exist_for(&given.name))
+        else {
+            return Ok(None);
+        };
+        let at_rest = Surroundings {
+            is_update: false,
+            ..self.surroundings
+        };
+        let (mut parts, revisions) = (
+            parts_of(given, maker, at_rest)?,
+            self.revisions.get_or_init(|| Revisions::new(inventory)),
+        );
+        (parts.iter_mut()).for_each(|it| it.revision = revisions.kept_by(&given.name, it));
+        Ok(Some(parts).filter(|all| all.iter().all(|it| it.revision.is_some())))
+    }
+
     fn check_fields(&mut self, given: &Given, maker: &Maker) -> Result<(), FieldError> {
         let unknown = match maker {
             Maker::Described(description) => Some(description.unknown_fields(&given.object)),
             _ => unknown_fields(&given.object),
         };
         match (maker, unknown) {
-            (_, None) => check_spelling(&given.object["spec"])?,
-            (Maker::Described(description), Some(unread)) if !description.is_complete() => {
+            (_, None) => {
+                check_spelling(&given.object["spec"])?;
+                // A pod that was saved from a cluster has many that Kueue wrote itself.
+                let is_queued =
+                    queue_of(&given.object).is_some() && given.name.kind.as_str() != "Pod";
+                let unknown = is_queued.then(|| unknown_annotations(&given.object));
+                self.note_unknown(given, &given.name.kind, unknown);
+            }
+            (Maker::Described(description), Some(unread))
+                if !description.is_complete() && !unread.is_empty() =>
+            {
                 let paths = joined(unread.iter().map(|it| &it.path), ", ");
                 let note = format!("{}: its description does not read {paths}.", given.name);
                 self.input
@@ -164,23 +204,63 @@ impl<'a> WorkloadReader<'a> {
     }
 
     /// Returns a note.
-    fn admit_to_queue(&mut self, queue: &str, parts: &mut [Part], fewest: u64) -> Option<String> {
-        parts.first()?;
-        match self
-            .queues
-            .admit(queue, parts, fewest, self.checks.defaults)
-        {
-            Ok(flavors) if flavors.is_empty() => None,
-            Ok(flavors) => Some(format!(
-                "Kueue is taken to admit it once there is quota, with the ResourceFlavor {}.",
-                flavors.join(" and ")
-            )),
-            Err(missing) => {
+    fn admit_to_queue(
+        &mut self,
+        given: &Given,
+        parts: &mut [Part],
+        fewest: Option<u64>,
+    ) -> Option<String> {
+        let (queue, mut used) = (
+            queue_of(&given.object).filter(|_| !parts.is_empty())?,
+            Vec::new(),
+        );
+        let job = QueuedJob {
+            queue,
+            namespace: &given.name.namespace,
+            namespace_labels: self.labels_of_namespace(&given.name.namespace),
+            parts,
+            fewest,
+        };
+        let admitted = self.queues.admit(job, self.checks.defaults, &mut used);
+        for object in &used {
+            self.note_unknown(given, text(object, "/kind"), unknown_fields(object));
+        }
+        let mut names = used.iter().skip(1).map(|it| text(it, "/metadata/name"));
+        match (admitted, names.next().unwrap_or_default(), joined(names, " and ")) {
+            (Ok(()), _, flavors) => (!flavors.is_empty())
+                .then(|| format!("Kueue is taken to admit it once there is quota, with the ResourceFlavor {flavors}.")),
+            (Err(NotAdmitted::Never(why)), queue, _) => {
+                let refusal = format!("Kueue would not admit it: the ClusterQueue {queue} {why}.");
+                (parts.iter_mut()).for_each(|it| it.refusal = Some(refusal.clone()));
+                None
+            }
+            (Err(NotAdmitted::Missing(missing)), ..) => {
                 self.leave_out(format!("the quota and flavors of Kueue's {missing}"));
                 Some(format!(
                     "Kueue's {missing} is neither in the input nor to be read in the cluster, so no ClusterQueue's quota or ResourceFlavor applies."
                 ))
             }
         }
+    }
+
+    fn labels_of_namespace(&self, name: &Sym) -> Labels {
+        let of_cluster = self
+            .checks
+            .inventory
+            .iter()
+            .flat_map(|it| it.of_kind(Kind::Namespace));
+        let saved = of_cluster
+            .chain(&self.input.objects)
+            .filter_map(|it| match &it.object.body {
+                Body::Namespace(labels) if *it.object.key.id == **name => Some(labels),
+                _ => None,
+            });
+        let own = (Sym::new("kubernetes.io/metadata.name"), name.clone());
+        let others = saved
+            .last()
+            .into_iter()
+            .flat_map(Labels::iter)
+            .filter(|it| it.0 != own.0);
+        others.cloned().chain([own.clone()]).collect()
     }
 }

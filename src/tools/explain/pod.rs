@@ -10,7 +10,7 @@ use super::report::{Disagreement, Explanation, RejectedNodes};
 use super::standing::Standing;
 use crate::cluster::Cluster;
 use crate::engine::Fork;
-use crate::model::Pod;
+use crate::model::{Defaults, Pod};
 use crate::planner::victims::{OTHER_QUEUES, spares_other_queue};
 use crate::sandbox::Sandbox;
 use crate::sandbox::diagnosis::{
@@ -32,7 +32,12 @@ fn waiting_with(cluster: &Cluster, pod: &Pod) -> Vec<Arc<Pod>> {
 
 /// As [`explain`], with what only a whole copy of the cluster tells.
 pub fn explain_in_sandbox(sandbox: &mut Sandbox, pod: &Pod) -> Explanation {
-    let mut explanation = explain(&mut sandbox.fork, pod, sandbox.now);
+    let mut explanation = explain_within(
+        &mut sandbox.fork,
+        pod,
+        Some(&sandbox.inventory.defaults),
+        sandbox.now,
+    );
     if explanation.lacks_node() && explanation.group.is_none() {
         let waiting = waiting_with(sandbox.cluster(), pod);
         explanation.add_nodes = more_nodes(sandbox, &waiting);
@@ -44,6 +49,15 @@ pub fn explain_in_sandbox(sandbox: &mut Sandbox, pod: &Pod) -> Explanation {
 
 /// Reserves nothing and changes nothing. A pod that is bound is judged as if it were not.
 pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
+    explain_within(fork, pod, None, now)
+}
+
+fn explain_within(
+    fork: &mut Fork,
+    pod: &Pod,
+    defaults: Option<&Defaults>,
+    now: Timestamp,
+) -> Explanation {
     let bound_to = (fork.cluster.pod(&pod.uid)).and_then(|known| known.node_name.clone());
     let mut pod = fork.cluster.regrouped(pod).unwrap_or_else(|| pod.clone());
     let mut notes = Vec::from_iter(fork.unheeded_marks(&pod));
@@ -81,7 +95,7 @@ pub fn explain(fork: &mut Fork, pod: &Pod, now: Timestamp) -> Explanation {
             .extend(down_nodes_note(fork.cluster.nodes()));
         let waiting = waiting_with(&fork.cluster, pod);
         if let Some(search) = FixSearch::new(fork, pod, &waiting, now) {
-            explanation.fixes = search.among(survey.misses);
+            explanation.fixes = search.within(defaults).among(survey.misses);
         }
         explanation.preemption = PreemptionReport::foresee(fork, pod, now);
     }

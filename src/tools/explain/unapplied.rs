@@ -56,6 +56,10 @@ pub fn explain_workload(
         let there = explain_in_sandbox(sandbox, first);
         (explanation.fixes, explanation.preemption) = (there.fixes, there.preemption);
     }
+    if let Some(refusal) = &workload.refusal {
+        (explanation.chosen, explanation.is_uncreated) = (None, true);
+        explanation.summary.clone_from(refusal);
+    }
     Ok(explanation)
 }
 

@@ -17,7 +17,7 @@ use super::uncreated::survey_controllers;
 use crate::engine::Fork;
 use crate::framework::Cycle;
 use crate::model::membership::{COMPLETION_INDEX, POD_INDEX, STATEFUL_POD_NAME};
-use crate::model::{GangId, Pod, PodScheduled, Sym, WorkloadName};
+use crate::model::{Defaults, GangId, Pod, PodScheduled, Sym, WorkloadName};
 use crate::planner::gang::Obstacle;
 use crate::planner::{Attempt, Likeness};
 use crate::sandbox::diagnosis::{FixSearch, Glance, Helps, down_nodes_note};
@@ -104,6 +104,7 @@ struct CauseFinder<'a> {
     fork: &'a mut Fork,
     gangs: HashMap<GangId, Option<Obstacle>>,
     claims: &'a ClaimControllers,
+    defaults: &'a Defaults,
     known: HashMap<(Likeness, String), (Arc<Glance>, Arc<Pod>)>,
     now: Timestamp,
 }
@@ -175,8 +176,8 @@ impl CauseFinder<'_> {
         let Some(pod) = cause.pods.first() else {
             return;
         };
-        let found =
-            FixSearch::new(self.fork, pod, &cause.pods, self.now).and_then(FixSearch::first);
+        let found = FixSearch::new(self.fork, pod, &cause.pods, self.now)
+            .and_then(|it| it.within(Some(self.defaults)).first());
         let of_claims = || {
             let missing = self.claims.missing_template(&FixSearch::document_of(pod)?);
             let waiting = || Standing::new(pod, self.fork, self.now).unprovisioned();
@@ -248,6 +249,7 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
     let mut finder = CauseFinder {
         fork,
         claims: &sandbox.claims,
+        defaults: &sandbox.inventory.defaults,
         known: HashMap::default(),
         gangs: HashMap::default(),
         now,

@@ -166,7 +166,10 @@ fn add_advice(
     report.nearest = (survey.nodes.into_iter()).find(|node| open.contains(&node.name));
     let is_open = |node: &Sym| open.contains(node);
     if let Some(search) = FixSearch::new(fork, pod, waiting, now) {
-        report.fixes = search.only_on(&is_open).among(survey.misses);
+        report.fixes = search
+            .within(Some(&sandbox.inventory.defaults))
+            .only_on(&is_open)
+            .among(survey.misses);
     }
     if survey.chosen.is_none() {
         report.preemption = PreemptionReport::foresee(fork, pod, now);

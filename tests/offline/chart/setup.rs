@@ -40,10 +40,20 @@ fn the_second_scheduler_fails_open_unless_a_plugins_promise_would_lapse() {
         .iter()
         .skip_while(|it| it.name != "PreemptionGuard");
     for name in policies.map(|it| it.name) {
-        let only_scores =
-            ["LeastFragmentation", "DevicePacking", "StorageCapacity"].contains(&name);
-        let values = with_profile(lab::profile_with(&json!({name: arguments(name)})));
-        let policy = if only_scores { "Ignore" } else { "Fail" };
+        let only_ranks = [
+            "LeastFragmentation",
+            "DevicePacking",
+            "StorageCapacity",
+            "FairShare",
+        ]
+        .contains(&name);
+        let profile = lab::profile_with(&json!({name: arguments(name)}));
+        let values = match name {
+            // It is in every profile or in none.
+            "FairShare" => json!({"config": {"profiles": [profile]}}),
+            _ => with_profile(profile),
+        };
+        let policy = if only_ranks { "Ignore" } else { "Fail" };
         assert_eq!(setup_of(&values), format!("decide {policy} true"), "{name}");
     }
 }

@@ -270,3 +270,32 @@ fn a_bundles_side_files_are_passed_over_but_not_its_pods() {
         run().assert_refused("pods/events.json");
     }
 }
+
+#[test]
+fn no_request_is_suggested_that_a_limit_range_forbids() {
+    let range = json!({"kind": "LimitRange", "metadata": {"name": "r"}, "spec": {"limits": [{"type": "Container", "min": {"cpu": "500m"}}]}});
+    for (busy, fixes) in [("3400m", 1), ("3900m", 0)] {
+        let desk = Desk::new(&objects![
+            node("a"),
+            pod("busy").request("cpu", busy).on("a"),
+            range.clone()
+        ]);
+        assert_eq!(
+            list(&desk.explain(pod("web").request("cpu", "1"))["fixes"]).len(),
+            fixes
+        );
+    }
+}
+
+#[test]
+fn a_misspelt_label_is_mended_together_with_what_else_is_in_the_way() {
+    let desk = Desk::new(&objects![node("a").label("disktype", "ssd")]);
+    let web = pod("web")
+        .request("cpu", "5")
+        .with(json!({"spec": {"nodeSelector": {"disk-type": "ssd"}}}));
+    let changes = desk.explain(web)["fixes"][0]["changes"].to_string();
+    assert!(
+        changes.contains("to disktype=ssd") && changes.contains("from 5 to 4"),
+        "{changes}"
+    );
+}

@@ -150,7 +150,10 @@ fn every_custom_kind_refuses_a_field_that_its_table_lacks_until_the_flag_passes_
     let named = regex_lite::Regex::new(r"(?m)^(?:  |. kind: )([A-Z]\w+)\.").unwrap();
     for kind in named.captures_iter(&[tables, descriptions].concat()) {
         assert!(
-            all.iter().any(|it| it["kind"] == kind[1]) || kind[1].ends_with("Runtime"),
+            all.iter().any(|it| it["kind"] == kind[1])
+                || ["Runtime", "Queue", "Flavor"]
+                    .iter()
+                    .any(|it| kind[1].ends_with(it)),
             "{}",
             &kind[1]
         );
@@ -459,7 +462,11 @@ fn kueue_gives_the_first_flavor_that_suits_and_has_quota() {
                 "second",
                 json!({"nodeLabels": {"rack": "0"}}),
             ),
-            kueue("ClusterQueue", "all", json!({"resourceGroups": [group]})),
+            kueue(
+                "ClusterQueue",
+                "all",
+                json!({"namespaceSelector": {}, "resourceGroups": [group]}),
+            ),
             kueue("LocalQueue", "team", json!({"clusterQueue": "all"})),
         ],
     );
@@ -499,7 +506,7 @@ fn kueue_gives_the_first_flavor_that_suits_and_has_quota() {
 fn a_few_lines_describe_a_kind() {
     let desk = racks(2, &[]);
     let widget = |size: u32| {
-        let spec = json!({"size": size, "colour": "red", "pods": {"resources": {"limits": {"cpu": 2}}, "nodeSelector": {"rack": "1"}}});
+        let spec = json!({"size": size, "colour": "red", "list": [], "pods": {"resources": {"limits": {"cpu": 2}}, "nodeSelector": {"rack": "1"}}});
         [custom("Widget.example.com/v1", spec)]
     };
     desk.apply("simulate", &widget(1))
@@ -515,6 +522,7 @@ fn a_few_lines_describe_a_kind() {
             "replica: spec.size",
             "kinds.yaml: entry 1: replica: unknown field",
         ),
+        ("sidecars: {a: spec.list.a}", "spec.list: is a list"),
         ("template: pods", "\"pods\": is no path"),
         (
             "workload: Job",
@@ -543,4 +551,118 @@ fn a_prometheus_that_asks_for_too_much_fails_and_an_ignored_one_is_named_first()
         "{}",
         ignoring.stdout
     );
+}
+
+#[test]
+fn a_queue_refuses_what_kueue_would_and_its_own_fields_are_checked() {
+    let kueue = |kind: &str, spec| custom(&format!("{kind}.kueue.x-k8s.io/v1beta2"), spec);
+    let queue = |borrowed: u32, more: Value| {
+        let cpu = json!({"name": "cpu", "nominalQuota": 3, "borrowingLimit": borrowed});
+        let group =
+            json!({"coveredResources": ["cpu"], "flavors": [{"name": "x", "resources": [cpu]}]});
+        kueue(
+            "ClusterQueue",
+            with(
+                json!({"cohortName": "all", "namespaceSelector": {}, "resourceGroups": [group]}),
+                more,
+            ),
+        )
+    };
+    let mut job = with(
+        job_set(2, "1"),
+        json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "x"}}}),
+    );
+    let second = with(
+        job["spec"]["replicatedJobs"][0].clone(),
+        json!({"name": "b"}),
+    );
+    job["spec"]["replicatedJobs"]
+        .as_array_mut()
+        .unwrap()
+        .push(second);
+    let only = |name: &str| json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});
+    for (queue, expected) in [
+        (queue(1, only("default")), 0),
+        (queue(0, json!({})), 1),
+        (queue(1, only("other")), 1),
+        (queue(1, json!({"stopPolicy": "Hold"})), 1),
+        (queue(1, json!({"surcharge": 1})), 2),
+    ] {
+        let desk = racks(
+            2,
+            &[
+                kueue("ResourceFlavor", json!({})),
+                kueue("LocalQueue", json!({"clusterQueue": "x"})),
+                queue,
+            ],
+        );
+        let input = std::slice::from_ref(&job);
+        assert_eq!(desk.apply("simulate", input).status, expected);
+        assert_eq!(desk.apply("explain x-a-0", input).status, expected % 2);
+    }
+}
+
+#[test]
+fn described_pods_have_their_operators_ports_labels_and_merges() {
+    let prometheus = |spec| {
+        custom(
+            "Prometheus.monitoring.coreos.com/v1",
+            with(json!({"replicas": 3}), spec),
+        )
+    };
+    let apart = |labels: Value| {
+        let term = json!({"topologyKey": "rack", "labelSelector": {"matchLabels": labels}});
+        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+    };
+    let renamed = json!({"podMetadata": {"labels": {"app.kubernetes.io/name": "mine"}}});
+    let patched = json!({"resources": {"requests": {"memory": "200Gi"}}, "containers": [{"name": "prometheus", "resources": {"limits": {"cpu": 1}}}]});
+    let disk = json!({"spec": {"volumes": [{"name": "elasticsearch-data", "emptyDir": {}}]}});
+    let scaler = json!({"scaleTargetRef": {"kind": "Prometheus", "name": "x"}, "minReplicas": 900, "maxReplicas": 900});
+    for (input, expected) in [
+        (vec![prometheus(json!({}))], 0),
+        (vec![prometheus(json!({"hostNetwork": true}))], 1),
+        (
+            vec![prometheus(apart(
+                json!({"operator.prometheus.io/shard": "0"}),
+            ))],
+            1,
+        ),
+        (
+            vec![prometheus(with(
+                apart(json!({"app.kubernetes.io/name": "prometheus"})),
+                renamed,
+            ))],
+            1,
+        ),
+        (vec![prometheus(patched)], 1),
+        (
+            vec![
+                prometheus(json!({})),
+                custom("HorizontalPodAutoscaler.autoscaling/v2", scaler),
+            ],
+            1,
+        ),
+        (
+            vec![prometheus(
+                json!({"storage": {"emptyDir": {}, "volumeClaimTemplate": {}}}),
+            )],
+            0,
+        ),
+        (
+            vec![custom(
+                "RabbitmqCluster.rabbitmq.com/v1beta1",
+                json!({"persistence": {"storage": "0"}}),
+            )],
+            0,
+        ),
+        (
+            vec![custom(
+                "Elasticsearch.elasticsearch.k8s.elastic.co/v1",
+                json!({"nodeSets": [{"count": 1, "podTemplate": disk}]}),
+            )],
+            0,
+        ),
+    ] {
+        assert_eq!(status(&racks(2, &[]), &input), expected, "{input:?}");
+    }
 }

@@ -128,7 +128,8 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         mode parent preferredTopologyLevel requiredTopologyLevel";
     const NO_ANNOTATIONS: &str = "apps.kubernetes.io/pod-index batch.kubernetes.io/job-completion-index \
         jobset.sigs.k8s.io/jobset-name pod-group.scheduling.sigs.k8s.io/name training.kubeflow.org/job-name \
-        kubernetes.io/hostname kubernetes.io/no-provisioner leaderworkerset.sigs.k8s.io/group-index \
+        kubernetes.io/hostname kubernetes.io/metadata.name kubernetes.io/no-provisioner \
+        leaderworkerset.sigs.k8s.io/group-index \
         leaderworkerset.sigs.k8s.io/group-key leaderworkerset.sigs.k8s.io/name leaderworkerset.sigs.k8s.io/worker-index \
         node-role.kubernetes.io/control-plane node-role.kubernetes.io/master scheduling.x-k8s.io/pod-group \
         statefulset.kubernetes.io/pod-name topology.kubernetes.io/zone training.kubeflow.org/replica-index \

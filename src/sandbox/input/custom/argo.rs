@@ -23,7 +23,7 @@ pub fn rollout(spec: &Field) -> Parts {
         false => (&canary, ["stableMetadata", "canaryMetadata"]),
     };
     // Its first revision starts at once, whatever the strategy.
-    let is_update = spec.live_replicas("Rollout") > 0;
+    let is_update = spec.surroundings.is_update && spec.live_replicas("Rollout") > 0;
     for map in ["labels", "annotations"] {
         for (key, value) in fields(
             &strategy.value[if is_update { later } else { first }][map],
@@ -42,6 +42,11 @@ pub fn rollout(spec: &Field) -> Parts {
         false => canary.value["trafficRouting"].is_object().then_some(step),
     };
     part.strategy = at_once.map(|it| Strategy::InSteps(it as usize));
+    let beyond = beyond.max(
+        blue_green
+            .count("previewReplicaCount", 0)?
+            .saturating_sub(replicas),
+    );
     let extra = (beyond > 0).then(|| spec.pods("extra", beyond));
     Ok([part].into_iter().chain(extra).collect())
 }

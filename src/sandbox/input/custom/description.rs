@@ -11,7 +11,7 @@ use super::field::{Field, Parts, Surroundings};
 use super::table::{Table, UnknownField, kind_and_group, split};
 use crate::files::parse_documents;
 use crate::model::json::{entry, fields, items, items_mut, push, set, set_default, text};
-use crate::model::{FieldError, decode, decode_strictly};
+use crate::model::{FieldError, Quantity, WorkloadName, decode, decode_strictly};
 use crate::workload::{Part, WorkloadKind};
 
 /// The fields of a pod's spec that operators take over under the same names.
@@ -49,6 +49,7 @@ struct DescribedClaim {
     template: Option<String>,
     size: Option<String>,
     class: Option<String>,
+    unless: Option<String>,
 }
 
 /// All the pods of one kind.
@@ -140,6 +141,7 @@ impl Description {
                     set_default(&mut variant, &keys(path), value.clone());
                 }
                 parts.extend(pods.parts(&Field::root(&variant, surroundings), item)?);
+                root.get("spec").check_parts(parts.len() as u64)?;
             }
         }
         Ok(parts)
@@ -205,14 +207,11 @@ impl DescribedPods {
             &self.resources,
             &self.template,
         ];
-        let of_claims = (self.claims.values()).flat_map(|it| [&it.template, &it.size, &it.class]);
+        let of_claims =
+            (self.claims.values()).flat_map(|it| [&it.template, &it.size, &it.class, &it.unless]);
         let whole = single.into_iter().chain(of_claims).flatten();
-        let mut all = Vec::from_iter(
-            whole
-                .chain(self.fields.values())
-                .chain(self.sidecars.values())
-                .cloned(),
-        );
+        let mut all = Vec::from_iter(whole.chain(self.fields.values()).cloned());
+        all.extend(self.sidecars.values().map(|it| format!("{it}.resources")));
         all.extend(self.each.iter().map(|it| format!("{it}.name")));
         for place in self.scheduling.iter() {
             all.extend(SCHEDULING_FIELDS.iter().map(|it| format!("{place}.{it}")));
@@ -235,38 +234,46 @@ impl DescribedPods {
         let (Some(kind), true) = (self.workload_kind(), is_due) else {
             return Ok(Vec::new());
         };
-        let named = |pattern: &str| {
-            pattern
-                .replace("{name}", root.object_name())
-                .replace("{item}", item)
-        };
+        self.check_paths(root)?;
         let count = |path: &Option<String>| path.as_ref().map_or(Ok(1), |it| root.at(it).number(1));
-        let (replicas, shards) = (count(&self.replicas)?, count(&self.shards)?.max(1));
+        let (mut replicas, shards) = (count(&self.replicas)?, count(&self.shards)?.max(1));
         root.at(self.shards.as_deref().unwrap_or("spec"))
             .check_parts(shards)?;
-        let claims =
-            (self.claims.iter()).flat_map(|(name, claim)| claim.templates(root, &named(name)));
-        let spec = json!({
-            "replicas": replicas, "podManagementPolicy": "Parallel",
-            "template": self.pod_template(root, &named), "volumeClaimTemplates": Value::from_iter(claims),
-        });
-        let usual = if self.each.is_some() {
-            "{name}-{item}"
-        } else {
-            "{name}"
-        };
-        let name = named(self.name.as_deref().unwrap_or(usual));
-        let part = |shard| {
-            let place = root.at(self
-                .template
-                .as_deref()
-                .unwrap_or("the pod of its description"));
-            let mut part = place.part(kind, "", spec.clone());
-            let name = if shard == 0 {
-                name.clone()
-            } else {
-                format!("{name}-shard-{shard}")
+        if self.each.is_none() {
+            let own =
+                WorkloadName::from_metadata(text(root.object, "/kind"), &root.object["metadata"]);
+            replicas = replicas.max(root.surroundings.counts.autoscalers_minimum(&own));
+        }
+        let part = |shard: u64| {
+            let named = |pattern: &str| {
+                (pattern
+                    .replace("{name}", root.object_name())
+                    .replace("{namespace}", root.namespace()))
+                .replace("{item}", item)
+                .replace("{shard}", &shard.to_string())
             };
+            let template = self.pod_template(root, &named);
+            let is_mounted = |claim: &Value| {
+                items(&template, "/spec/volumes")
+                    .iter()
+                    .any(|it| it["name"] == claim["metadata"]["name"])
+            };
+            let claims =
+                (self.claims.iter()).flat_map(|(name, claim)| claim.templates(root, &named(name)));
+            let spec = json!({
+                "replicas": replicas, "podManagementPolicy": "Parallel", "template": template,
+                "volumeClaimTemplates": Value::from_iter(claims.filter(|it| !is_mounted(it))),
+            });
+            let mut part = root
+                .at(self.template.as_deref().unwrap_or("its pod"))
+                .part(kind, "", spec);
+            let usual = if self.each.is_some() {
+                "{name}-{item}"
+            } else {
+                "{name}"
+            };
+            let suffix = if shard > 0 { "-shard-{shard}" } else { "" };
+            let name = named(&[self.name.as_deref().unwrap_or(usual), suffix].concat());
             set(&mut part.object, &["metadata", "name"], name);
             Part {
                 exists_in_cluster: true,
@@ -276,15 +283,27 @@ impl DescribedPods {
         Ok((0..shards).map(part).collect())
     }
 
+    /// A path that runs into a list would find nothing, and the pods would seem to ask for less than they do.
+    fn check_paths(&self, root: &Field) -> Result<(), FieldError> {
+        for path in self.paths() {
+            let mut above = split(&path)
+                .0
+                .match_indices('.')
+                .map(|(end, _)| root.at(&path[..end]));
+            if let Some(list) = above.find(|it| it.value.is_array()) {
+                return Err(
+                    list.error("is a list, so its description needs `each` to read below it")
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn pod_template(&self, root: &Field, named: &dyn Fn(&str) -> String) -> Value {
         let mut template = self.base.clone();
-        for (key, value) in fields(&self.base, "/metadata/labels") {
-            set(
-                &mut template,
-                &["metadata", "labels", key],
-                named(text(value, "")),
-            );
-        }
+        let usual_resources = template
+            .pointer_mut("/spec/containers/0/resources")
+            .map(Value::take);
         let mut add = |path: &str, value: &Value| {
             let mut patch = Value::Null;
             set(&mut patch, &keys(path), value.clone());
@@ -315,6 +334,19 @@ impl DescribedPods {
             add(own, root.at(path).value);
         }
         given.into_iter().for_each(|it| merge(&mut template, it));
+        if let (Some(usual), [main, ..]) = (
+            usual_resources,
+            items_mut(&mut template, "/spec/containers"),
+        ) {
+            set_default(main, &["resources"], usual);
+        }
+        for (key, value) in fields(&self.base, "/metadata/labels") {
+            set(
+                &mut template,
+                &["metadata", "labels", key],
+                named(text(value, "")),
+            );
+        }
         template
     }
 }
@@ -323,7 +355,11 @@ impl DescribedClaim {
     /// None if the object asks for no such claim.
     fn templates(&self, root: &Field, name: &str) -> Vec<Value> {
         let at = |path: &Option<String>| path.as_ref().map_or(&Value::Null, |it| root.at(it).value);
+        let is_zero = |size: &Value| {
+            !size.is_null() && Quantity::deserialize(size).is_ok_and(|it| it.units() == 0)
+        };
         let mut all = match at(&self.template) {
+            _ if !at(&self.unless).is_null() || is_zero(at(&self.size)) => Vec::new(),
             Value::Array(all) => all.clone(),
             Value::Null if at(&self.size).is_null() => Vec::new(),
             single => vec![single.clone()],
@@ -343,7 +379,7 @@ impl DescribedClaim {
     }
 }
 
-/// As operators lay a user's fields over their own: containers are matched by name, and given `resources` replace theirs.
+/// As operators lay a user's fields over their own: containers are matched by name.
 fn merge(own: &mut Value, patch: &Value) {
     for (key, value) in fields(patch, "").filter(|(_, it)| !it.is_null()) {
         match (key.as_str(), value) {
@@ -355,9 +391,6 @@ fn merge(own: &mut Value, patch: &Value) {
                         None => push(own, &[key], container.clone()),
                     }
                 }
-            }
-            ("resources", Value::Object(given)) if !given.is_empty() => {
-                set(own, &[key], value.clone())
             }
             (_, Value::Object(_)) => merge(entry(own, &[key]), value),
             _ => set(own, &[key], value.clone()),

@@ -10,13 +10,14 @@
   fields: {metadata: spec.podMetadata}
   shards: spec.shards
   sidecars: {thanos-sidecar: spec.thanos}
-  claims: {"prometheus-{name}-db": {template: spec.storage.volumeClaimTemplate}}
+  claims: {"prometheus-{name}-db": {template: spec.storage.volumeClaimTemplate, unless: spec.storage.emptyDir}}
   base:
     metadata:
-      labels: {app.kubernetes.io/name: prometheus, app.kubernetes.io/instance: "{name}", app.kubernetes.io/managed-by: prometheus-operator, operator.prometheus.io/name: "{name}", prometheus: "{name}"}
+      labels: {app.kubernetes.io/name: prometheus, app.kubernetes.io/instance: "{name}", app.kubernetes.io/managed-by: prometheus-operator,
+        operator.prometheus.io/shard: "{shard}", operator.prometheus.io/name: "{name}", prometheus: "{name}"}
     spec:
       containers:
-      - name: prometheus
+      - {name: prometheus, ports: [{containerPort: 9090}]}
       - &reloader {name: config-reloader, resources: {requests: {cpu: 10m, memory: 50Mi}, limits: {cpu: 10m, memory: 50Mi}}}
   noEffect: [spec.additionalAlertManagerConfigs, spec.additionalAlertRelabelConfigs, spec.additionalArgs, spec.additionalScrapeConfigs, spec.alerting,
     spec.allowOverlappingBlocks, spec.apiserverConfig, spec.arbitraryFSAccessThroughSMs, spec.automountServiceAccountToken, spec.baseImage,
@@ -36,9 +37,13 @@
     spec.scrapeClassicHistograms, spec.scrapeConfigNamespaceSelector, spec.scrapeConfigSelector, spec.scrapeFailureLogFile, spec.scrapeInterval,
     spec.scrapeNativeHistograms, spec.scrapeProtocols, spec.scrapeTimeout, spec.secrets, spec.securityContext, spec.serviceAccountName,
     spec.serviceDiscoveryRole, spec.serviceMonitorNamespaceSelector, spec.serviceMonitorSelector, spec.serviceName, spec.sha,
-    spec.shardRetentionPolicy, spec.shardingStrategy.mode=Address, spec.storage.disableMountSubPath, spec.storage.emptyDir, spec.tag,
-    spec.targetLimit, spec.terminationGracePeriodSeconds, spec.tracingConfig, spec.tsdb, spec.updateStrategy.type=RollingUpdate, spec.version,
-    spec.volumeMounts, spec.walCompression, spec.web]
+    spec.shardRetentionPolicy, spec.shardingStrategy.mode=Address, spec.storage.disableMountSubPath, spec.tag, spec.targetLimit,
+    spec.terminationGracePeriodSeconds, spec.thanos.additionalArgs, spec.thanos.baseImage, spec.thanos.blockSize, spec.thanos.getConfigInterval,
+    spec.thanos.getConfigTimeout, spec.thanos.grpcListenLocal, spec.thanos.grpcServerTlsConfig, spec.thanos.httpListenLocal, spec.thanos.image,
+    spec.thanos.listenLocal, spec.thanos.logFormat, spec.thanos.logLevel, spec.thanos.minTime, spec.thanos.objectStorageConfig,
+    spec.thanos.objectStorageConfigFile, spec.thanos.readyTimeout, spec.thanos.sha, spec.thanos.tag, spec.thanos.tracingConfig,
+    spec.thanos.tracingConfigFile, spec.thanos.version, spec.thanos.volumeMounts, spec.tracingConfig, spec.tsdb,
+    spec.updateStrategy.type=RollingUpdate, spec.version, spec.volumeMounts, spec.walCompression, spec.web]
 
 - kind: PrometheusAgent.monitoring.coreos.com
   name: prom-agent-{name}
@@ -48,13 +53,14 @@
   scheduling: spec
   fields: {metadata: spec.podMetadata}
   shards: spec.shards
-  claims: {"prom-agent-{name}-db": {template: spec.storage.volumeClaimTemplate}}
+  claims: {"prom-agent-{name}-db": {template: spec.storage.volumeClaimTemplate, unless: spec.storage.emptyDir}}
   base:
     metadata:
-      labels: {app.kubernetes.io/name: prometheus-agent, app.kubernetes.io/instance: "{name}", app.kubernetes.io/managed-by: prometheus-operator, operator.prometheus.io/name: "{name}"}
+      labels: {app.kubernetes.io/name: prometheus-agent, app.kubernetes.io/instance: "{name}", app.kubernetes.io/managed-by: prometheus-operator,
+        operator.prometheus.io/shard: "{shard}", operator.prometheus.io/name: "{name}"}
     spec:
       containers:
-      - name: prometheus
+      - {name: prometheus, ports: [{containerPort: 9090}]}
       - *reloader
   noEffect: [spec.additionalArgs, spec.additionalScrapeConfigs, spec.apiserverConfig, spec.arbitraryFSAccessThroughSMs,
     spec.automountServiceAccountToken, spec.bodySizeLimit, spec.configMaps, spec.convertClassicHistogramsToNHCB, spec.dnsConfig, spec.dnsPolicy,
@@ -70,9 +76,9 @@
     spec.routePrefix, spec.runtime, spec.sampleLimit, spec.scrapeClasses, spec.scrapeClassicHistograms, spec.scrapeConfigNamespaceSelector,
     spec.scrapeConfigSelector, spec.scrapeFailureLogFile, spec.scrapeInterval, spec.scrapeNativeHistograms, spec.scrapeProtocols, spec.scrapeTimeout,
     spec.secrets, spec.securityContext, spec.serviceAccountName, spec.serviceDiscoveryRole, spec.serviceMonitorNamespaceSelector,
-    spec.serviceMonitorSelector, spec.serviceName, spec.shardingStrategy.mode=Address, spec.storage.disableMountSubPath, spec.storage.emptyDir,
-    spec.targetLimit, spec.terminationGracePeriodSeconds, spec.tracingConfig, spec.tsdb, spec.updateStrategy.type=RollingUpdate, spec.version,
-    spec.volumeMounts, spec.walCompression, spec.web]
+    spec.serviceMonitorSelector, spec.serviceName, spec.shardingStrategy.mode=Address, spec.storage.disableMountSubPath, spec.targetLimit,
+    spec.terminationGracePeriodSeconds, spec.tracingConfig, spec.tsdb, spec.updateStrategy.type=RollingUpdate, spec.version, spec.volumeMounts,
+    spec.walCompression, spec.web]
 
 - kind: Alertmanager.monitoring.coreos.com
   name: alertmanager-{name}
@@ -81,14 +87,14 @@
   resources: spec.resources
   scheduling: spec
   fields: {metadata: spec.podMetadata}
-  claims: {"alertmanager-{name}-db": {template: spec.storage.volumeClaimTemplate}}
+  claims: {"alertmanager-{name}-db": {template: spec.storage.volumeClaimTemplate, unless: spec.storage.emptyDir}}
   defaults: {spec.resources.requests.memory: 200Mi}
   base:
     metadata:
       labels: {app.kubernetes.io/name: alertmanager, app.kubernetes.io/instance: "{name}", app.kubernetes.io/managed-by: prometheus-operator, alertmanager: "{name}"}
     spec:
       containers:
-      - name: alertmanager
+      - {name: alertmanager, ports: [{containerPort: 9093}]}
       - *reloader
   noEffect: [spec.additionalArgs, spec.additionalPeers, spec.alertmanagerConfigMatcherStrategy, spec.alertmanagerConfigNamespaceSelector,
     spec.alertmanagerConfigSelector, spec.alertmanagerConfiguration, spec.automountServiceAccountToken, spec.baseImage, spec.clusterAdvertiseAddress,
@@ -97,8 +103,7 @@
     spec.hostAliases, spec.image, spec.imagePullPolicy, spec.imagePullSecrets, spec.limits, spec.listenLocal, spec.logFormat, spec.logLevel,
     spec.minReadySeconds, spec.paused, spec.persistentVolumeClaimRetentionPolicy, spec.podManagementPolicy, spec.portName, spec.retention,
     spec.routePrefix, spec.secrets, spec.securityContext, spec.serviceAccountName, spec.serviceName, spec.sha, spec.storage.disableMountSubPath,
-    spec.storage.emptyDir, spec.tag, spec.terminationGracePeriodSeconds, spec.updateStrategy.type=RollingUpdate, spec.version, spec.volumeMounts,
-    spec.web]
+    spec.tag, spec.terminationGracePeriodSeconds, spec.updateStrategy.type=RollingUpdate, spec.version, spec.volumeMounts, spec.web]
 
 - kind: ThanosRuler.monitoring.coreos.com
   name: thanos-ruler-{name}
@@ -107,14 +112,14 @@
   resources: spec.resources
   scheduling: spec
   fields: {metadata: spec.podMetadata}
-  claims: {"thanos-ruler-{name}-data": {template: spec.storage.volumeClaimTemplate}}
+  claims: {"thanos-ruler-{name}-data": {template: spec.storage.volumeClaimTemplate, unless: spec.storage.emptyDir}}
   defaults: {spec.resources.requests.memory: 200Mi}
   base:
     metadata:
       labels: {app.kubernetes.io/name: thanos-ruler, app.kubernetes.io/instance: "{name}", app.kubernetes.io/managed-by: prometheus-operator, thanos-ruler: "{name}"}
     spec:
       containers:
-      - name: thanos-ruler
+      - {name: thanos-ruler, ports: [{containerPort: 10902}]}
       - *reloader
   noEffect: [spec.additionalArgs, spec.alertDropLabels, spec.alertQueryUrl, spec.alertRelabelConfigFile, spec.alertRelabelConfigs,
     spec.alertmanagersConfig, spec.alertmanagersUrl, spec.dnsConfig, spec.dnsPolicy, spec.enableFeatures, spec.enableServiceLinks,
@@ -123,7 +128,7 @@
     spec.minReadySeconds, spec.objectStorageConfig, spec.objectStorageConfigFile, spec.paused, spec.podManagementPolicy, spec.portName,
     spec.prometheusRulesExcludedFromEnforce, spec.queryConfig, spec.queryEndpoints, spec.remoteWrite, spec.resendDelay, spec.retention,
     spec.routePrefix, spec.ruleConcurrentEval, spec.ruleGracePeriod, spec.ruleNamespaceSelector, spec.ruleOutageTolerance, spec.ruleQueryOffset,
-    spec.ruleSelector, spec.securityContext, spec.serviceAccountName, spec.serviceName, spec.storage.disableMountSubPath, spec.storage.emptyDir,
+    spec.ruleSelector, spec.securityContext, spec.serviceAccountName, spec.serviceName, spec.storage.disableMountSubPath,
     spec.terminationGracePeriodSeconds, spec.tracingConfig, spec.tracingConfigFile, spec.updateStrategy.type=RollingUpdate, spec.version,
     spec.volumeMounts, spec.web]
 
@@ -167,9 +172,9 @@
         elasticsearch.k8s.elastic.co/statefulset-name: "{name}-es-{item}"
     spec:
       containers: [{name: elasticsearch, resources: {limits: {memory: 2Gi}}}]
-  noEffect: [spec.auth, spec.http, spec.image, spec.nodeSets.config, spec.podDisruptionBudget, spec.remoteClusterServer, spec.remoteClusters,
-    spec.revisionHistoryLimit, spec.secureSettings, spec.serviceAccountName, spec.transport, spec.updateStrategy, spec.version,
-    spec.volumeClaimDeletePolicy]
+  noEffect: ["spec.monitoring.logs={}", "spec.monitoring.metrics={}", spec.auth, spec.http, spec.image, spec.nodeSets.config,
+    spec.podDisruptionBudget, spec.remoteClusterServer, spec.remoteClusters, spec.revisionHistoryLimit, spec.secureSettings, spec.serviceAccountName,
+    spec.transport, spec.updateStrategy, spec.version, spec.volumeClaimDeletePolicy]
 
 - kind: Kibana.kibana.k8s.elastic.co
   name: "{name}-kb"
@@ -182,8 +187,8 @@
       labels: {common.k8s.elastic.co/type: kibana, kibana.k8s.elastic.co/name: "{name}"}
     spec:
       containers: [{name: kibana, resources: {limits: {memory: 2Gi}}}]
-  noEffect: [spec.config, spec.elasticsearchRef, spec.enterpriseSearchRef, spec.http, spec.image, spec.packageRegistryRef, spec.revisionHistoryLimit,
-    spec.secureSettings, spec.serviceAccountName, spec.version]
+  noEffect: ["spec.monitoring.logs={}", "spec.monitoring.metrics={}", spec.config, spec.elasticsearchRef, spec.enterpriseSearchRef, spec.http,
+    spec.image, spec.packageRegistryRef, spec.revisionHistoryLimit, spec.secureSettings, spec.serviceAccountName, spec.version]
 
 - &collector
   kind: OpenTelemetryCollector.opentelemetry.io
@@ -196,15 +201,17 @@
   defaults: {spec.mode: deployment}
   base:
     metadata:
-      labels: {app.kubernetes.io/name: "{name}-collector", app.kubernetes.io/component: opentelemetry-collector}
+      labels: {app.kubernetes.io/name: "{name}-collector", app.kubernetes.io/component: opentelemetry-collector,
+        app.kubernetes.io/instance: "{namespace}.{name}", app.kubernetes.io/managed-by: opentelemetry-operator, app.kubernetes.io/part-of: opentelemetry}
     spec:
-      containers: [{name: otc-container}]
-  noEffect: [spec.args, spec.command, spec.config, spec.configVersions, spec.configmaps, spec.dnsPolicy, spec.env, spec.envFrom, spec.hostAliases,
-    spec.hostPID, spec.httpRoute, spec.image, spec.imagePullPolicy, spec.ingress, spec.ipFamilies, spec.ipFamilyPolicy, spec.lifecycle,
-    spec.livenessProbe, spec.managementState, spec.mode=sidecar, spec.networkPolicy, spec.observability, spec.persistentVolumeClaimRetentionPolicy,
-    spec.podAnnotations, spec.podDisruptionBudget, spec.podDnsConfig, spec.podManagementPolicy, spec.podSecurityContext, spec.ports.appProtocol,
-    spec.ports.name, spec.ports.nodePort, spec.ports.port, spec.ports.protocol, spec.ports.targetPort, spec.readinessProbe, spec.securityContext,
-    spec.serviceAccount, spec.serviceName, spec.sessionAffinity, spec.sessionAffinityConfig, spec.shareProcessNamespace, spec.startupProbe,
+      containers: [{name: otc-container, ports: [{containerPort: 8888}]}]
+  noEffect: [spec.args, spec.command, spec.config, spec.configVersions, spec.configmaps, spec.daemonSetUpdateStrategy.type=RollingUpdate,
+    spec.deploymentUpdateStrategy.type=RollingUpdate, spec.dnsPolicy, spec.env, spec.envFrom, spec.hostAliases, spec.hostPID, spec.httpRoute,
+    spec.image, spec.imagePullPolicy, spec.ingress, spec.ipFamilies, spec.ipFamilyPolicy, spec.lifecycle, spec.livenessProbe, spec.managementState,
+    spec.mode=sidecar, spec.networkPolicy, spec.observability, spec.persistentVolumeClaimRetentionPolicy, spec.podAnnotations,
+    spec.podDisruptionBudget, spec.podDnsConfig, spec.podManagementPolicy, spec.podSecurityContext, spec.ports.appProtocol, spec.ports.name,
+    spec.ports.nodePort, spec.ports.port, spec.ports.protocol, spec.ports.targetPort, spec.readinessProbe, spec.securityContext, spec.serviceAccount,
+    spec.serviceName, spec.sessionAffinity, spec.sessionAffinityConfig, spec.shareProcessNamespace, spec.startupProbe,
     spec.terminationGracePeriodSeconds, spec.trafficDistribution, spec.upgradeStrategy, spec.volumeMounts]
 - <<: *collector
   when: spec.mode=daemonset

@@ -17,6 +17,8 @@ pub type Parts = Result<Vec<Part>, FieldError>;
 pub struct Surroundings<'a> {
     pub defaults: &'a Defaults,
     pub counts: &'a ReplicaCounts<'a>,
+    /// False where the object's pods are known to have its template, if it has any.
+    pub is_update: bool,
 }
 
 /// A field of a custom object, with the path by which an error names it.

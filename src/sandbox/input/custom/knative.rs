@@ -13,21 +13,27 @@ const OWN_FIELDS: [&str; 4] = [
     "idleTimeoutSeconds",
 ];
 
+const SCALES: [&str; 5] = [
+    "activation-scale",
+    "initial-scale",
+    "initialScale",
+    "min-scale",
+    "minScale",
+];
+
 /// A new revision, which starts beside the old ones. One that may scale to zero needs a pod for its first request.
 pub fn knative_service(spec: &Field) -> Parts {
     let annotations = &spec.value["template"]["metadata"]["annotations"];
-    let scales = [
-        "activation-scale",
-        "initial-scale",
-        "initialScale",
-        "min-scale",
-        "minScale",
-    ]
-    .map(|name| {
-        let given = annotations[format!("autoscaling.knative.dev/{name}")].as_str();
-        given.and_then(|it| it.parse().ok()).unwrap_or(0)
-    });
-    let mut revision = spec.pods("revision", scales.into_iter().fold(1, u64::max));
+    let mut pods = 1;
+    for name in SCALES {
+        let key = format!("autoscaling.knative.dev/{name}");
+        let given = spec.at("template.metadata.annotations").get(&key);
+        let scale = given.value.as_str().unwrap_or("0").parse::<u64>();
+        pods = scale
+            .map_err(|_| given.error("must be a whole number"))?
+            .max(pods);
+    }
+    let mut revision = spec.pods("revision", pods);
     remove(revision.template(), "/spec", &OWN_FIELDS);
     let mut proxy = json!({"requests": {"cpu": "25m"}});
     for resource in ["cpu", "memory", "ephemeral-storage"] {

@@ -16,6 +16,6 @@ mod volcano;
 pub use self::description::{Description, Descriptions};
 pub use self::field::{Field, Surroundings};
 pub use self::ray::RAY_SUBMITTER;
-pub use self::table::{UnknownField, unknown_fields};
+pub use self::table::{UnknownField, unknown_annotations, unknown_fields};
 pub use self::translations::{Translation, translation};
 pub use self::volcano::volcano_task_name;

@@ -56,6 +56,12 @@ pub fn unknown_fields(object: &Value) -> Option<Vec<UnknownField>> {
     )
 }
 
+pub fn unknown_annotations(object: &Value) -> Vec<UnknownField> {
+    let mut found = Vec::new();
+    check_annotations(object, "", &mut found);
+    found
+}
+
 impl Table {
     /// The table is that of the object's `spec`.
     pub fn check_object(&self, object: &Value) -> Vec<UnknownField> {
@@ -66,9 +72,8 @@ impl Table {
             parts: [("spec".to_owned(), self.clone())].into(),
             ..Self::default()
         };
-        let mut found = Vec::new();
+        let mut found = unknown_annotations(object);
         frame.check(object, "", &mut found);
-        check_annotations(object, "", &mut found);
         found.sort();
         found.dedup();
         found
@@ -88,13 +93,16 @@ impl Table {
         }
         for (name, field) in fields(value, "").filter(|(_, it)| !it.is_null()) {
             let path = format!("{prefix}{name}");
-            match self.parts.get(name).or(self.parts.get("*")) {
-                Some(table) => table.check(field, &format!("{path}."), found),
-                None => found.extend(
-                    self.problem(name, field)
-                        .map(|problem| UnknownField { path, problem }),
-                ),
-            }
+            let part = self.parts.get(name).or(self.parts.get("*"));
+            let problem = match (part, self.problem(name, field)) {
+                (Some(table), Some(_)) if field.is_object() || field.is_array() => {
+                    table.check(field, &format!("{path}."), found);
+                    None
+                }
+                (Some(_), Some(_)) => Some("must hold fields, and not a single value".to_owned()),
+                (_, problem) => problem,
+            };
+            found.extend(problem.map(|problem| UnknownField { path, problem }));
         }
     }
 
@@ -110,9 +118,10 @@ impl Table {
                 .as_str()
                 .map_or_else(|| value.to_string(), str::to_owned)
         };
+        let is_quoted = value.as_str().is_some_and(|it| it.parse::<bool>().is_ok());
         let mut own = passing().filter(|(known, _)| *known == name).peekable();
         let is_listed = own.peek().is_some();
-        if own.any(|(_, only)| only.is_none_or(|it| it == shown())) {
+        if own.any(|(_, only)| only.is_none_or(|it| it == shown() && !is_quoted)) {
             return None;
         }
         let others = self.not_modelled.iter().chain(self.parts.keys());

@@ -34,13 +34,14 @@ kinds:
     workloadRef: {modelled: [apiVersion, kind, name], noEffect: [scaleDown]}
     strategy:
       blueGreen:
-        modelled: [activeMetadata, maxUnavailable=0, previewMetadata]
+        modelled: [activeMetadata, maxUnavailable=0, previewMetadata, previewReplicaCount]
         noEffect: [abortScaleDownDelaySeconds, activeService, autoPromotionEnabled, autoPromotionSeconds, postPromotionAnalysis,
-          prePromotionAnalysis, previewReplicaCount, previewService, scaleDownDelayRevisionLimit, scaleDownDelaySeconds]
+          prePromotionAnalysis, previewService, scaleDownDelayRevisionLimit, scaleDownDelaySeconds]
         antiAffinity: &antiAffinity
           modelled: [preferredDuringSchedulingIgnoredDuringExecution, requiredDuringSchedulingIgnoredDuringExecution]
       canary:
-        modelled: [canaryMetadata, dynamicStableScale, maxSurge, maxUnavailable, minPodsPerReplicaSet, stableMetadata, trafficRouting]
+        modelled: [canaryMetadata, dynamicStableScale=false, dynamicStableScale=true, maxSurge, maxUnavailable, minPodsPerReplicaSet,
+          stableMetadata, trafficRouting]
         noEffect: [abortScaleDownDelaySeconds, analysis, canaryService, pingPong, scaleDownDelayRevisionLimit, scaleDownDelaySeconds, stableService]
         notModelled: [replicaProgressThreshold]
         antiAffinity: *antiAffinity
@@ -75,7 +76,7 @@ kinds:
       rollingUpdateConfiguration: {modelled: [maxSurge, maxUnavailable, partition]}
 
   RayCluster.ray.io: &rayCluster
-    modelled: [enableInTreeAutoscaling, suspend]
+    modelled: [enableInTreeAutoscaling=false, enableInTreeAutoscaling=true, suspend]
     noEffect: [authOptions, headServiceAnnotations, managedBy=ray.io/kuberay-operator, networkPolicy, rayVersion, tlsOptions, upgradeStrategy]
     autoscalerOptions:
       modelled: [resources]
@@ -180,6 +181,22 @@ kinds:
     noEffect: [advanced, cooldownPeriod, fallback, idleReplicaCount, initialCooldownPeriod, pollingInterval, triggers]
     scaleTargetRef: {modelled: [apiVersion, kind, name], noEffect: [envSourceContainerName]}
 
+  LocalQueue.kueue.x-k8s.io:
+    modelled: [clusterQueue, stopPolicy]
+    noEffect: [fairSharing]
+  ClusterQueue.kueue.x-k8s.io:
+    modelled: [cohort, cohortName, namespaceSelector, stopPolicy]
+    noEffect: [admissionChecks, admissionChecksStrategy, admissionScope, concurrentAdmissionPolicy, fairSharing, flavorFungibility,
+      preemption, queueingStrategy]
+    resourceGroups:
+      modelled: [coveredResources]
+      flavors:
+        modelled: [name]
+        resources: {modelled: [borrowingLimit, name, nominalQuota], noEffect: [lendingLimit]}
+  ResourceFlavor.kueue.x-k8s.io:
+    modelled: [nodeLabels, nodeTaints, tolerations]
+    noEffect: [topologyName]
+
 # The annotations in these domains and below them, on the object or on any template in it.
 annotations:
   rollout.argoproj.io:
@@ -214,6 +231,8 @@ annotations:
     noEffect: [force-activation, hpa-excluded-labels, hpa-ownership, job-excluded-labels, paused, paused-scale-in, paused-scale-out,
       transfer-hpa-ownership]
   kueue.x-k8s.io:
-    modelled: [job-min-parallelism, podset-group-name, podset-preferred-topology, podset-required-topology]
-    noEffect: [elastic-job, job-completions-equal-parallelism, maxRunDurationSeconds, podset-unconstrained-topology, queue-name]
+    modelled: [job-min-parallelism, pod-group-name, pod-group-total-count, podset-group-name, podset-preferred-topology,
+      podset-required-topology, workload]
+    noEffect: [elastic-job, job-completions-equal-parallelism, maxRunDurationSeconds, pod-group-fast-admission, pod-group-serving,
+      pod-suspending-parent, podset-unconstrained-topology, queue-name, retriable-in-group, workload-slice-name]
     notModelled: [podset-slice-required-topology, podset-slice-size]
