@@ -666,3 +666,37 @@ fn described_pods_have_their_operators_ports_labels_and_merges() {
         assert_eq!(status(&racks(2, &[]), &input), expected, "{input:?}");
     }
 }
+
+#[test]
+fn a_required_rule_on_an_operators_label_that_is_not_described_ends_the_run() {
+    let term = |label: &str| {
+        let key = format!("elasticsearch.k8s.elastic.co/{label}");
+        json!({"topologyKey": "rack", "labelSelector": {"matchExpressions": [{"key": key, "operator": "Exists"}]}})
+    };
+    let apart = |when: &str, term| json!({"affinity": {"podAntiAffinity": {format!("{when}DuringSchedulingIgnoredDuringExecution"): [term]}}});
+    let spread = |action| {
+        let rule = json!({"maxSkew": 1, "whenUnsatisfiable": action});
+        json!({"topologySpreadConstraints": [with(term("node-master"), rule)]})
+    };
+    let preference = json!({"weight": 1, "podAffinityTerm": term("node-master")});
+    for (pod, expected) in [
+        (apart("required", term("node-master")), 2),
+        (spread("DoNotSchedule"), 2),
+        (apart("required", term("cluster-name")), 1),
+        (apart("preferred", preference), 0),
+        (spread("ScheduleAnyway"), 0),
+    ] {
+        let pod = with(
+            pod,
+            json!({"volumes": [{"name": "elasticsearch-data", "emptyDir": {}}]}),
+        );
+        let sets = json!({"nodeSets": [{"name": "a", "count": 3, "podTemplate": {"spec": pod}}]});
+        let input = [custom(
+            "Elasticsearch.elasticsearch.k8s.elastic.co/v1",
+            sets,
+        )];
+        let ran = racks(2, &[]).apply("simulate", &input);
+        assert_eq!(ran.status, expected, "{input:?}: {}", ran.stderr);
+        assert_eq!(ran.stderr.contains("co/node-master"), expected == 2);
+    }
+}

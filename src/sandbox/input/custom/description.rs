@@ -1,7 +1,7 @@
 //! Kinds that are told by where their replicas, resources and scheduling fields are.
 //! docs/reference/custom-kinds.md has the format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use super::field::{Field, Parts, Surroundings};
 use super::table::{Table, UnknownField, kind_and_group, split};
 use crate::files::parse_documents;
 use crate::model::json::{entry, fields, items, items_mut, push, set, set_default, text};
-use crate::model::{FieldError, Quantity, WorkloadName, decode, decode_strictly};
+use crate::model::{FieldError, Quantity, WorkloadName, decode, decode_strictly, group_of};
 use crate::workload::{Part, WorkloadKind};
 
 /// The fields of a pod's spec that operators take over under the same names.
@@ -115,7 +115,23 @@ impl Description {
                 .modelled
                 .push(path[end + 1..].to_owned());
         }
-        table.part("spec").check_object(object)
+        let mut unknown = table.part("spec").check_object(object);
+        unknown.extend(self.unknown_labels(object));
+        unknown
+    }
+
+    /// A rule that selects by a label which the operator adds, and the description lacks, would seem to match no pod.
+    fn unknown_labels(&self, object: &Value) -> impl Iterator<Item = UnknownField> {
+        let domain = format!("{}/", group_of(text(object, "/apiVersion")));
+        let is_described =
+            |key: &str| (self.0.iter()).any(|it| it.base["metadata"]["labels"].get(key).is_some());
+        let mut keys = BTreeSet::new();
+        collect_required_labels(&object["spec"], &mut keys);
+        keys.retain(|key| key.starts_with(&domain) && !is_described(key));
+        keys.into_iter().map(|key| UnknownField {
+            path: format!("labelSelector.{key}"),
+            problem: "nodesift does not know which of its pods get this label".to_owned(),
+        })
     }
 
     pub fn parts(&self, object: &Value, surroundings: Surroundings) -> Parts {
@@ -145,6 +161,23 @@ impl Description {
             }
         }
         Ok(parts)
+    }
+}
+
+/// The keys by which required affinity terms and hard spreads select pods, at any depth.
+fn collect_required_labels<'a>(value: &'a Value, keys: &mut BTreeSet<&'a str>) {
+    if value["whenUnsatisfiable"] == "ScheduleAnyway" {
+        return;
+    }
+    let expressions = items(value, "/labelSelector/matchExpressions");
+    keys.extend(expressions.iter().map(|it| text(it, "/key")));
+    keys.extend(fields(value, "/labelSelector/matchLabels").map(|(key, _)| key.as_str()));
+    for list in ["/matchLabelKeys", "/mismatchLabelKeys"] {
+        keys.extend(items(value, list).iter().filter_map(Value::as_str));
+    }
+    let required = fields(value, "").filter(|(name, _)| !name.starts_with("preferredDuring"));
+    for part in required.map(|(_, it)| it).chain(items(value, "")) {
+        collect_required_labels(part, keys);
     }
 }
 
