@@ -18,7 +18,7 @@ use crate::engine::{Reasons, Remark};
 use crate::framework::Profile;
 use crate::kube::{Api, ApiError};
 use crate::metrics::METRICS;
-use crate::model::{Pod, Sym, Uid};
+use crate::model::{Pod, REVISION_HASH, Sym, Uid};
 use crate::sandbox::ScaleDown;
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ type Documents = HashMap<Template, Arc<str>>;
 
 fn template_of(pod: &Pod) -> Template {
     let owner = pod.controller.as_ref().map(|it| it.uid.as_str().into());
-    let revision = pod.labels.text("controller-revision-hash").map(Sym::new);
+    let revision = pod.labels.text(REVISION_HASH).map(Sym::new);
     (owner.unwrap_or_else(|| pod.uid.clone()), revision)
 }
 

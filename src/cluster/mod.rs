@@ -93,7 +93,7 @@ pub struct Cluster {
     devices: Devices,
     assumed_claims: AssumedClaims,
     gangs: Gangs,
-    /// The gangs whose nominations keep room, and the latest deadline among the pods in it.
+    /// The gangs whose nominations keep room.
     kept_room: HashMap<GangId, KeptRoom>,
     teams: Option<Teams>,
     group_objects: GroupObjects,

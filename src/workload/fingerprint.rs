@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,6 +12,7 @@ use crate::model::json::{items, items_mut, remove, set, text};
 use crate::model::{
     CONTAINER_LISTS, DEFAULT_SCHEDULER, Quantity, ROLLOUT_HASH, TEMPLATE_HASH, WorkloadName,
 };
+use crate::text::short_hash;
 
 /// `kubectl rollout restart` sets it, and `kubectl apply` leaves it in place.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -71,9 +71,7 @@ pub fn of_controller(controller: &Value) -> Option<String> {
     ]);
     drop_defaults(&mut all);
     all.sort_all_objects();
-    let hash = digest(&SHA256, all.to_string().as_bytes());
-    let bytes = hash.as_ref().iter().take(8);
-    Some(bytes.map(|it| format!("{it:02x}")).chain(restart).collect())
+    Some(short_hash(&all.to_string(), 8) + &restart.unwrap_or_default())
 }
 
 /// Whether applying the `given` fingerprint's template leaves the `stored` one as it is.

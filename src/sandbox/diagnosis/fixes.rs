@@ -142,7 +142,7 @@ impl<'a> FixSearch<'a> {
         }
         // The nodes that it means have something else against it.
         let document = change::apply(&self.document, &changes);
-        let pod = with_changes(&document, &[])?;
+        let pod = pod_of(&document)?;
         let misses = (self.fork).attempt(&pod, self.now, |it| nearest_misses(it, &document));
         misses.into_iter().find_map(|mut miss| {
             miss.changes.retain(
@@ -218,10 +218,11 @@ impl<'a> FixSearch<'a> {
             let model = changed
                 .entry((pod.spec.clone(), pod.labels.clone()))
                 .or_insert_with(|| {
-                    with_changes(
-                        &Self::document_of(pod).unwrap_or_else(|| self.document.clone()),
+                    let own = Self::document_of(pod);
+                    pod_of(&change::apply(
+                        own.as_ref().unwrap_or(&self.document),
                         changes,
-                    )
+                    ))
                 });
             Some(Arc::new(Pod {
                 uid: pod.uid.clone(),
@@ -238,17 +239,15 @@ impl<'a> FixSearch<'a> {
 
     /// The nodes on which the pod fits after `changes`, of all or of `only` one; `None` for none.
     fn fitting(&mut self, changes: &[Change], only: Option<&Sym>) -> Option<Vec<Sym>> {
-        let mut pod = with_changes(&self.document, changes)?;
+        let changed = change::apply(&self.document, changes);
+        let mut pod = pod_of(&changed)?;
         pod.uid = self.pod.uid.clone();
         let is_refused = |it: &Value| {
             self.defaults
                 .is_some_and(|bounds| bounds.check_pod_bounds(it, &pod).is_err())
         };
         let lowers = changes.iter().any(|it| matches!(it, Change::Lower(_)));
-        if lowers
-            && is_refused(&change::apply(&self.document, changes))
-            && !is_refused(&self.document)
-        {
+        if lowers && is_refused(&changed) && !is_refused(&self.document) {
             return None;
         }
         let mut cluster = self.fork.cluster.transaction();
@@ -280,8 +279,8 @@ fn candidates(
     ids
 }
 
-fn with_changes(document: &Value, changes: &[Change]) -> Option<Pod> {
-    Pod::from_json(&change::apply(document, changes).to_string()).ok()
+fn pod_of(document: &Value) -> Option<Pod> {
+    Pod::from_json(&document.to_string()).ok()
 }
 
 /// Makes the changes that are not to the pod, and returns the profile to judge by.

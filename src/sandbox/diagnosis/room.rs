@@ -1,4 +1,4 @@
-//! How many of the pods that wait together would start, and how many nodes would start them all.
+//! How many of the pods that wait together would start.
 
 use std::sync::Arc;
 

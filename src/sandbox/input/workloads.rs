@@ -153,9 +153,7 @@ impl<'a> WorkloadReader<'a> {
             {
                 let paths = joined(unread.iter().map(|it| &it.path), ", ");
                 let note = format!("{}: its description does not read {paths}.", given.name);
-                self.input
-                    .notes
-                    .extend((!unread.is_empty()).then_some(note));
+                self.input.notes.push(note);
             }
             (_, unknown) => self.note_unknown(given, &given.name.kind, unknown),
         }

@@ -1,12 +1,10 @@
 //! Names in a form that fits a label.
 
-use ring::digest::{SHA256, digest};
+use crate::text::short_hash;
 
 /// A short hash. It is stored in the cluster, so it must be the same in every build.
 pub fn label_value(text: &str) -> String {
-    let hash = digest(&SHA256, text.as_bytes());
-    let bytes = hash.as_ref().iter().take(6);
-    bytes.map(|it| format!("{it:02x}")).collect()
+    short_hash(text, 6)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::field::{Field, Parts, Surroundings};
-use super::table::{Table, UnknownField, kind_and_group, split};
+use super::table::{Table, UnknownField, as_in_entry, kind_and_group, split};
 use crate::files::parse_documents;
 use crate::model::json::{entry, fields, items, items_mut, push, set, set_default, text};
 use crate::model::{FieldError, Quantity, WorkloadName, decode, decode_strictly, group_of};
@@ -258,11 +258,7 @@ impl DescribedPods {
             .as_deref()
             .map(split)
             .is_none_or(|(path, wanted)| {
-                let given = root.at(path).value;
-                given
-                    .as_str()
-                    .map_or_else(|| given.to_string(), str::to_owned)
-                    == wanted.unwrap_or_default()
+                as_in_entry(root.at(path).value) == wanted.unwrap_or_default()
             });
         let (Some(kind), true) = (self.workload_kind(), is_due) else {
             return Ok(Vec::new());

@@ -113,15 +113,10 @@ impl Table {
                 .chain(&self.no_effect)
                 .map(|it| split(it))
         };
-        let shown = || {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
         let is_quoted = value.as_str().is_some_and(|it| it.parse::<bool>().is_ok());
         let mut own = passing().filter(|(known, _)| *known == name).peekable();
         let is_listed = own.peek().is_some();
-        if own.any(|(_, only)| only.is_none_or(|it| it == shown() && !is_quoted)) {
+        if own.any(|(_, only)| only.is_none_or(|it| it == as_in_entry(value) && !is_quoted)) {
             return None;
         }
         let others = self.not_modelled.iter().chain(self.parts.keys());
@@ -131,7 +126,7 @@ impl Table {
         Some(match misspelled(name, known) {
             _ if is_listed => format!(
                 "nodesift does not model what {:.40?} does to its pods",
-                shown()
+                as_in_entry(value)
             ),
             Some(meant) if meant == name => {
                 "nodesift does not model what this does to its pods".to_owned()
@@ -145,6 +140,11 @@ impl Table {
 /// An entry's name, and the one value that it is for.
 pub fn split(entry: &str) -> (&str, Option<&str>) {
     (entry.split_once('=')).map_or((entry, None), |(name, value)| (name, Some(value)))
+}
+
+/// The value as an entry writes it after its `=`.
+pub fn as_in_entry(value: &Value) -> String {
+    (value.as_str()).map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// At any depth. An operator acts only on the annotations of its own domains.
