@@ -10,7 +10,7 @@ use lab::{Client, Port, Process};
 use crate::support::BINARY;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const FROM_SOURCE: &str = "cargo run --release -q --";
+const FROM_SOURCE: &str = "cargo run -q --";
 
 fn pages() -> Vec<PathBuf> {
     let (mut pages, mut folders) = (

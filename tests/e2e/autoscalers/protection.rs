@@ -165,7 +165,7 @@ fn only_its_own_marks_come_off_after_a_reload_or_a_restart() {
             })
     };
     wait_for("the marks", || protected(&api).len() == 2);
-    let manual = include_str!("../../../docs/reference/autoscalers.md");
+    let manual = include_str!("../../../docs/guides/beside-an-autoscaler.md");
     let listing = manual
         .split("\n\n")
         .find(|it| it.contains("custom-columns"))
