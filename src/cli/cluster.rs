@@ -27,7 +27,7 @@ pub struct ClusterArgs {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
-    /// Read the cluster saved in these files or folders
+    /// Read a saved cluster from these files or folders, as `nodesift snapshot` or `kubectl get -o yaml` writes them
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["kubeconfig", "context"])]
     pub snapshot: Vec<PathBuf>,
 
@@ -68,7 +68,7 @@ impl ClusterArgs {
         let found = (Target::named(self.kubeconfig.as_deref(), context).transpose())
             .or_else(|| Target::at_home(context).transpose())
             .or_else(|| Target::in_pod().transpose());
-        let target = found.context("no cluster is known: give --kubeconfig or --snapshot")??;
+        let target = found.context("no cluster is known: there is no kubeconfig in $KUBECONFIG or at ~/.kube/config. Give one with --kubeconfig, or a saved cluster with --snapshot")??;
         Ok(self.target.get_or_init(|| target))
     }
 

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 #[derive(clap::Args)]
 pub struct SchedulerConfig {
-    /// The nodesift config; without one, the defaults
+    /// The config that `nodesift serve` runs with [default: advise mode and failurePolicy: Fail]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 

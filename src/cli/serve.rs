@@ -23,7 +23,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The nodesift config, in YAML or JSON, which is read again when it changes [default: advise mode, with kube-scheduler's default plugins]
+    /// The nodesift config, in YAML or JSON, which is read again when it changes [default: advise mode and failurePolicy: Fail, with kube-scheduler's default plugins]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -64,15 +64,15 @@ pub struct Serve {
     )]
     lease: Option<LeaseName>,
 
-    /// For a replica beside each of several kube-schedulers: write nothing unless the one on this host holds its Lease, such as kube-system/kube-scheduler
+    /// For a replica beside each of several kube-schedulers: their leader-election Lease, such as kube-system/kube-scheduler. This replica acts only while the kube-scheduler on its host leads
     #[arg(long, value_name = "NAMESPACE/NAME", group = "election")]
     scheduler_lease: Option<LeaseName>,
 
-    /// The name of this replica's pod, in the Lease's namespace. The leader labels its pod nodesift/leader=true, for the Service to select. With --scheduler-lease, it only stands for the host name
+    /// With --lease: this replica's pod, in the Lease's namespace. The leader labels it nodesift/leader=true, for the Service to select. With --scheduler-lease: kube-scheduler's host name, if it differs from this one's
     #[arg(long, value_name = "NAME", requires = "election")]
     pod_name: Option<String>,
 
-    /// With autoscalers.addNodes: the ClusterRole that owns the placeholder pods, so that they go when nodesift is uninstalled
+    /// With autoscalers.addNodes, nodesift asks for nodes by creating placeholder pods. Make this ClusterRole their owner, so that they are deleted when nodesift is uninstalled
     #[arg(long, value_name = "CLUSTERROLE")]
     placeholder_owner: Option<String>,
 
@@ -154,7 +154,9 @@ impl Serve {
         let target = (Target::named(self.kubeconfig.as_deref(), None).transpose())
             .or_else(|| Target::in_pod().transpose());
         let Some(target) = target.transpose()? else {
-            tracing::warn!("no cluster is given: only the Node objects in each request are judged");
+            tracing::warn!(
+                "no cluster is given, so only the Node objects in each request are judged, and no pod can be bound. Give --kubeconfig or --snapshot; `serve` does not read ~/.kube/config by itself"
+            );
             return Ok(App::none(config));
         };
         let options = ApiOptions {

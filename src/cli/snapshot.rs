@@ -19,7 +19,7 @@ pub struct Snapshot {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// Also keep the fields and annotations that this config's rules read; may be repeated
+    /// Also keep the fields and annotations that this config's CEL rules read; may be repeated
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
 

@@ -1,5 +1,5 @@
 //! Bounds on the work that one pod may cause, since every other pod waits meanwhile.
-//! docs/reference/security.md states them.
+//! docs/reference/protocol.md states them.
 
 use super::Cycle;
 use crate::cluster::PodQuery;

@@ -1,5 +1,5 @@
 //! Puts the same questions to the real kube-scheduler and to nodesift, on generated clusters.
-//! See docs/contributing/parity.md.
+//! See docs/contributing/generated-tests.md.
 
 mod answer;
 mod case;

@@ -1,6 +1,6 @@
 //! A simulation of the whole system: the real [`App`] between a model of kube-scheduler and an API
 //! server that fails, on a paused clock. A seed always replays the same.
-//! docs/contributing/faults.md says how to run it.
+//! docs/contributing/generated-tests.md says how to run it.
 
 mod api_server;
 mod autoscaler;

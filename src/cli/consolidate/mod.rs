@@ -20,7 +20,7 @@ pub struct Consolidate {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// The config of the scheduler that will place the replacements [default: the installed chart's, else kube-scheduler's defaults]
+    /// The nodesift config of the scheduler that will place the replacements [default: the installed chart's, else kube-scheduler's defaults]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -28,7 +28,7 @@ pub struct Consolidate {
     #[arg(long, value_name = "NODE|SELECTOR")]
     nodes: Vec<String>,
 
-    /// Keep at least this percentage of each requested resource free
+    /// Keep at least this percentage of cpu, memory and each other requested resource free
     #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = parse_percent)]
     headroom: u8,
 
@@ -44,7 +44,7 @@ pub struct Consolidate {
     #[arg(long)]
     allow_downtime: bool,
 
-    /// A node label that holds its price; nodes that cost most for their size then go first
+    /// A label that holds each node's price, such as 0.38. The saving is then given in those units, and the nodes that cost most for their size go first
     #[arg(long, value_name = "LABEL")]
     price_label: Option<String>,
 

@@ -37,11 +37,11 @@ pub struct Explain {
     #[arg(long = "filename", short, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// A file that says where operators' kinds have their replicas, resources and scheduling fields; may be repeated
+    /// With -f: a file that tells nodesift where a custom resource keeps its replicas, resources and scheduling fields; may be repeated
     #[arg(long, value_name = "FILE", requires = "files")]
     kinds: Vec<PathBuf>,
 
-    /// List everything that waits, by workload and cause
+    /// List the waiting pods of all namespaces, by workload and cause
     #[arg(long, short = 'A', conflicts_with_all = ["pod", "files", "server"])]
     all_namespaces: bool,
 

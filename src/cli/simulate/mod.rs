@@ -35,11 +35,11 @@ pub struct Simulate {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// Move the pods off a node, or off the nodes that match a label selector; may be repeated
+    /// Simulate draining this node, or the nodes that match this label selector; may be repeated
     #[arg(long, value_name = "NODE|SELECTOR")]
     drain: Vec<String>,
 
-    /// Add this many new nodes before placing anything; needs --like
+    /// Simulate this many more nodes; needs --like
     #[arg(long, value_name = "N", requires = "like")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=MAX_ADDED_NODES))]
     add_nodes: Option<u32>,
@@ -68,11 +68,11 @@ pub struct Simulate {
     #[arg(long, value_name = "FIELD", value_delimiter = ',', requires = "files")]
     ignore_field: Vec<String>,
 
-    /// A file that says where operators' kinds have their replicas, resources and scheduling fields; may be repeated
+    /// A file that tells nodesift where a custom resource keeps its replicas, resources and scheduling fields; may be repeated
     #[arg(long, value_name = "FILE", requires = "files")]
     kinds: Vec<PathBuf>,
 
-    /// The nodesift config; without one, the defaults
+    /// The nodesift config to place pods by. An installed chart's is not read [default: kube-scheduler's defaults]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 

@@ -1,4 +1,4 @@
-//! The words in which each system asks for a gang. docs/reference/group-dialects.md has this table too.
+//! The words in which each system asks for a gang. docs/reference/job-systems.md has this table too.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! What nodesift puts on pods to have an autoscaler add nodes. docs/reference/adding-nodes.md has the method.
+//! What nodesift puts on pods to have an autoscaler add nodes. docs/reference/autoscalers.md has the method.
 
 use std::sync::Arc;
 

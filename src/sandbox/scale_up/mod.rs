@@ -1,5 +1,5 @@
 //! Which new nodes would let the pods start that only nodesift's rules hold back, and how to have an
-//! autoscaler add just those. docs/reference/adding-nodes.md has the method.
+//! autoscaler add just those. docs/reference/autoscalers.md has the method.
 
 mod groups;
 mod kinds;

@@ -1,4 +1,4 @@
-//! The one set of rules for whether a pod may be moved. docs/reference/moves.md lists them.
+//! The one set of rules for whether a pod may be moved. docs/reference/consolidate.md lists them.
 
 mod allowance;
 mod availability;

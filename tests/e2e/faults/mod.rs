@@ -1,4 +1,4 @@
-//! The fault run and the soak. See docs/contributing/faults.md.
+//! The fault run and the soak. See docs/contributing/generated-tests.md.
 
 mod evictions;
 mod moves;

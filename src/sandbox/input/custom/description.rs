@@ -1,5 +1,5 @@
 //! Kinds that are told by where their replicas, resources and scheduling fields are.
-//! docs/reference/custom-kinds.md has the format.
+//! docs/reference/manifests.md has the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};

@@ -1,5 +1,5 @@
 # The operators' kinds that nodesift knows by description, from their CRDs of August 2026.
-# docs/reference/custom-kinds.md has the format. A field that an entry does not name ends the run.
+# docs/reference/manifests.md has the format. A field that an entry does not name ends the run.
 
 - kind: Prometheus.monitoring.coreos.com
   name: prometheus-{name}
