@@ -29,11 +29,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::config::Config;
 
 #[derive(Parser)]
-#[command(
-    version,
-    about,
-    after_help = "Only `serve` writes to a cluster. The other commands only read, and need nothing installed in it."
-)]
+#[command(version, about, after_help = HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,28 +37,47 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the extender, which kube-scheduler calls to filter, score and bind pods
-    Serve(Box<serve::Serve>),
-    /// Print the configuration that makes kube-scheduler call nodesift, or add that to yours
-    SchedulerConfig(scheduler_config::SchedulerConfig),
-    /// Check a nodesift config for errors, and warn of settings that cancel each other
-    Check(check::Check),
+    /// Say which nodes can be removed, and print the commands that would drain them
+    #[command(after_help = CONSOLIDATE_HELP)]
+    Consolidate(consolidate::Consolidate),
+    /// Watch your scheduler, and report what a nodesift config would have done differently
+    #[command(after_help = SHADOW_HELP)]
+    Shadow(shadow::Shadow),
     /// Say why a pod is Pending and what would let it fit, or list every pod that waits
     #[command(after_help = EXPLAIN_HELP)]
     Explain(explain::Explain),
     /// Try manifests, more nodes or the loss of nodes on a copy of the cluster
     #[command(after_help = SIMULATE_HELP)]
     Simulate(simulate::Simulate),
-    /// Watch your scheduler, and report what a nodesift config would have done differently
-    Shadow(shadow::Shadow),
-    /// Say which nodes can be removed, and print the commands that would drain them
-    Consolidate(consolidate::Consolidate),
-    /// Save the fields of the cluster that scheduling reads to standard output, for --snapshot to read later
+    /// Print the cluster's scheduling data, to save in a file that --snapshot can read later
     Snapshot(snapshot::Snapshot),
+    /// Check a nodesift config for errors, and warn of settings that cancel each other
+    Check(check::Check),
+    /// Run the extender, which kube-scheduler calls to filter, score and bind pods
+    Serve(Box<serve::Serve>),
+    /// Print the configuration that makes kube-scheduler call nodesift, or add that to yours
+    SchedulerConfig(scheduler_config::SchedulerConfig),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
 
+const HELP: &str = "\
+Start with `nodesift consolidate`, which says how many nodes your cluster could do without.
+Only `serve` writes to a cluster, and the Helm chart runs it for you. The other commands need nothing installed in it.";
+const CONSOLIDATE_HELP: &str = "\
+Examples:
+  nodesift consolidate
+  nodesift consolidate --survive-zone-loss --headroom 15
+  nodesift consolidate --price-label example.com/price -o html > plan.html
+
+It changes nothing: the kubectl commands that it prints are yours to run.
+Exit status: 0 whether or not a node can go, and 2 on an error.";
+const SHADOW_HELP: &str = "\
+Example:
+  nodesift shadow --config examples/configs/packing.yaml --duration 24h
+
+It places each new pod in a copy of the cluster, the twin, and at the end compares the two.
+Exit status: 0 whatever it finds, and 2 on an error.";
 const EXPLAIN_HELP: &str = "\
 Examples:
   nodesift explain web-1 -n shop

@@ -22,7 +22,7 @@ const PROGRESS_EVERY: Duration = Duration::from_mins(1);
 #[derive(clap::Args)]
 #[command(mut_arg("snapshot", |snapshot| snapshot.hide(true)))]
 pub struct Shadow {
-    /// The nodesift config to try; without one, the defaults
+    /// The nodesift config to try [default: kube-scheduler's defaults]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -66,7 +66,9 @@ impl Shadow {
         };
         let (nodes, pods) = observer.size();
         let (nodes, pods) = (count(nodes, "node"), count(pods, "pod"));
-        let line = format!("Watching {nodes} and {pods}. Nothing is written; Ctrl-C sums up.");
+        let line = format!(
+            "Watching {nodes} and {pods}. Nothing is written; Ctrl-C ends the run and prints a summary."
+        );
         self.say(&line);
 
         let mut tell = |objection: &Objection| self.say(&report::objection_line(objection));
