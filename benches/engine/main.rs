@@ -1,138 +1,46 @@
-//! The engine alone: `cargo bench --bench engine [nodes] [pods] [preemption] [backlog] [large]`.
+//! The benchmarks of the engine in memory, with no HTTP and no control plane.
 
 mod backlog;
+mod claims;
+mod decisions;
 mod large;
+mod policies;
 #[path = "../support/mod.rs"]
 mod support;
 
-use jiff::Timestamp;
-use nodesift::internals::{Kind, Proposal};
 use serde_json::{Value, json};
-use support::{Bench, WORKLOADS, constrained_pod, medians, micros, parse, plain_pod};
 
 fn decide() -> Value {
     json!({"mode": "decide"})
 }
 
-fn by_nodes() {
-    println!("Filter plus score of every node, with 30 pods on each\n");
-    println!("| pod | nodes | time | for each node |\n|---|--:|--:|--:|");
-    let mut benches = [500, 5_000, 50_000].map(|nodes| Bench::new(&decide(), nodes));
-    benches
-        .iter_mut()
-        .for_each(|bench| bench.fill(30, constrained_pod));
-    let larger = plain_pod("larger").request("cpu", "1");
-    for (label, pods) in [
-        ("plain", vec![plain_pod("plain")]),
-        (
-            "plain, unlike the one before",
-            vec![plain_pod("plain"), larger],
-        ),
-        ("spread and anti-affinity", vec![constrained_pod("app-0")]),
-    ] {
-        let pods: Vec<_> = pods.into_iter().map(parse).collect();
-        let mut jobs = benches.each_mut().map(|bench| {
-            let mut turns = pods.iter().cycle();
-            move || bench.filter(turns.next().expect("an endless cycle"), bench.names.len())
-        });
-        let times = medians(jobs.each_mut().map(|job| job as &mut dyn FnMut()));
-        for (bench, time) in benches.iter().zip(times) {
-            let nodes = bench.names.len();
-            println!(
-                "| {label} | {nodes} | {:.0} µs | {:.0} ns |",
-                micros(time),
-                1e3 * micros(time) / nodes as f64
-            );
-        }
-    }
-}
-
-fn by_pods() {
-    const NODES: usize = 5_000;
-    println!("A decision for a pod with zone spread and host anti-affinity, at 5,000 nodes\n");
-    println!("| workload | offered | 15,000 pods | 150,000 pods | ratio |\n|---|--:|--:|--:|--:|");
-    let mut benches = [3, 30].map(|per_node| {
-        let mut bench = Bench::new(&decide(), NODES);
-        bench.fill(per_node, constrained_pod);
-        bench
-    });
-    let seen: Vec<_> = (0..WORKLOADS)
-        .map(|app| parse(constrained_pod(&format!("app-{app}"))))
-        .collect();
-    // More than the engine keeps counts for, so that none is remembered when its turn comes again.
-    let new: Vec<_> = (0..20_000)
-        .map(|app| parse(constrained_pod(&format!("new-{app}"))))
-        .collect();
-    for (label, pods) in [("already seen", &seen), ("new", &new)] {
-        for offered in [NODES, NODES / 10] {
-            let mut jobs = benches.each_mut().map(|bench| {
-                let mut turns = pods.iter().cycle();
-                move || bench.filter(turns.next().expect("an endless cycle"), offered)
-            });
-            let [few, many] =
-                medians(jobs.each_mut().map(|job| job as &mut dyn FnMut())).map(micros);
-            println!(
-                "| {label} | {offered} | {few:.0} µs | {many:.0} µs | {:.2} |",
-                many / few
-            );
-        }
-    }
-}
-
-fn preemption() {
-    println!("A search for victims among 5,000 full nodes with 30 pods each\n");
-    println!("| nodes tried | time |\n|---|--:|");
-    let limits = [("a tenth, as by default", 10), ("all", 100)];
-    let mut benches = limits.map(|(_, percentage)| {
-        let arguments = json!({"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": percentage}});
-        let mut bench = Bench::new(&json!({"profiles": [{"pluginConfig": [arguments]}]}), 5_000);
-        (0..5_000).for_each(|index| bench.apply(Kind::Node, support::node(index).allocatable("cpu", "15")));
-        bench.fill(30, constrained_pod);
-        bench
-    });
-    let pod = parse(
-        constrained_pod("urgent")
-            .request("cpu", "2")
-            .with(json!({"spec": {"priority": 1000}})),
-    );
-    // No proposed node survives, so every node is searched.
-    let proposal = Proposal {
-        node: "gone".into(),
-        victims: Vec::new(),
-        violations: 0,
-    };
-    let mut jobs = benches.each_mut().map(|bench| {
-        || {
-            let answer = bench
-                .engine
-                .preempt(&pod, vec![proposal.clone()], Timestamp::now())
-                .expect("an answer");
-            assert_eq!(answer[0].victims.len(), 4);
-        }
-    });
-    for ((label, _), time) in limits
-        .iter()
-        .zip(medians(jobs.each_mut().map(|job| job as &mut dyn FnMut())))
-    {
-        println!("| {label} | {:.1} ms |", micros(time) / 1e3);
-    }
-}
-
 fn main() {
-    let chosen: Vec<_> = std::env::args()
-        .skip(1)
-        .filter(|argument| !argument.starts_with('-'))
-        .collect();
-    for (name, part) in [
-        ("nodes", by_nodes as fn()),
-        ("pods", by_pods),
-        ("preemption", preemption),
-        ("backlog", backlog::run),
-        ("large", large::run),
-    ] {
-        if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
-            part();
-            println!();
-        }
-    }
+    support::run_chosen(
+        "engine",
+        &[
+            (
+                "nodes",
+                "A decision, by the number of nodes",
+                decisions::by_nodes,
+            ),
+            (
+                "pods",
+                "A decision, by the number of pods",
+                decisions::by_pods,
+            ),
+            ("preemption", "A search for victims", decisions::preemption),
+            ("backlog", "Reviews of unschedulable pods", backlog::run),
+            (
+                "large",
+                "The costliest requests at 150,000 pods",
+                large::run,
+            ),
+            ("claims", "What volumes and devices cost", claims::run),
+            (
+                "policies",
+                "What all seven policies add to a decision",
+                policies::run,
+            ),
+        ],
+    );
 }

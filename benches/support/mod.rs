@@ -1,15 +1,60 @@
-//! A generated cluster in an engine, and timing, for the benchmarks that need no control plane.
+//! What the benchmarks share: a generated cluster, an engine that holds one, and timing.
 
-#![allow(dead_code, reason = "each benchmark uses its own part")]
+#![allow(dead_code, reason = "each target uses its own part")]
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use clap::builder::PossibleValue;
+use clap::{Arg, ArgAction, Command};
 use jiff::Timestamp;
 use nodesift::internals::{Config, Engine, Feed, Kind, Object, Pod, Sym, Verdict};
 use serde_json::{Value, json};
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_nodesift");
 pub const WORKLOADS: usize = 200;
+
+/// Runs the benchmarks that the command line names, or all. Each has a name, a summary and a function.
+pub fn run_chosen(target: &str, benchmarks: &[(&'static str, &'static str, fn())]) {
+    let names =
+        (benchmarks.iter()).map(|(name, summary, _)| PossibleValue::new(name).help(summary));
+    let names = Arg::new("NAME")
+        .help("The benchmarks to run [default: all]")
+        .num_args(0..)
+        .value_parser(Vec::from_iter(names));
+    let arguments = Command::new("benchmarks")
+        .bin_name(format!("cargo bench --bench {target} --"))
+        .args([names, cargo_flag()])
+        .get_matches();
+    let chosen = arguments.get_many::<String>("NAME").map(Vec::from_iter);
+    if chosen.is_none() {
+        let all = Vec::from_iter(benchmarks.iter().map(|(name, ..)| *name));
+        println!(
+            "Running all of: {}. Name some to run only those.\n",
+            all.join(", ")
+        );
+    }
+    for (name, _, run) in benchmarks {
+        if chosen
+            .as_ref()
+            .is_none_or(|it| it.iter().any(|it| it == name))
+        {
+            println!("## {name}\n");
+            run();
+            println!();
+        }
+    }
+}
+
+/// `cargo bench` adds `--bench` to the arguments.
+pub fn cargo_flag() -> Arg {
+    Arg::new("bench")
+        .long("bench")
+        .action(ArgAction::SetTrue)
+        .global(true)
+        .hide(true)
+}
 
 pub fn node_name(index: usize) -> String {
     format!("node-{index:05}")
@@ -45,6 +90,30 @@ pub fn constrained_pod(app: &str) -> lab::Pod {
     plain_pod(app)
         .spread(lab::ZONE, app)
         .anti_affinity(lab::HOSTNAME, app)
+}
+
+/// A ReplicaSet of pods like this one, named after their `app` label.
+pub fn replica_set(pod: lab::Pod, replicas: usize) -> Value {
+    let pod = Value::from(pod);
+    let labels = &pod["metadata"]["labels"];
+    json!({
+        "apiVersion": "apps/v1", "kind": "ReplicaSet",
+        "metadata": {"name": labels["app"], "namespace": "default"},
+        "spec": {
+            "replicas": replicas, "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod["spec"]},
+        },
+    })
+}
+
+pub fn write_list(file: &Path, items: impl IntoIterator<Item = impl Into<Value>>) {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(items)});
+    std::fs::write(file, list.to_string()).expect("a scratch file");
+}
+
+/// At least one.
+pub fn fresh_seeds(count: usize) -> Vec<u64> {
+    (0..count.max(1)).map(|_| fastrand::u64(..)).collect()
 }
 
 pub fn parse(pod: impl Into<Value>) -> Arc<Pod> {
@@ -119,10 +188,55 @@ pub fn medians<const N: usize>(mut jobs: [&mut dyn FnMut(); N]) -> [Duration; N]
             }
         }
     }
-    times.map(|mut times| {
-        times.sort_unstable();
-        times[times.len() / 2]
-    })
+    times.map(median)
+}
+
+/// The median microseconds of a decision in each engine, which is offered at most `offered` nodes.
+/// The pods take turns.
+pub fn decision_times<const N: usize>(
+    benches: &mut [Bench; N],
+    pods: &[Arc<Pod>],
+    offered: usize,
+) -> [f64; N] {
+    let mut jobs = benches.each_mut().map(|bench| {
+        let (mut turns, offered) = (pods.iter().cycle(), offered.min(bench.names.len()));
+        move || bench.filter(turns.next().expect("an endless cycle"), offered)
+    });
+    medians(jobs.each_mut().map(|job| job as &mut dyn FnMut())).map(micros)
+}
+
+pub fn median<T: PartialOrd>(values: impl IntoIterator<Item = T>) -> T {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(|one, other| one.partial_cmp(other).expect("numbers"));
+    values.swap_remove(values.len() / 2)
+}
+
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub least: f64,
+    pub median: f64,
+    pub most: f64,
+}
+
+impl Spread {
+    pub fn of(values: impl Iterator<Item = f64>) -> Option<Spread> {
+        let mut values: Vec<_> = values.collect();
+        values.sort_by(f64::total_cmp);
+        Some(Spread {
+            least: *values.first()?,
+            median: values[values.len() / 2].midpoint(values[(values.len() - 1) / 2]),
+            most: *values.last()?,
+        })
+    }
+
+    pub fn show(self, decimals: usize) -> String {
+        let Spread {
+            least,
+            median,
+            most,
+        } = self;
+        format!("{median:.decimals$} ({least:.decimals$}-{most:.decimals$})")
+    }
 }
 
 pub fn micros(time: Duration) -> f64 {
