@@ -154,6 +154,9 @@ impl<'a> WorkloadReader<'a> {
                 let paths = joined(unread.iter().map(|it| &it.path), ", ");
                 let note = format!("{}: its description does not read {paths}.", given.name);
                 self.input.notes.push(note);
+                for field in unread {
+                    self.leave_out(format!("{}.{}", given.name.kind, field.path));
+                }
             }
             (_, unknown) => self.note_unknown(given, &given.name.kind, unknown),
         }

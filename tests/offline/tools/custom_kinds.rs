@@ -516,6 +516,11 @@ fn a_few_lines_describe_a_kind() {
     let result = desk.simulate("--kinds kinds.yaml", &widget(3));
     assert_eq!(placements(&result), "x-0:n1 x-1:n1 x-2:-");
     assert_notes(&result, "its description does not read spec.colour");
+    let passed = desk.apply("simulate --kinds kinds.yaml", &widget(1));
+    assert_eq!(
+        passed.stdout.lines().next(),
+        Some("The pod fits. Left out: Widget.spec.colour, Widget.spec.list.")
+    );
     for (more, message) in [
         ("noEffect: []", "spec.colour: nodesift does not know"),
         (
