@@ -1,9 +1,11 @@
 //! Which new pods the webhook gives a scheduling gate.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
@@ -16,9 +18,22 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
 /// The API server waits 3 s for the chart's webhook.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
-/// For some namespaces: whether nodesift may lift gates there, and when that was found.
+/// For some namespaces: whether nodesift may lift gates there, and when that was first asked.
 #[derive(Default)]
-pub struct GateRights(Mutex<HashMap<Sym, (bool, Instant)>>);
+pub struct GateRights(Mutex<HashMap<Sym, (Right, Instant)>>);
+
+/// The members of a group come all at once, and share one request.
+type Right = Arc<OnceCell<bool>>;
+
+impl GateRights {
+    fn of(&self, namespace: &Sym) -> Right {
+        let mut known = self.0.lock();
+        known.retain(|_, (_, at)| at.elapsed() < ASK_AGAIN_AFTER);
+        let unknown = || (Right::default(), Instant::now());
+        let (right, _) = known.entry(namespace.clone()).or_insert_with(unknown);
+        right.clone()
+    }
+}
 
 impl App {
     /// With `addNodes`. Never for a gate that nodesift could not lift.
@@ -34,20 +49,16 @@ impl App {
     }
 
     async fn may_lift_gates(&self, namespace: &Sym) -> bool {
-        let (Some(api), mut known) = (self.api(), self.gate_rights.0.lock().await) else {
-            return false;
-        };
-        known.retain(|_, (_, at)| at.elapsed() < ASK_AGAIN_AFTER);
-        if let Some((may, _)) = known.get(namespace) {
-            return *may;
-        }
-        let checked = api.check_right_to_lift_gates(namespace).await;
-        if let Err(error) = &checked {
+        let Some(api) = self.api() else { return false };
+        // After an error that may pass, the next pod asks again.
+        let ask = async || {
+            let Err(error) = api.check_right_to_lift_gates(namespace).await else {
+                return Ok(true);
+            };
             warn!(?namespace, error = ?error.to_string(), "gives no scheduling gates, since lifting them takes `patch` on pods; a group may get nodes in several domains");
-        }
-        if checked.as_ref().err().is_none_or(|it| it.is_final()) {
-            known.insert(namespace.clone(), (checked.is_ok(), Instant::now()));
-        }
-        checked.is_ok()
+            error.is_final().then_some(false).ok_or(error)
+        };
+        let right = self.gate_rights.of(namespace);
+        matches!(right.get_or_try_init(ask).await, Ok(true))
     }
 }
