@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::cluster::{NodeId, Nodes, Share};
 use crate::engine::queue::{Moment, Rank, Review, Signature, State, Unit, UnusedRoom};
 use crate::engine::state::Engine;
-use crate::model::Uid;
+use crate::model::{Pod, Sym, Uid};
 use crate::planner::{ATTEMPT_WORK, Assignment, FirstFit, Plan, attempt};
 
 /// A unit that has had room for this long without taking it has some other reason to wait.
@@ -254,10 +254,43 @@ impl Engine {
         found
     }
 
+    /// The rank ahead of which units may take the pod's room. Room that has cost victims, and the
+    /// place of a moved pod, go only to more important units.
+    fn precedence(&self, pod: &Pod, rank: Rank, has_cleared_room: bool) -> Rank {
+        match has_cleared_room || self.moves.of_replacement(pod).is_some() {
+            true => rank.first_of_priority(),
+            false => rank,
+        }
+    }
+
+    /// As [`Engine::room_ahead`] for a pod that kube-scheduler asks about, and offers these nodes.
+    /// It counts the units that nodesift has turned away, and that have come to fit since their last review.
+    pub(in crate::engine) fn room_ahead_of_pod(
+        &mut self,
+        pod: &Pod,
+        names: &[impl AsRef<str>],
+        now: Timestamp,
+    ) -> Vec<Assignment> {
+        let rank = self.queue.pod(&pod.uid);
+        let offered = |nodes: &Nodes| nodes.id_of_each(names).flatten().collect();
+        let is_offered = |node: &Sym| names.iter().any(|it| it.as_ref() == node.as_str());
+        let as_newcomer =
+            || self.precedence(pod, self.queue.rank_of_newcomer(&self.cluster, pod), false);
+        let outlook = Outlook {
+            is_for_filter: true,
+            may_get_cleared_room: self.cluster.nomination(&pod.uid).is_some_and(is_offered),
+            ..Outlook::new(rank.unwrap_or_else(as_newcomer), &offered)
+        };
+        let ahead = match rank {
+            Some(_) => self.room_ahead_of_unit(outlook, &[&pod.uid], now),
+            None => self.room_ahead(&outlook, self.moment(now)),
+        };
+        ahead.assignments()
+    }
+
     /// As [`Engine::room_ahead`] for a unit of the queue, whose `pods` may hold room that those
-    /// ahead would otherwise find. Room that has cost victims, and the place of a moved pod, go only to
-    /// more important units.
-    pub(in crate::engine) fn room_ahead_of_unit(
+    /// ahead would otherwise find.
+    fn room_ahead_of_unit(
         &mut self,
         mut outlook: Outlook,
         pods: &[&Uid],
@@ -265,10 +298,8 @@ impl Engine {
     ) -> RoomAhead {
         let (rank, moment, savepoint) = (outlook.ahead_of, self.moment(now), self.cluster.save());
         let unit = &self.queue[rank];
-        let is_replacement = self.moves.of_replacement(&unit.pod).is_some();
-        if is_replacement || (unit.has_evicted && outlook.may_get_cleared_room) {
-            outlook.ahead_of = rank.first_of_priority();
-        }
+        let has_cleared_room = unit.has_evicted && outlook.may_get_cleared_room;
+        outlook.ahead_of = self.precedence(&unit.pod, rank, has_cleared_room);
         // Room is kept against older pods too.
         let keeps_room = matches!(self.queue[rank].state(), State::KeepingRoom(_));
         if !keeps_room && self.queue.ahead_of(outlook.ahead_of).next().is_some() {

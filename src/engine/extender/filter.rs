@@ -7,8 +7,7 @@ use jiff::Timestamp;
 
 use super::native_groups::{defers_to_scheduler, permit_wait};
 use super::verdict::{FilterError, Verdict, distinct_reasons, passing_only};
-use crate::cluster::{NodeId, Nodes};
-use crate::engine::assess::Outlook;
+use crate::cluster::NodeId;
 use crate::engine::execute::Steering;
 use crate::engine::history::Answer;
 use crate::engine::ledger::News;
@@ -175,7 +174,7 @@ impl Engine {
         self.release(&pod.uid, now);
 
         let steering = self.steer(pod, now);
-        let ahead = self.room_ahead_of(pod, names, now);
+        let ahead = self.room_ahead_of_pod(pod, names, now);
         let profile = self.settings.profile_for(pod);
         // kube-scheduler does not see a gang's reservations, and would bind pods there that each
         // fit beside them, but not all together.
@@ -244,34 +243,6 @@ impl Engine {
         let rivals = (self.cluster.nominations())
             .filter(|(other, at)| at == node && self.queue.pod(&other.uid).is_some_and(is_behind));
         rivals.map(|(other, _)| other.uid.clone()).collect()
-    }
-
-    /// The room of the units ahead that nodesift has turned away, and that have come to fit since
-    /// their last review.
-    fn room_ahead_of(
-        &mut self,
-        pod: &Pod,
-        names: &[impl AsRef<str>],
-        now: Timestamp,
-    ) -> Vec<Assignment> {
-        let rank = self.queue.pod(&pod.uid);
-        let offered = |nodes: &Nodes| nodes.id_of_each(names).flatten().collect();
-        let is_offered = |node: &Sym| names.iter().any(|it| it.as_ref() == node.as_str());
-        let newcomer = self.queue.rank_of_newcomer(&self.cluster, pod);
-        let own_rank = match self.moves.of_replacement(pod) {
-            Some(_) => newcomer.first_of_priority(),
-            None => newcomer,
-        };
-        let outlook = Outlook {
-            is_for_filter: true,
-            may_get_cleared_room: self.cluster.nomination(&pod.uid).is_some_and(is_offered),
-            ..Outlook::new(rank.unwrap_or(own_rank), &offered)
-        };
-        let ahead = match rank {
-            Some(_) => self.room_ahead_of_unit(outlook, &[&pod.uid], now),
-            None => self.room_ahead(&outlook, self.moment(now)),
-        };
-        ahead.assignments()
     }
 
     /// Says whether to answer with an error, from which kube-scheduler backs off.
