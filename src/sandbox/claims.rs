@@ -16,6 +16,7 @@ use crate::model::{
 };
 use crate::workload::Replica;
 
+const TEMPLATE_NAME: &str = "resourceClaimTemplateName";
 const DEFAULT_CLASS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
@@ -84,20 +85,25 @@ impl ClaimControllers {
         }
     }
 
+    /// Each entry of the pod's `resourceClaims` whose claim has yet to be made, with its template if that exists.
+    fn awaited_claims<'a>(
+        &'a self,
+        pod: &'a Value,
+    ) -> impl Iterator<Item = (&'a Value, Option<&'a Value>)> {
+        let statuses = items(pod, "/status/resourceClaimStatuses");
+        let is_awaited = |entry: &&Value| statuses.iter().all(|it| it["name"] != entry["name"]);
+        let awaited = items(pod, "/spec/resourceClaims").iter().filter(is_awaited);
+        awaited.filter_map(|entry| {
+            let (namespace, name) = (namespace(&pod["metadata"]), entry[TEMPLATE_NAME].as_str()?);
+            let key = ObjectKey::new(Kind::ResourceClaimTemplate, namespace, name, "");
+            Some((entry, self.templates.get(&key)))
+        })
+    }
+
     /// Says which ResourceClaimTemplate of the pod does not exist, if one does not.
     pub fn missing_template(&self, pod: &Value) -> Option<String> {
-        let (namespace, entries) = (
-            namespace(&pod["metadata"]),
-            items(pod, "/spec/resourceClaims"),
-        );
-        let has_claim = |entry: &&Value| {
-            (items(pod, "/status/resourceClaimStatuses").iter())
-                .any(|it| it["name"] == entry["name"])
-        };
-        let awaited = entries.iter().filter(|it| !has_claim(it));
-        let mut names = awaited.filter_map(|it| it["resourceClaimTemplateName"].as_str());
-        let key = |name| ObjectKey::new(Kind::ResourceClaimTemplate, namespace, name, "");
-        let name = names.find(|name| !self.templates.contains_key(&key(name)))?;
+        let (entry, _) = self.awaited_claims(pod).find(|(_, it)| it.is_none())?;
+        let (name, namespace) = (entry[TEMPLATE_NAME].as_str()?, namespace(&pod["metadata"]));
         Some(format!(
             "Its claim cannot be made: there is no ResourceClaimTemplate {name} in the namespace {namespace}."
         ))
@@ -127,18 +133,19 @@ impl ClaimControllers {
         for claim in claims {
             created.push(self.create_volume_claim(cluster, claim)?);
         }
-        for entry in items(&pod, "/spec/resourceClaims").to_vec() {
-            let template = text(&entry, "/resourceClaimTemplateName");
-            let key = ObjectKey::new(Kind::ResourceClaimTemplate, &namespace, template, "");
-            if let Some(template) = self.templates.get(&key) {
-                let claim = owned_claim(&pod, &entry, &template["spec"]);
-                let status =
-                    json!({"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]});
-                push(&mut pod, &["status", "resourceClaimStatuses"], status);
-                let claim = read(Kind::ResourceClaim, &claim)?;
-                cluster.apply(claim.clone());
-                created.push(claim);
-            }
+        let mut statuses = Vec::new();
+        for (entry, template) in self.awaited_claims(&pod) {
+            let Some(template) = template else { continue };
+            let claim = owned_claim(&pod, entry, &template["spec"]);
+            statuses.push(
+                json!({"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]}),
+            );
+            let claim = read(Kind::ResourceClaim, &claim)?;
+            cluster.apply(claim.clone());
+            created.push(claim);
+        }
+        for status in statuses {
+            push(&mut pod, &["status", "resourceClaimStatuses"], status);
         }
         Ok((Arc::new(Pod::from_json(&pod.to_string())?), created))
     }

@@ -20,8 +20,6 @@ pub struct KueueQueues<'a> {
     objects: HashMap<(&'a str, &'a str, &'a str), &'a Value>,
     /// What the input's earlier jobs have taken.
     taken: FlavorAmounts<'a>,
-    /// What the earlier pod sets of this job need at the same time.
-    needed: FlavorAmounts<'a>,
 }
 
 pub struct QueuedJob<'j> {
@@ -93,7 +91,6 @@ impl<'a> KueueQueues<'a> {
         Self {
             objects: objects.map(keyed).collect(),
             taken: HashMap::default(),
-            needed: HashMap::default(),
         }
     }
 
@@ -135,9 +132,11 @@ impl<'a> KueueQueues<'a> {
                 .or_default()
                 .push(part);
         }
-        for (index, mut parts) in sets.into_values().enumerate() {
-            if index == 0 || job.fewest.is_none() {
-                self.needed.clear();
+        // What the job's earlier pod sets need at the same time.
+        let mut needed = FlavorAmounts::default();
+        for mut parts in sets.into_values() {
+            if job.fewest.is_none() {
+                needed.clear();
             }
             let template = parts[0].admitted_template(defaults);
             // The API server's checks come later, and say what is wrong with it.
@@ -151,7 +150,7 @@ impl<'a> KueueQueues<'a> {
                 count: count as i64,
                 least: count.min(job.fewest.unwrap_or(1)) as i64,
             };
-            for flavor in self.flavors_for(queue, &pods)? {
+            for flavor in self.flavors_for(queue, &pods, &mut needed)? {
                 parts
                     .iter_mut()
                     .for_each(|it| add_flavor(it.template(), flavor));
@@ -166,6 +165,7 @@ impl<'a> KueueQueues<'a> {
         &mut self,
         queue: &'a Value,
         pods: &FlavoredPods,
+        needed: &mut FlavorAmounts<'a>,
     ) -> Result<Vec<&'a Value>, NotAdmitted> {
         let (groups, mut chosen) = (items(queue, "/spec/resourceGroups"), Vec::new());
         let covers = |group: &Value, it: &ResourceName| {
@@ -183,7 +183,7 @@ impl<'a> KueueQueues<'a> {
             let all = pods.each.iter().cloned().chain([(ResourceName::Pods, 1)]);
             let needs = Vec::from_iter(all.filter(|(it, _)| covers(group, it)));
             if !needs.is_empty() {
-                chosen.push(self.choose(queue, group, pods, &needs)?);
+                chosen.push(self.choose(queue, group, pods, &needs, needed)?);
             }
         }
         Ok(chosen)
@@ -196,16 +196,13 @@ impl<'a> KueueQueues<'a> {
         group: &'a Value,
         pods: &FlavoredPods,
         needs: &[(ResourceName, i64)],
+        needed: &mut FlavorAmounts<'a>,
     ) -> Result<&'a Value, NotAdmitted> {
         let mut possible = Vec::new();
         for quota in items(group, "/flavors") {
             let flavor = self.find("ResourceFlavor", "", text(quota, "/name"))?;
             let holds = |(it, each): &(_, i64)| {
-                let earlier = self
-                    .needed
-                    .get(&key(queue, quota, it))
-                    .copied()
-                    .unwrap_or(0);
+                let earlier = needed.get(&key(queue, quota, it)).copied().unwrap_or(0);
                 each.saturating_mul(pods.least).saturating_add(earlier) <= most(queue, quota, it)
             };
             possible.extend(
@@ -228,10 +225,7 @@ impl<'a> KueueQueues<'a> {
             .or(possible.first())
             .ok_or_else(none)?;
         for (resource, each) in needs {
-            for (sums, count) in [
-                (&mut self.taken, pods.count),
-                (&mut self.needed, pods.least),
-            ] {
+            for (sums, count) in [(&mut self.taken, pods.count), (&mut *needed, pods.least)] {
                 let sum = sums.entry(key(queue, quota, resource)).or_default();
                 *sum = sum.saturating_add(each.saturating_mul(count));
             }

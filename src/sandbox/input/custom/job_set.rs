@@ -33,6 +33,9 @@ pub fn job_set(spec: &Field) -> Parts {
             let own = template.value["metadata"]["annotations"][key].as_str();
             own.or(spec.annotation(key))
         };
+        let admitted =
+            (template.get("spec").job(&name)).admitted_template(spec.surroundings.defaults);
+        let priority = admitted["spec"]["priority"].to_string();
         for index in 0..replicas {
             let job = format!("{}_{set_name}-{name}-{index}", spec.namespace());
             let mut part = (template.get("spec").job(&format!("{name}-{index}")))
@@ -40,12 +43,10 @@ pub fn job_set(spec: &Field) -> Parts {
                 .label("jobset.sigs.k8s.io/replicatedjob-name", &name)
                 .label("jobset.sigs.k8s.io/job-index", index)
                 .label(JOB_KEY, &job);
-            let priority =
-                part.admitted_template(spec.surroundings.defaults)["spec"]["priority"].to_string();
             part = match (annotation(JOBSET_EXCLUSIVE), annotation(BY_NODE_SELECTOR)) {
                 (Some(_), Some(_)) => on_own_nodes(part, &job),
                 (Some(topology), None) => exclusive(part, topology, &job, &priority),
-                (None, _) => part.label(PRIORITY, priority),
+                (None, _) => part.label(PRIORITY, &priority),
             };
             mount_shared_claims(&mut part, spec);
             (part.exists_in_cluster, part.role) = (true, name.clone());
