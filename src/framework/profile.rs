@@ -90,7 +90,16 @@ impl Profile {
             && !cycle.cluster.features().release.is_unknown()
             && (spec.required_features.is_empty() || cycle.has(Feature::NodeDeclaredFeatures))
             && spec.unmodelled.is_empty()
-            && self.filters.iter().all(|it| it.plugin.models(cycle))
+            && self.unmodelled_filters(cycle).next().is_none()
+    }
+
+    /// The names of those that do not understand all that the pod asks of them.
+    pub fn unmodelled_filters(&self, cycle: Cycle) -> impl Iterator<Item = &'static str> {
+        let unmodelled = self
+            .filters
+            .iter()
+            .filter(move |it| !it.plugin.models(cycle));
+        unmodelled.map(|it| it.name)
     }
 
     pub fn has_policy_for(&self, cycle: Cycle) -> bool {

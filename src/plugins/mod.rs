@@ -34,6 +34,7 @@ pub const LOAD_AWARE: &str = "LoadAware";
 pub const LEAST_FRAGMENTATION: &str = "LeastFragmentation";
 
 pub const FAIR_SHARE: &str = "FairShare";
+pub const DYNAMIC_RESOURCES: &str = "DynamicResources";
 
 type Built = Result<Arc<dyn Plugin>, FieldError>;
 
@@ -128,7 +129,7 @@ pub const REGISTRY: &[Registration] = &[
     on::<NoArgs>("VolumeZone", &[Filter], 1, zone::build),
     on::<spread::Arguments>("PodTopologySpread", &[Filter, Score], 2, spread::build),
     on::<affinity::InterPodAffinity>("InterPodAffinity", &[Filter, Score], 2, affinity::build),
-    on::<devices::DynamicResources>("DynamicResources", &[Filter, PostFilter, Score], 1, devices::build),
+    on::<devices::DynamicResources>(DYNAMIC_RESOURCES, &[Filter, PostFilter, Score], 1, devices::build),
     on::<preemption::Arguments>("DefaultPreemption", &[PostFilter], 1, preemption::build),
     on::<balanced::BalancedAllocation>("NodeResourcesBalancedAllocation", &[Score], 1, balanced::build),
     on::<NoArgs>("ImageLocality", &[Score], 1, plain::<images::ImageLocality>),
@@ -174,7 +175,7 @@ pub fn find(name: &str) -> Option<&'static Registration> {
 /// The plugins that kube-scheduler runs unless told otherwise, in its order, with their weights.
 pub fn defaults(features: Features) -> Vec<(&'static Registration, i64)> {
     let weighted = |entry: &'static Registration| match entry.name {
-        "DynamicResources" if features.has(Feature::AlternativesScored) => Some((entry, 2)),
+        DYNAMIC_RESOURCES if features.has(Feature::AlternativesScored) => Some((entry, 2)),
         "NodeDeclaredFeatures" if features.has(Feature::NodeDeclaredFeatures) => Some((entry, 1)),
         _ => Some((entry, entry.default_weight?)),
     };

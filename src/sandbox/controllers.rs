@@ -9,7 +9,6 @@ use anyhow::{Context, anyhow, ensure};
 use foldhash::{HashMap, HashSet};
 
 use super::copy::Sandbox;
-use super::diagnosis::unmodelled;
 use super::drain::Evicted;
 use super::input::Input;
 use super::rollout::{Rollout, Slot, Step};
@@ -17,8 +16,9 @@ use super::scheduler::{OnProgress, Scheduler};
 use super::stages::Stages;
 use crate::cluster::Cluster;
 use crate::model::{GangId, Kind, Object, Pod, Sym, Uid, WorkloadName};
-use crate::planner::Assignment;
 use crate::planner::gang::Obstacle;
+use crate::planner::{Assignment, Attempt};
+use crate::plugins::DYNAMIC_RESOURCES;
 use crate::workload::quota::Quotas;
 use crate::workload::{MAX_PODS, Strategy, Workload, WorkloadKind};
 
@@ -85,11 +85,14 @@ fn check_size(pods: usize) -> anyhow::Result<()> {
 
 /// The filters let a claim pass that nodesift cannot follow. Without any device, none can be met.
 fn needs_absent_devices(sandbox: &mut Sandbox, pod: &Pod) -> bool {
-    let is_unmodelled = |it: &String| it.ends_with("DynamicResources");
+    let is_unmodelled = |attempt: Attempt| {
+        let mut filters = attempt.profile().unmodelled_filters(attempt.cycle());
+        filters.any(|name| name == DYNAMIC_RESOURCES)
+    };
     !pod.spec.device_claims.is_empty()
         && sandbox.cluster().sees(Kind::ResourceSlice)
         && !sandbox.claims.has_seen_devices
-        && (sandbox.fork.attempt(pod, sandbox.now, unmodelled).iter()).any(is_unmodelled)
+        && sandbox.fork.attempt(pod, sandbox.now, is_unmodelled)
 }
 
 impl<'w> ControllerManager<'w> {

@@ -11,6 +11,7 @@ use crate::framework::{Cycle, Failure, Filters, PreemptionLimits, Profile};
 use crate::model::{Feature, Pod, Uid};
 use crate::planner::victims::{Candidate, Evictor, VictimSearch, Victims, clearing_node};
 use crate::planner::{Assignment, Attempt, attempt};
+use crate::plugins::DYNAMIC_RESOURCES;
 
 /// Each victim that a guard judges is read afresh. With more, the answer is the best node alone.
 const MAX_GUARDED_VICTIMS: usize = 4;
@@ -200,7 +201,6 @@ fn leaving_devices_to_scheduler(
     attempt: Attempt,
     proposals: &[Proposal],
 ) -> Result<Option<Profile>, Failure> {
-    const DEVICES: &str = "DynamicResources";
     if !attempt.cycle().has(Feature::MayPreemptForDevices) {
         return Ok(None);
     }
@@ -209,8 +209,16 @@ fn leaving_devices_to_scheduler(
         .iter()
         .filter_map(|it| attempt.nodes().id(&it.node));
     let lacks_devices = !filters.rejects_pod()
-        && nodes.any(|node| filters.all_failing(node).any(|(name, ..)| name == DEVICES));
-    Ok(lacks_devices.then(|| attempt.profile().keeping_filters(|it| it.name != DEVICES)))
+        && nodes.any(|node| {
+            filters
+                .all_failing(node)
+                .any(|(name, ..)| name == DYNAMIC_RESOURCES)
+        });
+    Ok(lacks_devices.then(|| {
+        attempt
+            .profile()
+            .keeping_filters(|it| it.name != DYNAMIC_RESOURCES)
+    }))
 }
 
 /// Also says whether the answer is one node whose victims must be followed.

@@ -45,9 +45,8 @@ pub fn scheduler_note(attempt: Attempt) -> Option<String> {
 /// What the pod asks for that nodesift cannot judge.
 pub fn unmodelled(attempt: Attempt) -> Vec<String> {
     let (profile, cycle) = (attempt.profile(), attempt.cycle());
-    let plugins = (profile.filters.iter())
-        .filter(|enabled| !enabled.plugin.models(cycle))
-        .map(|enabled| format!("part of what the pod asks of {}", enabled.name));
+    let plugins = (profile.unmodelled_filters(cycle))
+        .map(|name| format!("part of what the pod asks of {name}"));
     let fields = cycle.pod.spec.unmodelled.iter().cloned();
     fields.chain(plugins).collect()
 }

@@ -9,7 +9,7 @@ use crate::cluster::Storage;
 use crate::engine::{Fork, NO_NODE_FITS, NOT_READY, Settings};
 use crate::model::placeholder::GATE;
 use crate::model::storage::VolumeClaim;
-use crate::model::{DEFAULT_SCHEDULER, FailedAttempt, Pod, PodScheduled, SchedulingState};
+use crate::model::{DEFAULT_SCHEDULER, FailedAttempt, Pod, PodScheduled, SchedulingState, Sym};
 use crate::plugins::policy_behind;
 
 /// A running scheduler has tried a pod by then, unless it is far behind.
@@ -38,6 +38,8 @@ pub struct Hindrance {
     pub kind: WaitKind,
     pub summary: String,
     pub fix: Option<String>,
+    /// Set if it waits for a volume.
+    pub provisioner: Option<Sym>,
 }
 
 impl WaitKind {
@@ -47,6 +49,7 @@ impl WaitKind {
             kind: self,
             summary: summary.into(),
             fix: (!fix.is_empty()).then(|| fix.to_owned()),
+            provisioner: None,
         }
     }
 }
@@ -121,10 +124,12 @@ impl<'a> Standing<'a> {
                 None if class.waits_for_consumer => return None,
                 None => String::new(),
             };
-            Some(WaitKind::VolumeWaits.because(
+            let waiting = WaitKind::VolumeWaits.because(
                 format!("It waits for the provisioner {provisioner} to make the volume of the claim {name}{place}."),
                 &format!("check that {provisioner} runs; `kubectl describe pvc {name} -n {}` shows its events", self.pod.namespace),
-            ))
+            );
+            let provisioner = Some(provisioner.clone());
+            Some(Hindrance { provisioner, ..waiting })
         })
     }
 

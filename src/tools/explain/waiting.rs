@@ -65,10 +65,19 @@ pub struct WaitCause {
     pub condition: Option<PodScheduled>,
     #[serde(skip)]
     pods: Vec<Arc<Pod>>,
+    #[serde(skip)]
+    provisioner: Option<Sym>,
 }
 
 impl WaitCause {
-    fn new(Hindrance { kind, summary, fix }: Hindrance) -> Self {
+    fn new(
+        Hindrance {
+            kind,
+            summary,
+            fix,
+            provisioner,
+        }: Hindrance,
+    ) -> Self {
         Self {
             kind,
             pending: 0,
@@ -80,15 +89,18 @@ impl WaitCause {
             pod: None,
             condition: None,
             pods: Vec::new(),
+            provisioner,
         }
     }
 
     /// Pods with equal keys share a cause. A pod's own claims are named after it, so the name of
     /// the pod that was `judged` is left out.
     fn key(&self, judged: &Pod) -> String {
+        if let Some(provisioner) = &self.provisioner {
+            return provisioner.to_string();
+        }
         let text = match self.kind {
             WaitKind::NoNodeFits if !self.reasons.is_empty() => self.reasons.join(", "),
-            WaitKind::VolumeWaits => self.summary.split(" of the claim").take(1).collect(),
             _ => self.summary.clone(),
         };
         let has_claims = !judged.spec.volumes.is_empty() || !judged.spec.device_claims.is_empty();
