@@ -289,8 +289,7 @@ impl Cluster {
         if pod.node_name.is_none() {
             self.gangs.unbound.insert(&pod);
         }
-        let waits = pod.node_name.is_none() && !pod.status.terminating;
-        let after = pod.status.nominated_node.clone().filter(|_| waits);
+        let after = (pod.status.nominated_node.clone()).filter(|_| pod.awaits_node());
         if let Some(node) = &after {
             self.nominated_by_status
                 .insert(uid.clone(), (pod.clone(), node.clone()));

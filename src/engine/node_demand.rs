@@ -10,7 +10,6 @@ use super::state::Engine;
 use crate::model::placeholder::{MARKER_LABEL, PLACEHOLDER_LABEL};
 use crate::model::{Pod, Sym};
 use crate::planner::Assignment;
-use crate::planner::gang::Gang;
 
 const BOUND_WITHIN: Duration = Duration::from_secs(2);
 
@@ -92,11 +91,10 @@ impl Engine {
             State::SchedulerPreempts(..) | State::Starting(_) => true,
             state => state.held().is_some(),
         };
-        let mut pods = match &unit.gang {
-            _ if has_prospect || !unit.is_in_cache => return Vec::new(),
-            Some(gang) => Gang::unplaced(&self.cluster, &gang.id),
-            None => vec![unit.pod.clone()],
-        };
+        if has_prospect || !unit.is_in_cache {
+            return Vec::new();
+        }
+        let mut pods = unit.pending_pods(&self.cluster);
         pods.retain(|it| {
             it.status.nominated_node.is_none() && self.cluster.placed(&it.uid).is_none()
         });

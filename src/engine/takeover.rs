@@ -10,7 +10,6 @@ use super::action::Action;
 use super::state::Engine;
 use crate::framework::{Cycle, Scope};
 use crate::model::{FailedAttempt, Pod};
-use crate::planner::gang::Gang;
 use crate::planner::victims::{Evictor, Fate};
 use crate::planner::{Likeness, attempt};
 
@@ -21,11 +20,10 @@ const RECALLS_PER_TICK: usize = 10;
 impl Engine {
     /// In the order of the queue.
     fn pending_pods(&self) -> Vec<Arc<Pod>> {
-        let pods = self.queue.iter().flat_map(|(_, unit)| match &unit.gang {
-            Some(gang) => Gang::unplaced(&self.cluster, &gang.id),
-            None => vec![unit.pod.clone()],
-        });
-        pods.collect()
+        let units = self.queue.iter().map(|(_, unit)| unit);
+        units
+            .flat_map(|it| it.pending_pods(&self.cluster))
+            .collect()
     }
 
     /// The pods for which an earlier process may have sent a Binding that has yet to land. One

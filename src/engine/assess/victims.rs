@@ -6,7 +6,6 @@ use jiff::Timestamp;
 
 use super::finding::Finding;
 use crate::cluster::{Generation, NodeId};
-use crate::engine::intake::is_pending;
 use crate::engine::queue::{REQUEUE_LIFE, Rank, Unit};
 use crate::engine::state::Engine;
 use crate::model::{FailedAttempt, Pod};
@@ -105,7 +104,7 @@ impl Engine {
         let mut others = self.victims.preempted(&self.cluster);
         others.retain(|other| plan.victims.iter().all(|it| it.uid != other.uid));
         let waits =
-            |it: &Assignment| (self.cluster.pod(&it.pod.uid)).is_some_and(|it| is_pending(it));
+            |it: &Assignment| (self.cluster.pod(&it.pod.uid)).is_some_and(|it| it.awaits_node());
         // A victim may have gone, or have lost its reservation.
         let current = |it: &Arc<Pod>| Some(self.cluster.placed(&it.uid)?.0.clone());
         match plan.victims.iter().map(current).collect() {

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use crate::cluster::Cluster;
 use crate::engine::action::{Action, Eviction};
 use crate::engine::assess::Finding;
-use crate::engine::intake::is_pending;
 use crate::engine::queue::{Event, Held, Rank};
 use crate::engine::state::Engine;
 use crate::model::{GangId, Pod, PodVolume, REVISION_HASH, TEMPLATE_HASH, WorkloadName};
@@ -245,7 +244,7 @@ impl Engine {
         let is_unchanged = self
             .cluster
             .pod(&waiting.uid)
-            .is_some_and(|it| is_pending(it))
+            .is_some_and(|it| it.awaits_node())
             && running
                 .iter()
                 .map(|it| &it.uid)

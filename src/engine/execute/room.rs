@@ -8,7 +8,6 @@ use tracing::info;
 
 use super::moves::{PATIENCE, PLAN_COMES_WITHIN, hold_places};
 use crate::engine::assess::Finding;
-use crate::engine::intake::is_pending;
 use crate::engine::ledger::{ActiveMove, ActiveRoom};
 use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Held, Rank, State};
 use crate::engine::state::Engine;
@@ -103,7 +102,7 @@ impl Engine {
     ) -> bool {
         let waits = |it: &Assignment| {
             let known = self.cluster.pod(&it.pod.uid);
-            known.is_some_and(|it| is_pending(it) && self.cluster.placed(&it.uid).is_none())
+            known.is_some_and(|it| it.awaits_node() && self.cluster.placed(&it.uid).is_none())
         };
         let all_wait = room.iter().all(waits);
         let plan = Plan {

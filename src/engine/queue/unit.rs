@@ -16,6 +16,7 @@ use super::signature::Signature;
 use super::state::{Event, REQUEUE_LIFE, State};
 use crate::cluster::{Cluster, NodeId, Nodes, Share};
 use crate::model::{FailedAttempt, Pod, Sym};
+use crate::planner::gang::Gang;
 
 /// Lower goes first. No two units have the same, so it also names a unit, until the queue is put in order again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -143,6 +144,14 @@ impl Unit {
         match &mut self.state {
             State::Starting(permit) => Some((self.gang.as_mut()?, permit)),
             _ => None,
+        }
+    }
+
+    /// A single pod, or the members that have neither a node nor a reservation.
+    pub fn pending_pods(&self, cluster: &Cluster) -> Vec<Arc<Pod>> {
+        match &self.gang {
+            Some(gang) => Gang::unplaced(cluster, &gang.id),
+            None => vec![self.pod.clone()],
         }
     }
 

@@ -273,6 +273,11 @@ impl Pod {
         status.scheduled.or(status.started).or(self.created)
     }
 
+    /// Whether it has no node, and is still to get one.
+    pub fn awaits_node(&self) -> bool {
+        self.node_name.is_none() && !self.status.terminating && !self.status.finished
+    }
+
     /// Whether it counts as running. A pod written by hand has no status, and is taken to run.
     pub fn is_available(&self) -> bool {
         self.node_name.is_some() && (self.status.ready || self.status.started.is_none())

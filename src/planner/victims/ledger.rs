@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use crate::cluster::Cluster;
 use crate::model::{DisruptionBudget, ObjectKey, Pod, Sym, Uid};
+use crate::workload::budgets;
 
 /// A victim that the watch does not show terminating by then is read afresh.
 const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
@@ -172,9 +173,8 @@ impl Victims {
     ) {
         for victim in victims {
             if !self.is_leaving(victim) {
-                let budgets = cluster.budgets().in_namespace(&victim.namespace);
-                let covering = budgets.filter(|(_, budget)| budget.is_charged_for(victim));
-                self.debits.extend(covering.map(|(name, _)| Debit {
+                let charged = budgets::charged(cluster, victim);
+                self.debits.extend(charged.map(|(name, _)| Debit {
                     namespace: victim.namespace.clone(),
                     budget: name.clone(),
                     victim: victim.uid.clone(),

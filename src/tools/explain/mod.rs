@@ -5,6 +5,7 @@ mod gang;
 mod kept_room;
 mod more_nodes;
 mod new_nodes;
+mod pending;
 mod pod;
 mod report;
 mod standing;

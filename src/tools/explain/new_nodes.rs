@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::pending::{oldest_first, pending_pods};
 use crate::engine::Fork;
 use crate::model::Pod;
 use crate::model::placeholder::ORDER_LABEL;
@@ -18,12 +19,8 @@ pub fn note_on_new_nodes(
     now: Timestamp,
 ) -> Option<String> {
     let id = order_of(&fork.settings, pod);
-    let is_peer = |it: &&Arc<Pod>| {
-        let waits = it.node_name.is_none() && !it.status.terminating;
-        waits && it.uid != pod.uid && order_of(&fork.settings, it) == id
-    };
-    let mut waiting = Vec::from_iter(fork.cluster.pods().filter(is_peer).chain([pod]).cloned());
-    waiting.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    let is_peer = |it: &Pod| it.uid != pod.uid && order_of(&fork.settings, it) == id;
+    let waiting = oldest_first([pending_pods(&fork.cluster, is_peer), vec![pod.clone()]].concat());
     notes_on_new_nodes(Cow::Owned(fork), &waiting, placeholders, now).pop()
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::gang;
 use super::more_nodes::more_nodes;
+use super::pending::pending_pods;
 use super::report::{Disagreement, Explanation, RejectedNodes};
 use super::standing::Standing;
 use crate::cluster::Cluster;
@@ -19,14 +20,11 @@ use crate::sandbox::diagnosis::{
 
 /// The pod, and the others of its controller that have no node.
 fn waiting_with(cluster: &Cluster, pod: &Pod) -> Vec<Arc<Pod>> {
-    let is_peer = |it: &&Arc<Pod>| {
-        let waits = it.node_name.is_none() && !it.status.terminating && it.uid != pod.uid;
-        waits
+    let others = pending_pods(cluster, |it| {
+        it.uid != pod.uid
             && pod.controller.is_some()
             && (&it.namespace, &it.controller) == (&pod.namespace, &pod.controller)
-    };
-    let mut others = Vec::from_iter(cluster.pods().filter(is_peer).cloned());
-    others.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    });
     [vec![Arc::new(pod.clone())], others].concat()
 }
 

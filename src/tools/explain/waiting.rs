@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::claims::take_claims;
 use super::more_nodes::{MoreNodes, more_nodes};
 use super::new_nodes::notes_on_new_nodes;
+use super::pending::pending_pods;
 use super::standing::{Hindrance, Standing, WaitKind};
 use super::uncreated::survey_controllers;
 use crate::engine::Fork;
@@ -252,11 +253,7 @@ pub fn list_waiting(sandbox: &mut Sandbox, namespace: Option<&str>) -> Backlog {
     let (owners, uncreated) = survey_controllers(sandbox.inventory);
     let (fork, now) = (&mut sandbox.fork, sandbox.now);
     let is_wanted = |own: &Sym| namespace.is_none_or(|wanted| wanted == own.as_str());
-    let waits = |pod: &&Arc<Pod>| {
-        pod.node_name.is_none() && !pod.status.terminating && is_wanted(&pod.namespace)
-    };
-    let mut pods: Vec<_> = fork.cluster.pods().filter(waits).cloned().collect();
-    pods.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    let pods = pending_pods(&fork.cluster, |it| is_wanted(&it.namespace));
     let kubernetes_version = fork.settings.features.release.to_string();
     let mut finder = CauseFinder {
         fork,
