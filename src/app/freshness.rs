@@ -135,10 +135,7 @@ impl App {
         let cluster = engine.cluster();
         let is_cached =
             |Object { key, body }: &&Object| match (body, cluster.object(key).map(|it| it.body)) {
-                (Body::Node(fresh), _) => {
-                    (cluster.nodes().id(&fresh.name)).and_then(|id| cluster.nodes().get(id))
-                        == Some(fresh)
-                }
+                (Body::Node(fresh), _) => cluster.nodes().named(&fresh.name) == Some(fresh),
                 (Body::DisruptionBudget(fresh), Some(Body::DisruptionBudget(cached)))
                     if *fresh == cached =>
                 {

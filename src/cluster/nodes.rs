@@ -239,6 +239,10 @@ impl Nodes {
         self.slots[id.index()].node.as_ref()
     }
 
+    pub fn named(&self, name: &str) -> Option<&Arc<Node>> {
+        self.get(self.id(name)?)
+    }
+
     pub fn name(&self, id: NodeId) -> &Sym {
         &self.slots[id.index()].name
     }

@@ -11,7 +11,7 @@ use super::reach::ReachIndex;
 use crate::model::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };
-use crate::model::{Kind, Node, ObjectKey, Sym};
+use crate::model::{Kind, Node, ObjectKey, Pod, Sym};
 
 /// A namespace and a name.
 type Place = (Sym, Sym);
@@ -163,6 +163,12 @@ impl Storage {
 impl Storage {
     pub fn claim(&self, namespace: &Sym, name: &Sym) -> Option<&VolumeClaim> {
         self.claims.get(namespace, name).map(Arc::as_ref)
+    }
+
+    /// The pod's claims that the cache has, those of its ephemeral volumes too.
+    pub fn claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a VolumeClaim> {
+        let volumes = pod.spec.volumes.iter();
+        volumes.filter_map(|it| self.claim(&pod.namespace, &it.claim_name(pod)?))
     }
 
     pub fn volume(&self, name: &Sym) -> Option<&Volume> {

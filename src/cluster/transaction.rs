@@ -99,11 +99,10 @@ impl Cluster {
         if self.undo.open_transactions == 0 {
             return;
         }
-        let node = || self.nodes.get(self.nodes.id(&key.id)?).cloned();
         self.undo.entries.push(Before::Object {
             key: key.clone(),
             body: match key.kind {
-                Kind::Node => node().map(Body::Node),
+                Kind::Node => self.nodes.named(&key.id).cloned().map(Body::Node),
                 _ => self.other_objects.get(key).cloned(),
             },
             listed: self.listed.get(key).copied(),

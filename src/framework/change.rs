@@ -6,10 +6,9 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::json::{fields, items, items_mut, push, text};
-use crate::model::{Body, CONTAINER_LISTS, ObjectKey, Quantity, ResourceName, Sym, Taint};
+use crate::model::json::{CONTAINER_LISTS, REQUIRED, fields, items, items_mut, push, text};
+use crate::model::{Body, ObjectKey, Quantity, ResourceName, Sym, Taint};
 
-pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const MEBIBYTE: i64 = 1 << 20;
 
 #[derive(Clone)]

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::json::{fields, items, text};
+use super::json::{CONTAINER_LISTS, fields, items, text};
 use super::pod::works_at_pod_level;
-use super::{CONTAINER_LISTS, Defaults, FieldError, Pod, Quantity, ResourceName, Stated};
+use super::{Defaults, FieldError, Pod, Quantity, ResourceName, Stated};
 
 fn quantity(value: &Value) -> Option<Quantity> {
     Quantity::deserialize(value)

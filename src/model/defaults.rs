@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::json::{entry, fields, items, items_mut, namespace, push, set, set_default, text};
+use super::json::{
+    CONTAINER_LISTS, entry, fields, items, items_mut, namespace, push, set, set_default, text,
+};
 use super::object::Api;
 use super::pod::works_at_pod_level;
 use super::resources::ResourceList;
@@ -13,7 +15,6 @@ use super::{
     Feature, Features, FieldError, Labels, Meta, PriorityClass, Stated, api_struct, decode,
 };
 
-pub const CONTAINER_LISTS: [&str; 2] = ["/spec/initContainers", "/spec/containers"];
 /// No class of a user's reaches these values.
 pub(super) const SYSTEM_CLASSES: [(&str, i32); 2] = [
     ("system-cluster-critical", 2_000_000_000),

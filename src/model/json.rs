@@ -2,6 +2,10 @@
 
 use serde_json::{Map, Value};
 
+pub const CONTAINER_LISTS: [&str; 2] = ["/spec/initContainers", "/spec/containers"];
+/// The field of an affinity that holds its hard terms.
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
 /// The string at a JSON pointer; empty if there is none.
 pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
     let found = value.pointer(pointer).and_then(Value::as_str);
@@ -19,6 +23,11 @@ pub fn namespace(metadata: &Value) -> &str {
 pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
     let list = value.pointer(pointer).and_then(Value::as_array);
     list.map_or(&[], Vec::as_slice)
+}
+
+/// Those of a pod or a template, its init containers too.
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    CONTAINER_LISTS.iter().flat_map(|list| items(pod, list))
 }
 
 pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> &'a mut [Value] {

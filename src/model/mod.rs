@@ -37,7 +37,7 @@ pub use bounds::check_requests;
 pub use budget::DisruptionBudget;
 pub(crate) use decode::api_struct;
 pub use decode::{FieldError, decode, decode_strictly, did_you_mean, misspelled, nearest};
-pub use defaults::{CONTAINER_LISTS, Defaults, tolerate};
+pub use defaults::{Defaults, tolerate};
 pub use group_spec::GroupSpec;
 pub use job::Job;
 pub use kept::{Kept, NeededField};

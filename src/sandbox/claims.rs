@@ -205,8 +205,7 @@ impl ClaimControllers {
 /// Deletes the claims of a pod's ephemeral volumes, and those volumes. Returns the claims that a
 /// replacement of the pod would start with.
 pub fn free_volumes(cluster: &mut Cluster, pod: &Pod) -> Vec<VolumeClaim> {
-    let names = pod.spec.volumes.iter().filter_map(|it| it.claim_name(pod));
-    let claims = names.filter_map(|name| cluster.storage().claim(&pod.namespace, &name));
+    let claims = cluster.storage().claims_of(pod);
     let own = claims.filter(|claim| pod.is(claim.controller.as_ref()));
     let mut own: Vec<_> = own.cloned().collect();
     for claim in &mut own {

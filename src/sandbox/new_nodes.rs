@@ -49,9 +49,8 @@ impl Sandbox<'_> {
         like: &str,
         input: &[Workload],
     ) -> anyhow::Result<Vec<NodeId>> {
-        let named =
-            |sandbox: &Self, name: &str| sandbox.nodes().get(sandbox.nodes().id(name)?).cloned();
-        let model = named(self, like).ok_or_else(|| self.no_such_node("--like", like))?;
+        let model =
+            (self.nodes().named(like).cloned()).ok_or_else(|| self.no_such_node("--like", like))?;
         let template = NodeTemplate::like(&model, &self.inventory.objects);
         let (daemon_sets, other_daemons) = self.daemons(&model, input);
         let names = (1..).map(|number| Sym::new(&format!("{like}-new-{number}")));
@@ -59,7 +58,7 @@ impl Sandbox<'_> {
         let names = Vec::from_iter(unused.take(count));
         for name in &names {
             template.objects(name)?.iter().for_each(|it| self.add(it));
-            let Some(node) = named(self, name) else {
+            let Some(node) = self.nodes().named(name).cloned() else {
                 continue;
             };
             let selecting = daemon_sets.iter().filter(|it| it.runs_on(&node));

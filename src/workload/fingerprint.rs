@@ -8,10 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::json::{items, items_mut, remove, set, text};
-use crate::model::{
-    CONTAINER_LISTS, DEFAULT_SCHEDULER, Quantity, ROLLOUT_HASH, TEMPLATE_HASH, WorkloadName,
-};
+use crate::model::json::{CONTAINER_LISTS, items, items_mut, remove, set, text};
+use crate::model::{DEFAULT_SCHEDULER, Quantity, ROLLOUT_HASH, TEMPLATE_HASH, WorkloadName};
 use crate::text::short_hash;
 
 /// `kubectl rollout restart` sets it, and `kubectl apply` leaves it in place.

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::CONTAINER_LISTS;
-use crate::model::json::{items, text};
+use crate::model::json::{containers, items, text};
 
 /// The label of a namespace that holds its level.
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
@@ -48,8 +47,7 @@ impl SecurityLevel {
             .iter()
             .any(|it| spec[it] == true)
             || (items(spec, "/volumes").iter()).any(|it| !it["hostPath"].is_null());
-        let containers = CONTAINER_LISTS.iter().flat_map(|list| items(pod, list));
-        let levels = containers.map(|it| Self::of_container(it, spec));
+        let levels = containers(pod).map(|it| Self::of_container(it, spec));
         (levels.min().filter(|_| !uses_host)).unwrap_or(Self::Privileged)
     }
 

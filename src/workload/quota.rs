@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::devices::{DeviceClaim, DeviceObject};
-use crate::model::json::{fields, items, namespace, text};
+use crate::model::json::{containers, fields, items, namespace, text};
 use crate::model::storage::{StorageObject, VolumeClaim};
 use crate::model::{
-    Body, CONTAINER_LISTS, FieldError, Object, Owner, Pod, Quantity, ResourceName, SavedObject,
-    Stated, Uid, api_struct, decode,
+    Body, FieldError, Object, Owner, Pod, Quantity, ResourceName, SavedObject, Stated, Uid,
+    api_struct, decode,
 };
 
 /// Of these, a container must state each that a quota counts.
@@ -130,10 +130,6 @@ fn show(name: &str, amount: i64) -> String {
         "storage" => ResourceName::Storage.show(amount),
         resource => ResourceName::new(resource).show(amount),
     }
-}
-
-fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    CONTAINER_LISTS.iter().flat_map(|list| items(pod, list))
 }
 
 /// `name` is one of [`MUST_BE_STATED`].

@@ -15,10 +15,11 @@ use super::kinds::WorkloadKind;
 use super::owners::ControllerObjects;
 use super::pod_security::SecurityLevel;
 use super::quota::{Charge, Quotas};
-use crate::model::json::{entry, fields, items, items_mut, push, remove, set, text};
+use crate::model::json::{
+    CONTAINER_LISTS, containers, entry, fields, items, items_mut, push, remove, set, text,
+};
 use crate::model::{
-    CONTAINER_LISTS, DEFAULT_SCHEDULER, Defaults, Pod, PodSpec, Quantity, REVISION_HASH,
-    WorkloadName,
+    DEFAULT_SCHEDULER, Defaults, Pod, PodSpec, Quantity, REVISION_HASH, WorkloadName,
 };
 
 /// What a template may have had changed, if its controller does not replace its pods for that.
@@ -260,10 +261,9 @@ fn overlay_placement(pod: &mut Value, template: &Value, may_be_edited: bool) {
     }
     if may_be_edited {
         // The admission plugin ExtendedResourceToleration adds one for each such resource.
-        let containers = CONTAINER_LISTS.iter().flat_map(|list| items(pod, list));
         let is_for_resource = |toleration: &&Value| {
             let key = text(toleration, "/key");
-            (containers.clone()).any(|it| !it["resources"]["limits"][key].is_null())
+            containers(pod).any(|it| !it["resources"]["limits"][key].is_null())
         };
         let added = items(pod, "/spec/tolerations")
             .iter()

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::controller::{adopt, mount, set_controller, set_label, uid};
 use super::kinds::WorkloadKind;
 use super::strategy::Strategy;
-use crate::model::json::{items, remove, set, set_default, text};
+use crate::model::json::{REQUIRED, items, remove, set, set_default, text};
 use crate::model::membership::{POD_INDEX, STATEFUL_POD_NAME};
 use crate::model::{
     Defaults, FieldError, Kind, Meta, Node, Object, Pod, SavedObject, Selector, WorkloadName,
-    api_struct, decode, untolerated,
+    api_struct, decode,
 };
 
 /// The most that one simulation may have.
@@ -287,10 +287,7 @@ impl Workload {
 
     /// Whether a DaemonSet's controller makes a pod for the node.
     pub fn runs_on(&self, node: &Node) -> bool {
-        let spec = &self.model.spec;
-        let mut taints = untolerated(&node.taints, &spec.tolerations);
-        spec.node_affinity.required.matches(node)
-            && taints.next().is_none()
+        self.model.spec.selects_and_tolerates(node)
             && self.model.node_name.iter().all(|name| *name == node.name)
     }
 
@@ -298,9 +295,8 @@ impl Workload {
     pub fn daemon(&self, node: &Node) -> Replica {
         let mut pod = self.named(&self.pod_name(0, Some(node)));
         let field = json!({"key": "metadata.name", "operator": "In", "values": [node.name]});
-        let required = "requiredDuringSchedulingIgnoredDuringExecution";
         let terms = json!({"nodeSelectorTerms": [{"matchFields": [field]}]});
-        let path = ["spec", "affinity", "nodeAffinity", required];
+        let path = ["spec", "affinity", "nodeAffinity", REQUIRED];
         set(&mut pod, &path, terms);
         Replica::WithClaims {
             pod,

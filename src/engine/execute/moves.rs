@@ -279,10 +279,7 @@ impl Engine {
             &pod,
             now,
             |attempt| {
-                let node = attempt
-                    .nodes()
-                    .id(&plan.to)
-                    .and_then(|id| attempt.nodes().get(id));
+                let node = attempt.nodes().named(&plan.to);
                 node.is_some_and(|it| flux(it).is_none())
                     && attempt.check(&plan.to, Scope::Everything).is_ok()
             },

@@ -24,8 +24,8 @@ pub use self::scheduling::{PodScheduled, SchedulingState};
 use super::defaults::SYSTEM_CLASSES;
 use super::meta::Owner;
 use super::{
-    AffinityTerm, Features, FieldError, Kind, Labels, NodeAffinity, NodeTerm, ObjectKey,
-    SpreadConstraint, Sym, TermKind, Toleration,
+    AffinityTerm, Features, FieldError, Kind, Labels, Node, NodeAffinity, NodeTerm, ObjectKey,
+    SpreadConstraint, Sym, TermKind, Toleration, untolerated,
 };
 
 pub type Uid = Arc<str>;
@@ -160,6 +160,14 @@ impl PodSpec {
     pub fn has_hard_rules_between_pods(&self) -> bool {
         let is_hard = |term: &AffinityTerm| !matches!(term.kind, TermKind::Preference(_));
         self.pod_affinity.iter().any(is_hard) || self.spread.iter().any(|it| it.hard)
+    }
+
+    /// Whether its selectors and tolerations let it onto the node.
+    pub fn selects_and_tolerates(&self, node: &Node) -> bool {
+        self.node_affinity.required.matches(node)
+            && untolerated(&node.taints, &self.tolerations)
+                .next()
+                .is_none()
     }
 
     /// What it costs to hold the pod against one node and one other pod. Each term, constraint

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::framework::change::{Change, located};
 use crate::framework::{Cycle, Facts, Filter, NodeView, Plugin, PreFilter, Rejection, RuleKind};
-use crate::model::{CONTAINER_LISTS, HostPort};
+use crate::model::HostPort;
+use crate::model::json::CONTAINER_LISTS;
 
 #[derive(Default)]
 pub struct NodePorts;

@@ -294,10 +294,7 @@ fn change_cluster<'s>(
     for change in changes {
         match change {
             Change::Uncordon(name) => {
-                let node = cluster
-                    .nodes()
-                    .id(name)
-                    .and_then(|it| cluster.nodes().get(it));
+                let node = cluster.nodes().named(name);
                 if let Some(mut node) = node.map(|it| without_taint(it, CORDON)) {
                     node.unschedulable = false;
                     cluster.apply(Arc::new(node).into());

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::framework::change::node_terms;
 use crate::model::json::{fields, items, items_mut, namespace, push, remove, set, text};
-use crate::model::{Defaults, Labels, Node, Pod, Quantity, ResourceName, Selector, untolerated};
+use crate::model::{Defaults, Labels, Node, Pod, Quantity, ResourceName, Selector};
 use crate::workload::Part;
 
 /// By ClusterQueue, flavor and resource.
@@ -283,9 +283,5 @@ fn suits(flavor: &Value, template: &Value) -> bool {
     ) else {
         return false;
     };
-    fields(template, "/spec/nodeSelector").all(agrees)
-        && pod.spec.node_affinity.required.matches(&node)
-        && untolerated(&node.taints, &pod.spec.tolerations)
-            .next()
-            .is_none()
+    fields(template, "/spec/nodeSelector").all(agrees) && pod.spec.selects_and_tolerates(&node)
 }

@@ -178,8 +178,7 @@ impl ScaleUp {
             .required
             .as_ref()
             .filter(|it| it.as_str() != HOSTNAME)?;
-        let nodes = self.fork.cluster.nodes();
-        let node = nodes.get(nodes.id(&plan.first()?.node)?)?;
+        let node = self.fork.cluster.nodes().named(&plan.first()?.node)?;
         Some((label.clone(), node.labels.get(label)?.clone()))
     }
 

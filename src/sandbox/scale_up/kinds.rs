@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::label::label_value;
 use crate::cluster::{Cluster, NodeId, Nodes};
-use crate::model::{Node, Pod, Sym, untolerated};
+use crate::model::{Node, Pod, Sym};
 use crate::sandbox::new_nodes::daemon_on;
 use crate::workload::disruption::{is_control_plane, pool_of, without_passing_taints};
 use crate::workload::per_node_labels;
@@ -65,10 +65,7 @@ impl NodeKind {
     /// By the pod's selectors, tolerations and requests alone.
     pub fn suits(&self, pod: &Pod) -> bool {
         let (spec, node) = (&pod.spec, &self.model);
-        spec.node_affinity.required.matches(node)
-            && untolerated(&node.taints, &spec.tolerations)
-                .next()
-                .is_none()
+        spec.selects_and_tolerates(node)
             && spec.demand.to_fit.is_within(&node.allocatable.resources)
     }
 

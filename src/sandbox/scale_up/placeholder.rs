@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::label::label_value;
 use super::wish::NodeWish;
-use crate::framework::change::REQUIRED;
+use crate::model::json::REQUIRED;
 use crate::model::placeholder::{
     CHOICE_LABEL, MARKER_LABEL, ORDER_LABEL, PLACEHOLDER_LABEL, PLACEHOLDER_SCHEDULER, ROUTE_LABEL,
 };

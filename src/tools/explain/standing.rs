@@ -105,8 +105,7 @@ impl<'a> Standing<'a> {
     }
 
     fn unbound_claims(&self) -> impl Iterator<Item = &VolumeClaim> {
-        let names = (self.pod.spec.volumes.iter()).filter_map(|it| it.claim_name(self.pod));
-        let claims = names.filter_map(|name| self.storage.claim(&self.pod.namespace, &name));
+        let claims = self.storage.claims_of(self.pod);
         claims.filter(|it| it.volume_name.is_none())
     }
 

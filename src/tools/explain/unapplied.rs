@@ -43,11 +43,7 @@ pub fn explain_workload(
         Vec::new(),
     );
     for name in missed {
-        let node = sandbox
-            .nodes()
-            .id(name)
-            .and_then(|it| sandbox.nodes().get(it));
-        if let Some(daemon) = node.map(|it| workload.daemon(it)) {
+        if let Some(daemon) = sandbox.nodes().named(name).map(|it| workload.daemon(it)) {
             daemons.push(sandbox.prepare(daemon)?);
         }
     }

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::DomainSums;
 use crate::cluster::{NodeCounts, NodeId, Nodes};
-use crate::framework::change::{Change, REQUIRED, located};
+use crate::framework::change::{Change, located};
 use crate::framework::{Cycle, Filter, NodeView, Rejection, sift};
-use crate::model::json::text;
+use crate::model::json::{REQUIRED, text};
 use crate::model::{AffinityTerm, Pod, Selector, Sym, TermKind};
 use crate::text::joined;
 

@@ -15,11 +15,8 @@ fn is_judged(cycle: Cycle) -> bool {
     !cycle.pod.spec.volumes.is_empty() && cycle.cluster.sees(Kind::PersistentVolumeClaim)
 }
 
-/// The pod's claims that the cache has, those of its ephemeral volumes too.
 pub fn claims_of(cycle: Cycle<'_>) -> impl Iterator<Item = &VolumeClaim> {
-    let (storage, pod) = (cycle.cluster.storage(), cycle.pod);
-    (pod.spec.volumes.iter())
-        .filter_map(move |volume| storage.claim(&pod.namespace, &volume.claim_name(pod)?))
+    cycle.cluster.storage().claims_of(cycle.pod)
 }
 
 fn find_claim<'a>(cycle: Cycle<'a>, name: &Sym) -> Result<&'a VolumeClaim, Rejection> {

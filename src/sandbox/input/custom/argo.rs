@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::field::{Field, Parts, REQUIRED};
-use crate::model::json::{fields, push, set};
+use super::field::{Field, Parts};
+use crate::model::json::{REQUIRED, fields, push, set};
 use crate::model::{FieldError, HOSTNAME, ROLLOUT_HASH};
 use crate::workload::{Part, Strategy, WorkloadKind};
 

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::model::json::{entry, push, set, set_name, text};
+use crate::model::json::{REQUIRED, entry, push, set, set_name, text};
 use crate::model::{Defaults, FieldError, WorkloadName};
 use crate::sandbox::input::replicas::ReplicaCounts;
 use crate::workload::{Part, WorkloadKind};
 
 const MAX_PARTS: u64 = 10_000;
-pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub type Parts = Result<Vec<Part>, FieldError>;
 

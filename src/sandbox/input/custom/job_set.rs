@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::field::{Field, Parts, exclusive_terms};
-use crate::model::CONTAINER_LISTS;
-use crate::model::json::{items, push, set, text};
+use crate::model::json::{containers, items, push, set, text};
 use crate::model::membership::{JOBSET_EXCLUSIVE, JOBSET_NAME};
 use crate::workload::Part;
 
@@ -90,10 +89,7 @@ fn mount_shared_claims(part: &mut Part, spec: &Field) {
     let policies = items(spec.value, "/volumeClaimPolicies").iter();
     for claim in policies.flat_map(|it| items(it, "/templates")) {
         let name = text(claim, "/metadata/name");
-        let template = &*part.template();
-        let containers = CONTAINER_LISTS
-            .iter()
-            .flat_map(|list| items(template, list));
+        let containers = containers(part.template());
         let is_it = |mount: &Value| mount["name"] == name;
         if containers
             .flat_map(|it| items(it, "/volumeMounts"))
