@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::shrink::shrink;
 use crate::model::{GangId, Pod, Uid};
 
 #[derive(Clone, Default)]
@@ -34,13 +35,11 @@ impl Members {
     }
 
     pub(super) fn remove(&mut self, uid: &str) {
-        if let Some(gang) = self.gang_of.remove(uid)
-            && let Some(members) = self.by_gang.get_mut(&gang)
-        {
-            members.remove(uid);
-            if members.is_empty() {
-                self.by_gang.remove(&gang);
-            }
+        if let Some(gang) = self.gang_of.remove(uid) {
+            shrink(&mut self.by_gang, &gang, |members| {
+                members.remove(uid);
+                members.is_empty()
+            });
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::shrink::shrink;
 use super::{Cluster, Store};
 use crate::model::kueue::{KueueWorkload, WorkloadRef};
 use crate::model::membership::Size;
@@ -37,11 +38,10 @@ impl GroupObjects {
     pub(super) fn follow_pod(&mut self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
         if let Some(pod) = old {
             for reference in references(pod) {
-                let pods = self.dependents.entry(reference.clone()).or_default();
-                pods.remove(&pod.uid);
-                if pods.is_empty() {
-                    self.dependents.remove(&reference);
-                }
+                shrink(&mut self.dependents, &reference, |pods| {
+                    pods.remove(&pod.uid);
+                    pods.is_empty()
+                });
             }
         }
         if let Some(pod) = new {

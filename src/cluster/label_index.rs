@@ -1,10 +1,9 @@
 //! Placed pods by label and by namespace.
 
-use std::hash::Hash;
-
 use foldhash::{HashMap, HashSet};
 
 use super::PodQuery;
+use super::shrink::shrink;
 use crate::model::{Pod, Sym};
 
 /// Positions in the table of placed pods.
@@ -41,17 +40,6 @@ impl Groups {
             members.remove(&position);
             members.is_empty()
         });
-    }
-}
-
-/// Changes a group with `change`, which says whether the group is empty then.
-pub(super) fn shrink<K: Eq + Hash, G>(
-    groups: &mut HashMap<K, G>,
-    key: &K,
-    change: impl FnOnce(&mut G) -> bool,
-) {
-    if groups.get_mut(key).is_some_and(change) {
-        groups.remove(key);
     }
 }
 

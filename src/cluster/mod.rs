@@ -28,6 +28,7 @@ mod reach;
 mod replicas;
 mod selector_index;
 mod sharing;
+mod shrink;
 mod storage;
 mod store;
 mod teams;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::NodeId;
+use super::shrink::shrink;
 use crate::model::{Pod, Sym, Uid};
 
 #[derive(Clone, Default)]
@@ -33,12 +34,10 @@ impl Mounts {
         (self.counts.entry(node)).and_modify(|count| *count -= pod.spec.volumes.len());
         for claim in pod.named_volume_claims() {
             let key = (pod.namespace.clone(), claim.clone());
-            if let Some(users) = self.users.get_mut(&key) {
+            shrink(&mut self.users, &key, |users| {
                 users.remove(&pod.uid);
-                if users.is_empty() {
-                    self.users.remove(&key);
-                }
-            }
+                users.is_empty()
+            });
         }
     }
 

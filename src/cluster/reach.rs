@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::shrink::shrink;
 use crate::model::{Node, NodeSelection, Sym};
 
 /// Files each entry under label values of which every node that it selects must carry one.
@@ -51,20 +52,15 @@ impl<K: Clone + Ord, V: Clone> ReachIndex<K, V> {
     pub(super) fn remove(&mut self, key: &K, selection: &NodeSelection) {
         self.anywhere.remove(key);
         for (label, values) in anchors(selection).unwrap_or_default() {
-            let Some(by_value) = self.by_label.get_mut(label) else {
-                continue;
-            };
-            for value in values {
-                if let Some(entries) = by_value.get_mut(value) {
-                    entries.remove(key);
-                    if entries.is_empty() {
-                        by_value.remove(value);
-                    }
+            shrink(&mut self.by_label, label, |by_value| {
+                for value in values {
+                    shrink(by_value, value, |entries| {
+                        entries.remove(key);
+                        entries.is_empty()
+                    });
                 }
-            }
-            if by_value.is_empty() {
-                self.by_label.remove(label);
-            }
+                by_value.is_empty()
+            });
         }
     }
 

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::shrink::shrink;
 use crate::model::{Pod, Selector, Sym};
 
 /// A longer list of namespaces narrows a search too little to be worth its entries.
@@ -100,12 +101,10 @@ impl<K: Clone + Eq + Hash, V> SelectorIndex<K, V> {
             return;
         };
         for anchor in self.entries.remove(position).anchors {
-            if let Some(positions) = self.anchored.get_mut(&anchor) {
+            shrink(&mut self.anchored, &anchor, |positions| {
                 positions.retain(|other| *other != position);
-                if positions.is_empty() {
-                    self.anchored.remove(&anchor);
-                }
-            }
+                positions.is_empty()
+            });
         }
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::Store;
-use super::label_index::shrink;
 use super::reach::ReachIndex;
+use super::shrink::shrink;
 use crate::model::storage::{
     Attachment, CsiCapacity, CsiDriver, CsiNode, StorageClass, StorageObject, Volume, VolumeClaim,
 };

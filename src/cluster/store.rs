@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::shrink::shrink;
 use crate::model::{ObjectKey, Sym};
 
 #[derive(Clone)]
@@ -33,12 +34,10 @@ impl<T: PartialEq> Store<T> {
     }
 
     pub(super) fn remove(&mut self, key: &ObjectKey) {
-        if let Some(objects) = self.0.get_mut(&key.namespace) {
+        shrink(&mut self.0, &key.namespace, |objects| {
             objects.remove(&Sym::new(&key.id));
-            if objects.is_empty() {
-                self.0.remove(&key.namespace);
-            }
-        }
+            objects.is_empty()
+        });
     }
 
     pub fn get(&self, namespace: &Sym, name: &Sym) -> Option<&T> {

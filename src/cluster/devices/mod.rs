@@ -16,6 +16,7 @@ pub use self::pool::PoolFault;
 pub use self::slice::ResourceSlice;
 use super::Store;
 use super::reach::ReachIndex;
+use super::shrink::shrink;
 use crate::model::devices::{
     DeviceClaim, DeviceClass, DeviceObject, HeldDevice, PoolId, Reach, ResourceSliceSpec, TaintRule,
 };
@@ -98,13 +99,12 @@ impl Devices {
             return;
         };
         self.change_holders(&claim, |pool, device| {
-            let shares = pool.holders.entry(device.name.clone()).or_default();
-            if let Some(place) = shares.iter().position(|share| *share == device.share) {
-                shares.swap_remove(place);
-            }
-            if shares.is_empty() {
-                pool.holders.remove(&device.name);
-            }
+            shrink(&mut pool.holders, &device.name, |shares| {
+                if let Some(place) = shares.iter().position(|share| *share == device.share) {
+                    shares.swap_remove(place);
+                }
+                shares.is_empty()
+            });
         });
     }
 
@@ -148,21 +148,17 @@ impl Devices {
         let spec = self.slices.remove(slot).spec;
         for reach in spec.reaches() {
             match reach {
-                Reach::Node(node) => {
-                    let slots = self.local.entry(node.clone()).or_default();
+                Reach::Node(node) => shrink(&mut self.local, node, |slots| {
                     slots.retain(|other| *other != slot);
-                    if slots.is_empty() {
-                        self.local.remove(node);
-                    }
-                }
+                    slots.is_empty()
+                }),
                 Reach::Selection(selection) => self.shared.remove(&slot, selection),
             }
         }
-        let pool = self.pools.entry(spec.pool.clone()).or_default();
-        pool.slots.retain(|other| *other != slot);
-        if pool.is_empty() {
-            self.pools.remove(&spec.pool);
-        }
+        shrink(&mut self.pools, &spec.pool, |pool| {
+            pool.slots.retain(|other| *other != slot);
+            pool.is_empty()
+        });
         self.review(&spec.pool);
     }
 
