@@ -4,6 +4,7 @@
 //! depends on a selector is built when first asked for, updated by each event from then on, and
 //! dropped by [`Cluster::sweep`] once nobody asks.
 
+mod affinity;
 mod assumed_claims;
 mod cached;
 #[cfg(test)]
@@ -17,12 +18,14 @@ mod group_objects;
 mod images;
 mod kept_room;
 mod label_index;
+mod listing;
 mod loads;
 mod memo;
 mod mounts;
 mod names;
 mod node_sets;
 mod nodes;
+mod nominations;
 mod placed;
 mod reach;
 mod replicas;
@@ -66,10 +69,9 @@ pub use self::transaction::Transaction;
 use self::transaction::UndoLog;
 pub use self::usage::Usage;
 use crate::model::{
-    AffinityTerm, Body, DisruptionBudget, Features, GangId, Job, Kind, Labels, Object, ObjectKey,
-    Pod, PriorityClass,
+    Body, DisruptionBudget, Features, GangId, Job, Kind, Labels, Object, ObjectKey, Pod,
+    PriorityClass, Release, Selector, Sym, Uid,
 };
-use crate::model::{Release, Selector, Sym, TermKind, Uid};
 
 /// A clone shares the objects, and copies the indexes.
 #[derive(Clone, Default)]
@@ -218,42 +220,6 @@ impl Cluster {
         self.regrouped(&pod).map_or(pod, Arc::new)
     }
 
-    /// Notes whether the source can tell of a kind at all.
-    pub fn set_served(&mut self, kind: Kind, is_served: bool) {
-        let has_changed = self.sees(kind) != is_served;
-        self.generation.count_if(has_changed);
-        self.hidden.retain(|hidden| *hidden != kind);
-        self.hidden.extend((!is_served).then_some(kind));
-        if has_changed {
-            self.regroup_all(kind);
-        }
-    }
-
-    /// Starts a fresh list of one kind. What it does not name again has been deleted meanwhile.
-    pub fn start_list(&mut self, kind: Kind) {
-        for (_, listed) in self.listed.iter_mut().filter(|(key, _)| key.kind == kind) {
-            *listed = false;
-        }
-    }
-
-    /// The objects that have not been applied since [`Cluster::start_list`].
-    pub fn unlisted(&self, kind: Kind) -> Vec<ObjectKey> {
-        let missing = self
-            .listed
-            .iter()
-            .filter(|(key, listed)| key.kind == kind && !**listed);
-        let mut keys = Vec::from_iter(missing.map(|(key, _)| key.clone()));
-        keys.sort_by(|one, other| one.id.cmp(&other.id));
-        keys
-    }
-
-    /// Keeps the last good version of an object whose new one is unreadable.
-    pub fn keep(&mut self, key: &ObjectKey) {
-        if let Some(listed) = self.listed.get_mut(key) {
-            *listed = true;
-        }
-    }
-
     /// Says whether its nomination has changed. A change of its placement is counted at once.
     fn apply_pod(&mut self, mut pod: Arc<Pod>) -> bool {
         let old = self.pods.get(&pod.uid);
@@ -345,45 +311,6 @@ impl Cluster {
         self.generation.count_if(true);
     }
 
-    /// Holds room on `node` against pods of the same or lower priority.
-    pub fn nominate(&mut self, pod: Arc<Pod>, node: Sym) {
-        self.log_pod(&pod.uid);
-        let before = self.nomination(&pod.uid);
-        self.generation
-            .count_if(before.is_some_and(|before| *before != node));
-        self.nominated_here.insert(pod.uid.clone(), (pod, node));
-    }
-
-    /// Also ends any claims that were assumed with it.
-    pub fn withdraw_nomination(&mut self, uid: &str) {
-        self.log_pod(uid);
-        if self.placed.get(uid).is_none() {
-            self.set_claims(uid, None);
-        }
-        self.generation
-            .count_if(self.nominated_here.remove(uid).is_some());
-    }
-
-    /// Also clears the one in the pod's status, so it belongs in a transaction.
-    pub fn ignore_nomination(&mut self, uid: &str) {
-        self.withdraw_nomination(uid);
-        if let Some(known) = self
-            .pod(uid)
-            .filter(|it| it.status.nominated_node.is_some())
-        {
-            let mut known = Pod::clone(known);
-            known.status.nominated_node = None;
-            self.apply(Arc::new(known).into());
-        }
-    }
-
-    /// Those that nodesift itself holds.
-    pub fn withdraw_nominations(&mut self) {
-        for uid in Vec::from_iter(self.nominated_here.keys().cloned()) {
-            self.withdraw_nomination(&uid);
-        }
-    }
-
     /// A node that is spared gets only the pods that fit on no other. No transaction undoes this.
     pub fn set_spared(&mut self, node: &str, is_spared: bool) {
         self.nodes.set_spared(node, is_spared);
@@ -473,19 +400,6 @@ impl Cluster {
         &self.placed.replicas
     }
 
-    /// The affinity terms of placed pods that match `pod`, and where their owners are.
-    pub fn terms_matching(&self, pod: &Pod) -> Vec<(&AffinityTerm, &NodeCounts)> {
-        const FEW_TERMS: usize = 16;
-        let mut terms = self
-            .placed
-            .terms_matching(pod, self.namespace_labels(&pod.namespace));
-        // Each topology key costs a pass over the nodes, and one pod can make up thousands.
-        if terms.len() > FEW_TERMS {
-            terms.retain(|(term, _)| self.nodes.any_has_label(&term.topology_key));
-        }
-        terms
-    }
-
     /// What [`Cluster::count`] may cost for all of these.
     pub fn pods_to_examine(&self, queries: impl Iterator<Item = PodQuery>) -> usize {
         self.placed.pods_to_examine(queries)
@@ -501,99 +415,18 @@ impl Cluster {
         (self.placed.lowest_priority()).is_some_and(|lowest| lowest < pod.spec.priority)
     }
 
-    /// The pods that match all of a pod's required affinity terms, if it has any.
-    pub fn partners_of(&self, pod: &Pod) -> Option<PodQuery> {
-        let terms =
-            || (pod.spec.pod_affinity.iter()).filter(|term| term.kind == TermKind::Affinity);
-        terms().next()?;
-        let in_both = |mut first: Vec<Sym>, second: Vec<Sym>| {
-            first.retain(|name| second.binary_search(name).is_ok());
-            first
-        };
-        Some(PodQuery {
-            namespaces: terms()
-                .filter_map(|term| self.namespaces_of(term))
-                .reduce(in_both),
-            selector: Selector::all_of(terms().map(|term| &term.selector)),
-            state: PodState::Any,
-        })
-    }
-
-    /// The pods that a term selects.
-    pub fn query_of(&self, term: &AffinityTerm) -> PodQuery {
-        PodQuery {
-            namespaces: self.namespaces_of(term),
-            selector: term.selector.clone(),
-            state: PodState::Any,
-        }
-    }
-
     /// How many selectors have their counts kept current.
     pub fn tracked_selectors(&self) -> usize {
         self.placed.tracked_selectors()
-    }
-
-    /// The pods that wait for a node, with that node's name.
-    pub fn nominations(&self) -> impl Iterator<Item = &(Arc<Pod>, Sym)> {
-        let by_status = self.nominated_by_status.values();
-        (by_status.filter(|(pod, _)| !self.nominated_here.contains_key(&pod.uid)))
-            .chain(self.nominated_here.values())
-            .filter(|(pod, _)| self.placed.get(&pod.uid).is_none())
-    }
-
-    /// The pods for which nodesift itself holds room against this one. kube-scheduler counts a
-    /// nominated pod only on its node, so a rival could take its place in the same zone, be
-    /// evicted in turn, and so on. Rules over whole domains therefore count these.
-    pub fn held_against(&self, pod: &Pod) -> impl Iterator<Item = (&Pod, NodeId)> {
-        let rivals = self.nominated_here.values().filter(|(other, _)| {
-            other.spec.priority >= pod.spec.priority
-                && other.uid != pod.uid
-                && self.placed.get(&other.uid).is_none()
-        });
-        rivals.filter_map(|(other, node)| Some((&**other, self.nodes.id(node)?)))
-    }
-
-    pub fn nomination(&self, uid: &str) -> Option<&Sym> {
-        self.nominated_here
-            .get(uid)
-            .or_else(|| self.nominated_by_status.get(uid))
-            .map(|(_, node)| node)
     }
 
     pub fn namespace_labels(&self, namespace: &Sym) -> &Labels {
         self.namespaces.get(namespace).unwrap_or(&self.no_labels)
     }
 
-    /// The namespaces that a term covers, sorted; `None` for all of them.
-    pub fn namespaces_of(&self, term: &AffinityTerm) -> Option<Vec<Sym>> {
-        let mut covered = term.namespaces.clone();
-        if let Some(selector) = &term.namespace_selector {
-            if selector.is_empty() {
-                return None;
-            }
-            let unlisted = self
-                .placed
-                .namespaces()
-                .filter(|name| !self.namespaces.contains_key(*name));
-            let all = self.namespaces.keys().chain(unlisted);
-            covered.extend(
-                all.filter(|name| selector.matches(self.namespace_labels(name)))
-                    .cloned(),
-            );
-        }
-        covered.sort();
-        covered.dedup();
-        Some(covered)
-    }
-
     /// The selectors of Services, or of one kind of controller.
     pub fn workloads(&self, kind: Kind) -> Option<&Store<Selector>> {
         self.workloads.get(&kind)
-    }
-
-    /// Whether an object of this kind that the cache lacks is really missing.
-    pub fn sees(&self, kind: Kind) -> bool {
-        !self.hidden.contains(&kind)
     }
 
     pub fn storage(&self) -> &Storage {
