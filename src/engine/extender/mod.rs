@@ -6,8 +6,9 @@ mod member;
 mod native_groups;
 mod preempt;
 mod prioritize;
+mod proposals;
 mod verdict;
 
 pub use self::bind::BindStart;
-pub use self::preempt::{Proposal, Victim};
+pub use self::proposals::{Proposal, Victim};
 pub use self::verdict::{FilterError, NO_NODE_FITS, NOT_READY, Verdict};

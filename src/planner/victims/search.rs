@@ -9,8 +9,7 @@ use jiff::Timestamp;
 
 use super::Victims;
 use super::jobs::fails_a_job;
-use super::kueue_queues::is_of_other_queue;
-use crate::cluster::{Cluster, NodeId};
+use crate::cluster::NodeId;
 use crate::framework::{Cycle, Failure, Filters, Guard, PreemptionLimits};
 use crate::model::{GangId, Pod, Resources, Uid};
 use crate::planner::Attempt;
@@ -74,46 +73,16 @@ pub(super) struct RunningGang {
 pub struct VictimSearch<'a> {
     pub(super) cycle: Cycle<'a>,
     filters: &'a Filters<'a>,
-    guard: Option<&'a dyn Guard>,
+    pub(super) guard: Option<&'a dyn Guard>,
     pub(super) chosen: &'a Victims,
     comparisons_left: Cell<usize>,
-    retries_refused: bool,
+    pub(super) retries_refused: bool,
     /// Set if the pods are only waited for, and not evicted.
-    staying: Option<&'a Staying>,
+    pub(super) staying: Option<&'a Staying>,
     /// If set, no other pod can leave.
-    movable: Option<&'a HashSet<Uid>>,
+    pub(super) movable: Option<&'a HashSet<Uid>>,
     pub(super) evicts_gangs_whole: bool,
     pub(super) gangs: RefCell<HashMap<GangId, RunningGang>>,
-}
-
-/// The node to which the pod is nominated, while victims there are still on their way out.
-pub fn node_with_leaving_victims(cluster: &Cluster, pod: &Pod, chosen: &Victims) -> Option<NodeId> {
-    let nominated = cluster.nomination(&pod.uid);
-    let node = cluster
-        .nodes()
-        .id(nominated.or(pod.status.nominated_node.as_ref())?)?;
-    let is_victim = |other: &Arc<Pod>| {
-        other.spec.priority < pod.spec.priority
-            && chosen.is_preempted(other)
-            && !chosen.was_named_for(other, &pod.uid)
-    };
-    cluster
-        .nodes()
-        .pods(node)
-        .iter()
-        .any(is_victim)
-        .then_some(node)
-}
-
-/// The same node, unless the pod will not fit there whoever leaves.
-pub fn clearing_node(attempt: Attempt, filters: &Filters, chosen: &Victims) -> Option<NodeId> {
-    let Cycle { cluster, pod, .. } = attempt.cycle();
-    let is_worth_the_wait = |node: &NodeId| {
-        filters
-            .check(*node)
-            .is_none_or(|rejection| rejection.resolvable)
-    };
-    node_with_leaving_victims(cluster, pod, chosen).filter(is_worth_the_wait)
 }
 
 impl<'a> VictimSearch<'a> {
@@ -258,81 +227,12 @@ impl<'a> VictimSearch<'a> {
         self.evicts_gangs_whole && !self.is_patient() && fails_a_job(self.cycle.cluster, own)
     }
 
-    /// For the running members of the pod's own gang, whatever their priority. Budgets are rules here.
-    pub fn may_restart(&self, members: &[Arc<Pod>]) -> bool {
-        members
-            .iter()
-            .all(|it| !self.chosen.was_refused(it) && self.may_still_evict(it))
-            && self.violations(members) == 0
-    }
-
     /// Sorts the most important pod first.
     fn importance(&self, pod: &Pod) -> (Reverse<i32>, Timestamp) {
         (
             Reverse(pod.spec.priority),
             pod.status.started.unwrap_or(self.cycle.now),
         )
-    }
-
-    /// Whether the guard lets all of these go together, and they leave no gang in part.
-    pub fn may_evict(&self, victims: &[Arc<Pod>]) -> bool {
-        let may_go = |victim: &Arc<Pod>| {
-            !self.is_spared(victim)
-                && (self.gang_of(victim).is_none() || self.is_evictable_member(victim))
-        };
-        victims.iter().all(may_go)
-            && !self.breaks_hard_budget(victims)
-            && self.other_members(victims).is_empty()
-    }
-
-    pub(super) fn is_evictable(&self, pod: &Pod) -> bool {
-        if self.is_patient() {
-            let stays = |it: &Staying| {
-                it.pods.contains(&pod.uid)
-                    || (it.has_replicas && pod.is_replica() && !pod.status.terminating)
-            };
-            return !pod.belongs_to_node()
-                && !self.staying.is_some_and(stays)
-                && !self.is_own_member(pod)
-                && self.movable.is_none_or(|it| it.contains(&pod.uid));
-        }
-        // Its group may be of no use without it.
-        let is_needed = pod.spec.group.is_some() && !self.chosen.is_leaving(pod);
-        pod.spec.priority < self.cycle.pod.spec.priority && !self.is_spared(pod) && !is_needed
-    }
-
-    pub(super) fn is_own_member(&self, pod: &Pod) -> bool {
-        pod.is_in_gang_with(self.cycle.pod) && !pod.status.terminating
-    }
-
-    pub(super) fn is_settled(&self, pod: &Pod) -> bool {
-        self.chosen.is_settled_for(pod, &self.cycle.pod.uid)
-    }
-
-    /// A reserved pod is placed as kube-scheduler sent it, and may have been labelled since.
-    pub(super) fn is_spared_by_guard(&self, pod: &Pod) -> bool {
-        self.guard.is_some_and(|guard| {
-            let known = self
-                .cycle
-                .cluster
-                .pod(&pod.uid)
-                .filter(|known| known.labels != pod.labels);
-            guard.spares(self.cycle, pod)
-                || known.is_some_and(|known| guard.spares(self.cycle, known))
-        })
-    }
-
-    fn is_spared(&self, pod: &Pod) -> bool {
-        let is_refused = match self.retries_refused {
-            true => self.chosen.was_refused_lately(pod),
-            false => self.chosen.was_refused(pod),
-        };
-        let is_kueues = || is_of_other_queue(self.cycle.cluster, self.cycle.pod, pod);
-        !self.is_settled(pod) && (is_refused || self.is_spared_by_guard(pod) || is_kueues())
-    }
-
-    fn breaks_hard_budget(&self, victims: &[Arc<Pod>]) -> bool {
-        self.keeps_budgets() && self.over_budget(victims).contains(&true)
     }
 
     /// Those that should rather stay come first.
