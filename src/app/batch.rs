@@ -1,19 +1,15 @@
-//! Binding a batch while kube-scheduler waits for a reply, and writing the pods' events.
+//! Binding a batch while kube-scheduler waits for a reply.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use backon::{BackoffBuilder, ExponentialBuilder};
-use futures_util::future::join_all;
-use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{debug, info};
 
 use super::App;
-use super::actions::report;
 use crate::engine::{Batch, BatchStep, BindOutcome, Verdict};
 use crate::kube::{Api, RateToken};
 use crate::metrics::METRICS;
@@ -24,25 +20,20 @@ const LONGEST_HOLD: Duration = Duration::from_millis(280);
 /// The rest of the hold is for the last Bindings to be answered and to show in the watch.
 const SENDING_TIME: Duration = Duration::from_millis(200);
 const BINDS_AT_ONCE: usize = 16;
-/// Fewer than those, so that in a burst the Bindings go first.
-const EVENTS_AT_ONCE: usize = 4;
 /// How far the watch may fall behind the Bindings.
 const MAX_UNSEEN: usize = 64;
 const WATCH_POLL: Duration = Duration::from_millis(1);
 /// kube-scheduler has a watch of its own, and must drop the pods from its queue before it goes on.
 const SCHEDULER_LAG: Duration = Duration::from_millis(3);
-const DEFERRAL_POLL: Duration = Duration::from_millis(20);
 const NOMINATION_SHOWS_WITHIN: Duration = Duration::from_secs(2);
 /// With a slow API server kube-scheduler does better alone, since it does not wait for Bindings.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-const REPORTS_AT_SHUTDOWN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Batcher {
     /// Locked while a batch runs. Holds the last pause and its end, until a batch succeeds.
     pause: Mutex<Option<(Duration, Instant)>>,
-    reporting: Mutex<()>,
     /// The batch that waits until kube-scheduler has confirmed this pod's node.
     unconfirmed: parking_lot::Mutex<Option<(Uid, Batch)>>,
 }
@@ -273,49 +264,5 @@ impl App {
             self.engine()
                 .finish_bind(&pod.uid, BindOutcome::Refused, self.now())
         })
-    }
-
-    /// Writes the Scheduled events that are due, unless another task is at it.
-    pub(super) async fn report_batched_pods(self: Arc<Self>) {
-        if let Ok(_turn) = self.batcher.reporting.try_lock() {
-            self.write_reports().await;
-        }
-    }
-
-    /// At shutdown.
-    pub async fn finish_reports(self: Arc<Self>) {
-        let finishing = async {
-            let _turn = self.batcher.reporting.lock().await;
-            self.write_reports().await;
-        };
-        let _ = timeout(REPORTS_AT_SHUTDOWN, finishing).await;
-    }
-
-    async fn write_reports(&self) {
-        let Some(api) = self.api() else { return };
-        let next = async || {
-            while self.engine().defers_reports(self.now()) {
-                sleep(DEFERRAL_POLL).await;
-            }
-            self.engine().take_unreported_pod()
-        };
-        let writer = || async {
-            while let Some((pod, bound_at)) = next().await {
-                report_scheduled(&api, &pod, bound_at).await;
-            }
-        };
-        join_all(std::iter::repeat_with(writer).take(EVENTS_AT_ONCE)).await;
-    }
-}
-
-async fn report_scheduled(api: &Api, pod: &Pod, bound_at: Timestamp) {
-    let mut pauses = ExponentialBuilder::new().build();
-    while let Err(error) = api.report_scheduled(pod, bound_at).await {
-        match pauses.next().filter(|_| !error.is_final()) {
-            Some(pause) => sleep(pause).await,
-            // An earlier try has landed.
-            None if error.is(409) => return,
-            None => return report(pod, "record an event", &error),
-        }
     }
 }

@@ -20,6 +20,7 @@ mod protection;
 mod rebalance;
 mod release;
 mod reload;
+mod scheduled_events;
 mod search_thread;
 pub mod shadow;
 #[cfg(test)]
@@ -86,6 +87,8 @@ pub struct App {
     verifications: Verifications,
     barrier: Barrier,
     batcher: Batcher,
+    /// Held by the task that writes Scheduled events.
+    reporting: tokio::sync::Mutex<()>,
     leadership: Leadership,
     identity: Identity,
     orders: Mutex<Orders>,
@@ -145,6 +148,7 @@ impl App {
             verifications: Verifications::default(),
             barrier: Barrier::default(),
             batcher: Batcher::default(),
+            reporting: Default::default(),
             leadership: Leadership::default(),
             identity: Identity::new(None, None, None),
             orders: Mutex::default(),

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod brake;
+mod due;
 mod gang;
 mod keeping;
 mod offers;

@@ -9,15 +9,15 @@ use jiff::Timestamp;
 
 use super::brake::Brake;
 use super::gang::WaitingGang;
-use super::reviews::{ClassId, Classes, Moment, Review, Reviews};
+use super::reviews::Classes;
 use super::signature::Signature;
 use super::state::{Event, State};
 use super::teams::WaitingTeams;
 use super::unit::{Rank, Unit};
 use crate::cluster::{Cluster, KeptRoom, Transaction};
 use crate::model::{GangId, Pod, Uid};
+use crate::planner::Assignment;
 use crate::planner::gang::Cause;
-use crate::planner::{Assignment, Likeness};
 
 /// The cluster holds a nomination for a unit's pod exactly while the unit's state has one.
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Queue {
     units: BTreeMap<Rank, Unit>,
     pods: HashMap<Uid, Rank>,
     gangs: BTreeMap<GangId, Rank>,
-    classes: Classes,
+    pub(super) classes: Classes,
     /// How many pods a batch may take, of each signature.
     siblings: HashMap<Signature, usize>,
     keeping_room: BTreeSet<Rank>,
@@ -353,76 +353,5 @@ impl Queue {
             self[rank].is_taken = true;
             self.set_signature(rank, None);
         }
-    }
-
-    /// A pod joins a class only once a review needs that, since most are bound sooner.
-    pub fn class(&self, rank: Rank) -> Option<ClassId> {
-        self[rank].class
-    }
-
-    pub fn classify(&mut self, rank: Rank, likeness: Likeness) {
-        let class = self.classes.join(likeness);
-        if let Some(old) = self[rank].class.replace(class) {
-            self.classes.leave(old);
-        }
-    }
-
-    /// Those that a pod shares with like pods, or else the unit's own.
-    pub fn shared_reviews<'a>(&'a self, unit: &'a Unit) -> &'a Reviews {
-        unit.class
-            .map_or(&unit.reviews, |class| self.classes.reviews(class))
-    }
-
-    pub fn shared_reviews_mut(&mut self, rank: Rank) -> &mut Reviews {
-        match self[rank].class {
-            Some(class) => self.classes.reviews_mut(class),
-            None => &mut self[rank].reviews,
-        }
-    }
-
-    /// The last review that found nothing to do for the unit, if it still holds. Room that is held
-    /// for a pod makes it a case of its own.
-    pub fn hopeless(&self, cluster: &Cluster, unit: &Unit, moment: Moment) -> Option<Review> {
-        let holds = |review: &Review| review.holds(moment);
-        let is_typical = |_: &Review| cluster.nomination(&unit.pod.uid).is_none();
-        let shared = || self.shared_reviews(unit).hopeless.filter(holds);
-        let own = unit.reviews.hopeless.filter(holds);
-        own.or_else(|| shared().filter(is_typical))
-    }
-
-    pub fn is_unreviewed(&self, unit: &Unit) -> bool {
-        let shared = self.shared_reviews(unit);
-        shared.no_room.is_none() && shared.hopeless.is_none() && unit.reviews.hopeless.is_none()
-    }
-
-    /// Whether something has happened since its last review that could help the unit.
-    pub fn needs_review(&self, cluster: &Cluster, unit: &Unit, moment: Moment) -> bool {
-        unit.state.is_open_to_review()
-            && moment.now >= unit.backoff.review_at()
-            && self.hopeless(cluster, unit, moment).is_none()
-    }
-
-    /// About `limit` units that need a review: by priority, then each class in turn, then by rank.
-    /// The second is the one longest overdue, so that no priority starves.
-    pub fn due_for_review(&self, cluster: &Cluster, moment: Moment, limit: usize) -> Vec<Rank> {
-        let due = self
-            .iter()
-            .filter(|(_, unit)| self.needs_review(cluster, unit, moment));
-        let turn = |unit: &Unit| {
-            let own = unit.reviews.hopeless.map(|it| it.at.now);
-            (self.shared_reviews(unit).last_at, own)
-        };
-        let mut due = Vec::from_iter(due.map(|(rank, unit)| (rank.priority, turn(unit), rank)));
-        let overdue = due.iter().min_by_key(|(_, turn, _)| turn).copied();
-        if due.len() > limit {
-            due.select_nth_unstable(limit);
-            due.truncate(limit);
-        }
-        due.sort_unstable();
-        if let Some(overdue) = overdue.filter(|overdue| due[0] != *overdue) {
-            due.retain(|other| *other != overdue);
-            due.insert(1, overdue);
-        }
-        due.into_iter().map(|(.., rank)| rank).collect()
     }
 }
