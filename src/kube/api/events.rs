@@ -21,18 +21,24 @@ fn reference(pod: &Pod) -> ObjectReference {
     }
 }
 
+fn normal(action: &str, note: String) -> Event {
+    Event {
+        type_: Some("Normal".to_owned()),
+        action: Some(action.to_owned()),
+        note: Some(note),
+        ..Event::default()
+    }
+}
+
 impl Api {
     /// As kube-scheduler words and signs it, for whatever reads these events. Its name is fixed, so
     /// a second try fails with 409.
     pub async fn report_scheduled(&self, pod: &Pod, bound_at: Timestamp) -> Result<(), ApiError> {
         let node = pod.node_name.as_deref().unwrap_or_default();
         let mut event = Event {
-            type_: Some("Normal".to_owned()),
-            action: Some("Binding".to_owned()),
-            note: Some(format!("Successfully assigned {pod} to {node}")),
             event_time: Some(MicroTime(bound_at)),
             reporting_controller: Some(pod.spec.scheduler_name.to_string()),
-            ..Event::default()
+            ..normal("Binding", format!("Successfully assigned {pod} to {node}"))
         };
         event.metadata.name = Some(format!("scheduled-{}", pod.uid));
         self.record(pod, "Scheduled", event).await
@@ -44,36 +50,23 @@ impl Api {
         preemptor: &Pod,
         node: &str,
     ) -> Result<(), ApiError> {
+        let note = format!("Preempted by pod {} on node {node}", preemptor.uid);
         let event = Event {
-            type_: Some("Normal".to_owned()),
-            action: Some("Preempting".to_owned()),
-            note: Some(format!("Preempted by pod {} on node {node}", preemptor.uid)),
             related: Some(reference(preemptor)),
-            ..Event::default()
+            ..normal("Preempting", note)
         };
         self.record(victim, "Preempted", event).await
     }
 
     pub async fn report_move(&self, pod: &Pod, to: &str, reason: &str) -> Result<(), ApiError> {
-        let event = Event {
-            type_: Some("Normal".to_owned()),
-            action: Some("Moving".to_owned()),
-            note: Some(format!("Moving to node {to}, {reason}")),
-            ..Event::default()
-        };
+        let event = normal("Moving", format!("Moving to node {to}, {reason}"));
         self.record(pod, "Moving", event).await
     }
 
     pub async fn report_protected(&self, pod: &Pod, reason: &str) -> Result<(), ApiError> {
-        let event = Event {
-            type_: Some("Normal".to_owned()),
-            action: Some("Protecting".to_owned()),
-            note: Some(format!(
-                "Marked so that no autoscaler evicts it, because {reason}"
-            )),
-            ..Event::default()
-        };
-        self.record(pod, "Protected", event).await
+        let note = format!("Marked so that no autoscaler evicts it, because {reason}");
+        self.record(pod, "Protected", normal("Protecting", note))
+            .await
     }
 
     pub async fn report_order(&self, pod: &Pod, reason: &str, note: &str) -> Result<(), ApiError> {

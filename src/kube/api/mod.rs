@@ -1,19 +1,21 @@
-//! Reads and writes of pods: rate-limited, each under a deadline, and writes only under the Lease.
+//! Requests to the API server: rate-limited, each under a deadline, and writes only under the Lease.
+//! The files beside this one have the writes, by topic.
 
 mod events;
 mod moves;
 mod placeholders;
+mod preemption;
 mod protection;
+mod scheduling;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{self as core, Binding, ObjectReference};
+use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
-use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, Preconditions};
+use kube::api::{DynamicObject, ListParams, Patch};
 use kube::core::Request;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -24,11 +26,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::moves::Selection;
 use super::listing::resource;
 use super::{ApiError, Exchange};
-use crate::engine::Found;
-use crate::model::{Kind, KindApi, Object, Pod, Sym, Version, api_struct, decode, version_of};
-
-/// Changing it makes kube-scheduler try the pod again.
-const WAKE_ANNOTATION: &str = "nodesift/woken-at";
+use crate::model::{Kind, KindApi, Object, Pod, Sym, api_struct, decode, version_of};
 
 /// Each write in flight needs a connection, and a new one costs both ends a TLS handshake just when
 /// they are busiest. So beyond this many, a write first waits a little for another to finish.
@@ -123,26 +121,6 @@ pub(super) fn status_patch(
 ) -> Result<HttpRequest, ApiError> {
     let (pods, patch) = (pods_beside(namespace, name)?, Patch::Strategic(patch));
     Ok(pods.patch_subresource("status", name, &Default::default(), &patch)?)
-}
-
-/// It fails with 409 unless the pod still has this version.
-fn binding(pod: &Pod, version: Version, node: &str) -> Result<HttpRequest, ApiError> {
-    let binding = Binding {
-        metadata: ObjectMeta {
-            name: Some(pod.name.to_string()),
-            namespace: Some(pod.namespace.to_string()),
-            uid: Some(pod.uid.to_string()),
-            resource_version: (version > 0).then(|| version.to_string()),
-            ..ObjectMeta::default()
-        },
-        target: ObjectReference {
-            kind: Some("Node".to_owned()),
-            name: Some(node.to_owned()),
-            ..ObjectReference::default()
-        },
-    };
-    let (pods, body) = (pods_beside(&pod.namespace, &pod.name)?, encode(&binding)?);
-    Ok(pods.create_subresource("binding", &pod.name, &Default::default(), body)?)
 }
 
 pub(super) fn encode(object: &impl serde::Serialize) -> Result<Vec<u8>, ApiError> {
@@ -263,27 +241,6 @@ impl Api {
         Ok(items)
     }
 
-    pub async fn find(&self, pod: &Pod, deadline: Instant) -> Result<Found, ApiError> {
-        let fresh = self.read_pod(&pod.namespace, &pod.name, deadline).await?;
-        Ok(Found::new(pod, fresh.as_ref().map(|fresh| &fresh.pod)))
-    }
-
-    /// With a token it waits for no other write, so the caller limits how many are in flight.
-    pub async fn bind(
-        &self,
-        token: Option<RateToken>,
-        pod: &Pod,
-        version: Version,
-        node: &str,
-        deadline: Instant,
-    ) -> Result<(), ApiError> {
-        let request = binding(pod, version, node)?;
-        match token {
-            Some(_) => self.send_write(request, deadline).await.map(drop),
-            None => self.write(request, deadline).await.map(drop),
-        }
-    }
-
     pub async fn rate_token(&self) -> RateToken {
         self.writes.rate.until_ready().await;
         RateToken(())
@@ -296,100 +253,13 @@ impl Api {
         self.write(request, self.deadline()).await
     }
 
-    /// This gives the pod a new version, so any Binding that is still on its way then fails.
-    pub async fn wake(&self, pod: &Pod) -> Result<Found, ApiError> {
-        let fresh = Versioned::from_json(&self.patch_status(pod, wake_patch()).await?)?;
-        Ok(Found::new(pod, Some(&fresh.pod)))
+    /// The same for the pod itself, which takes the right to patch pods.
+    async fn patch(&self, pod: &Pod, mut patch: Value) -> Result<(), ApiError> {
+        patch["metadata"]["uid"] = json!(pod.uid);
+        let pods = pods_beside(&pod.namespace, &pod.name)?;
+        let request = pods.patch(&pod.name, &Default::default(), &Patch::Strategic(patch))?;
+        self.write(request, self.deadline()).await.map(drop)
     }
-
-    /// Wakes the pod too, or, given no node, takes its nomination away.
-    pub async fn nominate(&self, pod: &Pod, node: Option<&Sym>) -> Result<(), ApiError> {
-        let mut patch = wake_patch();
-        patch["status"] = json!({"nominatedNodeName": node});
-        self.patch_status(pod, patch).await.map(drop)
-    }
-
-    /// Fails with 409 if the pod has changed, since it may have been bound.
-    pub async fn mark_unschedulable(&self, pod: &Pod) -> Result<(), ApiError> {
-        let version = pod.version().to_string();
-        let condition = json!({"type": "PodScheduled", "reason": "Unschedulable"});
-        let patch = json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}});
-        self.patch_status(pod, patch).await.map(drop)
-    }
-
-    /// For a pod that is bound.
-    pub async fn mark_scheduled(&self, pod: &Pod) -> Result<(), ApiError> {
-        let condition =
-            json!({"type": "PodScheduled", "status": "True", "reason": null, "message": null});
-        let patch = json!({"status": {"conditions": [condition]}});
-        self.patch_status(pod, patch).await.map(drop)
-    }
-
-    pub async fn mark_preempted(
-        &self,
-        victim: &Pod,
-        preemptor: &Pod,
-    ) -> Result<Versioned, ApiError> {
-        let cause = match victim.is_in_gang_with(preemptor) {
-            true => "evicting with the rest of its pod group",
-            false => "preempting to accommodate a higher priority pod",
-        };
-        let condition = json!({
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": format!("{}: {cause}", preemptor.spec.scheduler_name),
-            "lastTransitionTime": format!("{:.0}", Timestamp::now()),
-        });
-        let patch = json!({"status": {"conditions": [condition]}});
-        Versioned::from_json(&self.patch_status(victim, patch).await?)
-    }
-
-    /// Fails with 409 if the pod has changed since.
-    pub async fn unmark_preempted(
-        &self,
-        Versioned { pod, version }: &Versioned,
-    ) -> Result<(), ApiError> {
-        let removal = json!({"type": "DisruptionTarget", "$patch": "delete"});
-        let patch =
-            json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [removal]}});
-        self.patch_status(pod, patch).await.map(drop)
-    }
-
-    /// Runs admission as a delete would, and changes nothing.
-    pub async fn rehearse_delete(&self, pod: &Pod) -> Result<Versioned, ApiError> {
-        let options = DeleteParams::default().dry_run();
-        Versioned::from_json(&self.delete_with(pod, None, options).await?)
-    }
-
-    /// Fails with 409 if the pod has changed since.
-    pub async fn delete(&self, Versioned { pod, version }: &Versioned) -> Result<(), ApiError> {
-        let deleted = self.delete_with(pod, Some(version.clone()), DeleteParams::default());
-        deleted.await.map(drop)
-    }
-
-    pub async fn delete_as_it_is(&self, pod: &Pod) -> Result<(), ApiError> {
-        let deleted = self.delete_with(pod, None, DeleteParams::default());
-        deleted.await.map(drop)
-    }
-
-    async fn delete_with(
-        &self,
-        pod: &Pod,
-        resource_version: Option<String>,
-        options: DeleteParams,
-    ) -> Result<String, ApiError> {
-        let options = options.preconditions(Preconditions {
-            uid: Some(pod.uid.to_string()),
-            resource_version,
-        });
-        let request = pods_beside(&pod.namespace, &pod.name)?.delete(&pod.name, &options)?;
-        self.write(request, self.deadline()).await
-    }
-}
-
-fn wake_patch() -> Value {
-    json!({"metadata": {"annotations": {WAKE_ANNOTATION: Timestamp::now()}}})
 }
 
 /// A pod as the API server had it at one moment.

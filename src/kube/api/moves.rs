@@ -1,6 +1,6 @@
 //! The reads and writes that move a running pod.
 
-use kube::api::{ListParams, Patch};
+use kube::api::ListParams;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -70,7 +70,7 @@ impl Api {
             "labels": {TEMPLATE_HASH: null, RELEASED_FROM: hash},
             "ownerReferences": [{"uid": owner.uid, "controller": false}],
         });
-        self.patch_metadata(pod, metadata).await
+        self.patch(pod, json!({"metadata": metadata})).await
     }
 
     /// Fails with 409 if the pod has changed.
@@ -80,15 +80,7 @@ impl Api {
             "resourceVersion": change.version.to_string(),
             "annotations": {DELETION_COST: cost, OWN_DELETION_COST: cost},
         });
-        self.patch_metadata(&change.pod, metadata).await
-    }
-
-    async fn patch_metadata(&self, pod: &Pod, mut metadata: Value) -> Result<(), ApiError> {
-        metadata["uid"] = json!(pod.uid);
-        let patch = Patch::Strategic(json!({"metadata": metadata}));
-        let pods = pods_beside(&pod.namespace, &pod.name)?;
-        let request = pods.patch(&pod.name, &Default::default(), &patch)?;
-        self.write(request, self.deadline()).await.map(drop)
+        self.patch(&change.pod, json!({"metadata": metadata})).await
     }
 
     /// Its ReplicaSet adopts it again. This needs no permission that `rebalance` alone is given.

@@ -43,10 +43,7 @@ impl Api {
         if let Some((label, value)) = domain {
             spec["nodeSelector"] = json!({label.as_str(): value});
         }
-        let patch = Patch::Strategic(json!({"metadata": {"uid": pod.uid}, "spec": spec}));
-        let pods = pods_beside(&pod.namespace, &pod.name)?;
-        let request = pods.patch(&pod.name, &Default::default(), &patch)?;
-        self.write(request, self.deadline()).await.map(drop)
+        self.patch(pod, json!({"spec": spec})).await
     }
 
     /// By a dry run on a pod that does not exist, which a standby may send too.
