@@ -102,7 +102,7 @@ fn every_recorded_cluster_answers_as_its_snapshot_does() {
 #[test]
 fn every_field_and_annotation_that_the_source_names_is_kept() {
     /// They read fields that are kept whole, or that only manifests and configs have.
-    const EXEMPT: [&str; 19] = [
+    const EXEMPT: [&str; 20] = [
         "model/affinity.rs",
         "model/decode.rs",
         "model/defaults.rs",
@@ -120,7 +120,8 @@ fn every_field_and_annotation_that_the_source_names_is_kept() {
         "sandbox/input/kinds.rs",
         "sandbox/scale_up/tests.rs",
         "workload/disruption/nodes.rs",
-        "workload/quota.rs",
+        "workload/quota/mod.rs",
+        "workload/quota/scope.rs",
         "workload/template.rs",
     ];
     const WITHIN_WHOLE_FIELDS: &str = "address controller count matchLabelExpressions names podAffinity podAntiAffinity \

@@ -1,6 +1,7 @@
 //! Kinds whose controllers make pods, each told in terms of Kubernetes' own workloads.
 
 mod argo;
+mod described_pods;
 mod description;
 mod field;
 mod job_set;

@@ -1,36 +1,25 @@
 //! ResourceQuotas: which pods and claims the API server lets be created.
 
+mod amounts;
+mod scope;
+
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::devices::{DeviceClaim, DeviceObject};
-use crate::model::json::{containers, fields, items, namespace, text};
-use crate::model::storage::{StorageObject, VolumeClaim};
-use crate::model::{
-    Body, FieldError, Object, Owner, Pod, Quantity, ResourceName, SavedObject, Stated, Uid,
-    api_struct, decode,
+use self::amounts::{
+    MUST_BE_STATED, QuotaAmounts, amounts, device_amounts, is_stated, pod_amounts, show,
+    volume_amounts,
 };
-
-/// Of these, a container must state each that a quota counts.
-const MUST_BE_STATED: [&str; 4] = [
-    "requests.cpu",
-    "requests.memory",
-    "limits.cpu",
-    "limits.memory",
-];
-
-const COUNTED_LIMITS: [ResourceName; 3] = [
-    ResourceName::Cpu,
-    ResourceName::Memory,
-    ResourceName::Storage,
-];
-/// Unlike `pods`, it counts those that have finished too.
-const ALL_PODS: &str = "count/pods";
-/// What a request for all the devices of a node is charged: the most that a claim can get.
-const ALL_DEVICES: usize = 32;
+use self::scope::Scope;
+use crate::model::devices::DeviceObject;
+use crate::model::json::{namespace, text};
+use crate::model::storage::StorageObject;
+use crate::model::{
+    Body, FieldError, Object, Owner, Pod, Quantity, SavedObject, Uid, api_struct, decode,
+};
 
 api_struct! {
     struct QuotaDocument {
@@ -48,19 +37,10 @@ api_struct! {
         match_expressions: Vec<Scope>,
     }
 
-    struct Scope {
-        scope_name: String,
-        operator: String,
-        values: Vec<String>,
-    }
-
     struct QuotaStatus {
         used: BTreeMap<String, Quantity>,
     }
 }
-
-/// By the names in [`canonical`]: cpu in millicores, the rest in units.
-type QuotaAmounts = BTreeMap<String, i64>;
 
 struct Quota {
     name: String,
@@ -96,112 +76,6 @@ pub struct Quotas {
 
 pub fn check(quota: &Value) -> Result<(), FieldError> {
     decode::<QuotaDocument>(&quota.to_string()).map(drop)
-}
-
-/// A quota may spell one resource in two ways.
-fn canonical(name: &str) -> String {
-    match name {
-        "count/persistentvolumeclaims" => name["count/".len()..].to_owned(),
-        _ if ["cpu", "memory", "ephemeral-storage"].contains(&name)
-            || name.starts_with("hugepages-") =>
-        {
-            format!("requests.{name}")
-        }
-        _ => name.to_owned(),
-    }
-}
-
-fn amounts(list: &BTreeMap<String, Quantity>) -> QuotaAmounts {
-    let mut amounts = QuotaAmounts::new();
-    for (name, quantity) in list {
-        let name = canonical(name);
-        let amount = match name.ends_with(".cpu") {
-            true => quantity.millis(),
-            false => quantity.units(),
-        };
-        let least = amounts.entry(name).or_insert(amount);
-        *least = amount.min(*least);
-    }
-    amounts
-}
-
-fn show(name: &str, amount: i64) -> String {
-    match name.rsplit('.').next().unwrap_or_default() {
-        "storage" => ResourceName::Storage.show(amount),
-        resource => ResourceName::new(resource).show(amount),
-    }
-}
-
-/// `name` is one of [`MUST_BE_STATED`].
-fn states(holder: &Value, name: &str) -> bool {
-    name.split_once('.')
-        .is_some_and(|(list, resource)| !holder["resources"][list][resource].is_null())
-}
-
-fn is_stated(pod: &Value, name: &str) -> bool {
-    let mut own = fields(pod, "/spec/resources").flat_map(|(_, list)| fields(list, ""));
-    own.next().is_some() || containers(pod).all(|container| states(container, name))
-}
-
-fn volume_amounts(claim: &VolumeClaim) -> Vec<(String, i64)> {
-    let of_class = format!("{}.storageclass.storage.k8s.io/", claim.wants.class);
-    let (size, mut all) = (claim.wants.size.units(), Vec::new());
-    for prefix in ["", &of_class] {
-        all.push((format!("{prefix}persistentvolumeclaims"), 1));
-        all.push((format!("{prefix}requests.storage"), size));
-    }
-    all
-}
-
-/// A request with alternatives is charged the most that it could take of each class.
-fn device_amounts(claim: &DeviceClaim) -> Vec<(String, i64)> {
-    let mut all = QuotaAmounts::from([("count/resourceclaims.resource.k8s.io".to_owned(), 1)]);
-    for request in &claim.requests {
-        let mut most = BTreeMap::new();
-        for alternative in request {
-            let count = most.entry(alternative.class.as_str()).or_insert(0);
-            *count = alternative.count.unwrap_or(ALL_DEVICES).max(*count);
-        }
-        for (class, count) in most {
-            let name = format!("{class}.deviceclass.resource.k8s.io/devices");
-            let sum = all.entry(name).or_default();
-            *sum = sum.saturating_add_unsigned(count as u64);
-        }
-    }
-    Vec::from_iter(all)
-}
-
-impl Scope {
-    fn covers(&self, pod: &Value) -> bool {
-        let spec = &pod["spec"];
-        let asks = |holder: &Value| MUST_BE_STATED.iter().any(|name| states(holder, name));
-        let is_best_effort = || !containers(pod).chain([spec]).any(asks);
-        let class = text(spec, "/priorityClassName");
-        match (self.scope_name.as_str(), self.operator.as_str()) {
-            ("Terminating", _) => !spec["activeDeadlineSeconds"].is_null(),
-            ("NotTerminating", _) => spec["activeDeadlineSeconds"].is_null(),
-            ("BestEffort", _) => is_best_effort(),
-            ("NotBestEffort", _) => !is_best_effort(),
-            ("PriorityClass", "In") => self.values.iter().any(|it| it == class),
-            ("PriorityClass", "NotIn") => self.values.iter().all(|it| it != class),
-            ("PriorityClass", "DoesNotExist") => class.is_empty(),
-            ("PriorityClass", _) => !class.is_empty(),
-            ("CrossNamespacePodAffinity", _) => names_namespaces(&spec["affinity"]),
-            _ => false,
-        }
-    }
-}
-
-fn names_namespaces(affinity: &Value) -> bool {
-    match affinity {
-        Value::Array(all) => all.iter().any(names_namespaces),
-        Value::Object(fields) => {
-            affinity["namespaceSelector"].is_object()
-                || !items(affinity, "/namespaces").is_empty()
-                || fields.values().any(names_namespaces)
-        }
-        _ => false,
-    }
 }
 
 impl Quota {
@@ -241,10 +115,7 @@ impl Quotas {
             documents.insert((namespace(metadata), text(metadata, "/name")), document);
         }
         for ((namespace, name), QuotaDocument { spec, status }) in documents {
-            let plain = spec.scopes.into_iter().map(|scope_name| Scope {
-                scope_name,
-                ..Scope::default()
-            });
+            let plain = spec.scopes.into_iter().map(Scope::named);
             let own = quotas.by_namespace.entry(namespace.to_owned()).or_default();
             own.push(Quota {
                 name: name.to_owned(),
@@ -289,19 +160,7 @@ impl Quotas {
     }
 
     fn pod_charge(&self, pod: &Pod, document: &Value) -> Charge {
-        let mut all = vec![(ALL_PODS.to_owned(), 1)];
-        if !pod.status.finished {
-            let [_, limits] = Stated::requests_and_limits(document);
-            let limit = |name: ResourceName| {
-                let overhead = Quantity::deserialize(&document["spec"]["overhead"][name.as_str()]);
-                let amount = name.rounded(limits.total(&name)? + overhead.unwrap_or_default());
-                Some((format!("limits.{}", name.as_str()), amount))
-            };
-            let requests = pod.spec.demand.held.iter();
-            all.extend(requests.map(|(name, it)| (format!("requests.{}", name.as_str()), it)));
-            all.extend(COUNTED_LIMITS.into_iter().filter_map(limit));
-            all.push(("pods".to_owned(), 1));
-        }
+        let all = pod_amounts(pod, document);
         self.charge(&pod.namespace, &all, |quota| quota.covers(document))
     }
 
