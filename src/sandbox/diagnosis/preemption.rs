@@ -19,7 +19,6 @@ pub struct PreemptionReport {
     /// Whether the victims are already leaving.
     pub under_way: bool,
     /// Whether some are on other nodes than `node`, as a group's may be.
-    #[serde(default)]
     pub spans_nodes: bool,
 }
 

@@ -23,34 +23,31 @@ pub struct Explanation {
     /// Why the cluster treats the pod otherwise than this verdict does.
     pub disagreement: Option<Disagreement>,
     /// From a server alone.
-    #[serde(default)]
     pub history: Vec<Decision>,
     /// Whether the history is all that is left of the pod.
-    #[serde(default, rename = "gone")]
+    #[serde(rename = "gone")]
     pub is_gone: bool,
     /// Whether `pod` names a workload whose pods cannot be created.
-    #[serde(default, rename = "notCreated")]
+    #[serde(rename = "notCreated")]
     pub is_uncreated: bool,
     pub causes: Vec<RejectedNodes>,
     pub fixes: Vec<Fix>,
     /// Those that would let the pod start, and the others that wait with it.
-    #[serde(default, rename = "addNodes", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "addNodes", skip_serializing_if = "Option::is_none")]
     pub add_nodes: Option<MoreNodes>,
     pub preemption: Option<PreemptionReport>,
     /// For a pod that is placed with its group, of which `summary` and `chosen` then speak.
-    #[serde(default)]
     pub group: Option<GroupReport>,
     /// For a DaemonSet in a file. `nodes` then has those that it selects, and `chosen` is set only
     /// if it fits on all.
-    #[serde(default, rename = "daemonSet", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "daemonSet", skip_serializing_if = "Option::is_none")]
     pub daemon_set: Option<DaemonReport>,
     pub unmodelled: Vec<String>,
     pub notes: Vec<String>,
-    /// Such as `1.36`. An older server sends neither this nor `rules`.
-    #[serde(default, rename = "kubernetesVersion")]
+    /// Such as `1.36`.
+    #[serde(rename = "kubernetesVersion")]
     pub kubernetes_version: String,
     /// Whose rules were used, and why.
-    #[serde(default)]
     pub rules: String,
     /// Those that fit, best first, then the others, nearest miss first.
     pub nodes: Vec<NodeReport>,
