@@ -1,6 +1,6 @@
 //! What a node's pods take from it.
 
-use crate::model::{Pod, Resources};
+use crate::model::{Pod, ResourceName, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -12,6 +12,16 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// What is requested, as scoring counts it.
+    #[inline]
+    pub fn non_zero(&self, name: &ResourceName) -> i64 {
+        match name {
+            ResourceName::Cpu => self.non_zero_cpu,
+            ResourceName::Memory => self.non_zero_memory,
+            name => self.requested.get(name),
+        }
+    }
+
     /// Adds a pod (`sign` 1) or takes it away (-1).
     pub fn add(&mut self, pod: &Pod, sign: i64) {
         let demand = &pod.spec.demand;

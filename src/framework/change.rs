@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::model::json::{CONTAINER_LISTS, REQUIRED, fields, items, items_mut, push, text};
 use crate::model::{Body, ObjectKey, Quantity, ResourceName, Sym, Taint};
@@ -145,11 +145,7 @@ pub fn apply(document: &Value, changes: &[Change]) -> Value {
     for change in changes {
         match change {
             Change::Lower(lowering) => lower(&mut pod, lowering),
-            Change::Tolerate(taint) => {
-                let effect = format!("{:?}", taint.effect);
-                let toleration = json!({"key": taint.key, "value": taint.value, "effect": effect});
-                push(&mut pod, &["spec", "tolerations"], toleration);
-            }
+            Change::Tolerate(taint) => push(&mut pod, &["spec", "tolerations"], taint.toleration()),
             Change::Uncordon(_)
             | Change::Recover { .. }
             | Change::Amend { .. }

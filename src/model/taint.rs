@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use serde_json::{Value, json};
+
 use super::{Feature, Features, Sym, api_struct};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,6 +78,11 @@ impl Taint {
             value: Sym::default(),
             effect: Effect::NoSchedule,
         }
+    }
+
+    /// The JSON of the toleration that matches this taint alone.
+    pub fn toleration(&self) -> Value {
+        json!({"key": self.key, "value": self.value, "effect": format!("{:?}", self.effect)})
     }
 
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {

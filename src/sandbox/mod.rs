@@ -25,7 +25,7 @@ pub use self::copy::Sandbox;
 pub use self::drain::{BlockingBudget, Evicted};
 pub use self::input::{Autoscaler, Descriptions, Input, Manifests, ReadOptions};
 pub use self::inventory::Inventory;
-pub use self::new_nodes::fewest;
+pub use self::new_nodes::{MOST_NEW_NODES, fewest};
 pub use self::old_pods::existing_pods;
 pub use self::scale_down::ScaleDown;
 pub use self::scheduler::{OnProgress, Scheduler, Unplaced};

@@ -11,6 +11,9 @@ use crate::cluster::NodeId;
 use crate::model::{Node, Pod, Sym, WorkloadName};
 use crate::workload::{NodeTemplate, Part, Workload, WorkloadKind};
 
+/// As many as Kubernetes supports in one cluster.
+pub const MOST_NEW_NODES: usize = 5000;
+
 /// A Ready pod like this one.
 pub fn daemon_on(daemon: &Pod, node: &Sym, now: Timestamp) -> Arc<Pod> {
     let mut copy = daemon.placed_on(node.clone(), now);

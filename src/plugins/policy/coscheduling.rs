@@ -4,8 +4,9 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::common::some_duration;
 use crate::framework::{DurationText, Facts, GangRules, Plugin, deserialize_duration};
 use crate::model::Kind;
 
@@ -30,10 +31,6 @@ pub struct Coscheduling {
     /// scheduler-plugins' own, and without effect here.
     #[serde(rename = "podGroupRejectPercentage")]
     _pod_group_reject_percentage: u8,
-}
-
-fn some_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Duration>, D::Error> {
-    deserialize_duration(reader).map(Some)
 }
 
 impl Default for Coscheduling {

@@ -90,11 +90,7 @@ impl Resource {
     }
 
     fn gauge(&self, nodes: &Nodes, id: NodeId) -> Gauge {
-        let used = match &self.name {
-            ResourceName::Cpu => nodes.usage(id).non_zero_cpu,
-            ResourceName::Memory => nodes.usage(id).non_zero_memory,
-            name => nodes.usage(id).requested.get(name),
-        };
+        let used = nodes.usage(id).non_zero(&self.name);
         match nodes.allocatable(id).resources.get(&self.name) {
             // A node that has none must not look full.
             0 if self.strategy == Strategy::MostAllocated => Gauge::EMPTY,

@@ -57,8 +57,7 @@ pub fn shared_wish(pods: &[Arc<Pod>], model: &Node) -> NodeWish {
     tolerations.retain(|one| wishes.iter().all(|it| it.tolerations.contains(one)));
     for taint in &model.taints {
         if matches!(taint.effect, Effect::NoSchedule | Effect::NoExecute) {
-            let effect = format!("{:?}", taint.effect);
-            tolerations.push(json!({"key": taint.key, "value": taint.value, "effect": effect}));
+            tolerations.push(taint.toleration());
         }
     }
     let mut shared = NodeWish {

@@ -7,13 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::NodeId;
 use crate::model::{Pod, Sym};
 use crate::planner::Attempt;
-use crate::sandbox::Sandbox;
 use crate::sandbox::diagnosis::place_in_turn;
+use crate::sandbox::{MOST_NEW_NODES, Sandbox};
 
 const MAX_KINDS_TRIED: usize = 3;
 const MAX_ROUNDS: usize = 4;
-/// As many as Kubernetes supports in one cluster.
-const MOST_NODES: usize = 5000;
 
 #[derive(Deserialize, Serialize)]
 pub struct MoreNodes {
@@ -64,7 +62,7 @@ fn add_until_placed(sandbox: &mut Sandbox, like: &str, mut left: Vec<Arc<Pod>>) 
             break;
         }
         step = (left.len() * added).div_ceil(all - left.len());
-        if added + step > MOST_NODES {
+        if added + step > MOST_NEW_NODES {
             break;
         }
     }

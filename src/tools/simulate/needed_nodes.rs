@@ -3,10 +3,7 @@
 use serde::Serialize;
 
 use super::report::Simulation;
-use crate::sandbox::fewest;
-
-/// As many as Kubernetes supports in one cluster.
-const MOST_NODES: usize = 5000;
+use crate::sandbox::{MOST_NEW_NODES, fewest};
 
 #[derive(Serialize)]
 pub struct NeededNodes {
@@ -28,5 +25,5 @@ pub fn fewest_nodes(
     let losses = without.losses.iter().flat_map(|it| &it.results);
     let wanted: usize = without.workloads.iter().map(|it| it.wanted).sum();
     let most = wanted + losses.map(|it| it.left_over + 1).max().unwrap_or(0);
-    fewest(most.min(MOST_NODES), passes_with)
+    fewest(most.min(MOST_NEW_NODES), passes_with)
 }

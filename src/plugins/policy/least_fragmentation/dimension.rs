@@ -92,11 +92,7 @@ impl Meter<'_> {
         let nodes = self.cluster.nodes();
         let (requested, allocatable) = match self.dimension {
             Dimension::Resource(name) => {
-                let requested = match name {
-                    ResourceName::Cpu => nodes.usage(id).non_zero_cpu,
-                    ResourceName::Memory => nodes.usage(id).non_zero_memory,
-                    name => nodes.usage(id).requested.get(name),
-                };
+                let requested = nodes.usage(id).non_zero(name);
                 (requested, nodes.allocatable(id).resources.get(name))
             }
             Dimension::DeviceClass(class) => {
