@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::model::json::unquoted;
 use crate::model::{Feature, Features, FieldError, Release, Witness, nearest};
 
 /// A name this few letters from a known gate is taken for a slip, and not for another gate.
@@ -58,7 +59,7 @@ impl Overrides {
 }
 
 fn release(given: &Value) -> Result<Release, FieldError> {
-    let text = (given.as_str()).map_or_else(|| given.to_string(), str::to_owned);
+    let text = unquoted(given);
     let problem = match text.parse::<Release>() {
         Ok(release) if release.is_supported() => return Ok(release),
         // Without quotes YAML reads 1.30 as 1.3.

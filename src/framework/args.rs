@@ -7,6 +7,7 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::model::json::unquoted;
 use crate::model::{Features, FieldError, LoadSource, decode_strictly};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +56,7 @@ pub struct DurationText;
 pub fn deserialize_duration<'de, D: Deserializer<'de>>(reader: D) -> Result<Duration, D::Error> {
     const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
     let value = Value::deserialize(reader)?;
-    let text = (value.as_str()).map_or_else(|| value.to_string(), str::to_owned);
+    let text = unquoted(&value);
     match humantime::parse_duration(&text) {
         Ok(duration) if duration <= LONGEST => Ok(duration),
         _ => Err(de::Error::custom(format_args!(

@@ -12,6 +12,11 @@ pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
     found.unwrap_or_default()
 }
 
+/// A string without its quotes, and anything else as JSON.
+pub fn unquoted(value: &Value) -> String {
+    (value.as_str()).map_or_else(|| value.to_string(), str::to_owned)
+}
+
 /// That of an object's metadata, or of a reference to an object.
 pub fn namespace(metadata: &Value) -> &str {
     match text(metadata, "/namespace") {

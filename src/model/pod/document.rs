@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
 use super::claims::{DeviceClaimSpec, VolumeSpec};
-use super::membership::Membership;
+use super::membership::{INDEX_FAILURES, Membership};
 use super::protection::Protection;
 use super::{
     Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup, PodSpec, PodStatus, PodVolume,
@@ -384,10 +384,14 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
 }
 
 fn index_failures(metadata: &Meta) -> Option<u32> {
-    const KEY: &str = "batch.kubernetes.io/job-index-failure-count";
     // Few pods have it, and the others' annotations are not worth decoding.
     metadata
         .annotations
-        .filter(|json| json.get().contains(KEY))?;
-    metadata.annotations().ok()?.text(KEY)?.parse().ok()
+        .filter(|json| json.get().contains(INDEX_FAILURES))?;
+    metadata
+        .annotations()
+        .ok()?
+        .text(INDEX_FAILURES)?
+        .parse()
+        .ok()
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::draft::Draft;
 use super::sizes::Totals;
 use crate::cluster::{NodeId, Nodes};
-use crate::model::{Kind, ObjectKey, Pod, Sym, WorkloadName};
+use crate::model::{Kind, ObjectKey, Pod, Related, Sym, WorkloadName};
 use crate::sandbox::{Autoscaler, Sandbox, Scheduler};
 use crate::workload::{Part, Workload, WorkloadKind};
 
@@ -23,7 +23,7 @@ pub enum LostNodes {
 
 /// For each autoscaled workload a pod like its next one, and how many more there may be. The largest come first.
 pub fn growth(sandbox: &Sandbox) -> Vec<(Arc<Pod>, u64)> {
-    const KIND: &str = "HorizontalPodAutoscaler";
+    const KIND: &str = Related::AUTOSCALERS.api.kind;
     let autoscalers =
         (sandbox.inventory.related_of(KIND)).filter_map(|it| Autoscaler::read(KIND, it));
     let mut workloads = HashMap::from_iter(autoscalers.map(|it| (it.target, (None, it.most))));

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use jiff::Timestamp;
-use serde_json::Value;
 
 use super::draft::Draft;
 use super::moves::Movable;
@@ -14,8 +12,7 @@ use super::report::Room;
 use super::sizes::Totals;
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::Fork;
-use crate::model::json::text;
-use crate::model::{Packed, Pod, Uid, decode};
+use crate::model::{Pod, Uid};
 use crate::planner::gang::{Gang, GangPlanner, Way};
 use crate::planner::victims::VictimSearch;
 use crate::planner::{Assignment, Attempt, MovesSoFar, Plan, attempt};
@@ -81,16 +78,9 @@ pub fn make_room(
 
 /// Not those with a long grace period, nor those that are stuck.
 fn ending_soon(sandbox: &Sandbox) -> Vec<Arc<Pod>> {
-    let ends_soon = |json: &Packed| {
-        let pod: Value = decode(&json.unpack()).ok()?;
-        let due: Timestamp = text(&pod, "/metadata/deletionTimestamp").parse().ok()?;
-        Some(sandbox.now.duration_since(due).unsigned_abs() < ENDS_WITHIN)
-    };
-    let terminating = sandbox
-        .inventory
-        .pods()
-        .filter(|(pod, _)| pod.status.terminating);
-    (terminating.filter(|(_, json)| ends_soon(json) == Some(true)))
+    let is_soon = |due| sandbox.now.duration_since(due).unsigned_abs() < ENDS_WITHIN;
+    (sandbox.inventory.pods())
+        .filter(|(pod, _)| pod.status.ends_by.is_some_and(is_soon))
         .map(|(pod, _)| pod.clone())
         .collect()
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::field::{Field, Parts};
-use super::table::{as_in_entry, split};
-use crate::model::json::{entry, fields, items, items_mut, push, set, set_default, text};
+use super::table::split;
+use crate::model::json::{entry, fields, items, items_mut, push, set, set_default, text, unquoted};
 use crate::model::{FieldError, Quantity, WorkloadName};
 use crate::workload::{Part, WorkloadKind};
 
@@ -126,7 +126,7 @@ impl DescribedPods {
             .as_deref()
             .map(split)
             .is_none_or(|(path, wanted)| {
-                as_in_entry(root.at(path).value) == wanted.unwrap_or_default()
+                unquoted(root.at(path).value) == wanted.unwrap_or_default()
             });
         let (Some(kind), true) = (self.workload_kind(), is_due) else {
             return Ok(Vec::new());

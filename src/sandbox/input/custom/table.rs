@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::files::parse_documents;
-use crate::model::json::{fields, text};
+use crate::model::json::{fields, text, unquoted};
 use crate::model::{decode, group_of, misspelled};
 
 /// As tables.yaml explains.
@@ -116,7 +116,7 @@ impl Table {
         let is_quoted = value.as_str().is_some_and(|it| it.parse::<bool>().is_ok());
         let mut own = passing().filter(|(known, _)| *known == name).peekable();
         let is_listed = own.peek().is_some();
-        if own.any(|(_, only)| only.is_none_or(|it| it == as_in_entry(value) && !is_quoted)) {
+        if own.any(|(_, only)| only.is_none_or(|it| it == unquoted(value) && !is_quoted)) {
             return None;
         }
         let others = self.not_modelled.iter().chain(self.parts.keys());
@@ -126,7 +126,7 @@ impl Table {
         Some(match misspelled(name, known) {
             _ if is_listed => format!(
                 "nodesift does not model what {:.40?} does to its pods",
-                as_in_entry(value)
+                unquoted(value)
             ),
             Some(meant) if meant == name => {
                 "nodesift does not model what this does to its pods".to_owned()
@@ -140,11 +140,6 @@ impl Table {
 /// An entry's name, and the one value that it is for.
 pub fn split(entry: &str) -> (&str, Option<&str>) {
     (entry.split_once('=')).map_or((entry, None), |(name, value)| (name, Some(value)))
-}
-
-/// The value as an entry writes it after its `=`.
-pub fn as_in_entry(value: &Value) -> String {
-    (value.as_str()).map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// At any depth. An operator acts only on the annotations of its own domains.
