@@ -1,11 +1,11 @@
 //! etcd, kube-apiserver and kube-controller-manager.
 
 use std::fs;
-use std::num::NonZero;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
-use parking_lot::{Condvar, Mutex};
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
@@ -17,20 +17,26 @@ use crate::objects::{name_of, pod, priority_class};
 use crate::port::Port;
 use crate::process::Process;
 use crate::programs;
+use crate::reuse::{self, Fresh};
+use crate::slot::Slot;
 use crate::wait::wait_for;
 
 const ADMIN_TOKEN: &str = "lab-admin";
 pub(crate) const CERTIFICATE: &str = "apiserver.crt";
 pub(crate) const CERTIFICATE_KEY: &str = "apiserver.key";
 
-/// A running etcd and kube-apiserver. There are no kubelets: a node is only an API object.
+/// The certificate and the key that the first API server made. Later ones save the time for that.
+static IDENTITY: OnceLock<[(&str, Vec<u8>); 2]> = OnceLock::new();
+
+/// Benchmarks are optimised builds. They measure new servers with Go's default settings.
+const IS_TEST: bool = cfg!(debug_assertions);
+
+/// [`Servers`] that one test has to itself. They hold nothing of an earlier test's.
 pub struct ControlPlane {
-    pub api: Api,
-    /// Kill it to play an outage; [`ControlPlane::restart_api_server`] ends that.
-    pub api_server: Process,
-    pub etcd: Process,
-    dir: TempDir,
-    ports: [Port; 3],
+    /// `None` only while this is being dropped.
+    servers: Option<Servers>,
+    /// Set if the next test may have them.
+    fresh: Option<Fresh>,
     _slot: Slot,
 }
 
@@ -41,7 +47,59 @@ impl ControlPlane {
 
     /// Starts with further kube-apiserver flags.
     pub fn with_flags(flags: &[&str]) -> ControlPlane {
-        let slot = Slot::take();
+        let (slot, is_shared) = (Slot::take(), IS_TEST && flags.is_empty());
+        let (servers, fresh) = match is_shared.then(reuse::take).flatten() {
+            Some((servers, fresh)) => (servers, Some(fresh)),
+            None => {
+                let servers = Servers::start(flags);
+                let fresh = is_shared.then(|| Fresh::note(&servers));
+                (servers, fresh)
+            }
+        };
+        ControlPlane {
+            servers: Some(servers),
+            fresh,
+            _slot: slot,
+        }
+    }
+}
+
+impl Deref for ControlPlane {
+    type Target = Servers;
+
+    fn deref(&self) -> &Servers {
+        self.servers.as_ref().expect("running servers")
+    }
+}
+
+impl DerefMut for ControlPlane {
+    fn deref_mut(&mut self) -> &mut Servers {
+        self.servers.as_mut().expect("running servers")
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        if let Some((servers, fresh)) = self.servers.take().zip(self.fresh.take())
+            && !std::thread::panicking()
+        {
+            reuse::give_back(servers, fresh);
+        }
+    }
+}
+
+/// A running etcd and kube-apiserver. There are no kubelets: a node is only an API object.
+pub struct Servers {
+    pub api: Api,
+    /// Kill it to play an outage; [`Servers::restart_api_server`] ends that.
+    pub api_server: Process,
+    pub etcd: Process,
+    dir: TempDir,
+    ports: [Port; 3],
+}
+
+impl Servers {
+    fn start(flags: &[&str]) -> Servers {
         let dir = tempfile::Builder::new()
             .prefix("lab-")
             .tempdir()
@@ -49,26 +107,33 @@ impl ControlPlane {
         let ports = [(); 3].map(|()| Port::claim());
         let [api_port, etcd_port, peer_port] = &ports;
         let etcd = start_etcd(dir.path(), etcd_port, peer_port);
+        for (name, content) in IDENTITY.get().into_iter().flatten() {
+            fs::write(dir.path().join(name), content).expect("writing the certificate");
+        }
         let mut api_server = start_api_server(dir.path(), api_port, etcd_port, flags);
 
-        // The server makes its own certificate, and writes the key after it.
+        // A server that finds no certificate makes one, and writes the key after it.
         api_server.wait_until(|| dir.path().join(CERTIFICATE_KEY).exists());
         let certificate = dir.path().join(CERTIFICATE);
         let url = format!("https://{}", api_port.address());
         let client = Client::trusting(&url, &fs::read(certificate).expect("the certificate"));
         let api = Api::new(client.with_token(ADMIN_TOKEN));
 
-        let mut plane = ControlPlane {
+        let mut servers = Servers {
             api,
             api_server,
             etcd,
             dir,
             ports,
-            _slot: slot,
         };
-        plane.write("kubeconfig", &plane.kubeconfig_for(ADMIN_TOKEN).to_string());
-        plane.wait_ready();
-        plane
+        servers.write(
+            "kubeconfig",
+            &servers.kubeconfig_for(ADMIN_TOKEN).to_string(),
+        );
+        servers.wait_ready();
+        let read = |name| (name, fs::read(servers.dir().join(name)).expect(name));
+        IDENTITY.get_or_init(|| [CERTIFICATE, CERTIFICATE_KEY].map(read));
+        servers
     }
 
     /// Kills kube-apiserver and starts it again, with the same address and data.
@@ -135,19 +200,31 @@ impl ControlPlane {
 
     /// Starts kube-controller-manager with only these controllers, such as `disruption`.
     pub fn controller_manager(&self, controllers: &[&str]) -> Process {
-        let mut command = Command::new(programs::kube("kube-controller-manager"));
+        let mut command = server_command("kube-controller-manager");
         command
             .arg(format!("--kubeconfig={}", self.kubeconfig().display()))
             .arg(format!("--controllers={}", controllers.join(",")))
             .args(["--leader-elect=false", "--secure-port=0"])
-            .args(["--kube-api-qps=1000", "--kube-api-burst=1000"]);
+            .args(["--kube-api-qps=1000", "--kube-api-burst=1000"])
+            // A claim is bound to a new volume only at the next pass, by default in up to 15 s.
+            .arg("--pvclaimbinder-sync-period=1s");
         Process::spawn(command)
     }
 }
 
+/// The command for etcd or one of Kubernetes' servers.
+pub(crate) fn server_command(program: &str) -> Command {
+    let mut command = Command::new(programs::kube(program));
+    if IS_TEST {
+        // Trades memory for CPU time.
+        command.env("GOGC", "400");
+    }
+    command
+}
+
 fn start_etcd(dir: &Path, client: &Port, peer: &Port) -> Process {
     let [client, peer] = [client, peer].map(|port| format!("http://{}", port.address()));
-    let mut command = Command::new(programs::kube("etcd"));
+    let mut command = server_command("etcd");
     command
         .current_dir(dir)
         .args(["--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn"])
@@ -182,7 +259,7 @@ fn start_api_server(dir: &Path, port: &Port, etcd: &Port, flags: &[&str]) -> Pro
     ] {
         fs::write(dir.join(name), content).expect("writing the API server's files");
     }
-    let mut command = Command::new(programs::kube("kube-apiserver"));
+    let mut command = server_command("kube-apiserver");
     command
         .current_dir(dir)
         .arg(format!("--etcd-servers=http://{}", etcd.address()))
@@ -231,29 +308,4 @@ pub fn kubeconfig(cluster: Value, user: Value) -> Value {
         "users": [{"name": "lab", "user": user}],
         "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
     })
-}
-
-static RUNNING: Mutex<usize> = Mutex::new(0);
-static ONE_ENDED: Condvar = Condvar::new();
-
-/// Permission to run a control plane: one for each core, since more only starve each other.
-struct Slot;
-
-impl Slot {
-    fn take() -> Slot {
-        let limit = std::thread::available_parallelism()
-            .map_or(2, NonZero::get)
-            .clamp(2, 8);
-        let mut running = RUNNING.lock();
-        ONE_ENDED.wait_while(&mut running, |running| *running >= limit);
-        *running += 1;
-        Slot
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        *RUNNING.lock() -= 1;
-        ONE_ENDED.notify_one();
-    }
 }

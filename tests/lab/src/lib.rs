@@ -2,6 +2,7 @@
 //!
 //! Every call blocks, objects are `serde_json::Value`s, and a failure is a panic. Whatever starts
 //! a process or a task ends it when dropped; after a panic it first prints the end of its log.
+//! Only etcd and kube-apiserver may live on, emptied, for the next test.
 //! Start with [`Stack`] for everything at once, or [`ControlPlane`] for the parts.
 
 mod api;
@@ -23,8 +24,10 @@ pub mod programs;
 mod prometheus;
 mod proxy;
 mod relay;
+mod reuse;
 mod scheduler;
 mod services;
+mod slot;
 mod stack;
 mod tunnel;
 mod wait;
@@ -32,7 +35,7 @@ mod wait;
 pub use api::{Api, collection_path, object_path};
 pub use autoscaler::{Autoscaler, NodeGroup};
 pub use availability::{Availability, is_ready};
-pub use control_plane::{ControlPlane, kubeconfig};
+pub use control_plane::{ControlPlane, Servers, kubeconfig};
 pub use half_full::HalfFull;
 pub use http::{Client, Reply, Task};
 pub use kubelet::Kubelet;

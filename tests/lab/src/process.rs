@@ -1,6 +1,7 @@
 //! A child process with a log.
 
 use std::fs;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::wait::wait_for;
 
 const LOG_LINES_SHOWN: usize = 30;
 /// The unit of the times in `/proc`, fixed by Linux's ABI.
-const TICK: Duration = Duration::from_millis(10);
+pub(crate) const TICK: Duration = Duration::from_millis(10);
 
 /// A program that runs until this is dropped.
 pub struct Process {
@@ -80,6 +81,10 @@ impl Process {
     /// Standard output and error so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap_or_default()).into_owned()
+    }
+
+    pub(crate) fn log_path(&self) -> &Path {
+        self.log.path()
     }
 
     /// User plus system time since the last start. Linux only.

@@ -1,17 +1,15 @@
 //! The stock kube-scheduler.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::control_plane::{CERTIFICATE, CERTIFICATE_KEY, ControlPlane};
+use crate::control_plane::{CERTIFICATE, CERTIFICATE_KEY, ControlPlane, server_command};
 use crate::http::Client;
 use crate::metrics::Metrics;
 use crate::objects::merge;
 use crate::port::Port;
 use crate::process::Process;
-use crate::programs;
 
 /// A running kube-scheduler.
 pub struct Scheduler {
@@ -41,7 +39,7 @@ impl Scheduler {
             &format!("scheduler-{}.json", port.number()),
             &whole.to_string(),
         );
-        let mut command = Command::new(programs::kube("kube-scheduler"));
+        let mut command = server_command("kube-scheduler");
         command
             .current_dir(plane.dir())
             .arg(format!("--config={}", file.display()))
