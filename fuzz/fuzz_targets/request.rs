@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
         reply.expect("a snapshot needs no API server")
     };
     let replies = [
-        verbs::filter(&app, json, "").map(|it| it.0),
+        verbs::filter(&app, json, "", Default::default()).map(|it| it.expect("no wait").0),
         verbs::prioritize(&app, json).map(|it| it.0),
         read_preempt(json).and_then(preempt),
     ];

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::queue::{Event, Rank, Signature, State, Unit};
 use super::state::Engine;
 use crate::framework::Cycle;
-use crate::model::Pod;
+use crate::model::{Pod, PodSpec};
 use crate::planner::Likeness;
 use crate::planner::gang::Gang;
 
@@ -21,11 +21,18 @@ pub(super) fn is_pending(pod: &Pod) -> bool {
 }
 
 impl Engine {
+    /// Whether the kube-scheduler that calls places such pods.
+    pub(super) fn is_own(&self, spec: &PodSpec) -> bool {
+        let name = &spec.scheduler_name;
+        self.settings.serves(name) || self.scheduler.names.contains(name)
+    }
+
     /// For a pending pod that the cluster has. Returns its unit, if it is this scheduler's.
     pub(super) fn enqueue(&mut self, pod: &Arc<Pod>, now: Timestamp) -> Option<Rank> {
-        let (name, gang) = (&pod.spec.scheduler_name, self.settings.gang_of(pod));
-        let is_own = self.settings.serves(name) || self.scheduler.names.contains(name);
-        if !is_own || (gang.is_none() && (pod.status.gated || !self.setup.is_watched)) {
+        let gang = self.settings.gang_of(pod);
+        if !self.is_own(&pod.spec)
+            || (gang.is_none() && (pod.status.gated || !self.setup.is_watched))
+        {
             return None;
         }
         let rank = self.queue.insert(&self.cluster, pod, gang, now);
@@ -54,7 +61,9 @@ impl Engine {
     pub(super) fn enqueue_all(&mut self, now: Timestamp) {
         let mut pending = Vec::from_iter(self.cluster.pods().filter(|it| is_pending(it)).cloned());
         pending.sort_by_cached_key(|pod| (pod.created, pod.version(), pod.uid.clone()));
+        self.foreign.by_spec.clear();
         for pod in pending {
+            self.follow_foreign(None, Some(&pod), now);
             if let Some(rank) = self.enqueue(&pod, now) {
                 self.queue.note_change_of_members(rank);
             }

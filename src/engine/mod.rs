@@ -6,12 +6,13 @@
 //! - `extender`, `watch`, `tick`, `takeover`, `protection` and `node_demand`: what calls the engine;
 //! - `review`: which waiting unit is looked at next;
 //! - `execute`: carrying a plan out;
-//! - `assess`: asking the planner what would get a unit its nodes;
+//! - `assess`: asking the planner what would get a unit its nodes, and `contention`: whether another scheduler wants them;
 //! - `intake`: which pods are in the queue, and `unheeded`: whose marks have no effect;
 //! - `state`: the [`Engine`] itself, made of the `queue`, the `ledger` and the `history`.
 
 mod action;
 mod assess;
+mod contention;
 mod execute;
 mod extender;
 pub mod history;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::action::Action;
 use super::history::History;
 use super::ledger::{
-    AssumedPods, Batches, DeletedPods, GangEvictions, Moves, OfferedNodes, RecentPods,
+    AssumedPods, Batches, DeletedPods, ForeignPods, GangEvictions, Moves, OfferedNodes, RecentPods,
     Reservations, SchedulerActivity, Trials,
 };
 use super::queue::{Event, Moment, Queue, Rank};
@@ -54,6 +54,7 @@ pub struct Engine {
     pub(super) trials: Trials,
     pub(super) batches: Batches,
     pub(super) assumed: AssumedPods,
+    pub(super) foreign: ForeignPods,
     pub(super) offered: OfferedNodes,
     pub(super) recent: RecentPods,
     pub(super) deleted: DeletedPods,
@@ -94,6 +95,7 @@ impl Engine {
             trials: Trials::default(),
             batches: Batches::default(),
             assumed: AssumedPods::default(),
+            foreign: ForeignPods::default(),
             offered: OfferedNodes::default(),
             recent: RecentPods::default(),
             deleted: DeletedPods::default(),

@@ -78,6 +78,7 @@ impl Engine {
             self.note_pending(old, pod, now);
         }
         self.note_member(old, Some(pod), now);
+        self.follow_foreign(old, Some(pod), now);
     }
 
     /// For the pods that a PodGroup or Kueue's Workload has made members, or single pods.
@@ -192,6 +193,7 @@ impl Engine {
         }
         self.cluster.remove(key);
         self.note_member(old.as_deref(), None, now);
+        self.follow_foreign(old.as_deref(), None, now);
         self.follow_regrouped(now);
     }
 

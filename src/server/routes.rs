@@ -1,7 +1,7 @@
 //! The routes, and what every verb shares: the body's limits, status codes and metrics.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Body;
@@ -17,7 +17,7 @@ use super::explain::explain;
 use super::pacing::Pacer;
 use super::{EngineThread, admin, verbs, wire};
 use crate::app::App;
-use crate::engine::{Batch, FilterError, NOT_READY};
+use crate::engine::{FilterError, NOT_READY};
 use crate::metrics::METRICS;
 use crate::model::decode;
 
@@ -25,6 +25,8 @@ use crate::model::decode;
 const MAX_INLINE_BYTES: usize = 256 << 10;
 /// Held for that, since parsing takes several times the size of the body.
 static LARGE_BODY_TURN: Mutex<()> = Mutex::const_new(());
+/// While another scheduler goes first.
+const ASK_AGAIN: Duration = Duration::from_millis(10);
 
 pub fn router(app: Arc<App>, engine: EngineThread) -> Router {
     let pacer = Arc::new(Pacer::default());
@@ -67,15 +69,15 @@ enum Problem {
 
 async fn answer_filter(app: Arc<App>, query: Option<String>, body: Body) -> Response {
     let query = query.unwrap_or_default();
-    answer_and_run_batch("filter", &app, body, |json| {
-        verbs::filter(&app, json, &query)
+    answer_and_run_batch("filter", &app, body, |json, waited| {
+        verbs::filter(&app, json, &query, waited)
     })
     .await
 }
 
 async fn answer_prioritize(app: Arc<App>, body: Body) -> Response {
-    answer_and_run_batch("prioritize", &app, body, |json| {
-        verbs::prioritize(&app, json)
+    answer_and_run_batch("prioritize", &app, body, |json, _| {
+        verbs::prioritize(&app, json).map(Some)
     })
     .await
 }
@@ -85,15 +87,19 @@ async fn answer_and_run_batch(
     name: &'static str,
     app: &Arc<App>,
     body: Body,
-    serve: impl FnOnce(&str) -> anyhow::Result<(Vec<u8>, Option<Batch>)>,
+    serve: impl Fn(&str, Duration) -> anyhow::Result<Option<verbs::Answered>>,
 ) -> Response {
     let (asked_at, mut batch) = (Instant::now(), None);
     let found = &mut batch;
     let response = answer(name, app, body, async move |json: &str| {
-        app.wait_until_acting().await?;
-        let reply;
-        (reply, *found) = in_turn(json, serve).await?;
-        Ok(reply)
+        loop {
+            app.wait_until_acting().await?;
+            if let Some((reply, batch)) = in_turn(json, |it| serve(it, asked_at.elapsed())).await? {
+                *found = batch;
+                return Ok(reply);
+            }
+            tokio::time::sleep(ASK_AGAIN).await;
+        }
     })
     .await;
     if let Some(batch) = batch {

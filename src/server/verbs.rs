@@ -1,6 +1,7 @@
 //! Each verb, from the text of its request to the text of its reply.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 
@@ -10,10 +11,23 @@ use crate::config::UNBATCHED;
 use crate::engine::{Batch, Proposal, Verdict};
 use crate::model::Pod;
 
-/// The batch is to be run before the reply leaves. `query` may name the resources that another
+/// A reply, and the batch that is to be run before it leaves.
+pub type Answered = (Vec<u8>, Option<Batch>);
+
+/// `query` may name the resources that another
 /// extender must be asked about, as in `unbatched=example.com/a,example.com/b`.
-pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Option<Batch>)> {
+///
+/// `None` while another scheduler is to go first: ask again, with how long the call has `waited`.
+pub fn filter(
+    app: &App,
+    json: &str,
+    query: &str,
+    waited: Duration,
+) -> anyhow::Result<Option<Answered>> {
     let offer = ExtenderArgs::read(json)?;
+    if (app.engine()).lets_others_go_first(&offer.pod, &offer.names, waited, app.now()) {
+        return Ok(None);
+    }
     for (_, names) in form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == UNBATCHED) {
         app.engine().keep_from_batches(names.split(','));
     }
@@ -49,11 +63,10 @@ pub fn filter(app: &App, json: &str, query: &str) -> anyhow::Result<(Vec<u8>, Op
         fitting.push(only);
     }
     reply.node_names = offer.has_names.then_some(fitting);
-    Ok((serde_json::to_vec(&reply)?, batch))
+    Ok(Some((serde_json::to_vec(&reply)?, batch)))
 }
 
-/// The batch is to be run before the reply leaves.
-pub fn prioritize(app: &App, json: &str) -> anyhow::Result<(Vec<u8>, Option<Batch>)> {
+pub fn prioritize(app: &App, json: &str) -> anyhow::Result<Answered> {
     let offer = ExtenderArgs::read(json)?;
     let (scores, batch) = app.prioritize(&offer.pod, &offer.names, &offer.nodes)?;
     let scored = offer.names.iter().map(AsRef::as_ref).zip(scores);

@@ -200,6 +200,11 @@ impl Engine {
         let Some((node, answer, is_tight)) = self.judge_sibling(batch, &pod, now) else {
             return BatchStep::PassedOver;
         };
+        // That pod's own call can wait for the other scheduler, and a batch cannot.
+        if (self.cluster.nodes().id(&node)).is_some_and(|id| self.is_contested(id, &pod, now)) {
+            batch.room_left = 0;
+            return BatchStep::PassedOver;
+        }
         batch.room_left -= 1;
         batch.used.insert(node.clone());
         (batch.has_bound_any, batch.passed_over) = (true, 0);

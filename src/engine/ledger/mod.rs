@@ -3,6 +3,7 @@
 mod activity;
 mod assumed;
 mod batches;
+mod foreign;
 mod gang_evictions;
 mod moves;
 mod offered;
@@ -13,6 +14,7 @@ mod trials;
 pub use self::activity::SchedulerActivity;
 pub use self::assumed::AssumedPods;
 pub use self::batches::Batches;
+pub use self::foreign::{ForeignPods, Replicas};
 pub use self::gang_evictions::GangEvictions;
 pub use self::moves::{ActiveMove, ActiveRoom, MoveStage, Moves, RELEASED_FROM};
 pub use self::offered::OfferedNodes;

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod batches;
+mod contention;
 mod dialects;
 mod failing_open;
 mod gangs;

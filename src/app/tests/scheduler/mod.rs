@@ -91,6 +91,9 @@ async fn filter(
 ) -> anyhow::Result<(Vec<Verdict>, bool)> {
     let asked_at = Instant::now();
     app.wait_until_acting().await?;
+    while (app.engine()).lets_others_go_first(pod, names, asked_at.elapsed(), app.now()) {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     let filtered = app.filter(pod, names, &[])?;
     if let Some(batch) = filtered.batch {
         app.run_batch(batch, asked_at).await;
