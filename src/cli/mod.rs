@@ -155,23 +155,33 @@ fn unless_closed(written: std::io::Result<()>) -> std::io::Result<()> {
     }
 }
 
+#[derive(PartialEq)]
+enum Shutdown {
+    CtrlC,
+    /// SIGTERM, which a kubelet sends when the pod is deleted.
+    Terminated,
+}
+
 /// Listens from now on, so that a signal during start-up is not fatal either.
 #[cfg(unix)]
-fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+fn shutdown_signal() -> std::io::Result<impl Future<Output = Shutdown>> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = terminate.recv() => Shutdown::Terminated,
+            _ = interrupt.recv() => Shutdown::CtrlC,
         }
     })
 }
 
 #[cfg(not(unix))]
-fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
+fn shutdown_signal() -> std::io::Result<impl Future<Output = Shutdown>> {
+    Ok(async {
+        let _ = tokio::signal::ctrl_c().await;
+        Shutdown::CtrlC
+    })
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use anyhow::{bail, ensure};
 use super::cluster::{ClusterArgs, block_on};
 use super::output::Format;
 use super::terminal::{count, printable};
-use super::{load_config, logging, shutdown_signal};
+use super::{Shutdown, load_config, logging, shutdown_signal};
 use crate::app::shadow::Observer;
 use crate::kube::Connection;
 use crate::tools::shadow::{Objection, Report};
@@ -45,15 +45,24 @@ impl Shadow {
             "shadow follows a live cluster; to try a config on a snapshot, use `simulate --compare`"
         );
         logging::start_warnings();
-        let found = block_on(self.observe())?;
+        let (found, shutdown) = block_on(self.observe())?;
         let config = (self.config.as_deref())
             .map_or_else(|| "the default config".to_owned(), crate::files::name);
         let text = |found: &_| report::text(found, &config);
         self.output
-            .print(&found, text, |found| report::html(found, &config))
+            .print(&found, text, |found| report::html(found, &config))?;
+        // A Job would take status 0 for the whole run, and start no other pod.
+        if let (Some(Shutdown::Terminated), Some(duration)) = (shutdown, self.duration) {
+            let duration = humantime::format_duration(duration);
+            bail!(
+                "terminated before --duration {duration} was over, so the summary covers only part of it"
+            );
+        }
+        Ok(())
     }
 
-    async fn observe(&self) -> anyhow::Result<Report> {
+    /// Also returns the signal that ended it, if one did.
+    async fn observe(&self) -> anyhow::Result<(Report, Option<Shutdown>)> {
         let config = load_config(self.config.as_deref())?;
         let mut interrupted = pin!(shutdown_signal()?);
         let start = async {
@@ -62,7 +71,7 @@ impl Shadow {
         };
         let mut observer = tokio::select! {
             observer = start => observer?,
-            () = &mut interrupted => bail!("stopped before the cluster had been read"),
+            _ = &mut interrupted => bail!("stopped before the cluster had been read"),
         };
         let (nodes, pods) = observer.size();
         let (nodes, pods) = (count(nodes, "node"), count(pods, "pod"));
@@ -74,15 +83,15 @@ impl Shadow {
         let mut tell = |objection: &Objection| self.say(&report::objection_line(objection));
         let mut ended = pin!(tokio::time::sleep(self.duration.unwrap_or(Duration::MAX)));
         loop {
-            let is_last = tokio::select! {
+            let (is_last, shutdown) = tokio::select! {
                 failure = observer.follow(&mut tell) => match failure? {},
-                () = tokio::time::sleep(PROGRESS_EVERY) => false,
-                () = &mut ended => true,
-                () = &mut interrupted => true,
+                () = tokio::time::sleep(PROGRESS_EVERY) => (false, None),
+                () = &mut ended => (true, None),
+                shutdown = &mut interrupted => (true, Some(shutdown)),
             };
             let found = observer.report(is_last, &mut tell)?;
             if is_last {
-                return Ok(found);
+                return Ok((found, shutdown));
             }
             self.say(&report::progress_line(&found));
         }
