@@ -26,6 +26,7 @@ spec:
       livenessProbe:
         httpGet: {host: 127.0.0.1, port: 8888, path: /livez}
         timeoutSeconds: 5
+        terminationGracePeriodSeconds: 1 # a hung process takes no signal
       resources:
         requests: {cpu: 100m, memory: 256Mi}
       securityContext:

@@ -49,7 +49,7 @@ scheduler:
     requests: {cpu: 100m, memory: 256Mi}
 
 routing:
-  # New pods in these namespaces are given to the first profile's scheduler.
+  # New pods in these namespaces are given to the first profile's scheduler. ["*"] stands for all but kube-system.
   namespaces: []
   # The pod's port that the API server calls. 0 means 9443, or on GKE 10250, which a private cluster's firewall admits.
   port: 0
@@ -97,5 +97,5 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 affinity: {}
-# Empty spreads the replicas over nodes where it can. A constraint without a labelSelector counts the replicas.
+# Empty spreads the replicas over nodes where it can. A constraint without a labelSelector counts the replicas of one rollout.
 topologySpreadConstraints: []

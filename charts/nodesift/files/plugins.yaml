@@ -31,3 +31,15 @@ enforcing:
   ResourcePacking: {points: [filter], needs: scarce}
   Rules: {points: [filter], needs: filters}
   StartupThrottle: {points: [filter]}
+# kube-scheduler's own scores with their weights, and the policies that score.
+defaultScores:
+  DynamicResources: 1
+  ImageLocality: 1
+  InterPodAffinity: 2
+  NodeAffinity: 2
+  NodeResourcesBalancedAllocation: 1
+  NodeResourcesFit: 1
+  PodTopologySpread: 2
+  TaintToleration: 3
+  VolumeBinding: 1
+policyScores: [DaemonReady, DevicePacking, LeastFragmentation, LimitOvercommit, LoadAware, PodLimit, ResourcePacking, Rules, StartupThrottle, StorageCapacity]

@@ -59,6 +59,13 @@ readinessProbe:
 livenessProbe:
   httpGet: {path: /livez, port: 8889}
   timeoutSeconds: 5
+  # A hung process takes no signal, and the kubelet does nothing else for the pod while it waits.
+  terminationGracePeriodSeconds: 1
+{{- if .Values.scheduler.enabled }}
+# It answers until kube-scheduler has ended, and the API server has stopped calling its webhook.
+lifecycle:
+  preStop: {sleep: {seconds: 2}}
+{{- end }}
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
 securityContext:
@@ -68,28 +75,6 @@ volumeMounts:
   {{- if include "nodesift.usesTls" . }}
   - {name: tls, mountPath: /etc/nodesift-tls, readOnly: true}
   {{- end }}
-  {{- with .Values.extraVolumeMounts }}
-  {{- toYaml . | nindent 2 }}
-  {{- end }}
-{{- end -}}
-
-{{- define "nodesift.configureContainer" -}}
-name: scheduler-config
-image: {{ include "nodesift.image" . | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
-args:
-  - scheduler-config
-  - --config=/etc/nodesift/config.yaml
-  - --merge=/etc/nodesift/scheduler.yaml
-  - --url=http://127.0.0.1:8888
-  - --write=/etc/kube-scheduler/config.yaml
-resources:
-  {{- toYaml .Values.resources | nindent 2 }}
-securityContext:
-  {{- include "nodesift.securityContext" . | nindent 2 }}
-volumeMounts:
-  - {name: config, mountPath: /etc/nodesift, readOnly: true}
-  - {name: scheduler-config, mountPath: /etc/kube-scheduler}
   {{- with .Values.extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -106,12 +91,19 @@ args:
   - {{ quote . }}
   {{- end }}
 {{- if not (include "nodesift.isIgnorable" .) }}
-# This asks nodesift: kube-scheduler would keep its Lease while it can place nothing.
+# These ask nodesift: kube-scheduler would keep its Lease while it can place nothing.
 livenessProbe:
   httpGet: {path: /readyz, port: 8889}
-  periodSeconds: 3
-  timeoutSeconds: 3
+  periodSeconds: 2
+  timeoutSeconds: 2
   failureThreshold: 4
+  terminationGracePeriodSeconds: 2
+# The kubelet's first restart is at once, and may win the Lease back. This ends that one too.
+startupProbe:
+  httpGet: {path: /readyz, port: 8889}
+  periodSeconds: 1
+  failureThreshold: 2
+  terminationGracePeriodSeconds: 2
 {{- end }}
 resources:
   {{- toYaml .Values.scheduler.resources | nindent 2 }}

@@ -25,16 +25,25 @@
 {{/*
 As in v1.34.3: without a provider's suffix, and with a patch release of 0 where none is given.
 
-Without a cluster or --kube-version, Helm reports the Kubernetes that it was built with: 1.(N+15).0 for Helm 3.N,
-and 1.(N+34).0 for Helm 4.N. It then knows no kinds either, whereas a cluster and Argo CD list them.
+Without a cluster or --kube-version, Helm reports the Kubernetes that it was built with, as 1.N.0. It then knows no kinds either,
+whereas a cluster and Argo CD list them. A template cannot tell that default from the same version in --kube-version.
 */}}
 {{- define "nodesift.clusterVersion" -}}
 {{- $given := .Capabilities.KubeVersion.Version -}}
-{{- $helm := semver (regexFind "[0-9]+[.][0-9]+" .Capabilities.HelmVersion.Version | default "0.0") -}}
-{{- $helmsOwn := printf "v1.%d.0" (add $helm.Minor (ternary 15 34 (eq (int $helm.Major) 3))) -}}
-{{- if and (eq $given $helmsOwn) (not (.Capabilities.APIVersions.Has "apps/v1/Deployment")) -}}
-  {{- fail (printf "Helm has no cluster to ask, and %s may be only its own default. kube-scheduler must match your cluster: pass --kube-version with the cluster's version, or set scheduler.image.tag." $given) -}}
+{{- if and (has $given (include "nodesift.helmsOwnVersions" . | splitList " ")) (not (.Capabilities.APIVersions.Has "apps/v1/Deployment")) -}}
+  {{- fail (printf "kube-scheduler must match your cluster's version, and Helm has no cluster to ask. It reports %s, which may be only its own default. If that is your cluster's version, add --set scheduler.image.tag=%s. If not, pass --kube-version with the right one." $given $given) -}}
 {{- end -}}
 {{- $version := semver (regexFind "[0-9]+[.][0-9]+([.][0-9]+)?" $given) -}}
 v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
+{{- end -}}
+
+{{/* Helm 4 says which Kubernetes it was built with. Helm 3.N was built with 1.(N+15), until 3.21.0 stayed at 1.35. */}}
+{{- define "nodesift.helmsOwnVersions" -}}
+{{- $helm := .Capabilities.HelmVersion | toJson | fromJson -}}
+{{- with $helm.kube_client_version -}}
+  {{ . }}.0
+{{- else -}}
+  {{- $newest := add 15 (semver (regexFind "[0-9]+[.][0-9]+" $helm.version | default "0.0")).Minor | int -}}
+  {{- range untilStep (min 35 $newest | int) (add1 $newest | int) 1 }}v1.{{ . }}.0 {{ end -}}
+{{- end -}}
 {{- end -}}

@@ -42,7 +42,10 @@ nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector |
 {{- $replicas := dict "matchLabels" (include "nodesift.selector" . | fromYaml) -}}
 {{- $constraints := deepCopy (.Values.topologySpreadConstraints | default (list $default)) -}}
 {{- range $constraints -}}
-  {{- $_ := set . "labelSelector" (.labelSelector | default $replicas) -}}
+  {{- if not .labelSelector -}}
+    {{- /* A rollout counts only its new pods. Beside the old ones, two that share a node would never part. */ -}}
+    {{- $_ := merge . (dict "labelSelector" $replicas "matchLabelKeys" (list "pod-template-hash")) -}}
+  {{- end -}}
 {{- end -}}
 {{- toYaml $constraints -}}
 {{- end -}}

@@ -16,28 +16,41 @@ metadata:
   annotations:
     {{- /* Or AKS edits the namespaceSelector, and the next upgrade conflicts with that. */}}
     {{- merge (deepCopy $root.Values.routing.annotations) (dict "admissions.enforcer/disabled" "true") | toYaml | nindent 4 }}
+{{- /*
+For 40 s or more after a node is lost, the Service still sends some connections to its replica. So a pod that one call
+has not routed gets further calls, each on a connection of its own, and the API server keeps the one that is answered.
+*/}}
+{{- $tries := ternary 1 5 (eq (first (include "nodesift.config" $root | fromYaml).profiles).schedulerName "default-scheduler") }}
 webhooks:
-  - name: route.{{ include "nodesift.clusterName" $root }}.svc
+  {{- range $try := until $tries }}
+  - name: route{{ with $try }}-{{ add1 . }}{{ end }}.{{ include "nodesift.clusterName" $root }}.svc
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: {{ ternary 3 1 (eq $tries 1) }}
+    {{- if $try }}
+    matchConditions:
+      - {name: not-routed, expression: "object.spec.schedulerName == 'default-scheduler' && !has(object.spec.nodeName)"}
+    {{- end }}
     clientConfig:
       service:
         namespace: {{ $root.Release.Namespace | quote }}
         name: {{ include "nodesift.name" $root }}
         port: 9443
         path: /route
-      {{- with last . }}
+      {{- with last $ }}
       caBundle: {{ . }}
       {{- end }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     namespaceSelector:
       matchExpressions:
+        {{- if not (has "*" $root.Values.routing.namespaces) }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $root.Values.routing.namespaces }}}
+        {{- end }}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
     objectSelector:
       matchExpressions:
         - {key: nodesift/route, operator: NotIn, values: ["false"]}
+  {{- end }}
 {{- end -}}

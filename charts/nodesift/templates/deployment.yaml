@@ -2,9 +2,12 @@
 {{- $name := include "nodesift.name" . -}}
 {{- $annotations := deepCopy .Values.podAnnotations -}}
 {{- if .Values.scheduler.enabled -}}
-{{- /* kube-scheduler reads its configuration once. */ -}}
-{{- $_ := set $annotations "checksum/config" (include (print .Template.BasePath "/configmap.yaml") . | sha256sum) -}}
-{{- end }}
+  {{- $_ := merge $annotations (dict "kubectl.kubernetes.io/default-container" "nodesift") -}}
+  {{- /* In the pod itself, kube-scheduler's configuration stays the one that its nodesift was started with. */ -}}
+  {{- $_ := set $annotations "nodesift/scheduler-config" (include "nodesift.schedulerConfig" .) -}}
+  {{- $_ := set $annotations "checksum/config" (include "nodesift.config" . | sha256sum) -}}
+{{- end -}}
+{{- $failsOpen := and .Values.scheduler.enabled (not (empty (include "nodesift.isIgnorable" .))) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,10 +30,14 @@ spec:
       terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         {{- include "nodesift.spread" . | nindent 8 }}
-      {{- if .Values.scheduler.enabled }}
+      {{- if $failsOpen }}
+      # The kubelet would wait for a sidecar to run. Of ordinary containers, it starts each whatever becomes of the other.
+      containers:
+        - {{ include "nodesift.schedulerContainer" . | indent 10 | trim }}
+        - {{ include "nodesift.container" . | indent 10 | trim }}
+      {{- else if .Values.scheduler.enabled }}
       initContainers:
-        - {{ include "nodesift.configureContainer" . | indent 10 | trim }}
-        # A sidecar: kube-scheduler starts once its startupProbe, if it has one, passes, and ends before it does.
+        # A sidecar: kube-scheduler starts once its startupProbe passes, and ends before it does.
         - {{ include "nodesift.container" . | indent 10 | trim }}
           restartPolicy: Always
       containers:
@@ -41,14 +48,17 @@ spec:
       {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ $name }}}
+          configMap: {name: {{ $name }}, optional: {{ $failsOpen }}}
         {{- if .Values.scheduler.enabled }}
         - name: scheduler-config
-          emptyDir: {}
+          downwardAPI:
+            items:
+              - path: config.yaml
+                fieldRef: {fieldPath: "metadata.annotations['nodesift/scheduler-config']"}
         {{- end }}
         {{- if include "nodesift.usesTls" . }}
         - name: tls
-          secret: {secretName: {{ .Values.tls.secretName | default (print $name "-tls") | quote }}}
+          secret: {secretName: {{ .Values.tls.secretName | default (print $name "-tls") | quote }}, optional: {{ $failsOpen }}}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -1,5 +1,4 @@
 {{- if include "nodesift.isShadow" . }}
-{{- $name := include "nodesift.name" . }}
 {{- $clusterName := include "nodesift.clusterName" . }}
 {{- $watched := include "nodesift.everyWatched" . | splitList " " }}
 apiVersion: v1
@@ -27,11 +26,20 @@ rules:
 ---
 apiVersion: batch/v1
 kind: Job
+{{- $spec := include "nodesift.shadowJobSpec" . }}
 metadata:
-  {{- /* A Job cannot be changed, so other values make another one. */}}
-  {{- include "nodesift.metadata" (list . (print "-" (list .Values .Chart.Version | toJson | sha256sum | trunc 8))) | nindent 2 }}
+  {{- /* A Job cannot be changed, so another config or spec makes another one. */}}
+  {{- include "nodesift.metadata" (list . (print "-" (list .Values.config $spec | toJson | sha256sum | trunc 8))) | nindent 2 }}
+{{ $spec }}
+{{- end }}
+
+{{- define "nodesift.shadowJobSpec" -}}
 spec:
+  # A pod that is stopped early fails, and another starts over. One that a drain or a preemption stops is not counted.
   backoffLimit: 2
+  podFailurePolicy:
+    rules:
+      - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
   template:
     metadata:
       labels:
@@ -61,7 +69,7 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ $name }}}
+          configMap: {name: {{ include "nodesift.name" . }}}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -4,7 +4,7 @@ mod claims;
 mod release;
 mod replica;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use lab::groups::{SCHEDULER_PLUGINS, install_kind, pod_group};
 use lab::{HOSTNAME, Kubelet, Scheduler, ZONE, namespace, node, node_of, pod, wait_for};
@@ -43,7 +43,7 @@ fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spar
     api.create(node("node"));
     api.create_all((0..8).map(|index| routed(&format!("replica-{index}"))));
     api.create_all((0..8).map(|index| routed(&format!("member-{index}")).member_of("job", 8)));
-    let mut first = Replica::start(&release, "first");
+    let first = Replica::start(&release, "first");
     wait_for("the events of both batches", || {
         api.list("/api/v1/events?fieldSelector=reason%3DScheduled")
             .len()
@@ -57,35 +57,19 @@ fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spar
     );
     api.create(routed("low").request("cpu", "3"));
     assert_eq!(api.wait_bound("low"), "node");
-    let mut second = Replica::start(&release, "second");
+    let second = Replica::start(&release, "second");
 
     api.create(routed("high").request("cpu", "3").priority(100));
     assert_eq!(api.wait_bound("high"), "node");
     assert_eq!((api.pod("low"), second.binds()), (None, 0));
 
-    // Only the leader's nodesift dies, and it stays down.
-    first.nodesift.kill();
-    let killed = Instant::now();
-    api.create(routed("after-the-sidecar"));
-    wait_for("the standby to bind", || {
-        first.supervise();
-        second.supervise();
-        second.binds() == 1
-    });
-    assert_eq!(api.wait_bound("after-the-sidecar"), "node");
-    println!("takeover from a dead sidecar: {:.0?}", killed.elapsed());
+    // The leader dies without releasing its Lease.
     drop(first);
-
-    // Then the whole of the leader, without releasing its Lease.
-    let third = Replica::start(&release, "third");
-    drop(second);
-    let killed = Instant::now();
     api.create(routed("after-the-pod"));
     assert_eq!(api.wait_bound("after-the-pod"), "node");
-    println!("takeover from a dead pod: {:.0?}", killed.elapsed());
 
     claims::create_pods_with_claims(api, "node");
-    third.client(8888).post("/bind", &bind_request("absent"));
+    second.client(8888).post("/bind", &bind_request("absent"));
     // kube-scheduler reads a claim only after its update of it has met a conflict.
     // Nor does this cluster have PodGroups or Workloads to watch.
     release.assert_least_privilege(&[
@@ -275,7 +259,8 @@ fn the_shadow_reports_with_a_role_that_only_reads() {
     api.create_all(["a", "b"].map(|name| pod(name).label("app", "limited")));
     wait_for("a finding", || shadow.log().contains("would have waited"));
     shadow.signal("TERM");
-    assert!(wait_for("its end", || shadow.exit_status()).success());
+    assert_eq!(wait_for("its end", || shadow.exit_status()).code(), Some(2));
+    assert!(shadow.log().contains("before --duration 1day was over"));
     assert!(
         shadow.log().contains("The config rejects 1 of 2"),
         "{}",

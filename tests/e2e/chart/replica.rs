@@ -1,25 +1,22 @@
-//! One pod of the chart's Deployment as local processes, started and probed as a kubelet would.
+//! One pod of the chart's Deployment as local processes. What a kubelet does with it is in tests/kubelets.
 //! Only mount paths, port numbers and the way to the service account's token are changed.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lab::{Client, Metrics, Port, Process, programs, wait_for};
+use lab::{Client, Metrics, Port, Process, programs};
 use serde_json::{Value, json};
 
 use super::release::{NAMESPACE, Release};
 use crate::support::{BINARY, project};
 
-const RESTART_BACKOFF: Duration = Duration::from_secs(10);
-
 pub struct Replica {
     pub name: String,
     pub nodesift: Process,
-    scheduler: Option<Supervised>,
+    _scheduler: Option<Process>,
     sandbox: Sandbox,
 }
 
@@ -28,14 +25,6 @@ struct Sandbox {
     volumes: PathBuf,
     kubeconfig: PathBuf,
     ports: BTreeMap<u16, Port>,
-}
-
-struct Supervised {
-    process: Process,
-    probe: Value,
-    failures: u64,
-    restarts: u32,
-    due: Instant,
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -66,30 +55,33 @@ pub fn mount(object: &Value, folder: &std::path::Path) {
 }
 
 impl Sandbox {
-    fn new(release: &Release, name: &str, spec: &Value) -> Sandbox {
+    fn new(release: &Release, name: &str, pod: &Value) -> Sandbox {
+        let ports = BTreeMap::from([8888, 8889, 9443].map(|port| (port, Port::claim())));
         let volumes = release.plane.dir().join(name);
-        for volume in items(&spec["volumes"]) {
+        for volume in items(&pod["spec"]["volumes"]) {
             let folder = volumes.join(text(&volume["name"]));
             std::fs::create_dir_all(&folder).unwrap();
             if let Some(name) = volume["secret"]["secretName"].as_str() {
                 mount(&release.get("secrets", name), &folder);
             } else if let Some(name) = volume["configMap"]["name"].as_str() {
-                let mut map = release.get("configmaps", name);
-                if let Some(Value::String(base)) = map["data"].get_mut("scheduler.yaml") {
-                    let connection = format!(
-                        "clientConnection:\n  kubeconfig: {:?}\n",
-                        release.kubeconfig
-                    );
-                    *base = base.replace("clientConnection:\n", &connection);
-                }
-                mount(&map, &folder);
+                mount(&release.get("configmaps", name), &folder);
+            } else {
+                let file = text(&volume["downwardAPI"]["items"][0]["path"]);
+                let connection = format!(
+                    "clientConnection:\n  kubeconfig: {:?}\n",
+                    release.kubeconfig
+                );
+                let config = text(&pod["metadata"]["annotations"]["nodesift/scheduler-config"])
+                    .replace("clientConnection:\n", &connection)
+                    .replace(":8888", &format!(":{}", ports[&8888].number()));
+                std::fs::write(folder.join(file), config).unwrap();
             }
         }
         Sandbox {
             name: name.to_owned(),
             volumes,
             kubeconfig: release.kubeconfig.clone(),
-            ports: [8888, 8889, 9443].map(|port| (port, Port::claim())).into(),
+            ports,
         }
     }
 
@@ -131,7 +123,7 @@ impl Sandbox {
     }
 }
 
-/// Has the API server admit a workload's pod, and returns its spec.
+/// Has the API server admit a workload's pod.
 fn admit(release: &Release, workload: &Value, name: &str) -> Value {
     let mut pod = workload["spec"]["template"].clone();
     let identity = json!({"name": name, "namespace": NAMESPACE});
@@ -139,66 +131,29 @@ fn admit(release: &Release, workload: &Value, name: &str) -> Value {
         &mut pod,
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": identity}),
     );
-    release.api.create(pod)["spec"].take()
+    release.api.create(pod)
 }
 
 pub fn run_job(release: &Release, job: &Value) -> Process {
-    let spec = admit(release, job, "job");
-    Process::spawn(Sandbox::new(release, "job", &spec).command(&spec["containers"][0]))
+    let pod = admit(release, job, "job");
+    Process::spawn(Sandbox::new(release, "job", &pod).command(&pod["spec"]["containers"][0]))
 }
 
 impl Replica {
     pub fn start(release: &Release, name: &str) -> Replica {
-        let spec = admit(release, &release.get("deployments", "nodesift"), name);
-        let sandbox = Sandbox::new(release, name, &spec);
+        let pod = admit(release, &release.get("deployments", "nodesift"), name);
+        let sandbox = Sandbox::new(release, name, &pod);
+        let lists = ["initContainers", "containers"].map(|list| items(&pod["spec"][list]));
+        let container = |name: &str| lists.into_iter().flatten().find(|it| it["name"] == name);
 
-        let mut running = Vec::new();
-        let init = items(&spec["initContainers"]);
-        for container in init.iter().chain(items(&spec["containers"])) {
-            if init.contains(container) && container["restartPolicy"] != "Always" {
-                lab::run(&mut sandbox.command(container));
-                continue;
-            }
-            let mut process = Process::spawn(sandbox.command(container));
-            if let Some(probe) = container.get("startupProbe") {
-                process.wait_until(|| sandbox.passes(probe));
-            }
-            running.push((process, container["livenessProbe"].clone()));
-        }
-        let mut running = running.into_iter();
+        let own = container("nodesift").unwrap();
+        let mut nodesift = Process::spawn(sandbox.command(own));
+        nodesift.wait_until(|| sandbox.passes(&own["readinessProbe"]));
         Replica {
             name: name.to_owned(),
-            nodesift: running.next().unwrap().0,
-            scheduler: running.next().map(|(process, probe)| Supervised {
-                process,
-                probe,
-                failures: 0,
-                restarts: 0,
-                due: Instant::now(),
-            }),
+            nodesift,
+            _scheduler: container("kube-scheduler").map(|it| Process::spawn(sandbox.command(it))),
             sandbox,
-        }
-    }
-
-    /// Does whatever is due for kube-scheduler: a liveness probe, a kill or a restart.
-    pub fn supervise(&mut self) {
-        let scheduler = self.scheduler.as_mut().unwrap();
-        if Instant::now() < scheduler.due {
-            return;
-        }
-        let setting = |name: &str| scheduler.probe[name].as_u64().unwrap();
-        scheduler.due = Instant::now() + Duration::from_secs(setting("periodSeconds"));
-        if scheduler.process.exit_status().is_some() {
-            scheduler.process.restart();
-            (scheduler.failures, scheduler.restarts) = (0, scheduler.restarts + 1);
-        } else if self.sandbox.passes(&scheduler.probe) {
-            scheduler.failures = 0;
-        } else if scheduler.failures + 1 < setting("failureThreshold") {
-            scheduler.failures += 1;
-        } else {
-            scheduler.process.signal("TERM");
-            wait_for("kube-scheduler to end", || scheduler.process.exit_status());
-            scheduler.due = Instant::now() + RESTART_BACKOFF * scheduler.restarts;
         }
     }
 

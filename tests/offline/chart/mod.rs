@@ -2,13 +2,14 @@
 
 mod monitoring;
 mod platforms;
+mod scheduler;
 mod setup;
 
 use std::collections::BTreeSet;
 use std::process::Command;
 
 use lab::programs;
-use nodesift::internals::{Config, Defaults, Kind, LoadOrigin, REGISTRY, Related};
+use nodesift::internals::{Config, Defaults, Kind, LoadOrigin, REGISTRY, Related, config_schema};
 use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -43,6 +44,33 @@ fn pod_template(objects: &[Value]) -> &Value {
     &all(objects, "Deployment").next().unwrap()["spec"]["template"]
 }
 
+/// Whether it is a sidecar or not.
+fn nodesift_container(objects: &[Value]) -> &Value {
+    let lists =
+        ["initContainers", "containers"].map(|it| pod_template(objects)["spec"][it].as_array());
+    let mut containers = lists.into_iter().flatten().flatten();
+    containers.find(|it| it["name"] == "nodesift").unwrap()
+}
+
+/// Helm follows no reference to another file, so the config's schema is copied in.
+#[test]
+fn the_values_schema_holds_the_configs() {
+    let file = format!("{ROOT}/charts/nodesift/values.schema.json");
+    let written: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let mut config: Value = serde_json::from_str(&config_schema()).unwrap();
+    let mut expected = written.clone();
+    expected["definitions"] = config["definitions"].take();
+    lab::merge(&mut config, json!({"$schema": null, "definitions": null}));
+    expected["properties"]["config"] = config;
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        return std::fs::write(file, format!("{expected:#}\n")).unwrap();
+    }
+    assert!(
+        written == expected,
+        "run: UPDATE_SCHEMA=1 cargo test --test offline schema"
+    );
+}
+
 #[test]
 fn the_scheduler_follows_the_clusters_version_and_nodesift_the_crates() {
     for (version, tag, bindings) in [
@@ -56,7 +84,7 @@ fn the_scheduler_follows_the_clusters_version_and_nodesift_the_crates() {
             format!("registry.k8s.io/kube-scheduler:{tag}")
         );
         assert_eq!(
-            pod["initContainers"][1]["image"],
+            nodesift_container(&objects)["image"],
             concat!("nodesift:", env!("CARGO_PKG_VERSION"))
         );
         assert_eq!(all(&objects, "ClusterRoleBinding").count(), bindings);
@@ -77,6 +105,14 @@ fn values_that_cannot_work_are_refused() {
         (alone.clone(), "lock itself out"),
         (json!({"replica": 3}), "replica"),
         (json!({"config": {"batch": true}}), "config.batch needs"),
+        (
+            json!({"config": {"failurPolicy": "Ignore"}}),
+            "failurPolicy",
+        ),
+        (
+            json!({"config": {"profiles": [{"plugins": {"score": {"enabled": [{"name": "LeastFragmented"}]}}}]}}),
+            "LeastFragmentation",
+        ),
         (json!({"image": {"repository": "/nodesift"}}), "$REGISTRY"),
         (
             json!({"scheduler": {"image": {"repository": "mirror//kube-scheduler"}}}),
@@ -165,16 +201,19 @@ fn the_extender_may_list_exactly_what_its_config_needs() {
 
 #[test]
 fn with_failure_policy_ignore_kube_scheduler_neither_waits_for_nodesift_nor_ends_with_it() {
-    let probes = |policy: &str| {
+    for (policy, is_open) in [("Fail", false), ("Ignore", true)] {
         let objects = render(&json!({"config": {"failurePolicy": policy}})).unwrap();
         let pod = &pod_template(&objects)["spec"];
-        [
-            &pod["initContainers"][1]["startupProbe"],
+        for dependency in [
+            &pod["initContainers"],
             &pod["containers"][0]["livenessProbe"],
-        ]
-        .map(Value::is_object)
-    };
-    assert_eq!((probes("Fail"), probes("Ignore")), ([true; 2], [false; 2]));
+            &pod["containers"][0]["startupProbe"],
+        ] {
+            assert_eq!(dependency.is_null(), is_open, "{policy}");
+        }
+        assert_eq!(pod["volumes"][0]["configMap"]["optional"], is_open);
+        assert!(!pod.to_string().contains("emptyDir"));
+    }
 
     let config =
         json!({"failurePolicy": "Ignore", "profiles": [{"schedulerName": "default-scheduler"}]});

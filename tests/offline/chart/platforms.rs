@@ -36,9 +36,55 @@ fn plain_helm_template_does_not_guess_the_schedulers_version() {
         error.contains("--kube-version") && error.contains("scheduler.image.tag"),
         "{error}"
     );
+    // The way that it names, for a cluster that has the very version that Helm reports.
+    let remedy = error.split_once("add --set ").unwrap().1;
+    let remedy = remedy.split_once(". ").unwrap().0;
+    let version = remedy.split_once('=').unwrap().1;
+    let objects = render_with(&["--kube-version", version, "--set", remedy], &json!({})).unwrap();
+    assert!(scheduler_image(&objects).ends_with(version));
     let objects = render_with(&[], &json!({"scheduler": {"image": {"tag": "v1.33.4"}}})).unwrap();
     assert!(scheduler_image(&objects).ends_with(":v1.33.4"));
     render_with(&[], &json!({"scheduler": {"enabled": false}})).unwrap();
+}
+
+/// From the go.mod of each release. Helm's own report is replaced, since only one release is here.
+#[test]
+fn the_default_version_of_each_helm_3_is_known() {
+    let chart = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(chart.path().join(name), text).unwrap();
+    std::fs::create_dir(chart.path().join("templates")).unwrap();
+    write(
+        "Chart.yaml",
+        "{apiVersion: v2, name: versions, version: 1.0.0}",
+    );
+    write(
+        "templates/_images.tpl",
+        include_str!("../../../charts/nodesift/templates/_images.tpl"),
+    );
+    write(
+        "templates/own.yaml",
+        r#"own: {{ include "nodesift.helmsOwnVersions" .Values | quote }}"#,
+    );
+    for (helm, own) in [
+        ("3.17.3", "1.32"),
+        ("3.20.2", "1.35"),
+        ("3.21.0", "1.35"),
+        ("3.21.2", "1.36"),
+    ] {
+        let mut command = Command::new(programs::conda("helm", "kubernetes-helm"));
+        let report = format!("--set=Capabilities.HelmVersion.version=v{helm}");
+        let output = command
+            .arg("template")
+            .arg(chart.path())
+            .arg(report)
+            .output()
+            .unwrap();
+        let known = String::from_utf8(output.stdout).unwrap();
+        assert!(
+            known.contains(&format!("v{own}.0")) && !known.contains("v1.34.0"),
+            "{helm}: {known}"
+        );
+    }
 }
 
 #[test]
@@ -96,7 +142,7 @@ fn the_webhooks_port_is_one_that_private_gke_admits() {
         let mut values = routing();
         values["routing"]["port"] = chosen.into();
         let objects = render_with(flags, &values).unwrap();
-        let container = &pod_template(&objects)["spec"]["initContainers"][1];
+        let container = nodesift_container(&objects);
         assert_eq!(
             container["ports"][1],
             json!({"name": "webhook", "containerPort": port})
@@ -160,16 +206,12 @@ fn the_usual_values_reach_the_pod_and_cannot_break_its_selector() {
         ],
         ["zone", "nodesift"]
     );
-    assert_eq!(pod["initContainers"][1]["env"][0]["name"], "RUST_LOG");
+    assert_eq!(nodesift_container(&objects)["env"][0]["name"], "RUST_LOG");
     assert_eq!(
-        pod["initContainers"][1]["resources"]["requests"]["memory"],
+        nodesift_container(&objects)["resources"]["requests"]["memory"],
         "256Mi"
     );
-    for container in [
-        &pod["initContainers"][0],
-        &pod["initContainers"][1],
-        &pod["containers"][0],
-    ] {
+    for container in [nodesift_container(&objects), &pod["containers"][0]] {
         assert!(
             container["image"]
                 .as_str()
