@@ -90,7 +90,7 @@ async fn verify_bind(app: &App, api: &Api, pod: &Pod) {
         result = api.wake(pod).await.map(settle);
     }
     if let Err(error) = result {
-        debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot settle a bind yet")
+        debug!(pod = ?pod.to_string(), error = ?error.to_string(), "cannot tell yet whether a bind succeeded; the pod's room stays reserved")
     }
 }
 

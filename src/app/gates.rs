@@ -55,7 +55,7 @@ impl App {
             let Err(error) = api.check_right_to_lift_gates(namespace).await else {
                 return Ok(true);
             };
-            warn!(?namespace, error = ?error.to_string(), "gives no scheduling gates, since lifting them takes `patch` on pods; a group may get nodes in several domains");
+            warn!(?namespace, error = ?error.to_string(), "nodesift may not patch pods, so it cannot hide a pod group from the autoscaler with a scheduling gate, and nodes may be added in the wrong zone; grant it that");
             error.is_final().then_some(false).ok_or(error)
         };
         let right = self.gate_rights.of(namespace);

@@ -136,7 +136,9 @@ pub(super) async fn restore(api: &Api, pod: &Pod) {
         _ => {}
     }
     match api.restore_to_replica_set(pod).await {
-        Ok(()) => info!(pod = ?pod.to_string(), "gave a released pod back to its ReplicaSet"),
+        Ok(()) => {
+            info!(pod = ?pod.to_string(), "a move did not finish, so the pod is back in its ReplicaSet")
+        }
         Err(error) => report(pod, "give back to its ReplicaSet", &error),
     }
 }

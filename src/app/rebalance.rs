@@ -88,7 +88,7 @@ fn log_dry_run(plan: &MovePlan, logged: &mut Vec<(Uid, Sym)>) {
     let moves = Vec::from_iter(plan.moves().map(|it| (it.pod.uid.clone(), it.to.clone())));
     if moves != *logged {
         for it in plan.moves() {
-            info!(pod = ?it.pod.to_string(), from = ?it.from, to = ?it.to, reason = ?it.reason(), "would move a pod, but for dryRun");
+            info!(pod = ?it.pod.to_string(), from = ?it.from, to = ?it.to, reason = ?it.reason(), "would move a pod; rebalance.dryRun is set, so it stays");
         }
         METRICS.count_moves("dry_run", moves.len());
         *logged = moves;

@@ -17,7 +17,7 @@ use crate::planner::Plan;
 use crate::planner::gang::{about, depends_on_members};
 
 pub(in crate::engine) const UNPROMISED: &str = "is being placed, but may start in part: kube-scheduler binds \
-    some members itself, as it must those with claims. Only failurePolicy: Fail holds such binds";
+    some members itself, such as those with device claims or unbound volumes. Set failurePolicy: Fail to have them start together";
 pub(in crate::engine) const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// The watch shows the outcome of an attempt this soon after its filter call.

@@ -49,7 +49,7 @@ impl Engine {
             .gang_of(member)
             .filter(|_| is_own && cannot_be_replaced(&self.cluster, member));
         if let Some((id, (pod, _))) = gang.zip(self.cluster.placed(&member.uid)) {
-            let note = "has lost this member, which cannot end while its node is down, and is not replaced before it has. \
+            let note = "has lost this member: its node is down, so the pod cannot terminate, and it is not replaced until it has. \
                 Delete the Node, or give it the taint node.kubernetes.io/out-of-service";
             self.outbox.push(Action::Warn(
                 pod.clone(),

@@ -22,8 +22,7 @@ use crate::planner::{Assignment, Attempt, Ties, attempt};
 
 const AFTER_PREDECESSOR: &str =
     "the pod that it replaces must end before it can take the place that nodesift holds for it";
-const AFTER_OUTAGE: &str =
-    "nodesift has been away and must see kube-scheduler's last binds before it applies a policy";
+const AFTER_OUTAGE: &str = "nodesift has just started or was unreachable, and waits to see the pods that kube-scheduler bound meanwhile; this pod will be tried again";
 const DELETED: &str = "the pod has been deleted";
 const UNKNOWN_NODE: &str = "node(s) were not in nodesift's cache";
 /// Once a node is chosen kube-scheduler reads no reason, but it pays to decode each. So an offer

@@ -192,7 +192,7 @@ impl Obstacle {
                 "free or add nodes, or lower the group's size"
             }
             Cause::Unmet(_) => {
-                "remove that wish; nodesift/required-topology keeps a whole group in one domain of a node label"
+                "remove that field; nodesift/required-topology keeps a whole group in one domain of a node label"
             }
             Cause::MinResources(..) => {
                 "lower minResources to what the members request, or count the missing pods in minMember"

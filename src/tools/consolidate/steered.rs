@@ -44,7 +44,9 @@ pub fn objection(
     let scheduler = &pod.spec.scheduler_name;
     Some(
         if !profiles.any(|it| it.scheduler_name == scheduler.as_str()) {
-            format!("pod {pod} is placed by {scheduler}, which does not ask nodesift")
+            format!(
+                "pod {pod} is placed by {scheduler}, and rebalance moves only pods whose schedulerName has a profile in the config"
+            )
         } else if pod.spec.has_own_claims() {
             format!("pod {pod} has devices or an ephemeral volume, for which no place can be held")
         } else if WorkloadKind::of_controller(pod) == Some(WorkloadKind::Job) && !terms.may_stop {
@@ -56,9 +58,9 @@ pub fn objection(
         } else if sandbox.nodes().get(node)?.unschedulable {
             "somebody has cordoned it".to_owned()
         } else if is_new(sandbox.nodes().get(node)?.created) {
-            "it joined less than settleTime ago".to_owned()
+            "it joined less than rebalance.settleTime ago".to_owned()
         } else if is_new(pod.placed_at()) {
-            format!("pod {pod} started less than settleTime ago")
+            format!("pod {pod} started less than rebalance.settleTime ago")
         } else {
             return None;
         },
@@ -74,7 +76,10 @@ pub fn keep_held_room(sandbox: &mut Sandbox, draft: &mut Draft, so_far: &MovesSo
         }
     }
     for id in sandbox.nodes().ids().filter(|_| so_far.only_makes_room) {
-        draft.keep(id, "this plan only makes room".to_owned());
+        draft.keep(
+            id,
+            "this plan only makes room for Pending pods, and empties no node".to_owned(),
+        );
     }
 }
 

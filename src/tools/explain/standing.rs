@@ -80,7 +80,7 @@ impl<'a> Standing<'a> {
         if self.state.gates == [GATE] {
             return Some(WaitKind::Gated.because(
                 format!("It has the scheduling gate {GATE}, which nodesift lifts once its group has its nodes, or is not going to get them."),
-                "wait; if nodesift is down, the outage guide says how to lift the gate by hand",
+                "wait; if nodesift is down, docs/guides/outage.md says how to lift the gate by hand",
             ));
         }
         if !self.state.gates.is_empty() {

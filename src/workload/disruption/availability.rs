@@ -15,7 +15,7 @@ use crate::workload::owners::ControllerObjects;
 use crate::workload::replacement::ordinal;
 use crate::workload::strategy::Strategy;
 
-const ALLOW_DOWNTIME: &str = "Mark it safe to evict, or give consolidate --allow-downtime";
+const ALLOW_DOWNTIME: &str = "To move it anyway, annotate it cluster-autoscaler.kubernetes.io/safe-to-evict=true, or give consolidate --allow-downtime";
 
 /// The pods of one workload.
 pub(super) struct Service {
@@ -196,7 +196,7 @@ pub(super) fn strategy_obstacle(pod: &Pod, controllers: &ControllerObjects) -> S
     let Some(deployment) = controllers.deployment_of(pod) else {
         return Some(match controllers.workload_of(pod).kind.as_str() {
             "Deployment" => "the Deployment and its strategy are not known here".to_owned(),
-            kind => format!("a {kind} has no surge"),
+            kind => format!("a {kind} ends the old pod before it starts a new one"),
         });
     };
     let spec = &deployment["spec"];

@@ -399,7 +399,7 @@ fn no_workload_is_left_without_a_ready_pod() {
     for (objects, cause) in [
         (
             running("StatefulSet", web(), &["a", "a"], json!({})),
-            "a StatefulSet has no surge",
+            "a StatefulSet ends the old pod before it starts a new one",
         ),
         (
             single(json!({"strategy": {"type": "Recreate"}})),

@@ -62,11 +62,11 @@ fn what_is_young_cordoned_or_needed_as_headroom_stays() {
     let new_node = node("a").with(young.clone());
     assert_a_stays(
         &plan(json!({}), new_node, &pair(web())),
-        "joined less than settleTime ago",
+        "joined less than rebalance.settleTime ago",
     );
     assert_a_stays(
         &plan(json!({}), node("a"), &pair(web().with(young))),
-        "started less than settleTime ago",
+        "started less than rebalance.settleTime ago",
     );
     assert_a_stays(
         &plan(json!({"headroom": 51}), node("a"), &pair(web())),
