@@ -8,7 +8,9 @@ use lab::{
 };
 use serde_json::Value;
 
-use crate::support::{BEFORE_EXPIRY, BINARY, bindings_sent, on_bindings, pod_limit, setup};
+use crate::support::{
+    A_WHILE, BEFORE_EXPIRY, BINARY, bindings_sent, on_bindings, pod_limit, setup,
+};
 
 fn reason(pod: &Value) -> Option<&str> {
     condition(pod, "PodScheduled")?["reason"].as_str()
@@ -26,21 +28,21 @@ fn a_stuck_pod_in_a_busy_cluster_is_braked_and_still_shows_as_unschedulable() {
         .api
         .create(pod("stuck").anti_affinity(HOSTNAME, "noisy"));
 
-    let (started, mut reasons) = (Instant::now(), Vec::new());
-    while started.elapsed() < Duration::from_mins(1) {
+    // Each pod that leaves would bring a call at once, were it not for the brake. The engine's own
+    // tests count the calls in a minute.
+    let (mut calls, mut since, mut unanswered) = (0, Instant::now(), 0);
+    wait_for("a run of departures that bring no call", || {
         let passer_by = stack.api.create(pod("passer-by").on("node"));
         stack.api.delete(&passer_by);
-        reasons.push(reason(&stack.api.pod("stuck").unwrap()) == Some("Unschedulable"));
-        sleep(Duration::from_millis(30));
-    }
-    let calls = stack.nodesift.requests("filter");
-    assert!(reasons.len() > 300 && calls < 60, "{calls} calls");
-    let visible = reasons.iter().filter(|is| **is).count();
-    assert!(
-        3 * visible > reasons.len(),
-        "{visible} of {}",
-        reasons.len()
-    );
+        let is_shown = reason(&stack.api.pod("stuck").unwrap()) == Some("Unschedulable");
+        let so_far = stack.nodesift.requests("filter");
+        unanswered += 1;
+        if so_far != calls || !is_shown {
+            (calls, since, unanswered) = (so_far, Instant::now(), 0);
+        }
+        unanswered >= 10 && since.elapsed() > A_WHILE
+    });
+    assert!((1..60).contains(&calls), "{calls} calls");
 
     stack.api.delete(&blocker);
     stack.api.wait_bound("stuck");

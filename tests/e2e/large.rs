@@ -1,8 +1,8 @@
 //! A thousand nodes, of which kube-scheduler shows nodesift only a sample.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lab::{ControlPlane, HOSTNAME, Kubelet, Node, holds_for, node, node_of, pod, wait_within};
+use lab::{ControlPlane, HOSTNAME, Kubelet, Node, node, node_of, pod, wait_for, wait_within};
 
 use crate::support::{Evictions, setup, without};
 
@@ -73,12 +73,16 @@ fn a_pod_that_fits_nowhere_does_not_spin() {
             .priority(1000),
     );
     stack.api.wait_unscheduled("huge");
-    let few_calls = || stack.nodesift.requests("filter") <= 20;
-    holds_for(
-        Duration::from_secs(60),
-        "at most 20 filter calls",
-        few_calls,
-    );
+    let (mut calls, mut since) = (0, Instant::now());
+    wait_for("kube-scheduler to leave it alone", || {
+        let so_far = stack.nodesift.requests("filter");
+        assert!(so_far <= 20, "{so_far} filter calls");
+        if so_far != calls {
+            (calls, since) = (so_far, Instant::now());
+        }
+        // Longer than the first three backoffs.
+        since.elapsed() > Duration::from_secs(6)
+    });
     let message = stack.api.wait_unscheduled("huge");
     assert!(message.contains("Insufficient"), "{message}");
 }

@@ -121,45 +121,52 @@ fn a_spread_cluster_empties_as_its_deployments_are_rolled() {
 }
 
 #[test]
-fn following_the_plan_of_consolidate_leaves_no_pod_pending() {
-    for (seed, packs) in [(2, false), (3, true)] {
-        let (plane, cluster) = (ControlPlane::start(), HalfFull::new(60, seed));
-        let api = plane.api.clone();
-        api.create_all(cluster.nodes.iter().cloned());
-        let _kubelet = Kubelet::start(&api, Duration::ZERO, Duration::ZERO);
-        let _controllers = plane.controller_manager(&["replicaset"]);
-        let stock = lab::Scheduler::start(&plane, json!({}));
-        api.create_all(cluster.replica_sets.iter().cloned());
-        wait_all_bound(&api, &cluster);
-        wait_for("every replica to be Ready", || {
-            (api.pods().iter()).all(|pod| lab::condition(pod, "Ready").is_some())
-        });
-        assert_eq!(pods_per_node(&api).len(), 60);
+fn following_the_plan_of_consolidate_leaves_no_pod_pending_with_the_stock_scheduler() {
+    follow_the_plan_of_consolidate(2, false);
+}
 
-        let config = if packs { example("packing") } else { json!({}) };
-        plane.write("config.json", &config.to_string());
-        let stack;
-        let plane = if packs {
-            drop(stock);
-            stack = Setup::new(BINARY, config).start_on(plane);
-            &stack.plane
-        } else {
-            &plane
-        };
-        let text = text_of(plane, "consolidate --config config.json");
-        for command in text
-            .lines()
-            .filter_map(|line| line.strip_prefix("  kubectl "))
-        {
-            let mut kubectl = Command::new(lab::programs::kube("kubectl"));
-            kubectl
-                .env("KUBECONFIG", plane.kubeconfig())
-                .env("KUBECACHEDIR", plane.dir());
-            lab::run(kubectl.args(command.split(' ')));
-        }
-        wait_all_bound(&api, &cluster);
-        let kept = pods_per_node(&api).len();
-        println!("{kept} nodes kept, {:.1} needed", cluster.needed);
-        assert!(kept as f64 <= 1.1 * cluster.needed + 1.0, "{text}");
+#[test]
+fn following_the_plan_of_consolidate_leaves_no_pod_pending_with_packing() {
+    follow_the_plan_of_consolidate(3, true);
+}
+
+fn follow_the_plan_of_consolidate(seed: u64, packs: bool) {
+    let (plane, cluster) = (ControlPlane::start(), HalfFull::new(60, seed));
+    let api = plane.api.clone();
+    api.create_all(cluster.nodes.iter().cloned());
+    let _kubelet = Kubelet::start(&api, Duration::ZERO, Duration::ZERO);
+    let _controllers = plane.controller_manager(&["replicaset"]);
+    let stock = lab::Scheduler::start(&plane, json!({}));
+    api.create_all(cluster.replica_sets.iter().cloned());
+    wait_all_bound(&api, &cluster);
+    wait_for("every replica to be Ready", || {
+        (api.pods().iter()).all(|pod| lab::condition(pod, "Ready").is_some())
+    });
+    assert_eq!(pods_per_node(&api).len(), 60);
+
+    let config = if packs { example("packing") } else { json!({}) };
+    plane.write("config.json", &config.to_string());
+    let stack;
+    let plane = if packs {
+        drop(stock);
+        stack = Setup::new(BINARY, config).start_on(plane);
+        &stack.plane
+    } else {
+        &plane
+    };
+    let text = text_of(plane, "consolidate --config config.json");
+    for command in text
+        .lines()
+        .filter_map(|line| line.strip_prefix("  kubectl "))
+    {
+        let mut kubectl = Command::new(lab::programs::kube("kubectl"));
+        kubectl
+            .env("KUBECONFIG", plane.kubeconfig())
+            .env("KUBECACHEDIR", plane.dir());
+        lab::run(kubectl.args(command.split(' ')));
     }
+    wait_all_bound(&api, &cluster);
+    let kept = pods_per_node(&api).len();
+    println!("{kept} nodes kept, {:.1} needed", cluster.needed);
+    assert!(kept as f64 <= 1.1 * cluster.needed + 1.0, "{text}");
 }

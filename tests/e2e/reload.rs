@@ -49,7 +49,11 @@ fn a_bad_config_changes_nothing_and_a_good_one_wakes_the_pods_that_it_admits() {
         let log = nodesift.process.log();
         assert!(log.lines().last().unwrap().contains(reason), "{log}");
         assert_eq!(nodesift.metrics().value("nodesift_config_current"), 0.0);
-        let probe = pod(&format!("probe-{done}")).label("app", "limited").into();
+        // nodesift remembers a probe for a minute, so it must not be ahead of the pod that waits.
+        let probe = pod(&format!("probe-{done}"))
+            .label("app", "limited")
+            .with(json!({"spec": {"priority": -1}}))
+            .into();
         assert_eq!(nodesift.filter(&probe, &["node"])["NodeNames"], json!([]));
     }
 

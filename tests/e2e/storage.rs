@@ -158,9 +158,10 @@ fn a_pod_whose_claim_the_cache_sees_late_is_woken() {
     assert_eq!(stack.api.wait_bound("db"), "node");
 }
 
-/// Both modes share one control plane and one minute, each with its own node and scheduler name.
+/// The volume takes longer than the 30 s that a plain pod's reservation lasts.
+/// Both modes share one control plane and that wait, each with its own node and scheduler name.
 #[test]
-fn a_pod_under_a_policy_keeps_its_room_while_its_volume_takes_a_minute() {
+fn a_pod_under_a_policy_keeps_its_room_while_its_volume_is_slow_to_come() {
     let plane = ControlPlane::start();
     let (api, _controllers) = (&plane.api, plane.controller_manager(&CONTROLLERS));
     api.create(storage_class("made"));
@@ -187,8 +188,7 @@ fn a_pod_under_a_policy_keeps_its_room_while_its_volume_takes_a_minute() {
         let pods = api.pods().into_iter().filter(|pod| node_of(pod).is_some());
         pods.map(|pod| name_of(&pod).to_owned()).collect::<Vec<_>>()
     };
-    holds_for(Duration::from_mins(1), "no pod is bound", || {
-        std::thread::sleep(Duration::from_millis(500));
+    holds_for(Duration::from_secs(35), "no pod is bound", || {
         bound().is_empty()
     });
     for mode in MODES {

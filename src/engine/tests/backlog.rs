@@ -113,6 +113,27 @@ fn a_stuck_pod_in_a_busy_cluster_gets_under_sixty_calls_a_minute_and_stays_visib
     assert!(marks >= 10, "{marks}");
 }
 
+/// The same in a cluster at rest, where only the pod's own message changes with each attempt.
+#[test]
+fn a_stuck_pod_in_a_quiet_cluster_gets_at_most_twenty_calls_a_minute() {
+    let (mut world, stuck) = (with_full_node(), cpus("stuck", 1));
+    let (mut calls, mut errors, mut retry_at) = ([0; 3], 0, world.now);
+    for step in 0..1800 {
+        world.now += Duration::from_millis(100);
+        if world.now >= retry_at {
+            calls[step / 600] += 1;
+            errors = if world.fail_attempt(&stuck) {
+                errors + 1
+            } else {
+                0
+            };
+            retry_at = world.now + Duration::from_secs(((1 << errors) / 2).min(60));
+        }
+        world.engine.tick(world.now, || true);
+    }
+    assert!(calls.iter().all(|it| (1..=20).contains(it)), "{calls:?}");
+}
+
 #[test]
 fn important_pods_that_stay_hopeless_do_not_starve_the_others() {
     let mut world = with_full_node();

@@ -1,5 +1,7 @@
 //! Choosing, reserving and binding.
 
+use lab::claims::{mounting, storage_class, volume_claim};
+
 use super::*;
 
 const UID: &str = "default/a";
@@ -18,6 +20,20 @@ fn a_reservation_holds_room_until_it_expires() {
     world.wait(1);
     assert_eq!(world.engine.reservations().count(), 0);
     assert_eq!(world.filter(&cpus("b", 3), &["n"]), ["n"]);
+}
+
+#[test]
+fn a_reservation_lasts_for_as_long_as_kube_scheduler_waits_for_a_volume() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(storage_class("made"));
+    world.apply(volume_claim("c", "made"));
+    let db = cpus("db", 3).with(mounting("c"));
+    world.apply(db.clone());
+    assert_eq!(world.filter(&db, &["n"]), ["n"]);
+    world.wait(600);
+    assert_eq!(world.filter(&cpus("b", 3), &["n"]), NOTHING);
+    world.wait(60);
+    assert_eq!(world.engine.reservations().count(), 0);
 }
 
 #[test]
