@@ -445,10 +445,6 @@ impl Cluster {
         &self.loads
     }
 
-    pub fn jobs(&self) -> &Store<Job> {
-        &self.jobs
-    }
-
     /// The pod's controller, if that is a Job.
     pub fn job_of(&self, pod: &Pod) -> Option<&Job> {
         let owner = pod.controller.as_ref()?;
