@@ -125,9 +125,7 @@ impl Engine {
                 specs.push(spec.clone());
             }
         }
-        let fits_beside = |it: Attempt| {
-            (it.filters_in(Scope::Recheck)).is_ok_and(|it| it.fits_beside(node, &arrivals))
-        };
+        let fits_beside = |it: Attempt| it.filters_in(Scope::Recheck).fits_beside(node, &arrivals);
         if attempt(&mut self.cluster, &stock, pod, now, fits_beside) {
             specs.clear();
         }

@@ -40,8 +40,7 @@ impl Engine {
             *verdicts.entry(likeness).or_insert_with(|| {
                 attempt(&mut self.cluster, profile, pod, now, |attempt| {
                     let filters = attempt.filters_in(Scope::Recheck);
-                    let screened =
-                        filters.and_then(|it| it.screen(attempt.nodes().ids().collect()));
+                    let screened = filters.screen(attempt.nodes().ids().collect());
                     screened.is_ok_and(|it| !it.feasible.is_empty())
                 })
             })

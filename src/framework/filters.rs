@@ -63,7 +63,7 @@ struct Group {
 }
 
 impl<'a> Filters<'a> {
-    pub fn new(profile: &'a Profile, cycle: Cycle<'a>, scope: Scope) -> Result<Self, Failure> {
+    pub fn new(profile: &'a Profile, cycle: Cycle<'a>, scope: Scope) -> Self {
         let nodes = cycle.nodes();
         let mut filters = Self {
             nodes,
@@ -79,7 +79,7 @@ impl<'a> Filters<'a> {
         }
         if let Some(reason) = limits::exceeded(cycle) {
             filters.reject_pod(limits::NAME, Rejection::unresolvable(reason));
-            return Ok(filters);
+            return filters;
         }
         let position = |name| profile.filters.iter().position(|it| it.name == name);
         let has_pre_filter = |name| profile.pre_filters.iter().any(|it| it.name == name);
@@ -98,7 +98,6 @@ impl<'a> Filters<'a> {
             }
             let filter = match enabled.plugin.pre_filter(cycle) {
                 PreFilter::Skip => continue,
-                PreFilter::Fail(message) => return Err(Failure::new(enabled.name, message)),
                 PreFilter::Reject(rejection) => {
                     // After a resolvable rejection a later plugin may still find a final one.
                     let is_final = !rejection.resolvable;
@@ -124,7 +123,7 @@ impl<'a> Filters<'a> {
             filters.reject_pod(name, rejection);
         }
         filters.leave_room_to_nominated(cycle);
-        Ok(filters)
+        filters
     }
 
     fn leave_room_to_nominated(&mut self, Cycle { cluster, pod, now }: Cycle) {
@@ -378,12 +377,12 @@ struct Gate {
 }
 
 impl<'a> PreFilter<'a> {
-    /// For a plugin that wraps another. `None` if every node passes, or none can be judged.
+    /// For a plugin that wraps another. `None` if every node passes.
     pub fn into_filter(self) -> Option<Box<dyn Filter + 'a>> {
         match self {
             Self::Filter(filter) | Self::Narrow(_, filter) => Some(filter),
             Self::Reject(rejection) => Some(Box::new(Gate::closed(rejection))),
-            Self::Skip | Self::Fail(_) => None,
+            Self::Skip => None,
         }
     }
 }

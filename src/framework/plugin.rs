@@ -160,7 +160,6 @@ pub enum PreFilter<'a> {
     Narrow(Vec<Sym>, Box<dyn Filter + 'a>),
     /// No node passes.
     Reject(Rejection),
-    Fail(String),
 }
 
 impl<'a> PreFilter<'a> {

@@ -71,24 +71,22 @@ impl<'a> Attempt<'a> {
         Self { profile, ..self }
     }
 
-    pub fn filters(self) -> Result<Filters<'a>, Failure> {
+    pub fn filters(self) -> Filters<'a> {
         self.filters_in(Scope::Everything)
     }
 
-    pub fn filters_in(self, scope: Scope) -> Result<Filters<'a>, Failure> {
+    pub fn filters_in(self, scope: Scope) -> Filters<'a> {
         Filters::new(self.profile, self.cycle, scope)
     }
 
     /// Why the pod does not fit on this node.
     pub fn check(self, node: &str, scope: Scope) -> Result<(), String> {
-        self.filters_in(scope)
-            .map_err(|it| it.to_string())?
-            .check_named(node)
+        self.filters_in(scope).check_named(node)
     }
 
     /// Keeps the order of `candidates`.
     pub fn feasible(self, candidates: Vec<NodeId>) -> Result<Vec<NodeId>, Failure> {
-        Ok(self.filters()?.screen(candidates)?.feasible)
+        Ok(self.filters().screen(candidates)?.feasible)
     }
 
     /// Adds a real request's screening to the metrics.

@@ -356,7 +356,7 @@ fn without_node(mut pods: Vec<Arc<Pod>>, assignments: &[Assignment]) -> Vec<Arc<
 
 /// Goes round the nodes from where it last stopped. Empty only if no node fits.
 fn sample(attempt: Attempt, nodes: &[NodeId], next: &mut usize) -> Result<Vec<NodeId>, Failure> {
-    let (filters, mut found) = (attempt.filters()?, Vec::new());
+    let (filters, mut found) = (attempt.filters(), Vec::new());
     let (passed, ahead) = nodes.split_at(nodes.len().min(*next));
     for chunk in ahead.chunks(SAMPLE).chain(passed.chunks(SAMPLE)) {
         found.extend(filters.screen(chunk.to_vec())?.feasible);

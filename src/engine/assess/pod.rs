@@ -69,7 +69,7 @@ fn assess(
     rng: &mut fastrand::Rng,
 ) -> Result<Assessment, Failure> {
     let (nodes, pod, offers) = (attempt.nodes(), attempt.cycle().pod, &waiting.offers);
-    let filters = attempt.filters()?;
+    let filters = attempt.filters();
     let mut feasible = filters.screen(nodes.ids().collect())?.feasible;
     let cluster = attempt.cycle().cluster;
     let is_typical = feasible.is_empty() && cluster.nomination(&pod.uid).is_none();

@@ -244,7 +244,7 @@ impl Engine {
         let pods = Vec::from_iter(ranks.iter().map(|rank| self.queue[*rank].pod.clone()));
         let profile = self.settings.profile_for(&pods[0]);
         let found = attempt(&mut self.cluster, profile, &pods[0], now, |attempt| {
-            let filters = attempt.filters().map_err(|_| true)?;
+            let filters = attempt.filters();
             let nodes = (first_fit.place(&filters, &pods)).ok_or(filters.waits_for_pods())?;
             let room = |(pod, node)| attempt.assignment(pod, node).0;
             let rooms = pods.iter().zip(nodes).map(room);

@@ -130,9 +130,7 @@ impl Engine {
         let profile = self.settings.profile_for(&pod);
         let mut cluster = self.queue.as_seen_by(rank, &mut self.cluster, &[]);
         let may_go = attempt(&mut cluster, profile, &pod, now, |attempt| {
-            let Ok(filters) = attempt.filters() else {
-                return false;
-            };
+            let filters = attempt.filters();
             let search = VictimSearch::new(attempt, &filters, &self.victims);
             plan.victims.iter().all(|it| search.may_still_evict(it))
         });

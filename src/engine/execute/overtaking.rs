@@ -61,7 +61,7 @@ impl Engine {
             .of(&pod.spec.scheduler_name, self.cluster.nodes(), now);
         let profile = self.settings.profile_for(&pod);
         let (fits, offer, waits_for_pods) = attempt(&mut self.cluster, profile, &pod, now, |it| {
-            let filters = it.filters().ok()?;
+            let filters = it.filters();
             let fitting = |nodes| Some(filters.screen(nodes).ok()?.feasible);
             let (all, offer) = (fitting(it.nodes().ids().collect())?, fitting(offered)?);
             let is_fair = 2 * offer.len() > all.len() || has_a_best_node(it, &offer, &all);

@@ -78,7 +78,7 @@ impl Engine {
         };
         let (pod, profile) = (reserved.pod(), self.settings.profile_for(reserved.pod()));
         let fits = |attempt: Attempt| {
-            let filters = attempt.filters_in(scope).map_err(|it| it.to_string())?;
+            let filters = attempt.filters_in(scope);
             filters.ignoring_nominations().check_named(reserved.node())
         };
         let check = |cluster: &mut Cluster| attempt(cluster, profile, pod, now, fits);

@@ -171,8 +171,7 @@ impl Engine {
         let profile = self.settings.profile_for(waiting);
         let may_go = attempt(&mut self.cluster, profile, waiting, now, |attempt| {
             let filters = attempt.filters();
-            filters
-                .is_ok_and(|it| VictimSearch::new(attempt, &it, &self.victims).may_restart(running))
+            VictimSearch::new(attempt, &filters, &self.victims).may_restart(running)
         });
         (!may_go).then_some("a member is guarded, may not be deleted, or has a PodDisruptionBudget that allows no such eviction")
     }

@@ -259,9 +259,8 @@ impl Engine {
         let beside = Vec::from_iter(beside.map(|(_, it)| it.pod.clone()));
         let profile = self.settings.profile_for(&room.pod);
         attempt(&mut self.cluster, profile, &room.pod, now, |attempt| {
-            let filters = attempt.filters_in(Scope::Recheck).ok();
-            (filters.zip(attempt.nodes().id(&room.node)))
-                .is_some_and(|(filters, node)| filters.fits_beside(node, &beside))
+            let filters = attempt.filters_in(Scope::Recheck);
+            (attempt.nodes().id(&room.node)).is_some_and(|node| filters.fits_beside(node, &beside))
         })
     }
 
@@ -286,7 +285,7 @@ impl Engine {
             batch.earlier.retain(exists);
         }
         let choice = attempt(&mut self.cluster, profile, pod, now, |attempt| {
-            let filters = attempt.filters().ok()?;
+            let filters = attempt.filters();
             let mut screened = filters.screen(batch.offer.clone()).ok()?;
             if screened.feasible.is_empty() && !batch.earlier.is_empty() {
                 screened = filters.screen(batch.earlier.clone()).ok()?;
@@ -320,8 +319,6 @@ impl Siblings {
             false => Scope::Everything,
         };
         let others = [(); PLACED_UNAWARES].map(|()| pod.clone());
-        !attempt
-            .filters_in(scope)
-            .is_ok_and(|it| it.fits_beside(node, &others))
+        !attempt.filters_in(scope).fits_beside(node, &others)
     }
 }

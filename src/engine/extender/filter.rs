@@ -44,7 +44,7 @@ fn screen(
 ) -> Result<(Vec<Verdict>, Screening), Failure> {
     let (profile, cycle, nodes) = (attempt.profile(), attempt.cycle(), attempt.nodes());
     let offer = Offer::new(nodes, names);
-    let filters = attempt.filters()?;
+    let filters = attempt.filters();
     let mut screened = filters.screen(offer.ids.clone())?;
     let is_member = pod.spec.group.is_some();
     // For these pods a refusal at bind would come too late, or never be asked for.

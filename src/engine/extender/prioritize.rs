@@ -75,7 +75,7 @@ fn favourite(attempt: Attempt, table: &ScoreTable, rng: &mut fastrand::Rng) -> O
     let best: Vec<_> = (0..table.totals.len())
         .filter(|place| table.totals[*place] == *highest)
         .collect();
-    let (place, filters) = (rng.choice(best)?, attempt.filters_in(Scope::Recheck).ok()?);
+    let (place, filters) = (rng.choice(best)?, attempt.filters_in(Scope::Recheck));
     filters.check(table.nodes[place]).is_none().then_some(place)
 }
 

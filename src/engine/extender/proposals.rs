@@ -38,14 +38,11 @@ pub(super) struct Adjusted {
 
 /// Here an eviction frees no device. If kube-scheduler proposes a node that lacks some, it knows
 /// better, and its victims are judged by this profile, which has the other filters.
-fn leaving_devices_to_scheduler(
-    attempt: Attempt,
-    proposals: &[Proposal],
-) -> Result<Option<Profile>, Failure> {
+fn leaving_devices_to_scheduler(attempt: Attempt, proposals: &[Proposal]) -> Option<Profile> {
     if !attempt.cycle().has(Feature::MayPreemptForDevices) {
-        return Ok(None);
+        return None;
     }
-    let filters = attempt.filters()?;
+    let filters = attempt.filters();
     let mut nodes = proposals
         .iter()
         .filter_map(|it| attempt.nodes().id(&it.node));
@@ -55,11 +52,7 @@ fn leaving_devices_to_scheduler(
                 .all_failing(node)
                 .any(|(name, ..)| name == DYNAMIC_RESOURCES)
         });
-    Ok(lacks_devices.then(|| {
-        attempt
-            .profile()
-            .keeping_filters(|it| it.name != DYNAMIC_RESOURCES)
-    }))
+    lacks_devices.then(|| (attempt.profile()).keeping_filters(|it| it.name != DYNAMIC_RESOURCES))
 }
 
 /// Also says whether the answer is one node whose victims must be followed.
@@ -72,11 +65,11 @@ pub(super) fn adjust_victims(
     rng: &mut fastrand::Rng,
 ) -> Result<(Vec<Adjusted>, bool), Failure> {
     let (cycle, nodes) = (attempt.cycle(), attempt.nodes());
-    let without_devices = leaving_devices_to_scheduler(attempt, proposals)?;
+    let without_devices = leaving_devices_to_scheduler(attempt, proposals);
     let attempt = without_devices
         .as_ref()
         .map_or(attempt, |it| attempt.under(it));
-    let filters = attempt.filters()?;
+    let filters = attempt.filters();
     let judges_fully =
         attempt.judges_fully() && cycle.pod.spec.group.is_none() && without_devices.is_none();
     let all_nodes = || nodes.ids().collect::<Vec<_>>();

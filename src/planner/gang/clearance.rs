@@ -83,7 +83,7 @@ impl CheapestNodes {
         chosen: &Victims,
         way: Way,
     ) -> Option<Candidate> {
-        let filters = attempt.filters().ok()?;
+        let filters = attempt.filters();
         let search = way.search(attempt, &filters, chosen);
         let cost = |candidate: &Candidate| {
             let name = Some(attempt.nodes().name(candidate.node));
@@ -254,10 +254,10 @@ impl GangPlanner<'_> {
         let is_worth_it = self.is_mixed() && nodes.len() <= MAX_EMPTIED_NODES;
         let members = self.members.iter().filter(|_| is_worth_it);
         let pod = members.min_by_key(|it| it.pod.spec.priority)?.pod.clone();
-        let all = |it: Attempt| Some(way.search(it, &it.filters().ok()?, chosen).all_on(nodes));
+        let all = |it: Attempt| way.search(it, &it.filters(), chosen).all_on(nodes);
         let victims = self
             .filler
-            .attempt(cluster, &pod, SEARCH_WORK * nodes.len(), all)?;
+            .attempt(cluster, &pod, SEARCH_WORK * nodes.len(), all);
         let mut emptied = cluster.transaction();
         emptied.forget_all(&victims);
         let assignments = self.fill_any_way(&mut emptied, nodes, self.gang.worth_clearing_for())?;
@@ -269,7 +269,7 @@ impl GangPlanner<'_> {
         };
         let is_least = self.reprieve(&mut cluster.transaction(), nodes, &mut found);
         found.budget_violations = self.filler.attempt(cluster, &pod, 0, |attempt| {
-            let filters = attempt.filters().ok()?;
+            let filters = attempt.filters();
             let search = way.search(attempt, &filters, chosen);
             (way.is_waiting() || (is_least && search.may_evict(&found.victims)))
                 .then(|| search.violations(&found.victims))

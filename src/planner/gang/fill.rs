@@ -200,7 +200,7 @@ impl Shortlist {
         manner: Manner,
         screened: &mut usize,
     ) -> Result<Option<Assignment>, Failure> {
-        let filters = attempt.filters()?;
+        let filters = attempt.filters();
         let mut feasible = Vec::new();
         if self.shape == member.shape && self.uses_left > 0 && nodes.len() > SHORTLIST {
             self.uses_left -= 1;

@@ -58,7 +58,7 @@ impl GangPlanner<'_> {
         let (own, nodes) = (&self.gang.id, &self.nodes);
         self.filler
             .attempt(cluster, &self.gang.waiting[0], 0, |attempt| {
-                let filters = attempt.filters().ok()?;
+                let filters = attempt.filters();
                 // A gated gang has its room, and waits only for its gates to be lifted.
                 let others = filters
                     .kept_nodes()

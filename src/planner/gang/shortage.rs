@@ -75,7 +75,7 @@ impl GangPlanner<'_> {
 
 /// The commonest reason of those nodes that only lack room, or else of any.
 fn chief_reason(attempt: Attempt, nodes: &[NodeId]) -> Result<Cow<'static, str>, Failure> {
-    let (filters, mut counts) = (attempt.filters()?, BTreeMap::<_, usize>::new());
+    let (filters, mut counts) = (attempt.filters(), BTreeMap::<_, usize>::new());
     let (spec, mut nodes) = (&attempt.cycle().pod.spec, nodes.to_vec());
     let is_host = |id: &NodeId| {
         (attempt.nodes().get(*id)).is_some_and(|it| spec.node_affinity.required.matches(it))

@@ -136,9 +136,7 @@ impl GangPlanner<'_> {
             let mut totals = vec![0; topology.as_ref().map_or(1, |it| it.values().len())];
             self.filler
                 .attempt(cluster, &plain, 2 * nodes.len(), |attempt| {
-                    let Ok(filters) = attempt.filters() else {
-                        return true;
-                    };
+                    let filters = attempt.filters();
                     nodes.iter().any(|node| {
                         let domain = topology.as_ref().and_then(|it| it.domain(*node));
                         let total = &mut totals[domain.unwrap_or_default()];
@@ -163,21 +161,19 @@ impl GangPlanner<'_> {
         let copies = vec![plain.clone(); self.members.len().max(MAX_ROOM_OF_NODE)];
         self.filler
             .attempt(cluster, &plain, 8 * nodes.len(), |attempt| {
-                if let Ok(filters) = attempt.filters() {
-                    nodes
-                        .iter()
-                        .for_each(|node| at_most[node.index()] = filters.room_for(*node, &copies));
+                let filters = attempt.filters();
+                for node in nodes.iter() {
+                    at_most[node.index()] = filters.room_for(*node, &copies);
                 }
             });
         let mut likely = vec![0; at_most.len()];
         self.filler
             .attempt(cluster, &sample.pod, nodes.len(), |attempt| {
-                if let Ok(filters) = attempt.filters() {
-                    let open = nodes.iter().filter(|node| {
-                        at_most[node.index()] > 0 && filters.room_for(**node, &copies[..1]) > 0
-                    });
-                    open.for_each(|node| likely[node.index()] = at_most[node.index()]);
-                }
+                let filters = attempt.filters();
+                let open = nodes.iter().filter(|node| {
+                    at_most[node.index()] > 0 && filters.room_for(**node, &copies[..1]) > 0
+                });
+                open.for_each(|node| likely[node.index()] = at_most[node.index()]);
             });
         Capacity {
             shape: Some(sample.shape),

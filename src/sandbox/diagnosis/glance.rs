@@ -18,7 +18,7 @@ pub struct Glance {
 impl Glance {
     /// The message also counts this many `drained` nodes, which are not among `nodes`.
     pub fn at(attempt: Attempt, nodes: Vec<NodeId>, drained: usize) -> Result<Self, Failure> {
-        let filters = attempt.filters()?;
+        let filters = attempt.filters();
         Ok(Self::of(&filters, &filters.screen(nodes)?, drained))
     }
 

@@ -38,7 +38,7 @@ impl PreemptionReport {
         let (profile, victims) = (fork.settings.profile_for(pod), &fork.victims);
         let limits = profile.preemption().filter(|_| pod.spec.may_preempt)?;
         attempt(&mut fork.cluster, profile, pod, now, |attempt| {
-            let (nodes, filters) = (attempt.nodes(), attempt.filters().ok()?);
+            let (nodes, filters) = (attempt.nodes(), attempt.filters());
             if let Some(node) = clearing_node(attempt, &filters, victims) {
                 let mut leaving = nodes.pods(node).to_vec();
                 leaving.retain(|other| victims.is_preempted(other));

@@ -26,7 +26,7 @@ pub fn place_in_turn(
         let named = pod.spec.node_affinity.required.named_nodes();
         let is_like_last = left.last().is_some_and(|it| it.spec == pod.spec);
         let find = |attempt: Attempt| {
-            let filters = attempt.filters().ok()?;
+            let filters = attempt.filters();
             let fits = |id: &NodeId| filters.fits(*id, &[]);
             let node = match &named {
                 Some(names) => names

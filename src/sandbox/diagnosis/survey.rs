@@ -70,7 +70,7 @@ impl Survey {
 }
 
 fn survey(attempt: Attempt, document: Option<&Value>) -> Result<Survey, Failure> {
-    let (nodes, filters) = (attempt.nodes(), attempt.filters()?);
+    let (nodes, filters) = (attempt.nodes(), attempt.filters());
     let mut by_name: Vec<_> = nodes.ids().collect();
     by_name.sort_by_key(|&id| nodes.name(id));
     let screened = filters.screen(by_name)?;
@@ -140,7 +140,7 @@ fn kind_of_miss(node: &NodeReport, changes: &[Change]) -> Vec<String> {
 /// the plugin that stopped the one before.
 fn unmasked(attempt: Attempt<'_>) -> Vec<Cow<'_, Profile>> {
     let without_stopper = |profile: &Cow<Profile>| {
-        let filters = (attempt.under(profile).filters().ok()).filter(Filters::rejects_pod)?;
+        let filters = Some(attempt.under(profile).filters()).filter(Filters::rejects_pod)?;
         let (stopper, ..) = filters.all_failing(attempt.nodes().ids().next()?).next()?;
         let is_plugin = profile.plugins().any(|enabled| enabled.name == stopper);
         let rest = profile.keeping_filters(|enabled| enabled.name != stopper);
@@ -183,8 +183,8 @@ struct Layers<'a>(Vec<Filters<'a>>);
 
 impl<'a> Layers<'a> {
     fn new(attempt: Attempt<'a>, profiles: &'a [Cow<Profile>]) -> Self {
-        let filters = |profile: &'a Cow<Profile>| attempt.under(profile).filters().ok();
-        Self(profiles.iter().filter_map(filters).collect())
+        let filters = |profile: &'a Cow<Profile>| attempt.under(profile).filters();
+        Self(profiles.iter().map(filters).collect())
     }
 
     /// Each plugin that rejects the node, once.

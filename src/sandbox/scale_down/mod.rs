@@ -16,7 +16,7 @@ use super::rule_sets::RuleSets;
 use super::scheduler::Scheduler;
 use crate::cluster::{NodeId, Nodes};
 use crate::engine::{Fork, Reasons, Settings};
-use crate::framework::{Cycle, Failure, RuleKind};
+use crate::framework::{Cycle, RuleKind};
 use crate::model::protection::OPT_OUTS;
 use crate::model::{Pod, Uid};
 use crate::planner::{Assignment, attempt};
@@ -310,25 +310,22 @@ impl<'a> ScaleDown<'a> {
             stock, policies, ..
         } = &self.rules;
         let pod = self.replacement(pod);
-        let found = attempt(
+        attempt(
             &mut self.fork.cluster,
             stock.profile_for(&pod),
             &pod,
             self.now,
             |attempt| {
                 let (stock, policies) = (
-                    attempt.filters()?,
-                    attempt.under(policies.profile_for(&pod)).filters()?,
+                    attempt.filters(),
+                    attempt.under(policies.profile_for(&pod)).filters(),
                 );
                 let suitable = open
                     .iter()
                     .filter(|id| stock.check(**id).is_none_or(|it| it.resolvable));
                 let mut suitable = suitable.peekable();
-                Ok::<_, Failure>(
-                    suitable.peek().is_some() && suitable.all(|id| !policies.fits(*id, &[])),
-                )
+                suitable.peek().is_some() && suitable.all(|id| !policies.fits(*id, &[]))
             },
-        );
-        found.unwrap_or_default()
+        )
     }
 }

@@ -316,9 +316,9 @@ impl ScaleUp {
         let is_untried = |domain: &str| !orders.has_failed(id, domain);
         let knows_kind = (self.kinds.iter())
             .any(|it| it.suits(largest) && it.model.labels.text(label).is_some_and(is_untried));
-        let lacks_more_than_nodes = self.fork.attempt(largest, self.now, |attempt| {
-            attempt.filters().ok().is_none_or(|it| it.rejects_pod())
-        });
+        let lacks_more_than_nodes = self
+            .fork
+            .attempt(largest, self.now, |attempt| attempt.filters().rejects_pod());
         let is_hidden = largest.status.gated && !largest.has_other_gate();
         if knows_kind || lacks_more_than_nodes || !is_hidden || !is_untried(SCOUTING) {
             return None;

@@ -119,7 +119,7 @@ impl ScaleUp {
     fn count_passing(&mut self, id: NodeId, pods: &[Arc<Pod>]) -> usize {
         let passes = |pod: &&Arc<Pod>| {
             self.fork.attempt(pod, self.now, |attempt| {
-                (attempt.filters_in(Scope::Planned)).is_ok_and(|it| it.fits(id, &[]))
+                attempt.filters_in(Scope::Planned).fits(id, &[])
             })
         };
         pods.iter().filter(passes).count()

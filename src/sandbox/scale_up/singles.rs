@@ -56,7 +56,7 @@ impl ScaleUp {
         let node = node.and_then(|it| self.fork.cluster.nodes().id(it));
         self.fork.settings = self.rules.policies.clone();
         let policy = self.fork.attempt(pod, self.now, |attempt| {
-            let filters = attempt.filters().ok()?;
+            let filters = attempt.filters();
             let policy = |id| Some(filters.all_failing(id).next()?.0);
             // It may have room there for a like pod, and only for that.
             node.into_iter()

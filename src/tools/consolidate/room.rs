@@ -190,7 +190,7 @@ impl RoomSearch<'_> {
             return planner.clear(cluster, victims, Way::Moving(candidates));
         }
         attempt(cluster, profile, first, now, |attempt: Attempt| {
-            let filters = attempt.filters().ok()?;
+            let filters = attempt.filters();
             let screened = (filters.screen(nodes).ok()).filter(|it| it.feasible.is_empty())?;
             let search = VictimSearch::new(attempt, &filters, victims).among(candidates);
             let hopeful = filters

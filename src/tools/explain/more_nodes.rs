@@ -34,9 +34,7 @@ pub fn more_nodes(sandbox: &mut Sandbox, waiting: &[Arc<Pod>]) -> Option<MoreNod
 
 /// Of those that only their own pods keep from taking this one: one of each size, the largest first.
 fn full_nodes(attempt: Attempt) -> Vec<Sym> {
-    let (nodes, Ok(filters)) = (attempt.nodes(), attempt.filters()) else {
-        return Vec::new();
-    };
+    let (nodes, filters) = (attempt.nodes(), attempt.filters());
     let is_full = |id: &NodeId| filters.check(*id).is_some_and(|it| it.resolvable);
     let size = |id: &NodeId| &nodes.allocatable(*id).resources;
     let mut full = Vec::from_iter(nodes.ids().filter(is_full));

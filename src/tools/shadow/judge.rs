@@ -54,7 +54,7 @@ impl SeenBinding<'_> {
             name => name != "InterPodAffinity",
         });
         let judge = |attempt: Attempt| {
-            let (nodes, filters) = (attempt.nodes(), attempt.filters_in(Scope::Settled)?);
+            let (nodes, filters) = (attempt.nodes(), attempt.filters_in(Scope::Settled));
             let own = nodes.id(self.node).into_iter();
             let mut failing: Vec<_> = own.flat_map(|id| filters.all_failing(id)).collect();
             failing.dedup_by_key(|(plugin, ..)| *plugin);

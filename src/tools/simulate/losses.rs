@@ -81,7 +81,7 @@ impl NodesWithRoom {
             let mut fitting = HashSet::default();
             for profile in sandbox.fork.settings.profiles.iter().map(by_requests) {
                 let on_any =
-                    |it: Attempt| it.filters()?.ignoring_nominations().screen(open.to_vec());
+                    |it: Attempt| it.filters().ignoring_nominations().screen(open.to_vec());
                 fitting.extend(
                     attempt(
                         &mut sandbox.fork.cluster,
