@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::intake::is_pending;
 use super::ledger::Replicas;
 use super::offer::Offer;
 use super::settings::Settings;
@@ -34,7 +33,7 @@ impl Engine {
         new: Option<&Arc<Pod>>,
         now: Timestamp,
     ) {
-        let is_waiting = |pod: &Pod| is_pending(pod) && !pod.status.gated;
+        let is_waiting = |pod: &Pod| pod.awaits_node() && !pod.status.gated;
         let waiting = new.filter(|it| is_waiting(it) && !self.is_own(&it.spec));
         if let Some(old) = old.filter(|it| is_waiting(it)) {
             if new.is_some_and(|it| it.node_name.is_some() && !self.is_own(&it.spec)) {

@@ -16,10 +16,6 @@ use crate::planner::gang::Gang;
 /// An idle kube-scheduler that leaves a new pod waiting for longer is not running.
 const TAKES_POD_WITHIN: Duration = Duration::from_secs(1);
 
-pub(super) fn is_pending(pod: &Pod) -> bool {
-    pod.node_name.is_none() && !pod.status.terminating && !pod.status.finished
-}
-
 impl Engine {
     /// Whether the kube-scheduler that calls places such pods.
     pub(super) fn is_own(&self, spec: &PodSpec) -> bool {
@@ -59,7 +55,8 @@ impl Engine {
 
     /// In the order of their creation, as far as that can be told.
     pub(super) fn enqueue_all(&mut self, now: Timestamp) {
-        let mut pending = Vec::from_iter(self.cluster.pods().filter(|it| is_pending(it)).cloned());
+        let mut pending =
+            Vec::from_iter(self.cluster.pods().filter(|it| it.awaits_node()).cloned());
         pending.sort_by_cached_key(|pod| (pod.created, pod.version(), pod.uid.clone()));
         self.foreign.by_spec.clear();
         for pod in pending {
@@ -117,7 +114,7 @@ impl Engine {
     /// The unit of a single pod that was turned away. Returns `None` if no watch would tell of it.
     pub(super) fn follow(&mut self, pod: &Arc<Pod>, now: Timestamp) -> Option<Rank> {
         let known = self.cluster.pod(&pod.uid).cloned();
-        if !self.setup.is_watched || known.as_ref().is_some_and(|it| !is_pending(it)) {
+        if !self.setup.is_watched || known.as_ref().is_some_and(|it| !it.awaits_node()) {
             return None;
         }
         let rank = self

@@ -43,9 +43,7 @@ impl Fork {
 impl Engine {
     /// For each version of a pod that has yet to run, since the watch may show its Job later than the first.
     pub(super) fn warn_of_unheeded_marks(&mut self, pod: &Arc<Pod>) {
-        let name = &pod.spec.scheduler_name;
-        let is_own = self.settings.serves(name) || self.scheduler.names.contains(name);
-        if !(pod.status.is_pending && is_own && self.setup.is_watched) {
+        if !(pod.status.is_pending && self.is_own(&pod.spec) && self.setup.is_watched) {
             return;
         }
         let Some(note) = unheeded(&self.settings, &self.cluster, pod) else {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::action::Action;
-use super::intake::is_pending;
 use super::ledger::Found;
 use super::queue::Unit;
 use super::settings::Settings;
@@ -70,11 +69,11 @@ impl Engine {
     }
 
     fn update_unit(&mut self, old: Option<&Pod>, pod: &Arc<Pod>, now: Timestamp) {
-        let is_single = is_pending(pod) && self.settings.gang_of(pod).is_none();
+        let is_single = pod.awaits_node() && self.settings.gang_of(pod).is_none();
         if let Some(rank) = self.queue.pod(&pod.uid).filter(|_| !is_single) {
             self.queue.remove(&mut self.cluster, rank);
         }
-        if is_pending(pod) {
+        if pod.awaits_node() {
             self.note_pending(old, pod, now);
         }
         self.note_member(old, Some(pod), now);
@@ -145,7 +144,7 @@ impl Engine {
                 return (unit.permit_mut().into_iter())
                     .for_each(|it| it.note_status(old, new, now));
             }
-            let pending = new.filter(|it| is_pending(it));
+            let pending = new.filter(|it| it.awaits_node());
             if let Some(gang) = unit.gang.as_mut().filter(|_| pending.is_none()) {
                 gang.members.remove(&pod.uid);
             }
