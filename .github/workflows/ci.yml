@@ -12,7 +12,7 @@ concurrency:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 75
     steps:
       - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
       - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462 # v2.0.7
@@ -21,6 +21,7 @@ jobs:
       # Ubuntu's chromium is a snap, which cannot read the tests' files.
       - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
+        env: {KUBELETS: kind}
 
   advisories:
     runs-on: ubuntu-24.04

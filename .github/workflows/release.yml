@@ -19,6 +19,7 @@ jobs:
       # Ubuntu's chromium is a snap, which cannot read the tests' files.
       - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
+        env: {KUBELETS: kind}
 
   binary:
     needs: check
