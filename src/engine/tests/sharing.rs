@@ -163,7 +163,7 @@ fn a_gang_with_claims_says_that_it_may_start_in_part() {
     world.add(members.clone());
     for member in &members {
         let reason = format!("{:?}", world.verdicts(member, &NODES));
-        assert!(reason.contains("Only failurePolicy: Fail"), "{reason}");
+        assert!(reason.contains("Set failurePolicy: Fail"), "{reason}");
     }
     assert_eq!(world.filter(&members[1], &NODES).len(), 1);
     assert!(
