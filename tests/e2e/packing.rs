@@ -21,6 +21,7 @@ fn wait_all_bound(api: &Api, cluster: &HalfFull) {
 }
 
 fn packs_as_predicted(profile: &Value) {
+    let _core = lab::Core::take();
     for mode in ["advise", "decide"] {
         let (plane, cluster) = (ControlPlane::start(), HalfFull::new(60, 1));
         let config = json!({"mode": mode, "profiles": [profile]});
@@ -93,6 +94,7 @@ fn a_large_cluster_is_packed_as_tightly() {
 /// Races between controllers and kubelets move each run by a node, so the bound is on their sum.
 #[test]
 fn a_spread_cluster_empties_as_its_deployments_are_rolled() {
+    let _core = lab::Core::take();
     let set_ups = [
         json!({"mode": "advise"}),
         json!({"mode": "decide"}),

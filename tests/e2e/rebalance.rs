@@ -32,6 +32,7 @@ fn events(api: &Api, reason: &str) -> Vec<String> {
 
 #[test]
 fn a_spread_cluster_is_packed_by_moving_under_half_of_its_pods_once() {
+    let _core = lab::Core::take();
     let set_ups = [
         json!({"mode": "advise"}),
         json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true}),

@@ -284,6 +284,7 @@ impl Run {
 }
 
 fn fault_run(role: Value) {
+    let _core = lab::Core::take();
     let (mut run, pause) = (Run::start(role), Duration::from_millis(100));
     run.churn(30, pause);
     for _ in 0..setting("FAULT_ROUNDS", 1) {

@@ -90,6 +90,7 @@ fn apply(plane: &ControlPlane, object: &Value, exists: bool) -> bool {
 
 #[test]
 fn simulate_passes_just_the_releases_that_roll_out() {
+    let _core = lab::Core::take();
     let (plane, cases) = (
         ControlPlane::start(),
         Vec::from_iter((0..CASES).map(Case::draw)),

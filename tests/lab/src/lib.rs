@@ -53,6 +53,7 @@ pub use proxy::{Fault, Proxy};
 pub use relay::Relay;
 pub use scheduler::Scheduler;
 pub use services::Services;
+pub use slot::Core;
 pub use stack::{Setup, Stack};
 pub use tunnel::Tunnel;
 pub use wait::{Outcome, holds_for, wait_for, wait_within};

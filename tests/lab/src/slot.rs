@@ -4,18 +4,19 @@
 //! suits them all: a further one starts whenever the machine has time to spare.
 
 use std::fs;
+use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use crate::process::TICK;
 
 /// So many may run however busy the machine is.
 const ALWAYS: usize = 3;
 /// The machine has time to spare if half a core is idle for this long.
-const SAMPLE: Duration = Duration::from_millis(300);
+const SAMPLE: Duration = Duration::from_millis(500);
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 /// Held by the test that is next, so that two do not count on the same idle time.
@@ -36,6 +37,31 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         RUNNING.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+static BUSY: Mutex<usize> = Mutex::new(0);
+static ONE_ENDED: Condvar = Condvar::new();
+
+/// For a test that keeps a core busy to hold from before it starts its control plane. There is one
+/// for each core, since several such tests could all find the machine idle before their work begins.
+#[must_use]
+pub struct Core(());
+
+impl Core {
+    pub fn take() -> Core {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let mut busy = BUSY.lock();
+        ONE_ENDED.wait_while(&mut busy, |busy| *busy >= cores);
+        *busy += 1;
+        Core(())
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        *BUSY.lock() -= 1;
+        ONE_ENDED.notify_one();
     }
 }
 
