@@ -9,7 +9,7 @@ use lab::{
 };
 use serde_json::json;
 
-use crate::support::{A_WHILE, BINARY, Evictions, pod_limit, setup};
+use crate::support::{A_WHILE, BINARY, Evictions, VICTIM_SHUTDOWN, pod_limit, setup};
 
 const HIGH: i32 = 100;
 
@@ -58,7 +58,7 @@ fn a_group_preempts_as_a_whole() {
     for mode in ["advise", "decide"] {
         let low = ["a", "b"].map(|node| pod(&format!("low-{node}")).request("cpu", "4").on(node));
         let stack = start(setup(mode), 2, &low);
-        let _kubelet = Kubelet::start(&stack.api, Duration::ZERO, Duration::ZERO);
+        let _kubelet = Kubelet::start(&stack.api, Duration::ZERO, VICTIM_SHUTDOWN);
         let evictions = Evictions::record(&stack.api);
         stack
             .api

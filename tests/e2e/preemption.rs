@@ -8,7 +8,7 @@ use lab::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, BINARY, Evictions, config_with, setup, without};
+use crate::support::{A_WHILE, BINARY, Evictions, VICTIM_SHUTDOWN, config_with, setup, without};
 
 const LOW: i32 = 1;
 const MIDDLE: i32 = 5;
@@ -91,7 +91,8 @@ fn take_the_unguarded_neighbour(adjust: impl FnOnce(Setup) -> Setup, own_evictio
         json!({"protected": {"matchLabels": {"keep": "yes"}}}),
     );
     let stack = adjust(setup).start_on(plane);
-    let (_kubelet, evictions) = (prompt_kubelet(&stack.api), Evictions::record(&stack.api));
+    let _kubelet = Kubelet::start(&stack.api, Duration::ZERO, VICTIM_SHUTDOWN);
+    let evictions = Evictions::record(&stack.api);
 
     stack.api.create(half("urgent", HIGH));
     assert_eq!(stack.api.wait_bound("urgent"), "node");

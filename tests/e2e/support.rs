@@ -18,6 +18,9 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_nodesift");
 pub const A_WHILE: Duration = Duration::from_secs(2);
 /// Less than a reservation's lifetime, so that expiry cannot pass for a release.
 pub const BEFORE_EXPIRY: Duration = Duration::from_secs(25);
+/// How long a victim of kube-scheduler's own preemption takes to end. If it were gone before
+/// kube-scheduler has finished evicting it, the preemptor could stay parked for five minutes.
+pub const VICTIM_SHUTDOWN: Duration = Duration::from_secs(2);
 
 /// A stack with the default profile.
 pub fn setup(mode: &str) -> Setup {

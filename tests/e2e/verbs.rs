@@ -5,7 +5,7 @@ use std::time::Duration;
 use lab::{ControlPlane, Kubelet, Setup, node, pod};
 use serde_json::json;
 
-use crate::support::{BINARY, Evictions, config_with, sending_objects, without};
+use crate::support::{BINARY, Evictions, VICTIM_SHUTDOWN, config_with, sending_objects, without};
 
 #[test]
 fn all_four_verbs_work_with_node_names() {
@@ -42,7 +42,7 @@ fn use_all_four_verbs(setup: Setup) {
     }
     let stack = setup.start_on(plane);
     let api = &stack.api;
-    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    let _kubelet = Kubelet::start(api, Duration::ZERO, VICTIM_SHUTDOWN);
     let evictions = Evictions::record(api);
 
     api.create(pod("first").request("cpu", "1").priority(3));

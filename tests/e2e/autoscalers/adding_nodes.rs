@@ -15,9 +15,13 @@ use crate::support::{A_WHILE, BINARY, Evictions, certify, json_of, text_of, work
 const PLACEHOLDERS: &str = "/api/v1/namespaces/placeholders/pods";
 
 fn config(autoscalers: Value) -> Value {
+    config_keeping_room_after("1s", autoscalers)
+}
+
+fn config_keeping_room_after(wait: &str, autoscalers: Value) -> Value {
     let limit =
         json!({"selector": {"matchLabels": {"app": "limited"}}, "topologyKey": HOSTNAME, "max": 2});
-    let plugins = json!({"PodLimit": {"rules": [limit]}, "Coscheduling": {"keepRoomAfter": "1s"}});
+    let plugins = json!({"PodLimit": {"rules": [limit]}, "Coscheduling": {"keepRoomAfter": wait}});
     let autoscalers = lab::claims::with(
         json!({"addNodes": true, "namespace": "placeholders"}),
         autoscalers,
@@ -251,11 +255,27 @@ fn replicas_under_a_limit_get_just_the_nodes_that_they_lack() {
             .value("nodesift_wanted_nodes"),
         3.0
     );
-    assert!(cluster.events("AskedForNodes").contains(request));
+    wait_for("the event", || {
+        cluster.events("AskedForNodes").contains(request)
+    });
 
+    // kube-scheduler may still be writing to their status.
+    let own_parts = |pods: &[Value]| {
+        let parts = [
+            "/metadata/uid",
+            "/metadata/labels",
+            "/metadata/annotations",
+            "/metadata/deletionTimestamp",
+            "/spec",
+        ];
+        Vec::from_iter(
+            pods.iter()
+                .map(|pod| parts.map(|part| pod.pointer(part).cloned())),
+        )
+    };
     cluster.stack.nodesift.restart();
     holds_for(A_WHILE, "a restart to change nothing", || {
-        cluster.placeholders() == asked
+        own_parts(&cluster.placeholders()) == own_parts(&asked)
     });
     let autoscaler = cluster.autoscaler(0, [9; 3]);
     assert_eq!(cluster.see_through(&autoscaler, &deployment, 10).len(), 3);
@@ -333,7 +353,9 @@ fn a_group_without_gates_gets_the_two_nodes_that_it_lacks() {
 
 #[test]
 fn pods_that_kept_room_refuses_get_a_node_and_keep_it() {
-    let cluster = Cluster::start(config(json!({})), "aa", "2");
+    // No resident ends, so the room is given back after as long again. That must outlast the test.
+    let config = config_keeping_room_after("40s", json!({}));
+    let cluster = Cluster::start(config, "aa", "2");
     let whole_node = (pod("waiting")
         .request("cpu", "4")
         .annotation("nodesift/min-members", "2"))

@@ -30,13 +30,21 @@ fn a_declined_node_moves_one_member_or_the_whole_group() {
     }
 }
 
-/// The last member finds no node at all, so no filter call tells of it.
+/// The last member finds no node at all, so no filter call tells of it. It selects the shunned node,
+/// or an early attempt could find another, and nodesift would take a minute longer to give up.
 #[test]
 fn no_member_is_bound_while_kube_scheduler_declines_one() {
     for mode in MODES {
-        let setup = Setup::new(BINARY, config(mode, json!({}))).edit_scheduler(shunning(&["r1-2"]));
+        // So that the group does not take the room again while the test looks.
+        let timers = json!({"podGroupBackoffSeconds": 600});
+        let setup = Setup::new(BINARY, config(mode, timers)).edit_scheduler(shunning(&["r1-2"]));
         let stack = setup.proxied().start_on(plane_with(&[3]));
-        stack.api.create_all(members("a", 3));
+        let shunned = json!({"spec": {"nodeSelector": {lab::HOSTNAME: "r1-2"}}});
+        stack.api.create_all([
+            member("a", 0, 3),
+            member("a", 1, 3),
+            member("a", 2, 3).with(shunned),
+        ]);
         wait_for("the plan to be given up", || {
             stack
                 .nodesift

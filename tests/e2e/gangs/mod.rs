@@ -112,7 +112,8 @@ fn wait_whole(api: &Api, app: &str, size: usize) -> Vec<String> {
 #[track_caller]
 fn assert_holds_nothing(stack: &Stack, app: &str) {
     let is_nominated = |pod: &Value| pod["status"]["nominatedNodeName"].is_string();
-    wait_for("its room to be free", || {
+    // A plan that kube-scheduler cannot follow is given up only after a minute.
+    wait_within(Duration::from_mins(3), "its room to be free", || {
         stack.nodesift.reservations() == 0 && !pods_of(&stack.api, app).iter().any(is_nominated)
     });
     holds_for(A_WHILE, "none to be bound", || {
