@@ -15,7 +15,7 @@ use super::settings::Settings;
 use super::state::Engine;
 use crate::cluster::NodeId;
 use crate::framework::{Profile, Scope};
-use crate::model::{Pod, PodSpec};
+use crate::model::Pod;
 use crate::planner::{Attempt, Ties, attempt};
 
 /// kube-scheduler waits 900 ms for an ignorable extender.
@@ -45,7 +45,7 @@ impl Engine {
         }
         if let Some(pod) = waiting.filter(|_| self.setup.is_watched) {
             let is_tried = old.is_some_and(|it| it.status.last_message != pod.status.last_message);
-            self.foreign.insert(pod, is_tried);
+            self.foreign.insert(pod, is_tried, now);
         }
     }
 
@@ -70,28 +70,24 @@ impl Engine {
             Some(reserved) => self.cluster.nodes().id(reserved.node()),
             None => attempt(&mut self.cluster, profile, pod, now, choose),
         };
-        let rivals = node.map_or_else(Vec::new, |node| self.rivals_for(node, pod, now));
-        if waited < LONGEST_WAIT {
-            return !rivals.is_empty();
+        let is_contested = node.is_some_and(|node| self.has_rivals_for(node, pod, now));
+        if is_contested && waited >= LONGEST_WAIT {
+            self.foreign.note_left_waiting(now - LONGEST_WAIT, now);
+            return false;
         }
-        if now >= self.foreign.bound_at + LONGEST_WAIT {
-            for spec in rivals {
-                (self.foreign.by_spec.entry(spec)).and_modify(|it| it.are_left_waiting = true);
-            }
-        }
-        false
+        is_contested
     }
 
     /// Whether the pod would take room on this node that another scheduler may be giving away.
     pub(super) fn is_contested(&mut self, node: NodeId, pod: &Pod, now: Timestamp) -> bool {
-        self.has_foreign_pods_that_fit(now) && !self.rivals_for(node, pod, now).is_empty()
+        self.has_foreign_pods_that_fit(now) && self.has_rivals_for(node, pod, now)
     }
 
     /// Most pods that stay Pending fit nowhere, which holds until some room is freed.
     fn has_foreign_pods_that_fit(&mut self, now: Timestamp) -> bool {
         let generation = self.cluster.generation();
         let mut outdated = Vec::from_iter(self.foreign.by_spec.values_mut().filter(|it| {
-            !it.are_left_waiting
+            it.is_expected()
                 && (it.room_found_at).is_none_or(|(_, then)| generation.has_freed_since(then))
         }));
         outdated.sort_by_key(|it| it.room_found_at.map(|(time, _)| time));
@@ -105,30 +101,26 @@ impl Engine {
                 replicas.room_found_at = Some((now, generation));
             }
         }
-        (self.foreign.by_spec.values()).any(|it| !it.are_left_waiting && !it.room.is_empty())
+        (self.foreign.by_spec.values()).any(|it| it.is_expected() && !it.room.is_empty())
     }
 
-    /// The specs of the foreign pods that may go to this node, if the pod would not fit beside them.
-    fn rivals_for(&mut self, node: NodeId, pod: &Pod, now: Timestamp) -> Vec<Arc<PodSpec>> {
+    /// Whether the pod would not fit beside the foreign pods that may go to this node.
+    fn has_rivals_for(&mut self, node: NodeId, pod: &Pod, now: Timestamp) -> bool {
         let stock = without_policies(&self.settings);
-        let (mut specs, mut arrivals) = (Vec::new(), Vec::new());
-        let candidates = (self.foreign.by_spec.iter())
-            .filter(|(_, it)| !it.are_left_waiting && it.room.contains(&node));
-        for (spec, Replicas { pods, room, .. }) in candidates.take(SPECS_AT_ONCE) {
+        let mut arrivals = Vec::new();
+        let candidates = (self.foreign.by_spec.values())
+            .filter(|it| it.is_expected() && it.room.contains(&node));
+        for Replicas { pods, room, .. } in candidates.take(SPECS_AT_ONCE) {
             let fits = |it: Attempt| it.feasible(vec![node]).is_ok_and(|it| !it.is_empty());
             let first = pods.values().next();
             if first.is_some_and(|it| attempt(&mut self.cluster, &stock, it, now, fits)) {
                 // Twice an even share, since its scheduler prefers some nodes.
                 let share = (2 * pods.len()).div_ceil(room.len()).min(PODS_ON_A_NODE);
                 arrivals.extend(pods.values().take(share).cloned());
-                specs.push(spec.clone());
             }
         }
         let fits_beside = |it: Attempt| it.filters_in(Scope::Recheck).fits_beside(node, &arrivals);
-        if attempt(&mut self.cluster, &stock, pod, now, fits_beside) {
-            specs.clear();
-        }
-        specs
+        !arrivals.is_empty() && !attempt(&mut self.cluster, &stock, pod, now, fits_beside)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -9,11 +10,12 @@ use jiff::Timestamp;
 use crate::cluster::{Generation, NodeId};
 use crate::model::{Pod, PodSpec, Uid};
 
+/// Some schedulers write a new outcome every second for a pod that they never place.
+const IGNORED_FOR: Duration = Duration::from_mins(1);
+
 #[derive(Default)]
 pub struct ForeignPods {
     pub by_spec: HashMap<Arc<PodSpec>, Replicas>,
-    /// When another scheduler was last seen to bind a pod.
-    pub bound_at: Timestamp,
 }
 
 /// Pending pods with one spec. There is at least one.
@@ -23,16 +25,25 @@ pub struct Replicas {
     /// The nodes on which one fitted, and when that was worked out.
     pub room: Vec<NodeId>,
     pub room_found_at: Option<(Timestamp, Generation)>,
-    /// Their scheduler has left them waiting though they fit: it is down, or has reasons of its own.
-    pub are_left_waiting: bool,
+    /// When one of them was last bound.
+    bound_at: Timestamp,
+    /// When their scheduler left them waiting though they fit: it is down, or has reasons of its own.
+    left_waiting_at: Option<Timestamp>,
+}
+
+impl Replicas {
+    /// Whether one may be bound as soon as it fits.
+    pub fn is_expected(&self) -> bool {
+        self.left_waiting_at.is_none()
+    }
 }
 
 impl ForeignPods {
     /// For a pod that is pending. `is_tried_again` if its scheduler has just written a new outcome.
-    pub fn insert(&mut self, pod: &Arc<Pod>, is_tried_again: bool) {
+    pub fn insert(&mut self, pod: &Arc<Pod>, is_tried_again: bool, now: Timestamp) {
         let replicas = self.by_spec.entry(pod.spec.clone()).or_default();
         replicas.pods.insert(pod.uid.clone(), pod.clone());
-        replicas.are_left_waiting &= !is_tried_again;
+        (replicas.left_waiting_at).take_if(|since| is_tried_again && now >= *since + IGNORED_FOR);
     }
 
     pub fn remove(&mut self, pod: &Pod) {
@@ -45,9 +56,17 @@ impl ForeignPods {
     }
 
     pub fn note_bound(&mut self, pod: &Pod, now: Timestamp) {
-        self.bound_at = now;
         if let Some(replicas) = self.by_spec.get_mut(&pod.spec) {
-            replicas.are_left_waiting = false;
+            (replicas.bound_at, replicas.left_waiting_at) = (now, None);
+        }
+    }
+
+    /// Stops expecting the pods that fit, unless one like them has been bound `since`.
+    pub fn note_left_waiting(&mut self, since: Timestamp, now: Timestamp) {
+        for replicas in self.by_spec.values_mut() {
+            if !replicas.room.is_empty() && replicas.bound_at <= since {
+                replicas.left_waiting_at.get_or_insert(now);
+            }
         }
     }
 }

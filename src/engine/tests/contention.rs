@@ -72,6 +72,29 @@ fn a_scheduler_that_places_nothing_is_waited_for_once() {
 }
 
 #[test]
+fn stuck_pods_cost_one_wait_however_many_they_are_and_whatever_their_scheduler_does() {
+    let mut world = packing(&["a", "b"]);
+    let stuck =
+        |index: u32| foreign(&format!("stuck-{index}"), 2).request("memory", &format!("{index}Mi"));
+    let ours = cpus("ours", 3);
+    (1..20).for_each(|index| world.apply(stuck(index)));
+    (0..3).for_each(|_| assert!(world.waits(&ours, NO_WAIT)));
+    world.apply(foreign("unrelated", 1));
+    world.apply(foreign("unrelated", 1).on("b"));
+    assert!(!world.waits(&ours, Duration::from_millis(400)));
+
+    let failed = |message: &str| {
+        let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+        stuck(1).with(json!({"status": {"conditions": [condition]}}))
+    };
+    world.apply(failed("2 of 3 members fit"));
+    assert!(!world.waits(&ours, NO_WAIT));
+    world.now += Duration::from_mins(1);
+    world.apply(failed("1 of 3 members fit"));
+    assert!(world.waits(&ours, NO_WAIT));
+}
+
+#[test]
 fn a_batch_ends_before_the_room_that_a_foreign_pod_may_take() {
     let mut world = packing(&["a"]);
     let small = |name: &str| pod(name).request("cpu", "500m");
