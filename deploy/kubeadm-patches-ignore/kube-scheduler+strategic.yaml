@@ -1,5 +1,5 @@
-# Makes kubeadm's kube-scheduler call a nodesift whose config has `failurePolicy: Ignore`.
-# kube-scheduler keeps its own probes, and so goes on while nodesift is down.
+# Makes kubeadm's kube-scheduler call a nodesift whose config has `failurePolicy: Ignore`, or one on a single node.
+# kube-scheduler keeps its own probes, and so keeps running while nodesift is down.
 spec:
   containers:
     - name: kube-scheduler

@@ -6,6 +6,7 @@ use super::Config;
 use super::profile::ProfileSpec;
 use crate::engine::{Mode, Role};
 use crate::model::json::{items, items_mut, push};
+use crate::model::{Feature, Features, Release};
 
 pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 pub const KIND: &str = "KubeSchedulerConfiguration";
@@ -55,7 +56,11 @@ impl Config {
     /// kube-scheduler rank nodes as the config does.
     pub fn essential_scheduler_configuration(&self, url: &str) -> Value {
         let role = self.settings.role;
-        let profiles = Vec::from_iter(self.specs.iter().map(|it| scheduler_profile(it, role)));
+        let profiles = Vec::from_iter(
+            self.specs
+                .iter()
+                .map(|it| scheduler_profile(it, role, self.settings.features)),
+        );
         json!({
             "apiVersion": API_VERSION,
             "kind": KIND,
@@ -89,7 +94,7 @@ pub fn extender(url: &str, role: Role) -> Value {
     extender
 }
 
-fn scheduler_profile(spec: &ProfileSpec, role: Role) -> Value {
+fn scheduler_profile(spec: &ProfileSpec, role: Role, features: Features) -> Value {
     let mut profile = json!({"schedulerName": spec.scheduler_name()});
     if let Some(percentage) = spec.percentage_of_nodes_to_score {
         profile["percentageOfNodesToScore"] = percentage.into();
@@ -97,7 +102,7 @@ fn scheduler_profile(spec: &ProfileSpec, role: Role) -> Value {
     if role.takes_over() {
         hand_over(&mut profile);
     }
-    for (name, args) in shared_arguments(spec) {
+    for (name, args) in shared_arguments(spec, features) {
         let config = json!({"name": name, "args": args});
         push(&mut profile, &["pluginConfig"], config);
     }
@@ -123,11 +128,24 @@ pub fn hand_over(profile: &mut Value) {
     }
 }
 
+/// kube-scheduler does not start with an argument that its release lacks.
+fn is_taken(argument: &str, features: Features) -> bool {
+    match argument {
+        "bindingTimeout" => features.has(Feature::DRADeviceBindingConditions),
+        "filterTimeout" => features.release >= Release::WITH_DEVICE_ARGUMENTS,
+        _ => true,
+    }
+}
+
 /// Those that a profile gives, by plugin.
-pub fn shared_arguments(spec: &ProfileSpec) -> Vec<(&'static str, Map<String, Value>)> {
+pub fn shared_arguments(
+    spec: &ProfileSpec,
+    features: Features,
+) -> Vec<(&'static str, Map<String, Value>)> {
     let given = |(plugin, fields): (&'static str, Option<&[&str]>)| {
         let mut args = spec.args(plugin).fields().clone();
         args.retain(|name, _| fields.is_none_or(|fields| fields.contains(&name.as_str())));
+        args.retain(|name, _| is_taken(name, features));
         (!args.is_empty()).then_some((plugin, args))
     };
     SHARED_ARGUMENTS.into_iter().filter_map(given).collect()

@@ -89,6 +89,8 @@ impl Release {
     pub const OLDEST: Self = Self(30);
     /// For when nothing tells of the cluster's.
     pub const ASSUMED: Self = Self(34);
+    /// The first in which DynamicResources takes arguments.
+    pub const WITH_DEVICE_ARGUMENTS: Self = Self(34);
     pub const NEWEST: Self = Self(38);
     /// Those on which the end-to-end tests have passed, as listed in docs/reference/versions.md.
     pub const TESTED: [Self; 3] = [Self(30), Self(34), Self(36)];

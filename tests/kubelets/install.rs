@@ -28,6 +28,17 @@ fn the_released_chart_is_upgraded_and_places_pods() {
     let printed = sh(&commands("install", "Send it pods"));
     assert!(printed.contains("default/probe"), "{printed}");
 
+    // A kube-scheduler that cannot start replaces no healthy replica.
+    let names = || Vec::from_iter(replicas().iter().map(|it| name_of(it).to_owned()));
+    let healthy = names();
+    sh(
+        "helm upgrade nodesift charts/nodesift -n nodesift --reuse-values --set 'scheduler.extraArgs={--vv=2}'",
+    );
+    wait_for("its second restart", || {
+        (replicas().iter()).any(|it| it["status"]["containerStatuses"][0]["restartCount"] == 2)
+    });
+    assert!(healthy.iter().all(|it| names().contains(it)));
+
     let misspelt = "--set 'config.profiles[0].plugins.score.enabled[0].name=LeastFragmantation'";
     let upgrade =
         format!("helm upgrade nodesift charts/nodesift -n nodesift --reuse-values {misspelt}");
@@ -69,7 +80,11 @@ fn a_group_starts_whole_and_removal_leaves_nothing_behind() {
 
     // These two are routed, and wait for room that comes only after the removal.
     sh("kubectl scale deployment web --replicas 1");
-    create(&bare_pod("bare", "default-scheduler", 60));
+    let mut bare = bare_pod("bare", "default-scheduler", 60);
+    let uid = get("configmap kube-root-ca.crt")["metadata"]["uid"].take();
+    bare["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "kube-root-ca.crt", "uid": uid}]);
+    create(&bare);
     let waiting = || pods("--field-selector spec.schedulerName=nodesift,spec.nodeName=");
     wait_for("two pods to wait", || waiting().len() == 2);
     sh(&commands("install", "Remove").replace(

@@ -90,7 +90,8 @@ args:
   {{- range .Values.scheduler.extraArgs }}
   - {{ quote . }}
   {{- end }}
-{{- if not (include "nodesift.isIgnorable" .) }}
+{{- /* Without a standby, ending kube-scheduler would only add the kubelet's backoff to the outage. */}}
+{{- if and (not (include "nodesift.isIgnorable" .)) (gt (int .Values.replicas) 1) }}
 # These ask nodesift: kube-scheduler would keep its Lease while it can place nothing.
 livenessProbe:
   httpGet: {path: /readyz, port: 8889}

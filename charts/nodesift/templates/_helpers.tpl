@@ -44,8 +44,13 @@ labels:
 {{- if and $config.batch (ne (toString $config.mode) "decide") -}}
   {{- fail "config.batch needs config.mode=decide." -}}
 {{- end -}}
+{{- $names := list -}}
 {{- range $config.profiles -}}
   {{- $_ := set . "schedulerName" (.schedulerName | default $.Values.scheduler.name) -}}
+  {{- if has .schedulerName $names -}}
+    {{- fail (printf "Two of config.profiles are named %s. Give each its own schedulerName." .schedulerName) -}}
+  {{- end -}}
+  {{- $names = append $names .schedulerName -}}
   {{- if and $.Values.scheduler.enabled (eq .schedulerName "default-scheduler") -}}
     {{- fail "A second scheduler named default-scheduler would race the cluster's own. Leave schedulerName out of the profile, or extend the default scheduler with the static pod (docs/guides/static-pod.md)." -}}
   {{- end -}}

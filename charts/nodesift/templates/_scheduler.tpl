@@ -16,6 +16,7 @@ It is made here so that kube-scheduler can start even if nodesift cannot, and so
   {{- $_ := set $extender "prioritizeVerb" "prioritize" -}}
 {{- end -}}
 
+{{- $minor := include "nodesift.schedulerVersion" . | regexFind "1[.][0-9]+" | trimPrefix "1." | atoi -}}
 {{- $profiles := list -}}
 {{- range $config.profiles -}}
   {{- $scores := include "nodesift.scores" (list $table .) | fromYaml -}}
@@ -25,7 +26,7 @@ It is made here so that kube-scheduler can start even if nodesift cannot, and so
       {{- $_ := set $extender "weight" 10000 -}}
     {{- end -}}
   {{- end -}}
-  {{- $facts := dict "table" $table "profile" . "scores" $scores "takesOver" (and $decides (not $isIgnorable)) "moves" (kindIs "map" $config.rebalance) -}}
+  {{- $facts := dict "table" $table "profile" . "scores" $scores "takesOver" (and $decides (not $isIgnorable)) "moves" (kindIs "map" $config.rebalance) "minor" $minor -}}
   {{- $profiles = append $profiles (include "nodesift.schedulerProfile" $facts | fromYaml) -}}
 {{- end -}}
 apiVersion: kubescheduler.config.k8s.io/v1
@@ -78,7 +79,12 @@ podMaxBackoffSeconds: 60
 {{- end -}}
 
 {{- /* The two programs must agree on these arguments. */ -}}
-{{- $passed := pick $args "DefaultPreemption" "DynamicResources" -}}
+{{- $passed := pick $args "DefaultPreemption" -}}
+{{- /* kube-scheduler does not start with an argument that its release lacks. */ -}}
+{{- $devices := $args.DynamicResources | default dict -}}
+{{- if ge .minor 34 -}}
+  {{- $_ := set $passed "DynamicResources" (ternary $devices (omit $devices "bindingTimeout") (ge .minor 36)) -}}
+{{- end -}}
 {{- $_ := set $passed "NodeResourcesFit" (pick ($args.NodeResourcesFit | default dict) "ignoredResources" "ignoredResourceGroups") -}}
 {{- $_ := set $passed "VolumeBinding" (pick ($args.VolumeBinding | default dict) "bindTimeoutSeconds") -}}
 {{- $plugins := dict -}}

@@ -1,6 +1,6 @@
 {{- if not (include "nodesift.isShadow" .) }}
 {{- $name := include "nodesift.name" . -}}
-{{- $annotations := deepCopy .Values.podAnnotations -}}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) -}}
 {{- if .Values.scheduler.enabled -}}
   {{- $_ := merge $annotations (dict "kubectl.kubernetes.io/default-container" "nodesift") -}}
   {{- /* In the pod itself, kube-scheduler's configuration stays the one that its nodesift was started with. */ -}}
@@ -14,6 +14,10 @@ metadata:
   {{- include "nodesift.metadata" (list . "") | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicas }}
+  {{- if .Values.scheduler.enabled }}
+  # A kube-scheduler that ends at once, as on a wrong flag, is Ready for an instant. That must not cost a healthy replica.
+  minReadySeconds: 5
+  {{- end }}
   selector:
     matchLabels:
       {{- include "nodesift.selector" . | nindent 6 }}

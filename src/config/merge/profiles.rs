@@ -87,7 +87,7 @@ impl Pair<'_> {
         if let (None, Some(percentage)) = (self.their_sample(), sample) {
             profile["percentageOfNodesToScore"] = percentage.into();
         }
-        for (plugin, args) in shared_arguments(self.ours) {
+        for (plugin, args) in shared_arguments(self.ours, self.features) {
             for (name, value) in args {
                 let is_due = arguments::find(plugin, &name).is_none_or(|argument| {
                     let theirs = argument.meaning(self.their_value(argument).as_ref());

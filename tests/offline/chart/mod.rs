@@ -52,12 +52,28 @@ fn nodesift_container(objects: &[Value]) -> &Value {
     containers.find(|it| it["name"] == "nodesift").unwrap()
 }
 
+/// In YAML a key whose entries are all commented out is null, which the program mostly takes for the default.
+fn allow_null_fields(schema: &mut Value) {
+    let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for field in fields.into_iter().flat_map(|it| it.values_mut()) {
+        if field["type"] == "object" || field["type"] == "array" {
+            field["type"] = json!([field["type"], "null"]);
+        }
+    }
+    match schema {
+        Value::Object(parts) => parts.values_mut().for_each(allow_null_fields),
+        Value::Array(parts) => parts.iter_mut().for_each(allow_null_fields),
+        _ => {}
+    }
+}
+
 /// Helm follows no reference to another file, so the config's schema is copied in.
 #[test]
 fn the_values_schema_holds_the_configs() {
     let file = format!("{ROOT}/charts/nodesift/values.schema.json");
     let written: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let mut config: Value = serde_json::from_str(&config_schema()).unwrap();
+    allow_null_fields(&mut config);
     let mut expected = written.clone();
     expected["definitions"] = config["definitions"].take();
     lab::merge(&mut config, json!({"$schema": null, "definitions": null}));
@@ -104,6 +120,7 @@ fn values_that_cannot_work_are_refused() {
         ),
         (alone.clone(), "lock itself out"),
         (json!({"replica": 3}), "replica"),
+        (json!({"config": {"profiles": [{}, {}]}}), "named nodesift"),
         (json!({"config": {"batch": true}}), "config.batch needs"),
         (
             json!({"config": {"failurPolicy": "Ignore"}}),
@@ -133,6 +150,9 @@ fn values_that_cannot_work_are_refused() {
     }
     alone["allowLockout"] = true.into();
     render(&alone).unwrap();
+    let fit = json!({"name": "NodeResourcesFit", "args": {"ignoredResources": null, "scoringStrategy": null}});
+    render(&json!({"podAnnotations": null, "config": {"profiles": [{"pluginConfig": [fit]}]}}))
+        .unwrap();
 }
 
 /// The least that each plugin must be given.
@@ -214,6 +234,12 @@ fn with_failure_policy_ignore_kube_scheduler_neither_waits_for_nodesift_nor_ends
         assert_eq!(pod["volumes"][0]["configMap"]["optional"], is_open);
         assert!(!pod.to_string().contains("emptyDir"));
     }
+    let alone = render(&json!({"replicas": 1, "config": {"failurePolicy": "Fail"}})).unwrap();
+    assert!(
+        !pod_template(&alone)["spec"]["containers"]
+            .to_string()
+            .contains("Probe")
+    );
 
     let config =
         json!({"failurePolicy": "Ignore", "profiles": [{"schedulerName": "default-scheduler"}]});

@@ -21,7 +21,7 @@ fn args_of(plugin: &str, rng: &mut Rng) -> Value {
         "PodTopologySpread" => json!({"kind": "PodTopologySpreadArgs", "defaultingType": "List"}),
         "InterPodAffinity" => json!({"hardPodAffinityWeight": 7}),
         "VolumeBinding" => json!({"bindTimeoutSeconds": 30}),
-        "DynamicResources" => json!({"filterTimeout": "3s"}),
+        "DynamicResources" => json!({"filterTimeout": "3s", "bindingTimeout": "5m"}),
         "DefaultPreemption" => json!({"minCandidateNodesAbsolute": 7}),
         "ResourcePacking" => json!({"resources": [{"name": "cpu", "strategy": strategy}]}),
         _ => arguments(plugin),
@@ -103,6 +103,28 @@ fn every_set_up_and_any_profile_give_what_scheduler_config_does() {
             config["profiles"] = json!([{"schedulerName": "plain"}]);
             config["rebalance"] = json!(batch.then(|| json!({})));
             assert_as_the_program_writes_it(&config);
+        }
+    }
+}
+
+#[test]
+fn kube_scheduler_gets_no_argument_that_its_release_lacks() {
+    let args = args_of("DynamicResources", &mut Rng::new());
+    let profile = json!({"pluginConfig": [{"name": "DynamicResources", "args": args}]});
+    for (version, expected) in [
+        ("1.33.1", [false, false]),
+        ("1.35.1", [true, false]),
+        ("1.36.1", [true, true]),
+    ] {
+        let config = json!({"kubernetesVersion": version, "profiles": [profile]});
+        let objects = render_for(version, &json!({"config": config})).unwrap();
+        let printed = Config::from_value(&config)
+            .unwrap()
+            .scheduler_configuration("http://a");
+        for written in [&pod_template(&objects)["metadata"], &printed] {
+            let has =
+                ["filterTimeout", "bindingTimeout"].map(|it| written.to_string().contains(it));
+            assert_eq!(has, expected, "{version}: {written}");
         }
     }
 }
