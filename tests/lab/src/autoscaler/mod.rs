@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use self::decision::NOT_READY;
 pub use self::decision::{NodeGroup, decide};
-use crate::api::Api;
+use crate::api::{Api, object_path};
+use crate::http::JSON;
 use crate::objects::{HOSTNAME, merge, name_of, node_of, push};
 
 /// Once a period it adds nodes for the unschedulable pods that fit on none, and they are Ready a period later.
@@ -115,7 +116,13 @@ fn remove(api: &Api, nodes: Vec<&Value>, pods: &[Value]) {
     }
     let evicted =
         (pods.iter()).filter(|pod| nodes.iter().any(|it| node_of(pod) == Some(name_of(it))));
-    evicted
-        .chain(nodes.iter().copied())
-        .for_each(|it| api.delete(it));
+    for object in evicted.chain(nodes.iter().copied()) {
+        let (path, at_once) = (object_path(object), r#"{"gracePeriodSeconds": 0}"#);
+        let reply = api
+            .client()
+            .send("DELETE", &path, JSON, at_once)
+            .expect(&path);
+        // The test may have deleted it since it was listed.
+        assert!(matches!(reply.status, 200 | 404), "{reply:?}");
+    }
 }
