@@ -18,6 +18,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use lab::name_of;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use answer::Answer;
@@ -26,6 +27,8 @@ use families::{FAMILIES, Family};
 use stage::{Refused, Stage};
 
 const DEFAULT_SEEDS: RangeInclusive<u64> = 1..=3;
+/// A stage asks one question at a time, and much of that is waiting.
+const STAGES: usize = 3;
 
 /// One probe, answered by both.
 struct Comparison {
@@ -62,43 +65,55 @@ fn compare(stage: &Stage, case: &Case) -> Result<Vec<Comparison>, Refused> {
 
 #[test]
 fn nodesift_answers_as_kube_scheduler_does() {
-    let stage = Stage::start();
-    for family in chosen_families() {
-        let mut seen = BTreeMap::<String, usize>::new();
-        for seed in chosen_seeds() {
-            let case = family.draw(seed, stage.minor);
-            let name = format!("{}-{seed}", family.name);
-            let comparisons = compare(&stage, &case)
-                .unwrap_or_else(|refused| panic!("{name} is not valid: {}", refused.0));
-            if let Some(first) = comparisons.iter().find(|comparison| comparison.differs()) {
-                let probe = name_of(&first.pod);
-                eprintln!("{name}: {probe} differs; looking for a smaller case");
-                eprintln!(
-                    "kube-scheduler: {:?} {:?}\nnodesift: {:?}",
-                    first.stock, first.notes, first.nodesift
-                );
-                panic!("{}", shrink::report(&stage, &name, case, probe));
-            }
-            if let Some(folder) = env::var_os("DIFFERENTIAL_RECORD") {
-                record::write(&Path::new(&folder).join(&name), &case, &comparisons);
-            }
-            for feature in comparisons.iter().flat_map(|c| c.stock.features()) {
-                *seen.entry(feature).or_default() += 1;
-            }
+    let families = chosen_families();
+    let waiting = Mutex::new(families.iter());
+    let next = || waiting.lock().next();
+    std::thread::scope(|scope| {
+        for _ in 0..STAGES.min(families.len()) {
+            scope.spawn(|| {
+                let stage = Stage::start();
+                std::iter::from_fn(next).for_each(|family| check_family(&stage, family));
+            });
         }
-        println!(
-            "{}, seeds {:?}, no difference:",
-            family.name,
-            chosen_seeds()
-        );
-        for (feature, probes) in &seen {
-            println!("{probes:>8}  {feature}");
+    });
+}
+
+fn check_family(stage: &Stage, family: &Family) {
+    let mut seen = BTreeMap::<String, usize>::new();
+    for seed in chosen_seeds() {
+        let case = family.draw(seed, stage.minor);
+        let name = format!("{}-{seed}", family.name);
+        let comparisons = compare(stage, &case)
+            .unwrap_or_else(|refused| panic!("{name} is not valid: {}", refused.0));
+        if let Some(first) = comparisons.iter().find(|comparison| comparison.differs()) {
+            let probe = name_of(&first.pod);
+            eprintln!("{name}: {probe} differs; looking for a smaller case");
+            eprintln!(
+                "kube-scheduler: {:?} {:?}\nnodesift: {:?}",
+                first.stock, first.notes, first.nodesift
+            );
+            panic!("{}", shrink::report(stage, &name, case, probe));
         }
-        assert!(
-            seen.contains_key(family.question.telling_feature()),
-            "nothing was compared"
-        );
+        if let Some(folder) = env::var_os("DIFFERENTIAL_RECORD") {
+            record::write(&Path::new(&folder).join(&name), &case, &comparisons);
+        }
+        for feature in comparisons.iter().flat_map(|c| c.stock.features()) {
+            *seen.entry(feature).or_default() += 1;
+        }
     }
+    let rows = seen
+        .iter()
+        .map(|(feature, probes)| format!("\n{probes:>8}  {feature}"));
+    println!(
+        "{}, seeds {:?}, no difference:{}",
+        family.name,
+        chosen_seeds(),
+        String::from_iter(rows)
+    );
+    assert!(
+        seen.contains_key(family.question.telling_feature()),
+        "nothing was compared"
+    );
 }
 
 /// `$DIFFERENTIAL_SEEDS`: one seed, or `first-last`.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Desk, list};
-use crate::support::{data, read_json};
+use super::{Desk, Ran, list};
+use crate::support::{BINARY, data, read_json};
 
 fn check_family(family: &str) {
     let folders = std::fs::read_dir(data("cases"))
@@ -23,10 +23,11 @@ fn check_family(family: &str) {
         );
         for probe in list(&read_json(&case.path().join("probes.json"))) {
             let label = format!("{:?} {}", case.file_name(), lab::name_of(&probe["pod"]));
-            let ran = desk.apply(
-                "explain -o json --config config.json",
-                &[probe["pod"].clone()],
-            );
+            desk.write_list("input.json", &[probe["pod"].clone()]);
+            // Not `Desk::run`, since snapshots.rs puts these same probes to a snapshot.
+            let arguments =
+                "explain -o json --config config.json --snapshot cluster.json -f input.json";
+            let ran = Ran::of(&mut desk.command(BINARY, arguments));
             assert_eq!(
                 ran.status,
                 i32::from(list(&probe["feasible"]).is_empty()),
