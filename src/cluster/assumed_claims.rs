@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::Cluster;
+use crate::model::devices::DeviceObject;
 use crate::model::{Body, Kind, Object, ObjectKey, Uid};
 
 #[derive(Clone, Default)]
@@ -38,6 +39,15 @@ impl Cluster {
             self.assumed_claims.count += 1;
             self.set_claims(uid, Some((self.assumed_claims.count, objects.to_vec())));
         }
+    }
+
+    /// Whether this is a device claim that reads as it did. kube-scheduler adds a finalizer before
+    /// it allocates, and its devices must not look free in between.
+    pub fn has_same_claim(&self, Object { key, body }: &Object) -> bool {
+        matches!(
+            (self.other_objects.get(key), body),
+            (Some(Body::Device(DeviceObject::Claim(old))), Body::Device(DeviceObject::Claim(new))) if old == new
+        )
     }
 
     /// To be called before the source's news of this object is applied.

@@ -21,6 +21,7 @@ impl Engine {
                 self.victims
                     .budget_changed(&self.cluster, &object.key, budget, now)
             }
+            _ if self.cluster.has_same_claim(&object) => return self.cluster.keep(&object.key),
             _ => self.cluster.stop_assuming(&object.key),
         }
         let id = object.key.id.clone();

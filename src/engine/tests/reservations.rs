@@ -1,6 +1,8 @@
 //! Choosing, reserving and binding.
 
-use lab::claims::{mounting, storage_class, volume_claim};
+use lab::claims::{
+    claiming, gpu_claim, gpu_class, gpus, mounting, storage_class, volume_claim, with,
+};
 
 use super::*;
 
@@ -234,4 +236,21 @@ fn a_group_is_placed_whole_or_not_at_all_by_a_loop_in_a_transaction() {
         assert_eq!(on_nodes.sum::<usize>(), placed);
     }
     assert!(world.engine.cluster().placed("default/member-0").is_none());
+}
+
+#[test]
+fn a_reserved_device_stays_taken_when_its_claim_gets_a_finalizer() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(gpu_class());
+    world.apply(gpus("n", 1));
+    let claim = |name| gpu_claim(name, &[json!({})]);
+    let [a, b] = ["a", "b"].map(|name| {
+        world.apply(claim(name));
+        pod(name).with(claiming(name))
+    });
+    assert_eq!(world.filter(&a, &["n"]), ["n"]);
+    let finalizers =
+        json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}});
+    world.apply(with(claim("a"), finalizers));
+    assert_eq!(world.filter(&b, &["n"]), NOTHING);
 }
