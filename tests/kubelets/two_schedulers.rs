@@ -56,12 +56,18 @@ fn with_all_namespaces_routed_no_kubelet_rejects_a_pod() {
     assert_eq!(rejected_in_a_rush(NEW_NODES), 0);
 }
 
+/// A race remains. Without the wait for the other scheduler, each rush for new nodes costs about two pods.
 #[test]
 fn nodesift_leaves_the_last_room_to_the_default_scheduler() {
-    let rounds = std::env::var("RUSHES").map_or(1, |it| it.parse().unwrap());
+    let rounds = std::env::var("RUSHES").map_or(3, |it| it.parse().unwrap());
     let _turn = install_beside_the_default(json!([]));
-    for (name, start) in [("scaling up", SCALE_UP), ("new nodes", NEW_NODES)] {
-        let rejected = Vec::from_iter((0..rounds).map(|_| rejected_in_a_rush(start)));
-        println!("pods rejected with {name}: {rejected:?}");
-    }
+    let [scaling_up, new_nodes] = [SCALE_UP, NEW_NODES].map(|start| {
+        (0..rounds)
+            .map(|_| rejected_in_a_rush(start))
+            .sum::<usize>()
+    });
+    println!(
+        "pods rejected in {rounds} rushes: {scaling_up} in scaling up, {new_nodes} on new nodes"
+    );
+    assert!(new_nodes < rounds);
 }

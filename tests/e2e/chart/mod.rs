@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::release::{LEASE, NAMESPACE, Release, selected};
 use self::replica::{Replica, mount};
-use crate::support::{BINARY, curl, pod_limit, workload};
+use crate::support::{BINARY, VICTIM_SHUTDOWN, curl, pod_limit, workload};
 
 fn routed(name: &str) -> lab::Pod {
     pod(name).with(json!({"spec": {"schedulerName": "nodesift"}}))
@@ -38,7 +38,7 @@ fn the_second_scheduler_binds_preempts_and_fails_over_with_no_permission_to_spar
     let config = json!({"mode": "decide", "batch": true, "profiles": [profile]});
     let release = Release::install(json!({"config": config}));
     let api = &release.api;
-    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    let _kubelet = Kubelet::start(api, Duration::ZERO, VICTIM_SHUTDOWN);
     release.plane.priority_classes(&[100]);
     api.create(node("node"));
     api.create_all((0..8).map(|index| routed(&format!("replica-{index}"))));
@@ -116,7 +116,7 @@ fn one_extender_serves_at_a_time_with_no_permission_to_spare() {
     config["profiles"][0]["schedulerName"] = "nodesift".into();
     let release = Release::install(json!({"scheduler": {"enabled": false}, "config": config}));
     let api = &release.api;
-    let _kubelet = Kubelet::start(api, Duration::ZERO, Duration::ZERO);
+    let _kubelet = Kubelet::start(api, Duration::ZERO, VICTIM_SHUTDOWN);
     release.plane.priority_classes(&[100]);
     api.create(node("node"));
     let spec = release.get("services", "nodesift-extender")["spec"].take();
