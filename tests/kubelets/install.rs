@@ -1,6 +1,6 @@
 //! Installing, upgrading and removing, with the chart and as a static pod.
 
-use lab::{name_of, node_of, wait_for};
+use lab::{name_of, node_of, uid_of, wait_for};
 use serde_json::json;
 
 use crate::guides::{commands, values};
@@ -18,13 +18,14 @@ fn the_released_chart_is_upgraded_and_places_pods() {
     let released = "\"$CHECKOUT\"/tests/data/released/331e145/chart";
     sh(&commands("install", "Install").replace("charts/nodesift", released));
     create(&deployment("web", "nodesift", 2, 5));
-    let running = wait_ready("web", 2);
+    let uids = || Vec::from_iter(wait_ready("web", 2).iter().map(|it| uid_of(it).to_owned()));
+    let running = uids();
 
     turn.upgrade(&values);
     wait_for("the old pods to go", || {
         get("pods -n nodesift")["items"][2].is_null()
     });
-    assert_eq!(wait_ready("web", 2), running);
+    assert_eq!(uids(), running);
     let printed = sh(&commands("install", "Send it pods"));
     assert!(printed.contains("default/probe"), "{printed}");
 
