@@ -1,13 +1,13 @@
 //! Installing, upgrading and removing, with the chart and as a static pod.
 
-use lab::{name_of, node_of, uid_of, wait_for};
+use lab::{condition, name_of, node_of, uid_of, wait_for};
 use serde_json::json;
 
 use crate::guides::{commands, values};
 use crate::operator::*;
 
 fn is_refused(pod: &serde_json::Value) -> bool {
-    pod["status"]["conditions"][0]["reason"] == "Unschedulable"
+    condition(pod, "PodScheduled").is_some_and(|it| it["reason"] == "Unschedulable")
 }
 
 #[test]

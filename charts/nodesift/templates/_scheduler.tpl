@@ -19,7 +19,7 @@ It is made here so that kube-scheduler can start even if nodesift cannot, and so
 {{- $minor := include "nodesift.schedulerVersion" . | regexFind "1[.][0-9]+" | trimPrefix "1." | atoi -}}
 {{- $profiles := list -}}
 {{- range $config.profiles -}}
-  {{- $scores := include "nodesift.scores" (list $table .) | fromYaml -}}
+  {{- $scores := include "nodesift.pluginsAt" (dict "point" "score" "profile" . "defaults" $table.defaultScores) | fromYaml -}}
   {{- range $table.policyScores -}}
     {{- if and (not $decides) (hasKey $scores .) -}}
       {{- /* One point of nodesift's then outweighs all of kube-scheduler's own. */ -}}
@@ -40,21 +40,6 @@ leaderElection:
   resourceName: {{ include "nodesift.name" . }}
 podMaxBackoffSeconds: 60
 {{ toYaml (dict "extenders" (list $extender) "profiles" $profiles) }}
-{{- end -}}
-
-{{/* Takes files/plugins.yaml and a profile. Gives the weight of each plugin that is on at the point `score`. */}}
-{{- define "nodesift.scores" -}}
-{{- $weights := deepCopy (first .).defaultScores -}}
-{{- range $point := list "multiPoint" "score" -}}
-  {{- $set := get ((last $).plugins | default dict) $point | default dict -}}
-  {{- range $set.disabled -}}
-    {{- $weights = ternary dict (omit $weights .name) (eq .name "*") -}}
-  {{- end -}}
-  {{- range $set.enabled -}}
-    {{- $_ := set $weights .name (max 1 (.weight | default 1)) -}}
-  {{- end -}}
-{{- end -}}
-{{- toYaml $weights -}}
 {{- end -}}
 
 {{/* One profile of kube-scheduler's, for the facts that nodesift.schedulerConfig has gathered. */}}
