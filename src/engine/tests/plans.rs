@@ -111,6 +111,41 @@ fn two_jobs_under_one_label_keep_to_one_domain() {
 }
 
 #[test]
+fn two_jobs_under_one_label_fill_one_rack_unless_one_is_whole_before_the_other_begins() {
+    let orders = (0..1 << 6).filter(|bits: &u32| bits.count_ones() == 3);
+    // Each digit names the Job whose pod comes next.
+    for order in orders.map(|bits| format!("{bits:06b}")) {
+        let mut world = world(json!({}));
+        for rack in ["1", "2"] {
+            (0..4).for_each(|it| world.apply(node(&format!("{rack}-{it}")).label("rack", rack)));
+        }
+        let members = Vec::from_iter(order.char_indices().map(|(index, job)| {
+            let pod = created(cpus(&format!("m{index}"), 4).member_of("g", 3), "12:00:00");
+            let pod = pod.annotation("nodesift/required-topology", "rack");
+            of_job(&job.to_string(), pod)
+        }));
+        let mut racks = Vec::new();
+        for newest in &members {
+            world.apply(newest.clone());
+            world.wait(1);
+            for member in &members {
+                if let Some(node) = world.planned_node(member) {
+                    world.apply(member.clone().on(&node));
+                    racks.push(node[..1].to_owned());
+                }
+            }
+        }
+        world.wait(20);
+        let count = match &*order {
+            "000111" | "111000" => 3,
+            _ => 4,
+        };
+        assert_eq!(world.assigned("g"), count, "{order}");
+        assert_eq!(racks, vec![&*racks[0]; count], "{order}");
+    }
+}
+
+#[test]
 fn a_replacement_waits_while_the_rest_of_its_gang_is_evicted() {
     let (mut world, members) = (world(json!({})), gang("v", 3));
     world.add((members.iter().zip(NODES)).map(|(pod, node)| pod.clone().on(node)));

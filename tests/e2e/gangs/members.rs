@@ -176,20 +176,41 @@ fn turning_the_plugin_on_and_off_takes_effect_without_a_restart() {
     wait_whole(&stack.api, "a", 2);
 }
 
-#[test]
-fn two_jobs_under_one_label_share_one_rack() {
-    let stack = start("decide", &[4, 4]);
-    let jobs = ["a", "b"].map(|name| {
-        let mut job = job(name, 3);
-        let labels = json!({"app": "both", "scheduling.x-k8s.io/pod-group": "both"});
-        lab::merge(&mut job["spec"]["template"]["metadata"]["labels"], labels);
-        job
-    });
-    stack.api.create_all(jobs);
-    let _controllers = stack.plane.controller_manager(&["job"]);
-    assert_eq!(wait_whole(&stack.api, "both", 4).len(), 1);
+/// Of three pods, which is also the size of the group.
+fn job_under_shared_label(name: &str) -> Value {
+    let mut job = job(name, 3);
+    let labels = json!({"app": "both", "scheduling.x-k8s.io/pod-group": "both"});
+    lab::merge(&mut job["spec"]["template"]["metadata"]["labels"], labels);
+    job
+}
+
+#[track_caller]
+fn assert_one_rack_holds_just(api: &Api, count: usize) {
+    assert_eq!(wait_whole(api, "both", count).len(), 1);
     // Longer than members of another Job take to count as the group's.
     holds_for(Duration::from_secs(12), "the rest to wait", || {
-        nodes_of(&stack.api, "both").len() == 4
+        nodes_of(api, "both").len() == count
     });
+}
+
+#[test]
+fn two_jobs_under_one_label_share_one_rack() {
+    let plane = plane_with(&[4, 4]);
+    let _controllers = plane.controller_manager(&["job"]);
+    plane.api.create_all(["a", "b"].map(job_under_shared_label));
+    // Or one Job might be whole before the other has a pod, as in the next test.
+    wait_for("all pods", || pods_of(&plane.api, "both").len() == 6);
+    let stack = Setup::new(BINARY, config("decide", json!({}))).start_on(plane);
+    assert_one_rack_holds_just(&stack.api, 4);
+}
+
+#[test]
+fn a_later_job_under_the_same_label_waits_whole_for_the_rack_of_the_first() {
+    let stack = start("decide", &[4, 4]);
+    let (api, _controllers) = (&stack.api, stack.plane.controller_manager(&["job"]));
+    api.create(job_under_shared_label("a"));
+    wait_whole(api, "both", 3);
+    api.create(job_under_shared_label("b"));
+    wait_reason(api, "both", "does not fit as a whole in one rack");
+    assert_one_rack_holds_just(api, 3);
 }
