@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::Cluster;
 use crate::model::devices::DeviceObject;
-use crate::model::{Body, Kind, Object, ObjectKey, Uid};
+use crate::model::{Body, Kind, Object, ObjectKey, Pod, Uid};
 
 #[derive(Clone, Default)]
 pub(super) struct AssumedClaims {
@@ -39,6 +39,22 @@ impl Cluster {
             self.assumed_claims.count += 1;
             self.set_claims(uid, Some((self.assumed_claims.count, objects.to_vec())));
         }
+    }
+
+    /// For a pod that the source shows bound. kube-scheduler has allocated its device claims by
+    /// then, but that news comes by another watch, and the devices must not look free until it does.
+    pub(super) fn keep_only_awaited_claims(&mut self, pod: &Pod) {
+        let placed = self.placed.get(&pod.uid);
+        let is_where_assumed = placed.is_some_and(|(it, _)| it.node_name == pod.node_name);
+        // The claim for a pod's extended resources will come under a name that is not known yet.
+        let is_awaited = |Object { key, .. }: &Object| {
+            is_where_assumed
+                && key.kind == Kind::ResourceClaim
+                && self.other_objects.contains_key(key)
+        };
+        let mut claims = self.assumed_claims.of(&pod.uid);
+        (claims.iter_mut()).for_each(|(_, objects)| objects.retain(is_awaited));
+        self.set_claims(&pod.uid, claims.filter(|(_, objects)| !objects.is_empty()));
     }
 
     /// Whether this is a device claim that reads as it did. kube-scheduler adds a finalizer before

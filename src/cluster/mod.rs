@@ -234,7 +234,7 @@ impl Cluster {
         let is_nominated_anew = self.record_pod(&pod.uid, Some(pod.clone()));
         if pod.node_name.is_some() {
             self.withdraw_nomination(&pod.uid);
-            self.set_claims(&pod.uid, None);
+            self.keep_only_awaited_claims(&pod);
             self.assume(pod);
             return is_nominated_anew;
         }

@@ -1,7 +1,7 @@
 //! Choosing, reserving and binding.
 
 use lab::claims::{
-    claiming, gpu_claim, gpu_class, gpus, mounting, storage_class, volume_claim, with,
+    claiming, gpu_claim, gpu_class, gpus, holding, mounting, storage_class, volume_claim, with,
 };
 
 use super::*;
@@ -238,19 +238,51 @@ fn a_group_is_placed_whole_or_not_at_all_by_a_loop_in_a_transaction() {
     assert!(world.engine.cluster().placed("default/member-0").is_none());
 }
 
-#[test]
-fn a_reserved_device_stays_taken_when_its_claim_gets_a_finalizer() {
-    let mut world = World::deciding(&["n"]);
+/// Two pods with a claim each. The first is reserved on `n`, which has the only device.
+fn one_device_for_two() -> (World, [lab::Pod; 2]) {
+    let mut world = World::deciding(&["n", "other"]);
     world.apply(gpu_class());
     world.apply(gpus("n", 1));
-    let claim = |name| gpu_claim(name, &[json!({})]);
-    let [a, b] = ["a", "b"].map(|name| {
-        world.apply(claim(name));
+    let pods = ["a", "b"].map(|name| {
+        world.apply(one_gpu(name));
         pod(name).with(claiming(name))
     });
-    assert_eq!(world.filter(&a, &["n"]), ["n"]);
+    assert_eq!(world.filter(&pods[0], &["n"]), ["n"]);
+    (world, pods)
+}
+
+fn one_gpu(name: &str) -> Value {
+    gpu_claim(name, &[json!({})])
+}
+
+#[test]
+fn a_reserved_device_stays_taken_when_its_claim_gets_a_finalizer() {
+    let (mut world, [_, b]) = one_device_for_two();
     let finalizers =
         json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}});
-    world.apply(with(claim("a"), finalizers));
+    world.apply(with(one_gpu("a"), finalizers));
     assert_eq!(world.filter(&b, &["n"]), NOTHING);
+}
+
+#[test]
+fn a_reserved_device_stays_taken_if_the_bind_shows_before_the_allocation() {
+    let (mut world, [a, b]) = one_device_for_two();
+    world.apply(a.on("n"));
+    assert_eq!(world.filter(&b, &["n"]), NOTHING);
+    world.apply(with(one_gpu("a"), json!({"status": holding("n", 1)})));
+    assert_eq!(world.filter(&b, &["n"]), NOTHING);
+    world.apply(one_gpu("a"));
+    assert_eq!(world.filter(&b, &["n"]), ["n"]);
+}
+
+#[test]
+fn a_device_that_was_never_allocated_is_free_once_its_pod_is_gone_or_elsewhere() {
+    let (mut world, [a, b]) = one_device_for_two();
+    world.apply(a.on("n"));
+    world.delete("a");
+    assert_eq!(world.filter(&b, &["n"]), ["n"]);
+
+    let (mut world, [a, b]) = one_device_for_two();
+    world.apply(a.on("other"));
+    assert_eq!(world.filter(&b, &["n"]), ["n"]);
 }
