@@ -20,6 +20,8 @@ pub(in crate::engine) const UNPROMISED: &str = "is being placed, but may start i
     some members itself, such as those with device claims or unbound volumes. Set failurePolicy: Fail to have them start together";
 pub(in crate::engine) const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// kube-scheduler is not heard of while a bind is held, nor during the backoff that follows.
+const SILENT_WHILE_HELD: Duration = Duration::from_secs(30);
 /// The watch shows the outcome of an attempt this soon after its filter call.
 const OUTCOME_SHOWS_WITHIN: Duration = Duration::from_secs(2);
 
@@ -238,6 +240,10 @@ impl Engine {
             permit.progress_at = now;
         }
         let was_never_answered = permit.progress_at == permit.planned_at;
+        let longest_silence = match permit.has_accepted_any() {
+            true => SILENT_WHILE_HELD.max(rules.patience / 2),
+            false => rules.patience / 2,
+        };
         let (has_stalled, declined) = (permit.has_stalled(rules.patience, now), permit.declined());
 
         // The members of a running gang are planned again at once, before their room is taken.
@@ -249,7 +255,7 @@ impl Engine {
             unit.offers.note_wasted_eviction();
         }
         if has_stalled {
-            let was_silent = self.scheduler.seen_at + rules.patience / 2 < now
+            let was_silent = self.scheduler.seen_at + longest_silence < now
                 || (was_never_answered && self.scheduler.is_catching_up(now));
             (unit.gang.iter_mut()).for_each(|it| it.has_missed_scheduler = was_silent);
             self.end_permit(rank, backoff_until, now);

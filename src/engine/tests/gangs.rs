@@ -86,6 +86,24 @@ fn a_plan_that_kube_scheduler_does_not_follow_is_given_up_and_tried_later() {
 }
 
 #[test]
+fn a_kube_scheduler_that_waits_in_a_held_bind_is_not_taken_to_be_away() {
+    for (was_accepted, reserved) in [(true, 0), (false, 4)] {
+        let mut world = world(json!({"Coscheduling": {"permitWaitingTimeSeconds": 10}}));
+        let members = gang("g", 4);
+        world.add(members.clone());
+        world.wait(1);
+        if was_accepted {
+            assert_eq!(world.accept(&members[0]), BindStart::Held);
+        }
+        world.wait(11);
+        assert_eq!(world.engine.reservations().count(), 0);
+        // Only a gang that has missed kube-scheduler is spared its backoff.
+        world.filter(&members[0], &NODES);
+        assert_eq!(world.engine.reservations().count(), reserved);
+    }
+}
+
+#[test]
 fn gangs_go_by_priority_and_then_by_age() {
     for (priority, winner) in [(0, "old"), (1, "young")] {
         let mut world = world(json!({}));

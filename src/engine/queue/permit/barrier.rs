@@ -173,6 +173,11 @@ impl Permit {
             && !(self.holds_binds || self.has_passed_any || self.is_partly_bound)
     }
 
+    /// Whether kube-scheduler has asked for the bind of a member.
+    pub fn has_accepted_any(&self) -> bool {
+        self.members.values().any(|it| it.was_accepted)
+    }
+
     /// Whether it counts on running members, and none of its own is past calling back.
     pub fn relies_on_others(&self) -> bool {
         self.joins_others && (self.holds_binds || !self.has_passed_any)
