@@ -45,18 +45,31 @@ fn no_member_is_bound_while_kube_scheduler_declines_one() {
             member("a", 1, 3),
             member("a", 2, 3).with(shunned),
         ]);
-        wait_for("the plan to be given up", || {
-            stack
-                .nodesift
-                .metrics()
-                .value("nodesift_group_releases_total")
-                > 0.0
-        });
-        assert_holds_nothing(&stack, "a");
-        assert_eq!(bindings_sent(stack.proxy()), 0);
-        stack.api.create(worker("single"));
-        stack.api.wait_bound("single");
+        assert_gives_its_room_up(&stack);
     }
+}
+
+/// Its time runs out while kube-scheduler waits in the held binds, and makes no call.
+#[test]
+fn a_group_with_little_patience_backs_off_too() {
+    let timers = json!({"permitWaitingTimeSeconds": 10, "podGroupBackoffSeconds": 600});
+    let setup = Setup::new(BINARY, config("decide", timers)).edit_scheduler(shunning(&["r1-2"]));
+    let stack = setup.proxied().start_on(plane_with(&[3]));
+    stack.api.create(member("a", 2, 3));
+    stack.api.wait_unscheduled("a-2");
+    stack.api.create_all(members("a", 3).take(2));
+    assert_gives_its_room_up(&stack);
+}
+
+#[track_caller]
+fn assert_gives_its_room_up(stack: &Stack) {
+    wait_for("the plan to be given up", || {
+        (stack.nodesift.metrics()).value("nodesift_group_releases_total") > 0.0
+    });
+    assert_holds_nothing(stack, "a");
+    assert_eq!(bindings_sent(stack.proxy()), 0);
+    stack.api.create(worker("single"));
+    stack.api.wait_bound("single");
 }
 
 #[test]
