@@ -91,7 +91,8 @@ fn a_large_cluster_is_packed_as_tightly() {
     }
 }
 
-/// Races between controllers and kubelets move each run by a node, so the bound is on their sum.
+/// Races between controllers and kubelets move each run by a node, so the bound is on the sum of six.
+/// About one run in five ends above the bound, and so three in a row would fail one test in a hundred.
 #[test]
 fn a_spread_cluster_empties_as_its_deployments_are_rolled() {
     let _core = lab::Core::take();
@@ -101,7 +102,7 @@ fn a_spread_cluster_empties_as_its_deployments_are_rolled() {
         json!({"mode": "decide", "failurePolicy": "Ignore", "batch": true}),
     ];
     let (mut used, mut fewest) = (0, 0);
-    for (seed, set_up) in (1..).zip(set_ups) {
+    for (seed, set_up) in (1..).zip(&set_ups).cycle().take(6) {
         let plane = ControlPlane::start();
         let services = Services::start(&plane, seed, &[8], Duration::ZERO);
         assert_eq!(services.nodes_in_use(), 60);
