@@ -49,7 +49,8 @@ impl Audit {
     pub fn check(&mut self, api: &Api, world: &World, may_guard_lapse: bool) {
         for victim in world.pods.iter().filter(|pod| is_terminating(pod)) {
             let name = name_of(victim);
-            assert!(condition(victim, "DisruptionTarget").is_some(), "{name}");
+            let is_marked = condition(victim, "DisruptionTarget").is_some();
+            assert!(is_marked, "evicted without DisruptionTarget: {victim}");
             assert_ne!(victim["spec"]["priority"], PRIORITIES[1], "{name}");
             if may_guard_lapse {
                 self.victims.insert(name.to_owned());
