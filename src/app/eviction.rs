@@ -58,9 +58,9 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         // It keeps its mark, by which even another process would know to finish its gang's eviction.
         _ if victim.gang().is_some_and(|it| begun.contains(&it)) => Fate::Unknown,
         // A write that failed may have taken effect all the same.
-        _ => match is_running_once_unmarked(api, victim).await {
-            Ok(true) => fate,
-            Ok(false) => Fate::Deleted,
+        _ => match unmark(app, api, victim).await {
+            Ok(Fate::Spared) => fate,
+            Ok(other) => other,
             Err(error) => {
                 report(victim, "clear DisruptionTarget", &error);
                 Fate::Unknown
@@ -168,25 +168,31 @@ async fn read_if_running(api: &Api, victim: &Pod) -> Result<Option<Versioned>, A
 
 /// Clearing the mark changes the pod's version, so a delete that is still on its way then fails.
 /// A pod that is terminating keeps its condition, which tells its controller why it ended.
-async fn is_running_once_unmarked(api: &Api, victim: &Pod) -> Result<bool, ApiError> {
+/// So does one that kube-scheduler may be deleting, whose fate is unknown for that long.
+async fn unmark(app: &App, api: &Api, victim: &Pod) -> Result<Fate, ApiError> {
     let Some(fresh) = read_if_running(api, victim).await? else {
-        return Ok(false);
+        return Ok(Fate::Deleted);
     };
     if fresh.pod.status.preempted {
+        if app.engine().victims().must_keep_mark(&victim.uid) {
+            return Ok(Fate::Unknown);
+        }
         api.unmark_preempted(&fresh).await?;
     }
-    Ok(true)
+    Ok(Fate::Spared)
 }
 
 /// Finds out whether a victim that the watch does not show terminating is still running.
 pub async fn verify(app: &App, api: &Api, victim: &Pod, evictor: Evictor) {
     let asked_at = app.now();
     let is_running = match evictor {
-        Evictor::Nodesift => is_running_once_unmarked(api, victim).await,
+        Evictor::Nodesift => (unmark(app, api, victim).await).map(|fate| fate == Fate::Spared),
         Evictor::Scheduler => (read_if_running(api, victim).await).map(|fresh| fresh.is_some()),
     };
     match is_running {
-        Ok(true) => app.engine().victim_survived(&victim.uid, asked_at),
+        Ok(true) => app
+            .engine()
+            .victim_survived(&victim.uid, asked_at, app.now()),
         Ok(false) => {}
         Err(error) => {
             debug!(victim = ?victim.to_string(), error = ?error.to_string(), "cannot settle an eviction yet")

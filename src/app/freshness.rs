@@ -79,7 +79,9 @@ impl App {
         proposals: Vec<Proposal>,
     ) -> anyhow::Result<Vec<Proposal>> {
         self.wait_until_acting().await?;
-        self.check_fit_to_judge()?;
+        // After this error kube-scheduler evicts whom it proposed.
+        (self.check_fit_to_judge())
+            .inspect_err(|_| self.engine().note_named(&proposals, self.now()))?;
         let deadline = match self.settings().role.is_ignorable() {
             true => Instant::now() + IGNORABLE_PATIENCE,
             false => Instant::now() + PATIENCE,

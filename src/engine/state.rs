@@ -114,7 +114,6 @@ impl Engine {
         &self.settings
     }
 
-    #[cfg(test)]
     pub fn victims(&self) -> &Victims {
         &self.victims
     }

@@ -77,7 +77,7 @@ impl Engine {
         for (victim, evictor) in self.victims.tick(&self.cluster, now) {
             match self.setup.is_watched {
                 true => self.outbox.push(Action::VerifyVictim(victim, evictor)),
-                false => self.victim_survived(&victim.uid, now),
+                false => self.victim_survived(&victim.uid, now, now),
             }
         }
     }

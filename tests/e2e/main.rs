@@ -36,6 +36,7 @@ mod rebalance;
 mod releases;
 mod reload;
 mod shadow;
+mod shared_victims;
 mod standby;
 mod static_pod;
 mod storage;

@@ -674,6 +674,9 @@ pub fn evict(sim: &Sim, world: &mut World, victim: &Pod, decision: &Decision) {
     {
         world.fault("a victim is not less important", name.clone());
     }
+    if victim.marked_at.is_none() {
+        world.fault("a victim goes without DisruptionTarget", name.clone());
+    }
     if sim.is_guarded()
         && victim
             .protected_at

@@ -172,8 +172,8 @@ impl Engine {
     }
 
     /// Takes note that a read sent at `asked_at` found a victim running.
-    pub fn victim_survived(&mut self, victim: &Uid, asked_at: Timestamp) {
-        self.victims.note_survival(victim, asked_at);
+    pub fn victim_survived(&mut self, victim: &Uid, asked_at: Timestamp, now: Timestamp) {
+        self.victims.note_survival(victim, asked_at, now);
         self.cluster.note_outside_change();
     }
 

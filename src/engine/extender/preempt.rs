@@ -29,7 +29,16 @@ impl Engine {
         let victims = answers.iter().flat_map(|answer| &answer.victims);
         self.history
             .note_victims(pod, Evictor::Scheduler, victims.map(|it| it.uid.clone()));
+        self.note_named(&answers, now);
         Ok(answers)
+    }
+
+    /// For the lists of which kube-scheduler now evicts one.
+    pub fn note_named(&mut self, lists: &[Proposal], now: Timestamp) {
+        let victims = lists.iter().flat_map(|list| &list.victims);
+        for victim in victims.filter(|it| self.cluster.placed(&it.uid).is_some()) {
+            self.victims.note_named(&victim.uid, now);
+        }
     }
 
     /// The victims that [`Engine::preempt`] would name now, if a guard must judge them.

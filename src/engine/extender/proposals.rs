@@ -129,16 +129,21 @@ pub(super) fn adjust_victims(
         it.candidate.victims.iter().any(|it| is_elsewhere(it))
             || members.any(|it| !it.status.terminating && is_elsewhere(it))
     };
-    let cheapest = adjusted
-        .iter()
-        .min_by_key(|it| victim_search.cost(&it.candidate));
-    if judges_fully && cheapest.is_some_and(spans_nodes) {
-        return Ok((Vec::new(), false));
-    }
-    adjusted.retain(|it| !spans_nodes(it));
+    // So is a pod that kube-scheduler might delete without the DisruptionTarget condition.
+    let is_left_to_nodesift = |it: &Adjusted| {
+        spans_nodes(it) || (it.candidate.victims.iter()).any(|it| chosen.has_doubtful_mark(it))
+    };
     let is_free = |adjusted: &Adjusted| {
         adjusted.unseen.is_empty() && victim_search.is_free(&adjusted.candidate)
     };
+    let evicts_itself = judges_fully && attempt.profile().preemption().is_some();
+    let cheapest = adjusted
+        .iter()
+        .min_by_key(|it| victim_search.cost(&it.candidate));
+    if cheapest.is_some_and(|it| is_left_to_nodesift(it) && (evicts_itself || is_free(it))) {
+        return Ok((Vec::new(), false));
+    }
+    adjusted.retain(|it| !is_left_to_nodesift(it));
     if adjusted.iter().any(is_free) {
         adjusted.retain(is_free);
     }

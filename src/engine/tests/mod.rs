@@ -20,6 +20,7 @@ mod requeue;
 mod reservations;
 mod room;
 mod running_gangs;
+mod shared_victims;
 mod sharing;
 mod takeover;
 

@@ -417,7 +417,9 @@ fn a_budget_is_refunded_only_once_a_read_finds_the_victim_running() {
             ),
             NOTHING
         );
-        world.engine.victim_survived(&"default/a".into(), world.now);
+        world
+            .engine
+            .victim_survived(&"default/a".into(), world.now, world.now);
         let answer = world.preempt(&urgent("r", 4), &["m: b"]);
         assert_eq!(answer == ["m: b"], by_scheduler, "{answer:?}");
     }

@@ -7,12 +7,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::marks::Marks;
 use crate::cluster::Cluster;
 use crate::model::{DisruptionBudget, ObjectKey, Pod, Sym, Uid};
 use crate::workload::budgets;
 
 /// A victim that the watch does not show terminating by then is read afresh.
-const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
+pub(super) const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
 /// The same, after a delete that got no answer.
 const DOUBT_POLL: Duration = Duration::from_secs(2);
 /// A budget's status written this long after an eviction has taken it into account.
@@ -48,6 +49,7 @@ pub struct Victims {
     /// Oldest first.
     debits: Vec<Debit>,
     refusals: HashMap<Uid, Refusal>,
+    marks: Marks,
 }
 
 #[derive(Clone)]
@@ -136,6 +138,25 @@ impl Victims {
         self.is_leaving(pod) && !self.was_named_for(pod, preemptor)
     }
 
+    /// For each victim among which kube-scheduler now chooses.
+    pub fn note_named(&mut self, victim: &Uid, now: Timestamp) {
+        self.marks.note_named(victim, now);
+    }
+
+    /// Whether a delete of kube-scheduler's may be on its way, so that the pod's mark has to stay.
+    pub fn must_keep_mark(&self, victim: &Uid) -> bool {
+        self.marks.was_named_lately(victim)
+    }
+
+    /// Whether kube-scheduler may see a mark that nodesift has taken off, or may yet take off.
+    pub fn has_doubtful_mark(&self, pod: &Pod) -> bool {
+        let is_doubtful = match self.chosen.get(&pod.uid) {
+            Some(one) if one.evictor == Evictor::Nodesift => one.stage != Stage::Deleted,
+            _ => self.marks.was_cleared_lately(&pod.uid),
+        };
+        is_doubtful && !pod.status.terminating
+    }
+
     pub fn was_refused(&self, pod: &Pod) -> bool {
         self.refusals.contains_key(&pod.uid)
     }
@@ -207,9 +228,9 @@ impl Victims {
                     verify_at: now + DOUBT_POLL,
                 },
             ),
-            Fate::Spared => self.restore(victim),
+            Fate::Spared => self.restore(victim, now),
             Fate::Refused => {
-                self.restore(victim);
+                self.restore(victim, now);
                 let doubled = |one: &Refusal| LONGEST_REFUSAL_LIFE.min(2 * one.life);
                 let life = self
                     .refusals
@@ -233,18 +254,20 @@ impl Victims {
     }
 
     /// Takes note that a read sent at `asked_at` found the victim running.
-    pub fn note_survival(&mut self, victim: &Uid, asked_at: Timestamp) {
+    pub fn note_survival(&mut self, victim: &Uid, asked_at: Timestamp, now: Timestamp) {
         let is_in_doubt = |choice: &Choice| {
             matches!(choice.stage, Stage::InDoubt { .. }) && choice.at <= asked_at
         };
         if self.chosen.get(victim).is_some_and(is_in_doubt) {
-            self.restore(victim);
+            self.restore(victim, now);
         }
     }
 
     /// Forgets a victim that was not evicted after all, and refunds its budgets.
-    fn restore(&mut self, victim: &Uid) {
-        self.chosen.remove(victim);
+    fn restore(&mut self, victim: &Uid, now: Timestamp) {
+        if (self.chosen.remove(victim)).is_some_and(|one| one.evictor == Evictor::Nodesift) {
+            self.marks.note_cleared(victim, now);
+        }
         self.debits.retain(|debit| debit.victim != *victim);
     }
 
@@ -299,6 +322,7 @@ impl Victims {
     pub fn tick(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<(Arc<Pod>, Evictor)> {
         self.chosen
             .retain(|victim, _| cluster.placed(victim).is_some());
+        self.marks.tick(now);
         self.refusals.retain(|pod, _| cluster.placed(pod).is_some());
         self.debits.retain(|debit| {
             now < debit.at + DEBIT_LIFE

@@ -7,6 +7,7 @@ mod jobs;
 mod kueue_queues;
 mod leaving;
 mod ledger;
+mod marks;
 mod search;
 
 pub use self::gangs::{leaves_gang_short, runs_on};

@@ -1,13 +1,16 @@
 //! The model's DefaultPreemption.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::super::judge;
 use super::super::objects::Pod;
 use super::{Diagnosis, Process, parse};
 use crate::engine::{Proposal, Victim};
+
+const DELETE_TAKES: Duration = Duration::from_millis(40);
 
 impl Process {
     /// The pod's new nomination; `None` leaves it as it is.
@@ -35,18 +38,28 @@ impl Process {
         let chosen = answers
             .into_iter()
             .min_by_key(|it| (it.violations, it.victims.len()))?;
-        let world = &mut *self.sim.lock();
         let victims = Vec::from_iter(chosen.victims.iter().map(|it| &*it.uid));
-        world.note(format!(
-            "kube-scheduler preempts {victims:?} on {} for {}",
-            chosen.node, pod.name
-        ));
-        let decision =
-            replica.map(|replica| judge::victims_approved(world, &replica, pod, &victims));
-        world.record.have_evicted.insert(pod.unit().to_owned());
+        let decision = {
+            let (world, cache) = (&mut *self.sim.lock(), self.cache.lock());
+            world.note(format!(
+                "kube-scheduler preempts {victims:?} on {} for {}",
+                chosen.node, pod.name
+            ));
+            let decision =
+                replica.map(|replica| judge::victims_approved(world, &replica, pod, &victims));
+            world.record.have_evicted.insert(pod.unit().to_owned());
+            for name in &victims {
+                // It writes only what differs from its cache.
+                if (cache.pods.get(*name)).is_none_or(|it| it.marked_at.is_none()) {
+                    world.edit(name, |victim| victim.marked_at = Some(Instant::now()));
+                }
+            }
+            decision
+        };
+        sleep(DELETE_TAKES).await;
+        let world = &mut *self.sim.lock();
         let mut nominated = Some(Some(chosen.node.clone()));
         for name in victims {
-            world.edit(name, |victim| victim.marked_at = Some(Instant::now()));
             let fails = world.rng.u8(..100) < world.failing_requests.min(30);
             match (world.pods.get(name).cloned(), &decision) {
                 (None, _) => {}
