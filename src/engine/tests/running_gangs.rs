@@ -195,6 +195,29 @@ fn replacements_that_have_a_node_give_it_back_when_the_last_running_member_goes(
 }
 
 #[test]
+fn a_member_whose_bind_is_late_gives_its_node_back_when_the_bound_one_goes() {
+    let (mut world, members) = (world(json!({})), [member(0, 2), member(1, 2)]);
+    world.add(members.clone());
+    let node = world.filter(&members[0], &NODES)[0];
+    assert_eq!(world.bind(&members[0], node), Ok(BindStart::Held));
+    assert_eq!(world.accept(&members[1]), BindStart::Proceed);
+    let node = world
+        .engine
+        .reservations
+        .get("default/m1")
+        .unwrap()
+        .node()
+        .clone();
+    world.apply(members[1].clone().on(&node));
+    (world.engine).note_failed_bind(&parse(&members[0]), world.now);
+    world.wait(1);
+    assert_eq!(world.engine.reservations.iter().count(), 1);
+    world.delete("m1");
+    assert_eq!(world.filter(&members[0], &NODES), NOTHING);
+    assert_eq!(world.engine.reservations.iter().count(), 0);
+}
+
+#[test]
 fn a_gang_that_would_not_come_back_as_it_is_planned_is_not_restarted() {
     let down = || {
         node("b")

@@ -180,7 +180,7 @@ impl Permit {
 
     /// Whether it counts on running members, and none of its own is past calling back.
     pub fn relies_on_others(&self) -> bool {
-        self.joins_others && (self.holds_binds || !self.has_passed_any)
+        (self.joins_others || self.is_partly_bound) && (self.holds_binds || !self.has_passed_any)
     }
 
     /// Whether too few members are left to go on. Once any may be bound, the others follow in any case.
