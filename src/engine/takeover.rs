@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use super::action::Action;
 use super::state::Engine;
 use crate::framework::{Cycle, Scope};
-use crate::model::{FailedAttempt, Pod};
+use crate::model::{FailedAttempt, Pod, SchedulingState};
 use crate::planner::victims::{Evictor, Fate};
 use crate::planner::{Likeness, attempt};
+use crate::plugins::policy_behind;
 
 /// Several times as many Bindings as a process has in flight. Writing to them takes about 2 s.
 const MAX_FENCED: usize = 1000;
@@ -65,6 +66,7 @@ impl Engine {
         self.count_gangs(now);
         self.inherited.clear();
         self.inherit_victims(now);
+        self.inherit_rejections();
         let gangs = self.queue.gangs().into_iter();
         for rank in gangs.filter(|it| it.is_partly_bound.0) {
             self.mend_plan(rank, now);
@@ -75,6 +77,30 @@ impl Engine {
                 let was_turned_away = pod.status.last_attempt == Some(FailedAttempt::Unschedulable);
                 self.inherited
                     .extend(was_turned_away.then(|| pod.uid.clone()));
+            }
+        }
+    }
+
+    /// A member that was braked may be in kube-scheduler's backoff for a minute yet. Its silence
+    /// must not pass for a refusal of its node, or pods would be evicted to give it another.
+    fn inherit_rejections(&mut self) {
+        let was_rejected = |member: &&Arc<Pod>| {
+            let condition = SchedulingState::of(member).condition;
+            condition.is_some_and(|it| policy_behind(&it.message).next().is_some())
+        };
+        for rank in self.queue.gangs() {
+            let Some(gang) = &mut self.queue[rank].gang else {
+                continue;
+            };
+            for member in self
+                .cluster
+                .gangs()
+                .unbound
+                .of(&gang.id)
+                .filter(was_rejected)
+            {
+                let attempts = gang.members.entry(member.uid.clone()).or_default();
+                attempts.inherited_message = Some(member.status.last_message);
             }
         }
     }

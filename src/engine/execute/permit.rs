@@ -22,8 +22,6 @@ pub(in crate::engine) const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// kube-scheduler is not heard of while a bind is held, nor during the backoff that follows.
 const SILENT_WHILE_HELD: Duration = Duration::from_secs(30);
-/// The watch shows the outcome of an attempt this soon after its filter call.
-const OUTCOME_SHOWS_WITHIN: Duration = Duration::from_secs(2);
 
 impl Engine {
     fn is_sampled(&self) -> bool {
@@ -104,7 +102,8 @@ impl Engine {
         is_in_the_way
     }
 
-    /// Replacements may go alone only while their gang runs. Says whether its last running member has gone.
+    /// Replacements, and members whose binds are late, may go alone only while their gang runs.
+    /// Says whether its last running member has gone.
     fn end_permit_if_alone(&mut self, rank: Rank, now: Timestamp) -> bool {
         let unit = &self.queue[rank];
         let permit = unit.permit().filter(|it| it.relies_on_others());
@@ -280,9 +279,8 @@ impl Engine {
         let members = permit.members();
         let cause = |pod: &Pod| {
             let status = &self.cluster.pod(&pod.uid)?.status;
-            let reached_filter = gang.members.get(&pod.uid).is_some_and(|it| {
-                (it.rejected_at).is_some_and(|at| it.failed_at <= at + OUTCOME_SHOWS_WITHIN)
-            });
+            let reached_filter =
+                (gang.members.get(&pod.uid)).is_some_and(|it| it.reached_filter(status));
             if status.last_attempt != Some(FailedAttempt::Unschedulable) || reached_filter {
                 return None;
             }

@@ -9,10 +9,12 @@ use jiff::Timestamp;
 use super::brake::Brake;
 use super::keeping::Keeping;
 use crate::cluster::Generation;
-use crate::model::{GangId, Pod, Sym, Uid};
+use crate::model::{GangId, Pod, PodStatus, Sym, Uid};
 use crate::planner::gang::Obstacle;
 
 const REPORT_AFTER: Duration = Duration::from_secs(10);
+/// The watch shows the outcome of an attempt this soon after its filter call.
+const OUTCOME_SHOWS_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct WaitingGang {
     pub id: GangId,
@@ -42,6 +44,16 @@ pub struct MemberAttempts {
     pub failed_at: Timestamp,
     pub brake: Brake,
     message: u64,
+    /// The hash of a message that tells of a rejection by an earlier process.
+    pub inherited_message: Option<u64>,
+}
+
+impl MemberAttempts {
+    /// Whether its last failed attempt got as far as nodesift's filter.
+    pub fn reached_filter(&self, status: &PodStatus) -> bool {
+        (self.rejected_at).is_some_and(|at| self.failed_at <= at + OUTCOME_SHOWS_WITHIN)
+            || self.inherited_message == Some(status.last_message)
+    }
 }
 
 /// What the members' events tell of, once it has lasted.

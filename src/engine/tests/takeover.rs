@@ -75,6 +75,34 @@ fn only_the_pods_that_fit_are_fenced_and_those_turned_away_are_woken() {
 }
 
 #[test]
+fn the_silence_of_a_member_that_an_earlier_process_braked_costs_no_victim() {
+    let braked = "no node fits, and the pod is being retried too often: pod group \"default/g\" does not fit";
+    for (message, evicts) in [("0/4 nodes are available", true), (braked, false)] {
+        let mut world = gangs::world(json!({}));
+        let members = Vec::from_iter(
+            gangs::gang("g", 2)
+                .into_iter()
+                .map(|it| with_priority(it, 9)),
+        );
+        let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+        let waiting = members[1]
+            .clone()
+            .with(json!({"status": {"conditions": [condition]}}));
+        world.add([members[0].clone().on("a"), waiting]);
+        world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
+        world.engine.take_over(world.now);
+        let mut actions = Vec::new();
+        for _ in 0..10 {
+            // kube-scheduler is at work on other pods.
+            world.filter(&cpus("huge", 9), &["a"]);
+            actions.extend(world.wait(2));
+        }
+        let has_evicted = actions.iter().any(|it| it.starts_with("evict"));
+        assert_eq!(has_evicted, evicts, "{actions:?}");
+    }
+}
+
+#[test]
 fn a_reserved_claim_that_is_seen_bound_before_its_volume_does_not_fail_its_pod() {
     let mut world = World::deciding(&["n"]);
     world.apply(storage_class("made"));
