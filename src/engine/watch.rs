@@ -34,6 +34,7 @@ impl Engine {
             self.reservations.note_intrusion();
             (self.cluster.nodes().id(&id).into_iter()).for_each(|it| self.offered.forget(it));
             self.queue.recount_gangs_without_domain();
+            self.queue.forget_declines_of(&id);
         }
     }
 

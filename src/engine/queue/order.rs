@@ -247,6 +247,14 @@ impl Queue {
         self.uncounted.extend(gangs.map(|(id, _)| id.clone()));
     }
 
+    /// For a node that has changed, as by the end of a cordon that kube-scheduler knew of first.
+    pub fn forget_declines_of(&mut self, node: &str) {
+        for rank in self.gangs.values() {
+            let gang = self.units.get_mut(rank).and_then(|it| it.gang.as_mut());
+            (gang.into_iter()).for_each(|it| it.declined.retain(|name, _| name.as_str() != node));
+        }
+    }
+
     pub fn move_to(&mut self, old: Rank, new: Rank) {
         if old != new
             && let Some(unit) = self.units.remove(&old)

@@ -197,6 +197,22 @@ fn a_silent_member_is_not_excused_by_a_spread_that_it_meets_anyway() {
 }
 
 #[test]
+fn a_declined_node_is_tried_again_as_soon_as_it_changes() {
+    let mut world = world(json!({}));
+    let members = gang("g", 2);
+    world.add([members[0].clone().on("a"), marked(&members[1])]);
+    world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
+    for _ in 0..10 {
+        // kube-scheduler is at work on other pods.
+        world.filter(&cpus("huge", 9), &["a"]);
+        world.wait(2);
+    }
+    assert_eq!(world.assigned("g"), 1);
+    world.apply(node("b").label("changed", "yes"));
+    assert_eq!(world.wait(1), ["nominate g-1 to b"]);
+}
+
+#[test]
 fn two_gangs_do_not_both_evict_for_the_same_devices() {
     let mut world = world(json!({}));
     world.apply(gpu_class());
