@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Assignment;
 use crate::cluster::{NodeId, Nodes};
 use crate::framework::{Filters, Profile};
 use crate::model::{Pod, TermKind};
@@ -29,6 +30,13 @@ impl FirstFit {
             order,
             taken: HashMap::default(),
             work: 0,
+        }
+    }
+
+    /// For room that was found in another way.
+    pub fn take(&mut self, nodes: &Nodes, room: Assignment) {
+        if let Some(node) = nodes.id(&room.node) {
+            self.taken.entry(node).or_default().push(room.pod);
         }
     }
 

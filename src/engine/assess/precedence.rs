@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use crate::cluster::{NodeId, Nodes, Share};
@@ -20,6 +21,8 @@ const USES_ROOM_AFTER_ERROR_WITHIN: Duration = Duration::from_secs(70);
 /// If nobody has looked for longer than this, the unit may have been without room meanwhile.
 const ROOM_SEEN_EVERY: Duration = Duration::from_secs(2);
 const MAX_CONTENDERS: usize = 4096;
+/// Roughly what it costs to hold one pod's room on a copy of the cluster, counted in nodes.
+const NOMINATION_WORK: usize = 25;
 
 /// Which units to find room for.
 pub struct Outlook<'a> {
@@ -167,7 +170,7 @@ impl Engine {
     /// `moment` is that of the real cluster, even if the caller has taken pods off it.
     pub(in crate::engine) fn room_ahead(&mut self, outlook: &Outlook, moment: Moment) -> RoomAhead {
         let mut found = RoomAhead::default();
-        let mut first_fit = None;
+        let (mut first_fit, mut of_gangs) = (None, Vec::new());
         let limit = self.work + outlook.limits().1;
         for ranks in self.contenders(outlook, moment, &mut found) {
             let first = ranks[0];
@@ -178,11 +181,13 @@ impl Engine {
                 continue;
             }
             let rooms = match self.queue[first].gang {
-                Some(_) => self.room_of_gang(first, moment.now),
+                Some(_) => (self.room_of_gang(first, &found.rooms, moment.now))
+                    .inspect(|rooms| of_gangs.extend(rooms.iter().map(|(_, it)| it.clone()))),
                 None => {
                     let first_fit = first_fit.get_or_insert_with(|| {
                         FirstFit::new(self.cluster.nodes(), &(outlook.avoid)(self.cluster.nodes()))
                     });
+                    (of_gangs.drain(..)).for_each(|it| first_fit.take(self.cluster.nodes(), it));
                     self.room_of_pods(&ranks, first_fit, moment.now)
                 }
             };
@@ -227,11 +232,21 @@ impl Engine {
     fn room_of_gang(
         &mut self,
         rank: Rank,
+        found: &[(Rank, Assignment)],
         now: Timestamp,
     ) -> Result<Vec<(Rank, Assignment)>, bool> {
         let gang = self.count_gang(rank, now).and_then(Result::ok);
         let gang = gang.filter(|it| self.may_fit(rank, it, now)).ok_or(false)?;
-        let plan = self.plan_gang(rank, &gang, &[], now).map_err(|_| true)?;
+        let mut plan = self.plan_gang(rank, &gang, &[], now).map_err(|_| true)?;
+        // If those ahead of it take these nodes, it will need others.
+        let ahead = || found.iter().filter(|it| it.0 < rank).map(|it| &it.1);
+        let planned = HashSet::from_iter(plan.assignments.iter().map(|it| &it.node));
+        self.work += found.len();
+        if ahead().any(|it| planned.contains(&it.node)) {
+            let ahead = Vec::from_iter(ahead().cloned());
+            self.work += ahead.len() * NOMINATION_WORK;
+            plan = self.plan_gang(rank, &gang, &ahead, now).unwrap_or(plan);
+        }
         Ok(plan.assignments.into_iter().map(|it| (rank, it)).collect())
     }
 
