@@ -210,17 +210,17 @@ impl ScaleUp {
         scheduler
     }
 
-    /// An autoscaler adds nodes by itself for the pods that it finds no room for.
+    /// An autoscaler gives the room that there is to the most important pods, members or not, and
+    /// adds nodes by itself for the others.
     fn play_autoscaler(&mut self, singles: Vec<Arc<Pod>>, members: &[Arc<Pod>]) {
         let savepoint = self.fork.cluster.save();
         self.fork.cluster.withdraw_nominations();
         self.fork.settings = self.rules.stock.clone();
         let members = members.iter().filter(|it| !it.status.gated).cloned();
-        for pods in [singles, members.collect()] {
-            self.scheduler().schedule(&mut self.fork, pods, |_, it| {
-                self.with_stock_room.insert(it.pod.uid.clone(), it.node);
-            });
-        }
+        let pods = singles.into_iter().chain(members).collect();
+        self.scheduler().schedule(&mut self.fork, pods, |_, it| {
+            self.with_stock_room.insert(it.pod.uid.clone(), it.node);
+        });
         self.fork.settings = self.rules.both.clone();
         self.fork.cluster.finish(savepoint, false);
     }

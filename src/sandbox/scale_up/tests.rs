@@ -514,6 +514,22 @@ fn a_replacement_gets_its_node_where_its_group_runs() {
     );
 }
 
+/// The autoscaler sees room for the member on `b0`, so it adds no node by itself.
+#[test]
+fn a_less_important_pod_that_waits_too_does_not_leave_a_group_to_the_autoscaler() {
+    let mut case = Case::new(limit(ZONE, 1), &["a0", "b0", "b1"]);
+    let important = || member(2).with(json!({"spec": {"priority": 1}}));
+    let large = || replica("web").request("cpu", "2");
+    case.add(1, important().on("a0")).add(1, important());
+    case.add(1, replica("web").on("a0"))
+        .add(1, large().on("b1"));
+    case.add(1, large());
+    assert_eq!(
+        (case.after(3), case.selectors()),
+        (1, only(&format!("{ZONE}=a")))
+    );
+}
+
 #[test]
 fn a_launcher_and_its_workers_get_nodes_of_their_own_kinds() {
     let mut case = Case::new(json!({}), &[]);
