@@ -102,6 +102,10 @@ fn finish(world: &mut World) {
             .values()
             .any(|it| it.node.as_ref() == Some(&name))
         {
+            // Its own taint stays, whoever uncordons the node.
+            if !world.nodes[&name] {
+                world.put_node(name.clone(), true);
+            }
             world.scaling().leaving.push(name);
         } else {
             world.nodes.remove(&name);

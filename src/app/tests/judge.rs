@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::objects::{Kind, Pod, zone};
+use super::objects::{Kind, Pod, parse, zone};
 use super::replica::Replica;
 use super::rules::{Occupancy, Rules};
 use super::world::{Change, Sim, World};
@@ -234,7 +234,9 @@ fn needed(world: &World, pod: &Pod) -> Option<usize> {
             .all(|other| other.spec.owner == it.spec.owner)
     });
     let needed = if has_started { 1 } else { group.size };
-    (pending.count() >= needed).then_some(needed)
+    // A member that has been narrowed to a zone cannot start with those in another.
+    let can_join = |it: &&Pod| it.spec.zone.is_none() || it.spec.zone == pod.spec.zone;
+    (pending.filter(can_join).count() >= needed).then_some(needed)
 }
 
 /// Lower goes first. Creation times have whole seconds, so there are ties.
@@ -509,19 +511,17 @@ fn members_to_go(world: &World, replica: &Replica, victims: &[&str]) -> Vec<Pod>
             && !victims.contains(&&*it.name)
     };
     let runs_on = |pod: &Pod| {
-        let staying = || {
-            world
-                .pods
-                .values()
-                .filter(|it| it.spec.owner == pod.spec.owner)
-                .filter(stays)
+        let size = pod.spec.group.as_ref().map_or(usize::MAX, |it| it.size);
+        let of_job =
+            |job: &str| Vec::from_iter(world.pods.values().filter(|it| it.spec.owner == job));
+        let is_whole = |job: &str| of_job(job).iter().filter(|it| it.is_running()).count() >= size;
+        // Jobs under one label count as one run if none of them has the minimum by itself.
+        let run = match world.members(pod.unit()).any(|it| is_whole(&it.spec.owner)) {
+            true if world.is_pool => of_job(&pod.spec.owner),
+            true => Vec::new(),
+            false => Vec::from_iter(world.members(pod.unit())),
         };
-        world.is_pool
-            && pod
-                .spec
-                .group
-                .as_ref()
-                .is_some_and(|it| staying().count() >= it.size)
+        run.into_iter().filter(stays).count() >= size
     };
     let mut members = running_members(world, victims);
     let whole = BTreeSet::from_iter(
@@ -649,7 +649,9 @@ pub fn delete_sent(world: &mut World, replica: &Replica, name: &str) -> Decision
         .against(pod)
         .without(goes_too)
         .has_room(pod, count, &view.nodes());
-    if is_needless && first_ahead(world, &view, pod, goes_too).is_none() {
+    // Moves that make room for a unit hold their places as its nomination would.
+    let is_owed = replica.app.engine().holds_place_against(&parse(pod));
+    if is_needless && !is_owed && first_ahead(world, &view, pod, goes_too).is_none() {
         world.fault("a needless victim", format!("{name} for {}", pod.name));
     }
     world

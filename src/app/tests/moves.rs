@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::objects::{Kind, NODE_CPUS, Pod};
+use super::objects::{Kind, NODE_CPUS, Pod, parse};
 use super::replica::Replica;
 use super::rules::{Occupancy, Rules};
 use super::world::{Sim, World};
@@ -62,10 +62,6 @@ pub async fn plan(sim: Sim, app: Arc<App>) {
             app.set_deletion_costs(Vec::from_iter(costs)).await;
         }
     }
-}
-
-fn parse(pod: &Pod) -> Arc<model::Pod> {
-    Arc::new(model::Pod::from_json(&pod.json()).unwrap())
 }
 
 fn draw_cost(world: &mut World) -> Option<DeletionCost> {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::engine::RELEASED_FROM;
 use crate::model::placeholder::{GATE, MARKER_LABEL};
 use crate::model::protection::OPT_OUTS;
-use crate::model::{HOSTNAME, TEMPLATE_HASH, Version, ZONE};
+use crate::model::{self, HOSTNAME, TEMPLATE_HASH, Version, ZONE};
 
 pub const NODE_CPUS: u32 = 4;
 
@@ -79,6 +79,10 @@ pub struct Pod {
     pub marker: Option<String>,
     /// How often it has been given one.
     pub deletion_costs: usize,
+}
+
+pub fn parse(pod: &Pod) -> Arc<model::Pod> {
+    Arc::new(model::Pod::from_json(&pod.json()).unwrap())
 }
 
 impl Pod {

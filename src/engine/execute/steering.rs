@@ -123,6 +123,11 @@ impl Engine {
         self.holding_moves().map(|it| &it.plan)
     }
 
+    #[cfg(test)]
+    pub fn holds_place_against(&self, pod: &Pod) -> bool {
+        self.held_places().any(|it| !gives_way(it, pod))
+    }
+
     fn places_open_to(&self, pod: &Pod) -> impl Iterator<Item = &ActiveMove> {
         self.holding_moves().filter(|it| gives_way(&it.plan, pod))
     }

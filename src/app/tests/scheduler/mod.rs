@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use self::queue::{Cache, Turn};
 use super::judge::{self, Decision};
-use super::objects::Pod;
+use super::objects::{Pod, parse};
 use super::replica::Replica;
 use super::rules::Rules;
 use super::world::Sim;
@@ -77,10 +77,6 @@ impl Scheduler {
     pub fn detach(mut self) {
         self.0.detach_all();
     }
-}
-
-fn parse(pod: &Pod) -> Arc<model::Pod> {
-    Arc::new(model::Pod::from_json(&pod.json()).unwrap())
 }
 
 /// As the server's route does it.
