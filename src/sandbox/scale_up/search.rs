@@ -22,6 +22,9 @@ use crate::workload::disruption::{Flux, flux, without_passing_taints};
 pub const MOST_NODES: usize = 50;
 /// cluster-autoscaler gives up on a node that is not Ready by then.
 const STARTS_WITHIN: Duration = Duration::from_mins(15);
+/// In units of `nodeTimeout`. By default that is as long as cluster-autoscaler waits for a node,
+/// so that slow ones are not bought twice.
+const OVERDUE_AFTER_TIMEOUTS: u32 = 3;
 /// cluster-autoscaler adds no node for a pod of lower priority.
 const LOWEST_PRIORITY: i32 = -10;
 
@@ -217,12 +220,30 @@ impl ScaleUp {
         self.fork.cluster.withdraw_nominations();
         self.fork.settings = self.rules.stock.clone();
         let members = members.iter().filter(|it| !it.status.gated).cloned();
-        let pods = singles.into_iter().chain(members).collect();
+        let pods = Vec::from_iter(singles.into_iter().chain(members));
+        self.find_room_for_overdue(&pods);
         self.scheduler().schedule(&mut self.fork, pods, |_, it| {
             self.with_stock_room.insert(it.pod.uid.clone(), it.node);
         });
         self.fork.settings = self.rules.both.clone();
         self.fork.cluster.finish(savepoint, false);
+    }
+
+    /// The autoscaler may pack the waiting pods in another way than nodesift foresees. If it has added
+    /// no node for long, it is taken to see room for each pod that has some by itself.
+    fn find_room_for_overdue(&mut self, pods: &[Arc<Pod>]) {
+        let patience = OVERDUE_AFTER_TIMEOUTS * self.rules.both.autoscalers.node_timeout;
+        let now = self.now;
+        let nodes = self.fork.cluster.nodes().iter();
+        let added_at = nodes.filter_map(|(_, it)| it.created).max();
+        let is_overdue =
+            |pod: &&Arc<Pod>| (pod.created.max(added_at)).is_some_and(|at| now >= at + patience);
+        let mut by_spec = HashMap::default();
+        for pod in pods.iter().filter(is_overdue) {
+            let node = (by_spec.entry(&pod.spec))
+                .or_insert_with(|| Some(self.first_fit(pod, self.existing.clone())?.node));
+            (self.with_stock_room).extend(node.clone().map(|it| (pod.uid.clone(), it)));
+        }
     }
 
     /// Adds a node of each of these kinds, and takes them away again unless `look` finds something.

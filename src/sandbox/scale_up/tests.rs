@@ -530,6 +530,22 @@ fn a_less_important_pod_that_waits_too_does_not_leave_a_group_to_the_autoscaler(
     );
 }
 
+/// The autoscaler may give `b0` to the member, and `b1` to the more important pod.
+#[test]
+fn a_group_is_left_to_the_autoscaler_for_at_most_three_node_timeouts() {
+    let mut case = Case::new(limit(ZONE, 1), &["a0", "b0", "b1"]);
+    let large = || replica("web").request("cpu", "2");
+    case.add(1, member(2).on("a0")).add(1, member(2));
+    case.add(1, replica("web").on("a0"))
+        .add(1, large().on("b1"));
+    case.add(1, large().with(json!({"spec": {"priority": 1}})));
+    assert_eq!(case.skip(840), 0);
+    assert_eq!(
+        (case.skip(60), case.selectors()),
+        (1, only(&format!("{ZONE}=a")))
+    );
+}
+
 #[test]
 fn a_launcher_and_its_workers_get_nodes_of_their_own_kinds() {
     let mut case = Case::new(json!({}), &[]);
