@@ -12,7 +12,7 @@ use crate::engine::queue::{CLEARED_ROOM_LIFE, Event, Permit, Queue, Rank, Silenc
 use crate::engine::state::Engine;
 use crate::framework::{Cycle, Scope};
 use crate::metrics::METRICS;
-use crate::model::{FailedAttempt, Feature, Pod};
+use crate::model::{FailedAttempt, Feature, Pod, Sym};
 use crate::planner::Plan;
 use crate::planner::gang::{about, depends_on_members};
 
@@ -277,18 +277,20 @@ impl Engine {
             return;
         };
         let members = permit.members();
-        let cause = |pod: &Pod| {
+        let cause = |pod: &Pod, node: &Sym| {
             let status = &self.cluster.pod(&pod.uid)?.status;
             let reached_filter =
                 (gang.members.get(&pod.uid)).is_some_and(|it| it.reached_filter(status));
             if status.last_attempt != Some(FailedAttempt::Unschedulable) || reached_filter {
                 return None;
             }
+            // kube-scheduler cannot refuse a nomination that the API server has yet to take.
+            let was_asked = status.nominated_node.as_ref() == Some(node);
             let profile = self.settings.profile_for(pod);
             let needs_others = self.setup.shares_affinity
                 && depends_on_members(&mut self.cluster, profile, pod, &members, now);
             (needs_others.then_some(Silence::WaitsForMembers))
-                .or(is_idle.then_some(Silence::Refused))
+                .or((is_idle && was_asked).then_some(Silence::Refused))
         };
         permit.judge_silences(cause, now);
     }

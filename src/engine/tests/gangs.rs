@@ -38,6 +38,25 @@ impl World {
             .count()
     }
 
+    /// For 20 s kube-scheduler asks only about another pod. Nominations land if `member` is given.
+    pub(super) fn wait_on_silent_member(&mut self, member: Option<&lab::Pod>) -> Vec<String> {
+        let mut actions = Vec::new();
+        for _ in 0..10 {
+            self.filter(&cpus("huge", 9), &["a"]);
+            for action in self.wait(2) {
+                if let Some((member, (_, node))) = member.zip(action.split_once(" to "))
+                    && action.starts_with("nominate")
+                {
+                    self.apply(
+                        (member.clone()).with(json!({"status": {"nominatedNodeName": node}})),
+                    );
+                }
+                actions.push(action);
+            }
+        }
+        actions
+    }
+
     pub(super) fn accept(&mut self, member: &lab::Pod) -> BindStart {
         let node = self.filter(member, &NODES)[0];
         self.bind(member, node).unwrap()

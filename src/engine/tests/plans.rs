@@ -202,14 +202,20 @@ fn a_declined_node_is_tried_again_as_soon_as_it_changes() {
     let members = gang("g", 2);
     world.add([members[0].clone().on("a"), marked(&members[1])]);
     world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
-    for _ in 0..10 {
-        // kube-scheduler is at work on other pods.
-        world.filter(&cpus("huge", 9), &["a"]);
-        world.wait(2);
-    }
+    world.wait_on_silent_member(Some(&marked(&members[1])));
     assert_eq!(world.assigned("g"), 1);
     world.apply(node("b").label("changed", "yes"));
     assert_eq!(world.wait(1), ["nominate g-1 to b"]);
+}
+
+#[test]
+fn a_node_is_not_taken_for_declined_while_its_nomination_has_not_been_written() {
+    let mut world = world(json!({}));
+    let members = gang("g", 2);
+    world.add([members[0].clone().on("a"), marked(&members[1])]);
+    world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
+    world.wait_on_silent_member(None);
+    assert_eq!(world.assigned("g"), 2);
 }
 
 #[test]

@@ -88,15 +88,10 @@ fn the_silence_of_a_member_that_an_earlier_process_braked_costs_no_victim() {
         let waiting = members[1]
             .clone()
             .with(json!({"status": {"conditions": [condition]}}));
-        world.add([members[0].clone().on("a"), waiting]);
+        world.add([members[0].clone().on("a"), waiting.clone()]);
         world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
         world.engine.take_over(world.now);
-        let mut actions = Vec::new();
-        for _ in 0..10 {
-            // kube-scheduler is at work on other pods.
-            world.filter(&cpus("huge", 9), &["a"]);
-            actions.extend(world.wait(2));
-        }
+        let actions = world.wait_on_silent_member(Some(&waiting));
         let has_evicted = actions.iter().any(|it| it.starts_with("evict"));
         assert_eq!(has_evicted, evicts, "{actions:?}");
     }

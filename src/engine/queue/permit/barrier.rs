@@ -296,7 +296,7 @@ impl Permit {
     /// Says nothing until kube-scheduler has shown, by another member, that it is at work.
     pub fn judge_silences(
         &mut self,
-        mut cause: impl FnMut(&Pod) -> Option<Silence>,
+        mut cause: impl FnMut(&Pod, &Sym) -> Option<Silence>,
         now: Timestamp,
     ) {
         let was_heard_of = |it: &Progress| it.was_offered && !it.is_excused;
@@ -307,7 +307,7 @@ impl Permit {
         let is_silent =
             |it: &&mut Progress| matches!(it.turn, Turn::Nominated(at) if now >= at + SILENCE);
         for member in self.members.values_mut().filter(is_silent) {
-            match cause(&member.pod) {
+            match cause(&member.pod, &member.node) {
                 Some(Silence::WaitsForMembers) => member.is_excused = true,
                 Some(Silence::Refused) => member.strike(self.progress_at, now),
                 None => {}
