@@ -45,21 +45,20 @@ fn a_pod_leaves_the_room_of_a_gang_that_has_just_come_to_fit() {
 
 #[test]
 fn two_units_that_are_ahead_are_not_left_the_same_room() {
-    let two_pods = |name: &str| Vec::from([0, 1].map(|it| cpus(&format!("{name}-{it}"), 4)));
-    let two_members = |name: &str| gang(name, 2);
-    let kinds: [&dyn Fn(&str) -> Vec<lab::Pod>; 2] = [&two_pods, &two_members];
-    for (index, (first, second)) in kinds
-        .iter()
-        .flat_map(|it| kinds.map(|other| (it, other)))
-        .enumerate()
-    {
+    let two = |name: &str, is_gang, priority| {
+        let pods = match is_gang {
+            true => gang(name, 2),
+            false => Vec::from([0, 1].map(|it| cpus(&format!("{name}-{it}"), 4))),
+        };
+        pods.into_iter().map(move |it| with_priority(it, priority))
+    };
+    for case in [(false, false), (false, true), (true, false), (true, true)] {
         let mut world = world(json!({}));
-        world.add(first("first").into_iter().map(|it| with_priority(it, 20)));
-        world.add(second("second").into_iter().map(|it| with_priority(it, 10)));
+        world.add(two("first", case.0, 20).chain(two("second", case.1, 10)));
         let last = gang("last", 1).remove(0);
         world.apply(last.clone());
-        assert_eq!(world.filter(&last, &NODES), NOTHING, "case {index}");
-        assert_eq!(world.assigned("last"), 0, "case {index}");
+        assert_eq!(world.filter(&last, &NODES), NOTHING, "{case:?}");
+        assert_eq!(world.assigned("last"), 0, "{case:?}");
     }
 }
 
