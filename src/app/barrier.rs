@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use anyhow::bail;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
-use crate::engine::{BindStart, Engine};
+use crate::engine::{BindStart, Engine, LONGEST_HOLD};
 use crate::model::Pod;
 
-/// Leaves time for the Binding within the 30 s that kube-scheduler waits.
-const LONGEST_HOLD: Duration = Duration::from_secs(17);
 /// Each takes a connection, and the other members' filter calls need some too.
 const MAX_HELD: usize = 1500;
 

@@ -34,7 +34,7 @@ mod unheeded;
 mod watch;
 
 pub use self::action::{Action, Eviction, MoveStep, MoveWrite};
-pub use self::execute::{Batch, BatchStep, Confirmation, MoveRefusal};
+pub use self::execute::{Batch, BatchStep, Confirmation, LONGEST_HOLD, MoveRefusal};
 pub use self::extender::{
     BindStart, FilterError, NO_NODE_FITS, NOT_READY, Proposal, Verdict, Victim,
 };

@@ -19,6 +19,7 @@ mod steering;
 pub use self::batch::Batch;
 pub use self::eviction::Confirmation;
 pub use self::move_endings::MoveRefusal;
+pub use self::permit::LONGEST_HOLD;
 pub(super) use self::permit::{DECLINE_LIFE, UNPROMISED};
 pub use self::siblings::BatchStep;
 pub(super) use self::steering::Steering;

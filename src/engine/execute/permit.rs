@@ -20,8 +20,10 @@ pub(in crate::engine) const UNPROMISED: &str = "is being placed, but may start i
     some members itself, such as those with device claims or unbound volumes. Set failurePolicy: Fail to have them start together";
 pub(in crate::engine) const DECLINE_LIFE: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// How long a member's bind is held. It leaves time for the Binding within the 30 s that kube-scheduler waits.
+pub const LONGEST_HOLD: Duration = Duration::from_secs(17);
 /// kube-scheduler is not heard of while a bind is held, nor during the backoff that follows.
-const SILENT_WHILE_HELD: Duration = Duration::from_secs(30);
+const SILENT_WHILE_HELD: Duration = LONGEST_HOLD.saturating_add(Duration::from_secs(13));
 
 impl Engine {
     fn is_sampled(&self) -> bool {
