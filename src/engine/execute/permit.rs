@@ -106,9 +106,9 @@ impl Engine {
 
     /// Replacements, and members whose binds are late, may go alone only while their gang runs.
     /// Says whether its last running member has gone.
-    fn end_permit_if_alone(&mut self, rank: Rank, now: Timestamp) -> bool {
+    fn end_permit_if_alone(&mut self, rank: Rank, asking: Option<&str>, now: Timestamp) -> bool {
         let unit = &self.queue[rank];
-        let permit = unit.permit().filter(|it| it.relies_on_others());
+        let permit = unit.permit().filter(|it| it.relies_on_others(asking));
         let is_alone = permit
             .zip(unit.gang.as_ref())
             .is_some_and(|(permit, gang)| {
@@ -125,7 +125,7 @@ impl Engine {
 
     /// Finds other nodes for the members that no longer fit on theirs.
     fn verify_plan(&mut self, rank: Rank, now: Timestamp) {
-        self.end_permit_if_alone(rank, now);
+        self.end_permit_if_alone(rank, None, now);
         let Some(permit) = self.queue[rank].permit() else {
             return;
         };
@@ -153,7 +153,7 @@ impl Engine {
 
     /// For a member that is about to be given its node. Says whether it still has that node.
     pub(in crate::engine) fn keeps_node(&mut self, rank: Rank, uid: &str, now: Timestamp) -> bool {
-        if self.end_permit_if_alone(rank, now) {
+        if self.end_permit_if_alone(rank, Some(uid), now) {
             return false;
         }
         let fits = self.revalidate(uid, Scope::Revalidation, now).is_ok();

@@ -218,6 +218,20 @@ fn a_member_whose_bind_is_late_gives_its_node_back_when_the_bound_one_goes() {
 }
 
 #[test]
+fn a_member_whose_own_bind_failed_in_kube_scheduler_is_not_passed_again_alone() {
+    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+    let config = json!({"failurePolicy": "Ignore", "profiles": [profile]});
+    let (mut world, members) = (World::new(config, &NODES), [member(0, 2), member(1, 2)]);
+    world.add(members.clone());
+    assert_eq!(world.filter(&members[0], &NODES), NOTHING);
+    let node = world.filter(&members[1], &NODES)[0];
+    assert_eq!(world.filter(&members[0], &NODES).len(), 1);
+    world.apply(members[1].clone().on(node));
+    world.delete("m1");
+    assert_eq!(world.filter(&members[0], &NODES), NOTHING);
+}
+
+#[test]
 fn a_gang_that_would_not_come_back_as_it_is_planned_is_not_restarted() {
     let down = || {
         node("b")

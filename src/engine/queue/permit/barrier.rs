@@ -178,9 +178,16 @@ impl Permit {
         self.members.values().any(|it| it.was_accepted)
     }
 
-    /// Whether it counts on running members, and none of its own is past calling back.
-    pub fn relies_on_others(&self) -> bool {
-        (self.joins_others || self.is_partly_bound) && (self.holds_binds || !self.has_passed_any)
+    /// Whether it counts on running members, and none of its own is past calling back. `asking` is
+    /// a member that is about to be given its node, so that any earlier attempt of its has failed.
+    pub fn relies_on_others(&self, asking: Option<&str>) -> bool {
+        let others_wait = |uid: &str| {
+            (self.members.values()).all(|it| {
+                *it.pod.uid == *uid || !matches!(it.turn, Turn::Passed(_) | Turn::Binding)
+            })
+        };
+        (self.joins_others || self.is_partly_bound)
+            && (self.holds_binds || !self.has_passed_any || asking.is_some_and(others_wait))
     }
 
     /// Whether too few members are left to go on. Once any may be bound, the others follow in any case.
