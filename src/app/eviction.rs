@@ -70,6 +70,16 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
     (join_all(endings).await, may_delete)
 }
 
+/// The write also makes a clearing of nodesift's own mark fail, if one is on its way.
+pub async fn mark_for_scheduler(api: &Api, victims: &[Arc<Pod>], preemptor: &Pod) {
+    let marks = victims.iter().map(async |victim| {
+        if let Err(error) = api.mark_as_scheduler_does(victim, preemptor).await {
+            report(victim, "set DisruptionTarget", &error);
+        }
+    });
+    join_all(marks).await;
+}
+
 /// For a member that still runs although the rest of its gang has been evicted.
 pub async fn evict_member(app: &App, api: &Api, member: &Pod) {
     let evicted = async {
@@ -174,10 +184,13 @@ async fn unmark(app: &App, api: &Api, victim: &Pod) -> Result<Fate, ApiError> {
         return Ok(Fate::Deleted);
     };
     if fresh.pod.status.preempted {
-        if app.engine().victims().must_keep_mark(&victim.uid) {
+        if app.engine().victims().marks.must_keep(&victim.uid) {
             return Ok(Fate::Unknown);
         }
-        api.unmark_preempted(&fresh).await?;
+        // A scheduler's mark is for the disruption controller to clear.
+        if fresh.pod.status.is_marked_by_nodesift {
+            api.unmark_preempted(&fresh).await?;
+        }
     }
     Ok(Fate::Spared)
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{try_join, try_join_all};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::info;
 
 use super::App;
+use super::eviction::mark_for_scheduler;
 use crate::engine::{Eviction, Proposal};
 use crate::kube::{Api, ApiError, Extent};
 use crate::model::{Body, Kind, Object, Pod};
@@ -81,13 +82,13 @@ impl App {
         self.wait_until_acting().await?;
         // After this error kube-scheduler evicts whom it proposed.
         (self.check_fit_to_judge())
-            .inspect_err(|_| self.engine().note_named(&proposals, self.now()))?;
+            .inspect_err(|_| self.engine().note_named(pod, &proposals, self.now()))?;
         let deadline = match self.settings().role.is_ignorable() {
             true => Instant::now() + IGNORABLE_PATIENCE,
             false => Instant::now() + PATIENCE,
         };
         let (mut checked, mut is_stale) = (Vec::<Arc<Pod>>::new(), false);
-        loop {
+        let (answers, to_mark) = loop {
             let victims = {
                 let (mut engine, now) = (self.current_engine(), self.now());
                 if is_stale {
@@ -95,7 +96,9 @@ impl App {
                 }
                 let victims = engine.guarded_victims(pod, &proposals, now);
                 if victims.iter().all(|it| checked.contains(it)) {
-                    return Ok(engine.preempt(pod, proposals, now)?);
+                    let answers = engine.preempt(pod, proposals, now)?;
+                    let to_mark = engine.victims_to_mark(&answers);
+                    break (answers, to_mark);
                 }
                 victims
             };
@@ -107,7 +110,12 @@ impl App {
                     is_stale = true;
                 }
             }
+        };
+        if let Some(api) = self.api() {
+            // If this fails, kube-scheduler still marks each victim that its cache shows unmarked.
+            let _ = timeout_at(deadline, mark_for_scheduler(&api, &to_mark, pod)).await;
         }
+        Ok(answers)
     }
 
     async fn check_proposal(

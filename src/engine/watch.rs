@@ -24,6 +24,13 @@ impl Engine {
             _ if self.cluster.has_same_claim(&object) => return self.cluster.keep(&object.key),
             _ => self.cluster.stop_assuming(&object.key),
         }
+        // kube-scheduler may have declined it for a cordon or a taint that it knew of first.
+        if let Body::Node(new) = &object.body
+            && let Some(old) = self.cluster.nodes().named(&new.name)
+            && (old.unschedulable, &old.taints) != (new.unschedulable, &new.taints)
+        {
+            self.queue.forget_declines_of(&new.name);
+        }
         let id = object.key.id.clone();
         self.cluster.apply(object);
         self.follow_regrouped(now);
@@ -34,7 +41,6 @@ impl Engine {
             self.reservations.note_intrusion();
             (self.cluster.nodes().id(&id).into_iter()).for_each(|it| self.offered.forget(it));
             self.queue.recount_gangs_without_domain();
-            self.queue.forget_declines_of(&id);
         }
     }
 
@@ -44,6 +50,11 @@ impl Engine {
         self.note_protection(&pod);
         self.note_for_orders(&pod);
         let old = self.cluster.pod(&pod.uid).cloned();
+        if let Some(node) = &pod.status.nominated_node
+            && (old.as_ref()).is_none_or(|it| it.status.nominated_node.as_ref() != Some(node))
+        {
+            self.victims.marks.note_nomination(&pod.uid, node);
+        }
         if pod.node_name.is_some() {
             self.note_bind_seen(&pod, now);
             let placed = self.cluster.placed(&pod.uid);

@@ -50,8 +50,8 @@ pub use object::{Api as KindApi, Body, Kind, Object, ObjectKey, group_of};
 pub use packed::{Packed, Packer, SavedObject};
 pub use pod::membership::{self, GangId, Membership};
 pub use pod::{
-    DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, Pod, PodDeviceClaim, PodGroup,
-    PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Stated, Uid,
+    DEFAULT_SCHEDULER, Demand, FailedAttempt, HostPort, OWN_MARK_SUFFIX, Pod, PodDeviceClaim,
+    PodGroup, PodScheduled, PodSpec, PodStatus, PodVolume, SchedulingState, Stated, Uid,
 };
 pub use pod::{dialect, placeholder, protection};
 pub use priority_class::PriorityClass;

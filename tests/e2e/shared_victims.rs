@@ -4,10 +4,12 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use lab::{ControlPlane, Fault, HOSTNAME, Proxy, Request, Stack, condition, node, pod, wait_for};
+use lab::{
+    ControlPlane, Fault, HOSTNAME, Proxy, Request, Setup, Stack, condition, node, pod, wait_for,
+};
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, Evictions, is_deletion, setup};
+use crate::support::{A_WHILE, BINARY, Evictions, is_deletion, setup};
 
 /// Longer than nodesift waits for an answer to its own delete.
 const SCHEDULERS_DELETE_TAKES: Duration = Duration::from_secs(6);
@@ -34,6 +36,10 @@ fn large() -> lab::Pod {
 
 impl Race {
     fn start() -> Self {
+        Self::with(setup("decide"))
+    }
+
+    fn with(setup: Setup) -> Self {
         let plane = ControlPlane::start();
         plane.priority_classes(&[10, 20]);
         let node = plane.api.create(node("node"));
@@ -43,7 +49,7 @@ impl Race {
         schedulers_proxy.inject(on_deletion(Fault::Delay(SCHEDULERS_DELETE_TAKES)));
         let (kubeconfig, json) = (schedulers_proxy.kubeconfig(), "application/json");
         let connection = json!({"kubeconfig": kubeconfig, "contentType": json});
-        let stack = (setup("decide").proxied().args(&["--bind-timeout", "3s"]))
+        let stack = (setup.proxied().args(&["--bind-timeout", "3s"]))
             .edit_scheduler(|config| config["clientConnection"] = connection)
             .start_on(plane);
         Self {
@@ -100,7 +106,18 @@ fn a_victim_that_nodesift_has_marked_goes_with_its_condition() {
 
 #[test]
 fn a_victim_that_kube_scheduler_still_takes_for_marked_goes_with_its_condition() {
-    let race = Race::start();
+    preempt_on_a_stale_cache(Race::start());
+}
+
+/// nodesift cannot evict in kube-scheduler's stead if its profile lacks one of the default filters.
+#[test]
+fn such_a_victim_is_marked_afresh_if_only_kube_scheduler_can_evict_it() {
+    let plugins = json!({"multiPoint": {"disabled": [{"name": "VolumeZone"}]}});
+    let config = json!({"mode": "decide", "profiles": [{"plugins": plugins}]});
+    preempt_on_a_stale_cache(Race::with(Setup::new(BINARY, config)));
+}
+
+fn preempt_on_a_stale_cache(race: Race) {
     let api = &race.stack.api;
     api.create(large().with(json!({"spec": {"nodeSelector": {"open": "yes"}}})));
     api.wait_unscheduled("large");
@@ -110,5 +127,16 @@ fn a_victim_that_kube_scheduler_still_takes_for_marked_goes_with_its_condition()
     race.schedulers_proxy.hold_watch("pods");
     wait_for("the mark to be cleared", || !race.is_marked());
     api.patch(&race.node, json!({"metadata": {"labels": {"open": "yes"}}}));
+    race.assert_evicted_with_its_condition();
+}
+
+#[test]
+fn a_new_process_leaves_the_condition_on_kube_schedulers_victim() {
+    let mut race = Race::start();
+    race.stack.api.create(large());
+    wait_for("kube-scheduler's delete", || {
+        race.schedulers_proxy.requests().iter().any(is_deletion)
+    });
+    race.stack.nodesift.restart();
     race.assert_evicted_with_its_condition();
 }

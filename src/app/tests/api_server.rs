@@ -298,7 +298,8 @@ impl Call {
             }
             match (condition["type"].as_str(), condition["reason"].as_str()) {
                 (Some("DisruptionTarget"), reason) => {
-                    pod.marked_at = reason.map(|_| Instant::now())
+                    pod.marked_at = reason.map(|_| Instant::now());
+                    pod.mark_message = text(condition, "/message").to_owned();
                 }
                 (Some(_), None) => pod.failure = None,
                 (Some(_), Some(reason)) => pod

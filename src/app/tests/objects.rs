@@ -67,6 +67,7 @@ pub struct Pod {
     pub protected_at: Option<Instant>,
     /// When it got the DisruptionTarget condition.
     pub marked_at: Option<Instant>,
+    pub mark_message: String,
     /// Set while it terminates.
     pub ends_at: Option<Instant>,
     pub deleted: Option<Timestamp>,
@@ -127,7 +128,7 @@ impl Pod {
             conditions.push(json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message}));
         }
         if self.marked_at.is_some() {
-            conditions.push(json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}));
+            conditions.push(json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": self.mark_message}));
         }
         let mut owner = ("batch/v1", "Job");
         if spec.is_service {

@@ -29,16 +29,32 @@ impl Engine {
         let victims = answers.iter().flat_map(|answer| &answer.victims);
         self.history
             .note_victims(pod, Evictor::Scheduler, victims.map(|it| it.uid.clone()));
-        self.note_named(&answers, now);
+        self.note_named(pod, &answers, now);
         Ok(answers)
     }
 
     /// For the lists of which kube-scheduler now evicts one.
-    pub fn note_named(&mut self, lists: &[Proposal], now: Timestamp) {
-        let victims = lists.iter().flat_map(|list| &list.victims);
-        for victim in victims.filter(|it| self.cluster.placed(&it.uid).is_some()) {
-            self.victims.note_named(&victim.uid, now);
-        }
+    pub fn note_named(&mut self, pod: &Pod, lists: &[Proposal], now: Timestamp) {
+        let placed = |list: &Proposal| {
+            let victims = self.placed_victims(list).map(|it| it.uid.clone());
+            (list.node.clone(), victims.collect())
+        };
+        let by_node = lists.iter().map(placed).collect();
+        self.victims.marks.note_named(&pod.uid, by_node, now);
+    }
+
+    /// The victims of an answer that need a fresh mark before kube-scheduler gets it.
+    pub fn victims_to_mark(&self, answers: &[Proposal]) -> Vec<Arc<Pod>> {
+        let victims = answers.iter().flat_map(|it| self.placed_victims(it));
+        Vec::from_iter(
+            victims
+                .filter(|it| self.victims.has_doubtful_mark(it))
+                .cloned(),
+        )
+    }
+
+    fn placed_victims(&self, list: &Proposal) -> impl Iterator<Item = &Arc<Pod>> {
+        (list.victims.iter()).filter_map(|it| Some(self.cluster.placed(&it.uid)?.0))
     }
 
     /// The victims that [`Engine::preempt`] would name now, if a guard must judge them.

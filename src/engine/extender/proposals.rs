@@ -129,21 +129,25 @@ pub(super) fn adjust_victims(
         it.candidate.victims.iter().any(|it| is_elsewhere(it))
             || members.any(|it| !it.status.terminating && is_elsewhere(it))
     };
-    // So is a pod that kube-scheduler might delete without the DisruptionTarget condition.
-    let is_left_to_nodesift = |it: &Adjusted| {
-        spans_nodes(it) || (it.candidate.victims.iter()).any(|it| chosen.has_doubtful_mark(it))
-    };
-    let is_free = |adjusted: &Adjusted| {
-        adjusted.unseen.is_empty() && victim_search.is_free(&adjusted.candidate)
-    };
+    // So is a pod that kube-scheduler might delete without the DisruptionTarget condition. Where
+    // nodesift cannot evict in its stead, it marks that pod afresh before it answers.
     let evicts_itself = judges_fully && attempt.profile().preemption().is_some();
+    let evicts_anywhere =
+        evicts_itself && waiting.is_none_or(|it| !it.offers.has_wasted_eviction());
+    let has_doubtful_mark =
+        |it: &Adjusted| (it.candidate.victims.iter()).any(|it| chosen.has_doubtful_mark(it));
+    let is_left_to_nodesift =
+        |it: &Adjusted| spans_nodes(it) || (evicts_anywhere && has_doubtful_mark(it));
     let cheapest = adjusted
         .iter()
         .min_by_key(|it| victim_search.cost(&it.candidate));
-    if cheapest.is_some_and(|it| is_left_to_nodesift(it) && (evicts_itself || is_free(it))) {
+    if evicts_itself && cheapest.is_some_and(is_left_to_nodesift) {
         return Ok((Vec::new(), false));
     }
     adjusted.retain(|it| !is_left_to_nodesift(it));
+    let is_free = |adjusted: &Adjusted| {
+        adjusted.unseen.is_empty() && victim_search.is_free(&adjusted.candidate)
+    };
     if adjusted.iter().any(is_free) {
         adjusted.retain(is_free);
     }
@@ -156,8 +160,8 @@ pub(super) fn adjust_victims(
     {
         adjusted.retain(|it| !fails_a_job(it));
     }
-    // A budget can be debited, and a gang's eviction finished, only if it is certain which node
-    // kube-scheduler will take.
+    // A budget can be debited, a victim marked, and a gang's eviction finished, only if it is
+    // certain which node kube-scheduler will take.
     // Nor does it see the room that is held for a gang, so it would nominate too many pods there.
     let mut held = cycle.cluster.held_against(cycle.pod);
     let is_shared = held.any(|(other, node)| {
@@ -165,6 +169,7 @@ pub(super) fn adjust_victims(
     });
     let mut victims = adjusted.iter().flat_map(|it| &it.candidate.victims);
     let is_promised = is_shared
+        || adjusted.iter().any(has_doubtful_mark)
         || victims.any(|victim| {
             let is_charged = || {
                 victim_search.budgets_of(victim).next().is_some()

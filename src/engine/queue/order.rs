@@ -15,7 +15,7 @@ use super::state::{Event, State};
 use super::teams::WaitingTeams;
 use super::unit::{Rank, Unit};
 use crate::cluster::{Cluster, KeptRoom, Transaction};
-use crate::model::{GangId, Pod, Uid};
+use crate::model::{GangId, Pod, Sym, Uid};
 use crate::planner::Assignment;
 use crate::planner::gang::Cause;
 
@@ -247,11 +247,10 @@ impl Queue {
         self.uncounted.extend(gangs.map(|(id, _)| id.clone()));
     }
 
-    /// For a node that has changed, as by the end of a cordon that kube-scheduler knew of first.
-    pub fn forget_declines_of(&mut self, node: &str) {
+    pub fn forget_declines_of(&mut self, node: &Sym) {
         for rank in self.gangs.values() {
             let gang = self.units.get_mut(rank).and_then(|it| it.gang.as_mut());
-            (gang.into_iter()).for_each(|it| it.declined.retain(|name, _| name.as_str() != node));
+            gang.and_then(|it| it.declined.remove(node));
         }
     }
 

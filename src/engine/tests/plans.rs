@@ -197,14 +197,19 @@ fn a_silent_member_is_not_excused_by_a_spread_that_it_meets_anyway() {
 }
 
 #[test]
-fn a_declined_node_is_tried_again_as_soon_as_it_changes() {
+fn a_declined_node_is_tried_again_once_a_cordon_ends_but_not_for_any_change() {
     let mut world = world(json!({}));
     let members = gang("g", 2);
     world.add([members[0].clone().on("a"), marked(&members[1])]);
     world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
     world.wait_on_silent_member(Some(&marked(&members[1])));
     assert_eq!(world.assigned("g"), 1);
-    world.apply(node("b").label("changed", "yes"));
+    let noted = node("b").with(json!({"metadata": {"annotations": {"agent": "1"}}}));
+    world.apply(noted.clone());
+    assert_eq!(world.wait(1), ["withdraw g-1"]);
+    world.apply(marked(&members[1]));
+    world.apply(noted.clone().with(json!({"spec": {"unschedulable": true}})));
+    world.apply(noted);
     assert_eq!(world.wait(1), ["nominate g-1 to b"]);
 }
 

@@ -50,28 +50,45 @@ fn nodesift_evicts_the_victim_that_it_did_not_name() {
 }
 
 #[test]
-fn another_victim_is_named_if_nodesift_does_not_evict_for_that_pod() {
-    let disabled = json!({"multiPoint": {"disabled": [{"name": "DefaultPreemption"}]}});
-    let profiles = json!([
-        {"schedulerName": "default-scheduler"},
-        {"schedulerName": "other", "plugins": disabled},
-    ]);
-    let (mut world, eviction) = evicting(json!({"profiles": profiles}));
-    let other = urgent().with(json!({"spec": {"schedulerName": "other"}}));
-    assert_eq!(world.preempt(&other, &BOTH), NOTHING, "room may come free");
-    (world.engine).finish_eviction(&eviction, &[Fate::Spared], true, world.now);
-    assert_eq!(world.preempt(&other, &BOTH), ["m: b"]);
+fn the_victim_is_named_and_marked_afresh_if_nodesift_does_not_evict_for_that_pod() {
+    for (plugin, has_failed) in [
+        ("DefaultPreemption", true),
+        ("VolumeZone", true),
+        ("VolumeZone", false),
+    ] {
+        let disabled = json!({"multiPoint": {"disabled": [{"name": plugin}]}});
+        let profiles = json!([
+            {"schedulerName": "default-scheduler"},
+            {"schedulerName": "other", "plugins": disabled},
+        ]);
+        let (mut world, eviction) = evicting(json!({"profiles": profiles}));
+        if has_failed {
+            (world.engine).finish_eviction(&eviction, &[Fate::Spared], true, world.now);
+        }
+        let other = urgent().with(json!({"spec": {"schedulerName": "other"}}));
+        assert_eq!(world.preempt(&other, &BOTH), ["n: a"], "{plugin}");
+        assert!(
+            world
+                .engine
+                .victims()
+                .has_doubtful_mark(&eviction.victims[0])
+        );
+    }
 }
 
 #[test]
-fn a_named_victim_keeps_its_mark_for_as_long_as_kube_schedulers_delete_may_take() {
-    let mut world = World::deciding(&["n"]);
-    world.apply(cpus("a", 4).on("n"));
-    let keeps_mark = |world: &World| world.engine.victims().must_keep_mark(&"default/a".into());
-    assert!(!keeps_mark(&world));
-    assert_eq!(world.preempt(&urgent(), &["n: a"]), ["n: a"]);
+fn a_named_victim_keeps_its_mark_for_as_long_as_kube_scheduler_may_be_deleting_it() {
+    let mut world = World::deciding(&["n", "m"]);
+    world.add([cpus("a", 4).on("n"), cpus("b", 4).on("m")]);
+    let kept = |world: &World| {
+        ["default/a", "default/b"].map(|it| world.engine.victims().marks.must_keep(&it.into()))
+    };
+    assert_eq!(kept(&world), [false, false]);
+    assert_eq!(world.preempt(&urgent(), &BOTH), BOTH);
+    assert_eq!(kept(&world), [true, true]);
+    world.apply(marked(&urgent()).with(json!({"status": {"nominatedNodeName": "m"}})));
     world.wait(29);
-    assert!(keeps_mark(&world));
+    assert_eq!(kept(&world), [false, true]);
     world.wait(2);
-    assert!(!keeps_mark(&world));
+    assert_eq!(kept(&world), [false, false]);
 }

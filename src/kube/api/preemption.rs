@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::{Api, Versioned, pods_beside};
 use crate::kube::ApiError;
-use crate::model::Pod;
+use crate::model::{OWN_MARK_SUFFIX, Pod};
+
+const PREEMPTING: &str = "preempting to accommodate a higher priority pod";
 
 impl Api {
     pub async fn mark_preempted(
@@ -16,8 +18,27 @@ impl Api {
     ) -> Result<Versioned, ApiError> {
         let cause = match victim.is_in_gang_with(preemptor) {
             true => "evicting with the rest of its pod group",
-            false => "preempting to accommodate a higher priority pod",
+            false => PREEMPTING,
         };
+        let cause = format!("{cause}{OWN_MARK_SUFFIX}");
+        self.mark(victim, preemptor, &cause).await
+    }
+
+    /// For a victim that kube-scheduler is about to delete.
+    pub async fn mark_as_scheduler_does(
+        &self,
+        victim: &Pod,
+        preemptor: &Pod,
+    ) -> Result<(), ApiError> {
+        self.mark(victim, preemptor, PREEMPTING).await.map(drop)
+    }
+
+    async fn mark(
+        &self,
+        victim: &Pod,
+        preemptor: &Pod,
+        cause: &str,
+    ) -> Result<Versioned, ApiError> {
         let condition = json!({
             "type": "DisruptionTarget",
             "status": "True",

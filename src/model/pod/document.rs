@@ -364,6 +364,8 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
         ends_by: metadata.deletion_timestamp,
         gated,
         preempted: target.is_some_and(|it| it.reason == "PreemptionByScheduler"),
+        is_marked_by_nodesift: target
+            .is_some_and(|it| it.message.ends_with(super::OWN_MARK_SUFFIX)),
         is_pending: status.phase == "Pending",
         is_edited: metadata.generation > 1,
         ready: status.holds("Ready").is_some(),

@@ -103,6 +103,9 @@ pub struct PodSpec {
     pub has_unknown_spread: bool,
 }
 
+/// Ends the message of the DisruptionTarget condition on nodesift's own victims.
+pub const OWN_MARK_SUFFIX: &str = " (by nodesift)";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodStatus {
     pub finished: bool,
@@ -114,6 +117,8 @@ pub struct PodStatus {
     pub gated: bool,
     /// Marked as the victim of a preemption.
     pub preempted: bool,
+    /// Whether that mark is for one of nodesift's own evictions.
+    pub is_marked_by_nodesift: bool,
     /// In the phase Pending: it has no node yet, or its containers have not all started.
     pub is_pending: bool,
     /// Whether its spec has been changed since it was created, as by a resize in place.

@@ -49,7 +49,7 @@ pub struct Victims {
     /// Oldest first.
     debits: Vec<Debit>,
     refusals: HashMap<Uid, Refusal>,
-    marks: Marks,
+    pub marks: Marks,
 }
 
 #[derive(Clone)]
@@ -136,16 +136,6 @@ impl Victims {
     /// about this preemptor.
     pub fn is_settled_for(&self, pod: &Pod, preemptor: &Uid) -> bool {
         self.is_leaving(pod) && !self.was_named_for(pod, preemptor)
-    }
-
-    /// For each victim among which kube-scheduler now chooses.
-    pub fn note_named(&mut self, victim: &Uid, now: Timestamp) {
-        self.marks.note_named(victim, now);
-    }
-
-    /// Whether a delete of kube-scheduler's may be on its way, so that the pod's mark has to stay.
-    pub fn must_keep_mark(&self, victim: &Uid) -> bool {
-        self.marks.was_named_lately(victim)
     }
 
     /// Whether kube-scheduler may see a mark that nodesift has taken off, or may yet take off.

@@ -1,7 +1,7 @@
 //! Keeping kube-scheduler's victims from losing their DisruptionTarget condition.
 //!
-//! nodesift takes that mark off a pod whose eviction fails. kube-scheduler sets it only if its cache
-//! does not show it, and then deletes with no precondition. So the two must not overlap on one pod.
+//! nodesift takes that mark off a pod whose eviction fails. kube-scheduler writes only what its cache
+//! does not show, and then deletes with no precondition. So the two must not overlap on one pod.
 
 use std::time::Duration;
 
@@ -14,32 +14,70 @@ use crate::model::Uid;
 /// How long kube-scheduler's cache may still show a mark that has been taken off.
 const SCHEDULER_LAG: Duration = Duration::from_secs(5);
 
-/// Each pod with the time until which it counts.
 #[derive(Clone, Default)]
-pub(super) struct Marks {
-    named: HashMap<Uid, Timestamp>,
+pub struct Marks {
+    /// By preemptor, the oldest first.
+    answers: HashMap<Uid, Vec<Answer>>,
+    /// Each pod with the time until which it counts.
     cleared: HashMap<Uid, Timestamp>,
 }
 
+/// Lists of victims, of which kube-scheduler evicts one.
+#[derive(Clone)]
+struct Answer {
+    by_node: Vec<(String, Vec<Uid>)>,
+    is_chosen: bool,
+    until: Timestamp,
+}
+
 impl Marks {
-    pub fn note_named(&mut self, victim: &Uid, now: Timestamp) {
-        (self.named).insert(victim.clone(), now + EVICTION_SHOWS_WITHIN);
+    pub fn note_named(
+        &mut self,
+        preemptor: &Uid,
+        by_node: Vec<(String, Vec<Uid>)>,
+        now: Timestamp,
+    ) {
+        if !by_node.is_empty() {
+            self.answers
+                .entry(preemptor.clone())
+                .or_default()
+                .push(Answer {
+                    by_node,
+                    is_chosen: false,
+                    until: now + EVICTION_SHOWS_WITHIN,
+                });
+        }
     }
 
-    pub fn note_cleared(&mut self, victim: &Uid, now: Timestamp) {
+    /// The preemptor's new nomination tells which list kube-scheduler has taken.
+    pub fn note_nomination(&mut self, preemptor: &Uid, node: &str) {
+        let mut answers = self.answers.get_mut(preemptor).into_iter().flatten();
+        let has_node = |it: &Answer| it.by_node.iter().any(|(name, _)| name == node);
+        if let Some(answer) = answers.find(|it| !it.is_chosen && has_node(it)) {
+            answer.by_node.retain(|(name, _)| name == node);
+            answer.is_chosen = true;
+        }
+    }
+
+    /// Whether a delete of kube-scheduler's may be on its way, so that the pod's mark has to stay.
+    pub fn must_keep(&self, victim: &Uid) -> bool {
+        let mut lists = self.answers.values().flatten().flat_map(|it| &it.by_node);
+        lists.any(|(_, victims)| victims.contains(victim))
+    }
+
+    pub(super) fn note_cleared(&mut self, victim: &Uid, now: Timestamp) {
         self.cleared.insert(victim.clone(), now + SCHEDULER_LAG);
     }
 
-    pub fn was_named_lately(&self, victim: &Uid) -> bool {
-        self.named.contains_key(victim)
-    }
-
-    pub fn was_cleared_lately(&self, victim: &Uid) -> bool {
+    pub(super) fn was_cleared_lately(&self, victim: &Uid) -> bool {
         self.cleared.contains_key(victim)
     }
 
-    pub fn tick(&mut self, now: Timestamp) {
-        self.named.retain(|_, until| now < *until);
+    pub(super) fn tick(&mut self, now: Timestamp) {
+        self.answers.retain(|_, answers| {
+            answers.retain(|it| now < it.until);
+            !answers.is_empty()
+        });
         self.cleared.retain(|_, until| now < *until);
     }
 }

@@ -73,14 +73,9 @@ impl Audit {
 /// The pods that nodesift has marked as victims, and not deleted. kube-scheduler leaves its own
 /// marks for the disruption controller to clear.
 pub fn marked_survivors(world: &World) -> Vec<&str> {
-    let is_schedulers_mark = |entry: &Value| {
-        let conditions = &entry["fieldsV1"]["f:status"]["f:conditions"];
-        entry["manager"] == "kube-scheduler"
-            && conditions[r#"k:{"type":"DisruptionTarget"}"#].is_object()
-    };
     let is_marked = |pod: &&Value| {
-        let managers = pod["metadata"]["managedFields"].as_array().unwrap();
-        condition(pod, "DisruptionTarget").is_some() && !managers.iter().any(is_schedulers_mark)
+        let message = condition(pod, "DisruptionTarget").and_then(|it| it["message"].as_str());
+        message.is_some_and(|it| it.ends_with("(by nodesift)"))
     };
     world.pods.iter().filter(is_marked).map(name_of).collect()
 }

@@ -50,9 +50,11 @@ impl Process {
             world.record.have_evicted.insert(pod.unit().to_owned());
             for name in &victims {
                 // It writes only what differs from its cache.
-                if (cache.pods.get(*name)).is_none_or(|it| it.marked_at.is_none()) {
-                    world.edit(name, |victim| victim.marked_at = Some(Instant::now()));
-                }
+                let is_new = (cache.pods.get(*name)).is_none_or(|it| it.marked_at.is_none());
+                world.edit(name, |victim| {
+                    victim.marked_at = is_new.then(Instant::now).or(victim.marked_at);
+                    victim.mark_message.clear();
+                });
             }
             decision
         };
