@@ -81,6 +81,16 @@ impl Engine {
         self.warn_of_unheeded_marks(&pod);
     }
 
+    /// The cluster drops a pod that has finished, of which the watch may go on telling.
+    pub(super) fn is_new(&self, pod: &Pod) -> bool {
+        self.cluster.pod(&pod.uid).is_none() && !pod.status.finished
+    }
+
+    pub(super) fn is_newly_bound(&self, pod: &Pod) -> bool {
+        let was_pending = (self.cluster.pod(&pod.uid)).is_some_and(|it| it.node_name.is_none());
+        pod.node_name.is_some() && (was_pending || self.is_new(pod))
+    }
+
     fn update_unit(&mut self, old: Option<&Pod>, pod: &Arc<Pod>, now: Timestamp) {
         let is_single = pod.awaits_node() && self.settings.gang_of(pod).is_none();
         if let Some(rank) = self.queue.pod(&pod.uid).filter(|_| !is_single) {
@@ -265,9 +275,10 @@ impl Engine {
     fn record_news(&mut self, pod: &Pod, now: Timestamp) {
         let old = self.cluster.pod(&pod.uid);
         match (&pod.node_name, old) {
-            (Some(node), _) if old.is_none_or(|old| old.node_name.is_none()) => self
-                .history
-                .note_placement(pod, self.cluster.nodes(), node, now),
+            (Some(node), _) if self.is_newly_bound(pod) => {
+                self.history
+                    .note_placement(pod, self.cluster.nodes(), node, now)
+            }
             (Some(node), Some(old))
                 if pod.status.terminating && !old.status.terminating && pod.status.preempted =>
             {

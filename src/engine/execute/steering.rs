@@ -35,7 +35,7 @@ impl Engine {
             self.moves.released.remove(&pod.uid);
         }
         let old = self.cluster.pod(&pod.uid);
-        let (is_new, was_bound) = (old.is_none(), old.is_some_and(|it| it.node_name.is_some()));
+        let (is_new, is_newly_bound) = (self.is_new(pod), self.is_newly_bound(pod));
         let had_failed = old.is_some_and(|it| it.status.last_attempt.is_some());
         self.moves.first_failures += u64::from(pod.status.last_attempt.is_some() && !had_failed);
         if is_new {
@@ -45,7 +45,7 @@ impl Engine {
             self.note_departure(&pod.uid);
         }
         match &pod.node_name {
-            Some(node) if !was_bound && !pod.belongs_to_node() => {
+            Some(node) if is_newly_bound && !pod.belongs_to_node() => {
                 if self.hand_over(pod).is_none() {
                     self.moves.arrived.clear();
                 }

@@ -23,6 +23,16 @@ fn only_the_latest_pods_are_kept() {
 }
 
 #[test]
+fn a_pod_that_changes_after_it_has_finished_is_not_placed_again() {
+    let mut world = World::deciding(&["a"]);
+    world.filter(&pod("job"), &["a"]);
+    for phase in ["Running", "Succeeded", "Succeeded"] {
+        world.apply(pod("job").on("a").with(json!({"status": {"phase": phase}})));
+    }
+    assert_eq!(history(&world, "job").len(), 1);
+}
+
+#[test]
 fn a_long_wait_keeps_its_start_and_its_end() {
     let (mut world, large) = (World::deciding(&["a"]), pod("large").request("cpu", "5"));
     let began = world.now;

@@ -110,6 +110,15 @@ fn other_pods_get_neither_a_held_place_nor_the_node_that_is_being_emptied() {
 }
 
 #[test]
+fn news_of_a_pod_that_finished_there_does_not_open_the_node_that_is_being_emptied() {
+    let mut world = world("advise");
+    world.begin();
+    let done = cpus("done", 1).on("a");
+    world.apply(done.with(json!({"status": {"phase": "Succeeded"}})));
+    assert_eq!(world.filter(&cpus("new", 1), &NODES), ["c"]);
+}
+
+#[test]
 fn a_pod_that_fits_only_in_a_held_place_gets_it_and_stops_the_plan() {
     let mut world = world("decide");
     world.begin();
