@@ -88,8 +88,12 @@ fn the_team_with_the_smallest_share_gets_the_next_free_room() {
             .count()
             == 2
     });
+    // A single pod may take one node if nodesift has yet to see the other free up.
+    let cached = || stack.nodesift.metrics().value("nodesift_cached_pods");
+    wait_for("nodesift to see the group", || cached() == 13.0);
     stack.scheduler.process.signal("STOP");
     finish(api, "two");
+    wait_for("nodesift to see both pods end", || cached() == 11.0);
     stack.scheduler.process.signal("CONT");
     wait_whole(api, "young", 2);
     assert_eq!((singles(), nodes_of(api, "three").len()), (1, 0));
