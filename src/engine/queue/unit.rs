@@ -198,6 +198,10 @@ impl Unit {
         match event {
             Event::Rejected { offered, nominated } => {
                 self.offers.note_rejection(nodes, offered, *nominated);
+                // During its errors the room was taken to last. This shows that it has not.
+                if self.is_after_error() {
+                    self.unused_room.take_if(|it| offered.contains(&it.node.0));
+                }
                 let was_asked_for = matches!(self.state, State::Requeued(..));
                 if !was_asked_for && !is_nominated_retry(offered, *nominated) {
                     let follows_error = matches!(self.state, State::BackingOff(_));

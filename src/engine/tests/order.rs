@@ -19,6 +19,33 @@ fn a_gang_leaves_the_room_of_a_pod_that_is_ahead_of_it() {
 }
 
 #[test]
+fn a_pod_that_finds_its_room_taken_after_a_long_run_of_errors_keeps_its_turn() {
+    let failed = |reason: &str| {
+        let condition =
+            json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": reason});
+        created(cpus("older", 4), "11:00:00").with(json!({"status": {"conditions": [condition]}}))
+    };
+    let mut world = world(json!({}));
+    world.apply(failed("SchedulerError"));
+    let newcomer = created(cpus("newcomer", 1), "12:00:00");
+    world.filter(&newcomer, &["b"]);
+    // The second call ends the moment in which kube-scheduler is taken to be catching up.
+    for seconds in [80, 3] {
+        world.wait(seconds);
+        world.filter(&newcomer, &["b"]);
+    }
+    world.delete("newcomer");
+    (NODES.iter()).for_each(|it| world.apply(cpus(&format!("on-{it}"), 4).on(it)));
+    assert_eq!(world.filter(&failed("SchedulerError"), &NODES), NOTHING);
+    world.apply(failed("Unschedulable"));
+    (NODES.iter()).for_each(|it| world.delete(&format!("on-{it}")));
+    let members = Vec::from_iter(gang("g", 4).into_iter().map(|it| created(it, "11:59:00")));
+    members.iter().for_each(|it| world.apply(it.clone()));
+    assert_eq!(world.filter(&members[0], &NODES), NOTHING);
+    assert_eq!(world.assigned("g"), 0);
+}
+
+#[test]
 fn a_planned_gang_gives_way_to_a_more_important_pod_until_it_is_bound() {
     let (mut world, members) = (world(json!({})), gang("g", 4));
     world.add(members.clone());
