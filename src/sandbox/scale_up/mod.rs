@@ -14,6 +14,7 @@ mod shortage;
 mod singles;
 #[cfg(test)]
 mod tests;
+mod waits;
 mod wanted;
 mod wish;
 mod writes;

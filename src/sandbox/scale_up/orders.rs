@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::shortage::{OrderId, Remedy, Shortage};
+use super::waits::Waits;
 use crate::cluster::NodeId;
 use crate::model::Pod;
 use crate::model::placeholder::{CHOICE_LABEL, ORDER_LABEL};
@@ -22,7 +23,10 @@ const MOST_LOSSES: u32 = 2;
 const MOST_DOUBLINGS: u32 = 7;
 
 #[derive(Clone, Default)]
-pub struct Orders(BTreeMap<OrderId, Order>);
+pub struct Orders {
+    by_id: BTreeMap<OrderId, Order>,
+    pub(super) waits: Waits,
+}
 
 #[derive(Clone, Default)]
 struct Order {
@@ -93,22 +97,22 @@ impl Orders {
     /// Whether time alone can change what is asked for.
     pub fn is_active(&self) -> bool {
         let is_open = |it: &Order| it.choice.is_some() || it.summary.is_empty();
-        self.0
+        self.by_id
             .values()
             .any(|it| it.lacks_since.is_some() && is_open(it))
     }
 
     pub fn summary(&self, id: &str) -> Option<&str> {
-        let order = self.0.get(id).filter(|it| it.lacks_since.is_some())?;
+        let order = self.by_id.get(id).filter(|it| it.lacks_since.is_some())?;
         Some(order.summary.as_str()).filter(|it| !it.is_empty())
     }
 
     pub(super) fn is_stopped(&self, id: &str) -> bool {
-        self.0.get(id).is_some_and(|it| it.stop.is_some())
+        self.by_id.get(id).is_some_and(|it| it.stop.is_some())
     }
 
     pub(super) fn failures(&self, id: &str) -> &[String] {
-        self.0.get(id).map_or(&[], |it| &it.failed)
+        self.by_id.get(id).map_or(&[], |it| &it.failed)
     }
 
     pub(super) fn has_failed(&self, id: &str, choice: &str) -> bool {
@@ -117,12 +121,12 @@ impl Orders {
 
     /// Set if nodes have been asked for lately.
     pub(super) fn choice(&self, id: &str) -> Option<&String> {
-        self.0.get(id)?.choice.as_ref()
+        self.by_id.get(id)?.choice.as_ref()
     }
 
     /// In whole seconds, as nodes give their age.
     pub(super) fn began_at(&self, id: &str) -> Option<Timestamp> {
-        let order = self.0.get(id)?;
+        let order = self.by_id.get(id)?;
         let at = order.asked_at.or(order.stop.map(|(at, _)| at))?;
         Timestamp::from_second(at.as_second()).ok()
     }
@@ -133,7 +137,7 @@ impl Orders {
             let Some(id) = pod.labels.text(ORDER_LABEL) else {
                 continue;
             };
-            self.0.entry(id.to_owned()).or_insert_with(|| Order {
+            self.by_id.entry(id.to_owned()).or_insert_with(|| Order {
                 lacks_since: pod.created,
                 lacked_at: now,
                 choice: pod.labels.text(CHOICE_LABEL).map(str::to_owned),
@@ -145,7 +149,7 @@ impl Orders {
 
     /// For a placeholder that the API server will not take. Returns the event's note.
     pub fn refuse(&mut self, id: &str, error: &str, clock: Clock) -> Option<String> {
-        let order = self.0.get_mut(id).filter(|it| it.stop.is_none())?;
+        let order = self.by_id.get_mut(id).filter(|it| it.stop.is_none())?;
         Some(order.stop(
             &format!("a placeholder pod cannot be created: {error}"),
             clock,
@@ -159,7 +163,7 @@ impl Orders {
         arrivals: &Arrivals,
         clock: Clock,
     ) -> (Course, Option<Notice>) {
-        let order = self.0.entry(shortage.id.clone()).or_default();
+        let order = self.by_id.entry(shortage.id.clone()).or_default();
         order.lacked_at = clock.now;
         order.lacks_since.get_or_insert(clock.now);
         order.has_got_nodes |= arrivals.helped_at.is_some();
@@ -204,9 +208,13 @@ impl Orders {
 
     /// An order is remembered for a while after its need, so that a short break does not undo a stop.
     pub fn end_round(&mut self, clock: Clock) {
-        self.0
+        self.by_id
             .retain(|_, it| clock.now < it.lacked_at + clock.node_timeout);
-        for order in self.0.values_mut().filter(|it| it.lacked_at < clock.now) {
+        for order in self
+            .by_id
+            .values_mut()
+            .filter(|it| it.lacked_at < clock.now)
+        {
             (order.lacks_since, order.asked_at, order.losses) = (None, None, 0);
         }
     }

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::kinds::NodeKind;
 use super::orders::Orders;
 use super::shortage::{Remedy, Shortage};
+use super::waits::Waits;
 use crate::cluster::NodeId;
 use crate::engine::Fork;
 use crate::model::{GangId, Node, Pod, Sym, Uid};
@@ -22,9 +23,6 @@ use crate::workload::disruption::{Flux, flux, without_passing_taints};
 pub const MOST_NODES: usize = 50;
 /// cluster-autoscaler gives up on a node that is not Ready by then.
 const STARTS_WITHIN: Duration = Duration::from_mins(15);
-/// In units of `nodeTimeout`. By default that is as long as cluster-autoscaler waits for a node,
-/// so that slow ones are not bought twice.
-const OVERDUE_AFTER_TIMEOUTS: u32 = 3;
 /// cluster-autoscaler adds no node for a pod of lower priority.
 const LOWEST_PRIORITY: i32 = -10;
 
@@ -44,6 +42,7 @@ pub struct ScaleUp {
     pub(super) added: Vec<AddedNode>,
     /// The pods for which an autoscaler sees room, each with such a node.
     pub(super) with_stock_room: HashMap<Uid, Sym>,
+    pub(super) waits: Waits,
     pub(super) shortages: Vec<Shortage>,
     pub(super) lifts: Vec<Lift>,
     /// Groups for which no known kind of node will do, each by its largest member.
@@ -105,6 +104,7 @@ impl ScaleUp {
             meant_for: HashMap::default(),
             added: Vec::new(),
             with_stock_room: HashMap::default(),
+            waits: Waits::default(),
             shortages: Vec::new(),
             lifts: Vec::new(),
             scouts: Vec::new(),
@@ -114,6 +114,7 @@ impl ScaleUp {
 
     /// What these pods lack, if nothing has been asked for in vain.
     pub fn shortages(mut self, waiting: &[Arc<Pod>]) -> Vec<Shortage> {
+        self.waits = Waits::since_creation(waiting);
         self.search(waiting, &Orders::default());
         self.shortages
     }
@@ -229,17 +230,13 @@ impl ScaleUp {
         self.fork.cluster.finish(savepoint, false);
     }
 
-    /// The autoscaler may pack the waiting pods in another way than nodesift foresees. If it has added
-    /// no node for long, it is taken to see room for each pod that has some by itself.
+    /// The autoscaler may pack the waiting pods in another way than nodesift foresees. It is taken to
+    /// see room for each pod that has some by itself, and for which it has added no node for long.
     fn find_room_for_overdue(&mut self, pods: &[Arc<Pod>]) {
-        let patience = OVERDUE_AFTER_TIMEOUTS * self.rules.both.autoscalers.node_timeout;
-        let now = self.now;
-        let nodes = self.fork.cluster.nodes().iter();
-        let added_at = nodes.filter_map(|(_, it)| it.created).max();
-        let is_overdue =
-            |pod: &&Arc<Pod>| (pod.created.max(added_at)).is_some_and(|at| now >= at + patience);
+        let timeout = self.rules.both.autoscalers.node_timeout;
+        let overdue = (self.waits).overdue(&self.fork.cluster, pods, timeout, self.now);
         let mut by_spec = HashMap::default();
-        for pod in pods.iter().filter(is_overdue) {
+        for pod in overdue {
             let node = (by_spec.entry(&pod.spec))
                 .or_insert_with(|| Some(self.first_fit(pod, self.existing.clone())?.node));
             (self.with_stock_room).extend(node.clone().map(|it| (pod.uid.clone(), it)));

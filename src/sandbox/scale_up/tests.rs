@@ -531,19 +531,50 @@ fn a_less_important_pod_that_waits_too_does_not_leave_a_group_to_the_autoscaler(
 }
 
 /// The autoscaler may give `b0` to the member, and `b1` to the more important pod.
-#[test]
-fn a_group_is_left_to_the_autoscaler_for_at_most_three_node_timeouts() {
+fn left_to_the_autoscaler() -> Case {
     let mut case = Case::new(limit(ZONE, 1), &["a0", "b0", "b1"]);
     let large = || replica("web").request("cpu", "2");
     case.add(1, member(2).on("a0")).add(1, member(2));
     case.add(1, replica("web").on("a0"))
         .add(1, large().on("b1"));
     case.add(1, large().with(json!({"spec": {"priority": 1}})));
-    assert_eq!(case.skip(840), 0);
+    case
+}
+
+#[test]
+fn a_group_is_left_to_the_autoscaler_for_at_most_three_node_timeouts() {
+    let mut case = left_to_the_autoscaler();
+    assert_eq!((case.skip(0), case.skip(840)), (0, 0));
     assert_eq!(
         (case.skip(60), case.selectors()),
         (1, only(&format!("{ZONE}=a")))
     );
+}
+
+#[test]
+fn the_time_behind_a_gate_is_not_time_left_to_the_autoscaler() {
+    let mut case = left_to_the_autoscaler();
+    case.pods[1]["spec"]["schedulingGates"] = json!([{"name": "example.com/quota"}]);
+    assert_eq!((case.skip(0), case.skip(1000)), (0, 0));
+    case.pods[1]["spec"]["schedulingGates"] = Value::Null;
+    assert_eq!([0, 840, 60].map(|it| case.skip(it)), [0, 0, 1]);
+}
+
+#[test]
+fn only_a_node_that_the_pod_could_use_gives_the_autoscaler_more_time_and_only_before_it_is_asked() {
+    let small = || zoned("c0").with(json!({"status": {"allocatable": {"cpu": "10m"}}}));
+    let taint = json!({"spec": {"taints": [{"key": "pool", "effect": "NoSchedule"}]}});
+    for (node, comes_after, asked) in [
+        (small(), 600, 0),
+        (small().with(taint), 600, 1),
+        (small(), 900, 1),
+    ] {
+        let mut case = left_to_the_autoscaler();
+        case.skip(0);
+        case.skip(comes_after);
+        case.add_node(node);
+        assert_eq!(case.skip(900 - comes_after), asked, "after {comes_after} s");
+    }
 }
 
 #[test]

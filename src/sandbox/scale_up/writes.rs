@@ -86,7 +86,9 @@ impl ScaleUp {
         let (demand, clock) = (&round.demand, round.clock(self.now));
         orders.adopt(&demand.placeholders, self.now);
         let savepoint = self.fork.cluster.save();
+        self.waits = std::mem::take(&mut orders.waits);
         self.search(&demand.waiting, orders);
+        orders.waits = std::mem::take(&mut self.waits);
         for members in demand
             .slow_to_start
             .chunk_by(|one, other| one.gang() == other.gang())
