@@ -22,9 +22,9 @@ const CACHE_POLL: Duration = Duration::from_millis(5);
 /// Returns what became of each victim, and whether the deletes were sent.
 pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, bool) {
     let victims = || eviction.victims.iter();
-    let objections = join_all(victims().map(|victim| rehearse(api, victim))).await;
-    if objections.iter().any(Option::is_some) {
-        let fates = objections.iter().map(|fate| fate.unwrap_or(Fate::Spared));
+    let rehearsals = join_all(victims().map(|victim| rehearse(api, victim))).await;
+    if rehearsals.iter().any(Result::is_err) {
+        let fates = (rehearsals.into_iter()).map(|it| it.err().unwrap_or(Fate::Spared));
         return (fates.collect(), false);
     }
 
@@ -33,7 +33,16 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         return (vec![Fate::Spared; eviction.victims.len()], false);
     }
 
-    let marks = victims().map(|victim| api.mark_preempted(victim, &eviction.preemptor));
+    let marks = rehearsals
+        .iter()
+        .flatten()
+        .map(async |Versioned { pod, .. }| {
+            // A scheduler may be deleting it, so its mark must not become one that nodesift clears.
+            match pod.status.preempted && !pod.status.is_marked_by_nodesift {
+                true => api.mark_as_scheduler_does(pod, &eviction.preemptor).await,
+                false => api.mark_preempted(pod, &eviction.preemptor).await,
+            }
+        });
     let marks = join_all(marks).await;
     let is_as_cached = |(victim, mark): (&Arc<Pod>, &Result<Versioned, ApiError>)| {
         mark.as_ref()
@@ -100,12 +109,13 @@ pub async fn evict_member(app: &App, api: &Api, member: &Pod) {
     }
 }
 
-/// A dry run, since one refusal would make the other victims' eviction needless. `None` if the
-/// pod can be deleted, and has the labels by which it was chosen.
-async fn rehearse(api: &Api, victim: &Pod) -> Option<Fate> {
+/// A dry run, since one refusal would make the other victims' eviction needless. Returns the pod
+/// as it is now, if it can be deleted and has the labels by which it was chosen.
+async fn rehearse(api: &Api, victim: &Pod) -> Result<Versioned, Fate> {
     match api.rehearse_delete(victim).await {
-        Ok(fresh) => (fresh.pod.labels != victim.labels).then_some(Fate::Spared),
-        Err(error) => Some(fate_after(victim, &error)),
+        Ok(fresh) if fresh.pod.labels == victim.labels => Ok(fresh),
+        Ok(_) => Err(Fate::Spared),
+        Err(error) => Err(fate_after(victim, &error)),
     }
 }
 

@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use lab::{
-    ControlPlane, Fault, HOSTNAME, Proxy, Request, Setup, Stack, condition, node, pod, wait_for,
+    ControlPlane, Fault, HOSTNAME, Proxy, Request, Setup, Stack, condition, holds_for, node, pod,
+    wait_for,
 };
 use serde_json::{Value, json};
 
@@ -137,6 +138,31 @@ fn a_new_process_leaves_the_condition_on_kube_schedulers_victim() {
     wait_for("kube-scheduler's delete", || {
         race.schedulers_proxy.requests().iter().any(is_deletion)
     });
+    race.stack.nodesift.restart();
+    race.assert_evicted_with_its_condition();
+}
+
+#[test]
+fn a_mark_of_a_scheduler_that_does_not_ask_nodesift_outlasts_nodesifts_futile_eviction() {
+    let race = Race::start();
+    let (api, proxy) = (&race.stack.api, race.stack.proxy());
+    let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": "other: preempting"});
+    api.patch_status(&api.pod("victim").unwrap(), json!({"conditions": [mark]}));
+    race.begin_a_futile_eviction();
+    wait_for("nodesift to read the victim after its delete", || {
+        let requests = proxy.requests();
+        let mut later = requests.iter().skip_while(|it| !is_deletion(it));
+        later.any(|it| it.method == "GET" && it.path.contains("/pods/victim"))
+    });
+    holds_for(A_WHILE, "the mark to stay", || race.is_marked());
+}
+
+#[test]
+fn a_pod_that_comes_while_nodesift_is_down_gets_its_victim_from_the_next_process() {
+    let mut race = Race::start();
+    race.stack.nodesift.process.kill();
+    race.stack.api.create(large());
+    race.stack.api.wait_unscheduled("large");
     race.stack.nodesift.restart();
     race.assert_evicted_with_its_condition();
 }

@@ -40,7 +40,10 @@ impl GangEvictions {
             let mut members =
                 Vec::from_iter(cluster.gangs().placed.of(gang).filter(is_bound).cloned());
             // nodesift marks all members before it deletes any, so fewer marks are not its own.
-            if preemptor.is_none() && members.iter().any(|it| !it.status.preempted) {
+            let is_own = |it: &Arc<Pod>| it.gang() == Some(gang) && it.status.is_marked_by_nodesift;
+            let was_own_eviction =
+                || members.iter().all(|it| it.status.preempted) && victims.iter().any(is_own);
+            if preemptor.is_none() && !was_own_eviction() {
                 continue;
             }
             members.sort_by(|one, other| one.uid.cmp(&other.uid));

@@ -75,6 +75,29 @@ fn only_the_pods_that_fit_are_fenced_and_those_turned_away_are_woken() {
 }
 
 #[test]
+fn a_pod_whose_preempt_call_found_no_process_gets_its_victim() {
+    let mut world = World::deciding(&["n"]);
+    world.apply(cpus("low", 4).on("n"));
+    world.apply(marked(&with_priority(cpus("urgent", 4), 10)));
+    world.engine.take_over(world.now);
+    assert_eq!(world.wait(3), ["wake urgent", "evict [low] for urgent"]);
+}
+
+#[test]
+fn only_nodesifts_own_mark_has_a_new_process_evict_what_is_left_of_a_gang() {
+    for (message, evicts) in [("preempting", false), ("preempting (by nodesift)", true)] {
+        let mut world = gangs::world(json!({}));
+        let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": message});
+        let last = gangs::gang("g", 2).remove(0).on("a");
+        world.apply(last.with(json!({"status": {"conditions": [mark]}})));
+        world.engine.take_over(world.now);
+        let actions = world.wait(5);
+        let has_evicted = actions.iter().any(|it| it.starts_with("evict"));
+        assert_eq!(has_evicted, evicts, "{actions:?}");
+    }
+}
+
+#[test]
 fn the_silence_of_a_member_that_an_earlier_process_braked_costs_no_victim() {
     let braked = "no node fits, and the pod is being retried too often: pod group \"default/g\" does not fit";
     for (message, evicts) in [("0/4 nodes are available", true), (braked, false)] {

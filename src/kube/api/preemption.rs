@@ -29,8 +29,8 @@ impl Api {
         &self,
         victim: &Pod,
         preemptor: &Pod,
-    ) -> Result<(), ApiError> {
-        self.mark(victim, preemptor, PREEMPTING).await.map(drop)
+    ) -> Result<Versioned, ApiError> {
+        self.mark(victim, preemptor, PREEMPTING).await
     }
 
     async fn mark(
