@@ -104,28 +104,36 @@ impl Engine {
         is_in_the_way
     }
 
-    /// Replacements, and members whose binds are late, may go alone only while their gang runs.
-    /// Says whether its last running member has gone.
-    fn end_permit_if_alone(&mut self, rank: Rank, asking: Option<&str>, now: Timestamp) -> bool {
+    /// Whether the permit's members may go only while their gang runs, and none of it does. That
+    /// holds for replacements, for members whose binds are late, and for those that have lost a sibling.
+    pub(in crate::engine) fn is_left_alone(&self, rank: Rank) -> bool {
         let unit = &self.queue[rank];
-        let permit = unit.permit().filter(|it| it.relies_on_others(asking));
-        let is_alone = permit
+        let permit = unit.permit().filter(|it| it.relies_on_others());
+        permit
             .zip(unit.gang.as_ref())
             .is_some_and(|(permit, gang)| {
                 let is_unsent =
                     |uid| permit.node_of(uid).is_some() && !self.reservations.is_sent(uid);
                 let mut placed = self.cluster.gangs().placed.of(&gang.id);
                 placed.all(|it| it.status.terminating || is_unsent(&it.uid))
-            });
-        if is_alone {
-            self.end_permit(rank, None, now);
+            })
+    }
+
+    /// Says whether the members are left alone. While one may yet be bound, `asking` waits for that.
+    fn stop_if_alone(&mut self, rank: Rank, asking: Option<&str>, now: Timestamp) -> bool {
+        if !self.is_left_alone(rank) {
+            return false;
         }
-        is_alone
+        match (self.queue[rank].permit_mut()).filter(|it| it.may_be_binding(asking)) {
+            Some(permit) => asking.into_iter().for_each(|it| permit.put_off(it, now)),
+            None => self.end_permit(rank, None, now),
+        }
+        true
     }
 
     /// Finds other nodes for the members that no longer fit on theirs.
     fn verify_plan(&mut self, rank: Rank, now: Timestamp) {
-        self.end_permit_if_alone(rank, None, now);
+        self.stop_if_alone(rank, None, now);
         let Some(permit) = self.queue[rank].permit() else {
             return;
         };
@@ -153,7 +161,7 @@ impl Engine {
 
     /// For a member that is about to be given its node. Says whether it still has that node.
     pub(in crate::engine) fn keeps_node(&mut self, rank: Rank, uid: &str, now: Timestamp) -> bool {
-        if self.end_permit_if_alone(rank, Some(uid), now) {
+        if self.stop_if_alone(rank, Some(uid), now) {
             return false;
         }
         let fits = self.revalidate(uid, Scope::Revalidation, now).is_ok();

@@ -98,7 +98,9 @@ impl Engine {
         names: &[impl AsRef<str>],
         now: Timestamp,
     ) -> Option<Vec<Verdict>> {
-        self.keeps_node(rank, &pod.uid, now);
+        if !self.keeps_node(rank, &pod.uid, now) && self.is_left_alone(rank) {
+            return None;
+        }
         if self.queue[rank].permit()?.awaits_first_call() {
             self.end_permit_if_in_the_way(rank, now);
         }

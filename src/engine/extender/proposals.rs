@@ -1,5 +1,6 @@
 //! Adjusting kube-scheduler's lists of victims to nodesift's own rules.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cluster::NodeId;
@@ -112,32 +113,37 @@ pub(super) fn adjust_victims(
             unseen: Vec::new(),
         }));
     }
-    // kube-scheduler fails on victims of other nodes, so a gang is nodesift's to evict. That holds
-    // too if its other members are already chosen for an eviction, which may yet be called off.
-    let spans_nodes = |it: &Adjusted| {
-        let is_elsewhere =
-            |pod: &Pod| pod.node_name.as_ref() != Some(nodes.name(it.candidate.node));
-        let running = it
-            .candidate
-            .victims
-            .iter()
-            .filter(|it| !it.status.terminating);
+    // The members of the gangs that go whole, also those that are already chosen for an eviction,
+    // which may yet be called off.
+    let members_to_go = |it: &Adjusted| {
+        let victims = &it.candidate.victims;
+        let running = victims.iter().filter(|it| !it.status.terminating);
         let gangs =
             running.filter_map(|it| it.gang().filter(|_| attempt.profile().evicts_gangs_whole));
-        let whole = gangs.filter(|id| !victim_search.takes_only_surplus(id, &it.candidate.victims));
-        let mut members = whole.flat_map(|id| cycle.cluster.gangs().placed.of(id));
-        it.candidate.victims.iter().any(|it| is_elsewhere(it))
-            || members.any(|it| !it.status.terminating && is_elsewhere(it))
+        let whole = (BTreeSet::from_iter(gangs).into_iter())
+            .filter(|id| !victim_search.takes_only_surplus(id, victims));
+        let members = |id| cycle.cluster.gangs().placed.of(id);
+        let running = |id| Vec::from_iter(members(id).filter(|it| !it.status.terminating));
+        Vec::from_iter(whole.map(running))
     };
-    // So is a pod that kube-scheduler might delete without the DisruptionTarget condition. Where
+    // kube-scheduler fails on victims of other nodes, so such a gang is nodesift's to evict.
+    let spans_nodes = |it: &Adjusted| {
+        let members = members_to_go(it).into_iter().flatten();
+        (it.candidate.victims.iter().chain(members))
+            .any(|pod| pod.node_name.as_ref() != Some(nodes.name(it.candidate.node)))
+    };
+    // So is a gang on one node: without a dry run, a refused delete would leave part of it.
+    let needs_dry_run = |it: &Adjusted| members_to_go(it).iter().any(|gang| gang.len() > 1);
+    // And so is a pod that kube-scheduler might delete without the DisruptionTarget condition. Where
     // nodesift cannot evict in its stead, it marks that pod afresh before it answers.
     let evicts_itself = judges_fully && attempt.profile().preemption().is_some();
     let evicts_anywhere =
         evicts_itself && waiting.is_none_or(|it| !it.offers.has_wasted_eviction());
     let has_doubtful_mark =
         |it: &Adjusted| (it.candidate.victims.iter()).any(|it| chosen.has_doubtful_mark(it));
-    let is_left_to_nodesift =
-        |it: &Adjusted| spans_nodes(it) || (evicts_anywhere && has_doubtful_mark(it));
+    let is_left_to_nodesift = |it: &Adjusted| {
+        spans_nodes(it) || (evicts_anywhere && (needs_dry_run(it) || has_doubtful_mark(it)))
+    };
     let cheapest = adjusted
         .iter()
         .min_by_key(|it| victim_search.cost(&it.candidate));

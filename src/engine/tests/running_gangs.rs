@@ -62,11 +62,39 @@ impl World {
 }
 
 #[test]
+fn a_gang_does_not_go_whole_for_want_of_a_member_that_kube_scheduler_may_not_have_evicted() {
+    let mut world = elastic(3);
+    assert_eq!(world.victims_for(cpus("first", 4), &NODES), "m3");
+    world.delete("first");
+    let pinned = cpus("second", 4).with(json!({"spec": {"nodeSelector": {HOSTNAME: "b"}}}));
+    assert_eq!(world.victims_for(pinned, &["b"]), "");
+    (world.engine).victim_survived(&"default/m3".into(), world.now, world.now);
+    let actions = world.wait(2);
+    assert!(
+        actions.contains(&"evict [m1] for second".to_owned()),
+        "{actions:?}"
+    );
+}
+
+#[test]
+fn a_gang_on_one_node_is_not_left_to_kube_scheduler_which_makes_no_dry_run() {
+    let mut world = world(json!({}));
+    world.add(["m0", "m1"].map(|it| cpus(it, 2).member_of("g", 2).on("a")));
+    let pinned = cpus("p", 4).with(json!({"spec": {"nodeSelector": {HOSTNAME: "a"}}}));
+    let victims = world.victims_for(pinned, &["a"]);
+    assert_eq!(victims.replace("m1 m0", "m0 m1"), "evict [m0 m1] for p");
+}
+
+#[test]
 fn members_above_the_minimum_go_alone_from_the_highest_index_and_then_the_rest_together() {
     let mut world = elastic(2);
     assert_eq!(world.victims_for(cpus("first", 4), &NODES), "m3");
     let pinned = cpus("second", 4).with(json!({"spec": {"nodeSelector": {HOSTNAME: "b"}}}));
     assert_eq!(world.victims_for(pinned, &["b"]), "m1");
+    ["m3", "m1"].into_iter().for_each(|it| world.delete(it));
+    world.add(
+        [("first", "d"), ("second", "b")].map(|(it, on)| with_priority(cpus(it, 4), 10).on(on)),
+    );
     // The two nodes tie, and the chosen one's victim is named first.
     let rest = world.victims_for(cpus("third", 4), &["a", "c"]);
     assert_eq!(rest.replace("m2 m0", "m0 m2"), "evict [m0 m2] for third");
@@ -217,11 +245,46 @@ fn a_member_whose_bind_is_late_gives_its_node_back_when_the_bound_one_goes() {
     assert_eq!(world.engine.reservations.iter().count(), 0);
 }
 
+fn failing_open() -> World {
+    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+    World::new(
+        json!({"failurePolicy": "Ignore", "profiles": [profile]}),
+        &NODES,
+    )
+}
+
+#[test]
+fn a_member_is_not_passed_again_alone_when_every_bind_failed_and_its_sibling_is_deleted() {
+    let (mut world, members) = (failing_open(), [member(0, 2), member(1, 2)]);
+    world.add(members.clone());
+    let passed = [0, 1, 0].map(|it| world.filter(&members[it], &NODES).len());
+    assert_eq!(passed, [0, 1, 1]);
+    world.delete("m0");
+    assert_eq!(world.filter(&members[1], &NODES), NOTHING);
+    assert_eq!(world.engine.reservations.iter().count(), 0);
+}
+
+#[test]
+fn replacements_whose_binds_failed_are_passed_again_only_while_some_member_runs() {
+    for is_other_bound in [false, true] {
+        let (mut world, new) = (failing_open(), [member(1, 3), member(2, 3)]);
+        world.add([member(0, 3).on("a"), new[0].clone(), new[1].clone()]);
+        let nodes = new.each_ref().map(|it| world.filter(it, &NODES)[0]);
+        world.delete("m0");
+        assert_eq!(world.filter(&new[0], &NODES), NOTHING);
+        if is_other_bound {
+            world.apply(new[1].clone().on(nodes[1]));
+            assert_eq!(world.filter(&new[0], &NODES), [nodes[0]]);
+        } else {
+            assert_eq!(world.filter(&new[1], &NODES), NOTHING);
+            assert_eq!(world.engine.reservations.iter().count(), 0);
+        }
+    }
+}
+
 #[test]
 fn a_member_whose_own_bind_failed_in_kube_scheduler_is_not_passed_again_alone() {
-    let profile = lab::profile_with(&json!({"Coscheduling": {}}));
-    let config = json!({"failurePolicy": "Ignore", "profiles": [profile]});
-    let (mut world, members) = (World::new(config, &NODES), [member(0, 2), member(1, 2)]);
+    let (mut world, members) = (failing_open(), [member(0, 2), member(1, 2)]);
     world.add(members.clone());
     assert_eq!(world.filter(&members[0], &NODES), NOTHING);
     let node = world.filter(&members[1], &NODES)[0];

@@ -90,9 +90,12 @@ impl<'a> VictimSearch<'a> {
         let mut counts = HashMap::<_, usize>::default();
         (self.members(gang)).for_each(|it| *counts.entry(&it.spec.demand.held).or_default() += 1);
         let requests = self.members(gang).map(|it| &it.spec.demand.held);
+        // If such a member stays after all, the gang may have one to spare.
+        let may_stay = |it: &Arc<Pod>| self.is_settled(it) && self.chosen.is_in_doubt(it);
         let found = RunningGang {
             surplus: surplus(self.cycle.cluster, self.members(gang)).unwrap_or(0),
-            may_go_whole: self.members(gang).all(|it| self.is_evictable_member(it)),
+            may_go_whole: self.members(gang).all(|it| self.is_evictable_member(it))
+                && !self.cycle.cluster.gangs().placed.of(gang).any(may_stay),
             usual_requests: (requests.max_by_key(|it| counts[it]).cloned()).unwrap_or_default(),
         };
         let result = look(&found);

@@ -178,16 +178,20 @@ impl Permit {
         self.members.values().any(|it| it.was_accepted)
     }
 
-    /// Whether it counts on running members, and none of its own is past calling back. `asking` is
-    /// a member that is about to be given its node, so that any earlier attempt of its has failed.
-    pub fn relies_on_others(&self, asking: Option<&str>) -> bool {
+    /// Whether its members are too few to start unless others of their gang run.
+    pub fn relies_on_others(&self) -> bool {
+        self.joins_others || self.is_partly_bound || self.members.len() < self.needed
+    }
+
+    /// Whether kube-scheduler may be binding a member that is past calling back. `asking` is a
+    /// member that is about to be given its node, so that any earlier attempt of its has failed.
+    pub fn may_be_binding(&self, asking: Option<&str>) -> bool {
         let others_wait = |uid: &str| {
             (self.members.values()).all(|it| {
                 *it.pod.uid == *uid || !matches!(it.turn, Turn::Passed(_) | Turn::Binding)
             })
         };
-        (self.joins_others || self.is_partly_bound)
-            && (self.holds_binds || !self.has_passed_any || asking.is_some_and(others_wait))
+        !self.holds_binds && self.has_passed_any && !asking.is_some_and(others_wait)
     }
 
     /// Whether too few members are left to go on. Once any may be bound, the others follow in any case.
@@ -284,9 +288,14 @@ impl Permit {
 
     /// kube-scheduler will try again by itself, but may not offer the same node.
     pub fn note_failed_bind(&mut self, uid: &str, now: Timestamp) {
-        if let Some(member) = self.members.get_mut(uid)
-            && matches!(member.turn, Turn::Binding)
-        {
+        if (self.members.get(uid)).is_some_and(|it| matches!(it.turn, Turn::Binding)) {
+            self.put_off(uid, now);
+        }
+    }
+
+    /// The member keeps its node, and is nominated to it again.
+    pub fn put_off(&mut self, uid: &str, now: Timestamp) {
+        if let Some(member) = self.members.get_mut(uid) {
             member.turn = Turn::Queued(now + ATTEMPT_ENDS_WITHIN);
             (member.signature, member.offered_to_sibling) = (None, None);
         }
