@@ -39,7 +39,8 @@ impl GangEvictions {
             };
             let mut members =
                 Vec::from_iter(cluster.gangs().placed.of(gang).filter(is_bound).cloned());
-            // nodesift marks all members before it deletes any, so fewer marks are not its own.
+            // nodesift marks all members before it deletes any. So an earlier process began this
+            // eviction only if every member is marked, and at least one victim by nodesift.
             let is_own = |it: &Arc<Pod>| it.gang() == Some(gang) && it.status.is_marked_by_nodesift;
             let was_own_eviction =
                 || members.iter().all(|it| it.status.preempted) && victims.iter().any(is_own);
