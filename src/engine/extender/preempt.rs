@@ -40,7 +40,7 @@ impl Engine {
             (list.node.clone(), victims.collect())
         };
         let by_node = lists.iter().map(placed).collect();
-        self.victims.marks.note_named(&pod.uid, by_node, now);
+        self.victims.note_named(&pod.uid, by_node, now);
     }
 
     /// The victims of an answer that need a fresh mark before kube-scheduler gets it.

@@ -7,13 +7,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::marks::Marks;
+use super::marks::TargetMarks;
 use crate::cluster::Cluster;
 use crate::model::{DisruptionBudget, ObjectKey, Pod, Sym, Uid};
 use crate::workload::budgets;
 
 /// A victim that the watch does not show terminating by then is read afresh.
-pub(super) const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
+const EVICTION_SHOWS_WITHIN: Duration = Duration::from_secs(30);
 /// The same, after a delete that got no answer.
 const DOUBT_POLL: Duration = Duration::from_secs(2);
 /// A budget's status written this long after an eviction has taken it into account.
@@ -49,7 +49,7 @@ pub struct Victims {
     /// Oldest first.
     debits: Vec<Debit>,
     refusals: HashMap<Uid, Refusal>,
-    pub marks: Marks,
+    pub marks: TargetMarks,
 }
 
 #[derive(Clone)]
@@ -207,6 +207,17 @@ impl Victims {
                 self.chosen.insert(victim.uid.clone(), choice);
             }
         }
+    }
+
+    /// For the lists of victims, by node, of which kube-scheduler now evicts one.
+    pub fn note_named(
+        &mut self,
+        preemptor: &Uid,
+        by_node: Vec<(String, Vec<Uid>)>,
+        now: Timestamp,
+    ) {
+        self.marks
+            .note_named(preemptor, by_node, now + EVICTION_SHOWS_WITHIN);
     }
 
     pub fn note_fate(&mut self, victim: &Uid, fate: Fate, now: Timestamp) {

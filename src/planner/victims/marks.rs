@@ -8,43 +8,42 @@ use std::time::Duration;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::ledger::EVICTION_SHOWS_WITHIN;
 use crate::model::Uid;
 
 /// How long kube-scheduler's cache may still show a mark that has been taken off.
 const SCHEDULER_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub struct Marks {
+pub struct TargetMarks {
     /// By preemptor, the oldest first.
-    answers: HashMap<Uid, Vec<Answer>>,
+    answers: HashMap<Uid, Vec<VictimLists>>,
     /// Each pod with the time until which it counts.
     cleared: HashMap<Uid, Timestamp>,
 }
 
-/// Lists of victims, of which kube-scheduler evicts one.
+/// One answer to kube-scheduler, which evicts one of the lists.
 #[derive(Clone)]
-struct Answer {
+struct VictimLists {
     by_node: Vec<(String, Vec<Uid>)>,
     is_chosen: bool,
     until: Timestamp,
 }
 
-impl Marks {
-    pub fn note_named(
+impl TargetMarks {
+    pub(super) fn note_named(
         &mut self,
         preemptor: &Uid,
         by_node: Vec<(String, Vec<Uid>)>,
-        now: Timestamp,
+        until: Timestamp,
     ) {
         if !by_node.is_empty() {
             self.answers
                 .entry(preemptor.clone())
                 .or_default()
-                .push(Answer {
+                .push(VictimLists {
                     by_node,
                     is_chosen: false,
-                    until: now + EVICTION_SHOWS_WITHIN,
+                    until,
                 });
         }
     }
@@ -52,7 +51,7 @@ impl Marks {
     /// The preemptor's new nomination tells which list kube-scheduler has taken.
     pub fn note_nomination(&mut self, preemptor: &Uid, node: &str) {
         let mut answers = self.answers.get_mut(preemptor).into_iter().flatten();
-        let has_node = |it: &Answer| it.by_node.iter().any(|(name, _)| name == node);
+        let has_node = |it: &VictimLists| it.by_node.iter().any(|(name, _)| name == node);
         if let Some(answer) = answers.find(|it| !it.is_chosen && has_node(it)) {
             answer.by_node.retain(|(name, _)| name == node);
             answer.is_chosen = true;
