@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{debug, info};
 
 use super::App;
@@ -17,6 +17,7 @@ use crate::model::Pod;
 use crate::planner::victims::{Evictor, Fate};
 
 const MARKS_SHOW_WITHIN: Duration = Duration::from_secs(3);
+const MARK_ATTEMPTS: usize = 4;
 const CACHE_POLL: Duration = Duration::from_millis(5);
 
 /// Returns what became of each victim, and whether the deletes were sent.
@@ -33,16 +34,7 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
         return (vec![Fate::Spared; eviction.victims.len()], false);
     }
 
-    let marks = rehearsals
-        .iter()
-        .flatten()
-        .map(async |Versioned { pod, .. }| {
-            // A scheduler may be deleting it, so its mark must not become one that nodesift clears.
-            match pod.status.preempted && !pod.status.is_marked_by_nodesift {
-                true => api.mark_as_scheduler_does(pod, &eviction.preemptor).await,
-                false => api.mark_preempted(pod, &eviction.preemptor).await,
-            }
-        });
+    let marks = (rehearsals.into_iter().flatten()).map(|it| mark(api, it, &eviction.preemptor));
     let marks = join_all(marks).await;
     let is_as_cached = |(victim, mark): (&Arc<Pod>, &Result<Versioned, ApiError>)| {
         mark.as_ref()
@@ -79,6 +71,37 @@ pub async fn evict(app: &App, api: &Api, eviction: &Eviction) -> (Vec<Fate>, boo
     (join_all(endings).await, may_delete)
 }
 
+/// A victim that has changed since it was read is read again, since another may have marked it.
+async fn mark(api: &Api, mut victim: Versioned, preemptor: &Pod) -> Result<Versioned, ApiError> {
+    for _ in 1..MARK_ATTEMPTS {
+        match api.mark_preempted(&victim, preemptor).await {
+            Err(error) if error.is(409) => victim = api.rehearse_delete(&victim.pod).await?,
+            marked => return marked,
+        }
+    }
+    api.mark_preempted(&victim, preemptor).await
+}
+
+/// kube-scheduler makes no dry run, and would leave part of a gang. Says whether all can be deleted.
+pub async fn rehearse_for_scheduler(
+    app: &App,
+    api: &Api,
+    members: &[Arc<Pod>],
+    deadline: Instant,
+) -> bool {
+    let objections = members.iter().map(async |member| {
+        let rehearsal = timeout_at(deadline, rehearse(api, member)).await;
+        (rehearsal.unwrap_or(Err(Fate::Spared)).err()).filter(|it| *it != Fate::Deleted)
+    });
+    let objections = join_all(objections).await;
+    for (member, _) in
+        (members.iter().zip(&objections)).filter(|(_, it)| **it == Some(Fate::Refused))
+    {
+        app.engine().victim_refused(&member.uid, app.now());
+    }
+    objections.iter().all(Option::is_none)
+}
+
 /// The write also makes a clearing of nodesift's own mark fail, if one is on its way.
 pub async fn mark_for_scheduler(api: &Api, victims: &[Arc<Pod>], preemptor: &Pod) {
     let marks = victims.iter().map(async |victim| {
@@ -92,7 +115,7 @@ pub async fn mark_for_scheduler(api: &Api, victims: &[Arc<Pod>], preemptor: &Pod
 /// For a member that still runs although the rest of its gang has been evicted.
 pub async fn evict_member(app: &App, api: &Api, member: &Pod) {
     let evicted = async {
-        api.mark_preempted(member, member).await?;
+        api.mark_last_member(member).await?;
         api.delete_as_it_is(member).await
     };
     match evicted.await {

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tracing::info;
 
 use super::App;
-use super::eviction::mark_for_scheduler;
+use super::eviction::{mark_for_scheduler, rehearse_for_scheduler};
 use crate::engine::{Eviction, Proposal};
 use crate::kube::{Api, ApiError, Extent};
-use crate::model::{Body, Kind, Object, Pod};
+use crate::model::{Body, Kind, Object, Pod, Sym};
 
 /// Leaves time to answer within the 900 ms that kube-scheduler waits for an ignorable extender.
 const IGNORABLE_PATIENCE: Duration = Duration::from_millis(600);
@@ -28,6 +28,10 @@ const MAX_NODES: usize = 8;
 /// A read that is cut short would hide the cause that the last one found.
 fn has_time_for_a_read(deadline: Instant) -> bool {
     Instant::now() + RETRY + SLOW_READ < deadline
+}
+
+fn reads_of_nodes(names: impl Iterator<Item = Sym>) -> impl Iterator<Item = (Kind, Extent)> {
+    (names.take(MAX_NODES)).map(|name| (Kind::Node, Extent::Named(name)))
 }
 
 /// What an eviction relies on, beside the victims' own labels.
@@ -52,23 +56,39 @@ fn reads_for(app: &App, preemptor: &Pod, victims: &[Arc<Pod>]) -> Vec<(Kind, Ext
     reads
 }
 
+/// An answer of the preempt verb, and the victims that need a request before it is sent.
+struct Approval {
+    answers: Vec<Proposal>,
+    to_rehearse: Vec<Arc<Pod>>,
+    to_mark: Vec<Arc<Pod>>,
+}
+
 impl App {
     /// For nodesift's own evictions, whose marks show how current the watch of pods is.
     pub(super) async fn check_grounds(&self, api: &Api, eviction: &Eviction) -> bool {
         let (preemptor, victims) = (&eviction.preemptor, &eviction.victims);
         let mut reads = reads_for(self, preemptor, victims);
-        for name in eviction.nodes.iter().take(MAX_NODES) {
-            reads.push((Kind::Node, Extent::Named(name.clone())));
-        }
+        reads.extend(reads_of_nodes(eviction.nodes.iter().cloned()));
         let deadline = Instant::now() + PATIENCE;
+        let compared = self.catch_up(api, &reads, victims, deadline).await;
+        if let Err(cause) = &compared {
+            info!(preemptor = ?preemptor.to_string(), cause = ?cause.to_string(), "called an eviction off");
+        }
+        compared.is_ok()
+    }
+
+    /// Waits until the cache shows what these reads do.
+    async fn catch_up(
+        &self,
+        api: &Api,
+        reads: &[(Kind, Extent)],
+        victims: &[Arc<Pod>],
+        deadline: Instant,
+    ) -> Result<(), Stale> {
         loop {
-            match self.compare(api, &reads, victims, deadline).await {
-                Ok(()) => return true,
+            match self.compare(api, reads, victims, deadline).await {
                 Err(_) if has_time_for_a_read(deadline) => sleep(RETRY).await,
-                Err(cause) => {
-                    info!(preemptor = ?preemptor.to_string(), cause = ?cause.to_string(), "called an eviction off");
-                    return false;
-                }
+                compared => return compared,
             }
         }
     }
@@ -87,18 +107,57 @@ impl App {
             true => Instant::now() + IGNORABLE_PATIENCE,
             false => Instant::now() + PATIENCE,
         };
+        let is_disputed = (self.current_engine()).would_strand(pod, &proposals, self.now());
+        if let Some(api) = self.api().filter(|_| is_disputed) {
+            let nodes = reads_of_nodes(proposals.iter().map(|it| Sym::new(&it.node)));
+            // If the cache stays behind, the answer is the same as it would be now.
+            let _ = self
+                .catch_up(&api, &Vec::from_iter(nodes), &[], deadline)
+                .await;
+        }
+        loop {
+            let Approval {
+                answers,
+                to_rehearse,
+                to_mark,
+            } = self.approve(pod, &proposals, deadline).await?;
+            let Some(api) = self.api() else {
+                return Ok(answers);
+            };
+            if rehearse_for_scheduler(self, &api, &to_rehearse, deadline).await {
+                // If this fails, kube-scheduler still marks each victim that its cache shows unmarked.
+                let _ = timeout_at(deadline, mark_for_scheduler(&api, &to_mark, pod)).await;
+                return Ok(answers);
+            }
+            self.engine().withhold(pod, &answers, self.now());
+            if !has_time_for_a_read(deadline) {
+                return Ok(Vec::new());
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn approve(
+        &self,
+        pod: &Arc<Pod>,
+        proposals: &[Proposal],
+        deadline: Instant,
+    ) -> anyhow::Result<Approval> {
         let (mut checked, mut is_stale) = (Vec::<Arc<Pod>>::new(), false);
-        let (answers, to_mark) = loop {
+        loop {
             let victims = {
                 let (mut engine, now) = (self.current_engine(), self.now());
                 if is_stale {
                     engine.set_cache_current(false);
                 }
-                let victims = engine.guarded_victims(pod, &proposals, now);
+                let victims = engine.guarded_victims(pod, proposals, now);
                 if victims.iter().all(|it| checked.contains(it)) {
-                    let answers = engine.preempt(pod, proposals, now)?;
-                    let to_mark = engine.victims_to_mark(&answers);
-                    break (answers, to_mark);
+                    let answers = engine.preempt(pod, proposals.to_vec(), now)?;
+                    return Ok(Approval {
+                        to_rehearse: engine.members_going_whole(&answers),
+                        to_mark: engine.victims_to_mark(&answers),
+                        answers,
+                    });
                 }
                 victims
             };
@@ -110,12 +169,7 @@ impl App {
                     is_stale = true;
                 }
             }
-        };
-        if let Some(api) = self.api() {
-            // If this fails, kube-scheduler still marks each victim that its cache shows unmarked.
-            let _ = timeout_at(deadline, mark_for_scheduler(&api, &to_mark, pod)).await;
         }
-        Ok(answers)
     }
 
     async fn check_proposal(

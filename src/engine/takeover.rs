@@ -144,8 +144,7 @@ impl Engine {
             let pod = self.queue[rank].pod.clone();
             // If kube-scheduler's own plugins rejected it, it does not come for five minutes. Its
             // nomination may keep room from others in vain, or its preempt call may have failed.
-            let may_preempt = pod.spec.may_preempt && self.cluster.has_pods_below(&pod);
-            if pod.status.nominated_node.is_some() || may_preempt {
+            if pod.status.nominated_node.is_some() || pod.status.has_failed_preempt_call {
                 self.adopt(&pod, now);
             }
             self.outbox.push(Action::Wake(pod));

@@ -140,8 +140,14 @@ impl Engine {
         unit.reviews
             .hopeless
             .take_if(|_| unit.gang.is_none() && status.nominated_node.is_some());
+        // After a failed call of preempt, kube-scheduler does not try again for five minutes.
+        let is_stranded = has_failed_anew
+            && status.has_failed_preempt_call
+            && old.is_some()
+            && unit.gang.is_none()
+            && !unit.is_waiting();
         // A watch that stalled may show a pod only after it was given up as deleted.
-        if !was_followed && self.recent.was_rejected(&pod.uid) {
+        if is_stranded || (!was_followed && self.recent.was_rejected(&pod.uid)) {
             self.adopt(pod, now);
         }
     }

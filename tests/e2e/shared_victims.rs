@@ -5,12 +5,14 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use lab::{
-    ControlPlane, Fault, HOSTNAME, Proxy, Request, Setup, Stack, condition, holds_for, node, pod,
-    wait_for,
+    Api, ControlPlane, Fault, HOSTNAME, Proxy, Request, Setup, Stack, condition, holds_for, node,
+    pod, wait_for,
 };
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, BINARY, Evictions, is_deletion, setup};
+use crate::support::{
+    A_WHILE, BINARY, Evictions, config_with, forbid_deleting, is_deletion, setup,
+};
 
 /// Longer than nodesift waits for an answer to its own delete.
 const SCHEDULERS_DELETE_TAKES: Duration = Duration::from_secs(6);
@@ -111,11 +113,33 @@ fn a_victim_that_kube_scheduler_still_takes_for_marked_goes_with_its_condition()
 }
 
 /// nodesift cannot evict in kube-scheduler's stead if its profile lacks one of the default filters.
+fn where_only_kube_scheduler_evicts() -> Setup {
+    let plugins = json!({"multiPoint": {"disabled": [{"name": "VolumeZone"}]}});
+    Setup::new(
+        BINARY,
+        json!({"mode": "decide", "profiles": [{"plugins": plugins}]}),
+    )
+}
+
 #[test]
 fn such_a_victim_is_marked_afresh_if_only_kube_scheduler_can_evict_it() {
-    let plugins = json!({"multiPoint": {"disabled": [{"name": "VolumeZone"}]}});
-    let config = json!({"mode": "decide", "profiles": [{"plugins": plugins}]});
-    preempt_on_a_stale_cache(Race::with(Setup::new(BINARY, config)));
+    preempt_on_a_stale_cache(Race::with(where_only_kube_scheduler_evicts()));
+}
+
+#[test]
+fn a_proposed_node_is_not_turned_down_for_a_label_that_nodesift_has_yet_to_see() {
+    let race = Race::with(where_only_kube_scheduler_evicts());
+    let (api, proxy) = (&race.stack.api, race.stack.proxy());
+    api.create(large().with(json!({"spec": {"nodeSelector": {"open": "yes"}}})));
+    api.wait_unscheduled("large");
+    proxy.hold_watch("nodes");
+    api.patch(&race.node, json!({"metadata": {"labels": {"open": "yes"}}}));
+    wait_for("nodesift to read the node", || {
+        (proxy.requests().iter())
+            .any(|it| it.path.contains("/nodes") && it.path.contains("metadata.name"))
+    });
+    proxy.heal();
+    race.assert_evicted_with_its_condition();
 }
 
 fn preempt_on_a_stale_cache(race: Race) {
@@ -142,19 +166,59 @@ fn a_new_process_leaves_the_condition_on_kube_schedulers_victim() {
     race.assert_evicted_with_its_condition();
 }
 
+fn mark_as_another(api: &Api, reason: &str) {
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": reason, "message": "other"});
+    api.patch_status(&api.pod("victim").unwrap(), json!({"conditions": [mark]}));
+}
+
+impl Race {
+    #[track_caller]
+    fn assert_mark_outlasts_the_futile_eviction(&self) {
+        wait_for("nodesift to read the victim after its delete", || {
+            let requests = self.stack.proxy().requests();
+            let mut later = requests.iter().skip_while(|it| !is_deletion(it));
+            later.any(|it| it.method == "GET" && it.path.contains("/pods/victim"))
+        });
+        holds_for(A_WHILE, "the mark to stay", || self.is_marked());
+    }
+}
+
 #[test]
-fn a_mark_of_a_scheduler_that_does_not_ask_nodesift_outlasts_nodesifts_futile_eviction() {
+fn the_mark_of_another_scheduler_or_of_a_drain_outlasts_nodesifts_futile_eviction() {
+    for reason in ["PreemptionByScheduler", "EvictionByEvictionAPI"] {
+        let race = Race::start();
+        mark_as_another(&race.stack.api, reason);
+        race.begin_a_futile_eviction();
+        race.assert_mark_outlasts_the_futile_eviction();
+    }
+}
+
+#[test]
+fn so_does_a_mark_that_another_sets_after_nodesifts_dry_run() {
     let race = Race::start();
     let (api, proxy) = (&race.stack.api, race.stack.proxy());
-    let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": "other: preempting"});
-    api.patch_status(&api.pod("victim").unwrap(), json!({"conditions": [mark]}));
-    race.begin_a_futile_eviction();
-    wait_for("nodesift to read the victim after its delete", || {
-        let requests = proxy.requests();
-        let mut later = requests.iter().skip_while(|it| !is_deletion(it));
-        later.any(|it| it.method == "GET" && it.path.contains("/pods/victim"))
+    let is_own_mark = |request: &Request| request.body.contains("by nodesift");
+    proxy.inject(move |request| match is_own_mark(request) {
+        true => Fault::Delay(Duration::from_secs(1)),
+        false => on_deletion(Fault::Refuse(403))(request),
     });
-    holds_for(A_WHILE, "the mark to stay", || race.is_marked());
+    api.create(pod("shy").priority(20).anti_affinity(HOSTNAME, "noisy"));
+    wait_for("nodesift's mark to be on its way", || {
+        proxy.requests().iter().any(is_own_mark)
+    });
+    mark_as_another(api, "PreemptionByScheduler");
+    race.assert_mark_outlasts_the_futile_eviction();
+}
+
+#[test]
+fn a_pod_whose_preempt_call_times_out_on_a_hung_nodesift_gets_its_victim_afterwards() {
+    let race = Race::start();
+    race.stack.nodesift.process.signal("STOP");
+    race.stack.api.create(large());
+    race.stack.api.wait_unscheduled("large");
+    race.stack.nodesift.process.signal("CONT");
+    race.assert_evicted_with_its_condition();
 }
 
 #[test]
@@ -165,4 +229,28 @@ fn a_pod_that_comes_while_nodesift_is_down_gets_its_victim_from_the_next_process
     race.stack.api.wait_unscheduled("large");
     race.stack.nodesift.restart();
     race.assert_evicted_with_its_condition();
+}
+
+#[test]
+fn kube_scheduler_is_given_no_group_with_a_member_that_cannot_be_deleted() {
+    // With either of these disabled, only kube-scheduler evicts.
+    for disabled in ["VolumeZone", "DefaultPreemption"] {
+        let plane = ControlPlane::start();
+        plane.priority_classes(&[5, 10]);
+        forbid_deleting(&plane.api, "locked");
+        let member = |name| pod(name).request("cpu", "2").member_of("g", 2).on("a");
+        plane.api.create_all([node("a"), node("b")]);
+        plane.api.create_all([
+            member("m0"),
+            member("m1").label("locked", "yes"),
+            pod("dearer").priority(5).request("cpu", "4").on("b"),
+        ]);
+        let mut config = config_with("decide", "Coscheduling", json!({}));
+        config["profiles"][0]["plugins"]["multiPoint"]["disabled"] = json!([{"name": disabled}]);
+        let stack = Setup::new(BINARY, config).start_on(plane);
+        let evictions = Evictions::record(&stack.api);
+        stack.api.create(large());
+        wait_for("an eviction", || !evictions.names().is_empty());
+        assert_eq!(Vec::from_iter(evictions.names()), ["dearer"], "{disabled}");
+    }
 }

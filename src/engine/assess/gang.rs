@@ -185,8 +185,14 @@ impl Engine {
             false => open.clone(),
         };
         let cleared = self.with_planner((rank, gang), usable, &[], now, |it, cluster, victims| {
-            (!gang.is_gated() && it.may_evict(cluster))
-                .then(|| it.clear(cluster, victims, Way::Eviction))?
+            if gang.is_gated() || !it.may_evict(cluster) {
+                return None;
+            }
+            let retry = victims
+                .has_lapsed_refusals()
+                .then_some(Way::RetriedEviction);
+            let mut ways = [Way::Eviction].into_iter().chain(retry);
+            ways.find_map(|way| it.clear(cluster, victims, way))
         });
         match cleared.filter(|it| may_evict || it.victims.is_empty()) {
             Some(plan) => Finding::Evict(plan),

@@ -1,5 +1,6 @@
 //! The preempt verb: when victims may be named at all, and keeping account of those that are.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,7 +11,7 @@ use crate::engine::queue::{Event, Unit};
 use crate::engine::state::Engine;
 use crate::framework::Failure;
 use crate::model::Pod;
-use crate::planner::victims::{Candidate, Evictor};
+use crate::planner::victims::{Candidate, Evictor, runs_on};
 use crate::planner::{Assignment, Attempt, attempt};
 
 impl Engine {
@@ -53,8 +54,49 @@ impl Engine {
         )
     }
 
+    /// The running victims of an answer that go together with others of their gang, which cannot spare them.
+    pub fn members_going_whole(&self, answers: &[Proposal]) -> Vec<Arc<Pod>> {
+        let victims = answers.iter().flat_map(|it| self.placed_victims(it));
+        let mut gangs = BTreeMap::<_, Vec<_>>::new();
+        for victim in victims.filter(|it| self.settings.has_gangs() && !it.status.terminating) {
+            if let Some(gang) = victim.gang() {
+                gangs.entry(gang).or_default().push(victim.clone());
+            }
+        }
+        gangs.retain(|gang, members| {
+            members.len() > 1 && !runs_on(&self.cluster, gang, |it| self.victims.is_leaving(it))
+        });
+        Vec::from_iter(gangs.into_values().flatten())
+    }
+
+    /// For an answer that kube-scheduler does not get after all.
+    pub fn withhold(&mut self, pod: &Pod, answers: &[Proposal], now: Timestamp) {
+        let victims = answers.iter().flat_map(|it| self.placed_victims(it));
+        let named = victims.filter(|it| self.victims.was_named_for(it, &pod.uid));
+        for victim in Vec::from_iter(named.map(|it| it.uid.clone())) {
+            self.victim_survived(&victim, now, now);
+        }
+        self.tell_pod(&pod.uid, Event::RoomLost, now);
+    }
+
     fn placed_victims(&self, list: &Proposal) -> impl Iterator<Item = &Arc<Pod>> {
         (list.victims.iter()).filter_map(|it| Some(self.cluster.placed(&it.uid)?.0))
+    }
+
+    /// Whether the cache shows every proposed node as useless whoever goes, and only kube-scheduler
+    /// can evict for the pod. If the cache is merely behind, the pod would wait for five minutes.
+    pub fn would_strand(&mut self, pod: &Pod, proposals: &[Proposal], now: Timestamp) -> bool {
+        let profile = self.settings.profile_for(pod);
+        self.setup.is_watched
+            && self.settings.gang_of(pod).is_none()
+            && attempt(&mut self.cluster, profile, pod, now, |attempt| {
+                if profile.preemption().is_some() && attempt.judges_fully() {
+                    return false;
+                }
+                let filters = attempt.filters();
+                let is_useless = |node| filters.check(node).is_some_and(|it| !it.resolvable);
+                (proposals.iter()).all(|it| attempt.nodes().id(&it.node).is_none_or(is_useless))
+            })
     }
 
     /// The victims that [`Engine::preempt`] would name now, if a guard must judge them.

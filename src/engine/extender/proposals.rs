@@ -90,28 +90,40 @@ pub(super) fn adjust_victims(
         return Ok((Vec::new(), false));
     }
 
-    let victim_search = VictimSearch::new(attempt, &filters, chosen);
-    let adjuster = Adjuster {
-        cycle,
-        filters: &filters,
-        victim_search: &victim_search,
-        judges_fully,
+    let evicts_itself = judges_fully && attempt.profile().preemption().is_some();
+    let mut victim_search = VictimSearch::new(attempt, &filters, chosen);
+    let mut adjust_with = |victim_search: &VictimSearch| {
+        let adjuster = Adjuster {
+            cycle,
+            filters: &filters,
+            victim_search,
+            judges_fully,
+        };
+        let mut adjusted = adjuster.adjust_cheapest(proposals).unwrap_or_else(|| {
+            proposals
+                .iter()
+                .filter_map(|it| adjuster.adjust(it))
+                .collect()
+        });
+        // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
+        if adjusted.is_empty()
+            && judges_fully
+            && !proposals.iter().any(|it| adjuster.fits_as_it_is(it))
+        {
+            let limits = (attempt.profile().preemption()).unwrap_or(PreemptionLimits::DEFAULT);
+            let best = victim_search.search(all_nodes(), limits, rng)?;
+            adjusted.extend(best.map(|candidate| Adjusted {
+                candidate,
+                unseen: Vec::new(),
+            }));
+        }
+        Ok::<_, Failure>(adjusted)
     };
-    let mut adjusted = adjuster.adjust_cheapest(proposals).unwrap_or_else(|| {
-        proposals
-            .iter()
-            .filter_map(|it| adjuster.adjust(it))
-            .collect()
-    });
-    // With a proposed node that needs no victim, or an unseen one, the cache or the proposal is stale.
-    if adjusted.is_empty() && judges_fully && !proposals.iter().any(|it| adjuster.fits_as_it_is(it))
-    {
-        let limits = (attempt.profile().preemption()).unwrap_or(PreemptionLimits::DEFAULT);
-        let best = victim_search.search(all_nodes(), limits, rng)?;
-        adjusted.extend(best.map(|candidate| Adjusted {
-            candidate,
-            unseen: Vec::new(),
-        }));
+    let mut adjusted = adjust_with(&victim_search)?;
+    // Nobody else would ever try a refused victim again.
+    if adjusted.is_empty() && !evicts_itself && chosen.has_lapsed_refusals() {
+        victim_search = victim_search.retrying_refused();
+        adjusted = adjust_with(&victim_search)?;
     }
     // The members of the gangs that go whole, also those that are already chosen for an eviction,
     // which may yet be called off.
@@ -136,7 +148,6 @@ pub(super) fn adjust_victims(
     let needs_dry_run = |it: &Adjusted| members_to_go(it).iter().any(|gang| gang.len() > 1);
     // And so is a pod that kube-scheduler might delete without the DisruptionTarget condition. Where
     // nodesift cannot evict in its stead, it marks that pod afresh before it answers.
-    let evicts_itself = judges_fully && attempt.profile().preemption().is_some();
     let evicts_anywhere =
         evicts_itself && waiting.is_none_or(|it| !it.offers.has_wasted_eviction());
     let has_doubtful_mark =

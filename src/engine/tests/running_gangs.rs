@@ -86,6 +86,54 @@ fn a_gang_on_one_node_is_not_left_to_kube_scheduler_which_makes_no_dry_run() {
 }
 
 #[test]
+fn a_refused_victim_is_tried_again_also_if_it_or_the_preemptor_is_in_a_gang() {
+    for (is_victim_member, is_preemptor_member) in [(true, false), (false, true), (true, true)] {
+        let profile = lab::profile_with(&json!({"Coscheduling": {}}));
+        let mut world = World::new(json!({"profiles": [profile]}), &["a"]);
+        let victims = ["v0", "v1"].map(|it| match is_victim_member {
+            true => cpus(it, 2).member_of("g", 2).on("a"),
+            false => cpus(it, 2).on("a"),
+        });
+        world.add(victims.clone().map(|it| it.label("undeletable", "yes")));
+        let preemptor = match is_preemptor_member {
+            true => with_priority(cpus("p", 4), 10).member_of("urgent", 1),
+            false => with_priority(cpus("p", 4), 10),
+        };
+        world.apply(preemptor.clone());
+        world.reject(&preemptor, &["a"]);
+        let evicts = |actions: Vec<String>| actions.iter().any(|it| it.starts_with("evict ["));
+        assert!(evicts(world.wait(3)));
+        world.add(victims);
+        assert!(
+            evicts(world.wait(30)),
+            "{is_victim_member} {is_preemptor_member}"
+        );
+    }
+}
+
+#[test]
+fn a_member_that_is_marked_as_a_victim_ties_its_gang_to_its_domain_until_it_goes() {
+    let mut world = world(json!({}));
+    for (name, rack) in [("a", "one"), ("b", "two"), ("c", "two")] {
+        world.apply(node(name).label("rack", rack));
+    }
+    let in_one_rack = |index| member(index, 2).annotation("nodesift/required-topology", "rack");
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    world.apply(
+        in_one_rack(0)
+            .on("a")
+            .with(json!({"status": {"conditions": [mark]}})),
+    );
+    world.add([1, 2].map(in_one_rack));
+    world.reject(&in_one_rack(1), &NODES);
+    assert_eq!(world.assigned("g"), 1);
+    world.delete("m0");
+    world.wait(2);
+    assert_eq!(world.assigned("g"), 2);
+}
+
+#[test]
 fn members_above_the_minimum_go_alone_from_the_highest_index_and_then_the_rest_together() {
     let mut world = elastic(2);
     assert_eq!(world.victims_for(cpus("first", 4), &NODES), "m3");

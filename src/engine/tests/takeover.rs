@@ -74,13 +74,48 @@ fn only_the_pods_that_fit_are_fenced_and_those_turned_away_are_woken() {
     assert_eq!(world.wait(5), ["wake huge"]);
 }
 
+/// The end of kube-scheduler's message, and whether it means that nodesift should evict.
+const PREEMPTION_OUTCOMES: [(&str, bool); 4] = [
+    (
+        r#"Post "http://127.0.0.1:8888/preempt": connection refused"#,
+        true,
+    ),
+    (
+        "failed preempt with extender at URL http://127.0.0.1:8888/preempt, code 503",
+        true,
+    ),
+    ("no candidate node for preemption", false),
+    (
+        "0/1 nodes are available: 1 Preemption is not helpful for scheduling.",
+        false,
+    ),
+];
+
+fn after_preemption(pod: lab::Pod, outcome: &str) -> lab::Pod {
+    let message = format!("0/1 nodes are available: 1 Insufficient cpu. preemption: {outcome}");
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+    pod.with(json!({"status": {"conditions": [condition]}}))
+}
+
 #[test]
-fn a_pod_whose_preempt_call_found_no_process_gets_its_victim() {
-    let mut world = World::deciding(&["n"]);
-    world.apply(cpus("low", 4).on("n"));
-    world.apply(marked(&with_priority(cpus("urgent", 4), 10)));
-    world.engine.take_over(world.now);
-    assert_eq!(world.wait(3), ["wake urgent", "evict [low] for urgent"]);
+fn nodesift_evicts_for_a_pod_that_it_was_never_asked_about_only_if_the_call_failed() {
+    for (outcome, evicts) in PREEMPTION_OUTCOMES {
+        for shows_before_takeover in [true, false] {
+            let mut world = World::deciding(&["n"]);
+            let urgent = with_priority(cpus("urgent", 4), 10);
+            world.add([cpus("low", 4).on("n"), urgent.clone()]);
+            if !shows_before_takeover {
+                world.engine.take_over(world.now);
+            }
+            world.apply(after_preemption(urgent, outcome));
+            if shows_before_takeover {
+                world.engine.take_over(world.now);
+            }
+            let actions = world.wait(3);
+            let has_evicted = actions.contains(&"evict [low] for urgent".to_owned());
+            assert_eq!(has_evicted, evicts, "{outcome}: {actions:?}");
+        }
+    }
 }
 
 #[test]

@@ -2,26 +2,55 @@
 
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Preconditions};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Api, Versioned, pods_beside};
 use crate::kube::ApiError;
 use crate::model::{OWN_MARK_SUFFIX, Pod};
 
 const PREEMPTING: &str = "preempting to accommodate a higher priority pod";
+const WITH_ITS_GANG: &str = "evicting with the rest of its pod group";
+
+fn mark(preemptor: &Pod, cause: &str) -> Value {
+    let condition = json!({
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": format!("{}: {cause}", preemptor.spec.scheduler_name),
+        "lastTransitionTime": format!("{:.0}", Timestamp::now()),
+    });
+    json!({"status": {"conditions": [condition]}})
+}
 
 impl Api {
+    /// Fails with 409 if the pod has changed since.
     pub async fn mark_preempted(
         &self,
-        victim: &Pod,
+        Versioned {
+            pod: victim,
+            version,
+        }: &Versioned,
         preemptor: &Pod,
     ) -> Result<Versioned, ApiError> {
         let cause = match victim.is_in_gang_with(preemptor) {
-            true => "evicting with the rest of its pod group",
+            true => WITH_ITS_GANG,
             false => PREEMPTING,
         };
-        let cause = format!("{cause}{OWN_MARK_SUFFIX}");
-        self.mark(victim, preemptor, &cause).await
+        // Another may be deleting it, so their mark must not become one that nodesift clears.
+        let suffix = match victim.status.is_marked_by_another {
+            true => "",
+            false => OWN_MARK_SUFFIX,
+        };
+        let mut patch = mark(preemptor, &format!("{cause}{suffix}"));
+        patch["metadata"] = json!({"resourceVersion": version});
+        Versioned::from_json(&self.patch_status(victim, patch).await?)
+    }
+
+    /// For a member whose gang has been evicted. It replaces any other mark, since the next process
+    /// finishes only nodesift's own evictions.
+    pub async fn mark_last_member(&self, member: &Pod) -> Result<(), ApiError> {
+        let patch = mark(member, &format!("{WITH_ITS_GANG}{OWN_MARK_SUFFIX}"));
+        self.patch_status(member, patch).await.map(drop)
     }
 
     /// For a victim that kube-scheduler is about to delete.
@@ -29,25 +58,9 @@ impl Api {
         &self,
         victim: &Pod,
         preemptor: &Pod,
-    ) -> Result<Versioned, ApiError> {
-        self.mark(victim, preemptor, PREEMPTING).await
-    }
-
-    async fn mark(
-        &self,
-        victim: &Pod,
-        preemptor: &Pod,
-        cause: &str,
-    ) -> Result<Versioned, ApiError> {
-        let condition = json!({
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": format!("{}: {cause}", preemptor.spec.scheduler_name),
-            "lastTransitionTime": format!("{:.0}", Timestamp::now()),
-        });
-        let patch = json!({"status": {"conditions": [condition]}});
-        Versioned::from_json(&self.patch_status(victim, patch).await?)
+    ) -> Result<(), ApiError> {
+        let patch = mark(preemptor, PREEMPTING);
+        self.patch_status(victim, patch).await.map(drop)
     }
 
     /// Fails with 409 if the pod has changed since.

@@ -357,6 +357,9 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
         status.holds("PodScheduled"),
         status.holds("DisruptionTarget"),
     );
+    let is_own_mark = target.map(|it| it.message.ends_with(super::OWN_MARK_SUFFIX));
+    // What preemption has to say comes last, and names the URL of a call that has failed.
+    let preemption = failed_attempt.and_then(|it| it.message.rsplit_once("preemption: "));
     PodStatus {
         finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
         succeeded: status.phase == "Succeeded",
@@ -364,8 +367,8 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
         ends_by: metadata.deletion_timestamp,
         gated,
         preempted: target.is_some_and(|it| it.reason == "PreemptionByScheduler"),
-        is_marked_by_nodesift: target
-            .is_some_and(|it| it.message.ends_with(super::OWN_MARK_SUFFIX)),
+        is_marked_by_nodesift: is_own_mark == Some(true),
+        is_marked_by_another: is_own_mark == Some(false),
         is_pending: status.phase == "Pending",
         is_edited: metadata.generation > 1,
         ready: status.holds("Ready").is_some(),
@@ -379,6 +382,7 @@ fn convert_status(status: &Status, metadata: &Meta, gated: bool) -> PodStatus {
             _ => None,
         }),
         last_message: failed_attempt.map_or(0, |it| FixedState::default().hash_one(&it.message)),
+        has_failed_preempt_call: preemption.is_some_and(|(_, said)| said.contains("/preempt")),
         nominated_node: Sym::non_empty(status.nominated_node_name.clone()),
         index_failures: index_failures(metadata).unwrap_or(0),
         protection: Protection::read(metadata),

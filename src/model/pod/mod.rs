@@ -119,6 +119,8 @@ pub struct PodStatus {
     pub preempted: bool,
     /// Whether that mark is for one of nodesift's own evictions.
     pub is_marked_by_nodesift: bool,
+    /// Whether somebody else has given it the condition DisruptionTarget, for whatever reason.
+    pub is_marked_by_another: bool,
     /// In the phase Pending: it has no node yet, or its containers have not all started.
     pub is_pending: bool,
     /// Whether its spec has been changed since it was created, as by a resize in place.
@@ -133,6 +135,8 @@ pub struct PodStatus {
     pub last_attempt: Option<FailedAttempt>,
     /// A hash of its message, which tells most failures from the one before.
     pub last_message: u64,
+    /// Whether kube-scheduler found victims in that attempt, but its call of the preempt verb failed.
+    pub has_failed_preempt_call: bool,
     pub nominated_node: Option<Sym>,
     /// How often its index has failed, in a Job with `backoffLimitPerIndex`.
     pub index_failures: u32,

@@ -27,6 +27,8 @@ const MAX_EMPTIED_NODES: usize = 200;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way<'a> {
     Eviction,
+    /// Also of the pods that the API server refused to delete a while ago.
+    RetriedEviction,
     /// The pods end by themselves, whatever their priority.
     Waiting(&'a Staying),
     /// They are among these, and are moved to other nodes.
@@ -34,6 +36,10 @@ pub enum Way<'a> {
 }
 
 impl<'a> Way<'a> {
+    fn is_eviction(self) -> bool {
+        matches!(self, Self::Eviction | Self::RetriedEviction)
+    }
+
     fn is_waiting(self) -> bool {
         matches!(self, Self::Waiting(_))
     }
@@ -46,6 +52,7 @@ impl<'a> Way<'a> {
     ) -> VictimSearch<'a> {
         match self {
             Self::Eviction => VictimSearch::new(attempt, filters, chosen),
+            Self::RetriedEviction => VictimSearch::new(attempt, filters, chosen).retrying_refused(),
             Self::Waiting(staying) => VictimSearch::new(attempt, filters, chosen).patient(staying),
             Self::Moving(movable) => VictimSearch::new(attempt, filters, chosen).among(movable),
         }
@@ -61,7 +68,7 @@ impl Plan {
             fails_a_job(cluster, &self.victims),
             priorities().sum::<i64>(),
         );
-        ((way == Way::Eviction).then_some(harm), self.victims.len())
+        (way.is_eviction().then_some(harm), self.victims.len())
     }
 }
 
@@ -222,7 +229,7 @@ impl GangPlanner<'_> {
         chosen: &Victims,
         way: Way,
     ) -> Option<Plan> {
-        let has_gangs = way == Way::Eviction && cluster.gangs().placed.gangs().next().is_some();
+        let has_gangs = way.is_eviction() && cluster.gangs().placed.gangs().next().is_some();
         let rankings = [false]
             .into_iter()
             .chain(has_gangs.then_some(true))

@@ -225,24 +225,20 @@ impl Gang {
                 .filter_map(|pod| pod.controller.as_ref())
                 .collect(),
         );
-        let is_current = |pod: &&Arc<Pod>| {
-            !pod.status.terminating && !pod.status.preempted && !controllers.have_replaced(pod)
-        };
+        let may_stay = |pod: &&Arc<Pod>| !pod.status.terminating && !controllers.have_replaced(pod);
+        let is_current = |pod: &&Arc<Pod>| may_stay(pod) && !pod.status.preempted;
+        // A marked member does not count, but it ties the gang to its domain until it is deleted.
+        let tied: Vec<_> = cluster.gangs().placed.of(&id).filter(may_stay).collect();
         let mut running: Vec<_> = cluster.gangs().placed.of(&id).filter(is_current).collect();
         let (mut succeeded, mut of_others): (Vec<_>, Vec<_>) =
             (cluster.gangs().succeeded.of(&id).filter(is_current))
                 .partition(|pod| controllers.own(pod));
         let (mut required, mut preferred) = topology_of(cluster, waiting.iter())?;
         if required.is_none() && preferred.is_empty() {
-            (required, preferred) =
-                topology_of(cluster, running.iter().copied()).unwrap_or_default();
+            (required, preferred) = topology_of(cluster, tied.iter().copied()).unwrap_or_default();
         }
         if let Some(label) = &required {
-            check_pins(
-                cluster,
-                waiting.iter().chain(running.iter().copied()),
-                label,
-            )?;
+            check_pins(cluster, waiting.iter().chain(tied.iter().copied()), label)?;
         }
         let is_first = running.is_empty() && succeeded.is_empty() && of_others.is_empty();
         let lead = |pod: &Pod| membership(pod)?.lead;
@@ -259,7 +255,7 @@ impl Gang {
         // A gang has one domain, whichever of its Jobs came first.
         let nodes =
             |pods: &[&Arc<Pod>]| Vec::from_iter(pods.iter().filter_map(|it| it.node_name.clone()));
-        let anchors = nodes(&running);
+        let anchors = nodes(&tied);
         if let Some(sets) = &sets {
             for pods in [&mut running, &mut succeeded, &mut of_others] {
                 pods.retain(|pod| sets.has(pod));

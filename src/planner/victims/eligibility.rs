@@ -22,7 +22,7 @@ impl VictimSearch<'_> {
     pub fn may_restart(&self, members: &[Arc<Pod>]) -> bool {
         members
             .iter()
-            .all(|it| !self.chosen.was_refused(it) && self.may_still_evict(it))
+            .all(|it| !self.chosen.was_refused_lately(it) && self.may_still_evict(it))
             && self.violations(members) == 0
     }
 

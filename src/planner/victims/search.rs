@@ -106,6 +106,7 @@ impl<'a> VictimSearch<'a> {
     pub fn retrying_refused(self) -> Self {
         Self {
             retries_refused: true,
+            gangs: RefCell::default(),
             ..self
         }
     }

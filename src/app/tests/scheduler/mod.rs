@@ -192,7 +192,7 @@ impl Process {
         match self.search(pod, nodes, &mut diagnosis).await {
             Ok(Some(found)) => return Some(found),
             Ok(None) => {
-                let nominated = self.preempt(pod, &diagnosis).await;
+                let nominated = self.preempt(pod, &mut diagnosis).await;
                 let turn = Turn::Unschedulable {
                     by_extender: diagnosis.by_extender,
                 };

@@ -14,7 +14,11 @@ const DELETE_TAKES: Duration = Duration::from_millis(40);
 
 impl Process {
     /// The pod's new nomination; `None` leaves it as it is.
-    pub(super) async fn preempt(&self, pod: &Pod, diagnosis: &Diagnosis) -> Option<Option<String>> {
+    pub(super) async fn preempt(
+        &self,
+        pod: &Pod,
+        diagnosis: &mut Diagnosis,
+    ) -> Option<Option<String>> {
         if self.awaits_victims(pod, diagnosis) {
             return None;
         }
@@ -33,7 +37,12 @@ impl Process {
         let (answers, replica) = match reply {
             Ok((answers, replica)) => (answers, Some(replica)),
             Err(_) if self.is_ignorable() => (proposals, None),
-            Err(_) => return None,
+            Err(_) => {
+                diagnosis
+                    .reasons
+                    .insert("preemption: Post /preempt failed".to_owned());
+                return None;
+            }
         };
         let chosen = answers
             .into_iter()
