@@ -100,7 +100,7 @@ impl Engine {
                 .filter(was_rejected)
             {
                 let attempts = gang.members.entry(member.uid.clone()).or_default();
-                attempts.inherited_message = Some(member.status.last_message);
+                attempts.backoff_message = Some(member.status.last_message);
             }
         }
     }

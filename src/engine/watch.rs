@@ -10,7 +10,7 @@ use super::queue::Unit;
 use super::settings::Settings;
 use super::setup::Setup;
 use super::state::Engine;
-use crate::model::{Body, Kind, Object, ObjectKey, Pod, SchedulingState};
+use crate::model::{Body, FailedAttempt, Kind, Object, ObjectKey, Pod, SchedulingState};
 
 impl Engine {
     pub fn apply(&mut self, object: Object, now: Timestamp) {
@@ -130,9 +130,13 @@ impl Engine {
             if !unit.is_taken {
                 self.scheduler.note_attempt(false);
             }
-            unit.gang
-                .iter_mut()
-                .for_each(|it| it.members.entry(pod.uid.clone()).or_default().failed_at = now);
+            if let Some(gang) = &mut unit.gang {
+                let attempts = gang.members.entry(pod.uid.clone()).or_default();
+                attempts.failed_at = now;
+                if status.last_attempt == Some(FailedAttempt::Error) {
+                    attempts.backoff_message = Some(status.last_message);
+                }
+            }
         } else if old.is_none() && !status.gated && !unit.is_taken {
             self.scheduler.owes_attempt = true;
         }

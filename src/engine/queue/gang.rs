@@ -44,15 +44,16 @@ pub struct MemberAttempts {
     pub failed_at: Timestamp,
     pub brake: Brake,
     message: u64,
-    /// The hash of a message that tells of a rejection by an earlier process.
-    pub inherited_message: Option<u64>,
+    /// The hash of a message after which kube-scheduler may be backing off: that of an error, or of
+    /// a rejection by an earlier process. It outlasts the error's being marked Unschedulable.
+    pub backoff_message: Option<u64>,
 }
 
 impl MemberAttempts {
     /// Whether its last failed attempt got as far as nodesift's filter.
     pub fn reached_filter(&self, status: &PodStatus) -> bool {
         (self.rejected_at).is_some_and(|at| self.failed_at <= at + OUTCOME_SHOWS_WITHIN)
-            || self.inherited_message == Some(status.last_message)
+            || self.backoff_message == Some(status.last_message)
     }
 }
 

@@ -140,6 +140,12 @@ impl State {
             | (AwaitingMoves(_), Event::RoomLost)
             | (Evicting(_) | Clearing(..) | KeepingRoom(_), Event::RoomLost) => Waiting,
             (Requeued(..), Event::Due | Event::RoomLost) | (Clearing(..), Event::Due) => Unanswered,
+            // The hold follows the nomination, or a second pod would be nominated to the same room.
+            (Clearing(old, _), Event::Nominated(held))
+                if !(old.iter().map(|it| &it.node)).eq(held.iter().map(|it| &it.node)) =>
+            {
+                Requeued(held, now + REQUEUE_LIFE)
+            }
             // Room that cost an eviction outlasts attempts that come too early.
             (state @ (Evicting(_) | Clearing(..)), _) => state,
 

@@ -499,6 +499,25 @@ fn a_victim_that_kube_scheduler_did_not_delete_becomes_nodesifts() {
 }
 
 #[test]
+fn of_two_pods_that_wait_for_their_victims_only_one_is_nominated_to_room_that_comes_free() {
+    let mut world = World::deciding(&["n", "m", "o"]);
+    world.add([cpus("a", 4).on("n"), cpus("b", 4).on("m")]);
+    world.apply(urgent("ends", 4).on("o"));
+    for name in ["p", "q"] {
+        world.reject(&urgent(name, 4), &["n", "m"]);
+    }
+    let evictions = world
+        .wait(2)
+        .into_iter()
+        .filter(|it| it.starts_with("evict"));
+    assert_eq!(evictions.count(), 2);
+    world.delete("ends");
+    let actions = world.wait(3);
+    let to_free_node = actions.iter().filter(|it| it.ends_with(" to o"));
+    assert_eq!(to_free_node.count(), 1, "{actions:?}");
+}
+
+#[test]
 fn victims_that_were_all_refused_take_turns() {
     let mut world = World::deciding(&["n", "m"]);
     world.apply(cpus("a", 4).label("undeletable", "yes").on("n"));

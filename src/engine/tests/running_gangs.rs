@@ -134,6 +134,27 @@ fn a_member_that_is_marked_as_a_victim_ties_its_gang_to_its_domain_until_it_goes
 }
 
 #[test]
+fn the_silence_of_a_member_whose_error_was_marked_unschedulable_costs_no_victim() {
+    for (first_reason, evicts) in [("Unschedulable", true), ("SchedulerError", false)] {
+        let mut world = world(json!({}));
+        let members = [0, 1].map(|it| with_priority(member(it, 2), 9));
+        let failed = |reason: &str| {
+            let condition = json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": "not ready yet"});
+            (members[1].clone()).with(json!({"status": {"conditions": [condition]}}))
+        };
+        world.add(["c", "d"].map(|node| cpus(node, 4).on(node)));
+        world.add([
+            members[0].clone().on("a"),
+            failed(first_reason),
+            failed("Unschedulable"),
+        ]);
+        let actions = world.wait_on_silent_member(Some(&failed("Unschedulable")));
+        let has_evicted = actions.iter().any(|it| it.starts_with("evict"));
+        assert_eq!(has_evicted, evicts, "{actions:?}");
+    }
+}
+
+#[test]
 fn members_above_the_minimum_go_alone_from_the_highest_index_and_then_the_rest_together() {
     let mut world = elastic(2);
     assert_eq!(world.victims_for(cpus("first", 4), &NODES), "m3");
