@@ -52,6 +52,7 @@ struct Rules {
     requests: Vec<Request>,
     /// Paths that the proxy answers itself.
     served: HashMap<String, Arc<Answerer>>,
+    is_closed: bool,
 }
 
 /// Speaks to the API server as its administrator, whoever its clients are.
@@ -60,6 +61,13 @@ pub struct Proxy {
     kubeconfig: NamedTempFile,
     cluster: Value,
     server: MockServer,
+}
+
+/// A delayed request must not reach the next test that gets this API server.
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.rules.lock().is_closed = true;
+    }
 }
 
 impl Proxy {
@@ -201,6 +209,9 @@ impl Relay {
             Fault::Delay(delay) => {
                 let outliving_the_client = tokio::spawn(async move {
                     sleep(delay).await;
+                    if self.rules.lock().is_closed {
+                        return Err("the proxy is closed".into());
+                    }
                     self.forward(request).await
                 });
                 outliving_the_client.await?
