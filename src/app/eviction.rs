@@ -89,17 +89,19 @@ pub async fn rehearse_for_scheduler(
     members: &[Arc<Pod>],
     deadline: Instant,
 ) -> bool {
-    let objections = members.iter().map(async |member| {
-        let rehearsal = timeout_at(deadline, rehearse(api, member)).await;
-        (rehearsal.unwrap_or(Err(Fate::Spared)).err()).filter(|it| *it != Fate::Deleted)
-    });
-    let objections = join_all(objections).await;
-    for (member, _) in
-        (members.iter().zip(&objections)).filter(|(_, it)| **it == Some(Fate::Refused))
-    {
-        app.engine().victim_refused(&member.uid, app.now());
+    let rehearsals = (members.iter()).map(|it| timeout_at(deadline, rehearse(api, it)));
+    let mut can_all_go = true;
+    for (member, rehearsal) in members.iter().zip(join_all(rehearsals).await) {
+        match rehearsal.unwrap_or(Err(Fate::Spared)) {
+            Ok(_) | Err(Fate::Deleted) => {}
+            Err(Fate::Spared | Fate::Unknown) => can_all_go = false,
+            Err(Fate::Refused) => {
+                app.engine().victim_refused(&member.uid, app.now());
+                can_all_go = false;
+            }
+        }
     }
-    objections.iter().all(Option::is_none)
+    can_all_go
 }
 
 /// The write also makes a clearing of nodesift's own mark fail, if one is on its way.

@@ -16,6 +16,10 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    pub fn on_same_nodes(one: &[Self], other: &[Self]) -> bool {
+        (one.iter().map(|it| &it.node)).eq(other.iter().map(|it| &it.node))
+    }
+
     /// Of the pod's room alone.
     pub fn new(pod: &Arc<Pod>, node: &Sym) -> Self {
         let (pod, node, claims) = (pod.clone(), node.clone(), Vec::new());

@@ -115,6 +115,11 @@ impl<'a> Attempt<'a> {
         self.profile.judges_fully(self.cycle)
     }
 
+    /// Whether nodesift can evict for the pod on a node that kube-scheduler has not vouched for.
+    pub fn can_evict_unaided(self) -> bool {
+        self.profile().preemption().is_some() && self.judges_fully()
+    }
+
     /// The node that the pod is nominated to, else one with the highest total score. A node that
     /// is being emptied comes last.
     pub fn choose(self, feasible: &[NodeId], ties: &mut Ties) -> Result<Option<NodeId>, Failure> {

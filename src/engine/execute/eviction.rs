@@ -151,7 +151,7 @@ impl Engine {
     /// A single pod is nominated to its node, and less important ones lose their nominations there.
     fn await_victims(&mut self, rank: Rank, held: Arc<[Assignment]>, now: Timestamp) {
         let unit = &self.queue[rank];
-        let is_known = matches!(unit.state(), State::Clearing(old, _) if old.iter().map(|it| &it.node).eq(held.iter().map(|it| &it.node)));
+        let is_known = matches!(unit.state(), State::Clearing(old, _) if Assignment::on_same_nodes(old, &held));
         let is_new = unit.gang.is_none() && !is_known;
         let single = held.first().filter(|_| is_new).cloned();
         self.tell(rank, Event::VictimsLeaving(held), now);

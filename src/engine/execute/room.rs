@@ -205,8 +205,7 @@ impl Engine {
             && pod.is_worth_moves()
             && !pod.is_system_critical()
             // kube-scheduler will not ask again, so nodesift must be able to evict in its stead.
-            && profile.preemption().is_some()
-            && attempt(&mut self.cluster, profile, pod, now, |it| it.judges_fully());
+            && attempt(&mut self.cluster, profile, pod, now, |it| it.can_evict_unaided());
         let known = self.queue.unit_of(pod);
         let Some(rank) =
             known.or_else(|| is_eligible.then(|| self.follow(&Arc::new(pod.clone()), now))?)

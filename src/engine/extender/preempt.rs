@@ -90,7 +90,7 @@ impl Engine {
         self.setup.is_watched
             && self.settings.gang_of(pod).is_none()
             && attempt(&mut self.cluster, profile, pod, now, |attempt| {
-                if profile.preemption().is_some() && attempt.judges_fully() {
+                if attempt.can_evict_unaided() {
                     return false;
                 }
                 let filters = attempt.filters();

@@ -142,7 +142,7 @@ impl State {
             (Requeued(..), Event::Due | Event::RoomLost) | (Clearing(..), Event::Due) => Unanswered,
             // The hold follows the nomination, or a second pod would be nominated to the same room.
             (Clearing(old, _), Event::Nominated(held))
-                if !(old.iter().map(|it| &it.node)).eq(held.iter().map(|it| &it.node)) =>
+                if !Assignment::on_same_nodes(&old, &held) =>
             {
                 Requeued(held, now + REQUEUE_LIFE)
             }

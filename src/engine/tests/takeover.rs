@@ -103,8 +103,9 @@ fn nodesift_evicts_for_a_pod_that_it_was_never_asked_about_only_if_the_call_fail
         for shows_before_takeover in [true, false] {
             let mut world = World::deciding(&["n"]);
             let urgent = with_priority(cpus("urgent", 4), 10);
-            world.add([cpus("low", 4).on("n"), urgent.clone()]);
+            world.apply(cpus("low", 4).on("n"));
             if !shows_before_takeover {
+                world.apply(urgent.clone());
                 world.engine.take_over(world.now);
             }
             world.apply(after_preemption(urgent, outcome));
@@ -114,6 +115,9 @@ fn nodesift_evicts_for_a_pod_that_it_was_never_asked_about_only_if_the_call_fail
             let actions = world.wait(3);
             let has_evicted = actions.contains(&"evict [low] for urgent".to_owned());
             assert_eq!(has_evicted, evicts, "{outcome}: {actions:?}");
+            if evicts && shows_before_takeover {
+                assert_eq!(actions, ["wake urgent", "evict [low] for urgent"]);
+            }
         }
     }
 }

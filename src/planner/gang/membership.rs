@@ -229,7 +229,8 @@ impl Gang {
         let is_current = |pod: &&Arc<Pod>| may_stay(pod) && !pod.status.preempted;
         // A marked member does not count, but it ties the gang to its domain until it is deleted.
         let tied: Vec<_> = cluster.gangs().placed.of(&id).filter(may_stay).collect();
-        let mut running: Vec<_> = cluster.gangs().placed.of(&id).filter(is_current).collect();
+        let mut running = tied.clone();
+        running.retain(|pod| !pod.status.preempted);
         let (mut succeeded, mut of_others): (Vec<_>, Vec<_>) =
             (cluster.gangs().succeeded.of(&id).filter(is_current))
                 .partition(|pod| controllers.own(pod));
